@@ -1,0 +1,1 @@
+"""Pipelines of actions over a resource."""
