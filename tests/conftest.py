@@ -1,0 +1,15 @@
+"""Settings shared by every test."""
+
+import os
+import sys
+from pathlib import Path
+
+ROOT = Path(__file__).resolve().parent.parent
+
+# `python -m pytest` puts the checkout on the path, where `import ir` would load a second copy
+# of `anfjit.ir`.
+sys.path[:] = [entry for entry in sys.path if Path(entry).resolve() != ROOT]
+
+os.environ["ANFJIT_VERIFY"] = "1"
+for variable in ("ANFJIT_PIPELINE", "ANFJIT_DUMP", "ANFJIT_DISABLE"):
+    os.environ.pop(variable, None)
