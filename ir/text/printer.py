@@ -1,0 +1,156 @@
+"""Writes graphs as text."""
+
+from __future__ import annotations
+
+import inspect
+import itertools
+from collections.abc import Iterator
+from typing import Any
+
+from anfjit.ir.graph import CNode, FuncGraph, Node, ValueNode
+from anfjit.ir.text.names import Namer, clean, plain_signature
+from anfjit.ir.text.notation import Notation
+
+
+def to_text(graph: FuncGraph, constants: dict[str, Any] | None = None) -> str:
+    """The text of `graph` and of all that it reaches.
+
+    Constants without a literal form are added to `constants`, which `from_text` takes back.
+    """
+    notation = Notation(constants)
+    notation.graph_name(graph)
+    # Printing a graph appends its callees to this list.
+    return "\n".join([_Printer(function, notation).text() for function in notation.graphs])
+
+
+def region_of(node: Node) -> FuncGraph | None:
+    value = node.value if isinstance(node, ValueNode) else None
+    return value if isinstance(value, FuncGraph) and value.is_region else None
+
+
+def node_names(function: FuncGraph) -> dict[Node, str]:
+    """A name for each value of a function and its regions. Nodes are numbered as they print."""
+    names: dict[Node, str] = {}
+    namer, numbers = Namer(), itertools.count()
+    pending: list[FuncGraph | CNode] = [function]
+    while pending:
+        item = pending.pop()
+        if isinstance(item, FuncGraph):
+            names |= {p: f"%{namer.fresh(p.name)}" for p in item.parameters if p not in names}
+            pending += reversed(item.order)
+        elif item not in names:
+            names[item] = f"%{next(numbers)}"
+            pending += reversed(item.regions)
+    return names
+
+
+def printable(text: str) -> str:
+    """One line, with control characters spelt out."""
+    return "".join(c if c.isprintable() else ascii(c)[1:-1] for c in text)
+
+
+class _Printer:
+    """Prints one function. It prints broken graphs too, since dumps of those matter most."""
+
+    def __init__(self, function: FuncGraph, notation: Notation) -> None:
+        self.function = function
+        self.notation = notation
+        self.names = node_names(function)
+        self.lines = [""]
+        self.comment = ""  # goes at the end of the line being written
+        self.source_line: tuple[str, int] | None = None
+        self.printed = {function}
+
+    def text(self) -> str:
+        self.graph(self.function, f"graph {self.notation.graph_name(self.function)}", 0)
+        return "\n".join(self.lines) + "\n"
+
+    def write(self, text: str) -> None:
+        self.lines[-1] += text
+
+    def new_line(self, depth: int) -> None:
+        if self.comment:
+            self.write(f"  # {self.comment}")
+        self.comment = ""
+        self.lines.append("  " * depth)
+
+    def graph(self, graph: FuncGraph, head: str, depth: int) -> None:
+        parameters = ", ".join(map(self.definition, graph.parameters))
+        self.write(" ".join([f"{head}({parameters})", *self.attributes(graph), "{"]))
+        for node in graph.order:
+            self.new_line(depth + 1)
+            self.statement(node, depth + 1)
+        self.new_line(depth + 1)
+        self.write(f"return {self.use(graph.output)}")
+        self.new_line(depth)
+        self.write("}")
+
+    def attributes(self, graph: FuncGraph) -> Iterator[str]:
+        if graph.explicit_effects:
+            yield "ordered"
+        if graph.is_library:
+            yield "library"
+        if graph.reference is not None:
+            parts = graph.reference.function, *graph.reference.keywords
+            yield f"reference({', '.join(map(self.notation.constant, parts))})"
+        if graph.signature is not None and not graph.is_region:
+            text, plain = self.signature(graph.signature), plain_signature(graph)
+            if plain is None or text != self.signature(plain):
+                yield f"signature{text}"
+
+    def signature(self, signature: inspect.Signature) -> str:
+        parameters = [
+            p.replace(annotation=p.empty, default=self.default(p.default))
+            for p in signature.parameters.values()
+        ]
+        return str(inspect.Signature(parameters))
+
+    def default(self, value: Any) -> Any:
+        empty = value is inspect.Parameter.empty
+        return value if empty else _Verbatim(self.notation.constant(value))
+
+    def statement(self, node: CNode, depth: int) -> None:
+        self.comment = self.remark(node)
+        head = node.inputs[0]
+        target = self.definition(node)
+        callee = self.notation.callee(head) if isinstance(head, ValueNode) else self.use(head)
+        self.write(f"{target} = {callee}(")
+        for position, operand in enumerate(node.operands):
+            self.write(", " if position else "")
+            region = region_of(operand)
+            if region is None or region in self.printed:
+                self.write(self.use(operand))
+            else:
+                self.printed.add(region)
+                self.graph(region, f"region {clean(region.name)}", depth)
+        self.write(")")
+        if node.after:
+            self.write(f" after({', '.join(map(self.use, node.after))})")
+        if node.placement is not None:
+            self.write(f" in {node.placement!r}")
+
+    def remark(self, node: CNode) -> str:
+        parts = []
+        if (span := node.span) is not None:
+            quoted = "" if (span.file, span.line) == self.source_line else span.text.strip()
+            self.source_line = span.file, span.line
+            parts.append(f"{span}: {quoted}" if quoted else str(span))
+        if node.note:
+            parts.append(node.note)
+        return printable("  # ".join(parts)).strip()
+
+    def definition(self, node: Node) -> str:
+        name = self.use(node)
+        return name if node.abstract is None else f"{name}: {self.notation.type(node.abstract)}"
+
+    def use(self, node: Node) -> str:
+        if isinstance(node, ValueNode):
+            return self.notation.operand(node)
+        return self.names.get(node, "%?")
+
+
+class _Verbatim(str):
+    """Text that `inspect.Signature` shows as it is."""
+
+    def __repr__(self) -> str:
+        return str(self)
