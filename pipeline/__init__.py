@@ -1,1 +1,6 @@
-"""Pipelines of actions over a resource."""
+"""A pipeline runs an ordered list of actions over one resource."""
+
+from anfjit.pipeline.pipeline import Pipeline
+from anfjit.pipeline.resource import Resource
+
+__all__ = ["Pipeline", "Resource"]

@@ -1,0 +1,16 @@
+# Machine code for the host CPU, through LLVM.
+version: 1
+name: native
+actions:
+  - parse
+  - symbol_resolve
+  - inference_opt_prepare
+  - abstract_specialize
+  - auto_monad
+  - optimize:
+      passes: [inline, constant_fold, simplify, cse, licm, dce, schedule]
+  - validate
+  - task_emit:
+      backend: native
+      passes: [fuse, split_ranges, prune, parallelize, vectorize]
+  - execute

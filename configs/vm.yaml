@@ -1,0 +1,11 @@
+# Runs the graph with NumPy: slow, but independent of the native back end.
+version: 1
+name: vm
+extends: native
+change:
+  optimize:
+    # Without `inline`, a library call stays one node and runs the real NumPy function.
+    passes: [constant_fold, simplify, cse, licm, dce, schedule]
+  task_emit:
+    backend: vm
+    passes: []

@@ -1,0 +1,154 @@
+"""The built-in actions, and where each may stand in a pipeline.
+
+Each imports its part of the compiler when it runs, so that `import anfjit` stays quick.
+"""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from anfjit.ir.errors import PipelineError
+from anfjit.ir.primitive import Primitive
+from anfjit.pipeline.checks import blame, verify_graph, verifying
+from anfjit.pipeline.resource import Resource
+
+
+@dataclass(frozen=True)
+class Action:
+    run: Callable[..., object]
+    needs: tuple[str, ...]  # actions that must come earlier
+    not_after: tuple[str, ...]  # actions that must not
+
+
+ACTIONS: dict[str, Action] = {}
+_EMITTED = ("task_emit", "execute")
+_Function = Callable[..., None]
+
+
+def _action(
+    needs: tuple[str, ...] = (), not_after: tuple[str, ...] = ()
+) -> Callable[[_Function], _Function]:
+    def register(run: _Function) -> _Function:
+        ACTIONS[run.__name__] = Action(run, needs, not_after)
+        return run
+
+    return register
+
+
+@_action(not_after=("parse",))
+def parse(resource: Resource) -> None:
+    from anfjit.passes.parse import parse
+
+    resource.graph = parse(resource.source)
+
+
+@_action(needs=("parse",), not_after=("symbol_resolve",))
+def symbol_resolve(resource: Resource) -> None:
+    from anfjit.passes.resolve import resolve_symbols
+
+    resolve_symbols(resource.graph, resource.bindings)
+
+
+@_action(needs=("symbol_resolve",), not_after=("abstract_specialize",))
+def inference_opt_prepare(resource: Resource) -> None:
+    from anfjit.passes.variadic import unpack_calls
+
+    unpack_calls(resource.graph)
+
+
+@_action(needs=("symbol_resolve",), not_after=("abstract_specialize",))
+def abstract_specialize(resource: Resource) -> None:
+    from anfjit.passes.specialize import specialize
+
+    resource.graph, resource.fallbacks = specialize(
+        resource.graph, resource.abstracts, resource.bindings, resource.strict
+    )
+
+
+@_action(needs=("abstract_specialize",), not_after=_EMITTED)
+def auto_monad(resource: Resource) -> None:
+    from anfjit.passes.effects import order_effects
+
+    order_effects(resource.graph)
+
+
+@_action(needs=("abstract_specialize",), not_after=_EMITTED)
+def optimize(resource: Resource, passes: Sequence[str] | None = None) -> None:
+    from anfjit.passes.catalog import DEFAULT_PASSES
+
+    _run_graph_passes(resource, DEFAULT_PASSES if passes is None else passes)
+    if resource.graph.explicit_effects:  # inlining brings in effects that have no edges yet
+        auto_monad(resource)
+
+
+@_action(needs=("abstract_specialize",))
+def validate(resource: Resource) -> None:
+    from anfjit.ir import verify
+    from anfjit.ir.graph import all_nodes
+
+    if resource.backend == "vm":
+        from anfjit.backends.vm import supports
+    else:
+        from anfjit.passes.lower import supports
+
+    verify(resource.graph, typed=True)
+    for node in all_nodes(resource.graph):
+        if isinstance(node.callee, Primitive) and not supports(node.callee):
+            raise PipelineError(
+                f"the back end `{resource.backend}` has no primitive `{node.callee.name}`"
+            )
+
+
+@_action(needs=("abstract_specialize",), not_after=_EMITTED)
+def task_emit(
+    resource: Resource, backend: str = "native", passes: Sequence[str] | None = None
+) -> None:
+    resource.results["compiled"] = BACKENDS[backend](resource, passes)
+
+
+@_action(needs=("abstract_specialize",), not_after=("execute",))
+def execute(resource: Resource) -> None:
+    if "compiled" not in resource.results:
+        task_emit(resource)
+    resource.results["output"] = resource.results["compiled"]
+
+
+def _run_graph_passes(resource: Resource, names: Sequence[str]) -> None:
+    from anfjit.passes.catalog import GRAPH_PASSES
+
+    for name in names:
+        with blame(f"pass `{name}`"):
+            GRAPH_PASSES[name](resource.graph)
+            verify_graph(resource)
+
+
+def _emit_vm(resource: Resource, passes: Sequence[str] | None) -> Callable[..., Any]:
+    from anfjit.backends.vm import compile_graph
+
+    _run_graph_passes(resource, passes or ())
+    return compile_graph(resource.graph)
+
+
+def _emit_native(resource: Resource, passes: Sequence[str] | None) -> Callable[..., Any]:
+    from anfjit.backends.native import compile_loops
+    from anfjit.ir.loops.verify import verify
+    from anfjit.passes.catalog import DEFAULT_LOWERING, LOOP_PASSES
+    from anfjit.passes.loops.references import count_references
+    from anfjit.passes.lower import lower
+
+    names = DEFAULT_LOWERING if passes is None else passes
+    _run_graph_passes(resource, [name for name in names if name not in LOOP_PASSES])
+    with blame("lowering to loops"):
+        module = resource.results["loops"] = lower(resource.graph)
+        if verifying():
+            verify(module)
+    loop_passes = [(name, LOOP_PASSES[name]) for name in names if name in LOOP_PASSES]
+    for name, run in [*loop_passes, ("count_references", count_references)]:
+        with blame(f"pass `{name}`"):
+            run(module)
+            if verifying():
+                verify(module)
+    return compile_loops(module)
+
+
+BACKENDS = {"native": _emit_native, "vm": _emit_vm}

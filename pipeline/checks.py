@@ -1,0 +1,35 @@
+"""Pins a failure on the action or pass that caused it."""
+
+import contextlib
+import os
+from collections.abc import Iterator
+
+from anfjit.ir.errors import CompileError, PipelineError
+from anfjit.pipeline.resource import Resource
+
+
+def verifying() -> bool:
+    """Whether to verify the IR after every action and pass."""
+    return os.environ.get("ANFJIT_VERIFY", "") not in ("", "0")
+
+
+def verify_graph(resource: Resource) -> None:
+    if verifying() and resource.has_graph:
+        from anfjit.ir import verify
+
+        verify(resource.graph, typed="abstract_specialize" in resource.timings)
+
+
+@contextlib.contextmanager
+def blame(culprit: str, hint: str = "") -> Iterator[None]:
+    """Turn any exception but a CompileError, which is about the user's program, into ours."""
+    try:
+        yield
+    except CompileError:
+        raise
+    except Exception as error:
+        reason = str(error)
+        if type(error) is not PipelineError:
+            reason = f"{type(error).__name__}: {reason}"
+        message = f"{culprit} failed: {reason}" + (f"\n  hint: {hint}" if hint else "")
+        raise PipelineError(message) from error

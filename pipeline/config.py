@@ -1,0 +1,158 @@
+"""Turns a pipeline file, and those that it extends, into a checked list of steps."""
+
+import os
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from anfjit.pipeline import schema
+from anfjit.pipeline.actions import ACTIONS, BACKENDS
+from anfjit.pipeline.builtin import builtin_paths, looks_like_path
+from anfjit.pipeline.document import Address, Document, read_document
+from anfjit.pipeline.steps import Step, check_order, unknown
+
+MAX_EXTENDS = 32
+_EDITS = ("drop", "insert", "change")
+
+
+def read_config(path: Path, extended_by: tuple[Path, ...] = ()) -> tuple[str, list[Step]]:
+    """The name and the steps of the pipeline in a file."""
+    document = read_document(path)
+    _check_version(document)
+    file = schema.checked(schema.PipelineFile, document.data, document, ())
+    edits = [key for key in _EDITS if getattr(file, key)]
+    if file.extends is not None:
+        if file.actions is not None:
+            raise document.error(("actions",), "give either `actions` or `extends`, not both")
+        chain = (*extended_by, path)
+        _, base = read_config(_find_base(file.extends, document, chain), chain)
+        steps = _edit(base, file, document)
+        check_order(steps, document.where(tuple(edits[:1]) or ("extends",)))
+    elif edits:
+        raise document.error((edits[0],), f"`{edits[0]}` needs `extends`, to say what it edits")
+    elif file.actions is None:
+        raise document.error((), "a pipeline needs `actions` or `extends`")
+    else:
+        steps = [_step(entry, document, ("actions", i)) for i, entry in enumerate(file.actions)]
+        check_order(steps, document.where(("actions",)))
+    return file.name or path.stem, steps
+
+
+def _check_version(document: Document) -> None:
+    """Comes before the other checks, since a newer file may have keys that they do not know."""
+    if document.data is None:
+        raise document.error((), "the file is empty; a pipeline needs `actions` or `extends`")
+    version = document.data.get("version") if isinstance(document.data, dict) else None
+    if isinstance(version, int) and version != schema.VERSION:
+        advice = "upgrade anfjit" if version > schema.VERSION else "there is no such version"
+        message = f"this file is version {version}, but anfjit reads version {schema.VERSION}"
+        raise document.error(("version",), f"{message}; {advice}")
+
+
+def _find_base(name: str, document: Document, chain: tuple[Path, ...]) -> Path:
+    builtin = builtin_paths()
+    path = builtin.get(name) or document.path.parent / name
+    if not os.path.isfile(path):
+        missing = f"cannot find {path}" if looks_like_path(name) else None
+        raise document.error(("extends",), missing or unknown("pipeline", name, builtin))
+    if any(path.samefile(earlier) for earlier in chain):
+        cycle = " -> ".join(link.name for link in (*chain, path))
+        raise document.error(("extends",), f"`extends` makes a cycle: {cycle}")
+    if len(chain) >= MAX_EXTENDS:
+        raise document.error(("extends",), f"a chain of `extends` over {MAX_EXTENDS} files long")
+    return path
+
+
+def _edit(base: list[Step], file: schema.PipelineFile, document: Document) -> list[Step]:
+    names = [step.action for step in base]
+    dropped = file.drop or []
+    for i, name in enumerate(dropped):
+        if name not in names:
+            raise document.error(("drop", i), unknown("action", name, names))
+
+    steps = list(base)
+    for name, options in (file.change or {}).items():
+        address = ("change", name)
+        if name not in names:
+            raise document.error(address, unknown("action", name, names))
+        for i, step in enumerate(steps):
+            if step.action == name:
+                changed = _options(name, options, document, address, step.options)
+                steps[i] = Step(name, changed, document.where(address))
+
+    # A dropped action leaves its slot, so that another can be inserted in its place.
+    slots = [(step.action, [] if step.action in dropped else [step]) for step in steps]
+    inserted_after: dict[str, str] = {}
+    for i, entry in enumerate(file.insert or []):
+        insertion = schema.checked(schema.Insertion, entry, document, ("insert", i))
+        if (insertion.before is None) == (insertion.after is None):
+            raise document.error(("insert", i), "give exactly one of `before` and `after`")
+        side = "before" if insertion.after is None else "after"
+        anchor = getattr(insertion, side)
+        step = _step(insertion.action, document, ("insert", i, "action"))
+        places = [place for place, (name, _) in enumerate(slots) if name == anchor]
+        if not places:
+            raise document.error(("insert", i, side), unknown("action", anchor, dict(slots)))
+        place = places[0] if side == "before" else places[-1] + 1
+        if side == "after":  # several after one action keep the order in which they are written
+            while place < len(slots) and inserted_after.get(slots[place][0]) == anchor:
+                place += 1
+            inserted_after[step.action] = anchor
+        slots.insert(place, (step.action, [step]))
+    return [step for _, slot in slots for step in slot]
+
+
+def _step(entry: Any, document: Document, address: Address) -> Step:
+    name, options = entry, None
+    if isinstance(entry, dict) and len(entry) == 1:
+        [(name, options)] = entry.items()
+    if not isinstance(name, str):
+        raise document.error(
+            address, "an action is a name, or `name: {option: value}` with its options indented"
+        )
+    if name not in ACTIONS and not _names_a_function(name):
+        message = unknown("action", name, ACTIONS)
+        raise document.error(address, f"{message}; write your own as `module:function`")
+    return Step(
+        name, _options(name, options, document, (*address, name), {}), document.where(address)
+    )
+
+
+def _names_a_function(name: str) -> bool:
+    module, _, function = name.partition(":")
+    return all(part.isidentifier() for part in (*module.split("."), *function.split(".")))
+
+
+def _options(
+    action: str, given: Any, document: Document, address: Address, inherited: Mapping[str, Any]
+) -> dict[str, Any]:
+    given = {} if given is None else given
+    if action not in ACTIONS:
+        return {**inherited, **schema.checked(schema.UserOptions, given, document, address).root}
+    schema.checked(schema.OPTIONS.get(action, schema.Section), given, document, address)
+    options = {**inherited, **given}
+    backend = options.get("backend", "native")
+    if backend not in BACKENDS:
+        raise document.error((*address, "backend"), unknown("back end", backend, BACKENDS))
+    lowers = action == "task_emit" and backend == "native"
+    _check_passes(options.get("passes") or [], lowers, document, (*address, "passes"))
+    return options
+
+
+def _check_passes(names: list[str], lowers: bool, document: Document, address: Address) -> None:
+    if not names:
+        return
+    from anfjit.passes.catalog import GRAPH_PASSES, LOOP_PASSES
+
+    for i, name in enumerate(names):
+        if name in LOOP_PASSES:
+            if lowers:
+                continue
+            problem = f"`{name}` is a loop pass: only `task_emit` with `backend: native` runs those"
+        elif name not in GRAPH_PASSES:
+            problem = unknown("pass", name, [*GRAPH_PASSES, *(LOOP_PASSES if lowers else ())])
+        elif i and names[i - 1] in LOOP_PASSES:
+            problem = f"the graph pass `{name}` must come before the loop pass `{names[i - 1]}`"
+        else:
+            continue
+        raise document.error((*address, i), problem)

@@ -1,0 +1,118 @@
+"""The state that the actions of a pipeline share while they compile one function."""
+
+from __future__ import annotations
+
+import io
+import os
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from anfjit.ir.errors import CompileError, PipelineError
+
+if TYPE_CHECKING:
+    from rich.table import Table
+
+    from anfjit.ir import FuncGraph
+    from anfjit.ir.manager import Manager
+    from anfjit.passes.resolve import Bindings
+
+
+class Resource:
+    """One function at one signature, on its way through a pipeline.
+
+    `timings`, `snapshots` and `node_counts` are keyed by action, in the order run. The second
+    run of an action is `optimize#2`. The last two are filled only with `keep_snapshots` or `dump`.
+    """
+
+    def __init__(
+        self,
+        source: Any,
+        abstracts: tuple[Any, ...],
+        *,
+        strict: bool = False,
+        fastmath: bool = False,
+        dump: str | os.PathLike[str] | None = None,
+        bindings: Bindings | None = None,
+        keep_snapshots: bool = False,
+    ) -> None:
+        self.source = source
+        self.abstracts = tuple(abstracts)
+        self.strict = strict
+        self.fastmath = fastmath
+        self.dump = None if dump is None else Path(dump)
+        self.keep_snapshots = keep_snapshots or dump is not None
+        self.backend = "native"
+        self.results: dict[str, Any] = {}
+        self.fallbacks: list[CompileError] = []
+        self.timings: dict[str, float] = {}
+        self.snapshots: dict[str, str] = {}
+        self.node_counts: dict[str, int] = {}
+        self._bindings = bindings
+        self._graph: FuncGraph | None = None
+
+    @property
+    def has_graph(self) -> bool:
+        return self._graph is not None
+
+    @property
+    def graph(self) -> FuncGraph:
+        """The top graph. An action may edit it or assign another."""
+        if self._graph is None:
+            raise PipelineError("there is no graph before the action `parse` has run")
+        return self._graph
+
+    @graph.setter
+    def graph(self, graph: FuncGraph) -> None:
+        self._graph = graph
+
+    @property
+    def manager(self) -> Manager:
+        from anfjit.ir import manage
+
+        return manage(self.graph)
+
+    @property
+    def bindings(self) -> Bindings:
+        """The globals and closure cells that the compiled code depends on."""
+        if self._bindings is None:
+            from anfjit.passes.resolve import Bindings
+
+            self._bindings = Bindings()
+        return self._bindings
+
+    @property
+    def name(self) -> str:
+        """What to call the function in messages."""
+        for attribute in ("__qualname__", "name"):
+            if isinstance(name := getattr(self.source, attribute, None), str):
+                return name
+        return type(self.source).__qualname__
+
+    @property
+    def signature(self) -> str:
+        return ", ".join(map(str, self.abstracts))
+
+    def __repr__(self) -> str:
+        return f"<Resource of {self.name}({self.signature})>"
+
+    def __str__(self) -> str:
+        from rich.console import Console
+
+        text = io.StringIO()
+        Console(file=text, width=100, color_system=None, force_jupyter=False).print(self)
+        return "\n".join(line.rstrip() for line in text.getvalue().splitlines())
+
+    def __rich__(self) -> Table:
+        from rich.table import Table
+        from rich.text import Text
+
+        # Text, because rich would read the brackets of `f64[3]` or of a user's name as markup.
+        title = Text(f"{self.name}({self.signature})")
+        table = Table(title=title, title_justify="left", show_footer=True)
+        table.add_column("action", "total")
+        table.add_column("time", f"{sum(self.timings.values()) * 1e3:.1f} ms", justify="right")
+        table.add_column("nodes", justify="right")
+        for action, seconds in self.timings.items():
+            nodes = str(self.node_counts.get(action, ""))
+            table.add_row(Text(action), f"{seconds * 1e3:.1f} ms", nodes)
+        return table
