@@ -1,0 +1,51 @@
+"""The errors and warnings that anfjit raises."""
+
+from __future__ import annotations
+
+from anfjit.ir.source import Span
+
+
+class CompileError(Exception):
+    """The user's program cannot be compiled. Without `strict`, Python runs it instead."""
+
+    def __init__(self, reason: str, span: Span | None = None, hint: str | None = None) -> None:
+        super().__init__(reason)
+        self.reason = reason
+        self.span = span
+        self.hint = hint
+
+    def __str__(self) -> str:
+        lines = [self.reason]
+        if self.span is not None:
+            lines.append(self.span.excerpt())
+        if self.hint is not None:
+            lines.append(f"  hint: {self.hint}")
+        return "\n".join(lines)
+
+
+class FallbackWarning(UserWarning):
+    """Part of a jitted function, or all of it, runs in Python."""
+
+
+class PipelineError(Exception):
+    """A pipeline is misconfigured, or one of its actions failed."""
+
+
+class VerifyError(PipelineError):
+    """A graph or a loop module breaks an invariant of the IR."""
+
+
+class AlwaysRaises(Exception):
+    """Inference found that an operation raises `error` whenever it is reached."""
+
+    def __init__(self, error: Exception) -> None:
+        super().__init__(error)
+        self.error = error
+
+
+class LeavesNativeRange(BaseException):
+    """A Python number left the range of its machine type.
+
+    It passes the user's handlers, because CPython would have raised nothing. The entry point
+    redoes the call in Python or turns it into `OverflowError`.
+    """

@@ -1,0 +1,206 @@
+"""Graphs in A-normal form: every operand is a parameter, a constant or an earlier node."""
+
+from __future__ import annotations
+
+import inspect
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from typing import Any
+
+from anfjit.ir.abstract import Abstract
+from anfjit.ir.primitive import Primitive
+from anfjit.ir.source import Span
+from anfjit.ir.values import constant_type
+
+
+class Node:
+    """A value in a graph. `abstract` is None until the graph is specialised."""
+
+    __slots__ = ("abstract",)
+
+    abstract: Abstract | None
+
+    @property
+    def type(self) -> Abstract:
+        """The abstract value of a node that is known to have one."""
+        assert self.abstract is not None, f"{self!r} has no type yet"
+        return self.abstract
+
+
+class Parameter(Node):
+    __slots__ = ("graph", "name")
+
+    def __init__(self, graph: FuncGraph, name: str, abstract: Abstract | None = None) -> None:
+        self.graph = graph
+        self.name = name
+        self.abstract = abstract
+
+    def __repr__(self) -> str:
+        return f"<parameter {self.name} of {self.graph.name}>"
+
+
+class ValueNode(Node):
+    """A constant: a Python value, a primitive, a graph, or an `External` reference."""
+
+    __slots__ = ("value",)
+
+    def __init__(self, value: Any) -> None:
+        self.value = value
+        self.abstract = constant_type(value)
+
+    def __repr__(self) -> str:
+        return f"<constant {self.value!r}>"
+
+
+class CNode(Node):
+    """The application of `inputs[0]` to the other inputs.
+
+    `after` holds the effect edges: earlier nodes of the same graph that must run first although
+    no value comes from them. `placement` is the `fuse` pass's decision on where an array lives
+    ("inline", "row:N" or "registers"); None means memory. `note` is a remark for dumps.
+    """
+
+    __slots__ = ("after", "graph", "inputs", "note", "placement", "span")
+
+    def __init__(
+        self,
+        graph: FuncGraph,
+        inputs: list[Node],
+        abstract: Abstract | None = None,
+        span: Span | None = None,
+    ) -> None:
+        self.graph = graph
+        self.inputs = inputs
+        self.abstract = abstract
+        self.span = span
+        self.after: tuple[CNode, ...] = ()
+        self.placement: str | None = None
+        self.note: str | None = None
+
+    @property
+    def callee(self) -> Any:
+        """The primitive, graph or function that is applied, if it is a constant."""
+        head = self.inputs[0]
+        return head.value if isinstance(head, ValueNode) else None
+
+    @property
+    def operands(self) -> list[Node]:
+        return self.inputs[1:]
+
+    @property
+    def regions(self) -> list[FuncGraph]:
+        return [graph for graph in self.graphs if graph.is_region]
+
+    @property
+    def graphs(self) -> list[FuncGraph]:
+        return [
+            node.value
+            for node in self.inputs
+            if type(node) is ValueNode and type(node.value) is FuncGraph
+        ]
+
+    def __repr__(self) -> str:
+        name = getattr(self.callee, "name", None) or getattr(self.callee, "__name__", "call")
+        return f"<{name} in {self.graph.name}{f' at {self.span}' if self.span else ''}>"
+
+
+@dataclass(frozen=True)
+class Reference:
+    """The real function that a library graph stands for. Its last parameters are `keywords`."""
+
+    function: Callable[..., Any]
+    keywords: tuple[str, ...] = ()
+
+
+class FuncGraph:
+    """Parameters, nodes in the order in which they run, and an output.
+
+    A function graph is closed. A region (a branch, a loop body) is the operand of exactly one
+    node, and may use the nodes of the graphs around it.
+    """
+
+    def __init__(self, name: str = "graph", *, is_region: bool = False) -> None:
+        self.name = name
+        self.is_region = is_region
+        self.parameters: list[Parameter] = []
+        self.order: list[CNode] = []
+        self.output: Node = ValueNode(None)
+        self.span: Span | None = None
+        self.signature: inspect.Signature | None = None  # None: positional parameters only
+        self.reference: Reference | None = None
+        self.is_library = False
+        self.explicit_effects = False  # whether `after` edges carry every ordering constraint
+
+    def add_parameter(self, name: str | None = None, abstract: Abstract | None = None) -> Parameter:
+        parameter = Parameter(self, name or f"x{len(self.parameters)}", abstract)
+        self.parameters.append(parameter)
+        return parameter
+
+    def new_cnode(
+        self, *inputs: Any, abstract: Abstract | None = None, span: Span | None = None
+    ) -> CNode:
+        """Append an application. Inputs that are not nodes become constants."""
+        if not inputs:
+            raise TypeError("new_cnode needs a callee")
+        node = CNode(self, [as_node(item) for item in inputs], abstract, span)
+        self.order.append(node)
+        return node
+
+    def set_output(self, output: Any) -> None:
+        self.output = as_node(output)
+
+    def __repr__(self) -> str:
+        return f"<graph {self.name}>"
+
+    def __str__(self) -> str:
+        from anfjit.ir.text import to_text
+
+        return to_text(self)
+
+
+def as_node(value: Any) -> Node:
+    return value if isinstance(value, Node) else ValueNode(value)
+
+
+def is_call(node: Node, primitive: Primitive) -> bool:
+    return isinstance(node, CNode) and node.callee is primitive
+
+
+def all_graphs(top: FuncGraph) -> list[FuncGraph]:
+    """`top` and every region and callee that it reaches, each after the first that uses it."""
+    graphs, seen = [top], {top}
+    for graph in graphs:
+        found = [inner for node in graph.order for inner in node.graphs]
+        if isinstance(graph.output, ValueNode) and isinstance(graph.output.value, FuncGraph):
+            found.append(graph.output.value)
+        for inner in found:
+            if inner not in seen:
+                seen.add(inner)
+                graphs.append(inner)
+    return graphs
+
+
+def all_nodes(top: FuncGraph) -> Iterator[CNode]:
+    for graph in all_graphs(top):
+        yield from graph.order
+
+
+def local_graphs(graph: FuncGraph) -> list[FuncGraph]:
+    """`graph` and the regions nested in it, outer ones first."""
+    graphs = [graph]
+    for inner in graphs:
+        graphs.extend(region for node in inner.order for region in node.regions)
+    return graphs
+
+
+def dependencies(node: CNode) -> list[Node]:
+    """The inputs of `node`, and what its regions use from outside themselves."""
+    regions = node.regions
+    if not regions:
+        return node.inputs
+    inside = [graph for region in regions for graph in local_graphs(region)]
+    used = [graph.output for graph in inside]
+    used += [item for graph in inside for inner in graph.order for item in inner.inputs]
+    own = set(inside)
+    free = [item for item in used if isinstance(item, CNode | Parameter) and item.graph not in own]
+    return node.inputs + free

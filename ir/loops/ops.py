@@ -1,0 +1,343 @@
+"""Constructors of expressions. They fold constants and keep i64 arithmetic in linear form.
+
+Integer arithmetic wraps. Nothing here changes a bit of any floating-point result.
+"""
+
+from __future__ import annotations
+
+import operator
+from collections.abc import Callable, Iterable
+from functools import reduce
+from typing import Any
+
+import numpy as np
+
+from anfjit.ir.loops import linear
+from anfjit.ir.loops.node import Expr, Operand, make
+from anfjit.ir.loops.types import BOOL, F32, I64, PTR, REF, Type
+
+MAX_TERMS = 10
+FLOAT_UNARY = frozenset({"abs", "sqrt", "floor", "ceil", "trunc", "rint"})
+
+
+def const(value: Any, type: Type = I64) -> Expr:
+    if type.kind == "f":
+        with np.errstate(over="ignore"):
+            return make("const", type, value=float(np.float32(value) if type is F32 else value))
+    number = int(bool(value)) if type is BOOL else type.wrap(int(value))
+    return make("const", type, value=number, bounds=(number, number))
+
+
+TRUE, FALSE = const(True, BOOL), const(False, BOOL)
+ZERO, ONE = const(0), const(1)
+NULL, NO_REF = const(0, PTR), const(0, REF)
+
+
+def like(value: Operand, other: Expr) -> Expr:
+    if not isinstance(value, Expr):
+        return const(value, other.type)
+    assert value.type is other.type, f"{value.type} meets {other.type}"
+    return value
+
+
+def integer(value: Operand) -> Expr:
+    return like(value, ZERO)
+
+
+def _from_form(form: linear.Form) -> Expr:
+    terms = {term: I64.wrap(k) for term, k in form[0].items() if I64.wrap(k)}
+    constant = I64.wrap(form[1])
+    if not terms:
+        return const(constant)
+    args = tuple(sorted(terms, key=lambda term: term.serial))
+    if len(args) == 1 and terms[args[0]] == 1 and constant == 0:
+        return args[0]
+    value = tuple(terms[arg] for arg in args), constant
+    return make("sum", I64, args, value, linear.interval((terms, constant)))
+
+
+def _arithmetic(op: str, function: Callable[[Any, Any], Any], a: Expr, b: Expr) -> Expr:
+    if a.op == b.op == "const":
+        # Rounding a double result to f32 is exact for + - * /.
+        with np.errstate(all="ignore"):
+            x = np.float64(a.value) if a.type.kind == "f" else a.value
+            return const(function(x, b.value), a.type)
+    bounds = None
+    if a.type.is_integer:
+        corners = [function(x, y) for x in (a.lo, a.hi) for y in (b.lo, b.hi)]
+        bounds = min(corners), max(corners)
+    return make(op, a.type, (a, b), bounds=bounds)
+
+
+def _linear(op: str, function: Callable[[Any, Any], Any], a: Expr, b: Expr) -> Expr:
+    if a.type is I64:
+        form = linear.combine(linear.form_of(a), linear.form_of(b), function(0, 1))
+        if len(form[0]) <= MAX_TERMS:
+            return _from_form(form)
+    return _arithmetic(op, function, a, b)
+
+
+def add(a: Expr, b: Expr) -> Expr:
+    return _linear("add", operator.add, a, b)
+
+
+def subtract(a: Expr, b: Expr) -> Expr:
+    return _linear("sub", operator.sub, a, b)
+
+
+def multiply(a: Expr, b: Expr) -> Expr:
+    if a.type is I64:
+        if a.serial > b.serial:
+            a, b = b, a
+        for factor, other in ((a, b), (b, a)):
+            if factor.op == "const":
+                return _from_form(linear.combine(({}, 0), linear.form_of(other), factor.value))
+    return _arithmetic("mul", operator.mul, a, b)
+
+
+def divide(a: Expr, b: Expr) -> Expr:
+    assert a.type.kind == "f"
+    return _arithmetic("div", operator.truediv, a, b)
+
+
+def negate(a: Expr) -> Expr:
+    if a.type.kind != "f":
+        return 0 - a
+    return const(-a.value, a.type) if a.op == "const" else make("neg", a.type, (a,))
+
+
+def quotient(a: Expr, b: Expr) -> Expr:
+    """Integer division towards zero. A divisor of 0 counts as 1, and the result wraps."""
+    if a.lo >= 0 and b.lo > 0:
+        if a.op == b.op == "const":
+            return const(a.value // b.value, a.type)
+        if b.constant == 1:
+            return a
+        return make("quot", a.type, (a, b), bounds=(a.lo // b.hi, a.hi // b.lo))
+    safe = make("quot", a.type, (a, _safe_divisor(b)))
+    return select(b.eq(-1), -a, safe) if a.type.kind == "i" else safe
+
+
+def remainder(a: Expr, b: Expr) -> Expr:
+    """What `quotient` leaves; it has the sign of `a`."""
+    if a.op == b.op == "const" and a.value >= 0 and b.value > 0:
+        return const(a.value % b.value, a.type)
+    largest = max(abs(b.lo), abs(b.hi), 1) - 1
+    bounds = 0 if a.lo >= 0 else -largest, min(largest, max(a.hi, 0))
+    return make("rem", a.type, (a, _safe_divisor(b)), bounds=bounds)
+
+
+def _safe_divisor(b: Expr) -> Expr:
+    traps = b.eq(0) | b.eq(-1) if b.type.kind == "i" else b.eq(0)
+    return select(traps, const(1, b.type), b)
+
+
+def ceiling_quotient(a: Expr, b: Operand) -> Expr:
+    """For a >= 0 and b > 0."""
+    return quotient(a + (integer(b) - 1), integer(b))
+
+
+def bitwise(op: str, a: Expr, b: Expr) -> Expr:
+    function = {"and": operator.and_, "or": operator.or_, "xor": operator.xor}[op]
+    if a.op == "const":
+        a, b = b, a
+    if b.op == "const":
+        if a.op == "const":
+            return const(function(a.value, b.value), a.type)
+        if b.value == 0:
+            return b if op == "and" else a
+        if b.value == a.type.wrap(-1):
+            return {"and": a, "or": b}[op] if op != "xor" else invert(a)
+    if a is b:
+        return const(0, a.type) if op == "xor" else a
+    bounds = None
+    if op == "and" and (a.lo >= 0 or b.lo >= 0):
+        bounds = 0, min(x.hi for x in (a, b) if x.lo >= 0)
+    elif a.lo >= 0 and b.lo >= 0:
+        bounds = 0, (1 << max(a.hi, b.hi).bit_length()) - 1
+    return make(op, a.type, (a, b), bounds=bounds)
+
+
+def invert(a: Expr) -> Expr:
+    if a.op == "const":
+        return const(not a.value if a.type is BOOL else ~a.value, a.type)
+    return a.args[0] if a.op == "not" else make("not", a.type, (a,))
+
+
+def shift(op: str, a: Expr, count: Expr) -> Expr:
+    """A shift by `count` modulo the width; "shr" keeps the sign of a signed type."""
+    if count.lo < 0 or count.hi >= a.type.bits:
+        count &= a.type.bits - 1
+    function = operator.lshift if op == "shl" else operator.rshift
+    return _arithmetic(op, function, a, count)
+
+
+def compare(op: str, a: Expr, b: Expr) -> Expr:
+    if a.op == b.op == "const":
+        return const(getattr(operator, op)(a.value, b.value), BOOL)
+    if a.type.kind in "biu":
+        if a.type is I64:
+            least, most = linear.least_difference(a, b), -linear.least_difference(b, a)
+        else:
+            least, most = (0, 0) if a is b else (a.lo - b.hi, a.hi - b.lo)
+        holds, fails = {
+            "lt": (most < 0, least >= 0),
+            "le": (most <= 0, least > 0),
+            "eq": (least == most == 0, least > 0 or most < 0),
+        }[op]
+        if holds or fails:
+            return const(holds, BOOL)
+    elif a is b and a.type.kind == "p":
+        return const(op != "lt", BOOL)
+    if op == "eq" and a.serial > b.serial:
+        a, b = b, a
+    return make(op, BOOL, (a, b))
+
+
+def select(test: Expr, a: Expr, b: Operand) -> Expr:
+    b = like(b, a)
+    if test.op == "const":
+        return a if test.value else b
+    if a is b:
+        return a
+    if test.op == "not":
+        return select(test.args[0], b, a)
+    if a.type is BOOL and a.op == "const":
+        return test | b if a.value else ~test & b
+    if b is FALSE:
+        return test & a
+    return make("select", a.type, (test, a, b), bounds=(min(a.lo, b.lo), max(a.hi, b.hi)))
+
+
+def minimum(a: Expr, b: Operand) -> Expr:
+    """Of two integers."""
+    b = like(b, a)
+    if (a <= b) is TRUE or (b <= a) is TRUE:
+        return a if (a <= b) is TRUE else b
+    return make("min", a.type, (a, b), bounds=(min(a.lo, b.lo), min(a.hi, b.hi)))
+
+
+def maximum(a: Expr, b: Operand) -> Expr:
+    """Of two integers."""
+    b = like(b, a)
+    if (a >= b) is TRUE or (b >= a) is TRUE:
+        return a if (a >= b) is TRUE else b
+    return make("max", a.type, (a, b), bounds=(max(a.lo, b.lo), max(a.hi, b.hi)))
+
+
+def assume(a: Expr, lo: int, hi: int) -> Expr:
+    """`a`, which checks have shown to lie in [lo, hi] wherever the result is used."""
+    if lo <= a.lo and a.hi <= hi:
+        return a
+    if a.hi < lo or a.lo > hi:
+        return const(lo, a.type)  # the checks always fail, so this is never used
+    return make("assume", a.type, (a,), (lo, hi), (max(lo, a.lo), min(hi, a.hi)))
+
+
+def overflows(op: str, a: Expr, b: Expr) -> Expr:
+    """Whether the signed "add", "sub" or "mul" wraps."""
+    function = getattr(operator, op)
+    corners = [function(x, y) for x in (a.lo, a.hi) for y in (b.lo, b.hi)]
+    if a.type.lowest <= min(corners) and max(corners) <= a.type.highest:
+        return FALSE
+    return make("overflows", BOOL, (a, b), op)
+
+
+def convert(a: Expr, type: Type) -> Expr:
+    """A C cast. A float that an integer type cannot hold gives an arbitrary value."""
+    if a.type is type:
+        return a
+    if type is BOOL:
+        return a.ne(0)
+    if a.op == "const" and (a.type.kind != "f" or type.kind == "f") and type.kind != "p":
+        source = np.array(a.value, a.type.name if a.type is BOOL else f"{a.type.kind}8")
+        with np.errstate(over="ignore"):
+            return const(source.astype(f"{type.kind}{type.size}").item(), type)
+    bounds = (a.lo, a.hi) if a.type.kind in "biu" and type.is_integer else None
+    return make("convert", type, (a,), bounds=bounds)
+
+
+def bitcast(a: Expr, type: Type) -> Expr:
+    assert a.type.size == type.size
+    return make("bitcast", type, (a,))
+
+
+def float_op(op: str, *args: Expr) -> Expr:
+    """An exact operation that processors have: one of FLOAT_UNARY, or "copysign"."""
+    return make(op, args[0].type, args)
+
+
+def math(name: str, *args: Expr) -> Expr:
+    """An elementary function, under NumPy's name. The back end supplies it."""
+    return make("math", args[0].type, args, name)
+
+
+def apply(function: Any, *args: Expr) -> Expr:
+    """A call of a loop IR function that is pure and always returns."""
+    return make("apply", function.result, args, function)
+
+
+def offset(pointer: Expr, amount: Operand) -> Expr:
+    """The address `amount` bytes on. It keeps a reference that it is made from alive."""
+    amount = integer(amount)
+    if pointer.op == "offset":
+        pointer, amount = pointer.args[0], pointer.args[1] + amount
+    if amount is ZERO and pointer.type is PTR:
+        return pointer
+    return make("offset", PTR, (pointer, amount))
+
+
+def anchor(pointer: Expr, owner: Expr) -> Expr:
+    """`pointer`, whose uses count as uses of the reference `owner`."""
+    return pointer if owner is NO_REF else make("anchor", PTR, (pointer, owner))
+
+
+def symbol(name: str) -> Expr:
+    """The address of a global of the process."""
+    return make("symbol", PTR, value=name)
+
+
+def all_of(tests: Iterable[Expr]) -> Expr:
+    return reduce(operator.and_, tests, TRUE)
+
+
+def any_of(tests: Iterable[Expr]) -> Expr:
+    return reduce(operator.or_, tests, FALSE)
+
+
+def product(factors: Iterable[Expr]) -> Expr:
+    return reduce(multiply, factors, ONE)
+
+
+_CONSTRUCTORS: dict[str, Callable[..., Expr]] = {
+    "add": add,
+    "sub": subtract,
+    "mul": multiply,
+    "div": divide,
+    "neg": negate,
+    "not": invert,
+    "select": select,
+    "min": minimum,
+    "max": maximum,
+    "offset": offset,
+    "anchor": anchor,
+}
+
+
+def rebuild(expr: Expr, args: tuple[Expr, ...]) -> Expr:
+    """The operation of `expr` on other operands."""
+    match expr.op:
+        case "sum":
+            coefficients, constant = expr.value
+            return sum((a * k for a, k in zip(args, coefficients, strict=True)), const(constant))
+        case "and" | "or" | "xor":
+            return bitwise(expr.op, *args)
+        case "lt" | "le" | "eq":
+            return compare(expr.op, *args)
+        case "convert":
+            return convert(args[0], expr.type)
+        case "assume":
+            return assume(args[0], *expr.value)
+        case op if op in _CONSTRUCTORS:
+            return _CONSTRUCTORS[op](*args)
+    return make(expr.op, expr.type, args, expr.value)

@@ -1,0 +1,257 @@
+"""Statements, functions and modules of the loop IR."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field
+from typing import Any, ClassVar, TypeAlias
+
+from anfjit.ir.loops.node import Expr
+from anfjit.ir.loops.types import Type
+from anfjit.ir.source import Span
+
+Body: TypeAlias = "list[Statement]"
+
+
+@dataclass(eq=False)
+class Variable:
+    """A mutable local. One of type `ref` starts as null and owns what it holds."""
+
+    type: Type
+    bounds: tuple[int, int] | None = None
+
+
+class Label:
+    """The end of a `Block`."""
+
+
+class Statement:
+    """USES names the fields that hold operands, and BODIES those that hold statements."""
+
+    USES: ClassVar[tuple[str, ...]] = ()
+    BODIES: ClassVar[tuple[str, ...]] = ()
+
+    @property
+    def defines(self) -> Expr | None:
+        return getattr(self, "result", None)
+
+    @property
+    def operands(self) -> list[Expr]:
+        found: list[Expr] = []
+        for name in self.USES:
+            value = getattr(self, name)
+            if isinstance(value, list):
+                found.extend(value)
+            elif value is not None:
+                found.append(value)
+        return found
+
+    @property
+    def bodies(self) -> list[Body]:
+        return [getattr(self, name) for name in self.BODIES]
+
+    def rewrite(self, change: Callable[[Expr], Expr]) -> None:
+        for name in self.USES:
+            value = getattr(self, name)
+            if isinstance(value, list):
+                setattr(self, name, [change(item) for item in value])
+            elif value is not None:
+                setattr(self, name, change(value))
+
+
+@dataclass(eq=False)
+class Declare(Statement):
+    """Starts the life of a variable, which lasts to the end of the body."""
+
+    variable: Variable
+
+
+@dataclass(eq=False)
+class Get(Statement):
+    result: Expr
+    variable: Variable
+
+
+@dataclass(eq=False)
+class Set(Statement):
+    variable: Variable
+    value: Expr
+    USES = ("value",)
+
+
+@dataclass(eq=False)
+class Load(Statement):
+    """Accesses in different nonzero `zone`s never overlap.
+
+    A loaded reference is counted anew, unless the load `takes` it over from the memory.
+    """
+
+    result: Expr
+    address: Expr
+    zone: int = 0
+    takes: bool = False
+    USES = ("address",)
+
+
+@dataclass(eq=False)
+class Store(Statement):
+    """Memory does not count a stored reference; a `Retain` beside the store must."""
+
+    address: Expr
+    value: Expr
+    zone: int = 0
+    USES = ("address", "value")
+
+
+@dataclass(eq=False)
+class Stack(Statement):
+    """Scratch memory that lasts to the end of the body."""
+
+    result: Expr
+    size: int
+
+
+@dataclass(eq=False)
+class Call(Statement):
+    """A call of a module's function or a C function. It borrows references and returns one."""
+
+    result: Expr | None
+    callee: Function | str
+    arguments: list[Expr]
+    USES = ("arguments",)
+
+
+@dataclass(eq=False)
+class Retain(Statement):
+    value: Expr
+    USES = ("value",)
+
+
+@dataclass(eq=False)
+class Release(Statement):
+    value: Expr
+    USES = ("value",)
+
+
+@dataclass(eq=False)
+class Drop(Statement):
+    """Ends the function's own count on a temporary, or on what a variable holds."""
+
+    owner: Expr | Variable
+
+
+@dataclass(eq=False)
+class If(Statement):
+    test: Expr
+    then: Body
+    otherwise: Body = field(default_factory=list)
+    rare: bool = False
+    USES = ("test",)
+    BODIES = ("then", "otherwise")
+
+
+@dataclass(eq=False)
+class Reduction:
+    """A variable that a loop only updates as `v = combine(v, x)`, in any grouping."""
+
+    variable: Variable
+    combine: Callable[[Expr, Expr], Expr]
+    identity: Expr
+
+
+@dataclass(eq=False)
+class For(Statement):
+    """Counts `index` from `start` up to `stop`.
+
+    `independent` promises that iterations share only `reductions`, and that none leaves the loop.
+    A loop with a `grain` runs on the thread pool, in multiples of that many iterations. A `simd`
+    loop runs in vector lanes when that test holds.
+    """
+
+    index: Expr
+    start: Expr
+    stop: Expr
+    body: Body
+    independent: bool = False
+    reductions: tuple[Reduction, ...] = ()
+    grain: Expr | None = None
+    simd: Expr | None = None
+    span: Span | None = None
+    USES = ("start", "stop", "grain", "simd")
+    BODIES = ("body",)
+
+
+@dataclass(eq=False)
+class Loop(Statement):
+    """Repeats until an `Exit` leaves it."""
+
+    body: Body
+    BODIES = ("body",)
+
+
+@dataclass(eq=False)
+class Block(Statement):
+    label: Label
+    body: Body
+    BODIES = ("body",)
+
+
+@dataclass(eq=False)
+class Exit(Statement):
+    """Jumps to the end of an enclosing block, after it `drops` what dies on the way."""
+
+    label: Label
+    drops: tuple[Expr | Variable, ...] = ()
+
+
+@dataclass(eq=False)
+class Function:
+    """It borrows its parameters, and returns what its `output` variable holds at the end."""
+
+    name: str
+    parameters: list[Expr]
+    output: Variable
+    body: Body = field(default_factory=list)
+
+    @property
+    def result(self) -> Type:
+        return self.output.type
+
+
+@dataclass(eq=False)
+class Module:
+    """Functions, of which the first is the entry.
+
+    The entry is a CPython fast-call function. Its `self` is the tuple of `objects`, so the code
+    holds no address of this process. Its arguments are the graph's, then the `externals`.
+    """
+
+    functions: list[Function]
+    objects: list[Any]
+    externals: list[Callable[[], Any]]
+    counted: bool = False  # whether reference counts have been added
+
+    def __str__(self) -> str:
+        from anfjit.ir.loops.text import to_text
+
+        return to_text(self)
+
+
+def walk(body: Body) -> Iterator[Statement]:
+    """Every statement in `body`, at any depth, in order."""
+    pending = body[::-1]
+    while pending:
+        statement = pending.pop()
+        yield statement
+        for inner in reversed(statement.bodies):
+            pending.extend(inner[::-1])
+
+
+def all_bodies(body: Body) -> list[Body]:
+    """`body` and those nested in it, outer ones first."""
+    return [body, *(inner for statement in walk(body) for inner in statement.bodies)]
+
+
+def defined_in(body: Body) -> set[Expr]:
+    found = {s.index if isinstance(s, For) else s.defines for s in walk(body)}
+    return {leaf for leaf in found if leaf is not None}

@@ -1,0 +1,12 @@
+"""The primitives. Those that NumPy has take its names."""
+
+from anfjit.ir.prim.arithmetic import *  # noqa: F403
+from anfjit.ir.prim.arrays import *  # noqa: F403
+from anfjit.ir.prim.containers import *  # noqa: F403
+from anfjit.ir.prim.control import *  # noqa: F403
+from anfjit.ir.prim.conversions import *  # noqa: F403
+from anfjit.ir.prim.reductions import *  # noqa: F403
+from anfjit.ir.prim.views import *  # noqa: F403
+from anfjit.ir.primitive import Primitive
+
+BY_NAME = {value.name: value for value in list(globals().values()) if isinstance(value, Primitive)}

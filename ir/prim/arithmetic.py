@@ -1,0 +1,282 @@
+"""The elementwise primitives: operators and ufuncs."""
+
+from __future__ import annotations
+
+import operator as _op
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from anfjit.ir.abstract import DTYPES, Scalar
+from anfjit.ir.elementwise import DType, Elementwise, Failures, Signature, sample, supported
+from anfjit.ir.errors import CompileError, LeavesNativeRange
+from anfjit.ir.loops import numbers, ops
+from anfjit.ir.loops.node import Expr
+from anfjit.ir.loops.numbers import Complex, Number
+from anfjit.ir.loops.types import BOOL as _BOOL
+from anfjit.ir.loops.types import I64
+
+_ALL = "biufc"
+_TOO_LARGE = LeavesNativeRange("a Python int does not fit in 64 bits")
+
+
+def _ufunc(ufunc: np.ufunc, scalar: Callable[..., Any], **rules: Any) -> Elementwise:
+    return Elementwise(ufunc.__name__, ufunc=ufunc, scalar=scalar, **rules)
+
+
+def _elementary(ufunc: np.ufunc, cost: int = 20) -> Elementwise:
+    return _ufunc(ufunc, lambda *xs: ops.math(ufunc.__name__, *xs), cost=cost)
+
+
+def _rounding(ufunc: np.ufunc) -> Elementwise:
+    return _ufunc(ufunc, lambda x: ops.float_op(ufunc.__name__, x) if _is_float(x) else x)
+
+
+def _comparison(ufunc: np.ufunc, operator: Any, scalar: Any, kinds: str = "biuf") -> Elementwise:
+    return _ufunc(ufunc, scalar, operator=operator, compares=True, kinds=kinds)
+
+
+def _logical(ufunc: np.ufunc, combine: Any, **rules: Any) -> Elementwise:
+    def scalar(*xs: Number) -> Any:
+        return combine(*(numbers.cast(x, DTYPES["b8"]) for x in xs))
+
+    return _ufunc(ufunc, scalar, kinds=_ALL, **rules)
+
+
+def _has_kind(x: Number, kinds: str) -> bool:
+    return isinstance(x, Expr) and x.type.kind in kinds
+
+
+def _is_float(x: Number) -> bool:
+    return _has_kind(x, "f")
+
+
+def _overflow(op: str) -> Callable[..., Failures]:
+    def failures(_: Number, a: Any, b: Any) -> Failures:
+        if _has_kind(a, "i"):
+            yield ops.overflows(op, a, b), _TOO_LARGE
+
+    return failures
+
+
+def _lowest_fails(_: Number, x: Any) -> Failures:
+    if _has_kind(x, "i"):
+        yield x.eq(I64.lowest), _TOO_LARGE
+
+
+def _absolute_fails(result: Number, x: Any) -> Failures:
+    yield from _lowest_fails(result, x)
+    if isinstance(x, Complex):
+        too_large = numbers.is_infinite(result) & numbers.is_finite(x)
+        yield too_large, OverflowError("absolute value too large")
+
+
+def _zero_divisor(_: Number, a: Any, b: Any) -> Failures:
+    yield b.eq(0), ZeroDivisionError("division by zero")
+
+
+def _floor_divide_fails(result: Number, a: Any, b: Any) -> Failures:
+    yield from _zero_divisor(result, a, b)
+    if _has_kind(a, "i"):
+        yield a.eq(I64.lowest) & b.eq(-1), _TOO_LARGE
+
+
+def _shift_fails(_: Expr, a: Expr, count: Expr) -> Failures:
+    yield count < 0, ValueError("negative shift count")
+
+
+def _left_shift_fails(result: Expr, a: Expr, count: Expr) -> Failures:
+    yield from _shift_fails(result, a, count)
+    yield numbers.shift_right(result, count).ne(a), _TOO_LARGE
+
+
+def _power(base: Any, exponent: Any) -> Number:
+    if not isinstance(base, Complex):
+        return numbers.power(base, exponent)
+    if exponent.imag.constant != 0 or exponent.real.constant not in range(9):
+        raise CompileError("a complex power compiles only for constant exponents from 0 to 8")
+    return numbers.repeated_product(base, int(exponent.real.constant))
+
+
+def _power_fails(result: Number, base: Any, exponent: Any) -> Failures:
+    if _has_kind(base, "i"):
+        yield exponent < 0, LeavesNativeRange("an int to a negative power is a float")
+        yield numbers.power_overflows(base, exponent), _TOO_LARGE
+        return
+    finite = numbers.is_finite(base) & numbers.is_finite(exponent)
+    if _is_float(base):
+        pole = base.eq(0) & (exponent < 0) & finite
+        yield pole, ZeroDivisionError("0.0 cannot be raised to a negative power")
+        if exponent.constant is None or not exponent.constant.is_integer():
+            is_complex = (base < 0) & ops.float_op("floor", exponent).ne(exponent) & finite
+            yield is_complex, LeavesNativeRange("a negative float to this power is complex")
+    yield numbers.is_infinite(result) & finite, OverflowError("Numerical result out of range")
+
+
+def _equal(a: Any, b: Any) -> Expr:
+    return a.eq(b) if isinstance(a, Complex) else numbers.compare("eq", a, b)
+
+
+def _sign(x: Expr) -> Expr:
+    steps = ops.select(x > 0, ops.const(1, x.type), ops.select(x < 0, ops.const(-1, x.type), 0))
+    return ops.select(numbers.is_nan(x), x, steps)
+
+
+def _exp(x: Number) -> Number:
+    if not isinstance(x, Complex):
+        return ops.math("exp", x)
+    size = ops.math("exp", x.real)
+    sine = ops.select(x.imag.eq(0), x.imag, size * ops.math("sin", x.imag))
+    return Complex(size * ops.math("cos", x.imag), sine)
+
+
+def _extreme(highest: bool) -> Callable[[DType], Any]:
+    def identity(dtype: DType) -> Any:
+        if dtype.kind in "iu":
+            return np.iinfo(dtype).max if highest else np.iinfo(dtype).min
+        return highest if dtype.kind == "b" else np.inf if highest else -np.inf
+
+    return identity
+
+
+add = _ufunc(
+    np.add,
+    lambda a, b: a | b if _has_kind(a, "b") else a + b,
+    operator=_op.add,
+    failures=_overflow("add"),
+    kinds=_ALL,
+    identity=lambda _: 0,
+)
+subtract = _ufunc(np.subtract, _op.sub, operator=_op.sub, failures=_overflow("sub"), kinds=_ALL)
+multiply = _ufunc(
+    np.multiply,
+    lambda a, b: a & b if _has_kind(a, "b") else a * b,
+    operator=_op.mul,
+    failures=_overflow("mul"),
+    kinds=_ALL,
+    identity=lambda _: 1,
+)
+divide = _ufunc(
+    np.divide,
+    _op.truediv,
+    operator=_op.truediv,
+    python=lambda a, b: numbers.integer_ratio(a, b) if _has_kind(a, "i") else a / b,
+    failures=_zero_divisor,
+    kinds=_ALL,
+    cost=6,
+)
+floor_divide = _ufunc(
+    np.floor_divide,
+    lambda a, b: numbers.floor_divmod(a, b)[0],
+    operator=_op.floordiv,
+    failures=_floor_divide_fails,
+    cost=20,
+)
+remainder = _ufunc(
+    np.remainder,
+    lambda a, b: numbers.floor_divmod(a, b)[1],
+    operator=_op.mod,
+    failures=_zero_divisor,
+    cost=20,
+)
+fmod = _ufunc(
+    np.fmod, lambda a, b: ops.math("fmod", a, b) if _is_float(a) else ops.remainder(a, b), cost=20
+)
+power = _ufunc(np.power, _power, operator=_op.pow, failures=_power_fails, kinds=_ALL, cost=40)
+negative = _ufunc(np.negative, _op.neg, operator=_op.neg, failures=_lowest_fails, kinds=_ALL)
+positive = _ufunc(np.positive, lambda x: x, operator=_op.pos, kinds=_ALL)
+absolute = _ufunc(np.absolute, numbers.absolute, operator=abs, failures=_absolute_fails, kinds=_ALL)
+fabs = _ufunc(np.fabs, numbers.absolute)
+sign = _ufunc(np.sign, _sign, cost=4)
+square = _ufunc(np.square, lambda x: x * x, kinds=_ALL)
+reciprocal = _ufunc(np.reciprocal, lambda x: 1 / x, kinds="f", cost=6)
+conjugate = _ufunc(
+    np.conjugate, lambda x: Complex(x.real, -x.imag) if isinstance(x, Complex) else x, kinds=_ALL
+)
+sqrt = _ufunc(np.sqrt, lambda x: ops.float_op("sqrt", x), cost=8)
+copysign = _ufunc(np.copysign, lambda a, b: ops.float_op("copysign", a, b))
+signbit = _ufunc(np.signbit, lambda x: ops.float_op("copysign", ops.const(1, x.type), x) < 0)
+deg2rad = _ufunc(np.deg2rad, lambda x: x * (ops.const(np.pi, x.type) / 180))
+rad2deg = _ufunc(np.rad2deg, lambda x: x * (180 / ops.const(np.pi, x.type)))
+floor, ceil, trunc, rint = map(_rounding, (np.floor, np.ceil, np.trunc, np.rint))
+
+maximum = _ufunc(np.maximum, numbers.maximum, identity=_extreme(False), cost=2)
+minimum = _ufunc(np.minimum, numbers.minimum, identity=_extreme(True), cost=2)
+fmax = _ufunc(np.fmax, lambda a, b: ops.select((a >= b) | numbers.is_nan(b), a, b), cost=3)
+fmin = _ufunc(np.fmin, lambda a, b: ops.select((a <= b) | numbers.is_nan(b), a, b), cost=3)
+
+exp = _ufunc(np.exp, _exp, kinds=_ALL, cost=20)
+exp2, expm1, log, log2, log10, log1p = map(
+    _elementary, (np.exp2, np.expm1, np.log, np.log2, np.log10, np.log1p)
+)
+sin, cos, tan, arcsin, arccos, arctan, arctan2 = map(
+    _elementary, (np.sin, np.cos, np.tan, np.arcsin, np.arccos, np.arctan, np.arctan2)
+)
+sinh, cosh, tanh, arcsinh, arccosh, arctanh = map(
+    _elementary, (np.sinh, np.cosh, np.tanh, np.arcsinh, np.arccosh, np.arctanh)
+)
+hypot, cbrt = map(_elementary, (np.hypot, np.cbrt))
+
+equal = _comparison(np.equal, _op.eq, _equal, _ALL)
+not_equal = _comparison(np.not_equal, _op.ne, lambda a, b: ~_equal(a, b), _ALL)
+less = _comparison(np.less, _op.lt, lambda a, b: numbers.compare("lt", a, b))
+less_equal = _comparison(np.less_equal, _op.le, lambda a, b: numbers.compare("le", a, b))
+greater = _comparison(np.greater, _op.gt, lambda a, b: numbers.compare("lt", b, a))
+greater_equal = _comparison(np.greater_equal, _op.ge, lambda a, b: numbers.compare("le", b, a))
+isnan = _ufunc(np.isnan, numbers.is_nan, kinds=_ALL)
+isinf = _ufunc(np.isinf, numbers.is_infinite, kinds=_ALL)
+isfinite = _ufunc(np.isfinite, numbers.is_finite, kinds=_ALL)
+
+bitwise_and = _ufunc(np.bitwise_and, _op.and_, operator=_op.and_, identity=lambda _: -1)
+bitwise_or = _ufunc(np.bitwise_or, _op.or_, operator=_op.or_, identity=lambda _: 0)
+bitwise_xor = _ufunc(np.bitwise_xor, _op.xor, operator=_op.xor, identity=lambda _: 0)
+invert = _ufunc(np.invert, _op.invert, operator=_op.invert)
+left_shift = _ufunc(
+    np.left_shift, numbers.shift_left, operator=_op.lshift, failures=_left_shift_fails
+)
+right_shift = _ufunc(
+    np.right_shift, numbers.shift_right, operator=_op.rshift, failures=_shift_fails
+)
+logical_and = _logical(np.logical_and, _op.and_, identity=lambda _: True)
+logical_or = _logical(np.logical_or, _op.or_, identity=lambda _: False)
+logical_xor = _logical(np.logical_xor, _op.xor, identity=lambda _: False)
+logical_not = _logical(np.logical_not, _op.invert)
+
+
+def _where_signature(_: Scalar, a: Scalar, b: Scalar) -> Signature:
+    dtype = supported(np.result_type(sample(a), sample(b)))
+    return Signature((DTYPES["b8"], dtype, dtype), dtype)
+
+
+def _part(name: str, scalar: Callable[[Complex], Expr]) -> Elementwise:
+    def signature(z: Scalar) -> Signature:
+        return Signature((z.dtype,), z.dtype.type(0).real.dtype, z.python)
+
+    def evaluate(z: Any) -> Any:
+        part = getattr(z, name)
+        return part.copy(order="K")[()] if isinstance(part, np.ndarray) else part
+
+    return Elementwise(name, evaluate=evaluate, scalar=scalar, resolve=signature)
+
+
+where = Elementwise(
+    "where",
+    evaluate=lambda test, a, b: np.where(test, a, b)[()],
+    scalar=numbers.choose,
+    resolve=_where_signature,
+)
+real = _part("real", lambda z: z.real)
+imag = _part("imag", lambda z: z.imag)
+make_complex = Elementwise(
+    "make_complex",
+    evaluate=complex,
+    scalar=Complex,
+    resolve=lambda *_: Signature((DTYPES["f64"],) * 2, DTYPES["c128"], True),
+)
+not_ = Elementwise(
+    "not_",
+    evaluate=_op.not_,
+    scalar=lambda x: ~ops.convert(x, _BOOL),
+    resolve=lambda _: Signature((DTYPES["b8"],), DTYPES["b8"], True),
+)

@@ -1,0 +1,96 @@
+"""Primitives for records, unions, control flow, exceptions and calls into Python."""
+
+from __future__ import annotations
+
+from typing import Any, NoReturn
+
+from anfjit.ir import records
+from anfjit.ir.abstract import BOOL, NEVER, OBJECT, Abstract, Const, Tuple, members_of
+from anfjit.ir.errors import CompileError
+from anfjit.ir.lattice import member_like
+from anfjit.ir.primitive import Primitive
+from anfjit.ir.values import known_value
+
+__all__ = [
+    "branch",
+    "for_each",
+    "for_range",
+    "is_member",
+    "make_record",
+    "make_tuple",
+    "narrow",
+    "partial",
+    "py_call",
+    "raise_",
+    "resolve",
+    "switch",
+    "try_except",
+    "tuple_get",
+    "unbox",
+    "while_loop",
+]
+
+
+def _infer_tuple_get(record: Abstract, index: Abstract) -> Abstract:
+    if record == NEVER:
+        return NEVER
+    position = known_value(index)
+    if not isinstance(record, Tuple) or not 0 <= position < len(record.items):
+        raise CompileError(f"{record} has no item {position}")
+    return record.items[position]
+
+
+def _infer_is_member(value: Abstract, example: Abstract) -> Abstract:
+    if member_like(value, known_value(example)) is None:
+        return Const(False)
+    return Const(True) if len(members_of(value)) == 1 else BOOL
+
+
+def _raise(error: Any) -> NoReturn:
+    raise error
+
+
+make_tuple = Primitive(
+    "make_tuple", lambda *items: Tuple(items), lambda *items: items, result="operands"
+)
+# make_record(kind, label, *items): see `records`.
+make_record = Primitive(
+    "make_record",
+    lambda kind, label, *items: Tuple(items, known_value(kind), known_value(label)),
+    lambda kind, label, *items: records.construct(kind, label, items),
+    result="operands",
+)
+tuple_get = Primitive(
+    "tuple_get", _infer_tuple_get, lambda record, i: records.fields(record)[i], result="operands"
+)
+
+# is_member(value, type): whether a union now holds its member of that type's family.
+is_member = Primitive("is_member", _infer_is_member)
+# narrow(value, type): the value as the member that `is_member` found, or as one of several.
+narrow = Primitive(
+    "narrow", lambda _, example: known_value(example), lambda value, _: value, result="operands"
+)
+
+# branch(test, then, otherwise): runs one of two regions.
+branch = Primitive("branch")
+# while_loop(body, *initial): body(*carried) returns (go_on, *carried). Gives the last carried.
+while_loop = Primitive("while_loop")
+# for_range(start, stop, step, body, *initial): likewise, with body(number, *carried).
+for_range = Primitive("for_range")
+# try_except(body, handler): runs handler(exception) if the body raises.
+try_except = Primitive("try_except")
+# raise_(exception)
+raise_ = Primitive("raise_", lambda _: NEVER, _raise, raises=True, keeps=True)
+
+# py_call(function, keyword_names, *arguments): the last arguments go by keyword.
+py_call = Primitive(
+    "py_call", lambda *_: OBJECT, raises=True, keeps=True, opaque=True, result="contents"
+)
+# unbox(object, type): raises TypeError if the object has another type.
+unbox = Primitive("unbox", lambda _, wanted: known_value(wanted), raises=True, result="contents")
+
+# The specialiser removes these.
+resolve = Primitive("resolve")  # resolve(symbol): a global, or a variable of an enclosing function
+partial = Primitive("partial")  # partial(function, *arguments)
+switch = Primitive("switch")  # switch(test, a, b): the function a or b, which is then called
+for_each = Primitive("for_each")  # for_each(iterable, body, *initial): as for_range, over items

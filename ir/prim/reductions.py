@@ -1,0 +1,92 @@
+"""Primitives that combine many elements: reductions, scans and linear algebra."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from anfjit.ir import shapes
+from anfjit.ir.abstract import Abstract, Array, Scalar
+from anfjit.ir.elementwise import Elementwise
+from anfjit.ir.errors import AlwaysRaises, CompileError
+from anfjit.ir.prim.views import array_operand
+from anfjit.ir.primitive import Primitive
+from anfjit.ir.values import known_value
+
+__all__ = ["matmul", "reduce", "scan", "solve"]
+
+
+def _check_closed(operation: Abstract, array: Array) -> Elementwise:
+    primitive = known_value(operation)
+    signature = primitive.signature([Scalar(array.dtype)] * 2)
+    if {*signature.inputs, signature.output} != {array.dtype}:
+        raise CompileError(f"`{primitive.name}` does not keep the dtype {array.dtype}")
+    return primitive  # type: ignore[no-any-return]
+
+
+def _infer_reduce(operation: Abstract, x: Abstract, axes: Abstract) -> Abstract:
+    array = array_operand(x)
+    if (primitive := _check_closed(operation, array)).identity is None:
+        raise CompileError(f"cannot compile a reduction with `{primitive.name}`")
+    kept = [axis for axis in range(array.ndim) if axis not in known_value(axes)]
+    if not kept:
+        return Scalar(array.dtype)
+    order = tuple(kept.index(axis) for axis in array.order if axis in kept)
+    return Array.fresh(array.dtype, tuple(array.shape[axis] for axis in kept), order)
+
+
+def _reduce_raises(operation: Abstract, x: Array, axes: Abstract) -> bool:
+    if known_value(operation).ufunc.identity is not None:
+        return False
+    return not all(isinstance(n := x.shape[axis], int) and n > 0 for axis in known_value(axes))
+
+
+def _infer_scan(operation: Abstract, x: Abstract, _axis: Abstract) -> Abstract:
+    array = array_operand(x)
+    _check_closed(operation, array)
+    return Array.fresh(array.dtype, array.shape, array.order)
+
+
+def _infer_matmul(left: Abstract, right: Abstract) -> Abstract:
+    a, b = array_operand(left), array_operand(right)
+    if a.dtype != b.dtype or a.ndim < 2 or b.ndim < 2:
+        raise CompileError("the matmul primitive needs matrices, or stacks of them, of one dtype")
+    inner = a.shape[-1], b.shape[-2]
+    if isinstance(inner[0], int) and isinstance(inner[1], int) and inner[0] != inner[1]:
+        raise AlwaysRaises(ValueError("matmul: size {} is different from {}".format(*inner)))
+    batch = shapes.broadcast([a.shape[:-2], b.shape[:-2]])
+    return Array.fresh(a.dtype, (*batch, a.shape[-2], b.shape[-1]))
+
+
+def _matmul_raises(a: Array, b: Array) -> bool:
+    agree = a.shape[-1] == b.shape[-2] is not None
+    return not agree or shapes.may_mismatch([a.shape[:-2], b.shape[:-2]])
+
+
+def _infer_solve(left: Abstract, right: Abstract) -> Abstract:
+    a, b = array_operand(left), array_operand(right)
+    if a.dtype != b.dtype or a.dtype.kind not in "fc" or (a.ndim, b.ndim) != (2, 2):
+        raise CompileError("the solve primitive needs two matrices of one inexact dtype")
+    return Array.fresh(a.dtype, b.shape)
+
+
+def _reduce(operation: Elementwise, x: Any, axes: tuple[int, ...]) -> Any:
+    assert operation.ufunc is not None
+    return operation.ufunc.reduce(x, axes, x.dtype)
+
+
+# reduce(operation, array, axes): in the array's dtype, and in any grouping.
+reduce = Primitive("reduce", _infer_reduce, _reduce, raises=_reduce_raises, reads=True)
+# scan(operation, array, axis): running results, strictly in order.
+scan = Primitive(
+    "scan", _infer_scan, lambda op, x, axis: op.ufunc.accumulate(x, axis, x.dtype), reads=True
+)
+matmul = Primitive(
+    "matmul",
+    _infer_matmul,
+    lambda a, b: np.matmul(a, b, order="C"),
+    raises=_matmul_raises,
+    reads=True,
+)
+solve = Primitive("solve", _infer_solve, np.linalg.solve, raises=True, reads=True)

@@ -1,0 +1,165 @@
+"""Primitives that look at an array's memory without copying it."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+from typing import Any
+
+from anfjit.ir.abstract import (
+    BOOL,
+    NONE,
+    Abstract,
+    Array,
+    Const,
+    Extent,
+    Scalar,
+    Tuple,
+    extent_of,
+    extent_type,
+    plain_order,
+    scalar_of,
+)
+from anfjit.ir.errors import AlwaysRaises, CompileError
+from anfjit.ir.primitive import Primitive
+from anfjit.ir.values import is_known, known_value
+
+__all__ = ["extent", "is_c_contiguous", "load", "reshape", "transpose", "view"]
+
+
+def array_operand(x: Abstract) -> Array:
+    if not isinstance(x, Array):
+        raise CompileError(f"an array is needed, not {x}")
+    return x
+
+
+def is_index(x: Abstract) -> bool:
+    scalar = scalar_of(x)
+    return scalar is not None and scalar.dtype.kind in "iu"
+
+
+def is_slice(x: Abstract) -> bool:
+    return isinstance(x, Tuple) and x.kind == "slice"
+
+
+def is_whole_slice(x: Abstract) -> bool:
+    return x == Tuple((NONE, NONE, NONE), "slice")
+
+
+def may_be_outside(index: Abstract, size: Extent) -> bool:
+    return not (isinstance(index, Const) and isinstance(size, int) and -size <= index.value < size)
+
+
+def check_indices(array: Array, indices: tuple[Abstract, ...]) -> None:
+    if len(indices) != array.ndim or not all(map(is_index, indices)):
+        raise CompileError(f"{array} needs {array.ndim} integer indices")
+
+
+def _slice_extent(part: Tuple, size: Extent) -> Extent:
+    if not all(item == NONE or is_index(item) for item in part.items):
+        raise CompileError(f"cannot compile the slice {part}")
+    if part.items[2] == Const(0):
+        raise AlwaysRaises(ValueError("slice step cannot be zero"))
+    if is_known(part) and isinstance(size, int):
+        return len(range(size)[known_value(part)])
+    return size if is_whole_slice(part) or part.items == (NONE, NONE, Const(-1)) else None
+
+
+def _infer_view(x: Abstract, *key: Abstract) -> Abstract:
+    array = array_operand(x)
+    parts = [part for part in key if part != NONE]
+    if len(parts) != array.ndim or not all(is_index(p) or is_slice(p) for p in parts):
+        raise CompileError(f"cannot index {array} with {Tuple(key)}")
+    shape: list[Extent] = []
+    moved: dict[int, int] = {}
+    axes = iter(range(array.ndim))
+    for part in key:
+        if part == NONE:
+            shape.append(1)
+        elif isinstance(part, Tuple):
+            axis = next(axes)
+            moved[axis] = len(shape)
+            shape.append(_slice_extent(part, array.shape[axis]))
+        else:
+            next(axes)
+    order = [moved[axis] for axis in array.order if axis in moved]
+    order += [axis for axis in range(len(shape)) if axis not in order]
+
+    # It stays dense if, from the slowest axis on, single indices lead to one run, then whole axes.
+    dense, started = array.dense, False
+    for axis in array.order:
+        part, size = parts[axis], array.shape[axis]
+        kept = shape[moved[axis]] if axis in moved else 1
+        forward = isinstance(part, Tuple) and part.items[2] in (NONE, Const(1))
+        if started:
+            whole = is_whole_slice(part) or (forward and kept == size is not None)
+            dense &= whole or size == kept == 1
+        elif kept != 1:
+            started, dense = True, dense and forward
+    result = tuple(shape)
+    return Array(array.dtype, result, plain_order(result, tuple(order)), dense, array.writeable)
+
+
+def _view_raises(x: Array, *key: Abstract) -> bool:
+    parts = [part for part in key if part != NONE]
+    return any(
+        not isinstance(part.items[2], Const) if isinstance(part, Tuple) else may_be_outside(part, n)
+        for part, n in zip(parts, x.shape, strict=True)
+    )
+
+
+def _infer_load(x: Abstract, *indices: Abstract) -> Abstract:
+    check_indices(array_operand(x), indices)
+    return Scalar(array_operand(x).dtype)
+
+
+def _infer_transpose(x: Abstract, axes: Abstract) -> Abstract:
+    array, permutation = array_operand(x), known_value(axes)
+    if sorted(permutation) != list(range(array.ndim)):
+        raise AlwaysRaises(ValueError("axes don't match array"))
+    shape = tuple(array.shape[axis] for axis in permutation)
+    order = tuple(permutation.index(axis) for axis in array.order)
+    return replace(array, shape=shape, order=plain_order(shape, order))
+
+
+def _infer_reshape(x: Abstract, *extents: Abstract) -> Abstract:
+    array, shape = array_operand(x), tuple(map(extent_of, extents))
+    return Array(array.dtype, shape, tuple(range(len(shape))), True, array.writeable)
+
+
+def _reshape(x: Any, *extents: int) -> Any:
+    if not x.flags.c_contiguous:
+        raise ValueError("the reshape primitive needs a C-contiguous array")
+    return x.reshape(extents)
+
+
+def _infer_is_c_contiguous(x: Abstract) -> Abstract:
+    return Const(True) if array_operand(x).c_contiguous else BOOL
+
+
+# extent(array, axis)
+extent = Primitive(
+    "extent",
+    lambda x, axis: extent_type(array_operand(x).shape[known_value(axis)]),
+    lambda x, axis: x.shape[axis],
+)
+is_c_contiguous = Primitive(
+    "is_c_contiguous", _infer_is_c_contiguous, lambda x: x.flags.c_contiguous
+)
+# view(array, *key): an integer or a slice for every axis, and None for each new one.
+view = Primitive(
+    "view", _infer_view, lambda x, *key: x[(*key, ...)], raises=_view_raises, result="operands"
+)
+# load(array, *indices)
+load = Primitive(
+    "load",
+    _infer_load,
+    lambda x, *indices: x[indices],
+    raises=lambda x, *indices: any(map(may_be_outside, indices, x.shape)),
+    reads=True,
+)
+# transpose(array, axes)
+transpose = Primitive(
+    "transpose", _infer_transpose, lambda x, axes: x.transpose(axes), result="operands"
+)
+# reshape(array, *extents): raises ValueError unless the array is C-contiguous and the sizes agree.
+reshape = Primitive("reshape", _infer_reshape, _reshape, raises=True, result="operands")

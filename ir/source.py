@@ -1,0 +1,47 @@
+"""Places in the user's source code."""
+
+from __future__ import annotations
+
+import linecache
+from dataclasses import dataclass, replace
+from pathlib import PurePath
+
+
+@dataclass(frozen=True, slots=True)
+class Span:
+    """A stretch of source. Columns count UTF-8 bytes from 0, as in `ast`."""
+
+    file: str
+    line: int
+    column: int = 0
+    end_line: int = 0
+    end_column: int = 0
+    function: str = ""
+    caller: Span | None = None
+
+    def __str__(self) -> str:
+        return f"{PurePath(self.file).name}:{self.line}"
+
+    @property
+    def text(self) -> str:
+        return linecache.getline(self.file, self.line).rstrip()
+
+    def called_from(self, caller: Span | None) -> Span:
+        return self if caller is None or self.caller is not None else replace(self, caller=caller)
+
+    def excerpt(self) -> str:
+        """The place, the chain of callers, and the line with this span underlined."""
+        raw = self.text.encode()
+        start = len(raw[: self.column].decode(errors="replace"))
+        heading = f"  {self}:{start + 1}, in {self.function}"
+        caller = self.caller
+        while caller is not None:
+            heading += f", called from {caller.function} ({caller})"
+            caller = caller.caller
+        line = self.text.lstrip()
+        if not line:
+            return heading
+        stop = self.end_column if self.end_line == self.line else len(raw)
+        width = max(1, len(raw[self.column : stop].decode(errors="replace")))
+        indent = max(0, start - (len(self.text) - len(line)))
+        return f"{heading}\n      {line}\n      {' ' * indent}{'^' * width}"
