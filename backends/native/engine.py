@@ -1,0 +1,177 @@
+"""Turns LLVM text into machine code that is loaded in this process."""
+
+import contextlib
+import ctypes
+import functools
+import itertools
+import os
+import re
+import threading
+from collections.abc import Iterator, Mapping, Sequence
+
+import llvmlite.binding as llvm
+
+from anfjit.backends.native.runtime import parts
+from anfjit.backends.native.target import Target, host, target_machine
+
+# Re-entrant, since linking a module may build a part of the runtime.
+_lock = threading.RLock()
+os.register_at_fork(
+    before=_lock.acquire, after_in_parent=_lock.release, after_in_child=_lock.release
+)
+_library_numbers = itertools.count()
+_runtime_libraries: dict[parts.Part, Mapping[str, int]] = {}
+
+# Imports are read off the object's string table, so that the bytes alone are enough to load it.
+_RUNTIME_NAME = re.compile(rb"anfjit_\w+(?=\0)")
+_HELPER_NAME = re.compile(rb"__[a-z]+(?:[sdt]i|[hsd][fc])[234]?(?=\0)")
+
+
+class LLVMError(RuntimeError):
+    """A module that does not parse, verify or link."""
+
+
+class MachineCode:
+    """A loaded module. Its addresses are valid for as long as this object lives."""
+
+    def __init__(self, text: str, target: Target, speed_level: int) -> None:
+        self._source = (text, target, speed_level)
+        with _lock:
+            self.object_code, self._library, self._addresses = _build(text, target, speed_level, {})
+
+    def address(self, name: str) -> int:
+        """Return the address of a function or variable that the module exports."""
+        if name not in self._addresses:
+            raise KeyError(f"the module exports no symbol named {name!r}")
+        return self._addresses[name]
+
+    def optimized_ir(self) -> str:
+        """Return the optimised module. It is optimised anew, since only dumps need it."""
+        with _lock, _optimized(*self._source) as (module, _):
+            return str(module)
+
+    def assembly(self) -> str:
+        """Return the assembly listing. It is compiled anew, since only dumps need it."""
+        with _lock, _optimized(*self._source) as (module, machine):
+            return machine.emit_assembly(module)
+
+
+def compile_module(text: str, target: Target | None = None, speed_level: int = 2) -> MachineCode:
+    """Parse, verify, optimise, emit and load a module."""
+    if speed_level not in range(4):
+        raise ValueError(f"speed_level must be 0, 1, 2 or 3; got {speed_level!r}")
+    return MachineCode(text, target or host(), speed_level)
+
+
+def runtime_address(name: str) -> int:
+    """Return the address of a runtime function, building its part of the runtime on first use."""
+    part = parts.PART_OF[name]
+    with _lock:
+        if part not in _runtime_libraries:
+            target = host()
+            text, imports = part.generate(target)
+            _, library, addresses = _build(text, target, 1, imports, brief=True)
+            # Arrays and worker threads call into this code until the process ends.
+            library.detach()
+            _runtime_libraries[part] = addresses
+        return _runtime_libraries[part][name]
+
+
+def _build(
+    text: str, target: Target, speed_level: int, imports: Mapping[str, int], brief: bool = False
+) -> tuple[bytes, llvm.ResourceTracker, dict[str, int]]:
+    exports: list[str] = []
+    declared: list[str] = []
+    with _optimized(text, target, speed_level, brief) as (module, machine):
+        for value in itertools.chain(module.functions, module.global_variables):
+            if value.is_declaration:
+                declared.append(value.name)
+            elif value.linkage == llvm.Linkage.external:
+                exports.append(value.name)
+        object_code = machine.emit_object(module)
+    imports = {**_imports_of(object_code, exports), **imports}
+    try:
+        library = _load(object_code, exports, imports)
+    except RuntimeError as error:
+        missing = [name for name in declared if name not in imports and _is_missing(name)]
+        reason = f"undefined symbol {', '.join(missing)}" if missing else str(error)
+        raise LLVMError(f"cannot link the module: {reason}") from None
+    return object_code, library, {name: library[name] for name in exports}
+
+
+@contextlib.contextmanager
+def _optimized(
+    text: str, target: Target, speed_level: int, brief: bool = False
+) -> Iterator[tuple[llvm.ModuleRef, llvm.TargetMachine]]:
+    machine = target_machine(target.triple, target.cpu, target.features, speed_level)
+    # The layout must be known while parsing, when omitted alignments are filled in. It goes on
+    # the first line, so that line numbers in errors still match the text.
+    header = f'target triple = "{target.triple}" target datalayout = "{target.data_layout}" '
+    # A context never forgets a type or a constant, so each module gets its own.
+    with llvm.create_context() as context, contextlib.ExitStack() as cleanup:
+        try:
+            module = cleanup.enter_context(llvm.parse_assembly(header + text, context))
+            module.verify()
+        except RuntimeError as error:
+            raise LLVMError(str(error)) from None
+        _run_passes(module, machine, speed_level, brief)
+        yield module, machine
+
+
+def _run_passes(
+    module: llvm.ModuleRef, machine: llvm.TargetMachine, speed_level: int, brief: bool
+) -> None:
+    with llvm.create_pipeline_tuning_options(speed_level) as options:
+        options.loop_vectorization = options.slp_vectorization = options.loop_interleaving = False
+        with llvm.create_pass_builder(machine, options) as builder:
+            if brief:
+                manager = llvm.create_new_module_pass_manager()
+                manager.add_sroa_pass()
+                manager.add_simplify_cfg_pass()
+            else:
+                manager = builder.getModulePassManager()
+            manager.run(module, builder)
+            # `close` finds the empty `_dispose` of another base class first, and leaks the passes.
+            llvm.NewPassManager._dispose(manager)
+            manager.detach()
+
+
+def _imports_of(object_code: bytes, exports: Sequence[str]) -> dict[str, int]:
+    imports = {}
+    for name in {match.decode() for match in _RUNTIME_NAME.findall(object_code)} - set(exports):
+        if name in parts.PART_OF:
+            imports[name] = runtime_address(name)
+    for name in {match.decode() for match in _HELPER_NAME.findall(object_code)} - set(exports):
+        if helper := getattr(_compiler_helpers(), name, None):
+            imports[name] = parts.address_of(helper)
+    return imports
+
+
+@functools.cache
+def _compiler_helpers() -> ctypes.CDLL:
+    """Return the library that has `__modti3` and its like, which code generation may call."""
+    try:
+        return ctypes.CDLL("libgcc_s.so.1")
+    except OSError:
+        return ctypes.CDLL(None)  # macOS keeps them in its C library.
+
+
+def _is_missing(name: str) -> bool:
+    return not name.startswith("llvm.") and not hasattr(ctypes.CDLL(None), name)
+
+
+def _load(
+    object_code: bytes, exports: Sequence[str], imports: Mapping[str, int]
+) -> llvm.ResourceTracker:
+    builder = llvm.JITLibraryBuilder().add_object_img(object_code).add_current_process()
+    for name, address in imports.items():
+        builder.import_symbol(name, address)
+    for name in exports:
+        builder.export_symbol(name)
+    return builder.link(_linker(), f"anfjit{next(_library_numbers)}")
+
+
+@functools.cache
+def _linker() -> llvm.LLJIT:
+    # JITLink places a module's sections together, which the small code model relies on.
+    return llvm.create_lljit_compiler(use_jit_link=True, suppress_errors=True)

@@ -1,0 +1,67 @@
+"""Growable vectors whose items may hold refs."""
+
+from anfjit.backends.native.runtime.builder import Function, Module, Word
+from anfjit.backends.native.runtime.layout import (
+    LIST_CAPACITY,
+    LIST_EXTRA,
+    LIST_ITEMS,
+    LIST_LENGTH,
+    LIST_SPARE,
+    MAX_BYTES,
+    OK,
+    OUT_OF_MEMORY,
+    WORD,
+)
+from anfjit.backends.native.runtime.refs import begin_life, drop_object, end_life
+
+_ITEM_WORDS, _REF_MASK, _COUNTED, _SIZE = 64, 72, 80, 88
+_MIN_CAPACITY = 4
+
+
+def define(module: Module) -> None:
+    for body in (destroy_list, anfjit_list_reserve, anfjit_list):
+        module.define(body)
+
+
+def destroy_list(f: Function, ref: Word) -> None:
+    items, item_bytes, ref_mask = ref[LIST_ITEMS], ref[_ITEM_WORDS] * WORD, ref[_REF_MASK]
+    with f.when(ref_mask != 0), f.range(0, ref[LIST_LENGTH]) as index:
+        word, mask = f.variable(items + index * item_bytes), f.variable(ref_mask)
+        with f.loop():
+            with f.when(mask & 1 != 0):
+                f.call("anfjit_release", word[0])
+            word.set(word + WORD)
+            mask.set(mask >> 1)
+            f.break_if(mask == 0)
+    f.call("anfjit_release", ref[LIST_EXTRA])
+    drop_object(f, ref)
+    end_life(f, ref, _COUNTED)
+    f.call("free", items)
+    f.call("free", ref)
+
+
+def anfjit_list_reserve(f: Function, ref: Word, needed: Word) -> int:
+    f.return_if(needed <= ref[LIST_CAPACITY], OK)
+    item_bytes = ref[_ITEM_WORDS] * WORD
+    f.return_if(needed > f.word(MAX_BYTES) // item_bytes.max(1), OUT_OF_MEMORY)
+    capacity = needed.max(ref[LIST_CAPACITY] * 2).max(_MIN_CAPACITY)
+    # Asked for no bytes, `realloc` may free the block and return null.
+    items = f.call("realloc", ref[LIST_ITEMS], (capacity * item_bytes).max(1))
+    f.return_if(items == 0, OUT_OF_MEMORY)
+    ref[LIST_ITEMS] = items
+    ref[LIST_CAPACITY] = capacity
+    return OK
+
+
+def anfjit_list(f: Function, item_words: Word, ref_mask: Word, capacity: Word) -> Word:
+    ref = f.call("malloc", _SIZE)
+    f.return_if(ref == 0)
+    for field in (LIST_LENGTH, LIST_CAPACITY, LIST_ITEMS, LIST_EXTRA, LIST_SPARE):
+        ref[field] = 0
+    ref[_ITEM_WORDS] = item_words
+    ref[_REF_MASK] = ref_mask
+    with f.when(f.call("anfjit_list_reserve", ref, capacity) != OK):
+        f.call("free", ref)
+        f.ret(0)
+    begin_life(f, ref, "destroy_list", _COUNTED)
+    return ref

@@ -1,0 +1,45 @@
+"""Lists the runtime's functions by the part that defines them. Each part is built on first use."""
+
+import ctypes
+import importlib
+from dataclasses import dataclass
+from typing import Any
+
+from anfjit.backends.native.runtime import settings
+from anfjit.backends.native.target import Target
+
+
+@dataclass(frozen=True)
+class Part:
+    """A function `define(module, *arguments)` in a sibling file, and the names that it exports."""
+
+    file: str
+    exports: tuple[str, ...]
+    arguments: tuple[str, ...] = ()
+
+    def generate(self, target: Target) -> tuple[str, dict[str, int]]:
+        """Return the part's LLVM text, and the addresses of what it imports."""
+        # Deferred, as a process that links no part has no use for `llvmlite.ir`.
+        from anfjit.backends.native.runtime.builder import Module
+
+        module = Module(target)
+        module.imports[settings.SYMBOL] = settings.ADDRESS
+        importlib.import_module(f"{__package__}.{self.file}").define(module, *self.arguments)
+        return str(module.ir), module.imports
+
+
+_PARTS = [
+    Part("refs", ("anfjit_retain", "anfjit_release", "anfjit_hold")),
+    Part("buffers", ("anfjit_buffer", "anfjit_destroy_buffer")),
+    Part("lists", ("anfjit_list", "anfjit_list_reserve")),
+    Part("boxing", ("anfjit_box_array", "anfjit_box_scalar")),
+    Part("threads", ("anfjit_parallel_for",)),
+    *(Part("gemm", (f"anfjit_gemm_{letter}",), (letter,)) for letter in "sdcz"),
+    *(Part("gesv", (f"anfjit_gesv_{letter}",), (letter,)) for letter in "sdcz"),
+]
+PART_OF = {name: part for part in _PARTS for name in part.exports}
+
+
+def address_of(function: Any) -> int:
+    """Return the address of a `ctypes` function."""
+    return ctypes.cast(function, ctypes.c_void_p).value or 0

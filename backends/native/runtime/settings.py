@@ -1,0 +1,104 @@
+"""The few words that Python and the runtime both read: the thread count and the leak counter."""
+
+import ctypes
+import math
+import operator
+import os
+from pathlib import Path
+
+from anfjit.backends.native.runtime.layout import WORD
+
+MAX_THREADS = 256
+
+SYMBOL = "anfjit_settings"
+# Byte offsets. The words that change often keep off the cache line of those that do not.
+THREADS = 0
+COUNTING = 8
+WORKERS_STARTED = 16
+POOL_BUSY = 128
+LIVE = 256
+
+
+def _allocate() -> int:
+    """Return zeroed memory that outlives the interpreter's own clean-up, as the workers do."""
+    prototype = ctypes.CFUNCTYPE(ctypes.c_void_p, ctypes.c_size_t, ctypes.c_size_t)
+    return prototype(("calloc", ctypes.CDLL(None)))(1, LIVE + 16 * WORD)
+
+
+ADDRESS = _allocate()
+
+
+def _word(offset: int) -> ctypes.c_int64:
+    return ctypes.c_int64.from_address(ADDRESS + offset)
+
+
+def set_num_threads(n: int) -> None:
+    """Set how many threads, the caller's included, a parallel loop may use."""
+    if isinstance(n, bool) or not hasattr(n, "__index__"):
+        raise TypeError(f"the number of threads must be an integer, not {type(n).__name__}")
+    if not 1 <= operator.index(n) <= MAX_THREADS:
+        raise ValueError(f"the number of threads must be from 1 to {MAX_THREADS}; got {n}")
+    _word(THREADS).value = operator.index(n)
+
+
+def get_num_threads() -> int:
+    """Return how many threads a parallel loop may use."""
+    threads = _word(THREADS)
+    if not threads.value:
+        threads.value = _default_threads()
+    return threads.value
+
+
+def live_allocations() -> int:
+    """Return how many refs are alive, of those made since this was first called.
+
+    The first call switches the counting on, so that only leak tests pay for it.
+    """
+    _word(COUNTING).value = 1
+    return _word(LIVE).value
+
+
+def _default_threads() -> int:
+    if text := os.environ.get("ANFJIT_NUM_THREADS", "").strip():
+        if not (text.isdecimal() and 1 <= int(text) <= MAX_THREADS):
+            raise ValueError(
+                f"ANFJIT_NUM_THREADS must be an integer from 1 to {MAX_THREADS}; got {text!r}"
+            )
+        return int(text)
+    cpus = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
+    quota = cgroup_quota(Path("/sys/fs/cgroup"), _read(Path("/proc/self/cgroup")))
+    return min(cpus or 1, quota or MAX_THREADS, MAX_THREADS)
+
+
+def cgroup_quota(root: Path, membership: str) -> int | None:
+    """Return the tightest CPU quota, rounded up, on this process's cgroups and their ancestors."""
+    quotas = []
+    for line in membership.splitlines():
+        controllers, _, group = line.partition(":")[2].partition(":")
+        if not controllers:
+            mount, files = root, ["cpu.max"]
+        elif "cpu" in controllers.split(","):
+            mount, files = root / "cpu", ["cpu.cfs_quota_us", "cpu.cfs_period_us"]
+        else:
+            continue
+        own = Path(group.lstrip("/"))
+        for folder in (own, *own.parents):
+            match " ".join(_read(mount / folder / name) for name in files).split():
+                case [quota, period] if quota.isdecimal() and period.isdecimal():
+                    quotas.append(math.ceil(int(quota) / int(period)))
+    return min(quotas, default=None)
+
+
+def _read(path: Path) -> str:
+    try:
+        return path.read_text(errors="replace")
+    except OSError:
+        return ""
+
+
+def _forget_workers() -> None:
+    _word(WORKERS_STARTED).value = _word(POOL_BUSY).value = 0
+
+
+# A child has only the thread that forked, so it starts workers of its own.
+os.register_at_fork(after_in_child=_forget_workers)

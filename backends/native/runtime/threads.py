@@ -1,0 +1,184 @@
+"""The thread pool behind parallel loops.
+
+A loop is cut into chunks, and each thread's seat gets a contiguous share of them. A thread takes
+chunks from the front of its own share, then from the back of the others. It reads the job only
+after it has claimed a chunk, and the job lasts until every chunk is reported done. So a worker may
+turn up arbitrarily late, and the caller never waits for one that holds no chunk.
+"""
+
+import signal
+import time
+
+from anfjit.backends.native.runtime import settings
+from anfjit.backends.native.runtime.builder import I32, Function, Module, Operand, Word
+from anfjit.backends.native.runtime.layout import WORD
+
+_CHUNKS_PER_THREAD = 16
+_STACK_BYTES = 8 << 20
+_SPIN_NANOSECONDS = 150_000
+_SPINS_PER_CHECK = 32
+_SPINS_BEFORE_YIELDING = 2000
+# Room for a `pthread_attr_t` or a `sigset_t` on any platform.
+_OPAQUE_WORDS = 16
+
+# The job. `_DONE` is written by every thread, so it has a cache line to itself.
+_BODY, _ENV, _COUNT, _GRAIN, _GRAINS, _CHUNKS, _TEAM, _FIRST_FAILED = range(0, 8 * WORD, WORD)
+_DONE = 128
+_STATUSES = 256
+
+# A seat. Its share packs the first unclaimed chunk in the low half and the end in the high half.
+_SHARE, _TICKET, _ASLEEP, _MUTEX, _CONDITION, _SEAT_BYTES = 0, 8, 16, 64, 128, 256
+_HALF = 32
+
+
+def define(module: Module) -> None:
+    settings.get_num_threads()  # Settles the default, which native code cannot work out.
+    module.zeros("job", _STATUSES + settings.MAX_THREADS * _CHUNKS_PER_THREAD * WORD)
+    module.zeros("seats", settings.MAX_THREADS * _SEAT_BYTES)
+    for body in (run_chunk, take_part, now, await_ticket, worker, start_workers):
+        module.define(body)
+    module.define(anfjit_parallel_for)
+
+
+def _seat(f: Function, index: Word) -> Word:
+    return f.address("seats") + index * _SEAT_BYTES
+
+
+def run_chunk(f: Function, chunk: Word) -> None:
+    job = f.address("job")
+    # Earlier chunks still run after a failure, so that the status does not depend on timing.
+    f.return_if(chunk > job.atomic_load(_FIRST_FAILED))
+    chunks, grains, grain = job[_CHUNKS], job[_GRAINS], job[_GRAIN]
+    each, extra = grains // chunks, grains % chunks
+
+    def start_of(index: Word) -> Word:
+        return (each * index + extra * index // chunks) * grain
+
+    stop = (chunk + 1 == chunks).choose(job[_COUNT], start_of(chunk + 1))
+    status = f.call(job[_BODY], job[_ENV], start_of(chunk), stop)
+    with f.when(status != 0):
+        job[chunk * WORD + _STATUSES] = status
+        job.atomic("min", _FIRST_FAILED, chunk)
+
+
+def take_part(f: Function, own: Word) -> None:
+    job = f.address("job")
+    team = job.atomic_load(_TEAM)
+    f.return_if(own >= team)
+    done = f.variable(0)
+    with f.range(0, team) as distance:
+        seat = _seat(f, (own + distance) % team)
+        is_own = distance == 0
+        with f.loop():
+            share = seat.atomic_load(_SHARE)
+            first, end = share & ((1 << _HALF) - 1), share >> _HALF
+            f.break_if(first >= end)
+            with f.when(seat.try_swap(_SHARE, share, share + is_own.choose(1, -(1 << _HALF)))):
+                f.call("run_chunk", is_own.choose(first, end - 1))
+                done.set(done + 1)
+    with f.when(done != 0):
+        job.atomic("add", _DONE, done)
+
+
+def now(f: Function) -> Word:
+    clock = f.stack(2)
+    f.call("clock_gettime", I32(time.CLOCK_MONOTONIC), clock)
+    return clock[0] * 1_000_000_000 + clock[WORD]
+
+
+def await_ticket(f: Function, seat: Word, seen: Word) -> None:
+    deadline = f.call("now") + _SPIN_NANOSECONDS
+    with f.loop():
+        with f.range(0, _SPINS_PER_CHECK):
+            f.return_if(seat.atomic_load(_TICKET) != seen)
+            f.pause()
+        f.break_if(f.call("now") > deadline)
+    f.call("pthread_mutex_lock", seat + _MUTEX)
+    with f.loop():
+        # The caller writes the ticket and then reads this flag, so one of the two sees the other.
+        seat.atomic("xchg", _ASLEEP, 1)
+        f.break_if(seat.atomic_load(_TICKET) != seen)
+        f.call("pthread_cond_wait", seat + _CONDITION, seat + _MUTEX)
+    seat.publish(_ASLEEP, 0)
+    f.call("pthread_mutex_unlock", seat + _MUTEX)
+
+
+def _wake(f: Function, seat: Word) -> None:
+    seat.atomic("add", _TICKET, 1)
+    with f.when(seat.atomic_load(_ASLEEP) != 0):
+        seat.publish(_ASLEEP, 0)
+        # Passing through the lock ensures that the worker has begun to wait.
+        f.call("pthread_mutex_lock", seat + _MUTEX)
+        f.call("pthread_mutex_unlock", seat + _MUTEX)
+        f.call("pthread_cond_signal", seat + _CONDITION)
+
+
+def worker(f: Function, own: Word) -> None:
+    seat = _seat(f, own)
+    seen = f.variable(0)
+    with f.loop():
+        f.call("await_ticket", seat, seen)
+        seen.set(seat.atomic_load(_TICKET))
+        f.call("take_part", own)
+
+
+def start_workers(f: Function, team: Word) -> None:
+    """Start as many of the missing workers as the system allows."""
+    shared = f.address(settings.SYMBOL)
+    attributes, every_signal, saved = (f.stack(_OPAQUE_WORDS) for _ in range(3))
+    f.call("pthread_attr_init", attributes)
+    f.call("pthread_attr_setstacksize", attributes, _STACK_BYTES)
+    # Workers inherit this mask, which leaves signals to Python's own threads.
+    f.call("sigfillset", every_signal)
+    f.call("pthread_sigmask", I32(int(signal.SIG_SETMASK)), every_signal, saved)
+    with f.range(shared[settings.WORKERS_STARTED] + 1, team) as index:
+        seat = _seat(f, index)
+        seat[_SHARE] = seat[_TICKET] = seat[_ASLEEP] = 0
+        f.call("pthread_mutex_init", seat + _MUTEX, 0)
+        f.call("pthread_cond_init", seat + _CONDITION, 0)
+        arguments = (f.stack(1), attributes, f.address("worker"), index)
+        f.break_if(f.call("pthread_create", *arguments, returns=I32) != I32(0))
+        shared[settings.WORKERS_STARTED] = index
+    f.call("pthread_sigmask", I32(int(signal.SIG_SETMASK)), saved, 0)
+    f.call("pthread_attr_destroy", attributes)
+
+
+def anfjit_parallel_for(f: Function, body: Word, env: Word, count: Word, grain: Word) -> Operand:
+    f.return_if(count <= 0)
+    shared, job = f.address(settings.SYMBOL), f.address("job")
+    grain = grain.max(1)
+    threads = shared.atomic_load(settings.THREADS)
+    with f.when((count <= grain) | (threads <= 1) | (shared.atomic_load(settings.POOL_BUSY) != 0)):
+        f.ret(f.call(body, env, 0, count))
+    with f.when(~shared.try_swap(settings.POOL_BUSY, 0, 1)):
+        f.ret(f.call(body, env, 0, count))
+
+    grains = count.divide_up(grain)
+    wanted = threads.min(grains)
+    with f.when(shared[settings.WORKERS_STARTED] + 1 < wanted):
+        f.call("start_workers", wanted)
+    team = wanted.min(shared[settings.WORKERS_STARTED] + 1)
+    chunks = grains.min(team * _CHUNKS_PER_THREAD)
+    job[_BODY], job[_ENV], job[_COUNT], job[_GRAIN] = body, env, count, grain
+    job[_GRAINS], job[_CHUNKS], job[_FIRST_FAILED], job[_DONE] = grains, chunks, chunks, 0
+    job.publish(_TEAM, team)
+    with f.range(0, team) as index:
+        seat = _seat(f, index)
+        seat.publish(_SHARE, chunks * index // team | chunks * (index + 1) // team << _HALF)
+        with f.when(index != 0):
+            _wake(f, seat)
+
+    f.call("take_part", 0)
+    spins = f.variable(0)
+    with f.loop():
+        f.break_if(job.atomic_load(_DONE) == chunks)
+        f.pause()
+        spins.set(spins + 1)
+        with f.when(spins > _SPINS_BEFORE_YIELDING):
+            f.call("sched_yield")  # The straggler may be waiting for this very core.
+    failed = job[_FIRST_FAILED]
+    status = f.variable(0)
+    with f.when(failed < chunks):
+        status.set(job[failed * WORD + _STATUSES])
+    shared.publish(settings.POOL_BUSY, 0)
+    return status
