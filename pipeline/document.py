@@ -47,14 +47,17 @@ def read_document(path: Path) -> Document:
         raise PipelineError(f"{path}:{line}: broken YAML: {error.reason}") from None
     except yaml.MarkedYAMLError as error:
         mark = error.problem_mark or error.context_mark
-        message = error.problem if isinstance(error, _Refused) else _explain(error)
+        message = error.problem if isinstance(error, _Refused) else _explain(error, text)
         raise PipelineError(f"{path}:{mark.line + 1 if mark else 1}: {message}") from None
 
 
-def _explain(error: yaml.MarkedYAMLError) -> str:
+def _explain(error: yaml.MarkedYAMLError, text: str) -> str:
     message = f"broken YAML: {error.problem}"
     if error.context and error.context_mark:
         message += f" ({error.context}, from line {error.context_mark.line + 1})"
+    if (position := text.find("\N{NO-BREAK SPACE}")) >= 0:
+        line = text.count("\n", 0, position) + 1
+        message += f"; line {line} has a no-break space, which YAML does not count as a space"
     return message + ("; indent with spaces, not tabs" if r"'\t'" in message else "")
 
 

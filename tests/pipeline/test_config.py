@@ -148,6 +148,7 @@ MISTAKES = [
     ("name: a\nextends: vm\nname: b", 3, "duplicate key `name`, first on line 1"),
     ("name: a\nactions: [parse\n", 3, "broken YAML.*from line 2"),
     ("actions:\n\t- parse", 2, "not tabs"),
+    ("name:\xa0a\nextends: vm", 2, "line 1 has a no-break space"),
     ("name: a\n---\nname: b", 2, "another document"),
     ("name: a\nx: \x01", 2, "broken YAML"),
     ("\nname: 2020-13-45", 2, "not a valid timestamp"),
