@@ -11,10 +11,8 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
-from anfjit.ir import prim
 from anfjit.ir.abstract import Abstract
 from anfjit.ir.graph import FuncGraph
-from anfjit.ir.primitive import Primitive
 
 MISSING: Any = object()
 _MODULES = ("builtins", "math", "cmath", "operator", "numpy", "numpy.linalg", "numpy.fft")
@@ -84,10 +82,6 @@ def well_known_name(value: Any) -> str | None:
 def own_name(value: Any) -> str | None:
     names = (getattr(value, attribute, None) for attribute in ("__qualname__", "__name__"))
     return next((name for name in names if isinstance(name, str)), None)
-
-
-def primitives() -> dict[str, Primitive]:
-    return {value.name: value for value in vars(prim).values() if isinstance(value, Primitive)}
 
 
 def plain_signature(graph: FuncGraph) -> inspect.Signature | None:

@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 
+from anfjit.ir import prim
 from anfjit.ir.abstract import (
     DEAD,
     DTYPE_NAMES,
@@ -37,7 +38,6 @@ class Notation:
     def __init__(self, constants: dict[str, Any] | None = None) -> None:
         self.constants = {} if constants is None else constants
         self.graphs: list[FuncGraph] = []  # in the order of their first mention
-        self._primitives = names.primitives()
         self._graph_names: dict[FuncGraph, str] = {}
         self._graph_namer = names.Namer()
         self._opaque_names = {id(value): name for name, value in self.constants.items()}
@@ -87,7 +87,7 @@ class Notation:
             return f"{kind.__name__}({self._constants((value.start, value.stop, value.step))})"
         if isinstance(value, np.dtype) and value in DTYPE_NAMES:
             return f"dtype({DTYPE_NAMES[value]})"
-        if isinstance(value, Primitive) and self._primitives.get(value.name) is value:
+        if isinstance(value, Primitive) and prim.BY_NAME.get(value.name) is value:
             return f"prim.{value.name}"
         if kind is FuncGraph and not value.is_region:
             return f"@{self.graph_name(value)}"

@@ -10,6 +10,7 @@ from typing import Any
 
 import numpy as np
 
+from anfjit.ir import prim
 from anfjit.ir.abstract import (
     DEAD,
     DTYPES,
@@ -56,7 +57,6 @@ class Reader:
         self.tokens = tokens
         self.constants = dict(constants)
         self.graphs: dict[str, tuple[FuncGraph, Token]] = {}  # with its first mention
-        self._primitives = names.primitives()
 
     def graph(self, token: Token) -> FuncGraph:
         name = token.text.removeprefix("@")
@@ -65,10 +65,10 @@ class Reader:
     def primitive(self) -> Primitive:
         token = self.tokens.take("name", "a primitive")
         name = token.text.removeprefix("prim.")
-        if name not in self._primitives:
-            [nearest] = difflib.get_close_matches(name, self._primitives, n=1, cutoff=0)
+        if name not in prim.BY_NAME:
+            [nearest] = difflib.get_close_matches(name, prim.BY_NAME, n=1, cutoff=0)
             raise self.tokens.error(f"unknown primitive `{name}`; did you mean `{nearest}`?", token)
-        return self._primitives[name]
+        return prim.BY_NAME[name]
 
     def constant(self) -> Any:
         token = self.tokens.next
