@@ -1,47 +1,66 @@
-"""Elementary functions on SIMD vectors, as LLVM text to append to a module."""
+"""Elementary functions on SIMD vectors, as LLVM text to append to a module.
 
-from collections.abc import Iterable
+A lane's result depends on that lane's arguments alone, so it is the same at every vector width.
+"""
 
+import functools
+from collections.abc import Callable, Iterable
+
+from anfjit.backends.native.mathlib import (
+    exponential,
+    inverse_trigonometric,
+    libm,
+    logarithm,
+    powers,
+    trigonometric,
+)
+from anfjit.backends.native.mathlib.vectors import F32, F64, Body, Float
 from anfjit.backends.native.target import Target
 
-_LIBM = {
-    name: name
-    for name in ["exp", "exp2", "expm1", "log", "log2", "log10", "log1p", "sin", "cos", "tan"]
+__all__ = ["FUNCTIONS", "definitions", "symbol"]
+
+_BUILDERS: dict[str, Callable[..., Float]] = {
+    name: getattr(module, name)
+    for module, names in (
+        (exponential, ("exp", "exp2", "expm1", "sinh", "cosh", "tanh")),
+        (logarithm, ("log", "log2", "log10", "log1p", "arcsinh", "arccosh", "arctanh")),
+        (trigonometric, ("sin", "cos", "tan")),
+        (inverse_trigonometric, ("arcsin", "arccos", "arctan", "arctan2")),
+        (powers, ("power", "hypot", "cbrt")),
+        (libm, ("fmod",)),
+    )
+    for name in names
 }
-_LIBM |= {name: name for name in ["sinh", "cosh", "tanh", "hypot", "cbrt", "fmod"]} | {
-    "power": "pow"
-}
-_LIBM |= {
-    f"arc{name}": f"a{name}" for name in ["sin", "cos", "tan", "tan2", "sinh", "cosh", "tanh"]
-}
-FUNCTIONS = frozenset(_LIBM)
+_FORMATS = {format.name: format for format in (F32, F64)}
+_LANES = (1, 2, 4, 8, 16, 32, 64)
+
+FUNCTIONS = frozenset(_BUILDERS)
 
 
 def symbol(name: str, dtype: str, lanes: int) -> str:
     """Return the name, without its `@`, under which `definitions` defines a function."""
+    if name not in FUNCTIONS:
+        raise ValueError(f"the math library has no function {name!r}")
+    if dtype not in _FORMATS:
+        raise ValueError(f"dtype must be 'f32' or 'f64'; got {dtype!r}")
+    if lanes not in _LANES:
+        raise ValueError(f"lanes must be a power of two up to {_LANES[-1]}; got {lanes!r}")
     return f"anfjit.{name}.{dtype}x{lanes}"
 
 
 def definitions(requests: Iterable[tuple[str, str, int]], target: Target) -> str:
-    """Return the text that defines each requested (name, dtype, lanes)."""
-    pieces = []
-    for name, dtype, lanes in sorted(set(requests)):
-        item, callee = ("float", _LIBM[name] + "f") if dtype == "f32" else ("double", _LIBM[name])
-        names = "xy" if name in ("arctan2", "power", "hypot", "fmod") else "x"
-        type = item if lanes == 1 else f"<{lanes} x {item}>"
-        pieces.append(f"declare {item} @{callee}({', '.join(item for _ in names)})")
-        lines, result = [], "poison"
-        for lane in range(lanes):
-            if lanes > 1:
-                lines += [f"%{n}{lane} = extractelement {type} %{n}, i32 {lane}" for n in names]
-            arguments = ", ".join(f"{item} %{n}{lane if lanes > 1 else ''}" for n in names)
-            lines.append(f"%r{lane} = call {item} @{callee}({arguments})")
-            if lanes > 1:
-                lines.append(
-                    f"%v{lane} = insertelement {type} {result}, {item} %r{lane}, i32 {lane}"
-                )
-            result = f"%v{lane}" if lanes > 1 else "%r0"
-        parameters = ", ".join(f"{type} %{n}" for n in names)
-        head = f"define internal {type} @{symbol(name, dtype, lanes)}({parameters}) alwaysinline {{"
-        pieces.append("\n".join([head, *lines, f"ret {type} {result}", "}"]))
-    return "\n".join(dict.fromkeys(pieces)) + "\n"
+    """Return the text that defines each requested (name, dtype, lanes), and what those need."""
+    pieces = (piece for request in sorted(set(requests)) for piece in _define(*request, target))
+    return "".join(f"\n{piece}\n" for piece in dict.fromkeys(pieces))
+
+
+@functools.cache
+def _define(name: str, dtype: str, lanes: int, target: Target) -> tuple[str, ...]:
+    defined = symbol(name, dtype, lanes)
+    builder, body = _BUILDERS[name], Body(lanes, target.has_fma)
+    names = builder.__code__.co_varnames[: builder.__code__.co_argcount]
+    parameters = [Float(body, _FORMATS[dtype], f"%{parameter}") for parameter in names]
+    result = builder(*parameters)
+    signature = f"{result.type} @{defined}({', '.join(map(str, parameters))})"
+    head = f"define internal {signature} alwaysinline {target.function_attributes} {{"
+    return (*body.support, "\n".join([head, "entry:", *body.lines, f"  ret {result}", "}"]))

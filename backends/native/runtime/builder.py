@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import contextlib
 from collections.abc import Callable, Iterator, Sequence
-from typing import Any
+from typing import Any, TypeAlias
 
 from llvmlite import ir
 
@@ -124,7 +124,7 @@ class Variable(Word):
         self.f.builder.store(_lower(value), self._value)
 
 
-Operand = Word | int | ir.Value
+Operand: TypeAlias = Word | int | ir.Value
 
 
 def _lower(operand: Operand) -> ir.Value:
