@@ -70,7 +70,7 @@ def runtime_address(name: str) -> int:
         if part not in _runtime_libraries:
             target = host()
             text, imports = part.generate(target)
-            _, library, addresses = _build(text, target, 1, imports, brief=True)
+            _, library, addresses = _build(text, target, part.speed_level, imports, brief=True)
             # Arrays and worker threads call into this code until the process ends.
             library.detach()
             _runtime_libraries[part] = addresses

@@ -16,6 +16,8 @@ class Part:
     file: str
     exports: tuple[str, ...]
     arguments: tuple[str, ...] = ()
+    # Level 0 builds six times sooner, which suits code whose time goes to calls and atomics.
+    speed_level: int = 1
 
     def generate(self, target: Target) -> tuple[str, dict[str, int]]:
         """Return the part's LLVM text, and the addresses of what it imports."""
@@ -32,8 +34,8 @@ _PARTS = [
     Part("refs", ("anfjit_retain", "anfjit_release", "anfjit_hold")),
     Part("buffers", ("anfjit_buffer", "anfjit_destroy_buffer")),
     Part("lists", ("anfjit_list", "anfjit_list_reserve")),
-    Part("boxing", ("anfjit_box_array", "anfjit_box_scalar")),
-    Part("threads", ("anfjit_parallel_for",)),
+    Part("boxing", ("anfjit_box_array", "anfjit_box_scalar"), speed_level=0),
+    Part("threads", ("anfjit_parallel_for",), speed_level=0),
     *(Part("gemm", (f"anfjit_gemm_{letter}",), (letter,)) for letter in "sdcz"),
     *(Part("gesv", (f"anfjit_gesv_{letter}",), (letter,)) for letter in "sdcz"),
 ]
