@@ -153,7 +153,7 @@ def _resolve(primitive: Elementwise, elements: tuple[Scalar, ...], all_scalar: b
             *inputs, output = primitive.ufunc.resolve_dtypes((*kinds, None))
             found = Signature(tuple(map(supported, inputs)), supported(output))
     except TypeError as error:
-        raise AlwaysRaises(TypeError(str(error))) from None
+        raise AlwaysRaises(error.with_traceback(None)) from None
     for dtype in found.inputs:
         if dtype.kind not in primitive.kinds:
             raise CompileError(f"cannot compile `{primitive.name}` on {dtype}")

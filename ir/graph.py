@@ -57,7 +57,7 @@ class CNode(Node):
 
     `after` holds the effect edges: earlier nodes of the same graph that must run first although
     no value comes from them. `placement` is the `fuse` pass's decision on where an array lives
-    ("inline", "row:N" or "registers"); None means memory. `note` is a remark for dumps.
+    (see there); None means the heap. `note` is a remark for dumps.
     """
 
     __slots__ = ("after", "graph", "inputs", "note", "placement", "span")
@@ -183,6 +183,25 @@ def all_graphs(top: FuncGraph) -> list[FuncGraph]:
 def all_nodes(top: FuncGraph) -> Iterator[CNode]:
     for graph in all_graphs(top):
         yield from graph.order
+
+
+def recursive_graphs(top: FuncGraph) -> set[FuncGraph]:
+    """The function graphs that can call themselves."""
+    calls = {
+        graph: {
+            node.callee
+            for region in local_graphs(graph)
+            for node in region.order
+            if isinstance(node.callee, FuncGraph)
+        }
+        for graph in all_graphs(top)
+        if not graph.is_region
+    }
+    for middle, onward in calls.items():  # Warshall's transitive closure
+        for reached in calls.values():
+            if middle in reached:
+                reached |= onward
+    return {graph for graph, reached in calls.items() if graph in reached}
 
 
 def local_graphs(graph: FuncGraph) -> list[FuncGraph]:

@@ -32,5 +32,11 @@ class Primitive:
     def may_raise(self, operands: list[Abstract]) -> bool:
         return self.raises if isinstance(self.raises, bool) else self.raises(*operands)
 
+    def __call__(self, *operands: Any) -> Any:
+        """Library code applies primitives like functions."""
+        if self.evaluate is None:
+            raise TypeError(f"`{self.name}` has no meaning outside a graph")
+        return self.evaluate(*operands)
+
     def __repr__(self) -> str:
         return f"prim.{self.name}"

@@ -27,7 +27,10 @@ class Span:
         return linecache.getline(self.file, self.line).rstrip()
 
     def called_from(self, caller: Span | None) -> Span:
-        return self if caller is None or self.caller is not None else replace(self, caller=caller)
+        """This span, with `caller` at the outer end of its chain of callers."""
+        if caller is None:
+            return self
+        return replace(self, caller=self.caller.called_from(caller) if self.caller else caller)
 
     def excerpt(self) -> str:
         """The place, the chain of callers, and the line with this span underlined."""

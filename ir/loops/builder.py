@@ -95,9 +95,11 @@ class Builder:
             self.store(ops.offset(address, 8 * position), value)
         return address
 
-    def call(self, type: Type, callee: Function | str, *arguments: Operand) -> Expr:
+    def call(
+        self, type: Type, callee: Function | str, *arguments: Operand, work: Expr | None = None
+    ) -> Expr:
         result = temporary(type, self.depth)
-        self.emit(st.Call(result, callee, _operands(arguments)))
+        self.emit(st.Call(result, callee, _operands(arguments), work))
         return result
 
     def run(self, callee: Function | str, *arguments: Operand) -> None:

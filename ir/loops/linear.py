@@ -58,7 +58,7 @@ def lower_bound(form: Form, budget: int = 4) -> int:
             start, stop = term.value
             last = combine(exact_form(stop), ({}, 1), -1)
             limits = [exact_form(start) if coefficient > 0 else last]
-        elif term.op == ("max" if coefficient > 0 else "min"):
+        elif term.op in ("assume", "max" if coefficient > 0 else "min"):
             limits = [exact_form(arg) for arg in term.args]
         if limits:
             rest = combine(form, ({term: 1}, 0), -coefficient)

@@ -168,5 +168,4 @@ def substitution(replacements: dict[Expr, Expr]) -> Callable[[Expr], Expr]:
     return apply
 
 
-
 from anfjit.ir.loops import ops  # noqa: E402  (the operators above and `ops` need each other)

@@ -196,6 +196,8 @@ def power(base: Expr, exponent: Expr) -> Expr:
         return repeated_product(base, int(count))  # type: ignore[return-value]
     if count == -1:
         return 1 / base
+    if count == 0.5:
+        return select(base.eq(-np.inf), -base, absolute(float_op("sqrt", base)))
     return ops.math("power", base, exponent)
 
 

@@ -257,11 +257,6 @@ def convert(a: Expr, type: Type) -> Expr:
     return make("convert", type, (a,), bounds=bounds)
 
 
-def bitcast(a: Expr, type: Type) -> Expr:
-    assert a.type.size == type.size
-    return make("bitcast", type, (a,))
-
-
 def float_op(op: str, *args: Expr) -> Expr:
     """An exact operation that processors have: one of FLOAT_UNARY, or "copysign"."""
     return make(op, args[0].type, args)
@@ -290,11 +285,6 @@ def offset(pointer: Expr, amount: Operand) -> Expr:
 def anchor(pointer: Expr, owner: Expr) -> Expr:
     """`pointer`, whose uses count as uses of the reference `owner`."""
     return pointer if owner is NO_REF else make("anchor", PTR, (pointer, owner))
-
-
-def symbol(name: str) -> Expr:
-    """The address of a global of the process."""
-    return make("symbol", PTR, value=name)
 
 
 def all_of(tests: Iterable[Expr]) -> Expr:

@@ -113,22 +113,20 @@ class Stack(Statement):
 
 @dataclass(eq=False)
 class Call(Statement):
-    """A call of a module's function or a C function. It borrows references and returns one."""
+    """A call of a module's function or a C function. It borrows references and returns one.
+
+    `work` counts the arithmetic operations of a call that does many.
+    """
 
     result: Expr | None
     callee: Function | str
     arguments: list[Expr]
-    USES = ("arguments",)
+    work: Expr | None = None
+    USES = ("arguments", "work")
 
 
 @dataclass(eq=False)
 class Retain(Statement):
-    value: Expr
-    USES = ("value",)
-
-
-@dataclass(eq=False)
-class Release(Statement):
     value: Expr
     USES = ("value",)
 

@@ -61,7 +61,10 @@ def _infer_gather(x: Abstract, *indices: Abstract) -> Abstract:
     array = array_operand(x)
     if len(indices) > array.ndim or any(element_type(i).dtype.kind not in "iu" for i in indices):
         raise CompileError(f"cannot index {array} with {indices}")
-    shape = shapes.broadcast(shapes.shapes_of(indices))
+    try:
+        shape = shapes.broadcast(shapes.shapes_of(indices))
+    except AlwaysRaises as failure:
+        raise AlwaysRaises(IndexError(f"shape mismatch: {failure.error}")) from None
     return Array.fresh(array.dtype, shape + array.shape[len(indices) :])
 
 

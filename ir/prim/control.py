@@ -15,6 +15,7 @@ __all__ = [
     "branch",
     "for_each",
     "for_range",
+    "is_instance",
     "is_member",
     "make_record",
     "make_tuple",
@@ -67,8 +68,9 @@ tuple_get = Primitive(
 # is_member(value, type): whether a union now holds its member of that type's family.
 is_member = Primitive("is_member", _infer_is_member)
 # narrow(value, type): the value as the member that `is_member` found, or as one of several.
+# It counts as raising so that it stays behind the check that justifies it.
 narrow = Primitive(
-    "narrow", lambda _, example: known_value(example), lambda value, _: value, result="operands"
+    "narrow", lambda _, wanted: known_value(wanted), lambda x, _: x, raises=True, result="operands"
 )
 
 # branch(test, then, otherwise): runs one of two regions.
@@ -86,7 +88,9 @@ raise_ = Primitive("raise_", lambda _: NEVER, _raise, raises=True, keeps=True)
 py_call = Primitive(
     "py_call", lambda *_: OBJECT, raises=True, keeps=True, opaque=True, result="contents"
 )
-# unbox(object, type): raises TypeError if the object has another type.
+# is_instance(object, classes): what an `except` clause asks.
+is_instance = Primitive("is_instance", lambda *_: BOOL, isinstance)
+# unbox(object, type): leaves native code if the object has another type.
 unbox = Primitive("unbox", lambda _, wanted: known_value(wanted), raises=True, result="contents")
 
 # The specialiser removes these.

@@ -1,6 +1,12 @@
 """The support code that compiled functions call: memory, boxing, threads and BLAS."""
 
-from anfjit.backends.native.runtime.layout import (
+from anfjit.backends.native.runtime.settings import (
+    MAX_THREADS,
+    get_num_threads,
+    live_allocations,
+    set_num_threads,
+)
+from anfjit.ir.loops.layout import (
     BOX_WHOLE,
     BOX_WRITEABLE,
     BUFFER_DATA,
@@ -15,12 +21,6 @@ from anfjit.backends.native.runtime.layout import (
     REF_DESTROY,
     REF_OBJECT,
     SINGULAR,
-)
-from anfjit.backends.native.runtime.settings import (
-    MAX_THREADS,
-    get_num_threads,
-    live_allocations,
-    set_num_threads,
 )
 
 __all__ = [

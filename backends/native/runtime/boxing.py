@@ -4,7 +4,7 @@ import ctypes
 import importlib
 
 from anfjit.backends.native.runtime.builder import I32, Function, Module, Operand, Word, as_words
-from anfjit.backends.native.runtime.layout import (
+from anfjit.ir.loops.layout import (
     BOX_WHOLE,
     BOX_WRITEABLE,
     BUFFER_BYTES,

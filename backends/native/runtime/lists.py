@@ -1,7 +1,8 @@
 """Growable vectors whose items may hold refs."""
 
 from anfjit.backends.native.runtime.builder import Function, Module, Word
-from anfjit.backends.native.runtime.layout import (
+from anfjit.backends.native.runtime.refs import begin_life, drop_object, end_life
+from anfjit.ir.loops.layout import (
     LIST_CAPACITY,
     LIST_EXTRA,
     LIST_ITEMS,
@@ -12,7 +13,6 @@ from anfjit.backends.native.runtime.layout import (
     OUT_OF_MEMORY,
     WORD,
 )
-from anfjit.backends.native.runtime.refs import begin_life, drop_object, end_life
 
 _ITEM_WORDS, _REF_MASK, _COUNTED, _SIZE = 64, 72, 80, 88
 _MIN_CAPACITY = 4

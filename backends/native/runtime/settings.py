@@ -6,7 +6,7 @@ import operator
 import os
 from pathlib import Path
 
-from anfjit.backends.native.runtime.layout import WORD
+from anfjit.ir.loops.layout import WORD
 
 MAX_THREADS = 256
 

@@ -11,7 +11,7 @@ import time
 
 from anfjit.backends.native.runtime import settings
 from anfjit.backends.native.runtime.builder import I32, Function, Module, Operand, Word
-from anfjit.backends.native.runtime.layout import WORD
+from anfjit.ir.loops.layout import WORD
 
 _CHUNKS_PER_THREAD = 16
 _STACK_BYTES = 8 << 20

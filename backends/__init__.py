@@ -1,0 +1,1 @@
+"""From a graph, or its loops, to a callable."""

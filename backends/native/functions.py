@@ -1,0 +1,230 @@
+"""Writes loop IR statements as an LLVM function. Variables are stack slots, which LLVM promotes."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import TYPE_CHECKING
+
+from anfjit.backends.native.values import ValueWriter, llvm_type
+from anfjit.ir.loops import ops
+from anfjit.ir.loops import statements as st
+from anfjit.ir.loops.node import Expr, leaves
+from anfjit.ir.loops.types import I64, REF
+
+if TYPE_CHECKING:
+    from anfjit.backends.native.module import ModuleWriter
+
+
+class FunctionWriter:
+    def __init__(self, module: ModuleWriter) -> None:
+        self.module = module
+        self.values = ValueWriter(module)
+        self.line, self.instruction = self.values.line, self.values.instruction
+        self.slots: dict[st.Variable, str] = {}
+        self._allocas: list[str] = []
+        self._ends: dict[st.Label, str] = {}
+        self._cleanups: dict[tuple[str, str, bool], str] = {}
+        self._cleanup_lines: list[str] = []
+
+    def finish(self, header: str) -> str:
+        lines = [*self._allocas, *self.values.scopes[0].lines, *self._cleanup_lines]
+        return "\n".join([f"define {header} #0 {{", "entry:", *lines, "}"])
+
+    def whole(self, function: st.Function, name: str, linkage: str) -> str:
+        for position, parameter in enumerate(function.parameters):
+            self.values.define(parameter, f"%p{position}")
+        result = llvm_type(function.result)
+        self.slots[function.output] = self.alloca(result)
+        self.body(function.body)
+        self.line(
+            f"ret {result} {self.instruction(f'load {result}, ptr {self.slots[function.output]}')}"
+        )
+        parameters = ", ".join(map(self.values.typed, function.parameters))
+        return self.finish(f"{linkage}{result} {name}({parameters})")
+
+    def alloca(self, kind: str, alignment: str = "") -> str:
+        name = self.values.fresh("%s")
+        self._allocas.append(f"  {name} = alloca {kind}{alignment}")
+        return name
+
+    def body(self, body: st.Body) -> None:
+        for statement in body:
+            self.statement(statement)
+
+    def statement(self, statement: st.Statement) -> None:
+        values, line, emit = self.values, self.line, self.instruction
+        match statement:
+            case st.Declare(variable=variable):
+                self.slots[variable] = self.alloca(llvm_type(variable.type))
+                if variable.type is REF:
+                    line(f"store ptr null, ptr {self.slots[variable]}")
+            case st.Get(result=result, variable=variable):
+                values.define(
+                    result, emit(f"load {llvm_type(result.type)}, ptr {self.slots[variable]}")
+                )
+            case st.Set(variable=variable, value=value):
+                line(f"store {values.typed(value)}, ptr {self.slots[variable]}")
+            case st.Load(result=result, address=address, zone=zone):
+                place = f"{values.typed(address)}{self.module.zone(zone)}"
+                values.define(result, emit(f"load {llvm_type(result.type)}, {place}"))
+            case st.Store(address=address, value=value, zone=zone):
+                line(
+                    f"store {values.typed(value)}, {values.typed(address)}{self.module.zone(zone)}"
+                )
+            case st.Stack(result=result, size=size):
+                alignment = f", align {64 if size >= 256 else 8}"
+                values.define(result, self.alloca(f"[{max(size, 1)} x i8]", alignment))
+            case st.Call(result=result, callee=callee, arguments=arguments):
+                self._call(result, callee, arguments)
+            case st.Retain(value=value):
+                self._call(None, "anfjit_retain", [value])
+            case st.Drop(owner=owner):
+                values.scopes[-1].lines += self._drop(*self._operand_of(owner))
+            case st.If():
+                self._if(statement)
+            case st.For():
+                self._for(statement)
+            case st.Loop(body=body):
+                with values.scope(repeats=True):
+                    top = self.start_block()
+                    self.body(body)
+                    self._jump(top)
+            case st.Block(label=label, body=body):
+                self._ends[label] = end = values.fresh("end")
+                with values.scope():
+                    self.body(body)
+                self.start_block(end)
+            case st.Exit(label=label, drops=drops):
+                self._jump(self._cleanup(self._ends[label], drops))
+            case _:
+                raise AssertionError(f"no code for {statement}")
+
+    def start_block(self, name: str | None = None) -> str:
+        name = name or self.values.fresh("b")
+        self.line(f"br label %{name}")
+        self.values.label(name)
+        return name
+
+    def _jump(self, target: str) -> None:
+        self.line(f"br label %{target}")
+        self.values.label(self.values.fresh("unreached"))
+
+    def _call(self, result: Expr | None, callee: st.Function | str, arguments: list[Expr]) -> None:
+        kind = "void" if result is None else llvm_type(result.type)
+        if isinstance(callee, str):
+            name = self.module.external(callee, kind, [llvm_type(x.type) for x in arguments])
+        else:
+            name = self.module.function(callee)
+        call = f"call {kind} {name}({', '.join(map(self.values.typed, arguments))})"
+        if result is None:
+            self.line(call)
+        else:
+            self.values.define(result, self.instruction(call))
+
+    def _operand_of(self, owner: Expr | st.Variable) -> tuple[str, bool]:
+        if isinstance(owner, st.Variable):
+            return self.slots[owner], True
+        return self.values.value(owner), False
+
+    def _drop(self, operand: str, is_slot: bool) -> list[str]:
+        release = self.module.external("anfjit_release", "void", ["ptr"])
+        if not is_slot:
+            return [f"  call void {release}(ptr {operand})"]
+        held = self.values.fresh()
+        return [f"  {held} = load ptr, ptr {operand}", f"  call void {release}(ptr {held})"]
+
+    def _cleanup(self, target: str, drops: tuple[Expr | st.Variable, ...]) -> str:
+        """A chain of blocks that drop one reference each. Exits share the common tail."""
+        for owner in reversed(drops):
+            key = target, *self._operand_of(owner)
+            if key not in self._cleanups:
+                self._cleanups[key] = name = self.values.fresh("cleanup")
+                self._cleanup_lines += [f"{name}:", *self._drop(*key[1:]), f"  br label %{target}"]
+            target = self._cleanups[key]
+        return target
+
+    def _if(self, statement: st.If) -> None:
+        with self.when(self.values.value(statement.test), statement.rare) as otherwise:
+            with self.values.scope():
+                self.body(statement.then)
+            otherwise()
+            with self.values.scope():
+                self.body(statement.otherwise)
+
+    @contextmanager
+    def when(self, test: str, rare: bool = False) -> Iterator[Callable[[], None]]:
+        """Write a two-way branch. Call what it yields to begin the second way."""
+        then, otherwise, end = (self.values.fresh(name) for name in ("then", "else", "end"))
+        weights = self.module.rarely if rare else ""
+        self.line(f"br i1 {test}, label %{then}, label %{otherwise}{weights}")
+        self.values.label(then)
+
+        def second() -> None:
+            self.line(f"br label %{end}")
+            self.values.label(otherwise)
+
+        yield second
+        self.start_block(end)
+
+    @contextmanager
+    def counting(self, counter: str, stop: str, step: int) -> Iterator[str]:
+        """Repeat while the slot `counter` is below `stop`. Yields its value."""
+        values = self.values
+        with values.scope(repeats=True):
+            top, body, end = self.start_block(), values.fresh("body"), values.fresh("end")
+            index = self.instruction(f"load i64, ptr {counter}")
+            more = self.instruction(f"icmp slt i64 {index}, {stop}")
+            self.line(f"br i1 {more}, label %{body}, label %{end}")
+            values.label(body)
+            yield index
+            self.line(
+                f"store i64 {self.instruction(f'add nsw i64 {index}, {step}')}, ptr {counter}"
+            )
+            self.line(f"br label %{top}{self.module.not_unrolled if step > 1 else ''}")
+            values.label(end)
+
+    def _for(self, loop: st.For) -> None:
+        start, stop = self.values.value(loop.start), self.values.value(loop.stop)
+        if loop.grain is None:
+            self.run_range(loop, start, stop)
+        else:
+            self._on_threads(loop, start, stop)
+
+    def run_range(self, loop: st.For, start: str, stop: str) -> None:
+        from anfjit.backends.native.vectors import write_vector_loop
+
+        counter = self.alloca("i64")
+        self.line(f"store i64 {start}, ptr {counter}")
+        if loop.simd is not None and write_vector_loop(self, loop, counter, stop):
+            return
+        with self.counting(counter, stop, 1) as index:
+            self.values.define(loop.index, index)
+            self.body(loop.body)
+
+    def _on_threads(self, loop: st.For, start: str, stop: str) -> None:
+        """The loop becomes a function of a range, which finds the values it needs in memory."""
+        inner = st.defined_in(loop.body) | {loop.index}
+        used = [expr for statement in st.walk(loop.body) for expr in statement.operands]
+        used += [loop.start, ops.TRUE if loop.simd is None else loop.simd]
+        shared = [leaf for leaf in leaves(used) if leaf not in inner]
+
+        piece, memory = FunctionWriter(self.module), self.alloca(f"[{len(shared)} x i64]")
+        for position, leaf in enumerate(shared):
+            place = self.instruction(f"getelementptr i64, ptr {memory}, i64 {position}")
+            self.line(f"store {self.values.typed(leaf)}, ptr {place}")
+            place = piece.instruction(f"getelementptr i64, ptr %shared, i64 {position}")
+            piece.values.define(
+                leaf, piece.instruction(f"load {llvm_type(leaf.type)}, ptr {place}")
+            )
+        first = piece.values.value(loop.start)
+        bounds = [piece.instruction(f"add i64 {first}, {end}") for end in ("%low", "%high")]
+        piece.run_range(loop, *bounds)
+        piece.line("ret i64 0")
+        name = self.module.unique("piece")
+        self.module.add(piece.finish(f"internal i64 {name}(ptr %shared, i64 %low, i64 %high)"))
+
+        assert loop.grain is not None and loop.grain.type is I64
+        count, grain = self.instruction(f"sub i64 {stop}, {start}"), self.values.typed(loop.grain)
+        pool = self.module.external("anfjit_parallel_for", "i64", ["ptr", "ptr", "i64", "i64"])
+        self.instruction(f"call i64 {pool}(ptr {name}, ptr {memory}, i64 {count}, {grain})")

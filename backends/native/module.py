@@ -1,0 +1,89 @@
+"""Writes a loop IR module as LLVM text."""
+
+from __future__ import annotations
+
+import re
+
+from anfjit.backends.native import mathlib
+from anfjit.backends.native.functions import FunctionWriter
+from anfjit.backends.native.target import Target
+from anfjit.ir.loops.statements import Function, Module
+from anfjit.ir.loops.types import Type
+
+ENTRY = "entry"
+
+
+def write_module(module: Module, target: Target) -> str:
+    writer = ModuleWriter(target)
+    writer.add(FunctionWriter(writer).whole(module.functions[0], f"@{ENTRY}", ""))
+    return writer.finish()
+
+
+class ModuleWriter:
+    """Functions, declarations and metadata are added as the code asks for them."""
+
+    def __init__(self, target: Target) -> None:
+        self.target = target
+        self._definitions: list[str] = []
+        self._names: dict[Function, str] = {}
+        self._pending: list[Function] = []
+        self._declarations: dict[str, str] = {}
+        self._math: dict[tuple[str, str, int], None] = {}
+        self._metadata: list[str] = []
+        self._zones: dict[int, str] = {0: ""}
+        self._count = 0
+        weights = self._node('!"branch_weights", i32 1, i32 100000')
+        self.rarely = f", !prof {weights}"
+        self._zone_root = self._node('!"zones"')
+        self._no_unrolling = self._node('!"llvm.loop.unroll.disable"')
+
+    def _node(self, contents: str, prefix: str = "") -> str:
+        name = f"!{len(self._metadata)}"
+        self._metadata.append(f"{name} = {prefix}!{{{contents}}}")
+        return name
+
+    @property
+    def not_unrolled(self) -> str:
+        own = f"!{len(self._metadata)}"
+        return f", !llvm.loop {self._node(f'{own}, {self._no_unrolling}', 'distinct ')}"
+
+    def zone(self, number: int) -> str:
+        """Zones are told to LLVM as unrelated types, which it takes never to overlap."""
+        if number not in self._zones:
+            kind = self._node(f'!"zone {number}", {self._zone_root}, i64 0')
+            self._zones[number] = f", !tbaa {self._node(f'{kind}, {kind}, i64 0')}"
+        return self._zones[number]
+
+    def unique(self, hint: str) -> str:
+        """A global name. Of the user's text, only ASCII letters and digits reach it."""
+        self._count += 1
+        return f"@f{self._count}.{re.sub(r'[^A-Za-z0-9]', '_', hint)[:60]}"
+
+    def add(self, definition: str) -> None:
+        self._definitions.append(definition)
+
+    def function(self, function: Function) -> str:
+        if function not in self._names:
+            self._names[function] = self.unique(function.name)
+            self._pending.append(function)
+        return self._names[function]
+
+    def external(self, name: str, result: str, parameters: list[str]) -> str:
+        self._declarations[name] = f"declare {result} @{name}({', '.join(parameters)}) nounwind"
+        return f"@{name}"
+
+    def math(self, name: str, kind: Type, lanes: int) -> str:
+        self._math[name, kind.name, lanes] = None
+        return f"@{mathlib.symbol(name, kind.name, lanes)}"
+
+    def finish(self) -> str:
+        for function in self._pending:
+            self.add(FunctionWriter(self).whole(function, self._names[function], "internal "))
+        sections = [
+            *self._definitions,
+            mathlib.definitions(self._math, self.target),
+            "\n".join(self._declarations.values()),
+            f"attributes #0 = {{ {self.target.function_attributes} }}",
+            "\n".join(self._metadata),
+        ]
+        return "\n\n".join(sections) + "\n"

@@ -1,0 +1,230 @@
+"""Writes loop IR expressions as LLVM instructions, for one lane or for many.
+
+An expression is written on its first use, but ahead of every loop that it does not depend on.
+"""
+
+from __future__ import annotations
+
+import struct
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING
+
+from anfjit.ir.loops.lanes import Lanes
+from anfjit.ir.loops.node import Expr
+from anfjit.ir.loops.types import BOOL, F32, I64, Type
+
+if TYPE_CHECKING:
+    from anfjit.backends.native.module import ModuleWriter
+
+_Key = tuple[Expr, int]  # an expression, and in how many lanes
+
+_BINARY = {  # for floats, signed and unsigned integers
+    "add": ("fadd", "add", "add"),
+    "sub": ("fsub", "sub", "sub"),
+    "mul": ("fmul", "mul", "mul"),
+    "div": ("fdiv", "", ""),
+    "quot": ("", "sdiv", "udiv"),
+    "rem": ("", "srem", "urem"),
+    "and": ("", "and", "and"),
+    "or": ("", "or", "or"),
+    "xor": ("", "xor", "xor"),
+    "shl": ("", "shl", "shl"),
+    "shr": ("", "ashr", "lshr"),
+    "lt": ("fcmp olt", "icmp slt", "icmp ult"),
+    "le": ("fcmp ole", "icmp sle", "icmp ule"),
+    "eq": ("fcmp oeq", "icmp eq", "icmp eq"),
+}
+_INTRINSICS = {
+    "abs": ("fabs", "", ""),
+    "rint": ("roundeven", "", ""),
+    **{name: (name, "", "") for name in ("sqrt", "floor", "ceil", "trunc", "copysign")},
+    "min": ("", "smin", "umin"),
+    "max": ("", "smax", "umax"),
+}
+
+
+def llvm_type(kind: Type, lanes: int = 1) -> str:
+    if kind.kind == "f":
+        name = "float" if kind is F32 else "double"
+    else:
+        name = "ptr" if kind.kind == "p" else "i1" if kind is BOOL else f"i{kind.bits}"
+    return name if lanes == 1 else f"<{lanes} x {name}>"
+
+
+def suffix(kind: Type, lanes: int = 1) -> str:
+    """A type as it is spelled in the name of an intrinsic."""
+    name = kind.name if kind.kind == "f" else "p0" if kind.kind == "p" else llvm_type(kind)
+    return name if lanes == 1 else f"v{lanes}{name}"
+
+
+def _literal(expr: Expr) -> str:
+    if expr.type.kind == "f":
+        return "0x" + struct.pack(">d", expr.value).hex()
+    if expr.type.kind == "p":
+        return "null"
+    return ("true" if expr.value else "false") if expr.type is BOOL else str(expr.value)
+
+
+@dataclass
+class _Scope:
+    repeats: bool
+    lines: list[str] = field(default_factory=list)
+    keys: list[_Key] = field(default_factory=list)
+
+
+class ValueWriter:
+    """A nested scope joins its parent when it closes, so the parent's end stays in front of it."""
+
+    def __init__(self, module: ModuleWriter) -> None:
+        self.module = module
+        self.scopes = [_Scope(repeats=False)]
+        self.lanes: Lanes | None = None  # set inside a vector loop
+        self._known: dict[_Key, tuple[str, int]] = {}  # the operand, and its scope
+        self._count = 0
+
+    def fresh(self, prefix: str = "%v") -> str:
+        self._count += 1
+        return f"{prefix}{self._count}"
+
+    def line(self, text: str) -> None:
+        self.scopes[-1].lines.append(f"  {text}")
+
+    def label(self, name: str) -> None:
+        self.scopes[-1].lines.append(f"{name}:")
+
+    def instruction(self, text: str) -> str:
+        name = self.fresh()
+        self.line(f"{name} = {text}")
+        return name
+
+    @contextmanager
+    def scope(self, repeats: bool = False) -> Iterator[None]:
+        self.scopes.append(_Scope(repeats))
+        yield
+        closed = self.scopes.pop()
+        self.scopes[-1].lines += closed.lines
+        for key in closed.keys:
+            self._known.pop(key, None)
+
+    def define(self, expr: Expr, operand: str, width: int = 1, level: int | None = None) -> None:
+        level = len(self.scopes) - 1 if level is None else level
+        self._known[expr, width] = operand, level
+        self.scopes[level].keys.append((expr, width))
+
+    def typed(self, expr: Expr, width: int = 1) -> str:
+        return f"{llvm_type(expr.type, width)} {self.value(expr, width)}"
+
+    def value(self, root: Expr, width: int = 1) -> str:
+        """The operand for `root`. In a vector loop, a width of 1 gives the first lane."""
+        known, pending = self._known, [(root, width)]
+        while pending:
+            key = expr, lanes = pending[-1]
+            if key in known:
+                pending.pop()
+                continue
+            is_splat = lanes > 1 and self.lanes is not None and not self.lanes.varies(expr)
+            if expr.op == "const":
+                text = _literal(expr)
+                known[key] = text if lanes == 1 else f"splat ({llvm_type(expr.type)} {text})", 0
+                continue
+            assert expr.op != "temp" or is_splat, f"{expr!r} is used where it is not defined"
+            needs = [(expr, 1)] if is_splat else [(arg, lanes) for arg in expr.args]
+            if missing := [need for need in needs if need not in known]:
+                pending += missing
+                continue
+            level = self._outside_loops(max([0, *(known[need][1] for need in needs)]))
+            saved, self.scopes = self.scopes, self.scopes[: level + 1]
+            operands = [known[need][0] for need in needs]
+            write: Callable[..., str] = self.splat if is_splat else self._operation
+            self.define(expr, write(expr.type if is_splat else expr, lanes, *operands), lanes)
+            self.scopes = saved
+        return known[root, width][0]
+
+    def _outside_loops(self, level: int) -> int:
+        for deeper in range(level + 1, len(self.scopes)):
+            if self.scopes[deeper].repeats:
+                return deeper - 1
+        return len(self.scopes) - 1
+
+    def splat(self, kind: Type, lanes: int, operand: str) -> str:
+        wide = llvm_type(kind, lanes)
+        first = self.instruction(f"insertelement {wide} poison, {llvm_type(kind)} {operand}, i32 0")
+        mask = f"<{lanes} x i32> zeroinitializer"
+        return self.instruction(f"shufflevector {wide} {first}, {wide} poison, {mask}")
+
+    def _operation(self, expr: Expr, lanes: int, *operands: str) -> str:
+        op, emit, result = expr.op, self.instruction, llvm_type(expr.type, lanes)
+        typed = [f"{llvm_type(arg.type, lanes)} {x}" for arg, x in zip(expr.args, operands)]
+        listed = ", ".join(typed)
+        column = {"f": 0, "i": 1}.get(expr.args[0].type.kind, 2) if expr.args else 0
+        if op in _BINARY:
+            return emit(f"{_BINARY[op][column]} {typed[0]}, {operands[1]}")
+        if op in _INTRINSICS:
+            return emit(
+                f"call {result} @llvm.{_INTRINSICS[op][column]}.{suffix(expr.type, lanes)}({listed})"
+            )
+        match op:
+            case "sum":
+                return self._sum(expr, lanes, operands)
+            case "neg":
+                return emit(f"fneg {listed}")
+            case "not":
+                ones = "-1" if lanes == 1 else f"splat ({llvm_type(expr.type)} -1)"
+                return emit(f"xor {listed}, {ones}")
+            case "select":
+                return emit(f"select {listed}")
+            case "overflows":
+                kind = expr.args[0].type
+                pair = f"{{{llvm_type(kind, lanes)}, {result}}}"
+                both = emit(
+                    f"call {pair} @llvm.s{expr.value}.with.overflow.{suffix(kind, lanes)}({listed})"
+                )
+                return emit(f"extractvalue {pair} {both}, 1")
+            case "convert":
+                return self._convert(expr.args[0].type, expr.type, lanes, operands[0])
+            case "math":
+                return emit(
+                    f"call {result} {self.module.math(expr.value, expr.type, lanes)}({listed})"
+                )
+            case "apply":
+                return emit(f"call {result} {self.module.function(expr.value)}({listed})")
+            case "offset":
+                return emit(f"getelementptr i8, {listed}")
+            case "anchor" | "assume":
+                return operands[0]
+        raise AssertionError(f"no instruction for `{op}`")
+
+    def _sum(self, expr: Expr, lanes: int, operands: tuple[str, ...]) -> str:
+        kind = llvm_type(I64, lanes)
+
+        def number(value: int) -> str:
+            return str(value) if lanes == 1 else f"splat (i64 {value})"
+
+        coefficients, constant = expr.value
+        total = number(constant) if constant else None
+        for operand, coefficient in zip(operands, coefficients, strict=True):
+            if coefficient != 1:
+                operand = self.instruction(f"mul {kind} {operand}, {number(coefficient)}")
+            total = operand if total is None else self.instruction(f"add {kind} {total}, {operand}")
+        assert total is not None
+        return total
+
+    def _convert(self, source: Type, target: Type, lanes: int, operand: str) -> str:
+        given, wanted = llvm_type(source, lanes), llvm_type(target, lanes)
+        if given == wanted:
+            return operand
+        if source.kind == "f" and target.kind == "f":
+            op = "fpext" if target.size > source.size else "fptrunc"
+        elif target.kind == "f":
+            op = "sitofp" if source.kind == "i" else "uitofp"
+        elif source.kind == "f":
+            op = "fptosi" if target.kind == "i" else "fptoui"
+            poisonous = self.instruction(f"{op} {given} {operand} to {wanted}")
+            return self.instruction(f"freeze {wanted} {poisonous}")
+        elif target.size < source.size:
+            op = "trunc"
+        else:
+            op = "sext" if source.kind == "i" else "zext"
+        return self.instruction(f"{op} {given} {operand} to {wanted}")

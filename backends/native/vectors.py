@@ -1,0 +1,203 @@
+"""Writes a `simd` loop in vector lanes.
+
+A vector may be several registers wide. LLVM splits it, which unrolls the loop and gives a
+reduction independent accumulators. The last, partial vector is masked where the processor does
+that well; elsewhere the scalar loop, which gives the same bits, finishes the range.
+"""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+from anfjit.backends.native.values import llvm_type, suffix
+from anfjit.ir.loops import ops
+from anfjit.ir.loops import statements as st
+from anfjit.ir.loops.cost import cost_of
+from anfjit.ir.loops.lanes import Lanes, access
+from anfjit.ir.loops.node import Expr, postorder, temporary
+from anfjit.ir.loops.types import BOOL, I32, I64, Type
+
+if TYPE_CHECKING:
+    from anfjit.backends.native.functions import FunctionWriter
+
+MAX_LANES = 64
+LIGHT, HEAVY = 12, 100  # instructions in a body
+
+
+def write_vector_loop(f: FunctionWriter, loop: st.For, counter: str, stop: str) -> bool:
+    """Advance the slot `counter` towards `stop`. Returns whether it is sure to get there."""
+    assert loop.simd is not None
+    writer = _VectorLoop(f, loop)
+    if loop.simd is ops.TRUE:
+        return writer.write(counter, stop)
+    with f.when(f.values.value(loop.simd)) as otherwise:
+        with f.values.scope():
+            writer.write(counter, stop)
+        otherwise()
+    return False
+
+
+class _VectorLoop:
+    def __init__(self, f: FunctionWriter, loop: st.For) -> None:
+        self.f, self.values, self.loop = f, f.values, loop
+        self.lanes = lanes = Lanes(loop)
+        self.mask: str | None = None
+        self.slots: dict[st.Variable, str] = {}
+
+        statements = list(st.walk(loop.body))
+        places = [p for s in statements if (p := access(s)) is not None and lanes.varies(p[0])]
+        stored = [s.value for s in statements if isinstance(s, st.Store | st.Set)]
+        data = [expr for expr in postorder(stored) if lanes.varies(expr)]
+        widest = max([size for _, size in places] + [e.type.size for e in data], default=8)
+        target, cost = f.module.target, cost_of(data)
+        self.is_heavy = cost > HEAVY
+        # Chains of dependent operations need several in flight; a long body has enough of its own.
+        chained = bool(loop.reductions) or any(isinstance(s, st.For) for s in statements)
+        registers = 1 if self.is_heavy else 4 if chained and cost <= LIGHT else 2
+        self.width = min(target.vector_bytes // widest * registers, MAX_LANES)
+        trips = loop.stop - loop.start
+        while self.width > 2 and (self.width >= 2 * trips.hi or self._wastes(trips, widest)):
+            self.width //= 2
+        gathers = any(lanes.adjacent(*place) is ops.FALSE for place in places)
+        wide_enough = target.vector_bytes >= 32 and all(size >= 4 for _, size in places)
+        self.masks = target.has_masks or (wide_enough and not gathers)
+        whole = trips.constant is not None and trips.constant % self.width == 0
+        self.is_exact = whole and (
+            loop.grain is None or (loop.grain.constant or 1) % self.width == 0
+        )
+
+    def _wastes(self, trips: Expr, widest: int) -> bool:
+        """Whether a short loop of known length would spend much of its time in the last vector."""
+        above_register = self.width * widest > self.f.module.target.vector_bytes
+        count = trips.constant
+        return above_register and count is not None and -count % self.width * 8 > count
+
+    def write(self, counter: str, stop: str) -> bool:
+        f, values, width = self.f, self.values, self.width
+        for reduction in self.loop.reductions:
+            self._declare(reduction.variable)
+            identity = values.typed(reduction.identity, width)
+            f.line(f"store {identity}, ptr {self.slots[reduction.variable]}")
+        values.lanes = self.lanes
+        # A heavy body is written once, under a mask: the mask costs less than compiling it twice.
+        if self.is_exact or not (self.masks and self.is_heavy):
+            with f.counting(counter, f.instruction(f"sub i64 {stop}, {width - 1}"), width) as index:
+                self._pass(index, None)
+        if self.masks and not self.is_exact:
+            with f.counting(counter, stop, width) as index:
+                left = f.instruction(f"sub i64 {stop}, {index}")
+                left = f.instruction(f"call i64 @llvm.smin.i64(i64 {left}, i64 {width})")
+                limit = values.splat(I32, width, f.instruction(f"trunc i64 {left} to i32"))
+                self._pass(index, f.instruction(f"icmp slt {self._steps('i32')}, {limit}"))
+        values.lanes = None
+        for reduction in self.loop.reductions:
+            self._combine_lanes(reduction)
+        return self.masks or self.is_exact
+
+    def _steps(self, kind: str, first: int = 0, count: int | None = None) -> str:
+        numbers = range(first, first + (count or self.width))
+        return f"<{len(numbers)} x {kind}> <{', '.join(f'{kind} {n}' for n in numbers)}>"
+
+    def _pass(self, index: str, mask: str | None) -> None:
+        self.mask = mask
+        spread = self.values.splat(I64, self.width, index)
+        self.values.define(self.loop.index, index)
+        each = self.f.instruction(f"add {self._steps('i64')}, {spread}")
+        self.values.define(self.loop.index, each, self.width)
+        self._body(self.loop.body)
+
+    def _declare(self, variable: st.Variable) -> None:
+        self.slots[variable] = self.f.alloca(llvm_type(variable.type, self.width))
+
+    def _body(self, body: st.Body) -> None:
+        f, values, width, lanes = self.f, self.values, self.width, self.lanes
+        for statement in body:
+            match statement:
+                case st.Declare(variable=variable) if variable in lanes.variables:
+                    self._declare(variable)
+                case st.Get(result=result, variable=variable) if variable in lanes.variables:
+                    values.define(result, self._get(variable), width)
+                case st.Set(variable=variable, value=value) if variable in lanes.variables:
+                    self._set(variable, value)
+                case st.Load(result=result, address=address, zone=zone) if lanes.varies(address):
+                    values.define(result, self._load(result.type, address, zone), width)
+                case st.Store(address=address, value=value, zone=zone) if lanes.varies(address):
+                    self._store(address, value, zone)
+                case st.For(index=index, start=start, stop=stop, body=inner):
+                    counter = f.alloca("i64")
+                    f.line(f"store {values.typed(start)}, ptr {counter}")
+                    with f.counting(counter, values.value(stop), 1) as position:
+                        values.define(index, position)
+                        self._body(inner)
+                case _:
+                    f.statement(statement)
+
+    def _get(self, variable: st.Variable) -> str:
+        kind = llvm_type(variable.type, self.width)
+        return self.f.instruction(f"load {kind}, ptr {self.slots[variable]}")
+
+    def _set(self, variable: st.Variable, value: Expr) -> None:
+        kind, new = llvm_type(value.type, self.width), self.values.value(value, self.width)
+        if self.mask is not None and any(r.variable is variable for r in self.loop.reductions):
+            new = self.f.instruction(
+                f"select {self._mask()}, {kind} {new}, {kind} {self._get(variable)}"
+            )
+        self.f.line(f"store {kind} {new}, ptr {self.slots[variable]}")
+
+    def _mask(self) -> str:
+        return f"{llvm_type(BOOL, self.width)} {self.mask or 'splat (i1 true)'}"
+
+    def _masked(self, kind: Type, address: Expr, names: tuple[str, str]) -> tuple[str, str]:
+        """The intrinsic for a masked or scattered access, and its address operand."""
+        lanes = self.width if self.lanes.adjacent(address, kind.size) is ops.FALSE else 1
+        name = f"@llvm.masked.{names[lanes > 1]}.{suffix(kind, self.width)}.{suffix(address.type, lanes)}"
+        pointer = self.values.value(address, lanes)
+        return name, f"{llvm_type(address.type, lanes)} align {kind.size} {pointer}"
+
+    def _is_plain(self, kind: Type, address: Expr) -> bool:
+        return self.mask is None and self.lanes.adjacent(address, kind.size) is not ops.FALSE
+
+    def _load(self, kind: Type, address: Expr, zone: int) -> str:
+        wide, tag = llvm_type(kind, self.width), self.f.module.zone(zone)
+        if self._is_plain(kind, address):
+            return self.f.instruction(
+                f"load {wide}, {self.values.typed(address)}, align {kind.size}{tag}"
+            )
+        name, place = self._masked(kind, address, ("load", "gather"))
+        return self.f.instruction(
+            f"call {wide} {name}({place}, {self._mask()}, {wide} zeroinitializer){tag}"
+        )
+
+    def _store(self, address: Expr, value: Expr, zone: int) -> None:
+        kind, data, tag = value.type, self.values.typed(value, self.width), self.f.module.zone(zone)
+        if self._is_plain(kind, address):
+            self.f.line(f"store {data}, {self.values.typed(address)}, align {kind.size}{tag}")
+        else:
+            name, place = self._masked(kind, address, ("store", "scatter"))
+            self.f.line(f"call void {name}({data}, {place}, {self._mask()}){tag}")
+
+    def _combine_lanes(self, reduction: st.Reduction) -> None:
+        f, values, kind = self.f, self.values, reduction.variable.type
+
+        def combine(left: str, right: str, lanes: int) -> str:
+            a, b = temporary(kind, 0), temporary(kind, 0)
+            values.define(a, left, lanes)
+            values.define(b, right, lanes)
+            return values.value(reduction.combine(a, b), lanes)
+
+        partial, lanes = self._get(reduction.variable), self.width
+        while lanes > 1:
+            whole, lanes = llvm_type(kind, lanes), lanes // 2
+            low, high = (
+                f.instruction(
+                    f"extractelement {whole} {partial}, i32 {first}"
+                    if lanes == 1
+                    else f"shufflevector {whole} {partial}, {whole} poison, "
+                    + self._steps("i32", first, lanes)
+                )
+                for first in (0, lanes)
+            )
+            partial = combine(low, high, lanes)
+        slot, name = f.slots[reduction.variable], llvm_type(kind)
+        total = combine(f.instruction(f"load {name}, ptr {slot}"), partial, 1)
+        f.line(f"store {name} {total}, ptr {slot}")

@@ -1,0 +1,62 @@
+"""From the arguments of a call to one value, and one type, per parameter."""
+
+from __future__ import annotations
+
+import inspect
+from collections.abc import Iterable
+from typing import Any
+
+from anfjit.ir.abstract import Abstract, has_memory
+from anfjit.ir.graph import FuncGraph
+from anfjit.ir.values import abstract_of, constant_type
+
+
+class Binder:
+    def __init__(self, source: Any, static: Iterable[str | int] | str | int) -> None:
+        self.source = source
+        self._bound, self._defaults = self._signature(), getattr(source, "__defaults__", None)
+        parameters = self._bound.parameters
+        self._names = list(parameters)
+        plain = all(p.kind < p.VAR_POSITIONAL for p in parameters.values())
+        self._plain_count = len(parameters) if plain else -1
+        given = [static] if isinstance(static, str | int) else static
+        self._static = frozenset(map(self._position, given))
+
+    def _signature(self) -> inspect.Signature:
+        if not isinstance(self.source, FuncGraph):
+            return inspect.signature(self.source, follow_wrapped=False)
+        kind = inspect.Parameter.POSITIONAL_ONLY
+        numbered = [inspect.Parameter(f"x{i}", kind) for i in range(len(self.source.parameters))]
+        return self.source.signature or inspect.Signature(numbered)
+
+    def _position(self, parameter: str | int) -> int:
+        if parameter in self._names:
+            return self._names.index(str(parameter))
+        if isinstance(parameter, int) and 0 <= parameter < len(self._names):
+            return parameter
+        raise ValueError(f"`static` names {parameter!r}, but the parameters are {self._names}")
+
+    def values(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> tuple[Any, ...]:
+        if len(args) == self._plain_count and not kwargs:
+            return args
+        if self._defaults is not getattr(self.source, "__defaults__", None):
+            self._defaults, self._bound = self.source.__defaults__, self._signature()
+        bound = self._bound.bind(*args, **kwargs)
+        bound.apply_defaults()
+        return tuple(bound.arguments.values())
+
+    def types(self, values: tuple[Any, ...]) -> tuple[Abstract, ...]:
+        if not self._static:
+            return tuple(map(abstract_of, values))
+        return tuple(
+            self._static_type(position, value) if position in self._static else abstract_of(value)
+            for position, value in enumerate(values)
+        )
+
+    def _static_type(self, position: int, value: Any) -> Abstract:
+        if has_memory(abstract_of(value)) and type(value) is not int:
+            raise TypeError(
+                f"the static argument `{self._names[position]}` must be a number, a string, None, "
+                f"a function, a dtype or a tuple of these, not {type(value).__name__}"
+            )
+        return constant_type(value)

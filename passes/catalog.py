@@ -1,0 +1,46 @@
+"""The passes that a pipeline file may name."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+
+from anfjit.ir.graph import FuncGraph, all_nodes
+from anfjit.ir.loops.statements import Module
+from anfjit.passes.alias import annotate_aliases
+from anfjit.passes.fuse import fuse
+from anfjit.passes.loops.parallelize import parallelize
+from anfjit.passes.loops.prune import prune
+from anfjit.passes.loops.split_ranges import split_ranges
+from anfjit.passes.loops.vectorize import vectorize
+from anfjit.passes.optimize.constant_fold import constant_fold
+from anfjit.passes.optimize.cse import cse
+from anfjit.passes.optimize.dce import dce
+from anfjit.passes.optimize.inline import inline
+from anfjit.passes.optimize.licm import licm
+from anfjit.passes.optimize.schedule import schedule
+from anfjit.passes.optimize.simplify import simplify
+
+
+def _invalidating_fusion(run: Callable[[FuncGraph], None]) -> Callable[[FuncGraph], None]:
+    """Placements hold only for the graph that `fuse` saw, so any later rewrite drops them."""
+
+    def apply(top: FuncGraph) -> None:
+        for node in all_nodes(top):
+            node.placement = None
+        run(top)
+
+    return apply
+
+
+_REWRITES = (inline, constant_fold, simplify, cse, licm, dce, schedule)
+GRAPH_PASSES: dict[str, Callable[[FuncGraph], None]] = {
+    **{run.__name__: _invalidating_fusion(run) for run in _REWRITES},
+    "alias": annotate_aliases,
+    "fuse": fuse,
+}
+LOOP_PASSES: dict[str, Callable[[Module], None]] = {
+    run.__name__: run for run in (split_ranges, prune, parallelize, vectorize)
+}
+
+DEFAULT_PASSES = ("inline", "constant_fold", "cse", "simplify", "licm", "dce", "schedule")
+DEFAULT_LOWERING = ("fuse", "split_ranges", "prune", "parallelize", "vectorize")

@@ -1,0 +1,36 @@
+"""Evaluates primitives whose operands are all known numbers."""
+
+from __future__ import annotations
+
+import warnings
+from collections.abc import Sequence
+
+import numpy as np
+
+from anfjit.ir import prim
+from anfjit.ir.abstract import Abstract, Const
+from anfjit.ir.elementwise import Elementwise
+from anfjit.ir.errors import AlwaysRaises
+from anfjit.ir.primitive import Primitive
+
+_CONVERSIONS = (prim.astype, prim.as_element, prim.as_python)
+_MAX_EXPONENT = 4096  # beyond this, computing a Python int could take for ever
+
+
+def evaluate_constant(primitive: Primitive, operands: Sequence[Abstract]) -> Const | None:
+    """The result, if it can be had now. Raises `AlwaysRaises` if computing it fails."""
+    if not isinstance(primitive, Elementwise) and primitive not in _CONVERSIONS:
+        return None
+    values = [operand.value for operand in operands if isinstance(operand, Const)]
+    if len(values) != len(operands):
+        return None
+    if not all(isinstance(value, int | float | complex | np.generic) for value in values[:1]):
+        return None
+    grows = primitive in (prim.power, prim.left_shift) and type(values[-1]) is int
+    if grows and values[-1] > _MAX_EXPONENT:
+        return None
+    try:
+        with np.errstate(all="ignore"), warnings.catch_warnings(action="ignore"):
+            return Const(primitive(*values))
+    except (ArithmeticError, TypeError, ValueError) as error:
+        raise AlwaysRaises(error.with_traceback(None)) from None

@@ -1,0 +1,290 @@
+"""NumPy's ways to make an array."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from anfjit.ir import prim
+from anfjit.ir.abstract import Abstract, Array, Container, Tuple, members_of, scalar_of
+from anfjit.ir.errors import CompileError
+from anfjit.ir.graph import Node
+from anfjit.ir.values import known_value
+from anfjit.passes.library.containers import as_index, positions, range_length
+from anfjit.passes.library.meta import (
+    S,
+    as_dtype,
+    dtype_of,
+    is_python_number,
+    kind,
+    name_of,
+    typeof,
+    unsupported,
+)
+from anfjit.passes.library.registry import compile_time, expands, implements, macro
+
+
+def cast(x: Any, dtype: Any) -> Any:
+    """`x` in `dtype`, with no copy if it is there already."""
+    return x if dtype_of(x) == dtype and not is_python_number(x) else prim.astype(x, dtype)
+
+
+def as_shape(shape: Any) -> Any:
+    if kind(shape) != "tuple":
+        return (as_index(shape),)
+    extents: Any = ()
+    for extent in shape:
+        extents += (as_index(extent),)
+    return extents
+
+
+@compile_time
+def _order(order: str, ndim: int, like: Array | None = None) -> tuple[int, ...]:
+    if order == "K" and like is not None:
+        return like.order if like.ndim == ndim else tuple(range(ndim))
+    if order not in ("C", "F"):
+        raise CompileError(f"cannot compile order={order!r}")
+    return tuple(range(ndim))[:: 1 if order == "C" else -1]
+
+
+@implements(np.empty)
+def empty(shape: Any, dtype: Any = None, order: str = "C") -> Any:
+    extents = as_shape(shape)
+    return prim.empty(as_dtype(dtype, float), _order(order, len(extents)), *extents)
+
+
+def _filled(extents: Any, value: Any, dtype: Any, order: Any) -> Any:
+    if kind(value) == "number":
+        is_int = type(value) is int
+        element = prim.as_element(value, dtype) if is_int else prim.astype(value, dtype)
+        return prim.full(element, order, *extents)
+    result = prim.empty(dtype, order, *extents)
+    prim.assign(result, np.asarray(value))
+    return result
+
+
+@implements(np.full)
+def full(shape: Any, fill_value: Any, dtype: Any = None, order: str = "C") -> Any:
+    extents = as_shape(shape)
+    value = fill_value if kind(fill_value) == "number" else np.asarray(fill_value)
+    return _filled(extents, value, as_dtype(dtype, dtype_of(value)), _order(order, len(extents)))
+
+
+@implements(np.zeros)
+def zeros(shape: Any, dtype: Any = None, order: str = "C") -> Any:
+    return full(shape, 0, as_dtype(dtype, float), order)
+
+
+@implements(np.ones)
+def ones(shape: Any, dtype: Any = None, order: str = "C") -> Any:
+    return full(shape, 1, as_dtype(dtype, float), order)
+
+
+@implements(np.empty_like)
+def empty_like(prototype: Any, dtype: Any = None, order: str = "K", *, shape: Any = None) -> Any:
+    a = asarray(prototype)
+    extents = a.shape if shape is None else as_shape(shape)
+    return prim.empty(as_dtype(dtype, a.dtype), _order(order, len(extents), typeof(a)), *extents)
+
+
+@implements(np.full_like)
+def full_like(
+    a: Any, fill_value: Any, dtype: Any = None, order: str = "K", *, shape: Any = None
+) -> Any:
+    a = asarray(a)
+    extents = a.shape if shape is None else as_shape(shape)
+    axes = _order(order, len(extents), typeof(a))
+    return _filled(extents, fill_value, as_dtype(dtype, a.dtype), axes)
+
+
+@implements(np.zeros_like)
+def zeros_like(a: Any, dtype: Any = None, order: str = "K", *, shape: Any = None) -> Any:
+    return full_like(a, 0, dtype, order, shape=shape)
+
+
+@implements(np.ones_like)
+def ones_like(a: Any, dtype: Any = None, order: str = "K", *, shape: Any = None) -> Any:
+    return full_like(a, 1, dtype, order, shape=shape)
+
+
+@implements(np.eye)
+def eye(N: Any, M: Any = None, k: Any = 0, dtype: Any = None) -> Any:
+    rows, columns = prim.iota(as_index(N)), prim.iota(as_index(N if M is None else M))
+    return prim.astype(rows[:, None] + as_index(k) == columns, as_dtype(dtype, float))
+
+
+@implements(np.identity)
+def identity(n: Any, dtype: Any = None) -> Any:
+    return eye(n, dtype=dtype)
+
+
+@implements(np.arange)
+def arange(first: Any, /, stop: Any = None, step: Any = 1, dtype: Any = None) -> Any:
+    start, end = (0, first) if stop is None else (first, stop)
+    dtype = _range_dtype(dtype_of(start), dtype_of(end), dtype_of(step), dtype)
+    if dtype.kind == "f":
+        if step == 0:
+            raise ZeroDivisionError("division by zero")
+        length = np.ceil((end - start) / step)
+        if not np.isfinite(length):
+            raise ValueError("arange: cannot compute length")
+        origin = dtype.type(start)
+        spacing = dtype.type(start + step) - origin
+        steps = prim.iota(max(int(length), 0))
+        later = origin + prim.astype(steps, dtype) * spacing
+        return prim.where(steps == 0, origin, prim.where(steps == 1, start + step, later))
+    if stop is None and type(step) is int and step == 1:
+        return cast(prim.iota(max(int(end), 0)), dtype)
+    if step == 0:
+        raise ZeroDivisionError("division by zero")
+    count = range_length(int(start), int(end), int(step))
+    return cast(prim.iota(count) * int(step) + int(start), dtype)
+
+
+@compile_time
+def _range_dtype(start: Any, stop: Any, step: Any, wanted: Any) -> np.dtype[Any]:
+    natural = np.result_type(np.int64, start, stop, step)
+    dtype = natural if wanted is None else np.dtype(wanted)
+    if {natural.kind, dtype.kind} - set("iuf") or (natural.kind == "f" and dtype != np.float64):
+        raise CompileError(f"cannot compile `arange` from {natural} to {dtype}")
+    return dtype
+
+
+@implements(np.linspace)
+def linspace(start: Any, stop: Any, num: Any = 50, endpoint: bool = True) -> Any:
+    if kind(start) != "number" or dtype_of(np.add(start, stop) * 1.0) != np.float64:
+        unsupported("`linspace` between {} and {}", start, stop)
+    count = as_index(num)
+    if count < 0:
+        raise ValueError(f"Number of samples, {count}, must be non-negative.")
+    steps, origin = prim.iota(count), np.float64(start)
+    gaps, width = count - 1 if endpoint else count, np.float64(stop) - origin
+    spacing = width / max(gaps, 1)
+    points = prim.where(spacing == 0, steps / max(gaps, 1) * width, steps * spacing) + origin
+    return prim.where((steps == gaps) & (count > 1), np.float64(stop), points)
+
+
+@implements(np.copy)
+def copy(a: Any, order: str = "K") -> Any:
+    return astype(asarray(a), None, order)
+
+
+@implements(np.ndarray.copy)
+def _copy_method(a: Any, order: str = "C") -> Any:
+    return copy(a, order)
+
+
+@implements(np.ndarray.astype)
+def astype(a: Any, dtype: Any, order: str = "K") -> Any:
+    dtype = as_dtype(dtype, a.dtype)
+    axes = _order(order, a.ndim, typeof(a))
+    if axes == typeof(a).order:
+        return prim.astype(a, dtype)
+    result = prim.empty(dtype, axes, *a.shape)
+    prim.assign(result, a)
+    return result
+
+
+@expands(np.generic.astype)
+def _scalar_astype(x: Any, dtype: Any) -> Any:
+    return prim.astype(x, as_dtype(dtype))
+
+
+@implements(np.asarray, np.asanyarray)
+def asarray(a: Any, dtype: Any = None) -> Any:
+    return cast(a, as_dtype(dtype, a.dtype)) if kind(a) == "array" else array(a, dtype)
+
+
+@implements(np.array)
+def array(object: Any, dtype: Any = None) -> Any:
+    if kind(object) == "array":
+        return astype(object, dtype)
+    target = as_dtype(dtype, natural_dtype(typeof(object)))
+    if kind(object) == "number":
+        element = target.type(object)
+        return prim.full(element, ())
+    if kind(object) == "range":
+        return cast(arange(object.start, object.stop, object.step), target)
+    if _is_grid(typeof(object)):
+        return _pack(object, target)
+    if len(object) == 0:
+        return empty(0, dtype)
+    return _assemble(object, (len(object),) + _nested_shape(object[0]), target)
+
+
+def _assemble(items: Any, shape: Any, dtype: Any) -> Any:
+    result = empty(shape, dtype)
+    _copy_into(result, items)
+    return result
+
+
+def _nested_shape(items: Any) -> Any:
+    if kind(items) == "number":
+        return ()
+    if kind(items) == "array":
+        return items.shape
+    if len(items) == 0:
+        return (0,)
+    return (len(items),) + _nested_shape(items[0])
+
+
+def _copy_into(target: Any, items: Any) -> None:
+    if kind(items) == "number" or target.ndim == 0 or len(items) != len(target):
+        raise ValueError("setting an array element with a sequence of an inhomogeneous shape")
+    if kind(items) == "array":
+        if items.shape != target.shape:
+            raise ValueError("setting an array element with a sequence of an inhomogeneous shape")
+        target[...] = items
+    else:
+        for position in positions(items) if kind(items) == "tuple" else range(len(items)):
+            item = items[position]
+            if target.ndim == 1 and np.ndim(item) == 0:
+                target[position] = item
+            else:
+                _copy_into(target[position, ...], item)
+
+
+@compile_time
+def natural_dtype(nested: Abstract, if_empty: Any = float) -> np.dtype[Any]:
+    """The dtype that NumPy finds. It must not depend on which member a union holds."""
+    if isinstance(nested, Array):
+        return nested.dtype
+    if (scalar := scalar_of(nested)) is not None:
+        return scalar.dtype
+    if isinstance(nested, Tuple) and nested.kind in ("tuple", "range"):
+        return np.result_type(*map(natural_dtype, nested.items) if nested.items else [if_empty])
+    if isinstance(nested, Container) and nested.kind == "list":
+        nested = nested.item
+    elif len(members_of(nested)) == 1:
+        raise CompileError(f"cannot compile an array made from {name_of(nested)}")
+    found = {natural_dtype(member) for member in members_of(nested)} or {np.dtype(if_empty)}
+    if len(found) > 1:
+        raise CompileError("cannot compile an array made from a list whose items differ in dtype")
+    return found.pop()
+
+
+def _grid_shape(nested: Abstract) -> tuple[int, ...] | None:
+    if scalar_of(nested) is not None:
+        return ()
+    if not isinstance(nested, Tuple) or nested.kind != "tuple" or not nested.items:
+        return None
+    first, *others = map(_grid_shape, nested.items)
+    regular = first is not None and all(other == first for other in others)
+    return (len(nested.items), *(first or ())) if regular else None
+
+
+@compile_time
+def _is_grid(nested: Abstract) -> bool:
+    """Whether these are nested tuples of numbers, of one length at each depth."""
+    return _grid_shape(nested) is not None
+
+
+@macro()
+def _pack(s: S, nested: Node, dtype: Node) -> Node:
+    elements = [nested]
+    shape = _grid_shape(nested.type) or ()
+    for _ in shape:
+        elements = [item for row in elements for item in s.items(row)]
+    target = known_value(dtype.type)
+    return s.emit(prim.pack, shape, *(s.emit(prim.as_element, x, target) for x in elements))

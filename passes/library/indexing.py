@@ -1,0 +1,240 @@
+"""Subscripts: `x[key]` and `x[key] = value`."""
+
+from __future__ import annotations
+
+import operator
+from typing import Any
+
+import numpy as np
+
+from anfjit.ir import prim
+from anfjit.ir.abstract import NONE, Array, Const, Container, Tuple, scalar_of
+from anfjit.ir.errors import AlwaysRaises, CompileError
+from anfjit.ir.graph import Node, ValueNode
+from anfjit.ir.prim.views import is_index, is_slice
+from anfjit.ir.values import is_known, known_value
+from anfjit.passes.library import containers
+from anfjit.passes.library.creation import natural_dtype
+from anfjit.passes.library.meta import (
+    S,
+    class_of,
+    kind,
+    kind_of,
+    name_of,
+    typeof,
+    unrolled,
+    unsupported,
+)
+from anfjit.passes.library.registry import macro
+
+_WHOLE = slice(None)
+
+
+@macro(operator.getitem, keeps_unions=True)
+def _getitem(s: S, owner: Node, key: Node) -> Node:
+    from anfjit.passes.specialize.unions import split, split_all
+
+    # The items of a tuple stay as they are; only the key's types decide what happens.
+    return split(s, owner, lambda x: split_all(s, [key], lambda k: _get(s, x, k[0]), deep=True))
+
+
+def _get(s: S, owner: Node, key: Node) -> Node:
+    match owner.type:
+        case Array():
+            parts, whole = _parts(s, owner.type, key)
+            if any(isinstance(part.type, Array) for part in parts):
+                return _advanced_get(s, owner, parts)
+            return s.emit(prim.view if whole else prim.load, owner, *parts)
+        case Container(kind=name):
+            return s.call(
+                containers.dict_item if name == "dict" else containers.list_item, owner, key
+            )
+        case Tuple(kind="tuple"):
+            if is_slice(key.type) and not is_known(key.type):
+                raise CompileError("cannot compile a slice of a tuple with unknown bounds")
+            return containers.tuple_item(s, owner, key)  # type: ignore[no-any-return]
+        case Tuple(kind="range"):
+            return s.call(containers.range_item, owner, key)
+        case Const(value=str() as text) if is_known(key.type):
+            try:
+                return ValueNode(text[known_value(key.type)])
+            except (IndexError, TypeError) as error:
+                raise AlwaysRaises(error.with_traceback(None)) from None
+    scalar = scalar_of(owner.type)
+    if owner.type == NONE or (scalar is not None and scalar.python):
+        name = class_of(owner.type).__name__
+        raise AlwaysRaises(TypeError(f"'{name}' object is not subscriptable"))
+    raise CompileError(f"cannot compile a subscript of {name_of(owner.type)}")
+
+
+@macro(operator.setitem, keeps_unions=True)
+def _setitem(s: S, owner: Node, key: Node, value: Node) -> Node:
+    from anfjit.passes.specialize.unions import split, split_all
+
+    def assign(target: Node, place: Node) -> Node:
+        if isinstance(target.type, Container):
+            is_dict = target.type.kind == "dict"
+            setter = containers.set_dict_item if is_dict else containers.set_list_item
+            return s.call(setter, target, place, value)
+        return split_all(s, [value], lambda v: _set(s, target, place, v[0]), deep=True)
+
+    return split(s, owner, lambda x: split_all(s, [key], lambda k: assign(x, k[0]), deep=True))
+
+
+def _set(s: S, owner: Node, key: Node, value: Node) -> Node:
+    array = owner.type
+    if not isinstance(array, Array):
+        if kind_of(array) in ("tuple", "none", "number", "range"):
+            name = class_of(array).__name__
+            raise AlwaysRaises(TypeError(f"'{name}' object does not support item assignment"))
+        raise CompileError(f"cannot compile an assignment to an item of {name_of(array)}")
+    parts, whole = _parts(s, array, key)
+    if scalar_of(value.type) is not None:
+        value = s.emit(prim.as_element, value, array.dtype)
+    elif not isinstance(value.type, Array):
+        value = s.call(np.array, value, array.dtype)
+    if any(isinstance(part.type, Array) for part in parts):
+        return _advanced_set(s, owner, parts, value)
+    if not whole and not isinstance(value.type, Array):
+        return s.emit(prim.store, owner, value, *parts)
+    if not whole and isinstance(value.type, Array) and value.type.ndim:
+        raise CompileError("cannot compile the assignment of an array to one element")
+    return s.emit(prim.assign, s.emit(prim.view, owner, *parts), value)
+
+
+def _parts(s: S, array: Array, key: Node) -> tuple[list[Node], bool]:
+    """The key with a part for every axis, and whether it selects an array rather than a number."""
+    given = s.items(key) if kind_of(key.type) == "tuple" else [key]
+    parts = [_part(s, part) for part in given]
+    dots = [position for position, part in enumerate(parts) if part.type == Const(...)]
+    used = sum(_axes_used(part) for part in parts)
+    if len(dots) > 1:
+        raise AlwaysRaises(IndexError("an index can only have a single ellipsis ('...')"))
+    if used > array.ndim:
+        raise AlwaysRaises(
+            IndexError(
+                f"too many indices for array: array is {array.ndim}-dimensional, "
+                f"but {used} were indexed"
+            )
+        )
+    rest = [ValueNode(_WHOLE)] * (array.ndim - used)
+    if dots and not rest and sum(isinstance(part.type, Array) for part in parts):
+        raise CompileError("cannot compile an empty `...` among index arrays")
+    position = dots[0] if dots else len(parts)
+    parts[position : position + 1] = rest
+    return parts, bool(dots) or not all(is_index(part.type) for part in parts)
+
+
+def _part(s: S, part: Node) -> Node:
+    what, scalar = kind_of(part.type), scalar_of(part.type)
+    if what in ("tuple", "list", "range"):
+        return s.call(_index_array, part)
+    if isinstance(part.type, Array):
+        if part.type.dtype.kind not in "biu":
+            raise AlwaysRaises(IndexError("arrays used as indices must be integer or boolean"))
+        if part.type.ndim == 0:
+            raise CompileError("cannot compile a zero-dimensional array as an index")
+    elif isinstance(part.type, Tuple) and what == "slice":
+        if not all(item == NONE or is_index(item) for item in part.type.items):
+            return s.call(_integer_slice, part)
+    elif scalar is not None and scalar.dtype.kind in "fc":
+        raise AlwaysRaises(IndexError("only integers, slices, `...`, None and arrays are indices"))
+    elif not is_index(part.type) and part.type not in (NONE, Const(...)):
+        raise CompileError(f"cannot compile {name_of(part.type)} as an index")
+    return part
+
+
+def _index_array(items: Any) -> Any:
+    return np.asarray(items, natural_dtype(typeof(items), np.int64))
+
+
+def _integer_slice(part: Any) -> Any:
+    bounds: Any = ()
+    for bound in (part.start, part.stop, part.step):
+        bounds += (None if bound is None else containers.as_index(bound),)
+    return slice(*bounds)
+
+
+def _is_mask(part: Node) -> bool:
+    return isinstance(part.type, Array) and part.type.dtype.kind == "b"
+
+
+def _axes_used(part: Node) -> int:
+    if isinstance(part.type, Array) and _is_mask(part):
+        return part.type.ndim
+    return int(part.type not in (NONE, Const(...)))
+
+
+def _arrange(s: S, owner: Node, parts: list[Node]) -> tuple[Node, list[Node], int]:
+    """A view with the indexed axes first, their indices, and where the result puts those axes."""
+    flat: list[Node] = []
+    for part in parts:
+        if _is_mask(part):
+            axis = sum(map(_axes_used, flat))
+            flat += s.items(s.call(_mask_indices, owner, part, axis))
+        else:
+            flat.append(part)
+    advanced = [p for p, part in enumerate(flat) if part.type != NONE and not is_slice(part.type)]
+    others = [position for position in range(len(flat)) if position not in advanced]
+    basic = s.emit(prim.view, owner, *(_WHOLE if p in advanced else x for p, x in enumerate(flat)))
+    together = advanced == list(range(advanced[0], advanced[-1] + 1))
+    arranged = s.emit(prim.transpose, basic, (*advanced, *others))
+    return arranged, [flat[position] for position in advanced], advanced[0] if together else 0
+
+
+def _placed(ndim: int, indexed: int, place: int) -> tuple[int, ...]:
+    """The transposition that moves the first `indexed` axes behind the next `place`."""
+    return (*range(indexed, indexed + place), *range(indexed), *range(indexed + place, ndim))
+
+
+def _advanced_get(s: S, owner: Node, parts: list[Node]) -> Node:
+    source, indices, place = _arrange(s, owner, parts)
+    result = s.emit(prim.gather, source, *indices)
+    assert isinstance(result.type, Array)
+    indexed = max(index.type.ndim for index in indices if isinstance(index.type, Array))
+    if not place:
+        return result
+    return s.emit(prim.transpose, result, _placed(result.type.ndim, indexed, place))
+
+
+def _advanced_set(s: S, owner: Node, parts: list[Node], value: Node) -> Node:
+    target, indices, place = _arrange(s, owner, parts)
+    assert isinstance(target.type, Array)
+    indexed = max(index.type.ndim for index in indices if isinstance(index.type, Array))
+    axes = _placed(target.type.ndim - len(indices) + indexed, indexed, place)
+    return s.call(_scatter, target, s.pack(*indices), value, axes, indexed)
+
+
+def _scatter(target: Any, indices: Any, value: Any, axes: Any, indexed: int) -> None:
+    """Gathering first checks every index, so that a bad one leaves the array as it was."""
+    values = prim.gather(target, *indices)
+    prim.assign(prim.transpose(values, axes), value)
+    shape = values.shape[:indexed]
+    flat: Any = ()
+    for index in indices:
+        flat += (np.full(shape, index, np.int64).reshape(-1),)
+    rows = values.reshape(flat[0].shape + values.shape[indexed:])
+    target[:0] = rows.dtype.type(0)  # fails if it is read-only, even with nothing to write
+    for row in range(len(rows)):
+        place: Any = ()
+        for index in flat:
+            place += (index[row],)
+        target[place] = rows[row]
+
+
+def _mask_indices(owner: Any, mask: Any, axis: int) -> Any:
+    for own in unrolled(mask.ndim):
+        if mask.shape[own] != owner.shape[axis + own]:
+            raise IndexError(f"boolean index did not match indexed array along axis {axis + own}")
+    return np.nonzero(mask)
+
+
+@macro(operator.delitem)
+def _delitem(s: S, owner: Node, key: Node) -> Node:
+    return s.call(_delete, owner, key)
+
+
+def _delete(owner: Any, key: Any) -> None:
+    if kind(owner) != "list" or kind(key) != "number":
+        unsupported("`del` on {}", owner)
+    owner.pop(key)

@@ -1,0 +1,147 @@
+"""What library code may ask about its operands while it is being compiled."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any, NoReturn, TypeAlias
+
+import numpy as np
+
+from anfjit.ir.abstract import (
+    NONE,
+    OBJECT,
+    PYTHON_TYPES,
+    Abstract,
+    Array,
+    Const,
+    Container,
+    Scalar,
+    Tuple,
+    scalar_of,
+)
+from anfjit.ir.errors import CompileError
+from anfjit.ir.graph import Node, ValueNode
+from anfjit.ir.values import is_known, known_value
+from anfjit.passes.library.registry import compile_time, macro
+
+if TYPE_CHECKING:
+    from anfjit.passes.specialize.interpreter import Interpreter
+
+    S: TypeAlias = Interpreter
+else:
+    S = Any
+
+_RECORD_CLASSES: dict[str, type] = {"tuple": tuple, "slice": slice, "range": range, "text": str}
+
+
+def kind_of(abstract: Abstract) -> str:
+    """ "array", "number", "none", "object", "constant", or the kind of a record or container."""
+    match abstract:
+        case Array():
+            return "array"
+        case Tuple(kind=name) | Container(kind=name):
+            return name
+    if scalar_of(abstract) is not None:
+        return "number"
+    return "none" if abstract == NONE else "object" if abstract == OBJECT else "constant"
+
+
+def class_of(abstract: Abstract) -> type:
+    match abstract:
+        case Const(value=value):
+            return type(value)
+        case Scalar(dtype=dtype, python=python):
+            return PYTHON_TYPES[dtype.kind] if python else dtype.type
+        case Array():
+            return np.ndarray
+        case Container(kind=name):
+            return dict if name == "dict" else list
+        case Tuple(kind="exception", label=cls):
+            return cls  # type: ignore[no-any-return]
+        case Tuple(kind=name) if name in _RECORD_CLASSES:
+            return _RECORD_CLASSES[name]
+    raise CompileError(f"cannot compile this operation on {name_of(abstract)}")
+
+
+def name_of(abstract: Abstract) -> str:
+    """For messages."""
+    if abstract == OBJECT:
+        return "an object that only Python can handle"
+    if isinstance(abstract, Tuple | Container):
+        return f"a value of type `{abstract.kind}`"
+    if isinstance(abstract, Const | Scalar | Array):
+        return f"a value of type `{class_of(abstract).__name__}`"
+    return f"a value of type {abstract}"
+
+
+@macro()
+def kind(s: S, value: Node) -> Node:
+    return ValueNode(kind_of(value.type))
+
+
+@macro(keeps_unions=True)
+def typeof(s: S, value: Node) -> Node:
+    """The abstract value itself, for `compile_time` helpers."""
+    return ValueNode(value.type)
+
+
+@macro()
+def is_constant(s: S, value: Node) -> Node:
+    return ValueNode(is_known(value.type))
+
+
+@macro()
+def is_python_number(s: S, value: Node) -> Node:
+    scalar = scalar_of(value.type)
+    return ValueNode(scalar is not None and scalar.python)
+
+
+@macro()
+def dtype_of(s: S, value: Node) -> Node:
+    """The dtype of an array, or the one that NumPy gives a number."""
+    found = value.type if isinstance(value.type, Array) else scalar_of(value.type)
+    if found is None:
+        raise CompileError(f"cannot compile arithmetic on {name_of(value.type)}")
+    return ValueNode(found.dtype)
+
+
+@macro()
+def unsupported(s: S, what: Node, *operands: Node) -> NoReturn:
+    """Refuse to compile. Each `{}` in `what` stands for the type of one of the operands."""
+    described = known_value(what.type).format(*(name_of(node.type) for node in operands))
+    raise CompileError(f"cannot compile {described}")
+
+
+@compile_time
+def unrolled(*bounds: int) -> tuple[int, ...]:
+    """A `range` whose loop is unrolled, so that its variable is a constant."""
+    return tuple(range(*bounds))
+
+
+@compile_time
+def as_dtype(given: Any, default: Any = None) -> np.dtype[Any]:
+    return np.dtype(default if given is None else given)
+
+
+@compile_time
+def one_axis(axis: int, ndim: int) -> int:
+    return np.lib.array_utils.normalize_axis_index(axis, ndim)
+
+
+@compile_time
+def all_axes(axis: Any, ndim: int) -> tuple[int, ...]:
+    """An `axis` argument as a tuple of non-negative axes."""
+    if axis is None:
+        return tuple(range(ndim))
+    return np.lib.array_utils.normalize_axis_tuple(axis, ndim)
+
+
+@compile_time
+def with_new_axes(axes: tuple[int, ...], ndim: int) -> tuple[Any, ...]:
+    """The index that gives a result of `ndim` dimensions, with new ones at `axes`."""
+    return tuple(None if axis in axes else slice(None) for axis in range(ndim))
+
+
+@compile_time
+def along(axis: int) -> tuple[slice, ...]:
+    """The start of an index whose next part applies to `axis`."""
+    return (slice(None),) * axis

@@ -1,0 +1,77 @@
+"""The table of functions that compile, and the decorators that fill it."""
+
+from __future__ import annotations
+
+import functools
+import inspect
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any, Literal, TypeVar
+
+F = TypeVar("F", bound=Callable[..., Any])
+
+
+@dataclass(frozen=True)
+class Rule:
+    """How a call compiles.
+
+    A "python" function is compiled like the user's code. A "compile_time" function runs in
+    CPython, on constants. A "macro" gets the interpreter and the operands' nodes, and writes nodes.
+    """
+
+    function: Callable[..., Any]
+    kind: Literal["python", "compile_time", "macro"]
+    stands_alone: bool = False  # the call stays one node, for which `vm` runs the real function
+    keeps_unions: bool = False  # by default a rule is applied to each member of a union in turn
+    looks_into_records: bool = False  # unions inside tuples are split as well
+
+    @functools.cached_property
+    def signature(self) -> inspect.Signature:
+        return inspect.signature(self.function)
+
+    def takes(self, count: int) -> bool:
+        """A quick test that so many positional arguments are enough, and not too many."""
+        code, defaults = self.function.__code__, self.function.__defaults__ or ()
+        unbounded = bool(code.co_flags & inspect.CO_VARARGS)
+        return code.co_argcount - len(defaults) <= count and (
+            unbounded or count <= code.co_argcount
+        )
+
+
+RULES: dict[Any, Rule] = {}
+
+
+def _register(targets: tuple[Any, ...], rule: Rule) -> None:
+    for target in targets:
+        assert target not in RULES, f"{target} is implemented twice"
+        RULES[target] = rule
+
+
+def implements(*targets: Any, stands_alone: bool = True) -> Callable[[F], F]:
+    """Compile calls of `targets` as the decorated function, which is in the compiled subset."""
+
+    def register(function: F) -> F:
+        _register(targets, Rule(function, "python", stands_alone))
+        return function
+
+    return register
+
+
+def expands(*targets: Any) -> Callable[[F], F]:
+    """As `implements`, for what is part of the language: the call is expanded at once."""
+    return implements(*targets, stands_alone=False)
+
+
+def compile_time(function: F) -> F:
+    _register((function,), Rule(function, "compile_time"))
+    return function
+
+
+def macro(*targets: Any, **options: bool) -> Callable[[Callable[..., Any]], Callable[..., Any]]:
+    """Library code calls the decorated function without its first argument."""
+
+    def register(function: Callable[..., Any]) -> Callable[..., Any]:
+        _register((function, *targets), Rule(function, "macro", **options))
+        return function
+
+    return register

@@ -1,0 +1,55 @@
+"""Gives the outermost independent loops to the thread pool, in pieces worth a thread's while."""
+
+from __future__ import annotations
+
+from anfjit.ir.loops import ops
+from anfjit.ir.loops import statements as st
+from anfjit.ir.loops.cost import cost_of
+from anfjit.ir.loops.node import Expr, leaves, postorder
+from anfjit.ir.loops.types import F64, I64
+
+PIECE_WORK = 60_000  # scalar operations: some microseconds in vector code, well above a hand-over
+LANE_MULTIPLE = 64  # pieces of an innermost loop hold whole vectors and whole cache lines
+UNKNOWN_TRIPS = 256
+
+
+def parallelize(module: st.Module) -> None:
+    for function in module.functions:
+        pending = list(function.body)
+        for statement in pending:
+            if not (isinstance(statement, st.For) and _try_threads(statement)):
+                pending += [inner for body in statement.bodies for inner in body]
+
+
+def _try_threads(loop: st.For) -> bool:
+    if not loop.independent or loop.reductions:
+        return False
+    work = _work(loop.body, st.defined_in(loop.body) | {loop.index})
+    passes = PIECE_WORK / ops.select(work > 1, work, 1) + 1
+    grain = ops.const(passes.value) if passes.op == "const" else ops.convert(passes, I64)
+    if not any(isinstance(inner, st.For) and inner.independent for inner in st.walk(loop.body)):
+        if not any(isinstance(inner, st.Call) for inner in st.walk(loop.body)):
+            grain = (grain + (LANE_MULTIPLE - 1)) & -LANE_MULTIPLE
+    if (loop.stop - loop.start <= grain) is ops.TRUE:
+        return False
+    loop.grain = grain
+    return True
+
+
+def _work(body: st.Body, inner: set[Expr]) -> Expr:
+    """The operations in one run of `body`, in terms of values from outside the loop."""
+
+    def known(expr: Expr) -> Expr:
+        if inner.isdisjoint(leaves([expr])):
+            return ops.convert(expr, F64)
+        return ops.const(min(max(expr.hi, 1), UNKNOWN_TRIPS), F64)
+
+    own = cost_of(postorder(expr for statement in body for expr in statement.operands))
+    total = ops.const(own + sum(isinstance(s, st.Load | st.Store) for s in body), F64)
+    for statement in body:
+        if isinstance(statement, st.Call) and statement.work is not None:
+            total += known(statement.work)
+        for nested in statement.bodies:
+            trips = statement.stop - statement.start if isinstance(statement, st.For) else ops.ONE
+            total += known(trips) * _work(nested, inner)
+    return total

@@ -1,0 +1,48 @@
+"""Chooses the independent loops whose iterations run side by side in vector lanes.
+
+The loop need not be innermost: a serial loop inside it runs in all the lanes at once, which keeps
+every bit of each lane's result. The back end picks the number of lanes.
+"""
+
+from __future__ import annotations
+
+from anfjit.ir.loops import ops
+from anfjit.ir.loops import statements as st
+from anfjit.ir.loops.cost import cost_of
+from anfjit.ir.loops.lanes import Lanes, access
+from anfjit.ir.loops.node import Expr, postorder
+
+GATHER_COST = 3  # per element, in operations that vectors would have to save
+_WIDENABLE = (st.Load, st.Store, st.Get, st.Set, st.Declare, st.For)
+
+
+def vectorize(module: st.Module) -> None:
+    for function in module.functions:
+        for loop in reversed(list(st.walk(function.body))):  # inner loops first
+            if isinstance(loop, st.For) and loop.independent:
+                loop.simd = _condition(loop)
+
+
+def _condition(loop: st.For) -> Expr | None:
+    """The test that strides which are not known yet are those of adjacent elements."""
+    statements = list(st.walk(loop.body))
+    if not all(isinstance(s, _WIDENABLE) for s in statements) or (loop.stop - loop.start).hi < 2:
+        return None
+    lanes = Lanes(loop)
+    for inner in statements:
+        if isinstance(inner, st.For) and (
+            inner.simd is not None or lanes.varies(inner.start) or lanes.varies(inner.stop)
+        ):
+            return None
+    varying = [e for e in postorder(x for s in statements for x in s.operands) if lanes.varies(e)]
+    if any(expr.op == "apply" for expr in varying):
+        return None
+    tests = [
+        lanes.adjacent(*place)
+        for s in statements
+        if (place := access(s)) and lanes.varies(place[0])
+    ]
+    gathers = tests.count(ops.FALSE)
+    if gathers * GATHER_COST > cost_of(varying) + len(tests) - gathers:
+        return None
+    return ops.all_of(test for test in dict.fromkeys(tests) if test is not ops.FALSE)

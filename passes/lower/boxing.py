@@ -1,0 +1,133 @@
+"""From native values to new references to Python objects. It runs under the GIL.
+
+A step that fails gives null and leaves Python's error set. Tuples and lists take a null item, so
+the caller need only look at the error once, at the end.
+"""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+from anfjit.ir import records
+from anfjit.ir.abstract import Abstract, Array, Const, Container, Object, Scalar, Tuple, Union
+from anfjit.ir.loops import layout, numbers, ops
+from anfjit.ir.loops.node import Expr
+from anfjit.ir.loops.types import I32, I64, PTR
+from anfjit.passes.lower import cpython, values
+from anfjit.passes.lower.arrays import Memory, store_number
+from anfjit.passes.lower.containers import Items
+from anfjit.passes.lower.context import ITEM_ZONE, Lowering
+
+_MAKERS = {
+    "b": "PyBool_FromLong",
+    "i": "PyLong_FromLongLong",
+    "f": "PyFloat_FromDouble",
+    "c": "PyComplex_FromDoubles",
+}
+
+
+def error_is_set(c: Lowering) -> Expr:
+    return c.b.call(PTR, "PyErr_Occurred").ne(ops.NULL)
+
+
+def object_of(c: Lowering, ref: Expr) -> Expr:
+    """The Python object that a reference holds, borrowed from it."""
+    return ops.anchor(c.b.load(PTR, ops.offset(ref, layout.REF_OBJECT)), ref)
+
+
+class Boxer:
+    def __init__(self, c: Lowering) -> None:
+        self.c, self.b = c, c.b
+        self._views: dict[int, tuple[Memory, Expr]] = {}  # so that one view is one object
+
+    def box(self, value: Any, kind: Abstract) -> Expr:
+        match kind:
+            case Const(value=constant):
+                return self._shared(self.c.object(constant))
+            case Scalar():
+                return self._scalar(value, kind)
+            case Array():
+                return self._array(value)
+            case Tuple():
+                return self._record(value, kind)
+            case Container():
+                return self._container(value, kind)
+            case Object():
+                return self._shared(object_of(self.c, value))
+            case Union():
+                result = self.b.variable_of(ops.NULL)
+                for test, member_value, member in values.cases(value, kind):
+                    with self.b.when(test):
+                        self.b.set(result, Boxer(self.c).box(member_value, member))
+                return self.b.get(result)
+        return self._shared(self.c.object(None))
+
+    def _shared(self, obj: Expr) -> Expr:
+        self.b.run("Py_IncRef", obj)
+        return obj
+
+    def _scalar(self, value: Any, kind: Scalar) -> Expr:
+        if kind.python:
+            parts = [ops.convert(value, I64)] if kind.dtype.kind == "b" else numbers.parts(value)
+            return self.b.call(PTR, _MAKERS[kind.dtype.kind], *parts)
+        cell = self.b.stack(kind.dtype.itemsize)
+        store_number(self.b, cell, value)
+        return self.b.call(PTR, "anfjit_box_scalar", cell, self.c.object(kind.dtype))
+
+    def _array(self, array: Memory) -> Expr:
+        if id(array) in self._views:
+            return self._shared(self._views[id(array)][1])
+        flags = ops.select(array.writeable, ops.const(layout.BOX_WRITEABLE), 0)
+        flags += ops.select(array.whole, ops.const(layout.BOX_WHOLE), 0)
+        shape, strides = self.b.words(list(array.shape)), self.b.words(list(array.strides))
+        described = self.c.object(array.type.dtype), array.type.ndim, shape, strides, flags
+        boxed = self.b.call(PTR, "anfjit_box_array", array.owner, array.data, *described)
+        self._views[id(array)] = array, boxed
+        return boxed
+
+    def _record(self, items: tuple[Any, ...], kind: Tuple) -> Expr:
+        b = self.b
+        boxed = list(map(self.box, items, kind.items))
+        packed = b.call(PTR, "PyTuple_New", len(items))
+        with b.when(packed.ne(ops.NULL)):
+            for position, item in enumerate(boxed):
+                b.store(ops.offset(packed, cpython.TUPLE_ITEMS + 8 * position), item)
+        if kind.kind == "tuple":
+            return packed
+        build = self.c.object(functools.partial(records.construct, kind.kind, kind.label))
+        result = b.variable_of(ops.NULL)
+        with b.when(~error_is_set(self.c)):
+            b.set(result, b.call(PTR, "PyObject_CallOneArg", build, packed))
+        b.run("Py_DecRef", packed)
+        return b.get(result)
+
+    def _container(self, ref: Expr, kind: Container) -> Expr:
+        """A container remembers its object, so that it has one however often it is reached."""
+        b, items = self.b, Items(self.b, ref, kind)
+        remembered = ops.offset(ref, layout.REF_OBJECT)
+        with b.when(b.load(PTR, remembered).eq(ops.NULL)):
+            length = items.length()
+            is_dict = kind.kind == "dict"
+            obj = b.call(PTR, "PyDict_New") if is_dict else b.call(PTR, "PyList_New", length)
+            b.store(remembered, obj)
+            with b.when(obj.ne(ops.NULL)), b.count(0, length) as position:
+                item = self.c.load_value(items.item(position), kind.item, ITEM_ZONE)
+                if not is_dict:
+                    slots = b.load(PTR, ops.offset(obj, cpython.LIST_ITEMS))
+                    b.store(ops.offset(slots, position * 8), Boxer(self.c).box(item, kind.item))
+                elif isinstance(kind.item, Tuple):
+                    with self.temporaries(item, kind.item.items) as entry:
+                        b.call(I32, "PyDict_SetItem", obj, *entry)
+        return self._shared(object_of(self.c, ref))
+
+    @contextmanager
+    def temporaries(self, items: Any, kinds: Any) -> Iterator[list[Expr]]:
+        """Box the items for a block that runs only if all went well, and let go of them after."""
+        boxed = list(map(Boxer(self.c).box, items, kinds))
+        with self.b.when(~error_is_set(self.c)):
+            yield boxed
+        for obj in boxed:
+            self.b.run("Py_DecRef", obj)

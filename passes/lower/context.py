@@ -1,0 +1,252 @@
+"""The state of lowering one function, and the table of each primitive's lowering rule."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import replace
+from typing import Any
+
+from anfjit.ir import prim
+from anfjit.ir.abstract import NEVER, Abstract, Array, scalar_of
+from anfjit.ir.elementwise import Elementwise
+from anfjit.ir.errors import LeavesNativeRange
+from anfjit.ir.graph import CNode, FuncGraph, Node, ValueNode, all_graphs, local_graphs
+from anfjit.ir.loops import ops
+from anfjit.ir.loops.builder import Builder
+from anfjit.ir.loops.node import Expr
+from anfjit.ir.loops.numbers import Number
+from anfjit.ir.loops.statements import Function, Label, Variable
+from anfjit.ir.loops.types import I64, PTR, REF
+from anfjit.ir.primitive import Primitive
+from anfjit.passes.alias import Aliases
+from anfjit.passes.lower import failures, values
+from anfjit.passes.lower.arrays import Memory
+from anfjit.passes.lower.failures import Failure
+
+# The call record, which every function of one call shares.
+OBJECTS, SITE, PAYLOAD, EXCEPTION, STACK_LIMIT, NO_MEMORY, CAPTURES = 0, 8, 16, 40, 48, 56, 64
+RAISED_IN_PYTHON = -2  # a value of SITE; any other is 2 * the index of a `Failure` + is_fatal
+
+HEADER_ZONE, ITEM_ZONE, TABLE_ZONE, _FIRST_ARRAY_ZONE = 1, 2, 3, 4
+
+Rule = Callable[..., Any]  # (lowering, node, *operand values) -> value
+RULES: dict[Any, Rule] = {}
+
+
+def lowers(*keys: Any) -> Callable[[Rule], Rule]:
+    def register(rule: Rule) -> Rule:
+        RULES.update(dict.fromkeys(keys, rule))
+        return rule
+
+    return register
+
+
+def rule_for(callee: Primitive | FuncGraph) -> Rule | None:
+    return RULES.get(callee) or RULES.get(type(callee))
+
+
+class Unit:
+    """What all the functions of one module share."""
+
+    def __init__(self, top: FuncGraph) -> None:
+        self.objects: list[Any] = []
+        self._positions: dict[int, int] = {}
+        self.functions: dict[object, Function] = {}
+        # Arrays and objects that the graph holds or refers to, and their places in the record.
+        self.captures: dict[int, tuple[ValueNode, int]] = {}
+        self.record_size = CAPTURES
+        for node in _captured(all_graphs(top)):
+            if id(node.value) not in self.captures:
+                self.captures[id(node.value)] = node, self.record_size
+                self.record_size += 8 * len(values.slots(node.type))
+        self.zones = _zones(top)
+
+    def position(self, constant: Any) -> int:
+        if id(constant) not in self._positions:
+            self._positions[id(constant)] = len(self.objects)
+            self.objects.append(constant)
+        return self._positions[id(constant)]
+
+
+def _captured(graphs: list[FuncGraph]) -> list[ValueNode]:
+    used = [graph.output for graph in graphs]
+    used += [item for graph in graphs for node in graph.order for item in node.inputs]
+    return [node for node in used if isinstance(node, ValueNode) and values.slots(node.type)]
+
+
+def _zones(top: FuncGraph) -> dict[Node, int]:
+    """Number the arrays so that two which may overlap have the same number."""
+    aliases = Aliases(top)
+    arrays = [
+        node
+        for graph in all_graphs(top)
+        for node in (*graph.parameters, *graph.order, *(x for n in graph.order for x in n.inputs))
+        if isinstance(node.type, Array) and aliases.roots(node)
+    ]
+    groups: dict[object, set[object]] = {}
+    for roots in {aliases.roots(node) for node in arrays}:
+        merged = set().union(*(groups.get(root, {root}) for root in roots))
+        groups.update(dict.fromkeys(merged, merged))
+    numbers: dict[int, int] = {}
+    return {
+        node: numbers.setdefault(
+            id(groups[next(iter(aliases.roots(node)))]), _FIRST_ARRAY_ZONE + len(numbers)
+        )
+        for node in arrays
+    }
+
+
+class Lowering:
+    def __init__(self, unit: Unit, b: Builder, record: Expr, budget: Expr) -> None:
+        self.unit = unit
+        self.b = b
+        self.record = record
+        self.budget = budget  # how many more calls may nest
+        self.handler = Label()  # where an exception goes
+        self.values: dict[Node, Any] = {}
+        self.captured: dict[int, Any] = {}
+        self.extents: values.Extents = {}
+        self._memory_flagged = False
+
+    def run(self, graph: FuncGraph, arguments: Sequence[Any]) -> Any:
+        """Lower a graph in place, and return the value of its output."""
+        self.values.update(zip(graph.parameters, arguments, strict=True))
+        outer = self.b.span
+        for node in graph.order:
+            self.b.span = node.span or outer
+            rule = rule_for(node.callee)
+            assert rule is not None, f"{node!r} has no lowering"
+            if any(x.type == NEVER for x in node.operands) and _needs_operands(node):
+                self.values[node] = self.blank(node.type)
+            else:
+                self.values[node] = rule(self, node, *map(self.value, node.operands))
+            if self._memory_flagged:
+                self._memory_flagged = False
+                flag = self.b.load(I64, self.field(NO_MEMORY))
+                self.b.store(self.field(NO_MEMORY), ops.ZERO)
+                self.fail_if(flag.ne(0), MemoryError("cannot allocate working memory"))
+            if node.type == NEVER and node.callee not in (prim.tuple_get, prim.raise_):
+                self.fail(SystemError("anfjit reached code that it had found unreachable"))
+        self.b.span = outer
+        return self.value(graph.output)
+
+    def store_captures(self, given: list[Any], shared: bool) -> None:
+        """Other functions borrow these from the entry, which must then keep them to its end."""
+        for value, (key, (node, offset)) in zip(given, self.unit.captures.items(), strict=True):
+            self.captured[key] = value
+            parts = values.flatten(value, node.type, node.type) if shared else []
+            for position, part in enumerate(parts):
+                self.b.store(self.field(offset + 8 * position), part)
+                if part.type is REF:
+                    self.b.variable_of(part)
+
+    def load_captures(self, graph: FuncGraph) -> None:
+        for key in dict.fromkeys(id(node.value) for node in _captured(local_graphs(graph))):
+            node, offset = self.unit.captures[key]
+            self.captured[key] = self.load_value(self.field(offset), node.type)
+
+    def value(self, node: Node) -> Any:
+        if not isinstance(node, ValueNode):
+            found = self.values[node]
+        elif values.slots(node.type):
+            found = self.captured[id(node.value)]
+        else:
+            return values.constant(node.type)
+        if isinstance(found, Memory) and found.zone != (zone := self.unit.zones.get(node, 0)):
+            found = replace(found, zone=zone)
+            if not isinstance(node, ValueNode):
+                self.values[node] = found
+        return found
+
+    def number(self, node: Node) -> Number:
+        scalar = scalar_of(node.type)
+        assert scalar is not None, node.type
+        return values.number(self.value(node), node.type, scalar)
+
+    def integer(self, node: Node) -> Expr:
+        return as_index(self.number(node))
+
+    def blank(self, abstract: Abstract) -> Any:
+        return self.rebuild(values.blank(abstract), abstract)
+
+    def rebuild(self, parts: Sequence[Expr], abstract: Abstract) -> Any:
+        return values.rebuild(iter(parts), abstract, self.extents)
+
+    def flatten(self, node: Node, target: Abstract) -> list[Expr]:
+        return values.flatten(self.value(node), node.type, target)
+
+    def variables(self, abstract: Abstract) -> list[Variable]:
+        return [self.b.variable(kind, bounds) for kind, bounds in values.slots(abstract)]
+
+    def assign(self, variables: list[Variable], parts: list[Expr]) -> None:
+        for variable, part in zip(variables, parts, strict=True):
+            self.b.set(variable, part)
+
+    def read(self, variables: list[Variable], abstract: Abstract) -> Any:
+        return self.rebuild([self.b.get(variable) for variable in variables], abstract)
+
+    def load_value(
+        self, address: Expr, abstract: Abstract, zone: int = 0, takes: bool = False
+    ) -> Any:
+        parts = [
+            self.b.load(kind, ops.offset(address, 8 * position), zone, bounds, takes)
+            for position, (kind, bounds) in enumerate(values.slots(abstract))
+        ]
+        return self.rebuild(parts, abstract)
+
+    def field(self, offset: int) -> Expr:
+        return ops.offset(self.record, offset)
+
+    def object(self, constant: Any) -> Expr:
+        """A borrowed pointer to a Python object."""
+        return self.object_at(ops.const(self.unit.position(constant)))
+
+    def object_at(self, position: Expr) -> Expr:
+        items = self.b.load(PTR, self.field(OBJECTS))
+        return self.b.load(PTR, ops.offset(items, position * 8))
+
+    def fail(self, error: BaseException, *payload: Expr) -> None:
+        """Raise `error`. The payload fills the `{}` in its message."""
+        self.fail_with(failures.from_template(error, len(payload)), payload, error)
+
+    def fail_with(
+        self, build: Callable[..., BaseException], payload: Sequence[Expr], like: object = None
+    ) -> None:
+        position = self.unit.position(Failure(build, self.b.span))
+        self.b.store(
+            self.field(SITE), ops.const(2 * position + isinstance(like, LeavesNativeRange))
+        )
+        for place, part in enumerate(payload):
+            self.b.store(self.field(PAYLOAD + 8 * place), ops.convert(part, I64))
+        self.b.exit(self.handler)
+
+    def fail_if(self, test: Expr, error: BaseException, *payload: Expr) -> None:
+        if test is not ops.FALSE:
+            with self.b.when(test, rare=True):
+                self.fail(error, *payload)
+
+    def flag_no_memory(self) -> None:
+        """From inside an independent loop: raise MemoryError once the current node is done."""
+        self.b.store(self.field(NO_MEMORY), ops.ONE)
+        self._memory_flagged = True
+
+    @contextmanager
+    def catching(self) -> Iterator[None]:
+        """An exception raised inside goes on after the `with`."""
+        outer = self.handler
+        with self.b.block() as self.handler:
+            yield
+        self.handler = outer
+
+
+def as_index(value: Number) -> Expr:
+    """Any integer as an i64. An unsigned one that is too large stays too large."""
+    assert isinstance(value, Expr)
+    return ops.convert(ops.minimum(value, I64.highest) if value.hi > I64.highest else value, I64)
+
+
+def _needs_operands(node: CNode) -> bool:
+    """Inlining can leave a dead value as the operand of a node that is never reached."""
+    callee = node.callee
+    return isinstance(callee, Elementwise) or (isinstance(callee, Primitive) and callee.reads)

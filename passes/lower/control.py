@@ -1,0 +1,204 @@
+"""Lowers records, unions, branches, loops and calls."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from anfjit.ir import prim
+from anfjit.ir.abstract import BOOL, NEVER, Abstract, Tuple
+from anfjit.ir.errors import LeavesNativeRange
+from anfjit.ir.graph import CNode, FuncGraph
+from anfjit.ir.lattice import family
+from anfjit.ir.loops import ops
+from anfjit.ir.loops import statements as st
+from anfjit.ir.loops.builder import Builder
+from anfjit.ir.loops.node import Expr
+from anfjit.ir.loops.types import I64, PTR, REF, U64
+from anfjit.ir.values import known_value
+from anfjit.passes.lower import values
+from anfjit.passes.lower.context import STACK_LIMIT, Lowering, lowers
+
+
+@lowers(prim.make_tuple)
+def _make_tuple(c: Lowering, node: CNode, *items: Any) -> Any:
+    found = Tuple(tuple(operand.type for operand in node.operands))
+    return values.convert(items, found, node.type, c.extents)
+
+
+@lowers(prim.make_record)
+def _make_record(c: Lowering, node: CNode, _kind: None, _label: None, *items: Any) -> Any:
+    assert isinstance(node.type, Tuple)
+    found = Tuple(tuple(x.type for x in node.inputs[3:]), node.type.kind, node.type.label)
+    return values.convert(items, found, node.type, c.extents)
+
+
+@lowers(prim.tuple_get)
+def _tuple_get(c: Lowering, node: CNode, record: Any, _: None) -> Any:
+    kind, position = node.inputs[1].type, known_value(node.inputs[2].type)
+    if not isinstance(kind, Tuple):
+        return c.blank(node.type)
+    return values.convert(record[position], kind.items[position], node.type, c.extents)
+
+
+@lowers(prim.is_member)
+def _is_member(c: Lowering, node: CNode, value: Any, _: None) -> Expr:
+    wanted = family(known_value(node.inputs[2].type))
+    options = values.cases(value, node.inputs[1].type)
+    return ops.any_of(test for test, _, member in options if family(member) == wanted)
+
+
+@lowers(prim.narrow)
+def _narrow(c: Lowering, node: CNode, value: Any, _: None) -> Any:
+    return values.convert(value, node.inputs[1].type, node.type, c.extents)
+
+
+@lowers(prim.branch)
+def _branch(c: Lowering, node: CNode, *_: Any) -> Any:
+    b, test = c.b, c.number(node.inputs[1])
+    assert isinstance(test, Expr)
+    if test.op == "const":
+        taken = node.regions[0 if test.value else 1]
+        return values.convert(c.run(taken, []), taken.output.type, node.type, c.extents)
+    arms: list[tuple[st.Body, list[Expr] | None]] = []
+    for region in node.regions:
+        with b.nested() as body:
+            result, kind = c.run(region, []), region.output.type
+            arms.append((body, None if kind == NEVER else values.flatten(result, kind, node.type)))
+    (then, yes), (otherwise, no) = arms
+    if yes is None or no is None:
+        # One side only raises, so the other needs no branch around it.
+        b.branch(test if yes is None else ~test, then if yes is None else otherwise, [], rare=True)
+        b.bodies[-1].extend(otherwise if yes is None else then)
+        return c.rebuild(yes or no or values.blank(node.type), node.type)
+    parts: list[Expr | st.Variable] = []
+    is_pure = not then and not otherwise
+    for x, y in zip(yes, no, strict=True):
+        if x is y or (is_pure and _is_cheap(x) and _is_cheap(y)):
+            parts.append(ops.select(test, x, y))
+        else:
+            parts.append(variable := b.variable(x.type, (min(x.lo, y.lo), max(x.hi, y.hi))))
+            then.append(st.Set(variable, x))
+            otherwise.append(st.Set(variable, y))
+    b.branch(test, then, otherwise)
+    return c.rebuild([_take(b, part) for part in parts], node.type)
+
+
+def _take(b: Builder, part: Expr | st.Variable) -> Expr:
+    """Read a variable for the last time, so that it no longer keeps an array alive."""
+    if isinstance(part, Expr):
+        return part
+    value = b.get(part)
+    if part.type is REF:
+        b.set(part, ops.NO_REF)
+    return value
+
+
+def _is_cheap(expr: Expr) -> bool:
+    """Whether to compute it on both paths. Only its top is judged: the rest is mostly shared."""
+    top = [expr, *expr.args, *(leaf for arg in expr.args for leaf in arg.args)]
+    return not any(part.op in ("math", "apply", "div", "quot", "rem", "sqrt") for part in top)
+
+
+@lowers(prim.while_loop)
+def _while_loop(c: Lowering, node: CNode, *_: Any) -> Any:
+    state = _LoopState(c, node, node.inputs[2:])
+    with c.b.loop() as done:
+        state.step([], done)
+    return state.result()
+
+
+@lowers(prim.for_range)
+def _for_range(c: Lowering, node: CNode, *_: Any) -> Any:
+    start, stop, step = map(c.integer, node.inputs[1:4])
+    state = _LoopState(c, node, node.inputs[5:])
+    if step is ops.ONE:
+        with c.b.block() as done, c.b.count(start, stop) as index:
+            state.step([index], done)
+        return state.result()
+    up = step > 0
+    low, high = ops.select(up, start, stop), ops.select(up, stop, start)
+    if ops.overflows("sub", high, low) is ops.FALSE and step.constant == -1:
+        count = high - low
+    else:
+        distance, stride = (
+            ops.convert(high - low, U64),
+            ops.convert(ops.select(up, step, -step), U64),
+        )
+        passes = ops.minimum(ops.quotient(distance - 1, stride), I64.highest - 1) + 1
+        count = ops.select(low < high, ops.convert(passes, I64), 0)
+    with c.b.block() as done, c.b.count(0, count) as number:
+        index = ops.assume(
+            start + number * step, min(start.lo, stop.lo + 1), max(start.hi, stop.hi - 1)
+        )
+        state.step([index], done)
+    return state.result()
+
+
+class _LoopState:
+    def __init__(self, c: Lowering, node: CNode, initial: list[Any]) -> None:
+        self.c, self.node, self.body = c, node, node.regions[0]
+        carried = self.body.parameters[len(self.body.parameters) - len(initial) :]
+        self.type = Tuple(tuple(parameter.type for parameter in carried))
+        self.variables = c.variables(self.type)
+        groups = map(c.flatten, initial, self.type.items)
+        c.assign(self.variables, [part for group in groups for part in group])
+
+    def step(self, counter: list[Expr], done: st.Label) -> None:
+        c = self.c
+        result = c.run(self.body, [*counter, *c.read(self.variables, self.type)])
+        if self.body.output.type != NEVER:
+            wanted = Tuple((BOOL, *self.type.items))
+            go_on, *parts = values.flatten(result, self.body.output.type, wanted)
+            c.assign(self.variables, parts)
+            c.b.exit_if(~go_on, done)
+
+    def result(self) -> Any:
+        final = self.c.rebuild([_take(self.c.b, v) for v in self.variables], self.type)
+        return values.convert(final, self.type, self.node.type, self.c.extents)
+
+
+@lowers(FuncGraph)
+def _call(c: Lowering, node: CNode, *_: Any) -> Any:
+    callee: FuncGraph = node.callee
+    groups = map(c.flatten, node.operands, (parameter.type for parameter in callee.parameters))
+    result = call(c, callee, [part for group in groups for part in group])
+    return values.convert(result, callee.output.type, node.type, c.extents)
+
+
+def call(c: Lowering, callee: FuncGraph, arguments: list[Expr]) -> Any:
+    """A function returns 0 and its result in memory, or 1 with an exception in the record."""
+    b, result = c.b, callee.output.type
+    out = b.stack(8 * len(values.slots(result)))
+    status = b.call(I64, _function(c, callee), c.record, c.budget - 1, out, *arguments)
+    b.exit_if(status.ne(0), c.handler, rare=True)
+    return c.load_value(out, result, takes=True)
+
+
+def _function(caller: Lowering, graph: FuncGraph) -> st.Function:
+    unit = caller.unit
+    if graph in unit.functions:
+        return unit.functions[graph]
+    signature: Abstract = Tuple(tuple(parameter.type for parameter in graph.parameters))
+    b = Builder(graph.name, [PTR, I64, PTR, *(kind for kind, _ in values.slots(signature))], I64)
+    unit.functions[graph] = b.function
+    record, budget, out, *given = b.function.parameters
+    c = Lowering(unit, b, record, budget)
+    b.span = graph.span
+    b.set(b.function.output, 1)
+    with c.catching():
+        c.fail_if(budget <= 0, RecursionError("maximum recursion depth exceeded"))
+        too_deep = out < b.load(PTR, c.field(STACK_LIMIT))
+        c.fail_if(too_deep, LeavesNativeRange("the recursion is too deep for the native stack"))
+        c.load_captures(graph)
+        result = c.run(graph, c.rebuild(given, signature))
+        store_value(b, out, values.flatten(result, graph.output.type, graph.output.type))
+        b.set(b.function.output, 0)
+    return b.function
+
+
+def store_value(b: Builder, address: Expr, parts: list[Expr], zone: int = 0) -> None:
+    """Store slots in memory that then owns their references."""
+    for position, part in enumerate(parts):
+        if part.type is REF and part is not ops.NO_REF:
+            b.emit(st.Retain(part))
+        b.store(ops.offset(address, 8 * position), part, zone)

@@ -1,0 +1,19 @@
+"""The layout of CPython's and NumPy's objects, on 64-bit builds that have a GIL."""
+
+OBJECT_TYPE = 8
+NUMBER_VALUE = 16  # of a float, a complex or a NumPy scalar
+SEQUENCE_SIZE = 16
+TUPLE_ITEMS = 24  # the items themselves
+LIST_ITEMS = 24  # a pointer to them
+
+ARRAY_DATA, ARRAY_NDIM, ARRAY_SHAPE, ARRAY_STRIDES, ARRAY_DTYPE, ARRAY_FLAGS = (
+    16,
+    24,
+    32,
+    40,
+    56,
+    64,
+)
+DTYPE_BYTE_ORDER, DTYPE_NUMBER = 26, 28
+ALIGNED, WRITEABLE = 0x100, 0x400
+COMPARE_EQUAL = 2

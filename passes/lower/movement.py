@@ -1,0 +1,184 @@
+"""Lowers the primitives that create arrays, move their elements and assign to them."""
+
+from __future__ import annotations
+
+import itertools
+from dataclasses import replace
+from typing import Any
+
+from anfjit.ir import prim
+from anfjit.ir.abstract import INT, Array
+from anfjit.ir.graph import CNode
+from anfjit.ir.loops import layout, numbers, ops
+from anfjit.ir.loops.node import Expr
+from anfjit.ir.loops.numbers import Number
+from anfjit.ir.loops.types import REF
+from anfjit.ir.values import known_value
+from anfjit.passes.lower.arrays import (
+    ArrayValue,
+    Index,
+    Kernel,
+    Lazy,
+    Memory,
+    Registers,
+    dense_strides,
+    scattered,
+)
+from anfjit.passes.lower.context import Lowering, as_index, lowers
+from anfjit.passes.lower.elementwise import broadcast, broadcast_shape
+from anfjit.passes.lower.nests import allocate, checked_extents, fill, place
+from anfjit.passes.lower.reductions import reduce_all
+from anfjit.passes.lower.views import check_writeable, out_of_bounds, wrap_index
+
+
+def _array_type(node: CNode) -> Array:
+    assert isinstance(node.type, Array)
+    return node.type
+
+
+def _shape(c: Lowering, node: CNode, first: int) -> list[Expr]:
+    return checked_extents(c, [c.integer(extent) for extent in node.inputs[first:]])
+
+
+@lowers(prim.empty)
+def _empty(c: Lowering, node: CNode, *_: Any) -> Memory:
+    return allocate(c, _array_type(node), _shape(c, node, 3), node)
+
+
+@lowers(prim.full)
+def _full(c: Lowering, node: CNode, *_: Any) -> ArrayValue:
+    value, shape = c.number(node.inputs[1]), _shape(c, node, 3)
+    if node.placement is None and all(p is ops.const(0, p.type) for p in numbers.parts(value)):
+        return allocate(c, _array_type(node), shape, node, zeroed=True)
+    return place(c, node, Lazy(_array_type(node), shape, lambda *_: value, flat=True))
+
+
+@lowers(prim.iota)
+def _iota(c: Lowering, node: CNode, _: Any) -> ArrayValue:
+    return place(c, node, Lazy(_array_type(node), _shape(c, node, 1), lambda _, i: i[0], flat=True))
+
+
+@lowers(prim.pack)
+def _pack(c: Lowering, node: CNode, *_: Any) -> ArrayValue:
+    shape = known_value(node.inputs[1].type)
+    points = itertools.product(*map(range, shape))
+    elements = dict(zip(points, map(c.number, node.inputs[2:]), strict=True))
+    return place(c, node, Registers(_array_type(node), list(map(ops.const, shape)), elements))
+
+
+@lowers(prim.rotate)
+def _rotate(c: Lowering, node: CNode, array: ArrayValue, *_: Any) -> ArrayValue:
+    axis = known_value(node.inputs[3].type)
+    extent = array.shape[axis]
+    shift = numbers.floor_divmod(c.integer(node.inputs[2]), ops.maximum(extent, 1))[1]
+
+    def element(k: Kernel, index: Index) -> Number:
+        # `split_ranges` takes the comparison out of the loop, which leaves a unit stride.
+        source = list(index)
+        source[axis] += ops.select(index[axis] < shift, extent - shift, -shift)
+        return array.at(k, source)
+
+    result = Lazy(_array_type(node), array.shape, element, scattered(array), array.cost)
+    return place(c, node, result)
+
+
+@lowers(prim.gather)
+def _gather(c: Lowering, node: CNode, source: ArrayValue, *given: Any) -> ArrayValue:
+    kind = _array_type(node)
+    lead = kind.ndim - (source.type.ndim - len(given))
+    arrays = [index for index in given if isinstance(index, ArrayValue)]
+    shape = broadcast_shape(c, [array.shape for array in arrays], kind.shape[:lead], IndexError)
+    like = Array.fresh(kind.dtype, kind.shape[:lead])
+    indices: list[ArrayValue] = []
+    for axis, (operand, index) in enumerate(zip(node.inputs[2:], given, strict=True)):
+        if not isinstance(index, ArrayValue):
+            index = Registers(Array.fresh(kind.dtype, ()), [], {(): c.integer(operand)})
+        with c.b.when(ops.product(shape).ne(0) if index.shape else ops.TRUE):
+            _check_indices(c, index, source.shape[axis], axis)
+        indices.append(broadcast(index, like, shape))
+
+    def element(k: Kernel, index: Index) -> Number:
+        chosen = [as_index(array.at(k, index[:lead])) for array in indices]
+        return source.at(k, [*map(wrap_index, chosen, source.shape), *index[lead:]])
+
+    shape = [*shape, *source.shape[len(given) :]]
+    return place(c, node, Lazy(kind, shape, element, scattered(source, *indices), 4))
+
+
+def _check_indices(c: Lowering, index: ArrayValue, extent: Expr, axis: int) -> None:
+    def culprit(k: Kernel, at: Index) -> Expr:
+        """A bad index, or else the lowest integer."""
+        value = as_index(index.at(k, at))
+        bad = (value < -extent) | (value >= extent)
+        return ops.select(bad, ops.maximum(value, -(2**62)), value.type.lowest)
+
+    kind = replace(index.type, dtype=INT.dtype)
+    worst = reduce_all(c, prim.maximum, Lazy(kind, index.shape, culprit, flat=index.is_flat))
+    assert isinstance(worst, Expr)
+    c.fail_if(worst.ne(worst.type.lowest), out_of_bounds(axis), worst, extent)
+
+
+@lowers(prim.assign)
+def _assign(c: Lowering, node: CNode, target: Memory, given: Any) -> None:
+    check_writeable(c, target)
+    dtype = target.type.dtype
+    if not isinstance(given, ArrayValue):
+        value = numbers.cast(c.number(node.inputs[2]), dtype)
+        fill(Kernel(c.b), target, Lazy(target.type, target.shape, lambda *_: value, flat=True))
+        return
+    wanted = [*[ops.ONE] * len(given.shape), *target.shape][len(target.shape) :]
+    for own, other in zip(given.shape, wanted, strict=True):
+        error = ValueError("could not broadcast an input of extent {} into one of extent {}")
+        c.fail_if(own.ne(other) & own.ne(1), error, own, other)
+    if isinstance(given, Memory) and _coincide(given, target) is ops.TRUE:
+        if given.type.dtype == dtype:
+            return
+    spread = broadcast(given, target.type, target.shape)
+
+    def element(k: Kernel, index: Index) -> Number:
+        return numbers.cast(spread.at(k, index), dtype)
+
+    kind = replace(spread.type, dtype=dtype)
+    source = Lazy(kind, target.shape, element, weight=spread.cost, flat=spread.is_flat)
+    hazard = ops.any_of(_hazard(target, *read) for read in spread.reads)
+    if hazard is ops.FALSE:
+        fill(Kernel(c.b), target, source)
+    else:
+        _assign_with_care(c, target, source, hazard)
+
+
+def _coincide(a: Memory, b: Memory) -> Expr:
+    if len(a.shape) != len(b.shape) or a.type.dtype.itemsize != b.type.dtype.itemsize:
+        return ops.FALSE
+    pairs = zip((a.data, *a.shape, *a.strides), (b.data, *b.shape, *b.strides), strict=True)
+    return ops.all_of(x.eq(y) for x, y in pairs)
+
+
+def _hazard(target: Memory, read: Memory, aligned: bool) -> Expr:
+    """Whether writing `target` could change an element of `read` before it has been used."""
+    if target.zone and read.zone and target.zone != read.zone:
+        return ops.FALSE
+    (start, stop), (other_start, other_stop) = target.byte_range(), read.byte_range()
+    overlap = (start < other_stop) & (other_start < stop)
+    return overlap & ~_coincide(target, read) if aligned else overlap
+
+
+def _assign_with_care(c: Lowering, target: Memory, source: ArrayValue, hazard: Expr) -> None:
+    """One copy of the loops writes either to the target or, if they overlap, to a temporary."""
+    b, shape = c.b, target.shape
+    kind = Array.fresh(target.type.dtype, target.type.shape, target.type.order)
+    holder = b.variable(REF)
+    with b.when(hazard):
+        b.set(holder, allocate(c, kind, shape).owner)
+    owner = b.get(holder)
+    data = ops.offset(owner, layout.BUFFER_DATA)
+    spare = Memory(kind, shape, data, dense_strides(kind, shape), owner, zone=target.zone)
+    strides = [ops.select(hazard, x, y) for x, y in zip(spare.strides, target.strides)]
+    fill(
+        Kernel(b),
+        replace(target, data=ops.select(hazard, data, target.data), strides=strides),
+        source,
+    )
+    with b.when(hazard):
+        fill(Kernel(b), target, spare)
+    b.set(holder, ops.NO_REF)

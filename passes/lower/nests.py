@@ -1,0 +1,154 @@
+"""Loop nests over arrays, and the memory that they fill."""
+
+from __future__ import annotations
+
+import itertools
+import math
+from collections.abc import Callable, Sequence
+from contextlib import ExitStack
+
+from anfjit.ir.abstract import Array
+from anfjit.ir.graph import CNode
+from anfjit.ir.loops import layout, ops
+from anfjit.ir.loops.builder import Builder
+from anfjit.ir.loops.node import Expr
+from anfjit.ir.loops.numbers import Number
+from anfjit.ir.loops.types import REF
+from anfjit.passes.lower.arrays import (
+    EXTENT_BOUNDS,
+    ArrayValue,
+    Index,
+    Kernel,
+    Lazy,
+    Memory,
+    Registers,
+    dense_strides,
+    scattered,
+)
+from anfjit.passes.lower.context import Lowering
+
+UNROLL_ELEMENTS, UNROLL_COST, UNROLL_AXIS = 16, 400, 4
+MAX_STACK_ROW = 1 << 14
+
+
+def nest(b: Builder, like: ArrayValue, body: Callable[[Index], None], flat: bool = False) -> None:
+    """Run `body` on every index of `like`, in its memory order and in independent loops."""
+    shape = list(like.shape)
+    axes = [axis for axis in like.type.order if shape[axis] is not ops.ONE]
+    size = like.size.constant
+    unrolled: list[int] = []
+    if size == 0:
+        return
+    if size is not None and size <= UNROLL_ELEMENTS and size * like.cost <= UNROLL_COST:
+        axes, unrolled = [], axes
+    elif flat and axes:
+        axes, shape[axes[-1]] = axes[-1:], like.size
+    elif len(axes) > 1 and (shape[axes[-1]].constant or math.inf) <= UNROLL_AXIS:
+        unrolled = [axes.pop()] if like.cost < UNROLL_COST else []
+    index = [ops.ZERO] * len(shape)
+    with ExitStack() as loops:
+        for axis in axes:
+            index[axis] = loops.enter_context(b.count(0, shape[axis], independent=True))
+        for point in itertools.product(*(range(shape[axis].value) for axis in unrolled)):
+            for axis, position in zip(unrolled, point, strict=True):
+                index[axis] = ops.const(position)
+            body(tuple(index))
+
+
+def fill(k: Kernel, target: Memory, source: ArrayValue) -> None:
+    """Store each element of `source`, which has the shape and dtype of `target`."""
+    flat = source.is_flat and target.is_flat and source.type.order == target.type.order
+    like = Lazy(target.type, target.shape, source.at, weight=source.cost)
+    nest(k.b, like, lambda index: target.put(k.b, index, source.at(k, index)), flat)
+
+
+def byte_size(c: Lowering, kind: Array, shape: Sequence[Expr]) -> Expr:
+    total, wrapped = ops.const(kind.dtype.itemsize), ops.FALSE
+    for extent in shape:
+        wrapped |= ops.overflows("mul", total, extent)
+        total *= extent
+    c.fail_if(wrapped, ValueError("array is too big"))
+    return total
+
+
+def allocate(
+    c: Lowering, kind: Array, shape: Sequence[Expr], node: CNode | None = None, zeroed: bool = False
+) -> Memory:
+    """A new dense array: the value of `node`, or a temporary."""
+    size, strides = byte_size(c, kind, shape), dense_strides(kind, shape)
+    zone = c.unit.zones.get(node, 0) if node else 0
+    if node is not None and node.placement == "stack" and not zeroed:
+        return Memory(kind, shape, c.b.stack(size.value), strides, ops.NO_REF, zone=zone)
+    owner = c.b.call(REF, "anfjit_buffer", size, int(zeroed))
+    c.fail_if(owner.eq(ops.NO_REF), MemoryError("cannot allocate {} bytes for an array"), size)
+    data = ops.offset(owner, layout.BUFFER_DATA)
+    return Memory(kind, shape, data, strides, owner, whole=ops.TRUE, zone=zone)
+
+
+def checked_extents(c: Lowering, extents: Sequence[Expr]) -> list[Expr]:
+    c.fail_if(ops.any_of(n < 0 for n in extents), ValueError("negative dimensions are not allowed"))
+    c.fail_if(ops.any_of(n > EXTENT_BOUNDS[1] for n in extents), MemoryError("array is too big"))
+    return [ops.assume(extent, *EXTENT_BOUNDS) for extent in extents]
+
+
+def place(c: Lowering, node: CNode, array: ArrayValue) -> ArrayValue:
+    """Put a node's elements where the `fuse` pass wants them."""
+    match (node.placement or "").split(":"):
+        case ["inline"]:
+            return array
+        case ["registers"]:
+            k = Kernel(c.b)
+            points = itertools.product(*(range(extent.value) for extent in array.shape))
+            elements = {point: array.at(k, [ops.const(i) for i in point]) for point in points}
+            return Registers(array.type, array.shape, elements)
+        case ["row", rows]:
+            return _by_rows(c, array, int(rows))
+    target = allocate(c, array.type, array.shape, node)
+    fill(Kernel(c.b), target, array)
+    return target
+
+
+def _by_rows(c: Lowering, array: ArrayValue, rows: int) -> Lazy:
+    kind = Array.fresh(array.type.dtype, array.type.shape[rows:])
+    shape = array.shape[rows:]
+    scratch = _scratch(c, byte_size(c, kind, shape))
+
+    def compute(k: Kernel, lead: Index) -> Memory:
+        row = Memory(kind, shape, scratch(), dense_strides(kind, shape), ops.NO_REF)
+        source = Lazy(kind, shape, lambda _, rest: array.at(k, (*lead, *rest)), weight=array.cost)
+        fill(k, row, source)
+        return row
+
+    def element(k: Kernel, index: Index) -> Number:
+        lead = index[:rows]
+        return k.once((array, "row"), lead, lambda: compute(k, lead)).at(k, index[rows:])
+
+    return Lazy(array.type, array.shape, element, scattered(array), weight=UNROLL_COST)
+
+
+def _scratch(c: Lowering, size: Expr) -> Callable[[], Expr]:
+    """A way to get `size` bytes inside an independent loop, which no exception may leave.
+
+    A pass that finds no memory works in a spare row, and flags the failure for after the loop.
+    """
+    b, large = c.b, size > MAX_STACK_ROW
+    if large is ops.FALSE:
+        return lambda: b.stack(size.hi)
+
+    def heap_row() -> Expr:
+        owner = b.variable(REF)
+        with b.when(large):
+            b.set(owner, b.call(REF, "anfjit_buffer", size, 0))
+        return b.get(owner)
+
+    spare = heap_row()
+    c.fail_if(large & spare.eq(ops.NO_REF), MemoryError("cannot allocate a scratch row"))
+
+    def take() -> Expr:
+        own = heap_row()
+        with b.when(large & own.eq(ops.NO_REF), rare=True):
+            c.flag_no_memory()
+        on_heap = ops.offset(ops.select(own.eq(ops.NO_REF), spare, own), layout.BUFFER_DATA)
+        return ops.select(large, on_heap, b.stack(MAX_STACK_ROW))
+
+    return take

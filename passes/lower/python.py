@@ -1,0 +1,191 @@
+"""Lowers what needs the interpreter: calls into Python, and raising and catching exceptions."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from typing import Any
+
+from anfjit.ir import prim, records
+from anfjit.ir.abstract import INT, NEVER, Abstract, Const, Tuple, parts_of, scalar_of
+from anfjit.ir.errors import LeavesNativeRange
+from anfjit.ir.graph import CNode
+from anfjit.ir.loops import ops
+from anfjit.ir.loops.builder import Builder
+from anfjit.ir.loops.node import Expr
+from anfjit.ir.loops.statements import Function
+from anfjit.ir.loops.types import I32, I64, PTR, REF
+from anfjit.ir.values import known_value
+from anfjit.passes.lower import failures, values
+from anfjit.passes.lower.boxing import Boxer, object_of
+from anfjit.passes.lower.context import (
+    EXCEPTION,
+    PAYLOAD,
+    RAISED_IN_PYTHON,
+    SITE,
+    Lowering,
+    lowers,
+)
+from anfjit.passes.lower.unboxing import Unboxer
+
+
+@contextmanager
+def _holding_the_gil(b: Builder) -> Iterator[None]:
+    """Nothing may leave the block early."""
+    state = b.call(I32, "PyGILState_Ensure")
+    yield
+    b.run("PyGILState_Release", state)
+
+
+def _fetch_error(b: Builder) -> Expr:
+    """Take Python's current error, as one exception object."""
+    cells = b.words([ops.NULL] * 3)
+    places = [ops.offset(cells, 8 * position) for position in range(3)]
+    b.run("PyErr_Fetch", *places)
+    b.run("PyErr_NormalizeException", *places)
+    cls, error, traceback = (b.load(PTR, place) for place in places)
+    with b.when(traceback.ne(ops.NULL)):
+        b.call(I32, "PyException_SetTraceback", error, traceback)
+    b.run("Py_DecRef", cls)
+    b.run("Py_DecRef", traceback)
+    return error
+
+
+def _helper(c: Lowering, name: str) -> Function:
+    """Functions of the call record that many places need."""
+    if name not in c.unit.functions:
+        b = Builder(name, [PTR], PTR)
+        c.unit.functions[name] = b.function
+        own = Lowering(c.unit, b, b.function.parameters[0], ops.ZERO)
+        b.set(b.function.output, _HELPERS[name](own))
+    return c.unit.functions[name]
+
+
+def _record_python_error(c: Lowering) -> Expr:
+    c.b.store(c.field(SITE), ops.const(RAISED_IN_PYTHON))
+    c.b.store(c.field(EXCEPTION), _fetch_error(c.b))
+    return ops.NULL
+
+
+def _build_exception(c: Lowering) -> Expr:
+    b = c.b
+    site, error = b.load(I64, c.field(SITE)), b.variable_of(b.load(PTR, c.field(EXCEPTION)))
+    with b.when(site.ne(RAISED_IN_PYTHON)):
+        b.set(error, ops.NULL)
+        payload = b.call(
+            PTR, "PyBytes_FromStringAndSize", c.field(PAYLOAD), 8 * failures.MAX_PAYLOAD
+        )
+        with b.when(payload.ne(ops.NULL)):
+            b.set(error, b.call(PTR, "PyObject_CallOneArg", c.object_at(site >> 1), payload))
+            b.run("Py_DecRef", payload)
+        with b.when(b.get(error).eq(ops.NULL)):
+            b.set(error, _fetch_error(b))
+    return b.get(error)
+
+
+_HELPERS = {"record_python_error": _record_python_error, "build_exception": _build_exception}
+
+
+def take_exception(c: Lowering) -> Expr:
+    """A new reference to the exception in the call record. It needs the GIL."""
+    return c.b.call(PTR, _helper(c, "build_exception"), c.record)
+
+
+def _call_python(
+    c: Lowering, items: Sequence[Any], kinds: Sequence[Abstract], keywords: tuple[str, ...] = ()
+) -> Expr:
+    """Call the first item with the others."""
+    b = c.b
+    result, held = b.variable_of(ops.NULL), b.variable(REF)
+    with _holding_the_gil(b):
+        with Boxer(c).temporaries(items, kinds) as (function, *arguments):
+            names = c.object(keywords) if keywords else ops.NULL
+            given = b.words(arguments), len(arguments) - len(keywords), names
+            b.set(result, b.call(PTR, "PyObject_Vectorcall", function, *given))
+        obj = b.get(result)
+        with b.nested() as failed:
+            b.call(PTR, _helper(c, "record_python_error"), c.record)
+        with b.nested() as succeeded:
+            b.set(held, b.call(REF, "anfjit_hold", obj))
+        b.branch(obj.eq(ops.NULL), failed, succeeded, rare=True)
+    b.exit_if(obj.eq(ops.NULL), c.handler, rare=True)
+    ref = b.get(held)
+    b.set(held, ops.NO_REF)
+    c.fail_if(ref.eq(ops.NO_REF), MemoryError())
+    return ref
+
+
+@lowers(prim.py_call)
+def _py_call(c: Lowering, node: CNode, function: Any, _: Any, *arguments: Any) -> Expr:
+    kinds = [operand.type for operand in node.operands]
+    return _call_python(c, [function, *arguments], [kinds[0], *kinds[2:]], known_value(kinds[1]))
+
+
+@lowers(prim.is_instance)
+def _is_instance(c: Lowering, node: CNode, ref: Expr, _: Any) -> Expr:
+    classes = c.object(known_value(node.inputs[2].type))
+    with _holding_the_gil(c.b):
+        answer = c.b.call(I32, "PyObject_IsInstance", object_of(c, ref), classes)
+        with c.b.when(answer < 0, rare=True):
+            c.b.call(PTR, _helper(c, "record_python_error"), c.record)
+    c.b.exit_if(answer < 0, c.handler, rare=True)
+    return answer > 0
+
+
+@lowers(prim.unbox)
+def _unbox(c: Lowering, node: CNode, ref: Expr, _: None) -> Any:
+    b = c.b
+    variables, matched = c.variables(node.type), b.variable_of(ops.FALSE)
+    with _holding_the_gil(b), c.catching():
+        value = Unboxer(c, c.handler, borrowed=False).unbox(object_of(c, ref), node.type)
+        c.assign(variables, values.flatten(value, node.type, node.type))
+        b.set(matched, ops.TRUE)
+    c.fail_if(~b.get(matched), LeavesNativeRange(f"Python gave a value that is not {node.type}"))
+    return c.read(variables, node.type)
+
+
+@lowers(prim.raise_)
+def _raise(c: Lowering, node: CNode, error: Any) -> None:
+    throw(c, error, node.inputs[1].type)
+
+
+def throw(c: Lowering, error: Any, kind: Abstract) -> None:
+    if isinstance(kind, Const):
+        c.fail(kind.value)
+        return
+    leaves = [part for part in parts_of(kind) if not isinstance(part, Tuple | Const)]
+    if len(leaves) > failures.MAX_PAYLOAD or any(scalar_of(leaf) != INT for leaf in leaves):
+        _call_python(c, [None, error], [Const(failures.Thrower(c.b.span)), kind])
+        c.b.exit(c.handler)
+        return
+
+    def build(part: Abstract, integers: Iterator[int]) -> Any:
+        if isinstance(part, Tuple):
+            return records.construct(
+                part.kind, part.label, [build(x, integers) for x in part.items]
+            )
+        return part.value if isinstance(part, Const) else next(integers)
+
+    c.fail_with(lambda *payload: build(kind, iter(payload)), values.flatten(error, kind, kind))
+
+
+@lowers(prim.try_except)
+def _try_except(c: Lowering, node: CNode, *_: Any) -> Any:
+    b, (body, handler) = c.b, node.regions
+    variables = c.variables(node.type)
+
+    def finish(region: Any, arguments: list[Expr]) -> None:
+        result = c.run(region, arguments)
+        if region.output.type != NEVER:
+            c.assign(variables, values.flatten(result, region.output.type, node.type))
+
+    with b.block() as done:
+        with c.catching():
+            finish(body, [])
+            b.exit(done)
+        b.exit_if((b.load(I64, c.field(SITE)) & 1).ne(0), c.handler)
+        with _holding_the_gil(b):
+            error = b.call(REF, "anfjit_hold", take_exception(c))
+        c.fail_if(error.eq(ops.NO_REF), MemoryError())
+        finish(handler, [error])
+    return c.read(variables, node.type)

@@ -1,0 +1,177 @@
+"""From Python objects to native values, checking their types. It runs under the GIL."""
+
+from __future__ import annotations
+
+import sys
+from typing import Any
+
+import numpy as np
+
+from anfjit.ir.abstract import (
+    NEVER,
+    PYTHON_TYPES,
+    Abstract,
+    Array,
+    Const,
+    Container,
+    Object,
+    Scalar,
+    Tuple,
+    Union,
+)
+from anfjit.ir.loops import layout, ops
+from anfjit.ir.loops.node import Expr
+from anfjit.ir.loops.statements import Label
+from anfjit.ir.loops.types import BOOL, I32, I64, PTR, REF, U8
+from anfjit.passes.lower import containers, cpython, values
+from anfjit.passes.lower.arrays import EXTENT_BOUNDS, Memory, dense_strides, load_number
+from anfjit.passes.lower.context import Lowering
+from anfjit.passes.lower.views import is_dense
+
+_FOREIGN_ORDER = ord(">" if sys.byteorder == "little" else "<")
+_IMMORTAL = 2**62
+
+
+class Unboxer:
+    """Goes to `mismatch` on a wrong type. A `borrowed` object outlives the whole call."""
+
+    def __init__(self, c: Lowering, mismatch: Label, borrowed: bool) -> None:
+        self.c, self.b, self.mismatch, self.borrowed = c, c.b, mismatch, borrowed
+
+    def require(self, test: Expr) -> None:
+        self.b.exit_if(~test, self.mismatch, rare=True)
+
+    def field(self, kind: Any, obj: Expr, offset: int) -> Expr:
+        return self.b.load(kind, ops.offset(obj, offset))
+
+    def require_class(self, obj: Expr, cls: type) -> None:
+        self.require(self.field(PTR, obj, cpython.OBJECT_TYPE).eq(self.c.object(cls)))
+
+    def unbox(self, obj: Expr, kind: Abstract) -> Any:
+        match kind:
+            case Const(value=value):
+                with self.b.when(obj.ne(expected := self.c.object(value))):
+                    self.require_class(obj, type(value))
+                    equal = ops.const(cpython.COMPARE_EQUAL, I32)
+                    if value == value:  # a static NaN equals nothing
+                        same = self.b.call(I32, "PyObject_RichCompareBool", obj, expected, equal)
+                        self.require(same.eq(1))
+                return None
+            case Scalar():
+                return self._scalar(obj, kind)
+            case Array():
+                return self._array(obj, kind)
+            case Tuple():
+                return self._record(obj, kind)
+            case Container():
+                return self._list(obj, kind)
+            case Union():
+                return self._union(obj, kind)
+            case Object():
+                return self._hold(obj)
+        assert kind == NEVER
+        self.require(ops.FALSE)
+        return None
+
+    def _hold(self, obj: Expr) -> Expr:
+        if self.borrowed:  # a header on the stack, whose count never reaches 0
+            return ops.convert(self.b.words([ops.const(_IMMORTAL), ops.NULL, obj]), REF)
+        self.b.run("Py_IncRef", obj)
+        held = self.b.call(REF, "anfjit_hold", obj)
+        self.c.fail_if(held.eq(ops.NO_REF), MemoryError())
+        return held
+
+    def _scalar(self, obj: Expr, kind: Scalar) -> Any:
+        cls = PYTHON_TYPES[kind.dtype.kind] if kind.python else kind.dtype.type
+        self.require_class(obj, cls)
+        if cls is bool:
+            return obj.eq(self.c.object(True))
+        if cls is not int:
+            return load_number(self.b, ops.offset(obj, cpython.NUMBER_VALUE), kind.dtype)
+        overflow = self.b.stack(4)
+        value = self.b.call(I64, "PyLong_AsLongLongAndOverflow", obj, overflow)
+        self.require(self.b.load(I32, overflow).eq(0))
+        return value
+
+    def _array(self, obj: Expr, kind: Array) -> Memory:
+        b = self.b
+        self.require_class(obj, np.ndarray)
+        dtype, flags = (
+            self.field(PTR, obj, cpython.ARRAY_DTYPE),
+            self.field(I32, obj, cpython.ARRAY_FLAGS),
+        )
+        writeable = (flags & cpython.WRITEABLE).ne(0)
+        self.require(
+            self.field(I32, obj, cpython.ARRAY_NDIM).eq(kind.ndim)
+            & self.field(I32, dtype, cpython.DTYPE_NUMBER).eq(kind.dtype.num)
+            & self.field(U8, dtype, cpython.DTYPE_BYTE_ORDER).ne(_FOREIGN_ORDER)
+            & (flags & cpython.ALIGNED).ne(0)
+            & (ops.TRUE if kind.writeable is None else writeable.eq(kind.writeable))
+        )
+        extents = self.field(PTR, obj, cpython.ARRAY_SHAPE)
+        steps = self.field(PTR, obj, cpython.ARRAY_STRIDES)
+        shape, strides, fits = [], [], ops.TRUE
+        for axis, extent in enumerate(kind.shape):
+            found = self.field(I64, extents, 8 * axis)
+            fits &= found <= EXTENT_BOUNDS[1]
+            expected = ops.assume(found, *EXTENT_BOUNDS)
+            if isinstance(extent, int):
+                expected = ops.const(extent)
+            elif extent is not None:
+                fits &= found.ne(1)
+                known = self.c.extents
+                expected = (
+                    known.setdefault(extent, expected)
+                    if self.borrowed
+                    else known.get(extent, expected)
+                )
+            fits &= found.eq(expected)
+            shape.append(expected)
+            strides.append(self.field(I64, steps, 8 * axis))
+        self.require(fits)
+        owner = self._hold(obj)
+        data = ops.anchor(self.field(PTR, obj, cpython.ARRAY_DATA), owner)
+        if kind.writeable is not None:
+            writeable = ops.const(kind.writeable, BOOL)
+        array = Memory(kind, shape, data, strides, owner, writeable, ops.TRUE)
+        if kind.dense:
+            self.require(is_dense(array, kind.order))
+            array.strides = dense_strides(kind, shape)
+        return array
+
+    def _record(self, obj: Expr, kind: Tuple) -> tuple[Any, ...]:
+        if kind.kind == "tuple":
+            self.require_class(obj, tuple)
+            self.require(self.field(I64, obj, cpython.SEQUENCE_SIZE).eq(len(kind.items)))
+            places = range(cpython.TUPLE_ITEMS, cpython.TUPLE_ITEMS + 8 * len(kind.items), 8)
+            items = [self.field(PTR, obj, place) for place in places]
+        else:
+            self.require_class(obj, {"slice": slice, "range": range}[kind.kind])
+            names = map(self.c.object, ("start", "stop", "step"))
+            items = [self.b.call(PTR, "PyObject_GetAttr", obj, name) for name in names]
+            for item in items:
+                self.b.run("Py_DecRef", item)  # the slice or range keeps it alive
+        return tuple(map(self.unbox, items, kind.items))
+
+    def _list(self, obj: Expr, kind: Container) -> Expr:
+        self.require_class(obj, list)
+        items, inner = containers.create(self.c, kind), Unboxer(self.c, self.mismatch, False)
+        self.b.run("Py_IncRef", obj)
+        self.b.store(ops.offset(items.ref, layout.REF_OBJECT), obj)
+        objects = self.field(PTR, obj, cpython.LIST_ITEMS)
+        with self.b.count(0, self.field(I64, obj, cpython.SEQUENCE_SIZE)) as position:
+            item = inner.unbox(self.b.load(PTR, ops.offset(objects, position * 8)), kind.item)
+            items.append(self.c, values.flatten(item, kind.item, kind.item))
+        return items.ref
+
+    def _union(self, obj: Expr, kind: Union) -> Any:
+        variables = self.c.variables(kind)
+        with self.b.block() as found:
+            # `object` comes last, since anything is one.
+            for member in sorted(kind.members, key=lambda member: isinstance(member, Object)):
+                with self.b.block() as other:
+                    value = Unboxer(self.c, other, False).unbox(obj, member)
+                    self.c.assign(variables, values.flatten(value, member, kind))
+                    self.b.exit(found)
+            self.b.exit(self.mismatch)
+        return self.c.read(variables, kind)

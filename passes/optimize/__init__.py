@@ -1,0 +1,1 @@
+"""Passes that rewrite a typed graph without changing any result."""

@@ -1,0 +1,38 @@
+"""Computes what is known: operations on constants, items of records, and settled branches."""
+
+from __future__ import annotations
+
+from anfjit.ir import prim
+from anfjit.ir.abstract import Const
+from anfjit.ir.errors import AlwaysRaises
+from anfjit.ir.graph import CNode, FuncGraph, Node, ValueNode
+from anfjit.ir.lattice import is_subtype
+from anfjit.ir.primitive import Primitive
+from anfjit.ir.values import known_value
+from anfjit.passes.folding import evaluate_constant
+from anfjit.passes.optimize.rewriting import functions_of, rewrite
+
+
+def constant_fold(top: FuncGraph) -> None:
+    for function in functions_of(top):
+        rewrite(function, _fold)
+
+
+def _fold(node: CNode) -> tuple[list[CNode], Node] | None:
+    callee, operands = node.callee, node.operands
+    if callee is prim.branch and isinstance(operands[0].type, Const):
+        taken = node.regions[0 if operands[0].type.value else 1]
+        return taken.order, taken.output
+    if callee is prim.tuple_get and isinstance(record := operands[0], CNode):
+        position = known_value(operands[1].type)
+        if record.callee is prim.make_tuple or record.callee is prim.make_record:
+            return [], record.operands[position + 2 * (record.callee is prim.make_record)]
+    if not isinstance(callee, Primitive):
+        return None
+    try:
+        constant = evaluate_constant(callee, [operand.type for operand in operands])
+    except AlwaysRaises:
+        return None  # it raises when it is reached, and not before
+    if constant is None or not is_subtype(constant, node.type):
+        return None
+    return [], ValueNode(constant.value)

@@ -1,0 +1,76 @@
+"""Common subexpression elimination, across regions and up to the next conflicting write."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Hashable
+
+from anfjit.ir import prim
+from anfjit.ir.abstract import has_memory
+from anfjit.ir.graph import CNode, FuncGraph, Node, ValueNode, all_nodes
+from anfjit.ir.primitive import Primitive
+from anfjit.ir.values import is_known
+from anfjit.passes.alias import Roots
+from anfjit.passes.effects import Effects
+from anfjit.passes.optimize.rewriting import forget_effect_edges, functions_of
+
+
+def cse(top: FuncGraph) -> None:
+    forget_effect_edges(top)
+    effects = Effects(top)
+    # Two equal views that are returned side by side are still two objects.
+    packed = {x for n in all_nodes(top) if n.callee is prim.make_tuple for x in n.operands}
+    for function in functions_of(top):
+        _Eliminator(effects, packed).visit(function)
+
+
+class _Eliminator:
+    def __init__(self, effects: Effects, packed: set[Node]) -> None:
+        self.effects = effects
+        self.packed = packed
+        self.available: dict[Hashable, CNode] = {}
+        self.replaced: dict[Node, Node] = {}
+        self.writes: defaultdict[object, int] = defaultdict(int)  # how many so far, by root
+
+    def visit(self, graph: FuncGraph) -> None:
+        kept, own_keys = [], []
+        for node in graph.order:
+            node.inputs = [self.replaced.get(item, item) for item in node.inputs]
+            effect = self.effects[node]
+            if node.callee is not prim.branch:
+                self._count(effect.writes)  # a loop's writes come before its next pass
+            for region in node.regions:
+                self.visit(region)
+            if self._can_share(node):
+                versions = frozenset((root, self.writes[root]) for root in effect.reads)
+                key = *map(_operand_key, node.inputs), versions
+                if key in self.available:
+                    self.replaced[node] = self.available[key]
+                    continue
+                self.available[key] = node
+                own_keys.append(key)
+            kept.append(node)
+        graph.order = kept
+        graph.output = self.replaced.get(graph.output, graph.output)
+        for key in own_keys:
+            del self.available[key]
+
+    def _count(self, roots: Roots) -> None:
+        for root in roots:
+            self.writes[root] += 1
+
+    def _can_share(self, node: CNode) -> bool:
+        callee = node.callee
+        if not isinstance(callee, Primitive) or node.regions or callee.writes or callee.keeps:
+            return False
+        if not has_memory(node.type):
+            return True
+        if callee.result == "fresh":
+            return self.effects.aliases.is_value(node)
+        return node not in self.packed
+
+
+def _operand_key(node: Node) -> Hashable:
+    if not isinstance(node, ValueNode):
+        return node
+    return node.type if is_known(node.type) else id(node.value)

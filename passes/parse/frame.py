@@ -1,0 +1,181 @@
+"""The parser's state: the graph being written, and the node that each variable holds."""
+
+from __future__ import annotations
+
+import ast
+import operator
+import types
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from typing import Any, TypeAlias
+
+from anfjit.ir import prim
+from anfjit.ir.abstract import DEAD, UNBOUND
+from anfjit.ir.errors import CompileError
+from anfjit.ir.graph import CNode, FuncGraph, Node, ValueNode
+from anfjit.ir.source import Span
+from anfjit.passes import intrinsics
+from anfjit.passes.parse.liveness import Live, Names, Outcome
+from anfjit.passes.parse.source import is_library
+from anfjit.passes.symbols import Symbol
+
+# Variables of the parser's own. No Python name starts with "$".
+STATUS, RESULT, VALUE = "$status", "$result", "$value"
+
+Outcomes: TypeAlias = frozenset[Outcome]
+FALLS_THROUGH: Outcomes = frozenset({Outcome.NEXT})
+RAISES: Outcomes = frozenset()
+
+_DEAD, _UNBOUND = ValueNode(DEAD), ValueNode(UNBOUND)
+_STATUS_NODES = {outcome: ValueNode(int(outcome)) for outcome in Outcome}
+
+
+@dataclass
+class Arm:
+    """A parsed region whose output is still open: its final variables, and how it can end."""
+
+    graph: FuncGraph
+    variables: dict[str, Node]
+    outcomes: Outcomes
+
+    def value(self, name: str, live: Live | None) -> Node:
+        if not self.needs(name, live):
+            return _DEAD
+        return self.variables.get(name, _DEAD if name.startswith("$") else _UNBOUND)
+
+    def needs(self, name: str, live: Live | None) -> bool:
+        if name == RESULT:
+            return Outcome.RETURN in self.outcomes
+        if live is None or name.startswith("$"):
+            return bool(self.outcomes)
+        return any(name in live[outcome] for outcome in self.outcomes)
+
+
+class Frame:
+    def __init__(self, function: types.FunctionType, local_names: Names) -> None:
+        self.function = function
+        self.local_names = local_names
+        self.graph = FuncGraph(function.__name__)
+        self.graph.is_library = is_library(function)
+        self.variables: dict[str, Node] = {STATUS: _STATUS_NODES[Outcome.NEXT], RESULT: _DEAD}
+        self.span: Span | None = None
+        self.maybe_unbound: set[Node] = {_UNBOUND}
+        # For each open `try`, the cells that carry variables to its handlers.
+        self.mirrors: list[dict[str, Node]] = []
+
+    @contextmanager
+    def at(self, tree: ast.expr | ast.stmt) -> Iterator[None]:
+        saved, code = self.span, self.function.__code__
+        if not self.graph.is_library:  # errors in library code belong to the user's call
+            end = tree.end_lineno or 0, tree.end_col_offset or 0
+            self.span = Span(code.co_filename, tree.lineno, tree.col_offset, *end, code.co_name)
+        yield
+        self.span = saved
+
+    def refuse(self, what: str) -> CompileError:
+        return CompileError(f"cannot compile {what}", self.span)
+
+    def emit(self, *inputs: Any) -> CNode:
+        return self.graph.new_cnode(*inputs, span=self.span)
+
+    def record(self, kind: str, label: Any, *items: Any) -> CNode:
+        return self.emit(prim.make_record, kind, label, *items)
+
+    def read(self, name: str) -> Node:
+        if name not in self.variables and name not in self.local_names:
+            return self.emit(prim.resolve, Symbol(name, self.function))
+        node = self.peek(name)
+        return self.emit(intrinsics.check_bound, node, name) if node in self.maybe_unbound else node
+
+    def peek(self, name: str) -> Node:
+        return self.variables.get(name, _UNBOUND)
+
+    def write(self, name: str, node: Node) -> None:
+        self.variables[name] = node
+        for cells in self.mirrors:
+            if name in cells:
+                self.emit(prim.list_set, cells[name], 0, node)
+
+    def delete(self, name: str) -> None:
+        self.write(name, _UNBOUND)
+
+    def end(self, outcome: Outcome) -> Outcomes:
+        self.variables[STATUS] = _STATUS_NODES[outcome]
+        return frozenset({outcome})
+
+    def status_is(self, outcome: Outcome) -> Node:
+        return self.emit(prim.equal, self.variables[STATUS], int(outcome))
+
+    def arm(self, name: str, parse: Callable[[], Outcomes]) -> Arm:
+        """Run `parse` in a new region, and on a copy of the variables."""
+        outer, variables = self.graph, self.variables
+        self.graph = FuncGraph(name, is_region=True)
+        self.graph.is_library = outer.is_library
+        self.variables = dict(variables)
+        outcomes = parse()
+        if len(outcomes) == 1:
+            self.end(*outcomes)
+        arm = Arm(self.graph, self.variables, outcomes)
+        self.graph, self.variables = outer, variables
+        return arm
+
+    def branch(
+        self,
+        test: Node,
+        then: Callable[[], Outcomes],
+        otherwise: Callable[[], Outcomes],
+        live: Live | None = None,
+    ) -> Outcomes:
+        return self.rejoin(test, self.arm("then", then), self.arm("else", otherwise), live)
+
+    def rejoin(self, test: Node, then: Arm, otherwise: Arm, live: Live | None) -> Outcomes:
+        def run() -> Node:
+            return self.emit(self.emit(prim.switch, test, then.graph, otherwise.graph))
+
+        return self.merge([then, otherwise], live, run)
+
+    def merge(self, arms: list[Arm], live: Live | None, run: Callable[[], Node]) -> Outcomes:
+        """Make the arms return the variables that they change, and take those from `run()`."""
+        before = self.variables
+        changed = dict.fromkeys(
+            name
+            for arm in arms
+            for name, node in arm.variables.items()
+            if node is not before.get(name) or (name == STATUS and len(arms) > 1)
+        )
+        outcomes = RAISES.union(*(arm.outcomes for arm in arms))
+        names = [name for name in changed if any(arm.needs(name, live) for arm in arms)]
+        if len(outcomes) == 1 and STATUS in names:
+            names.remove(STATUS)
+        unsure = set()
+        for arm in arms:
+            values = [arm.value(name, live) for name in names]
+            unsure |= {n for n, v in zip(names, values, strict=True) if v in self.maybe_unbound}
+            arm.graph.set_output(arm.graph.new_cnode(prim.make_tuple, *values, span=self.span))
+        self.variables.update(dict.fromkeys(changed, _DEAD))
+        self.take(run(), names, unsure)
+        if len(outcomes) == 1:
+            self.end(*outcomes)
+        return outcomes
+
+    def take(self, results: Node, names: list[str], unsure: Iterable[str]) -> None:
+        for position, name in enumerate(names):
+            self.variables[name] = self.emit(prim.tuple_get, results, position)
+        self.maybe_unbound.update(self.variables[name] for name in unsure)
+
+    def choose(self, test: Node, then: Callable[[], Node], otherwise: Callable[[], Node]) -> Node:
+        """A conditional expression."""
+
+        def yielding(parse: Callable[[], Node]) -> Callable[[], Outcomes]:
+            def run() -> Outcomes:
+                self.variables[VALUE] = parse()
+                return FALLS_THROUGH
+
+            return run
+
+        self.branch(test, yielding(then), yielding(otherwise))
+        return self.variables.pop(VALUE)
+
+    def truth(self, node: Node) -> Node:
+        return self.emit(operator.truth, node)

@@ -1,0 +1,128 @@
+"""Finds the syntax tree of a function, and makes sure that it is the code that Python runs."""
+
+from __future__ import annotations
+
+import ast
+import dis
+import functools
+import linecache
+import types
+import warnings
+from collections import defaultdict
+from typing import Any, TypeAlias
+
+from anfjit.ir.errors import CompileError
+from anfjit.ir.source import Span
+
+Definition: TypeAlias = ast.FunctionDef | ast.Lambda
+LIBRARY = "anfjit.passes.library"
+
+# These differ with what else was compiled at the same time, as in a notebook's cell.
+_INCIDENTAL = frozenset({"PUSH_NULL", "EXTENDED_ARG", "NOP"})
+
+
+def is_library(function: types.FunctionType) -> bool:
+    return str(function.__globals__.get("__name__")).startswith(LIBRARY)
+
+
+def find_definition(function: types.FunctionType) -> Definition:
+    code = function.__code__
+    span = Span(code.co_filename, code.co_firstlineno, function=code.co_name)
+    for refresh in (False, True):
+        if refresh:
+            linecache.checkcache(code.co_filename)
+        text = "".join(linecache.getlines(code.co_filename, function.__globals__))
+        if not text:
+            raise CompileError(
+                f"cannot find the source of `{function.__qualname__}`",
+                span,
+                hint="define the function in a file or a notebook",
+            )
+        try:
+            definition = _locate(_definitions(text), code)
+            if definition is not None and (is_library(function) or _is_current(text, code)):
+                return definition
+        except (SyntaxError, ValueError):
+            pass
+    raise CompileError(
+        f"the source of `{function.__qualname__}` is not the code that Python loaded",
+        span,
+        hint="the file may have changed since it was imported; import it again",
+    )
+
+
+@functools.lru_cache(maxsize=64)
+def _definitions(text: str) -> dict[tuple[str, int], list[Definition]]:
+    found = defaultdict(list)
+    with warnings.catch_warnings(action="ignore"):
+        tree = ast.parse(text)
+    pending: list[ast.AST] = [tree]
+    has_lambda = "lambda" in text
+    for node in pending:
+        if isinstance(node, ast.FunctionDef):
+            first = min([node.lineno, *(decorator.lineno for decorator in node.decorator_list)])
+            found[node.name, first].append(node)
+        elif isinstance(node, ast.Lambda):
+            found["<lambda>", node.lineno].append(node)  # type: ignore[arg-type]
+        if has_lambda or not isinstance(node, ast.expr):
+            pending.extend(ast.iter_child_nodes(node))
+    return dict(found)  # type: ignore[arg-type]
+
+
+def _locate(
+    definitions: dict[tuple[str, int], list[Definition]], code: types.CodeType
+) -> Definition | None:
+    candidates = definitions.get((code.co_name, code.co_firstlineno), [])
+    if len(candidates) > 1:
+        # Several lambdas start on the line. The innermost that holds every instruction is ours.
+        places = [
+            (line, column)
+            for line, _, column, end in code.co_positions()
+            if line is not None and column is not None and (column, end) != (0, 0)
+        ]
+        candidates = [
+            node
+            for node in candidates
+            if isinstance(node, ast.Lambda) and places and all(_holds(node.body, p) for p in places)
+        ]
+    return candidates[-1] if candidates else None
+
+
+def _holds(node: ast.expr, place: tuple[int, int]) -> bool:
+    end = node.end_lineno or 0, node.end_col_offset or 0
+    return (node.lineno, node.col_offset) <= place < end
+
+
+def _is_current(text: str, code: types.CodeType) -> bool:
+    if any(name.startswith("@") for name in code.co_names):
+        return True  # pytest has rewritten its assertions
+    twins = _code_objects(text).get((code.co_name, code.co_firstlineno), [])
+    return any(twin == code or _fingerprint(twin) == _fingerprint(code) for twin in twins)
+
+
+@functools.lru_cache(maxsize=64)
+def _code_objects(text: str) -> dict[tuple[str, int], list[types.CodeType]]:
+    with warnings.catch_warnings(action="ignore"):
+        flags = ast.PyCF_ALLOW_TOP_LEVEL_AWAIT
+        pending = [compile(text, "<source>", "exec", flags, dont_inherit=True)]
+    found = defaultdict(list)
+    for code in pending:
+        found[code.co_name, code.co_firstlineno].append(code)
+        pending.extend(item for item in code.co_consts if isinstance(item, types.CodeType))
+    return dict(found)
+
+
+def _fingerprint(code: types.CodeType) -> list[Any]:
+    def operand(instruction: dis.Instruction) -> Any:
+        if isinstance(instruction.argval, types.CodeType):
+            return _fingerprint(instruction.argval)
+        if instruction.opcode in dis.hasjrel:
+            return None
+        value = instruction.argval
+        return value if isinstance(value, frozenset) else repr(value)
+
+    return [
+        (instruction.opname.replace("LOAD_METHOD", "LOAD_ATTR"), operand(instruction))
+        for instruction in dis.get_instructions(code)
+        if instruction.opname not in _INCIDENTAL
+    ]

@@ -1,0 +1,370 @@
+"""Parses statements.
+
+`break`, `continue` and `return` set a status variable, and what follows them runs under a test
+of it. So every region has one exit, and the code after an `if` stands once.
+"""
+
+from __future__ import annotations
+
+import ast
+import inspect
+import operator
+import types
+from collections.abc import Callable
+
+from anfjit.ir import prim
+from anfjit.ir.abstract import DEAD
+from anfjit.ir.graph import FuncGraph, Node, ValueNode
+from anfjit.passes.parse.expressions import (
+    BINARY,
+    attribute_name,
+    bind,
+    condition,
+    expression,
+    read_only,
+)
+from anfjit.passes.parse.frame import FALLS_THROUGH, RAISES, RESULT, STATUS, Frame, Outcomes
+from anfjit.passes.parse.liveness import Live, Liveness, Names, Outcome, assigned, is_endless
+from anfjit.passes.parse.source import find_definition
+
+_DESCRIPTIONS = {
+    ast.FunctionDef: "a function defined inside a function",
+    ast.ClassDef: "a class defined inside a function",
+    ast.With: "a `with` statement",
+    ast.Match: "a `match` statement",
+    ast.Global: "a `global` statement",
+    ast.Nonlocal: "a `nonlocal` statement",
+    ast.Import: "an import inside a function",
+    ast.ImportFrom: "an import inside a function",
+}
+
+
+def parse_function(function: types.FunctionType) -> FuncGraph:
+    definition = find_definition(function)
+    signature = inspect.signature(_bare(function))
+    if isinstance(definition, ast.Lambda):
+        body: list[ast.stmt] = [ast.copy_location(ast.Return(definition.body), definition.body)]
+    else:
+        body = [*definition.body, ast.copy_location(ast.Return(None), definition.body[-1])]
+    frame = Frame(function, assigned(body) | set(signature.parameters))
+    graph = frame.graph
+    graph.signature = signature
+    with frame.at(definition):
+        graph.span = frame.span
+        if function.__code__.co_flags & inspect.CO_GENERATOR:
+            raise frame.refuse("a generator")
+        for name, parameter in signature.parameters.items():
+            if parameter.kind is parameter.VAR_KEYWORD:
+                raise frame.refuse(f"a function with `**{name}`")
+            frame.variables[name] = graph.add_parameter(name)
+        # A declaration changes what names mean, even where it is never reached.
+        for node in ast.walk(definition) if not graph.is_library else ():
+            if type(node) in _DESCRIPTIONS and node is not definition:
+                with frame.at(node):  # type: ignore[arg-type]
+                    raise frame.refuse(_DESCRIPTIONS[type(node)])
+    _Statements(frame, Liveness(body)).block(body)
+    graph.set_output(frame.variables[RESULT])
+    return graph
+
+
+def _bare(function: types.FunctionType) -> types.FunctionType:
+    """A copy without the attributes by which a wrapper claims another's signature."""
+    bare = types.FunctionType(
+        function.__code__, {}, function.__name__, function.__defaults__, function.__closure__
+    )
+    bare.__kwdefaults__ = function.__kwdefaults__
+    return bare
+
+
+class _Statements:
+    def __init__(self, frame: Frame, liveness: Liveness) -> None:
+        self.frame = frame
+        self.liveness = liveness
+        self.handled: list[Node] = []  # the exceptions of the open `except` clauses
+
+    def block(self, body: list[ast.stmt]) -> Outcomes:
+        frame, pending = self.frame, body[::-1]
+        last: list[ast.stmt] = []
+
+        def run_to_an_exit() -> Outcomes:
+            found = frame.end(Outcome.NEXT)
+            while pending and found == FALLS_THROUGH:
+                last[:] = [pending.pop()]
+                with frame.at(last[0]):
+                    found = self.statement(last[0])
+            return found
+
+        outcomes = run_to_an_exit()
+        while pending and Outcome.NEXT in outcomes:
+            test = frame.status_is(Outcome.NEXT)
+            skipped = frame.arm("exited", (outcomes - FALLS_THROUGH).copy)
+            rest = frame.arm("rest", run_to_an_exit)
+            outcomes = frame.rejoin(test, rest, skipped, self.liveness.after[last[0]])
+        return outcomes
+
+    def statement(self, tree: ast.stmt) -> Outcomes:
+        frame = self.frame
+        match tree:
+            case ast.Expr(value=value):
+                expression(frame, value)
+            case ast.Assign(targets=targets, value=value):
+                node = expression(frame, value)
+                for target in targets:
+                    bind(frame, target, node)
+            case ast.AnnAssign(target=annotated, value=optional):
+                if optional is not None:
+                    bind(frame, annotated, expression(frame, optional))
+            case ast.AugAssign():
+                self._update(tree)
+            case ast.Delete(targets=targets):
+                for target in targets:
+                    self._delete(target)
+            case ast.If(test=test, body=body, orelse=orelse):
+                return frame.branch(
+                    condition(frame, test),
+                    lambda: self.block(body),
+                    lambda: self.block(orelse),
+                    self.liveness.after[tree],
+                )
+            case ast.While() | ast.For():
+                return self._loop(tree)
+            case ast.Try():
+                return self._try(tree)
+            case ast.Return(value=optional):
+                result = expression(frame, optional) if optional else ValueNode(None)
+                frame.variables[RESULT] = result
+                return frame.end(Outcome.RETURN)
+            case ast.Break():
+                return frame.end(Outcome.BREAK)
+            case ast.Continue():
+                return frame.end(Outcome.CONTINUE)
+            case ast.Raise():
+                return self._raise(tree)
+            case ast.Assert(test=test, msg=message):
+                if __debug__:
+                    self._assert(tree, test, message)
+            case ast.Pass():
+                pass
+            case _:
+                raise frame.refuse(f"`{ast.unparse(tree).splitlines()[0]}`")
+        return FALLS_THROUGH
+
+    def _update(self, tree: ast.AugAssign) -> None:
+        frame, target = self.frame, tree.target
+
+        def updated(old: Node) -> Node:
+            return frame.emit(BINARY[type(tree.op)][1], old, expression(frame, tree.value))
+
+        if isinstance(target, ast.Name):
+            frame.write(target.id, updated(frame.read(target.id)))
+            return
+        owner = expression(frame, target.value)
+        if isinstance(target, ast.Subscript):
+            key = expression(frame, target.slice)
+            new = updated(frame.emit(operator.getitem, owner, key))
+            frame.emit(operator.setitem, owner, key, new)
+        else:
+            name = attribute_name(frame, target)
+            frame.emit(setattr, owner, name, updated(frame.emit(getattr, owner, name)))
+
+    def _delete(self, target: ast.expr) -> None:
+        frame = self.frame
+        match target:
+            case ast.Name(id=name):
+                frame.read(name)
+                frame.delete(name)
+            case ast.Subscript(value=owner, slice=key):
+                frame.emit(operator.delitem, expression(frame, owner), expression(frame, key))
+            case _:
+                raise frame.refuse(f"`del {ast.unparse(target)}`")
+
+    def _raise(self, tree: ast.Raise) -> Outcomes:
+        if tree.exc is None and not self.handled:
+            raise self.frame.refuse("a bare `raise` outside an `except` clause")
+        error = self.handled[-1] if tree.exc is None else expression(self.frame, tree.exc)
+        if tree.cause is not None:
+            expression(self.frame, tree.cause)
+        self.frame.emit(prim.raise_, error)
+        return RAISES
+
+    def _assert(self, tree: ast.stmt, test: ast.expr, message: ast.expr | None) -> None:
+        frame = self.frame
+
+        def fail() -> Outcomes:
+            arguments = [expression(frame, message)] if message else []
+            frame.emit(prim.raise_, frame.emit(AssertionError, *arguments))
+            return RAISES
+
+        frame.branch(condition(frame, test), FALLS_THROUGH.copy, fail, self.liveness.after[tree])
+
+    def _loop(self, tree: ast.While | ast.For) -> Outcomes:
+        frame, live = self.frame, self.liveness.inside[tree]
+        is_for = isinstance(tree, ast.For)
+        written = assigned([tree.target if isinstance(tree, ast.For) else tree.test, *tree.body])
+        inner = [node for statement in tree.body for node in ast.walk(statement)]
+        returns = any(isinstance(node, ast.Return) for node in inner)
+        deletes = any(isinstance(node, ast.Del | ast.ExceptHandler) for node in inner)
+        head = [read_only(frame, tree.iter)] if isinstance(tree, ast.For) else []
+
+        names = sorted(name for name in written if any(name in group for group in live.values()))
+        names += [STATUS] * bool(returns or tree.orelse) + [RESULT] * returns
+        initial = [
+            frame.peek(name) if name in live[Outcome.NEXT] or name == STATUS else ValueNode(DEAD)
+            for name in names
+        ]
+        unsure = [
+            name
+            for name, node in zip(names, initial, strict=True)
+            if (deletes and name in written) or node in frame.maybe_unbound
+        ]
+
+        def body() -> Outcomes:
+            item = frame.graph.add_parameter("item") if is_for else None
+            frame.variables.update({name: frame.graph.add_parameter(name) for name in names})
+            frame.maybe_unbound.update(frame.variables[name] for name in unsure)
+            frame.end(Outcome.NEXT)
+            if isinstance(tree, ast.For):
+                assert item is not None
+                bind(frame, tree.target, item)
+            if isinstance(tree, ast.For) or is_endless(tree):
+                return self.block(tree.body)
+            test = condition(frame, tree.test)
+            return frame.branch(
+                test, lambda: self.block(tree.body), lambda: frame.end(Outcome.DONE), live
+            )
+
+        arm = frame.arm("body", body)
+        go_on: Node | bool = max(arm.outcomes, default=Outcome.NEXT) < Outcome.BREAK
+        if not go_on:
+            status = arm.variables[STATUS]
+            go_on = arm.graph.new_cnode(prim.less, status, int(Outcome.BREAK), span=frame.span)
+        final = [arm.value(name, live) for name in names]
+        unsure += [n for n, node in zip(names, final, strict=True) if node in frame.maybe_unbound]
+        arm.graph.set_output(arm.graph.new_cnode(prim.make_tuple, go_on, *final, span=frame.span))
+        loop = frame.emit(prim.for_each if is_for else prim.while_loop, *head, arm.graph, *initial)
+        frame.variables.update(dict.fromkeys(written, ValueNode(DEAD)))
+        frame.take(loop, names, unsure)
+        return self._after_loop(tree, arm.outcomes | ({Outcome.DONE} if is_for else set()))
+
+    def _after_loop(self, tree: ast.While | ast.For, outcomes: Outcomes) -> Outcomes:
+        frame, live = self.frame, self.liveness.after[tree]
+
+        def not_returned() -> Outcomes:
+            if not tree.orelse or Outcome.DONE not in outcomes:
+                return frame.end(Outcome.NEXT)
+            if Outcome.BREAK not in outcomes:
+                return self.block(tree.orelse)
+            broke = frame.status_is(Outcome.BREAK)
+            return frame.branch(broke, FALLS_THROUGH.copy, lambda: self.block(tree.orelse), live)
+
+        if Outcome.RETURN not in outcomes:
+            return not_returned() if outcomes & {Outcome.BREAK, Outcome.DONE} else RAISES
+        if not outcomes & {Outcome.BREAK, Outcome.DONE}:
+            return frame.end(Outcome.RETURN)
+        returned = frame.status_is(Outcome.RETURN)
+        return frame.branch(returned, lambda: frame.end(Outcome.RETURN), not_returned, live)
+
+    def _try(self, tree: ast.Try) -> Outcomes:
+        frame = self.frame
+        if not tree.finalbody:
+            return self._try_except(tree)
+
+        def finish() -> bool:
+            found = self.block(tree.finalbody)
+            if found - FALLS_THROUGH:
+                raise frame.refuse("`return`, `break` or `continue` in a `finally` clause")
+            return bool(found)
+
+        def unwind(error: Node) -> Outcomes:
+            if finish():
+                frame.emit(prim.raise_, error)
+            return RAISES
+
+        outcomes = self._protect(
+            lambda: self._try_except(tree) if tree.handlers else self.block(tree.body),
+            unwind,
+            self.liveness.on_unwind[tree] & assigned([tree]),
+            self.liveness.inside[tree],
+        )
+        status = frame.variables[STATUS]
+        if not outcomes or not finish():
+            return RAISES
+        frame.variables[STATUS] = status
+        return outcomes
+
+    def _try_except(self, tree: ast.Try) -> Outcomes:
+        frame, live = self.frame, self.liveness.inside[tree]
+        passed = f"$passed{tree.lineno}"
+
+        def body() -> Outcomes:
+            outcomes = self.block(tree.body)
+            if tree.orelse:
+                frame.variables[passed] = frame.status_is(Outcome.NEXT)
+            return outcomes
+
+        def handle(error: Node, clauses: list[ast.ExceptHandler]) -> Outcomes:
+            if not clauses:
+                frame.emit(prim.raise_, error)
+                return RAISES
+            if clauses[0].type is None:
+                return self._clause(clauses[0], error)
+            return frame.branch(
+                frame.emit(isinstance, error, expression(frame, clauses[0].type)),
+                lambda: self._clause(clauses[0], error),
+                lambda: handle(error, clauses[1:]),
+                live,
+            )
+
+        def handler(error: Node) -> Outcomes:
+            if tree.orelse:
+                frame.variables[passed] = ValueNode(False)
+            return handle(error, tree.handlers)
+
+        watched = self.liveness.on_error[tree] & assigned(tree.body)
+        if not tree.orelse:
+            return self._protect(body, handler, watched, live)
+        needed = live[Outcome.NEXT] | self.liveness.after[tree.body[-1]][Outcome.NEXT]
+        outcomes = self._protect(body, handler, watched, {**live, Outcome.NEXT: needed})
+        if not outcomes:
+            return RAISES
+        test = frame.variables.pop(passed)
+        return frame.branch(test, lambda: self.block(tree.orelse), outcomes.copy, live)
+
+    def _clause(self, clause: ast.ExceptHandler, error: Node) -> Outcomes:
+        if clause.name:
+            self.frame.write(clause.name, error)
+        self.handled.append(error)
+        outcomes = self.block(clause.body)
+        self.handled.pop()
+        if clause.name:
+            self.frame.delete(clause.name)
+        return outcomes
+
+    def _protect(
+        self,
+        body: Callable[[], Outcomes],
+        handler: Callable[[Node], Outcomes],
+        watched: Names,
+        live: Live,
+    ) -> Outcomes:
+        """The handler sees `watched` variables as the body left them, through cells."""
+        frame = self.frame
+        cells: dict[str, Node] = {}
+        for name in sorted(watched):
+            cells[name] = frame.emit(prim.new_container, "cell")
+            frame.emit(prim.append, cells[name], frame.peek(name))
+
+        def recover() -> Outcomes:
+            error = frame.graph.add_parameter("error")
+            for name, cell in cells.items():
+                frame.variables[name] = frame.emit(prim.list_get, cell, 0)
+                frame.maybe_unbound.add(frame.variables[name])
+            return handler(error)
+
+        frame.mirrors.append(cells)
+        tried = frame.arm("try", body)
+        frame.mirrors.pop()
+        caught = frame.arm("except", recover)
+        return frame.merge(
+            [tried, caught], live, lambda: frame.emit(prim.try_except, tried.graph, caught.graph)
+        )

@@ -1,0 +1,203 @@
+"""The `symbol_resolve` action: outside names become values and graphs, under guards."""
+
+from __future__ import annotations
+
+import functools
+import linecache
+import operator
+import re
+import types
+from typing import Any
+
+import numpy as np
+
+from anfjit.ir import prim
+from anfjit.ir.abstract import Scalar, has_memory
+from anfjit.ir.errors import CompileError
+from anfjit.ir.graph import CNode, FuncGraph, Node, ValueNode, dependencies, is_call, local_graphs
+from anfjit.ir.manager import Manager
+from anfjit.ir.markers import Wrapper
+from anfjit.ir.values import External, abstract_of
+from anfjit.passes import library
+from anfjit.passes.parse import parse
+from anfjit.passes.parse.source import is_library
+from anfjit.passes.symbols import MISSING, Symbol
+
+_FOREIGN = ("numpy", "scipy")  # their Python code leads only to compiled code
+_BUILDERS = (tuple, prim.make_tuple, prim.make_record)
+_PURE = (prim.make_tuple, prim.make_record, prim.tuple_get, prim.switch, prim.partial)
+
+
+class Bindings:
+    """What one compilation took from outside, and the check that it still holds.
+
+    Immutable values are compiled in and guarded by identity. Mutable ones, and the numbers in
+    `changing`, are read at every call and guarded by type.
+    """
+
+    def __init__(self, changing: frozenset[Symbol] = frozenset()) -> None:
+        self.changing = changing
+        self.constants: dict[Symbol, Any] = {}
+        self.externals: dict[Symbol, External] = {}
+        self.graphs: dict[types.FunctionType, FuncGraph] = {}
+        self._code: dict[types.FunctionType, tuple[Any, ...]] = {}
+        self._refused: dict[types.FunctionType, CompileError] = {}
+
+    def value(self, symbol: Symbol) -> Any:
+        if symbol in self.externals:
+            return self.externals[symbol]
+        value = symbol.read()
+        abstract = abstract_of(value)
+        if isinstance(value, Wrapper):
+            self.constants[symbol] = value
+            return value.__wrapped__
+        if value is not MISSING and (
+            symbol in self.changing or (has_memory(abstract) and type(value) is not int)
+        ):
+            self.externals[symbol] = External(symbol.name, symbol.read, abstract)
+            return self.externals[symbol]
+        self.constants[symbol] = value
+        return value
+
+    def graph(self, function: types.FunctionType) -> FuncGraph:
+        """The resolved graph of a function that compiled code calls."""
+        if is_library(function):
+            return _library_graph(function)
+        if refusal := self._refused.get(function):
+            raise CompileError(refusal.reason, refusal.span, refusal.hint)
+        if function not in self.graphs:
+            if str(function.__module__).partition(".")[0] in _FOREIGN:
+                raise CompileError(f"cannot compile a call to `{library.describe(function)}`")
+            try:
+                graph = parse(function)
+            except CompileError as error:
+                self._refused[function] = error
+                raise
+            self.watch(function, graph)
+            resolve_symbols(graph, self)
+        return self.graphs[function]
+
+    def watch(self, function: types.FunctionType, graph: FuncGraph | None = None) -> None:
+        """Guard the function's code and defaults, which reloading tools replace in place."""
+        self._code[function] = _code_of(function)
+        if graph is not None:
+            self.graphs[function] = graph
+
+    def hold(self) -> bool:
+        """Whether everything is still as it was when it was compiled."""
+        for symbol, value in self.constants.items():
+            if symbol.read() is not value:
+                return False
+        for symbol, external in self.externals.items():
+            if (value := symbol.read()) is MISSING or abstract_of(value) != external.abstract:
+                return False
+        for function, code in self._code.items():
+            if not all(map(operator.is_, code, _code_of(function))):
+                return False
+        return True
+
+    def rebound_numbers(self) -> frozenset[Symbol]:
+        return frozenset(
+            symbol
+            for symbol, value in self.constants.items()
+            if symbol.read() is not value and isinstance(abstract_of(value), Scalar)
+        )
+
+    def rebindable(self) -> list[Symbol]:
+        """The symbols that some function in their file declares `global` or `nonlocal`."""
+        return [
+            symbol
+            for symbol in (*self.constants, *self.externals)
+            if re.search(
+                rf"\b(global|nonlocal)\b[\w, \t]*\b{symbol.name}\b", _source_around(symbol.owner)
+            )
+        ]
+
+
+_code_of = operator.attrgetter("__code__", "__defaults__", "__kwdefaults__")
+
+
+def _source_around(owner: Any) -> str:
+    code = getattr(owner, "__code__", None)
+    file = code.co_filename if code else getattr(owner, "__file__", None)
+    return "".join(linecache.getlines(file)) if file else ""
+
+
+@functools.cache
+def _library_graph(function: types.FunctionType) -> FuncGraph:
+    graph = parse(function)
+    resolve_symbols(graph, None)
+    return graph
+
+
+def resolve_symbols(top: FuncGraph, bindings: Bindings | None) -> None:
+    """Resolve `top`, and the user's functions that it calls. The library needs no bindings."""
+    manager = Manager(top)
+    graphs = local_graphs(top)
+    for graph in graphs:
+        replaced = set()
+        for node in graph.order:
+            symbol = _symbol_read_by(node)
+            if symbol is None:
+                continue
+            value = symbol.read() if bindings is None else bindings.value(symbol)
+            if value is MISSING:
+                raise CompileError(f"`{symbol.name}` is not defined", node.span)
+            manager.redirect(node, ValueNode(value))
+            replaced.add(node)
+        graph.order = [node for node in graph.order if node not in replaced]
+    for graph in graphs:
+        for node in graph.order:
+            if _takes_sequences(node.callee):
+                _freeze_lists(node, manager)
+            elif bindings is not None and _is_users_function(node.callee):
+                try:
+                    node.inputs[0] = ValueNode(bindings.graph(node.callee))
+                except CompileError:
+                    continue  # it matters only if the call turns out to be reachable
+    for graph in reversed(graphs):
+        drop_unused(graph)
+
+
+def _symbol_read_by(node: CNode) -> Symbol | None:
+    values = [item.value for item in node.operands if isinstance(item, ValueNode)]
+    if node.callee is prim.resolve:
+        return values[0]  # type: ignore[no-any-return]
+    if node.callee is getattr and len(values) == len(node.operands) == 2:
+        owner, name = values
+        if isinstance(owner, types.ModuleType) and hasattr(owner, name):
+            return Symbol(name, owner)
+    return None
+
+
+def _is_users_function(value: Any) -> bool:
+    return isinstance(value, types.FunctionType) and library.rule_for(value) is None
+
+
+def _takes_sequences(callee: Any) -> bool:
+    rule = library.rule_for(callee)
+    return rule is not None and (rule.stands_alone or isinstance(callee, np.ufunc))
+
+
+def _freeze_lists(call: CNode, manager: Manager) -> None:
+    """A list display that only NumPy sees becomes a tuple, whose length and types are known."""
+    pending = [call]
+    for node in pending:
+        for position, item in enumerate(node.inputs):
+            if not isinstance(item, CNode) or manager.users(item) != [node]:
+                continue
+            if item.callee is list and item.operands and is_call(item.inputs[1], prim.make_tuple):
+                item.inputs[0] = ValueNode(tuple)
+            if position and any(item.callee is builder for builder in _BUILDERS):
+                pending.append(item)
+
+
+def drop_unused(graph: FuncGraph) -> None:
+    """Remove the unused nodes that only build or take apart records."""
+    used: set[Node] = {graph.output}
+    kept = []
+    for node in reversed(graph.order):
+        if node in used or not any(node.callee is pure for pure in _PURE):
+            kept.append(node)
+            used.update(dependencies(node))
+    graph.order = kept[::-1]

@@ -1,0 +1,194 @@
+"""Decides what a call means: a primitive, a library rule, a graph, or a call into Python."""
+
+from __future__ import annotations
+
+import inspect
+import types
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from anfjit.ir import prim
+from anfjit.ir.abstract import NEVER, Const, Container, Tuple, Union
+from anfjit.ir.elementwise import Elementwise, is_numeric
+from anfjit.ir.errors import AlwaysRaises, CompileError
+from anfjit.ir.graph import CNode, FuncGraph, Node, Reference, ValueNode
+from anfjit.ir.lattice import hold
+from anfjit.ir.primitive import Primitive
+from anfjit.ir.values import is_known, known_value
+from anfjit.passes import library
+from anfjit.passes.library.registry import Rule
+from anfjit.passes.specialize import control, fallback, functions, unions
+from anfjit.passes.specialize.interpreter import Environment, Interpreter
+
+Keywords = dict[str, Node]
+
+# Primitives that move their operands without looking at them, so that unions stay whole.
+_TRANSPARENT = (prim.make_tuple, prim.make_record, prim.is_member, prim.narrow, prim.py_call)
+_STORES = (prim.append, prim.list_set)
+
+
+def evaluate(s: Interpreter, node: CNode, values: Environment) -> Node:
+    """The typed value of one untyped node."""
+    callee, *operands = (values.get(item, item) for item in node.inputs)
+    if isinstance(node.callee, Primitive) and node.callee in control.RULES:
+        return control.RULES[node.callee](s, values, *operands)
+    if _kind(callee) == "switch":
+        return control.call_switch(s, values, callee, operands)
+    positional, keywords = _arguments(s, operands)
+    if s.in_library or s.strict:
+        return dispatch(s, callee, positional, keywords)
+    graph, written = s.graph, len(s.graph.order)
+    try:
+        return dispatch(s, callee, positional, keywords)
+    except CompileError as error:
+        del graph.order[written:]
+        error.span = error.span or s.span
+        return fallback.leave_to_python(s, callee, positional, keywords, error)
+
+
+def _kind(node: Node) -> str | None:
+    return node.type.kind if isinstance(node.type, Tuple) else None
+
+
+def _arguments(s: Interpreter, operands: list[Node]) -> tuple[list[Node], Keywords]:
+    positional: list[Node] = []
+    keywords: Keywords = {}
+    for operand in operands:
+        match operand.type:
+            case Tuple(kind="keyword", label=name):
+                keywords[name] = s.item(operand, 0)
+            case Tuple(kind="starred", items=(Tuple(),)):
+                positional.extend(s.items(s.item(operand, 0)))
+            case Tuple(kind="starred"):
+                raise CompileError("cannot compile `*` on a sequence of unknown length")
+            case _:
+                positional.append(operand)
+    return positional, keywords
+
+
+def dispatch(s: Interpreter, callee: Node, positional: list[Node], keywords: Keywords) -> Node:
+    match callee.type:
+        case Union():
+            return unions.split(s, callee, lambda one: dispatch(s, one, positional, keywords))
+        case Tuple(kind="partial"):
+            function, *bound = s.items(callee)
+            return dispatch(s, function, bound + positional, keywords)
+        case Const(value=target):
+            try:
+                return _call_known(s, target, positional, keywords)
+            except AlwaysRaises as failure:
+                s.fail(failure.error)
+    if callee.type == NEVER:
+        s.unreachable()
+    raise CompileError("cannot compile a call to an object that is not a plain function")
+
+
+def _call_known(s: Interpreter, target: Any, positional: list[Node], keywords: Keywords) -> Node:
+    def split_unions(then: Callable[[list[Node], Keywords], Node], deep: bool) -> Node:
+        def regroup(nodes: list[Node]) -> Node:
+            count = len(positional)
+            return then(nodes[:count], dict(zip(keywords, nodes[count:], strict=True)))
+
+        return unions.split_all(s, [*positional, *keywords.values()], regroup, deep)
+
+    if isinstance(target, Primitive):
+        if target in _TRANSPARENT or target in _STORES:
+            return _apply(s, target, positional)
+        return split_unions(lambda nodes, _: _apply(s, target, nodes), deep=False)
+    if any(node.type == NEVER for node in (*positional, *keywords.values())):
+        s.unreachable()
+    if (rule := library.rule_for(target)) is not None:
+        if rule.keeps_unions:
+            return _follow(s, rule, target, positional, keywords)
+        deep = rule.stands_alone or rule.looks_into_records
+        return split_unions(lambda *given: _follow(s, rule, target, *given), deep)
+    if isinstance(target, type) and issubclass(target, BaseException) and not keywords:
+        fallback.check_passable(positional)
+        return s.record("exception", target, *positional)
+    if isinstance(target, types.FunctionType):
+        target = s.bindings.graph(target)
+    if isinstance(target, FuncGraph) and target.is_library:
+        return split_unions(lambda *given: functions.call_graph(s, target, *given), deep=False)
+    if isinstance(target, FuncGraph):
+        return functions.call_graph(s, target, positional, keywords)
+    raise CompileError(
+        f"cannot compile a call to `{library.describe(target)}`",
+        hint="call it outside the function and pass the result in, or drop strict=True",
+    )
+
+
+def _apply(s: Interpreter, primitive: Primitive, operands: list[Node]) -> Node:
+    kinds = [operand.type for operand in operands]
+    if primitive is prim.tuple_get and isinstance(kinds[0], Tuple):
+        return s.item(operands[0], known_value(kinds[1]))
+    if primitive is prim.partial:
+        return s.record("partial", None, *operands)
+    if primitive is prim.new_container:
+        kind = known_value(kinds[0])
+        return s.new_container(kind.kind if isinstance(kind, Container) else kind)
+    if primitive is prim.raise_:
+        return s.emit(primitive, fallback.as_exception(s, operands[0]))
+    if primitive.writes and isinstance(kinds[0], Container):
+        _learn_from_store(primitive, kinds[0], operands)
+    if (
+        isinstance(primitive, Elementwise)
+        and NEVER not in kinds
+        and not all(map(is_numeric, kinds))
+    ):
+        return library.operate_on_objects(s, primitive, operands)
+    return s.emit(primitive, *operands)
+
+
+def _learn_from_store(primitive: Primitive, container: Container, operands: list[Node]) -> None:
+    library.check_mutable(container)
+    if primitive is prim.dict_set:
+        hold(container, Tuple((operands[1].type, operands[2].type)))
+    elif primitive in _STORES:
+        library.check_storable(operands[-1].type)
+        hold(container, operands[-1].type)
+
+
+def _follow(s: Interpreter, rule: Rule, target: Any, positional: list[Node], kw: Keywords) -> Node:
+    if rule.kind == "macro":
+        if kw or not rule.takes(len(positional) + 1):
+            _check_arguments(rule.signature, target, [s, *positional], kw)
+        return rule.function(s, *positional, **kw)  # type: ignore[no-any-return]
+    if rule.kind == "compile_time":
+        return _run_now(rule, positional, kw)
+    graph = s.bindings.graph(rule.function)  # type: ignore[arg-type]
+    if kw or not rule.takes(len(positional)):
+        _check_arguments(rule.signature, target, positional, kw)
+    if rule.stands_alone and not s.in_library:
+        reference = Reference(target, tuple(kw))
+        return functions.call_library(s, graph, reference, [*positional, *kw.values()])
+    return functions.call_graph(s, graph, positional, kw)
+
+
+def _check_arguments(
+    signature: inspect.Signature, target: Any, positional: list[Any], keywords: Keywords
+) -> None:
+    """The real function may well accept what our version does not."""
+    try:
+        signature.bind(*positional, **keywords)
+    except TypeError as error:
+        name = library.describe(target)
+        raise CompileError(f"cannot compile `{name}` with these arguments: {error}") from None
+
+
+def _run_now(rule: Rule, positional: list[Node], keywords: Keywords) -> Node:
+    if not all(is_known(node.type) for node in (*positional, *keywords.values())):
+        raise CompileError(
+            "an argument that decides a type, such as an axis or a dtype, is not a constant",
+            hint="name the parameter that it comes from in `static=`",
+        )
+    try:
+        with np.errstate(all="ignore"):
+            result = rule.function(
+                *(known_value(node.type) for node in positional),
+                **{name: known_value(node.type) for name, node in keywords.items()},
+            )
+    except (ArithmeticError, LookupError, TypeError, ValueError) as error:
+        raise AlwaysRaises(error.with_traceback(None)) from None
+    return ValueNode(result)

@@ -1,0 +1,130 @@
+"""Branches, loops and `try`, whose types come from a fixed point over their regions."""
+
+from __future__ import annotations
+
+import operator
+from collections.abc import Callable
+from functools import partial
+
+from anfjit.ir import prim
+from anfjit.ir.abstract import INT, NEVER, OBJECT, Abstract, Const, Tuple, Union
+from anfjit.ir.errors import CompileError
+from anfjit.ir.graph import FuncGraph, Node, ValueNode
+from anfjit.ir.lattice import join, widen
+from anfjit.ir.primitive import Primitive
+from anfjit.ir.values import known_value
+from anfjit.passes.library import iteration
+from anfjit.passes.specialize import unions
+from anfjit.passes.specialize.interpreter import Environment, Interpreter
+
+MAX_ITERATIONS = 30
+
+
+def _region(s: Interpreter, values: Environment, node: Node) -> Callable[..., Node]:
+    source = known_value(node.type)
+    return lambda *arguments: s.run(source, arguments, values)
+
+
+def _switch(s: Interpreter, _: Environment, test: Node, yes: Node, no: Node) -> Node:
+    return s.record("switch", None, test, yes, no)
+
+
+def call_switch(s: Interpreter, values: Environment, switch: Node, arguments: list[Node]) -> Node:
+    def enter(function: Node) -> Node:
+        target = function.value if isinstance(function, ValueNode) else None
+        if isinstance(target, FuncGraph) and target.is_region:
+            return s.run(target, arguments, values)
+        return s.call(function, *arguments)
+
+    test, yes, no = s.items(switch)
+    return s.branch(s.call(operator.truth, test), lambda: enter(yes), lambda: enter(no))
+
+
+def _branch(s: Interpreter, values: Environment, test: Node, yes: Node, no: Node) -> Node:
+    return s.branch(test, _region(s, values, yes), _region(s, values, no))
+
+
+def _try_except(s: Interpreter, values: Environment, body: Node, handler: Node) -> Node:
+    tried = s.region("try", _region(s, values, body))
+    caught = s.region("except", _region(s, values, handler), [("error", OBJECT)])
+    return s.write(join(tried.output.type, caught.output.type), prim.try_except, tried, caught)
+
+
+def _loop(
+    s: Interpreter,
+    bounds: list[Node],
+    body: Callable[..., Node],
+    source: Node,
+    initial: tuple[Node, ...],
+) -> Node:
+    """A `for_range` if there are bounds, and a `while_loop` if not."""
+    parameters = known_value(source.type).parameters
+    names = [parameter.name for parameter in parameters[len(parameters) - len(initial) :]]
+    counter: list[tuple[str, Abstract]] = [("index", INT)] if bounds else []
+    carried = [widen(node.type) for node in initial]
+    for _ in range(MAX_ITERATIONS):
+        region = s.region("body", body, [*counter, *zip(names, carried, strict=True)])
+        output = region.output.type
+        go_on, *final = output.items if isinstance(output, Tuple) else (Const(True), *carried)
+        widened = [join(old, widen(new)) for old, new in zip(carried, final, strict=True)]
+        if widened == carried:
+            result = NEVER if go_on == Const(True) and not bounds else Tuple(tuple(carried))
+            loop = prim.for_range if bounds else prim.while_loop
+            return s.write(result, loop, *bounds, region, *initial)
+        carried, previous = widened, carried
+    name = next(n for n, old, new in zip(names, previous, carried, strict=True) if old != new)
+    raise CompileError(f"`{name}` gets a new type on every pass through the loop")
+
+
+def _while_loop(s: Interpreter, values: Environment, body: Node, *initial: Node) -> Node:
+    return _loop(s, [], _region(s, values, body), body, initial)
+
+
+def _for_range(s: Interpreter, values: Environment, *operands: Node) -> Node:
+    body = operands[3]
+    return _loop(s, list(operands[:3]), _region(s, values, body), body, operands[4:])
+
+
+def _for_each(s: Interpreter, values: Environment, items: Node, body: Node, *initial: Node) -> Node:
+    step = _region(s, values, body)
+    match items.type:
+        case Union():
+            return unions.split(s, items, lambda one: _for_each(s, values, one, body, *initial))
+        case Tuple(kind="range"):
+            return _loop(s, s.items(items), step, body, initial)
+        case Tuple(kind="tuple"):
+            return _unroll(s, s.items(items), step, list(initial))
+    cursor = s.call(iteration.start, items)
+
+    def advance(position: Node, *carried: Node) -> Node:
+        return s.branch(
+            s.call(iteration.has_item, cursor, position),
+            lambda: step(s.call(iteration.item_at, cursor, position), *carried),
+            lambda: s.pack(False, *carried),
+        )
+
+    bounds = [ValueNode(0), s.call(iteration.limit, cursor), ValueNode(1)]
+    return _loop(s, bounds, advance, body, initial)
+
+
+def _unroll(
+    s: Interpreter, items: list[Node], step: Callable[..., Node], state: list[Node]
+) -> Node:
+    """The items of a tuple may differ in type, so each gets its own copy of the body."""
+    go_on: Node = ValueNode(True)
+    for item in items:
+        after = s.branch(go_on, partial(step, item, *state), partial(s.pack, False, *state))
+        if after.type == NEVER:
+            s.unreachable()
+        go_on, *state = s.items(after)
+    return s.pack(*state)
+
+
+RULES: dict[Primitive, Callable[..., Node]] = {
+    prim.switch: _switch,
+    prim.branch: _branch,
+    prim.try_except: _try_except,
+    prim.while_loop: _while_loop,
+    prim.for_range: _for_range,
+    prim.for_each: _for_each,
+}

@@ -1,0 +1,149 @@
+"""One typed graph per function and signature, with a fixed point over recursion."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+from anfjit.ir.abstract import NEVER, Abstract
+from anfjit.ir.errors import AlwaysRaises, CompileError
+from anfjit.ir.graph import CNode, FuncGraph, Node, Reference
+from anfjit.ir.lattice import family, join, widen
+from anfjit.passes.specialize.interpreter import Interpreter
+from anfjit.passes.variadic import bind_arguments
+
+MAX_NESTED_INSTANCES = 12
+
+
+@dataclass(eq=False)
+class Instance:
+    source: FuncGraph
+    signature: tuple[Abstract, ...]
+    graph: FuncGraph
+    path: list[CNode]
+    result: Abstract = NEVER
+    is_recursive: bool = False
+
+
+def call_graph(
+    s: Interpreter, source: FuncGraph, positional: list[Node], keywords: dict[str, Node]
+) -> Node:
+    arguments = _bind(s, source, positional, keywords)
+    if source.is_library:
+        return s.run(source, arguments, {})
+    signature = _bounded_signature(s, source, tuple(node.type for node in arguments))
+    try:
+        instance = instantiate(s, source, signature)
+    except CompileError as error:
+        if error.span is not None and s.span is not None:
+            error.span = error.span.called_from(s.span)
+        raise
+    return s.write(instance.result, instance.graph, *arguments)
+
+
+def call_library(
+    s: Interpreter, source: FuncGraph, reference: Reference, arguments: list[Node]
+) -> Node:
+    """A NumPy call stays one node, whose graph has the call's own arguments as parameters."""
+    count = len(arguments) - len(reference.keywords)
+
+    def body(*given: Node) -> Node:
+        keywords = dict(zip(reference.keywords, given[count:], strict=True))
+        span, s.span = s.span, None  # the graph is shared; inlining gives it each call's line
+        try:
+            return call_graph(s, source, list(given[:count]), keywords)
+        finally:
+            s.span = span
+
+    signature = tuple(node.type for node in arguments)
+    names = [*(f"x{position}" for position in range(count)), *reference.keywords]
+    instance = _memoised(s, (reference, signature), source, signature, names, body)
+    instance.graph.name = getattr(reference.function, "__name__", source.name)
+    instance.graph.reference, instance.graph.is_library = reference, True
+    return s.write(instance.result, instance.graph, *arguments)
+
+
+def instantiate(s: Interpreter, source: FuncGraph, signature: tuple[Abstract, ...]) -> Instance:
+    names = [parameter.name for parameter in source.parameters]
+    instance = _memoised(
+        s, (source, signature), source, signature, names, lambda *given: s.run(source, given, {})
+    )
+    instance.graph.reference = source.reference
+    return instance
+
+
+def _bind(
+    s: Interpreter, source: FuncGraph, positional: list[Node], keywords: dict[str, Node]
+) -> list[Node]:
+    signature = source.signature
+    if not keywords and len(positional) == len(source.parameters):
+        kinds = [p.kind for p in signature.parameters.values()] if signature else []
+        if not kinds or kinds[-1] < kinds[-1].VAR_POSITIONAL:
+            return positional
+    try:
+        if signature is None:
+            raise TypeError(f"takes {len(source.parameters)} positional arguments")
+        return bind_arguments(signature, positional, keywords, s.pack)
+    except TypeError as error:
+        raise AlwaysRaises(TypeError(f"{source.name}(): {error}")) from None
+
+
+def _bounded_signature(
+    s: Interpreter, source: FuncGraph, signature: tuple[Abstract, ...]
+) -> tuple[Abstract, ...]:
+    """A recursive call forgets the numbers and extents that differ from the call above it."""
+    above = [instance for instance in s.active if instance.source is source]
+    if not above:
+        return signature
+    if len(above) >= MAX_NESTED_INSTANCES:
+        raise CompileError(f"`{source.name}` calls itself with ever new types")
+    return tuple(
+        join(old, new) if family(old) == family(new) else widen(new)
+        for old, new in zip(above[-1].signature, signature, strict=True)
+    )
+
+
+def _memoised(
+    s: Interpreter,
+    key: object,
+    source: FuncGraph,
+    signature: tuple[Abstract, ...],
+    names: Sequence[str],
+    body: Callable[..., Node],
+) -> Instance:
+    if (instance := s.instances.get(key)) is not None:
+        instance.is_recursive |= instance in s.active
+        return instance
+    graph = FuncGraph(source.name)
+    graph.span = source.span
+    for name, abstract in zip(names, signature, strict=True):
+        graph.add_parameter(name, abstract)
+    older = len(s.instances)
+    # The path names the sites of containers. Every level of a recursion shares the first one's.
+    saved = s.path
+    s.path = list(next((above.path for above in s.active if above.source is source), saved))
+    instance = s.instances[key] = Instance(source, signature, graph, list(s.path))
+    s.active.append(instance)
+    try:
+        for _ in range(MAX_NESTED_INSTANCES):
+            result = s.fill(graph, body)
+            if not instance.is_recursive:
+                instance.result = result
+            if join(instance.result, result) == instance.result:
+                return instance
+            # The recursive calls assumed too little, and so did all that was built on them.
+            instance.result = join(instance.result, widen(result))
+            graph.order = []
+            _forget(s, older + 1)
+        raise CompileError(f"`{source.name}` returns ever new types", source.span)
+    except CompileError:
+        _forget(s, older)
+        raise
+    finally:
+        s.active.pop()
+        s.path = saved
+
+
+def _forget(s: Interpreter, keep: int) -> None:
+    for key in list(s.instances)[keep:]:
+        del s.instances[key]

@@ -1,0 +1,37 @@
+"""Names that a function takes from outside itself."""
+
+from __future__ import annotations
+
+import types
+from dataclasses import dataclass
+from typing import Any
+
+from anfjit.ir.abstract import Marker
+
+MISSING = Marker("missing")
+
+
+@dataclass(frozen=True)
+class Symbol:
+    """A global, builtin or closure variable of a function, or a module's or class's attribute."""
+
+    name: str
+    owner: types.FunctionType | types.ModuleType | type
+
+    def read(self) -> Any:
+        """The value that it has now, or MISSING."""
+        owner, name = self.owner, self.name
+        if not isinstance(owner, types.FunctionType):
+            return getattr(owner, name, MISSING)
+        free = owner.__code__.co_freevars
+        if name in free:
+            assert owner.__closure__ is not None
+            try:
+                return owner.__closure__[free.index(name)].cell_contents
+            except ValueError:
+                return MISSING
+        value = owner.__globals__.get(name, MISSING)
+        return owner.__builtins__.get(name, MISSING) if value is MISSING else value
+
+    def __repr__(self) -> str:
+        return self.name

@@ -1,0 +1,91 @@
+"""The `inference_opt_prepare` action: calls of known graphs get plain positional arguments."""
+
+from __future__ import annotations
+
+import inspect
+from collections.abc import Callable
+
+from anfjit.ir import prim
+from anfjit.ir.abstract import has_memory
+from anfjit.ir.graph import CNode, FuncGraph, Node, ValueNode, all_graphs, is_call
+from anfjit.ir.values import External, abstract_of
+from anfjit.passes.resolve import drop_unused
+
+
+def unpack_calls(top: FuncGraph) -> None:
+    """Spread `*` over tuples that are spelled out, and put keywords and defaults in position.
+
+    What depends on types is left to the specialiser, and so is every call that would fail.
+    """
+    for graph in reversed(all_graphs(top)):
+        for node in graph.order:
+            node.inputs[1:] = [item for operand in node.operands for item in _spread(operand)]
+            if isinstance(node.callee, FuncGraph) and node.callee.signature is not None:
+                _bind(node, node.callee.signature)
+        drop_unused(graph)
+
+
+def bind_arguments(
+    signature: inspect.Signature,
+    positional: list[Node],
+    keywords: dict[str, Node],
+    make_tuple: Callable[..., Node],
+) -> list[Node]:
+    """One node per parameter. Raises TypeError where Python would."""
+    given = signature.bind(*positional, **keywords).arguments
+    return [
+        make_tuple(*given.get(name, ()))
+        if parameter.kind is parameter.VAR_POSITIONAL
+        else given[name]
+        if name in given
+        else _default(parameter.default)
+        for name, parameter in signature.parameters.items()
+    ]
+
+
+def _record_label(node: Node, kind: str) -> tuple[object, Node] | None:
+    if not is_call(node, prim.make_record):
+        return None
+    assert isinstance(node, CNode)
+    found, label, *items = node.operands
+    if isinstance(found, ValueNode) and isinstance(label, ValueNode) and found.value == kind:
+        return label.value, items[0]
+    return None
+
+
+def _spread(argument: Node) -> list[Node]:
+    if (starred := _record_label(argument, "starred")) is None:
+        return [argument]
+    items = starred[1]
+    while isinstance(items, CNode) and items.callee is tuple and len(items.operands) == 1:
+        items = items.operands[0]
+    if isinstance(items, CNode) and items.callee is prim.make_tuple:
+        return [item for operand in items.operands for item in _spread(operand)]
+    if isinstance(items, ValueNode) and type(items.value) is tuple:
+        return [ValueNode(item) for item in items.value]
+    return [argument]
+
+
+def _bind(call: CNode, signature: inspect.Signature) -> None:
+    parameters = signature.parameters.values()
+    plain = all(p.kind in (p.POSITIONAL_ONLY, p.POSITIONAL_OR_KEYWORD) for p in parameters)
+    if not plain or any(_record_label(operand, "starred") for operand in call.operands):
+        return
+    keywords = {
+        str(found[0]): found[1]
+        for operand in call.operands
+        if (found := _record_label(operand, "keyword"))
+    }
+    positional = call.operands[: len(call.operands) - len(keywords)]
+    try:
+        call.inputs[1:] = bind_arguments(signature, positional, keywords, ValueNode)
+    except TypeError:
+        return
+
+
+def _default(value: object) -> Node:
+    """A default argument. A mutable one is shared between calls, so it is read at run time."""
+    abstract = abstract_of(value)
+    if has_memory(abstract) and type(value) is not int:
+        return ValueNode(External("default", lambda: value, abstract))
+    return ValueNode(value)

@@ -1,0 +1,141 @@
+"""The `Executor` keeps one `Resource` per phase key: a function, a signature and a pipeline."""
+
+from __future__ import annotations
+
+import os
+import threading
+import types
+from collections.abc import Hashable
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+from anfjit.ir.errors import CompileError
+from anfjit.pipeline.pipeline import Pipeline
+from anfjit.pipeline.resource import Resource
+from anfjit.pipeline.signatures import Signature, generalize, outline
+
+MAX_SPECIALIZATIONS = 64  # compilations of one function for one pipeline
+_MAX_REMEMBERED_SIGNATURES = 4096
+
+# The compiler shares interned expressions and cached graphs, so it runs in one thread at a time.
+_compiling = threading.RLock()
+
+
+def _reset_lock() -> None:
+    global _compiling
+    _compiling = threading.RLock()
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_reset_lock)
+
+
+class PhaseKey(NamedTuple):
+    source: Any
+    signature: Signature
+    pipeline: Hashable
+
+
+@dataclass(eq=False)
+class _Phase:
+    """A finished compilation. If it failed, `refusal` says why, until a guard breaks."""
+
+    resource: Resource
+    refusal: CompileError | None = None
+
+    def is_current(self) -> bool:
+        return self.resource.bindings.hold()
+
+
+class Executor:
+    """Compiles on demand. The first shapes are compiled in; extents that change are generalised."""
+
+    def __init__(
+        self,
+        *,
+        strict: bool = False,
+        fastmath: bool = False,
+        dump: str | os.PathLike[str] | None = None,
+    ) -> None:
+        self._strict, self._fastmath, self._dump = strict, fastmath, dump
+        self._phases: dict[PhaseKey, _Phase] = {}
+        self._by_call: dict[tuple[Any, Signature, Hashable], _Phase] = {}
+        self._general: dict[PhaseKey, Signature] = {}  # by outline
+        self._changing: dict[Any, frozenset[Any]] = {}  # numbers that were seen to be rebound
+        self._compilations: dict[tuple[Any, Hashable], int] = {}
+
+    @property
+    def phases(self) -> dict[PhaseKey, Resource]:
+        """The resources that calls now use."""
+        return {key: p.resource for key, p in self._phases.items() if p.refusal is None}
+
+    def resource(self, source: Any, signature: Signature, pipeline: Pipeline) -> Resource:
+        """The resource for a call with arguments of these types. Raises `CompileError`."""
+        call = source, signature, pipeline.key
+        phase = self._by_call.get(call)
+        if phase is None or not phase.is_current():
+            with _compiling:
+                phase = self._find_or_compile(source, signature, pipeline)
+                if len(self._by_call) >= _MAX_REMEMBERED_SIGNATURES:
+                    self._by_call.clear()
+                self._by_call[call] = phase
+        if (refusal := phase.refusal) is not None:
+            raise CompileError(refusal.reason, refusal.span, refusal.hint)
+        return phase.resource
+
+    def compile(self, source: Any, signature: Signature, pipeline: Pipeline) -> Resource:
+        """Run every action, and keep a snapshot of each. Later calls use the result."""
+        with _compiling:
+            key = self._key(source, signature, pipeline)
+            self._run(key, pipeline, keep_snapshots=True)
+            self._by_call.clear()
+            return self.resource(source, signature, pipeline)
+
+    def _key(self, source: Any, signature: Signature, pipeline: Pipeline) -> PhaseKey:
+        exact = PhaseKey(source, signature, pipeline.key)
+        if exact in self._phases:
+            return exact
+        family = exact._replace(signature=outline(signature))
+        self._general[family] = generalize(self._general.get(family, signature), signature)
+        return exact._replace(signature=self._general[family])
+
+    def _find_or_compile(self, source: Any, signature: Signature, pipeline: Pipeline) -> _Phase:
+        key = self._key(source, signature, pipeline)
+        phase = self._phases.get(key)
+        if phase is not None and phase.is_current():
+            return phase
+        if phase is not None:
+            rebound = phase.resource.bindings.rebound_numbers()
+            self._changing[source] = self._changing.get(source, frozenset()) | rebound
+        count = self._compilations.get((source, pipeline.key), 0)
+        if count >= MAX_SPECIALIZATIONS:
+            raise CompileError(
+                f"the function has been compiled {count} times, for ever new types or globals",
+                hint="pass values that change as ordinary arguments, and keep their types the same",
+            )
+        self._compilations[source, pipeline.key] = count + 1
+        return self._run(key, pipeline, keep_snapshots=False)
+
+    def _run(self, key: PhaseKey, pipeline: Pipeline, keep_snapshots: bool) -> _Phase:
+        from anfjit.passes.resolve import Bindings
+
+        bindings = Bindings(self._changing.get(key.source, frozenset()))
+        if isinstance(key.source, types.FunctionType):
+            bindings.watch(key.source)
+        phase = _Phase(
+            Resource(
+                key.source,
+                key.signature,
+                strict=self._strict,
+                fastmath=self._fastmath,
+                dump=self._dump or os.environ.get("ANFJIT_DUMP") or None,
+                bindings=bindings,
+                keep_snapshots=keep_snapshots,
+            )
+        )
+        try:
+            pipeline.run(phase.resource)
+        except CompileError as error:
+            phase.refusal = error.with_traceback(None)
+        self._phases[key] = phase
+        return phase
