@@ -8,23 +8,13 @@ from __future__ import annotations
 
 from typing import Any
 
-from anfjit.passes.library import (  # noqa: F401  (importing them fills the registry)
-    attributes,
-    builtins,
-    containers,
-    creation,
-    indexing,
-    iteration,
-    linalg,
-    manipulation,
-    mathematics,
-    operators,
-    reductions,
-    ufuncs,
-)
-from anfjit.passes.library.containers import check_mutable, check_storable
-from anfjit.passes.library.operators import operate_on_objects
+from anfjit.passes.library import arrays, language
+from anfjit.passes.library.language.containers import check_mutable, check_storable
+from anfjit.passes.library.language.operators import operate_on_objects
 from anfjit.passes.library.registry import RULES, Rule
+from anfjit.passes.loading import load_modules
+
+load_modules(language, arrays)
 
 __all__ = ["check_mutable", "check_storable", "describe", "operate_on_objects", "rule_for"]
 

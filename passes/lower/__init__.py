@@ -14,21 +14,14 @@ from anfjit.ir.loops.statements import Call, For, Loop, Module, walk
 from anfjit.ir.loops.types import I32, I64, PTR
 from anfjit.ir.primitive import Primitive
 from anfjit.ir.values import External
-from anfjit.passes.lower import (  # noqa: F401  (importing them fills the table of rules)
-    containers,
-    control,
-    cpython,
-    elementwise,
-    linalg,
-    movement,
-    python,
-    reductions,
-    values,
-    views,
-)
-from anfjit.passes.lower.boxing import Boxer, error_is_set
+from anfjit.passes.loading import load_modules
+from anfjit.passes.lower import control, kernels, objects, values
 from anfjit.passes.lower.context import NO_MEMORY, OBJECTS, STACK_LIMIT, Lowering, Unit, rule_for
-from anfjit.passes.lower.unboxing import Unboxer
+from anfjit.passes.lower.objects import cpython, python
+from anfjit.passes.lower.objects.boxing import Boxer, error_is_set
+from anfjit.passes.lower.objects.unboxing import Unboxer
+
+load_modules(kernels, objects)
 
 STACK_BUDGET = 2 << 20  # bytes of stack that the calls under one entry may use
 
@@ -56,9 +49,9 @@ def lower(top: FuncGraph) -> Module:
         with c.catching():
             with b.block() as mismatch:
                 b.exit_if(count.ne(len(inputs)), mismatch, rare=True)
-                objects = [b.load(PTR, ops.offset(arguments, 8 * i)) for i in range(len(inputs))]
+                passed = [b.load(PTR, ops.offset(arguments, 8 * i)) for i in range(len(inputs))]
                 unboxer = Unboxer(c, mismatch, borrowed=True)
-                given = [unboxer.unbox(obj, node.type) for obj, node in zip(objects, inputs)]
+                given = [unboxer.unbox(obj, node.type) for obj, node in zip(passed, inputs)]
                 c.store_captures(given[len(top.parameters) :], shared=calls)
                 _run_and_box(c, top, given[: len(top.parameters)])
                 b.exit(done)

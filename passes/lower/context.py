@@ -21,7 +21,7 @@ from anfjit.ir.loops.types import I64, PTR, REF
 from anfjit.ir.primitive import Primitive
 from anfjit.passes.alias import Aliases
 from anfjit.passes.lower import failures, values
-from anfjit.passes.lower.arrays import Memory
+from anfjit.passes.lower.array_values import Memory
 from anfjit.passes.lower.failures import Failure
 
 # The call record, which every function of one call shares.

@@ -28,7 +28,7 @@ from anfjit.ir.loops import numbers, ops
 from anfjit.ir.loops.builder import Bounds
 from anfjit.ir.loops.node import Expr
 from anfjit.ir.loops.types import BOOL, I64, PTR, REF, Type, machine_type
-from anfjit.passes.lower.arrays import EXTENT_BOUNDS, Memory, dense_strides
+from anfjit.passes.lower.array_values import EXTENT_BOUNDS, Memory, dense_strides
 
 Slot = tuple[Type, Bounds]
 Extents = dict[str, Expr]  # the values of named extents

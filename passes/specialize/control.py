@@ -13,7 +13,7 @@ from anfjit.ir.graph import FuncGraph, Node, ValueNode
 from anfjit.ir.lattice import join, widen
 from anfjit.ir.primitive import Primitive
 from anfjit.ir.values import known_value
-from anfjit.passes.library import iteration
+from anfjit.passes.library.language import iteration
 from anfjit.passes.specialize import unions
 from anfjit.passes.specialize.interpreter import Environment, Interpreter
 

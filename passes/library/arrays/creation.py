@@ -11,7 +11,7 @@ from anfjit.ir.abstract import Abstract, Array, Container, Tuple, members_of, sc
 from anfjit.ir.errors import CompileError
 from anfjit.ir.graph import Node
 from anfjit.ir.values import known_value
-from anfjit.passes.library.containers import as_index, positions, range_length
+from anfjit.passes.library.language.containers import as_index, positions, range_length
 from anfjit.passes.library.meta import (
     S,
     as_dtype,

@@ -16,10 +16,11 @@ from anfjit.ir.abstract import Abstract, Array, Const, Container, Object, Scalar
 from anfjit.ir.loops import layout, numbers, ops
 from anfjit.ir.loops.node import Expr
 from anfjit.ir.loops.types import I32, I64, PTR
-from anfjit.passes.lower import cpython, values
-from anfjit.passes.lower.arrays import Memory, store_number
-from anfjit.passes.lower.containers import Items
+from anfjit.passes.lower import values
+from anfjit.passes.lower.array_values import Memory, store_number
 from anfjit.passes.lower.context import ITEM_ZONE, Lowering
+from anfjit.passes.lower.objects import cpython
+from anfjit.passes.lower.objects.containers import Items
 
 _MAKERS = {
     "b": "PyBool_FromLong",

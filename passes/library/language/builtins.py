@@ -10,7 +10,7 @@ from anfjit.ir.errors import AlwaysRaises, CompileError
 from anfjit.ir.graph import Node, ValueNode
 from anfjit.ir.values import is_known, known_value
 from anfjit.passes import intrinsics
-from anfjit.passes.library import containers
+from anfjit.passes.library.language import containers
 from anfjit.passes.library.meta import S, class_of, dtype_of, kind, kind_of, name_of, unsupported
 from anfjit.passes.library.registry import expands, macro
 

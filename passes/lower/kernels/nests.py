@@ -14,7 +14,7 @@ from anfjit.ir.loops.builder import Builder
 from anfjit.ir.loops.node import Expr
 from anfjit.ir.loops.numbers import Number
 from anfjit.ir.loops.types import REF
-from anfjit.passes.lower.arrays import (
+from anfjit.passes.lower.array_values import (
     EXTENT_BOUNDS,
     ArrayValue,
     Index,

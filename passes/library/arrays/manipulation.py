@@ -9,8 +9,8 @@ import numpy as np
 from anfjit.ir import prim
 from anfjit.ir.abstract import Array
 from anfjit.ir.errors import CompileError
-from anfjit.passes.library.containers import as_index, positions
-from anfjit.passes.library.creation import as_shape, copy
+from anfjit.passes.library.arrays.creation import as_shape, copy
+from anfjit.passes.library.language.containers import as_index, positions
 from anfjit.passes.library.meta import (
     all_axes,
     along,

@@ -10,10 +10,10 @@ import numpy as np
 
 from anfjit.ir import prim
 from anfjit.ir.abstract import Array
-from anfjit.passes.library.creation import astype, cast, eye
-from anfjit.passes.library.manipulation import common_dtype, flat
+from anfjit.passes.library.arrays.creation import astype, cast, eye
+from anfjit.passes.library.arrays.manipulation import common_dtype, flat
+from anfjit.passes.library.arrays.reductions import squared_magnitude, total
 from anfjit.passes.library.meta import kind, typeof, unsupported
-from anfjit.passes.library.reductions import squared_magnitude, total
 from anfjit.passes.library.registry import compile_time, implements
 
 SMALL_PRODUCT = 512  # multiplications per matrix, below which a BLAS call costs more than it saves

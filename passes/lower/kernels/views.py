@@ -15,7 +15,7 @@ from anfjit.ir.loops.numbers import Number
 from anfjit.ir.loops.types import I64, U64
 from anfjit.ir.values import known_value
 from anfjit.passes.lower import values
-from anfjit.passes.lower.arrays import (
+from anfjit.passes.lower.array_values import (
     EXTENT_BOUNDS,
     ArrayValue,
     Index,
@@ -26,7 +26,7 @@ from anfjit.passes.lower.arrays import (
     scattered,
 )
 from anfjit.passes.lower.context import Lowering, as_index, lowers
-from anfjit.passes.lower.nests import allocate, byte_size, checked_extents, fill
+from anfjit.passes.lower.kernels.nests import allocate, byte_size, checked_extents, fill
 
 _FAR = 2**60  # clamping a slice's bounds to this changes nothing, and keeps sums from wrapping
 

@@ -23,10 +23,11 @@ from anfjit.ir.loops import layout, ops
 from anfjit.ir.loops.node import Expr
 from anfjit.ir.loops.statements import Label
 from anfjit.ir.loops.types import BOOL, I32, I64, PTR, REF, U8
-from anfjit.passes.lower import containers, cpython, values
-from anfjit.passes.lower.arrays import EXTENT_BOUNDS, Memory, dense_strides, load_number
+from anfjit.passes.lower import values
+from anfjit.passes.lower.array_values import EXTENT_BOUNDS, Memory, dense_strides, load_number
 from anfjit.passes.lower.context import Lowering
-from anfjit.passes.lower.views import is_dense
+from anfjit.passes.lower.kernels.views import is_dense
+from anfjit.passes.lower.objects import containers, cpython
 
 _FOREIGN_ORDER = ord(">" if sys.byteorder == "little" else "<")
 _IMMORTAL = 2**62

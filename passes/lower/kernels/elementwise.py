@@ -19,9 +19,9 @@ from anfjit.ir.loops.types import F64, I64, machine_type
 from anfjit.ir.prim.conversions import is_checked
 from anfjit.ir.values import known_value
 from anfjit.passes.fuse import operation_cost
-from anfjit.passes.lower.arrays import ArrayValue, Index, Kernel, Lazy
+from anfjit.passes.lower.array_values import ArrayValue, Index, Kernel, Lazy
 from anfjit.passes.lower.context import Lowering, lowers
-from anfjit.passes.lower.nests import place
+from anfjit.passes.lower.kernels.nests import place
 
 
 @lowers(Elementwise)

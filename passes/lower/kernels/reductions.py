@@ -22,7 +22,7 @@ from anfjit.ir.loops.node import Expr
 from anfjit.ir.loops.numbers import Number
 from anfjit.ir.loops.statements import Reduction
 from anfjit.ir.values import known_value
-from anfjit.passes.lower.arrays import (
+from anfjit.passes.lower.array_values import (
     ArrayValue,
     Index,
     Kernel,
@@ -32,7 +32,7 @@ from anfjit.passes.lower.arrays import (
     scattered,
 )
 from anfjit.passes.lower.context import Lowering, lowers
-from anfjit.passes.lower.nests import UNROLL_COST, allocate, fill, nest, place
+from anfjit.passes.lower.kernels.nests import UNROLL_COST, allocate, fill, nest, place
 
 UNROLLED_TERMS = 8
 VECTOR_BLOCK, SERIAL_BLOCK = 1024, 64  # terms added without compensation

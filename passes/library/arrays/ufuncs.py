@@ -11,7 +11,7 @@ from anfjit.ir.abstract import DTYPE_NAMES, NONE, Array, scalar_of
 from anfjit.ir.elementwise import Elementwise, element_type, is_numeric
 from anfjit.ir.errors import CompileError
 from anfjit.ir.graph import Node
-from anfjit.passes.library.creation import cast
+from anfjit.passes.library.arrays.creation import cast
 from anfjit.passes.library.meta import (
     S,
     all_axes,

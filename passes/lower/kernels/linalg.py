@@ -10,10 +10,10 @@ from anfjit.ir.graph import CNode
 from anfjit.ir.loops import layout, ops
 from anfjit.ir.loops.node import Expr
 from anfjit.ir.loops.types import I64
-from anfjit.passes.lower.arrays import Index, Kernel, Lazy, Memory
+from anfjit.passes.lower.array_values import Index, Kernel, Lazy, Memory
 from anfjit.passes.lower.context import Lowering, lowers
-from anfjit.passes.lower.elementwise import broadcast_shape
-from anfjit.passes.lower.nests import UNROLL_COST, allocate, fill, nest
+from anfjit.passes.lower.kernels.elementwise import broadcast_shape
+from anfjit.passes.lower.kernels.nests import UNROLL_COST, allocate, fill, nest
 
 _LETTERS = {"float32": "s", "float64": "d", "complex64": "c", "complex128": "z"}
 

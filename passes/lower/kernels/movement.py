@@ -14,7 +14,7 @@ from anfjit.ir.loops.node import Expr
 from anfjit.ir.loops.numbers import Number
 from anfjit.ir.loops.types import REF
 from anfjit.ir.values import known_value
-from anfjit.passes.lower.arrays import (
+from anfjit.passes.lower.array_values import (
     ArrayValue,
     Index,
     Kernel,
@@ -25,10 +25,10 @@ from anfjit.passes.lower.arrays import (
     scattered,
 )
 from anfjit.passes.lower.context import Lowering, as_index, lowers
-from anfjit.passes.lower.elementwise import broadcast, broadcast_shape
-from anfjit.passes.lower.nests import allocate, checked_extents, fill, place
-from anfjit.passes.lower.reductions import reduce_all
-from anfjit.passes.lower.views import check_writeable, out_of_bounds, wrap_index
+from anfjit.passes.lower.kernels.elementwise import broadcast, broadcast_shape
+from anfjit.passes.lower.kernels.nests import allocate, checked_extents, fill, place
+from anfjit.passes.lower.kernels.reductions import reduce_all
+from anfjit.passes.lower.kernels.views import check_writeable, out_of_bounds, wrap_index
 
 
 def _array_type(node: CNode) -> Array:

@@ -7,11 +7,11 @@ from typing import Any
 import numpy as np
 
 from anfjit.ir import prim
-from anfjit.passes.library.creation import cast
-from anfjit.passes.library.manipulation import flat
+from anfjit.passes.library.arrays.creation import cast
+from anfjit.passes.library.arrays.manipulation import flat
+from anfjit.passes.library.arrays.ufuncs import accumulate, reduce
 from anfjit.passes.library.meta import all_axes, dtype_of, one_axis, unsupported, with_new_axes
 from anfjit.passes.library.registry import compile_time, implements
-from anfjit.passes.library.ufuncs import accumulate, reduce
 
 
 def _both(name: str) -> Any:

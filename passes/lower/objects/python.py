@@ -17,7 +17,6 @@ from anfjit.ir.loops.statements import Function
 from anfjit.ir.loops.types import I32, I64, PTR, REF
 from anfjit.ir.values import known_value
 from anfjit.passes.lower import failures, values
-from anfjit.passes.lower.boxing import Boxer, object_of
 from anfjit.passes.lower.context import (
     EXCEPTION,
     PAYLOAD,
@@ -26,7 +25,8 @@ from anfjit.passes.lower.context import (
     Lowering,
     lowers,
 )
-from anfjit.passes.lower.unboxing import Unboxer
+from anfjit.passes.lower.objects.boxing import Boxer, object_of
+from anfjit.passes.lower.objects.unboxing import Unboxer
 
 
 @contextmanager

@@ -20,10 +20,10 @@ from anfjit.ir.loops.builder import Builder
 from anfjit.ir.loops.node import Expr
 from anfjit.ir.loops.types import I32, I64, PTR, REF, U64
 from anfjit.passes.lower import values
-from anfjit.passes.lower.arrays import EXTENT_BOUNDS
+from anfjit.passes.lower.array_values import EXTENT_BOUNDS
 from anfjit.passes.lower.context import HEADER_ZONE, ITEM_ZONE, TABLE_ZONE, Lowering, lowers
 from anfjit.passes.lower.control import store_value
-from anfjit.passes.lower.views import checked_index
+from anfjit.passes.lower.kernels.views import checked_index
 
 _GOLDEN_RATIO = 0x9E3779B97F4A7C15  # times 2**64; multiplying by it spreads keys evenly
 _FIRST_TABLE, _MAX_ENTRIES = 16, 2**30
@@ -242,7 +242,7 @@ def _dict_has(c: Lowering, node: CNode, *_: Any) -> Expr:
 
 @lowers(prim.dict_get)
 def _dict_get(c: Lowering, node: CNode, _: Expr, key: Any) -> Any:
-    from anfjit.passes.lower.python import throw
+    from anfjit.passes.lower.objects.python import throw
 
     items = _items(c, node)
     position = _lookup(c, items, node.inputs[2])

@@ -15,7 +15,7 @@ from anfjit.ir.graph import Node, ValueNode
 from anfjit.ir.lattice import join_all
 from anfjit.ir.values import is_known, known_value
 from anfjit.passes import intrinsics
-from anfjit.passes.library import containers
+from anfjit.passes.library.language import containers
 from anfjit.passes.library.meta import (
     S,
     class_of,

@@ -1,0 +1,1 @@
+"""NumPy, written in the Python that anfjit compiles."""

@@ -1,0 +1,1 @@
+"""Python's operators, built-in types and standard library."""

@@ -1,0 +1,1 @@
+"""Lowers the primitives on arrays and numbers."""

@@ -1,0 +1,1 @@
+"""Lowers containers, and the traffic between native values and Python objects."""
