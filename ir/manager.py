@@ -6,8 +6,11 @@ from collections import defaultdict
 from collections.abc import Iterable
 from typing import Any
 
+from anfjit.ir.abstract import Abstract
 from anfjit.ir.errors import VerifyError
 from anfjit.ir.graph import CNode, FuncGraph, Node, all_graphs, as_node, dependencies
+from anfjit.ir.primitive import Primitive
+from anfjit.ir.verifier import verify
 
 
 class Manager:
@@ -54,7 +57,10 @@ class Manager:
             self._users[new][user] = None
 
     def replace(self, old: Node, new: Any) -> None:
-        """Put `new` wherever `old` is used. `new` may itself be built on `old`."""
+        """Put `new` wherever `old` is used. `new` may itself be built on `old`.
+
+        In a typed graph, the new nodes and all that depends on them get their types.
+        """
         new = as_node(new)
         if new is old:
             return
@@ -73,6 +79,25 @@ class Manager:
         for graph in self.graphs:
             graph.explicit_effects = False
             sort_nodes(graph)
+            for node in graph.order:
+                node.placement = None  # fusion decided on another graph
+        if old.abstract is not None:
+            self._infer_types(old, new)
+
+    def _infer_types(self, old: Node, new: Node) -> None:
+        untyped = [node for node in self.nodes if node.abstract is None]
+        for node in untyped:
+            node.abstract = _infer(node)
+            if node.abstract is None:
+                raise VerifyError(f"cannot infer the type of {node!r}; pass it as `abstract=`")
+        changed = [new] if new.abstract != old.abstract else []
+        while changed:
+            for user in self.users(changed.pop()):
+                if isinstance(user, CNode) and (found := _infer(user)) not in (None, user.abstract):
+                    user.abstract = found
+                    changed.append(user)
+        if new.abstract != old.abstract:
+            verify(self.top, typed=True)  # a loop or a callee keeps the types that it was made for
 
     def remove(self, node: CNode) -> None:
         """Delete a node that nothing uses."""
@@ -89,6 +114,15 @@ class Manager:
 
 def manage(graph: FuncGraph) -> Manager:
     return Manager(graph)
+
+
+def _infer(node: CNode) -> Abstract | None:
+    callee = node.callee
+    if isinstance(callee, FuncGraph):
+        return callee.output.abstract
+    if isinstance(callee, Primitive) and callee.infer is not None:
+        return callee.infer(*(operand.type for operand in node.operands))
+    return None
 
 
 def _closure(node: Node) -> frozenset[Node]:

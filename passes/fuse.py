@@ -170,7 +170,8 @@ class _Planner:
         for marks in (self.pinned, self.picked, self.leaked):
             if node in marks:
                 marks.add(source)
-        if demands and node not in self.pinned and self._needs_snapshot(node, demands):
+        only_in_nests = node not in self.pinned and node not in self.picked
+        if demands and only_in_nests and self._needs_snapshot(node, demands):
             node.placement, demands = "snapshot", {self._own(node, node)}
         for demand in demands:
             self._request(node, source, replace(demand, index=_through_view(node, demand.index)))

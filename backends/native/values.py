@@ -159,6 +159,8 @@ class ValueWriter:
         typed = [f"{llvm_type(arg.type, lanes)} {x}" for arg, x in zip(expr.args, operands)]
         listed = ", ".join(typed)
         column = {"f": 0, "i": 1}.get(expr.args[0].type.kind, 2) if expr.args else 0
+        if op in ("quot", "rem"):
+            operands = operands[0], self._safe_divisor(expr.type, lanes, operands[1])
         if op in _BINARY:
             return emit(f"{_BINARY[op][column]} {typed[0]}, {operands[1]}")
         if op in _INTRINSICS:
@@ -195,6 +197,21 @@ class ValueWriter:
             case "anchor" | "assume":
                 return operands[0]
         raise AssertionError(f"no instruction for `{op}`")
+
+    def _safe_divisor(self, kind: Type, lanes: int, divisor: str) -> str:
+        """1 in place of a divisor that could trap.
+
+        Bounds cannot excuse this: they do not hold in a masked lane, or ahead of their checks.
+        """
+        wide = llvm_type(kind, lanes)
+        one = "1" if lanes == 1 else f"splat ({llvm_type(kind)} 1)"
+        if kind.kind == "i":
+            moved = self.instruction(f"add {wide} {divisor}, {one}")
+            traps = self.instruction(f"icmp ule {wide} {moved}, {one}")
+        else:
+            traps = self.instruction(f"icmp ult {wide} {divisor}, {one}")
+        test = f"{llvm_type(BOOL, lanes)} {traps}"
+        return self.instruction(f"select {test}, {wide} {one}, {wide} {divisor}")
 
     def _sum(self, expr: Expr, lanes: int, operands: tuple[str, ...]) -> str:
         kind = llvm_type(I64, lanes)

@@ -114,7 +114,7 @@ def quotient(a: Expr, b: Expr) -> Expr:
         if b.constant == 1:
             return a
         return make("quot", a.type, (a, b), bounds=(a.lo // b.hi, a.hi // b.lo))
-    safe = make("quot", a.type, (a, _safe_divisor(b)))
+    safe = make("quot", a.type, (a, b))  # which takes a signed divisor of -1 as 1 too
     return select(b.eq(-1), -a, safe) if a.type.kind == "i" else safe
 
 
@@ -124,12 +124,7 @@ def remainder(a: Expr, b: Expr) -> Expr:
         return const(a.value % b.value, a.type)
     largest = max(abs(b.lo), abs(b.hi), 1) - 1
     bounds = 0 if a.lo >= 0 else -largest, min(largest, max(a.hi, 0))
-    return make("rem", a.type, (a, _safe_divisor(b)), bounds=bounds)
-
-
-def _safe_divisor(b: Expr) -> Expr:
-    traps = b.eq(0) | b.eq(-1) if b.type.kind == "i" else b.eq(0)
-    return select(traps, const(1, b.type), b)
+    return make("rem", a.type, (a, b), bounds=bounds)
 
 
 def ceiling_quotient(a: Expr, b: Operand) -> Expr:

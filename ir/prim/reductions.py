@@ -22,7 +22,7 @@ def _check_closed(operation: Abstract, array: Array) -> Elementwise:
     signature = primitive.signature([Scalar(array.dtype)] * 2)
     if {*signature.inputs, signature.output} != {array.dtype}:
         raise CompileError(f"`{primitive.name}` does not keep the dtype {array.dtype}")
-    return primitive  # type: ignore[no-any-return]
+    return primitive
 
 
 def _infer_reduce(operation: Abstract, x: Abstract, axes: Abstract) -> Abstract:

@@ -35,7 +35,7 @@ class Kernel:
         if (found := self._known.get((key, *index))) is not None:
             depth, body, value = found
             if depth < len(bodies) and bodies[depth] is body:
-                return value  # type: ignore[no-any-return]
+                return value
         depth = min(max([self.root, *(part.depth for part in index)]), self.b.depth)
         with self.b.at_depth(depth):
             value = compute()

@@ -36,14 +36,14 @@ def _elementwise(c: Lowering, node: CNode, *_: Any) -> Any:
         return result
 
     def compute(*elements: Number) -> Number:
-        return primitive.scalar(*map(numbers.cast, elements, signature.inputs))  # type: ignore[no-any-return]
+        return primitive.scalar(*map(numbers.cast, elements, signature.inputs))
 
     return _map(c, node, compute, operands)
 
 
 def _operand(c: Lowering, node: Node, dtype: DType) -> Number | ArrayValue:
     if isinstance(node.type, Array):
-        return c.value(node)  # type: ignore[no-any-return]
+        return c.value(node)
     value = c.number(node)
     if may_not_fit(node.type, dtype):
         _check_range(c, numbers.parts(value)[0], dtype)

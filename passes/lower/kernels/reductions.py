@@ -110,7 +110,7 @@ def _fold(
         with b.count(first, last, bool(reductions), reductions) as i:
             value = step(i)
             total.set(combine(total.get(), value))
-        return total.get()  # type: ignore[no-any-return]
+        return total.get()
 
     block = VECTOR_BLOCK if simd and not inner else SERIAL_BLOCK
     if not op.rounds or ((stop - start) <= block) is ops.TRUE:
