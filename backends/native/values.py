@@ -164,9 +164,8 @@ class ValueWriter:
         if op in _BINARY:
             return emit(f"{_BINARY[op][column]} {typed[0]}, {operands[1]}")
         if op in _INTRINSICS:
-            return emit(
-                f"call {result} @llvm.{_INTRINSICS[op][column]}.{suffix(expr.type, lanes)}({listed})"
-            )
+            name = f"@llvm.{_INTRINSICS[op][column]}.{suffix(expr.type, lanes)}"
+            return emit(f"call {result} {name}({listed})")
         match op:
             case "sum":
                 return self._sum(expr, lanes, operands)

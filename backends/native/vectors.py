@@ -150,7 +150,8 @@ class _VectorLoop:
     def _masked(self, kind: Type, address: Expr, names: tuple[str, str]) -> tuple[str, str]:
         """The intrinsic for a masked or scattered access, and its address operand."""
         lanes = self.width if self.lanes.adjacent(address, kind.size) is ops.FALSE else 1
-        name = f"@llvm.masked.{names[lanes > 1]}.{suffix(kind, self.width)}.{suffix(address.type, lanes)}"
+        types = f"{suffix(kind, self.width)}.{suffix(address.type, lanes)}"
+        name = f"@llvm.masked.{names[lanes > 1]}.{types}"
         pointer = self.values.value(address, lanes)
         return name, f"{llvm_type(address.type, lanes)} align {kind.size} {pointer}"
 

@@ -27,9 +27,11 @@ def _try_threads(loop: st.For) -> bool:
     work = _work(loop.body, st.defined_in(loop.body) | {loop.index})
     passes = PIECE_WORK / ops.select(work > 1, work, 1) + 1
     grain = ops.const(passes.value) if passes.op == "const" else ops.convert(passes, I64)
-    if not any(isinstance(inner, st.For) and inner.independent for inner in st.walk(loop.body)):
-        if not any(isinstance(inner, st.Call) for inner in st.walk(loop.body)):
-            grain = (grain + (LANE_MULTIPLE - 1)) & -LANE_MULTIPLE
+    if not any(
+        isinstance(inner, st.Call) or (isinstance(inner, st.For) and inner.independent)
+        for inner in st.walk(loop.body)
+    ):
+        grain = (grain + (LANE_MULTIPLE - 1)) & -LANE_MULTIPLE
     if (loop.stop - loop.start <= grain) is ops.TRUE:
         return False
     loop.grain = grain

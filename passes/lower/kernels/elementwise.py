@@ -1,4 +1,4 @@
-"""Lowers elementwise primitives and conversions: first their checks, then a body that cannot fail."""
+"""Lowers elementwise primitives and conversions: their checks, then a body that cannot fail."""
 
 from __future__ import annotations
 

@@ -130,9 +130,9 @@ def _assign(c: Lowering, node: CNode, target: Memory, given: Any) -> None:
     for own, other in zip(given.shape, wanted, strict=True):
         error = ValueError("could not broadcast an input of extent {} into one of extent {}")
         c.fail_if(own.ne(other) & own.ne(1), error, own, other)
-    if isinstance(given, Memory) and _coincide(given, target) is ops.TRUE:
-        if given.type.dtype == dtype:
-            return
+    same_dtype = given.type.dtype == dtype
+    if same_dtype and isinstance(given, Memory) and _coincide(given, target) is ops.TRUE:
+        return
     spread = broadcast(given, target.type, target.shape)
 
     def element(k: Kernel, index: Index) -> Number:

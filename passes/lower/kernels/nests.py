@@ -121,7 +121,8 @@ def _by_rows(c: Lowering, array: ArrayValue, rows: int) -> Lazy:
 
     def element(k: Kernel, index: Index) -> Number:
         lead = index[:rows]
-        return k.once((array, "row"), lead, lambda: compute(k, lead)).at(k, index[rows:])
+        # Not `at`, which could hoist the load above the loop that fills the row.
+        return k.once((array, "row"), lead, lambda: compute(k, lead)).get(k.b, index[rows:])
 
     return Lazy(array.type, array.shape, element, scattered(array), weight=UNROLL_COST)
 

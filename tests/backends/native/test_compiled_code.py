@@ -52,6 +52,15 @@ def test_a_division_hoisted_above_the_check_of_its_divisor_does_not_trap(pipelin
     assert_matches(total, lambda: (-1, 3), pipeline)
 
 
+@pytest.mark.parametrize("pipeline", ["vm", "native"])
+def test_one_column_of_a_row_fused_array_is_read_after_its_row_is_filled(pipeline):
+    def column(a, k):
+        ratio = np.sqrt(a) / 3
+        return (ratio - ratio.max(axis=-1, keepdims=True))[:, k] + 1
+
+    assert_matches(column, lambda: (np.arange(6000.0).reshape(60, 100), 7), pipeline)
+
+
 def test_an_exception_leaks_no_buffer_and_no_reference():
     def fail_late(a, position):
         kept = [a * 2]

@@ -1,0 +1,1 @@
+"""Differential testing: random programs, run by CPython and by both back ends."""

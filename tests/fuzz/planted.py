@@ -1,0 +1,94 @@
+"""Miscompilations planted on purpose, to show that the program generator finds such faults."""
+
+import contextlib
+import dataclasses
+import types
+from unittest import mock
+
+from anfjit.backends.native import vectors
+from anfjit.ir.loops import ops
+from anfjit.passes import effects, fuse
+from anfjit.passes.loops import split_ranges
+from anfjit.passes.lower import array_values
+from anfjit.passes.lower.kernels import movement, reductions, views
+from anfjit.passes.optimize import cse, licm
+
+FAULTS = {}
+
+
+def fault(owner, name):
+    """The decorated function replaces `owner.name`, and gets the original as its first argument."""
+
+    def register(wrong):
+        @contextlib.contextmanager
+        def plant():
+            original = getattr(owner, name)
+            with mock.patch.object(owner, name, lambda *args: wrong(original, *args)):
+                yield
+
+        FAULTS[wrong.__name__] = plant
+        return wrong
+
+    return register
+
+
+@fault(fuse._Planner, "_can_wait")
+def fusion_passes_a_write(original, *args):
+    return True
+
+
+@fault(cse._Eliminator, "_count")
+def cse_ignores_writes(original, *args):
+    pass
+
+
+@fault(licm, "_hoist")
+def licm_ignores_writes(original, loop, known):
+    blind = mock.MagicMock(aliases=known.aliases)
+    blind.__getitem__.side_effect = lambda node: effects.Effect() if node is loop else known[node]
+    return original(loop, blind)
+
+
+@fault(effects, "_order")
+def a_write_overtakes_a_read(original, graph, known, visible):
+    original(graph, known, visible)
+    for node in graph.order:
+        node.after = tuple(other for other in node.after if not known[other].is_removable)
+
+
+@fault(movement, "_hazard")
+def overlap_is_never_tested(original, *args):
+    return ops.FALSE
+
+
+@fault(array_values.Memory, "byte_range")
+def overlap_test_forgets_negative_strides(original, memory):
+    strides = [ops.maximum(stride, 0) for stride in memory.strides]
+    return original(dataclasses.replace(memory, strides=strides))
+
+
+@fault(vectors._VectorLoop, "__init__")
+def masked_lanes_join_a_reduction(original, writer, *args):
+    def unmasked_set(self, variable, value):
+        mask, self.mask = self.mask, None
+        type(self)._set(self, variable, value)
+        self.mask = mask
+
+    original(writer, *args)
+    writer.masks = True  # on any processor
+    writer._set = types.MethodType(unmasked_set, writer)
+
+
+@fault(views, "checked_index")
+def an_index_is_clamped_not_checked(original, c, index, extent, error):
+    return original(c, ops.maximum(ops.minimum(index, extent - 1), -extent), extent, error)
+
+
+@fault(split_ranges, "_cuts")
+def a_range_is_cut_one_too_late(original, loop):
+    return {test: cut + 1 for test, cut in original(loop).items()}
+
+
+@fault(reductions._Plan, "fill_in_chunks")
+def chunks_leave_out_a_remainder(original, plan, b, partials, length):
+    original(plan, b, partials, ops.select(partials.shape[0] > 1, length - 1, length))
