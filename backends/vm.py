@@ -4,12 +4,11 @@ from __future__ import annotations
 
 import copy
 from collections.abc import Callable
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
-from anfjit.ir import prim, records
+from anfjit.ir import contents, prim, records
 from anfjit.ir.abstract import (
     DEAD,
     NEVER,
@@ -21,21 +20,15 @@ from anfjit.ir.abstract import (
     Scalar,
     Tuple,
     members_of,
-    parts_of,
+    scalar_of,
 )
 from anfjit.ir.errors import LeavesNativeRange, PipelineError
 from anfjit.ir.graph import CNode, FuncGraph, Node, ValueNode
+from anfjit.ir.lattice import family, is_subtype
 from anfjit.ir.primitive import Primitive
 from anfjit.ir.values import External, abstract_of
 
 Values = dict[Node, Any]
-
-
-@dataclass(frozen=True, slots=True)
-class _Held:
-    """A value of type `object`, kept apart from a union's members of the same Python class."""
-
-    value: Any
 
 
 def supports(primitive: Primitive) -> bool:
@@ -46,12 +39,11 @@ def compile_graph(graph: FuncGraph) -> Callable[..., Any]:
     def run(*arguments: Any) -> Any:
         if len(arguments) != len(graph.parameters):
             raise TypeError(f"{graph.name} takes {len(graph.parameters)} arguments")
-        given = [_hold(x, p.type) for x, p in zip(arguments, graph.parameters, strict=True)]
-        for value, parameter in zip(given, graph.parameters, strict=True):
+        for value, parameter in zip(arguments, graph.parameters, strict=True):
             if not _fits(value, parameter.type):
                 raise TypeError(f"`{parameter.name}` of {graph.name} must be {parameter.type}")
         with np.errstate(all="ignore"):
-            return _release(_run(graph, given, {}), graph.output.type)
+            return _run(graph, list(arguments), {})
 
     return run
 
@@ -67,7 +59,7 @@ def _value(node: Node, values: Values) -> Any:
     if not isinstance(node, ValueNode):
         return values[node]
     value = node.value
-    return _hold(value.read(), value.abstract) if type(value) is External else value
+    return value.read() if type(value) is External else value
 
 
 def _evaluate(node: CNode, operands: list[Any], values: Values) -> Any:
@@ -79,6 +71,8 @@ def _evaluate(node: CNode, operands: list[Any], values: Values) -> Any:
     if callee in _SPECIAL:
         return _SPECIAL[callee](node, values, *operands)
     result = callee.evaluate(*operands)
+    if node.type == OBJECT or callee.result != "fresh":
+        return result
     if type(result) is int and abstract_of(result) == OBJECT and node.type != Const(result):
         raise LeavesNativeRange("a Python int does not fit in 64 bits")
     if type(result) is complex and not _fits(result, node.type):
@@ -88,17 +82,12 @@ def _evaluate(node: CNode, operands: list[Any], values: Values) -> Any:
 
 def _call_reference(node: CNode, operands: list[Any]) -> Any:
     reference = node.callee.reference
-    result = _call(reference.function, reference.keywords, operands)
+    result = prim.py_call(reference.function, reference.keywords, *operands)
     if not _fits(result, node.type):
         raise PipelineError(
             f"a bug in anfjit: `{node.callee.name}` gave {abstract_of(result)}, not {node.type}"
         )
     return result
-
-
-def _call(function: Any, keywords: tuple[str, ...], arguments: list[Any]) -> Any:
-    count = len(arguments) - len(keywords)
-    return function(*arguments[:count], **dict(zip(keywords, arguments[count:], strict=True)))
 
 
 def _in_family(value: Any, member: Abstract) -> bool:
@@ -107,75 +96,51 @@ def _in_family(value: Any, member: Abstract) -> bool:
             return type(value) is np.ndarray and value.dtype == dtype and value.ndim == len(shape)
         case Scalar(dtype=dtype, python=python):
             return abstract_of(value) == Scalar(dtype, python)
-        case Container(kind=kind):
-            return isinstance(value, dict if kind == "dict" else list)
-        case Tuple(kind="text"):
+        case Container():
+            return type(value) is contents.class_of(member)
+        case Tuple(kind="text" | "str"):
             return type(value) is str
-        case Tuple(kind="exception", label=cls):
-            return type(value) is cls
-        case Tuple(items=items, kind=kind):
-            found = value.kind if isinstance(value, records.Record) else type(value).__name__
-            return found == kind and len(records.fields(value)) == len(items)
+        case Tuple(kind=kind, label=label, items=items) if isinstance(value, records.Record):
+            return (value.kind, value.label, len(value.items)) == (kind, label, len(items))
+        case Tuple(kind=kind, label=label, items=items):
+            is_same = type(value) is label if label else type(value).__name__ == kind
+            return is_same and len(records.fields(value)) == len(items)
         case Const(value=constant):
-            number = abstract_of(constant)
-            return (
-                _in_family(value, number) if isinstance(number, Scalar) else Const(value) == member
-            )
-    return isinstance(value, _Held)
-
-
-def _member(value: Any, abstract: Abstract) -> Abstract | None:
-    return next((member for member in members_of(abstract) if _in_family(value, member)), None)
+            number = scalar_of(member)
+            return Const(value) == Const(constant) if number is None else _in_family(value, number)
+    return member == OBJECT
 
 
 def _fits(value: Any, abstract: Abstract) -> bool:
-    match member := _member(value, abstract):
+    return any(_fits_member(value, member) for member in members_of(abstract))
+
+
+def _fits_member(value: Any, member: Abstract) -> bool:
+    if not _in_family(value, member):
+        return False
+    match member:
         case Array(shape=shape):
             return all(not isinstance(n, int) or n == m for n, m in zip(shape, value.shape))
         case Tuple(kind="tuple", items=items):
-            return all(map(_fits, value, items))
-    return member is not None
+            return all(x is DEAD or _fits(x, item) for x, item in zip(value, items, strict=True))
+    return True
 
 
-def _hold(value: Any, abstract: Abstract) -> Any:
-    """A value from Python, in the form that its type has here."""
-    if abstract == OBJECT:
-        return _Held(value)
-    if isinstance(abstract, Tuple | Container) and OBJECT in parts_of(abstract):
-        if isinstance(abstract, Container):
-            return _Copy(value, [_hold(item, abstract.item) for item in value])
-        return tuple(map(_hold, value, abstract.items))
-    return value
+def _is_member(node: CNode, values: Values, value: Any, wanted: Abstract) -> bool:
+    """Values carry no tag here. One that fits two members means the same as either."""
+    members = sorted(members_of(node.inputs[1].type), key=lambda member: member == OBJECT)
+    found = [member for member in members if _in_family(value, member)]
+    if len(found) > 1:
+        found = [member for member in found if _holds(value, member)]
+    return bool(found) and family(found[0]) == family(wanted)
 
 
-class _Copy(list[Any]):
-    """A list from Python whose items had to be wrapped."""
-
-    def __init__(self, original: list[Any], items: list[Any]) -> None:
-        super().__init__(items)
-        self.original = original
-
-
-def _release(value: Any, abstract: Abstract) -> Any:
-    """The inverse of `_hold`. Containers are on their way out, so they are changed in place."""
-    if OBJECT not in parts_of(abstract):
-        return value
-    match value:
-        case _Held():
-            return value.value
-        case _Copy():
-            return value.original
-        case tuple():
-            return tuple(_release(item, OBJECT) for item in value)
-        case slice():
-            return slice(*(_release(item, OBJECT) for item in records.fields(value)))
-        case list():
-            value[:] = [_release(item, OBJECT) for item in value]
-        case dict():
-            value.update({key: _release(item, OBJECT) for key, item in value.items()})
-        case BaseException():
-            value.args = _release(value.args, OBJECT)
-    return value
+def _holds(value: Any, member: Abstract) -> bool:
+    if isinstance(member, Container):
+        return all(_fits(item, member.item) for item in contents.items_of(member, value))
+    if isinstance(member, Array):
+        return is_subtype(abstract_of(value), member)
+    return _fits_member(value, member)
 
 
 def _branch(node: CNode, values: Values, test: bool, yes: FuncGraph, no: FuncGraph) -> Any:
@@ -204,23 +169,17 @@ def _try_except(node: CNode, values: Values, body: FuncGraph, handler: FuncGraph
     except (LeavesNativeRange, PipelineError):
         raise
     except BaseException as error:
-        return _run(handler, [_Held(error)], values)
+        return _run(handler, [error], values)
 
 
 def _raise(node: CNode, values: Values, error: Any) -> Any:
-    kind = node.operands[0].type
-    raise copy.copy(error) if isinstance(kind, Const) else _release(error, kind)
+    raise copy.copy(error) if isinstance(node.operands[0].type, Const) else error
 
 
-def _py_call(node: CNode, values: Values, *operands: Any) -> Any:
-    function, keywords, *arguments = map(_release, operands, (x.type for x in node.operands))
-    return _Held(_call(function, keywords, arguments))
-
-
-def _unbox(node: CNode, values: Values, held: _Held, wanted: Abstract) -> Any:
-    if not _fits(held.value, wanted):
+def _unbox(node: CNode, values: Values, value: Any, wanted: Abstract) -> Any:
+    if not _fits(value, wanted):
         raise LeavesNativeRange(f"Python gave a value that is not {wanted}")
-    return held.value
+    return value
 
 
 def _tuple_get(node: CNode, values: Values, record: Any, position: int) -> Any:
@@ -233,9 +192,7 @@ _SPECIAL: dict[Primitive, Callable[..., Any]] = {
     prim.for_range: _for_range,
     prim.try_except: _try_except,
     prim.raise_: _raise,
-    prim.py_call: _py_call,
     prim.unbox: _unbox,
     prim.tuple_get: _tuple_get,
-    prim.is_member: lambda _, __, value, member: _in_family(value, member),
-    prim.is_instance: lambda _, __, held, classes: isinstance(held.value, classes),
+    prim.is_member: _is_member,
 }

@@ -20,7 +20,7 @@ class Binder:
         plain = all(p.kind < p.VAR_POSITIONAL for p in parameters.values())
         self._plain_count = len(parameters) if plain else -1
         given = [static] if isinstance(static, str | int) else static
-        self._static = frozenset(map(self._position, given))
+        self._declared = self._static = frozenset(map(self._position, given))
 
     def _signature(self) -> inspect.Signature:
         if not isinstance(self.source, FuncGraph):
@@ -53,8 +53,15 @@ class Binder:
             for position, value in enumerate(values)
         )
 
+    def make_static(self, positions: frozenset[Any]) -> bool:
+        """Compile these parameters' values in from now on. Returns whether that is news."""
+        before, self._static = self._static, self._static | positions
+        return self._static != before
+
     def _static_type(self, position: int, value: Any) -> Abstract:
-        if has_memory(abstract_of(value)) and type(value) is not int:
+        if has_memory(found := abstract_of(value)) and type(value) is not int:
+            if position not in self._declared:
+                return found
             raise TypeError(
                 f"the static argument `{self._names[position]}` must be a number, a string, None, "
                 f"a function, a dtype or a tuple of these, not {type(value).__name__}"

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import functools
 import os
+import sys
 import types
 import warnings
 from collections.abc import Callable, Iterable
@@ -66,15 +67,14 @@ class Jitted(Wrapper):
         self._falls_back = not strict and not is_graph
         self._disabled = not is_graph and os.environ.get("ANFJIT_DISABLE", "0") not in ("", "0")
         self._warned: set[object] = set()
+        self._options = pipeline, strict, static, dump, fastmath
 
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
         if self._disabled:
             return self.__wrapped__(*args, **kwargs)
         values = self._binder.values(self._receiver + args, kwargs)
         try:
-            resource = self._executor.resource(
-                self._source, self._binder.types(values), self._pipeline
-            )
+            resource = self._obtain(self._executor.resource, values)
         except CompileError as error:
             if not self._falls_back:
                 raise error.with_traceback(None) from None
@@ -91,7 +91,15 @@ class Jitted(Wrapper):
     def compile(self, /, *args: Any, **kwargs: Any) -> Resource:
         """Run the whole pipeline for these arguments, without calling the function."""
         values = self._binder.values(self._receiver + args, kwargs)
-        return self._executor.compile(self._source, self._binder.types(values), self._pipeline)
+        return self._obtain(self._executor.compile, values)
+
+    def _obtain(self, request: Callable[..., Resource], values: tuple[Any, ...]) -> Resource:
+        while True:
+            try:
+                return request(self._source, self._binder.types(values), self._pipeline)
+            except CompileError as error:
+                if not self._binder.make_static(error.wants_constant):
+                    raise
 
     def _check_can_redo(self, resource: Resource, escape: LeavesNativeRange) -> None:
         from anfjit.passes.effects import has_outside_effects
@@ -113,6 +121,13 @@ class Jitted(Wrapper):
 
     def __get__(self, instance: object, owner: type | None = None) -> Any:
         return self if instance is None or self._receiver else types.MethodType(self, instance)
+
+    def __reduce__(self) -> Any:
+        """By name where it has replaced the function, as `@jit` does. Code is compiled anew."""
+        found: Any = sys.modules.get(getattr(self, "__module__", ""))
+        for part in (name := getattr(self, "__qualname__", "")).split("."):
+            found = getattr(found, part, None)
+        return name if found is self else (Jitted, (self.__wrapped__, *self._options))
 
     def __repr__(self) -> str:
         return f"<jit of {self.__wrapped__!r}>"

@@ -174,20 +174,21 @@ class Site:
     item: Abstract = field(default_factory=Never)
 
 
-# The site of containers that Python passes in. Their item type cannot widen.
+# Marks the containers that Python passes in.
 OUTSIDE = Site()
 
 
 @dataclass(frozen=True, slots=True, repr=False)
 class Container(Abstract):
-    """A mutable `list`, `dict` (whose item is a key and a value) or variable `cell`."""
+    """Items of one type in counted memory: one of the kinds in `contents`."""
 
     kind: str
     item: Abstract
     sites: frozenset[Site] = frozenset()
+    label: Any = None  # the `Fields` of an instance
 
     def __str__(self) -> str:
-        return f"{self.kind}[{self.item}]"
+        return f"{self.label or self.kind}[{self.item}]"
 
 
 @dataclass(frozen=True, slots=True, repr=False)
@@ -220,6 +221,9 @@ BOOL = Scalar(DTYPES["b8"], python=True)
 INT = Scalar(DTYPES["i64"], python=True)
 FLOAT = Scalar(DTYPES["f64"], python=True)
 COMPLEX = Scalar(DTYPES["c128"], python=True)
+
+# A string that is not a constant: a record of its code points.
+STR = Tuple((Array(DTYPES["u32"], (None,), (0,), writeable=None),), "str")
 
 SCALAR_TYPES: dict[type, Scalar] = {
     bool: BOOL,

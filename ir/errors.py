@@ -13,6 +13,8 @@ class CompileError(Exception):
         self.reason = reason
         self.span = span
         self.hint = hint
+        # The parameters whose values, were they constants, would remove the cause.
+        self.wants_constant: frozenset[object] = frozenset()
 
     def __str__(self) -> str:
         lines = [self.reason]

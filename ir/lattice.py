@@ -35,8 +35,8 @@ def family(abstract: Abstract) -> Hashable:
             return "array", dtype, len(shape)
         case Tuple(items=items, kind=kind, label=label):
             return kind, label, len(items)
-        case Container(kind=kind):
-            return kind
+        case Container(kind=kind, label=label):
+            return kind, label
     return scalar_of(abstract) or abstract
 
 
@@ -82,7 +82,7 @@ def _join_relatives(a: Abstract, b: Abstract) -> Abstract:
         case Tuple(), Tuple():
             return replace(a, items=tuple(map(join, a.items, b.items)))
         case Container(), Container():
-            return hold(Container(a.kind, a.item, a.sites | b.sites), b.item, also=(a, b))
+            return hold(replace(a, sites=a.sites | b.sites), b.item)
     scalar = scalar_of(a)
     assert scalar is not None
     return scalar
@@ -92,14 +92,13 @@ def _has_order(array: Array, order: tuple[int, ...]) -> bool:
     return plain_order(array.shape, order) == array.order
 
 
-def hold(container: Container, item: Abstract, also: tuple[Container, ...] = ()) -> Container:
+def hold(container: Container, item: Abstract) -> Container:
     """Widen `container`, and the sites that it comes from, to hold `item` too."""
     widened = join(container.item, widen(item))
     if len(parts_of(widened)) > MAX_PARTS:
-        raise CompileError(f"a {container.kind} is nested without bound, or holds itself")
-    for known in also or (container,):
-        if OUTSIDE in known.sites and not same_layout(known.item, widened):
-            raise CompileError(f"a {known} that comes from Python would have to hold {item}")
+        raise CompileError(
+            f"cannot compile a {container.kind} that holds its own kind, to any depth"
+        )
     for site in container.sites - {OUTSIDE}:
         site.item = join(site.item, widened)
     return replace(container, item=widened)

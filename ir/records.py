@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
-import functools
+import sys
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
+
+import numpy as np
 
 
 @dataclass(frozen=True, slots=True)
@@ -17,18 +19,20 @@ class Record:
     items: tuple[Any, ...]
 
 
+_UTF32 = f"utf-32-{sys.byteorder[0]}e", "surrogatepass"
+
 # Each takes the label, then the items.
 CONSTRUCTORS: dict[str, Callable[..., Any]] = {
-    "tuple": lambda _, *items: items,
+    "tuple": lambda cls, *items: items if cls is None else cls._make(items),
+    "str": lambda _, codes: codes.tobytes().decode(*_UTF32),
     "slice": lambda _, *items: slice(*items),
     "range": lambda _, *items: range(*items),
-    "partial": lambda _, *items: functools.partial(*items),
     "exception": lambda cls, *items: cls(*items),
     "text": lambda template, *items: template.format(*items),
 }
 
 # Kinds that mean the same to Python as to compiled code, so they may cross between the two.
-VISIBLE = frozenset({"tuple", "slice", "range", "exception", "text"})
+VISIBLE = frozenset({"tuple", "slice", "range", "exception", "text", "str"})
 
 
 def construct(kind: str, label: Any, items: Sequence[Any]) -> Any:
@@ -40,8 +44,8 @@ def fields(record: Any) -> Sequence[Any]:
     match record:
         case slice() | range():
             return record.start, record.stop, record.step
-        case functools.partial():
-            return record.func, *record.args
+        case str():
+            return (np.frombuffer(record.encode(*_UTF32), np.uint32),)
         case BaseException():
             return record.args
         case Record():

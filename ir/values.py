@@ -2,14 +2,15 @@
 
 from __future__ import annotations
 
+import enum
 import types
-from collections.abc import Callable
-from dataclasses import dataclass
+from collections.abc import Callable, Collection
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
-from anfjit.ir import records
+from anfjit.ir import classes, contents, records
 from anfjit.ir.abstract import (
     DEAD,
     INT,
@@ -17,16 +18,21 @@ from anfjit.ir.abstract import (
     OBJECT,
     OUTSIDE,
     SCALAR_TYPES,
+    STR,
+    UNBOUND,
     Abstract,
     Array,
     Const,
     Container,
     Tuple,
     fits_int64,
+    members_of,
     plain_order,
+    scalar_of,
 )
 from anfjit.ir.errors import CompileError
 from anfjit.ir.lattice import join_all
+from anfjit.ir.markers import Wrapper
 
 MAX_NESTING = 8
 MAX_TUPLE = 256
@@ -35,6 +41,7 @@ MAX_TUPLE = 256
 STATIC_TYPES = (
     type(None),
     type(Ellipsis),
+    type(NotImplemented),
     type,
     types.FunctionType,
     types.BuiltinFunctionType,
@@ -42,7 +49,9 @@ STATIC_TYPES = (
     types.ModuleType,
     type(np.sum),
     np.ufunc,
+    *map(type, (np.r_, np.c_, np.s_, np.mgrid, np.ogrid)),
     np.dtype,
+    enum.Enum,
 )
 
 
@@ -58,37 +67,92 @@ class External:
         return f"external({self.key})"
 
 
-def abstract_of(value: Any, depth: int = 0) -> Abstract:
+class _Recursive(Exception):
+    """A value holds another of its own class, so its type would have no end."""
+
+
+def abstract_of(value: Any) -> Abstract:
     """The type of a run-time value. Numbers lose their values; arrays keep their shapes."""
     kind = type(value)
     if kind is np.ndarray:
         return _array_type(value)
+    try:
+        return _type_of(value, (), False)
+    except (_Recursive, CompileError):
+        return OBJECT
+
+
+def _type_of(value: Any, around: tuple[type, ...], is_item: bool) -> Abstract:
+    """A string is an option, and so a constant, unless it is an item of a collection."""
+    kind = type(value)
     if (scalar := SCALAR_TYPES.get(kind)) is not None:
         return OBJECT if scalar is INT and not fits_int64(value) else scalar
-    if kind is str or isinstance(value, STATIC_TYPES):
+    if kind is np.ndarray:
+        return _array_type(value)
+    if kind is str:
+        return STR if is_item else Const(value)
+    if isinstance(value, (*STATIC_TYPES, Wrapper)) or value is UNBOUND:
         return Const(value)
-    if depth < MAX_NESTING:
-        if kind is tuple and len(value) <= MAX_TUPLE:
-            return Tuple(tuple(abstract_of(item, depth + 1) for item in value))
-        if kind is slice or kind is range:
-            items = tuple(abstract_of(item, depth + 1) for item in records.fields(value))
-            return OBJECT if OBJECT in items else Tuple(items, kind.__name__)
-        if kind is list:
-            return _list_type(value, depth)
-    return OBJECT
-
-
-def _list_type(items: list[Any], depth: int) -> Abstract:
-    kinds = set(map(type, items))
-    if kinds <= SCALAR_TYPES.keys() - {int}:
-        found: set[Abstract] = {SCALAR_TYPES[kind] for kind in kinds}
-    else:
-        found = {abstract_of(item, depth + 1) for item in items}
-    try:
-        item = OBJECT if OBJECT in found else join_all(found)
-    except CompileError:
+    if len(around) >= MAX_NESTING:
+        raise _Recursive
+    inside = (*around, kind)
+    if kind is tuple or (isinstance(value, tuple) and classes.is_named_tuple(kind)):
+        if len(value) <= MAX_TUPLE:
+            items = tuple(_type_of(item, inside, is_item) for item in value)
+            return Tuple(items, "tuple", None if kind is tuple else kind)
+        return _collection_type("sequence", value, inside) if kind is tuple else OBJECT
+    if kind is slice or kind is range:
+        items = tuple(_type_of(item, inside, is_item) for item in records.fields(value))
+        return OBJECT if OBJECT in items else Tuple(items, kind.__name__)
+    if kind is list:
+        return _collection_type("list", value, inside)
+    if kind is dict or kind is set:
+        key = _item_type(value, inside)
+        if not is_hashable(key):
+            return OBJECT
+        entry = (key, _item_type(value.values(), inside)) if kind is dict else (key,)
+        return Container(kind.__name__, Tuple(entry) if value else NEVER, _FROM_OUTSIDE)
+    if (declared := classes.declared_fields(kind)) is None:
         return OBJECT
-    return Container("list", item, frozenset({OUTSIDE}))
+    if kind in around:
+        raise _Recursive
+    names = tuple(sorted({*declared, *getattr(value, "__dict__", ())}))
+    found = Container("instance", NEVER, _FROM_OUTSIDE, classes.Fields(kind, names))
+    fields = contents.items_of(found, value)[0]
+    return replace(found, item=Tuple(tuple(_type_of(x, inside, is_item) for x in fields)))
+
+
+_FROM_OUTSIDE = frozenset({OUTSIDE})
+
+
+def _collection_type(kind: str, items: Collection[Any], around: tuple[type, ...]) -> Abstract:
+    return Container(kind, _item_type(items, around), _FROM_OUTSIDE)
+
+
+def _item_type(items: Collection[Any], around: tuple[type, ...]) -> Abstract:
+    kinds = set(map(type, items))
+    if kinds == {int} and fits_int64(min(items)) and fits_int64(max(items)):
+        return INT
+    if kinds <= SCALAR_TYPES.keys() - {int}:
+        return join_all(SCALAR_TYPES[kind] for kind in kinds)
+    return join_all(dict.fromkeys(_type_of(item, around, True) for item in items))
+
+
+def is_hashable(abstract: Abstract) -> bool:
+    """Whether compiled code can use values of this type as keys."""
+    for member in members_of(abstract):
+        if isinstance(member, Tuple) and member.kind == "tuple":
+            if not all(map(is_hashable, member.items)):
+                return False
+        elif (scalar := scalar_of(member)) is not None:
+            if scalar.dtype.kind == "c" or scalar.dtype == np.uint64:
+                return False
+        elif isinstance(member, Const):
+            if isinstance(member.value, int | float | str):
+                return False
+        elif not (isinstance(member, Tuple) and member.kind == "str"):
+            return False
+    return True
 
 
 def _array_type(array: np.ndarray[Any, Any]) -> Abstract:
@@ -122,11 +186,13 @@ def constant_type(value: Any) -> Abstract:
     kind = type(value)
     if kind is tuple:
         return Tuple(tuple(map(constant_type, value)))
+    if isinstance(value, tuple) and classes.is_named_tuple(kind):
+        return Tuple(tuple(map(constant_type, value)), "tuple", kind)
     if kind is slice or kind is range:
         return Tuple(tuple(map(constant_type, records.fields(value))), kind.__name__)
     if kind is External:
         return value.abstract  # type: ignore[no-any-return]
-    if kind is np.ndarray or kind is list:
+    if kind in (np.ndarray, list, dict, set):
         return abstract_of(value)
     return NEVER if value is DEAD else Const(value)
 

@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import itertools
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
 from typing import Any
 
 from anfjit.ir.abstract import UNBOUND
@@ -34,3 +35,75 @@ def unpack(values: Iterable[Any], count: int) -> tuple[Any, ...]:
 def format_text(template: str, *values: Any) -> str:
     """An f-string."""
     return template.format(*values)
+
+
+def unpack_starred(values: Iterable[Any], before: int, after: int) -> tuple[Any, ...]:
+    """The right side of `a, *b, c = values`."""
+    items = list(values)
+    if len(items) < before + after:
+        raise ValueError(f"not enough values to unpack (expected at least {before + after})")
+    stop = len(items) - after
+    return *items[:before], items[before:stop], *items[stop:]
+
+
+def join_tuples(*parts: tuple[Any, ...]) -> tuple[Any, ...]:
+    """A tuple display with `*` in it."""
+    return tuple(itertools.chain(*parts))
+
+
+def make_dict(*keys_and_values: Any) -> dict[Any, Any]:
+    return dict(zip(keys_and_values[::2], keys_and_values[1::2], strict=True))
+
+
+def or_default(passed: Any, default: Any) -> Any:
+    return default if passed is UNBOUND else passed
+
+
+def enter(manager: Any) -> Any:
+    return type(manager).__enter__(manager)
+
+
+def leave(manager: Any, error: BaseException | None) -> Any:
+    details = (None, None, None) if error is None else (type(error), error, error.__traceback__)
+    return type(manager).__exit__(manager, *details)
+
+
+def always(_: Any) -> bool:
+    return True
+
+
+def is_sequence(subject: Any) -> bool:
+    return isinstance(subject, Sequence) and not isinstance(subject, str | bytes | bytearray)
+
+
+def is_mapping(subject: Any) -> bool:
+    return isinstance(subject, Mapping)
+
+
+def without_keys(mapping: Mapping[Any, Any], *keys: Any) -> dict[Any, Any]:
+    return {key: value for key, value in mapping.items() if key not in keys}
+
+
+def match_argument(subject: Any, cls: type, position: int) -> Any:
+    """What a positional sub-pattern of a class pattern is matched against."""
+    names = getattr(cls, "__match_args__", None)
+    return subject if names is None else getattr(subject, names[position])
+
+
+@dataclass(frozen=True)
+class Step:
+    """A step that exists only in compiled code, so it can never be left to Python."""
+
+    name: str
+
+    def __repr__(self) -> str:
+        return self.name
+
+
+generator = Step("generator")  # generator(resume, current item)
+parent = Step("super")  # parent(class, instance)
+options = Step("options")  # as `make_dict`, for a display that is only ever spread by `**`
+# `tuple(x for ...)` gathers a tuple while its loops unroll, and a list once one does not.
+unrollable, growable, extended = map(Step, ("unrollable", "growable", "extended"))
+# A loop that can be paused: see `library.language.iteration`.
+cursor, has_more, item_at, successor = map(Step, ("cursor", "has_more", "item_at", "successor"))

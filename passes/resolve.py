@@ -12,18 +12,18 @@ from typing import Any
 import numpy as np
 
 from anfjit.ir import prim
-from anfjit.ir.abstract import Scalar, has_memory
+from anfjit.ir.abstract import Const, Scalar, has_memory
+from anfjit.ir.classes import is_foreign
 from anfjit.ir.errors import CompileError
-from anfjit.ir.graph import CNode, FuncGraph, Node, ValueNode, dependencies, is_call, local_graphs
+from anfjit.ir.graph import CNode, FuncGraph, Node, ValueNode, all_graphs, dependencies, is_call
 from anfjit.ir.manager import Manager
-from anfjit.ir.markers import Wrapper
 from anfjit.ir.values import External, abstract_of
-from anfjit.passes import library
+from anfjit.passes import intrinsics, library
 from anfjit.passes.parse import parse
 from anfjit.passes.parse.source import is_library
 from anfjit.passes.symbols import MISSING, Symbol
 
-_FOREIGN = ("numpy", "scipy")  # their Python code leads only to compiled code
+_ARRAY_ONLY_METHODS = ("reshape", "transpose")
 _BUILDERS = (tuple, prim.make_tuple, prim.make_record)
 _PURE = (prim.make_tuple, prim.make_record, prim.tuple_get, prim.switch, prim.partial)
 
@@ -48,9 +48,6 @@ class Bindings:
             return self.externals[symbol]
         value = symbol.read()
         abstract = abstract_of(value)
-        if isinstance(value, Wrapper):
-            self.constants[symbol] = value
-            return value.__wrapped__
         if value is not MISSING and (
             symbol in self.changing or (has_memory(abstract) and type(value) is not int)
         ):
@@ -59,6 +56,11 @@ class Bindings:
         self.constants[symbol] = value
         return value
 
+    def member(self, cls: type, name: str) -> Any:
+        """A method or descriptor of a class, or MISSING; guarded, whichever it is."""
+        symbol = Symbol(name, cls)
+        return self.constants.setdefault(symbol, symbol.read())
+
     def graph(self, function: types.FunctionType) -> FuncGraph:
         """The resolved graph of a function that compiled code calls."""
         if is_library(function):
@@ -66,7 +68,7 @@ class Bindings:
         if refusal := self._refused.get(function):
             raise CompileError(refusal.reason, refusal.span, refusal.hint)
         if function not in self.graphs:
-            if str(function.__module__).partition(".")[0] in _FOREIGN:
+            if is_foreign(function):
                 raise CompileError(f"cannot compile a call to `{library.describe(function)}`")
             try:
                 graph = parse(function)
@@ -133,7 +135,7 @@ def _library_graph(function: types.FunctionType) -> FuncGraph:
 def resolve_symbols(top: FuncGraph, bindings: Bindings | None) -> None:
     """Resolve `top`, and the user's functions that it calls. The library needs no bindings."""
     manager = Manager(top)
-    graphs = local_graphs(top)
+    graphs = all_graphs(top)  # so far, only its regions and the functions nested in it
     for graph in graphs:
         replaced = set()
         for node in graph.order:
@@ -148,7 +150,9 @@ def resolve_symbols(top: FuncGraph, bindings: Bindings | None) -> None:
         graph.order = [node for node in graph.order if node not in replaced]
     for graph in graphs:
         for node in graph.order:
-            if _takes_sequences(node.callee):
+            if node.callee is intrinsics.make_dict and _is_only_spread(node, manager):
+                node.inputs[0] = ValueNode(intrinsics.options)
+            elif _takes_sequences(node):
                 _freeze_lists(node, manager)
             elif bindings is not None and _is_users_function(node.callee):
                 try:
@@ -174,7 +178,23 @@ def _is_users_function(value: Any) -> bool:
     return isinstance(value, types.FunctionType) and library.rule_for(value) is None
 
 
-def _takes_sequences(callee: Any) -> bool:
+def _is_only_spread(display: CNode, manager: Manager) -> bool:
+    users = manager.users(display)
+    return bool(users) and all(
+        isinstance(user, CNode)
+        and user.callee is prim.make_record
+        and user.inputs[1].abstract == Const("keywords")
+        for user in users
+    )
+
+
+def _takes_sequences(call: CNode) -> bool:
+    head, callee = call.inputs[0], call.callee
+    if callee is operator.getitem:
+        return any(getattr(call.inputs[1], "value", None) is joiner for joiner in (np.r_, np.c_))
+    if isinstance(head, CNode) and head.callee is getattr:
+        owner, name = (getattr(operand, "value", None) for operand in head.operands[:2])
+        return name != "at" if isinstance(owner, np.ufunc) else name in _ARRAY_ONLY_METHODS
     rule = library.rule_for(callee)
     return rule is not None and (rule.stands_alone or isinstance(callee, np.ufunc))
 

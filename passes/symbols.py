@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from anfjit.ir.abstract import Marker
+from anfjit.ir.classes import class_member
 
 MISSING = Marker("missing")
 
@@ -21,6 +22,8 @@ class Symbol:
     def read(self) -> Any:
         """The value that it has now, or MISSING."""
         owner, name = self.owner, self.name
+        if isinstance(owner, type):
+            return class_member(owner, name, MISSING)
         if not isinstance(owner, types.FunctionType):
             return getattr(owner, name, MISSING)
         free = owner.__code__.co_freevars

@@ -29,18 +29,20 @@ def bind_arguments(
     signature: inspect.Signature,
     positional: list[Node],
     keywords: dict[str, Node],
-    make_tuple: Callable[..., Node],
+    record: Callable[..., Node],
 ) -> list[Node]:
     """One node per parameter. Raises TypeError where Python would."""
     given = signature.bind(*positional, **keywords).arguments
-    return [
-        make_tuple(*given.get(name, ()))
-        if parameter.kind is parameter.VAR_POSITIONAL
-        else given[name]
-        if name in given
-        else _default(parameter.default)
-        for name, parameter in signature.parameters.items()
-    ]
+    nodes = []
+    for name, parameter in signature.parameters.items():
+        if parameter.kind is parameter.VAR_POSITIONAL:
+            nodes.append(record("tuple", None, *given.get(name, ())))
+        elif parameter.kind is parameter.VAR_KEYWORD:
+            named = given.get(name, {})
+            nodes.append(record("options", tuple(named), *named.values()))
+        else:
+            nodes.append(given[name] if name in given else default_node(parameter.default))
+    return nodes
 
 
 def _record_label(node: Node, kind: str) -> tuple[object, Node] | None:
@@ -69,7 +71,9 @@ def _spread(argument: Node) -> list[Node]:
 def _bind(call: CNode, signature: inspect.Signature) -> None:
     parameters = signature.parameters.values()
     plain = all(p.kind in (p.POSITIONAL_ONLY, p.POSITIONAL_OR_KEYWORD) for p in parameters)
-    if not plain or any(_record_label(operand, "starred") for operand in call.operands):
+    if not plain or any(
+        _record_label(x, kind) for x in call.operands for kind in ("starred", "keywords")
+    ):
         return
     keywords = {
         str(found[0]): found[1]
@@ -83,7 +87,7 @@ def _bind(call: CNode, signature: inspect.Signature) -> None:
         return
 
 
-def _default(value: object) -> Node:
+def default_node(value: object) -> Node:
     """A default argument. A mutable one is shared between calls, so it is read at run time."""
     abstract = abstract_of(value)
     if has_memory(abstract) and type(value) is not int:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 import os
 import threading
 import types
@@ -43,6 +44,12 @@ class _Phase:
     resource: Resource
     refusal: CompileError | None = None
 
+    @property
+    def trouble(self) -> frozenset[Any]:
+        """The places that did not compile."""
+        causes = self.resource.fallbacks if self.refusal is None else [self.refusal]
+        return frozenset((cause.span, self.refusal is None) for cause in causes)
+
     def is_current(self) -> bool:
         return self.resource.bindings.hold()
 
@@ -61,6 +68,7 @@ class Executor:
         self._phases: dict[PhaseKey, _Phase] = {}
         self._by_call: dict[tuple[Any, Signature, Hashable], _Phase] = {}
         self._general: dict[PhaseKey, Signature] = {}  # by outline
+        self._troubles: dict[PhaseKey, frozenset[Any]] = {}  # by outline
         self._changing: dict[Any, frozenset[Any]] = {}  # numbers that were seen to be rebound
         self._compilations: dict[tuple[Any, Hashable], int] = {}
 
@@ -75,12 +83,15 @@ class Executor:
         phase = self._by_call.get(call)
         if phase is None or not phase.is_current():
             with _compiling:
-                phase = self._find_or_compile(source, signature, pipeline)
+                phase = self._find_or_compile(self._key(source, signature, pipeline), pipeline)
+                if phase.trouble:
+                    # What stands in the way may be just what generalising made unknown.
+                    phase = self._exact_instead(phase, PhaseKey(*call), pipeline)
                 if len(self._by_call) >= _MAX_REMEMBERED_SIGNATURES:
                     self._by_call.clear()
                 self._by_call[call] = phase
         if (refusal := phase.refusal) is not None:
-            raise CompileError(refusal.reason, refusal.span, refusal.hint)
+            raise copy.copy(refusal)
         return phase.resource
 
     def compile(self, source: Any, signature: Signature, pipeline: Pipeline) -> Resource:
@@ -99,9 +110,16 @@ class Executor:
         self._general[family] = generalize(self._general.get(family, signature), signature)
         return exact._replace(signature=self._general[family])
 
-    def _find_or_compile(self, source: Any, signature: Signature, pipeline: Pipeline) -> _Phase:
-        key = self._key(source, signature, pipeline)
-        phase = self._phases.get(key)
+    def _exact_instead(self, general: _Phase, key: PhaseKey, pipeline: Pipeline) -> _Phase:
+        family = key._replace(signature=outline(key.signature))
+        if general.resource.abstracts == key.signature:
+            self._troubles.setdefault(family, general.trouble)
+        if self._troubles.get(family) == general.trouble:
+            return general  # the first, exact compilation met the same
+        return self._find_or_compile(key, pipeline)
+
+    def _find_or_compile(self, key: PhaseKey, pipeline: Pipeline) -> _Phase:
+        source, phase = key.source, self._phases.get(key)
         if phase is not None and phase.is_current():
             return phase
         if phase is not None:

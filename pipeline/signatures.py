@@ -5,13 +5,13 @@ from __future__ import annotations
 from dataclasses import replace
 from typing import TypeAlias
 
-from anfjit.ir.abstract import Abstract, Array, Container, Extent, Tuple, Union
+from anfjit.ir.abstract import STR, Abstract, Array, Const, Container, Extent, Tuple, Union
 
 Signature: TypeAlias = tuple[Abstract, ...]
 
 
 def outline(signature: Signature) -> Signature:
-    """The signature without its sizes. Extents of 1 stay, since they decide broadcasting."""
+    """The signature without its sizes and strings. Extents of 1 stay, since they decide broadcasting."""
     return tuple(_without_sizes(abstract) for abstract in signature)
 
 
@@ -19,6 +19,8 @@ def _without_sizes(abstract: Abstract) -> Abstract:
     match abstract:
         case Array(shape=shape):
             return replace(abstract, shape=tuple(1 if n == 1 else None for n in shape))
+        case Const(value=str()):
+            return STR
         case Tuple(items=items):
             return replace(abstract, items=tuple(map(_without_sizes, items)))
         case Union(members=members):
@@ -31,12 +33,15 @@ def _without_sizes(abstract: Abstract) -> Abstract:
 def generalize(old: Signature, new: Signature) -> Signature:
     """The narrowest signature that takes both, which have one outline.
 
-    An extent that differs gets a name. Extents that were equal and still are share it.
+    A string that differs becomes a run-time value. An extent that differs gets a name.
+    Extents that were equal and still are share it.
     """
     names: dict[tuple[Extent, Extent], str] = {}
 
     def merge(a: Abstract, b: Abstract, in_list: bool) -> Abstract:
         match a, b:
+            case _, Const(value=str()):
+                return a if a == b else STR
             case Array(), Array():
                 shape = tuple(
                     x if x == y else None if in_list else names.setdefault((x, y), f"n{len(names)}")

@@ -127,6 +127,11 @@ def remainder(a: Expr, b: Expr) -> Expr:
     return make("rem", a.type, (a, b), bounds=bounds)
 
 
+def product_remainder(a: Expr, b: Expr, modulus: Expr) -> Expr:
+    """a * b % modulus on u64, with a product of 128 bits."""
+    return make("wide_rem", a.type, (a, b, maximum(modulus, 1)))
+
+
 def ceiling_quotient(a: Expr, b: Operand) -> Expr:
     """For a >= 0 and b > 0."""
     return quotient(a + (integer(b) - 1), integer(b))

@@ -1,34 +1,49 @@
-"""Primitives on lists, dicts and variable cells."""
+"""Primitives on lists, dicts, sets, instances and variable cells. A set is a dict of no values."""
 
 from __future__ import annotations
 
 import itertools
+import operator
 from collections.abc import Callable
+from dataclasses import replace
 from typing import Any
 
-from anfjit.ir.abstract import BOOL, INT, NEVER, NONE, Abstract, Container, Tuple
+from anfjit.ir import classes, contents, records
+from anfjit.ir.abstract import BOOL, DTYPES, INT, NEVER, NONE, Abstract, Array, Container, Tuple
 from anfjit.ir.errors import CompileError
 from anfjit.ir.primitive import Primitive
 from anfjit.ir.values import known_value
 
 __all__ = [
     "append",
+    "characters",
+    "clear",
+    "dict_compact",
     "dict_entry",
     "dict_get",
     "dict_has",
+    "dict_remove",
     "dict_set",
+    "field_get",
+    "field_set",
+    "freeze",
     "length",
     "list_get",
     "list_pop",
     "list_set",
     "new_container",
+    "same_object",
 ]
 
 
-def _item(container: Abstract, *_: Abstract) -> Abstract:
+def _container(container: Abstract) -> Container:
     if not isinstance(container, Container):
-        raise CompileError(f"a list or dict is needed, not {container}")
-    return container.item
+        raise CompileError(f"a container is needed, not {container}")
+    return container
+
+
+def _item(container: Abstract, *_: Abstract) -> Abstract:
+    return _container(container).item
 
 
 def _value(container: Abstract, _key: Abstract) -> Abstract:
@@ -36,31 +51,71 @@ def _value(container: Abstract, _key: Abstract) -> Abstract:
     return entry.items[1] if isinstance(entry, Tuple) else NEVER
 
 
+def _field(instance: Abstract, name: Abstract) -> Abstract:
+    fields = _item(instance)
+    position = _container(instance).label.names.index(known_value(name))
+    return fields.items[position] if isinstance(fields, Tuple) else NEVER
+
+
 def _reader(name: str, infer: Any, evaluate: Callable[..., Any], raises: bool) -> Primitive:
     return Primitive(name, infer, evaluate, raises=raises, reads=True, result="contents")
 
 
-def _writer(name: str, evaluate: Callable[..., Any], raises: bool) -> Primitive:
+def _writer(name: str, evaluate: Callable[..., Any], raises: bool = False) -> Primitive:
     return Primitive(name, lambda *_: NONE, evaluate, raises=raises, writes=True, keeps=True)
 
 
-# new_container(type): an empty one. A cell is a list of one item.
-new_container = Primitive(
-    "new_container", known_value, lambda kind: {} if kind.kind == "dict" else []
-)
-length = _reader("length", lambda _: INT, len, raises=False)
+def _set(table: Any, key: Any, *value: Any) -> None:
+    table.__setitem__(key, *value) if value else table.add(key)
 
-append = _writer("append", list.append, raises=False)
-list_get = _reader("list_get", _item, list.__getitem__, raises=True)
+
+def _remove(table: Any, key: Any) -> None:
+    table.remove(key) if isinstance(table, set) else table.__delitem__(key)
+
+
+def _entry(table: Any, position: int) -> Any:
+    entries = table.items() if isinstance(table, dict) else zip(table)
+    return next(itertools.islice(entries, position, None))
+
+
+# new_container(type): an empty one.
+new_container = Primitive("new_container", known_value, contents.create)
+length = _reader("length", lambda _: INT, len, raises=False)
+clear = _writer("clear", lambda container: container.clear())
+# same_object(a, b): of two containers.
+same_object = Primitive("same_object", lambda *_: BOOL, operator.is_)
+
+append = _writer("append", list.append)
+list_get = _reader("list_get", _item, operator.getitem, raises=True)
 list_set = _writer("list_set", list.__setitem__, raises=True)
 list_pop = Primitive(
     "list_pop", _item, list.pop, raises=True, reads=True, writes=True, result="contents"
 )
+# freeze(list): the tuple of a list that nothing else refers to.
+freeze = Primitive(
+    "freeze",
+    lambda items: replace(_container(items), kind="sequence"),
+    tuple,
+    reads=True,
+    result="operands",
+)
 
 dict_get = _reader("dict_get", _value, dict.__getitem__, raises=True)
-dict_has = _reader("dict_has", lambda *_: BOOL, dict.__contains__, raises=False)
-dict_set = _writer("dict_set", dict.__setitem__, raises=False)
+dict_has = _reader("dict_has", lambda *_: BOOL, operator.contains, raises=False)
+dict_set = _writer("dict_set", _set)
+dict_remove = _writer("dict_remove", _remove, raises=True)
+# dict_compact(dict): closes the gaps that removals left, which `dict_entry` needs.
+dict_compact = Primitive("dict_compact", lambda _: NONE, lambda _: None, raises=True, reads=True)
 # dict_entry(dict, position): a key and its value, in the order of insertion.
-dict_entry = _reader(
-    "dict_entry", _item, lambda d, i: list(itertools.islice(d.items(), i, i + 1))[0], raises=True
+dict_entry = _reader("dict_entry", _item, _entry, raises=True)
+
+# field_get(instance, name): UNBOUND if the attribute has not been set.
+field_get = _reader("field_get", _field, classes.read_field, raises=False)
+field_set = _writer("field_set", classes.write_field)
+
+# characters(constant string): its code points.
+characters = Primitive(
+    "characters",
+    lambda text: Array(DTYPES["u32"], (len(known_value(text)),), (0,), writeable=False),
+    lambda text: records.fields(text)[0],
 )

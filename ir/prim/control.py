@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
+import math
 from typing import Any, NoReturn
 
 from anfjit.ir import records
-from anfjit.ir.abstract import BOOL, NEVER, OBJECT, Abstract, Const, Tuple, members_of
+from anfjit.ir.abstract import BOOL, FLOAT, INT, NEVER, OBJECT, Abstract, Const, Tuple, members_of
 from anfjit.ir.errors import CompileError
 from anfjit.ir.lattice import member_like
 from anfjit.ir.primitive import Primitive
@@ -13,6 +14,7 @@ from anfjit.ir.values import known_value
 
 __all__ = [
     "branch",
+    "c_math",
     "for_each",
     "for_range",
     "is_instance",
@@ -21,6 +23,8 @@ __all__ = [
     "make_tuple",
     "narrow",
     "partial",
+    "product_and",
+    "product_remainder",
     "py_call",
     "raise_",
     "resolve",
@@ -45,6 +49,18 @@ def _infer_is_member(value: Abstract, example: Abstract) -> Abstract:
     if member_like(value, known_value(example)) is None:
         return Const(False)
     return Const(True) if len(members_of(value)) == 1 else BOOL
+
+
+def _c_math(name: str, x: float) -> float:
+    try:
+        return getattr(math, name)(x)  # type: ignore[no-any-return]
+    except (OverflowError, ValueError):
+        return math.inf
+
+
+def _py_call(function: Any, keywords: tuple[str, ...], *arguments: Any) -> Any:
+    count = len(arguments) - len(keywords)
+    return function(*arguments[:count], **dict(zip(keywords, arguments[count:], strict=True)))
 
 
 def _raise(error: Any) -> NoReturn:
@@ -86,12 +102,29 @@ raise_ = Primitive("raise_", lambda _: NEVER, _raise, raises=True, keeps=True)
 
 # py_call(function, keyword_names, *arguments): the last arguments go by keyword.
 py_call = Primitive(
-    "py_call", lambda *_: OBJECT, raises=True, keeps=True, opaque=True, result="contents"
+    "py_call",
+    lambda *_: OBJECT,
+    _py_call,
+    raises=True,
+    reads=True,
+    keeps=True,
+    opaque=True,
+    result="contents",
 )
 # is_instance(object, classes): what an `except` clause asks.
 is_instance = Primitive("is_instance", lambda *_: BOOL, isinstance)
 # unbox(object, type): leaves native code if the object has another type.
 unbox = Primitive("unbox", lambda _, wanted: known_value(wanted), raises=True, result="contents")
+
+# c_math(name, x): a function of the C library that `math` has under that name, with no checks.
+c_math = Primitive("c_math", lambda *_: FLOAT, _c_math)
+# (a * b + c) % m and (a * b + c) & mask on Python ints, with no limit on the part in brackets.
+product_remainder = Primitive(
+    "product_remainder", lambda *_: INT, lambda a, b, c, m: (a * b + c) % m, raises=True
+)
+product_and = Primitive(
+    "product_and", lambda *_: INT, lambda a, b, c, mask: (a * b + c) & mask, raises=True
+)
 
 # The specialiser removes these.
 resolve = Primitive("resolve")  # resolve(symbol): a global, or a variable of an enclosing function

@@ -111,8 +111,10 @@ class Notation:
             case Tuple(items=items, kind=kind, label=label):
                 head = kind if label is None else f"{kind}[{self.constant(label)}]"
                 return f"{head}({self._types(items)})"
-            case Container(kind=kind, item=item, sites=sites):
-                return f"{kind}[{self.type(item)}{'; outside' * (OUTSIDE in sites)}]"
+            case Container(kind=kind, item=item, sites=sites, label=label):
+                outside = "; outside" if OUTSIDE in sites else ""
+                of = "" if label is None else f"; of {self.constant(label)}"
+                return f"{kind}[{self.type(item)}{outside}{of}]"
             case Union(members=members):
                 return f"union[{self._types(members)}]"
         return self._opaque(abstract)

@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from anfjit.ir import prim
+from anfjit.ir import contents, prim
 from anfjit.ir.abstract import (
     DEAD,
     DTYPES,
@@ -44,7 +44,7 @@ _CONSTRUCTORS: dict[str, Callable[..., Any]] = {
     **{name: dtype.type for name, dtype in DTYPES.items()},
 }
 _SIMPLE_TYPES = {str(abstract): abstract for abstract in (NEVER, OBJECT, *SCALAR_TYPES.values())}
-_CONTAINERS = ("list", "dict", "set", "cell")
+_CONTAINERS = (*contents.CLASSES, "instance")
 _ARRAY_NOTES: dict[str, dict[str, Any]] = {
     "strided": {"dense": False},
     "readonly": {"writeable": False},
@@ -159,11 +159,14 @@ class Reader:
         raise tokens.error(f"unknown type {token}", token)
 
     def _container(self, kind: str) -> Container:
-        item = self.type()
-        if not self.tokens.accept(";"):
-            return Container(kind, item)
-        self.tokens.expect("outside")
-        return Container(kind, item, frozenset({OUTSIDE}))
+        container = Container(kind, self.type())
+        while self.tokens.accept(";"):
+            if self.tokens.accept("of"):
+                container = replace(container, label=self.constant())
+            else:
+                self.tokens.expect("outside")
+                container = replace(container, sites=frozenset({OUTSIDE}))
+        return container
 
     def _array(self, dtype: np.dtype[Any]) -> Array:
         tokens = self.tokens

@@ -8,15 +8,18 @@ from __future__ import annotations
 
 from typing import Any
 
+from anfjit.ir.graph import Node
+from anfjit.ir.values import is_known
 from anfjit.passes.library import arrays, language
-from anfjit.passes.library.language.containers import check_mutable, check_storable
-from anfjit.passes.library.language.operators import operate_on_objects
+from anfjit.passes.library.language import instances
+from anfjit.passes.library.language.object_operators import operate_on_objects
+from anfjit.passes.library.meta import S
 from anfjit.passes.library.registry import RULES, Rule
 from anfjit.passes.loading import load_modules
 
 load_modules(language, arrays)
 
-__all__ = ["check_mutable", "check_storable", "describe", "operate_on_objects", "rule_for"]
+__all__ = ["call_other", "describe", "is_own", "operate_on_objects", "rule_for"]
 
 
 def rule_for(function: Any) -> Rule | None:
@@ -32,3 +35,18 @@ def describe(function: Any) -> str:
     module = getattr(function, "__module__", None) or "builtins"
     public = [part for part in module.split(".") if not part.startswith("_") and part != "builtins"]
     return ".".join([*public, name]) if isinstance(name, str) else repr(function)
+
+
+def is_own(function: Any) -> bool:
+    """Whether a function is part of the library, and so means nothing to CPython."""
+    return str(getattr(function, "__module__", "")).startswith(__name__)
+
+
+def call_other(s: S, target: Any, positional: list[Node], keywords: dict[str, Node]) -> Node | None:
+    """A call of what has no rule: the user's class, or a method of a constant string."""
+    if isinstance(target, type):
+        return instances.construct(s, target, positional, keywords)
+    is_pure = getattr(target, "__objclass__", None) is str and not keywords
+    if is_pure and all(is_known(node.type) for node in positional):
+        return s.fold(target, *positional)
+    return None

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any, NoReturn, TypeAlias
 
 import numpy as np
 
+from anfjit.ir import contents
 from anfjit.ir.abstract import (
     NONE,
     OBJECT,
@@ -30,7 +31,14 @@ if TYPE_CHECKING:
 else:
     S = Any
 
-_RECORD_CLASSES: dict[str, type] = {"tuple": tuple, "slice": slice, "range": range, "text": str}
+_RECORD_CLASSES: dict[str, type] = {
+    "tuple": tuple,
+    "slice": slice,
+    "range": range,
+    "text": str,
+    "str": str,
+    "options": dict,
+}
 
 
 def kind_of(abstract: Abstract) -> str:
@@ -53,9 +61,9 @@ def class_of(abstract: Abstract) -> type:
             return PYTHON_TYPES[dtype.kind] if python else dtype.type
         case Array():
             return np.ndarray
-        case Container(kind=name):
-            return dict if name == "dict" else list
-        case Tuple(kind="exception", label=cls):
+        case Container():
+            return contents.class_of(abstract)
+        case Tuple(kind="exception" | "tuple", label=type() as cls):
             return cls  # type: ignore[no-any-return]
         case Tuple(kind=name) if name in _RECORD_CLASSES:
             return _RECORD_CLASSES[name]

@@ -5,9 +5,8 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import Any
 
-from anfjit.ir import prim
-from anfjit.ir.abstract import NEVER, Tuple
-from anfjit.ir.graph import FuncGraph, ValueNode, all_graphs, all_nodes, recursive_graphs
+from anfjit.ir.abstract import Tuple
+from anfjit.ir.graph import FuncGraph, ValueNode, all_nodes, recursive_graphs
 from anfjit.ir.loops import ops
 from anfjit.ir.loops.builder import Builder
 from anfjit.ir.loops.statements import Call, For, Loop, Module, walk
@@ -19,6 +18,7 @@ from anfjit.passes.lower import control, kernels, objects, values
 from anfjit.passes.lower.context import NO_MEMORY, OBJECTS, STACK_LIMIT, Lowering, Unit, rule_for
 from anfjit.passes.lower.objects import cpython, python
 from anfjit.passes.lower.objects.boxing import Boxer, error_is_set
+from anfjit.passes.lower.objects.census import Census
 from anfjit.passes.lower.objects.unboxing import Unboxer
 
 load_modules(kernels, objects)
@@ -47,13 +47,14 @@ def lower(top: FuncGraph) -> Module:
     inputs = [*top.parameters, *(node for node, _ in unit.captures.values())]
     with b.block() as done:
         with c.catching():
+            census = Census(c, top, [node.type for node in inputs])
             with b.block() as mismatch:
                 b.exit_if(count.ne(len(inputs)), mismatch, rare=True)
                 passed = [b.load(PTR, ops.offset(arguments, 8 * i)) for i in range(len(inputs))]
-                unboxer = Unboxer(c, mismatch, borrowed=True)
+                unboxer = Unboxer(c, mismatch, borrowed=True, census=census)
                 given = [unboxer.unbox(obj, node.type) for obj, node in zip(passed, inputs)]
                 c.store_captures(given[len(top.parameters) :], shared=calls)
-                _run_and_box(c, top, given[: len(top.parameters)])
+                _run_and_box(c, top, given[: len(top.parameters)], census)
                 b.exit(done)
             wanted = Tuple(tuple(parameter.type for parameter in top.parameters))
             c.fail(TypeError(f"`{top.name}` was compiled for arguments of the types {wanted}"))
@@ -68,7 +69,7 @@ def _reader(node: ValueNode) -> Callable[[], Any]:
     return node.value.read if isinstance(node.value, External) else lambda: node.value
 
 
-def _run_and_box(c: Lowering, top: FuncGraph, arguments: list[Any]) -> None:
+def _run_and_box(c: Lowering, top: FuncGraph, arguments: list[Any], census: Census) -> None:
     b, kind = c.b, top.output.type
     with b.block() as finished:
         thread = b.variable(PTR)
@@ -86,6 +87,7 @@ def _run_and_box(c: Lowering, top: FuncGraph, arguments: list[Any]) -> None:
                     b.set(thread, b.call(PTR, "PyEval_SaveThread"))
                 b.bodies[-1][start:start] = release
                 b.run("PyEval_RestoreThread", b.get(thread))
+            census.write_back()
             boxed = Boxer(c).box(result, kind)
             b.set(b.function.output, boxed)
             with b.when(error_is_set(c), rare=True):
@@ -94,6 +96,9 @@ def _run_and_box(c: Lowering, top: FuncGraph, arguments: list[Any]) -> None:
             b.exit(finished)
         if releases:
             b.run("PyEval_RestoreThread", b.get(thread))
+        if census.written:
+            census.write_back()
+            b.run("PyErr_Clear")
         b.exit(c.handler)
 
 

@@ -61,6 +61,7 @@ class Unit:
                 self.captures[id(node.value)] = node, self.record_size
                 self.record_size += 8 * len(values.slots(node.type))
         self.zones = _zones(top)
+        self.local_cells = _local_cells(top)
 
     def position(self, constant: Any) -> int:
         if id(constant) not in self._positions:
@@ -73,6 +74,17 @@ def _captured(graphs: list[FuncGraph]) -> list[ValueNode]:
     used = [graph.output for graph in graphs]
     used += [item for graph in graphs for node in graph.order for item in node.inputs]
     return [node for node in used if isinstance(node, ValueNode) and values.slots(node.type)]
+
+
+def _local_cells(top: FuncGraph) -> set[Node]:
+    graphs = all_graphs(top)
+    nodes = [node for graph in graphs for node in graph.order]
+    made = {n for n in nodes if n.callee is prim.new_container and n.type.kind == "cell"}  # type: ignore[attr-defined]
+    passed = {graph.output for graph in graphs}
+    for node in nodes:
+        accesses = node.callee in (prim.append, prim.list_get, prim.list_set)
+        passed.update(node.operands[accesses:])
+    return made - passed  # type: ignore[return-value]
 
 
 def _zones(top: FuncGraph) -> dict[Node, int]:
@@ -208,15 +220,17 @@ class Lowering:
 
     def fail(self, error: BaseException, *payload: Expr) -> None:
         """Raise `error`. The payload fills the `{}` in its message."""
-        self.fail_with(failures.from_template(error, len(payload)), payload, error)
+        self.fail_with(
+            failures.from_template(error, len(payload)),
+            payload,
+            isinstance(error, LeavesNativeRange),
+        )
 
     def fail_with(
-        self, build: Callable[..., BaseException], payload: Sequence[Expr], like: object = None
+        self, build: Callable[..., BaseException], payload: Sequence[Expr], is_fatal: bool
     ) -> None:
         position = self.unit.position(Failure(build, self.b.span))
-        self.b.store(
-            self.field(SITE), ops.const(2 * position + isinstance(like, LeavesNativeRange))
-        )
+        self.b.store(self.field(SITE), ops.const(2 * position + is_fatal))
         for place, part in enumerate(payload):
             self.b.store(self.field(PAYLOAD + 8 * place), ops.convert(part, I64))
         self.b.exit(self.handler)

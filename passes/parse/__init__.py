@@ -8,7 +8,7 @@ from typing import Any
 from anfjit.ir.clone import clone
 from anfjit.ir.errors import CompileError
 from anfjit.ir.graph import FuncGraph
-from anfjit.passes.parse.statements import parse_function
+from anfjit.passes.parse.functions import parse_function
 
 
 def parse(source: Any) -> FuncGraph:

@@ -10,8 +10,8 @@ from typing import Any
 from anfjit.ir import prim
 from anfjit.ir.graph import Node, ValueNode
 from anfjit.passes import intrinsics
-from anfjit.passes.parse.frame import FALLS_THROUGH, Frame, Outcomes
-from anfjit.passes.parse.liveness import assigned
+from anfjit.passes.parse import comprehensions, generators
+from anfjit.passes.parse.frame import Frame
 
 # Each operator, and its in-place form.
 BINARY: dict[type, tuple[Any, Any]] = {
@@ -40,14 +40,6 @@ _COMPARISONS: dict[type, Any] = {
     ast.Is: operator.is_,
 }
 _NEED_A_FRAME = frozenset({"dir", "eval", "exec", "globals", "locals", "super", "vars"})
-_DESCRIPTIONS = {
-    ast.Lambda: "a lambda inside a function",
-    ast.GeneratorExp: "a generator expression",
-    ast.Set: "a set",
-    ast.SetComp: "a set",
-    ast.Yield: "a generator",
-    ast.YieldFrom: "a generator",
-}
 
 
 def expression(frame: Frame, tree: ast.expr) -> Node:
@@ -82,6 +74,21 @@ def _expression(frame: Frame, tree: ast.expr) -> Node:
         case ast.NamedExpr(target=target, value=named):
             frame.write(target.id, node := expression(frame, named))
             return node
+        case ast.Call(func=ast.Name(id="super"), args=[], keywords=[]) if frame.first_parameter:
+            return frame.emit(
+                intrinsics.parent, frame.read("__class__"), frame.read(frame.first_parameter)
+            )
+        case ast.Call(
+            func=ast.Name(id="tuple"), args=[ast.GeneratorExp() as items], keywords=[]
+        ) if frame.is_builtin("tuple"):
+            return comprehensions.comprehension(frame, items)
+        case ast.Lambda():
+            return frame.closure(frame, tree)
+        case ast.GeneratorExp(generators=[first, *_]):
+            if any(isinstance(node, ast.NamedExpr) for node in ast.walk(tree)):
+                raise frame.refuse("`:=` in a generator expression")
+            cursor = frame.emit(intrinsics.cursor, read_only(frame, first.iter))
+            return frame.emit(frame.closure(frame, generators.from_expression(tree)), cursor)
         case ast.Call(func=callee, args=arguments, keywords=keywords):
             return _call(frame, expression(frame, callee), arguments, keywords)
         case ast.Attribute(value=owner):
@@ -92,18 +99,20 @@ def _expression(frame: Frame, tree: ast.expr) -> Node:
             bounds = [part and expression(frame, part) for part in (lower, upper, step)]
             return frame.record("slice", None, *bounds)
         case ast.Tuple(elts=items):
-            return _call(frame, ValueNode(prim.make_tuple), items, [])
+            return _display(frame, items)
         case ast.List(elts=items):
-            return frame.emit(list, _call(frame, ValueNode(prim.make_tuple), items, []))
+            return frame.emit(list, _display(frame, items))
+        case ast.Set(elts=items):
+            return frame.emit(set, _display(frame, items))
         case ast.Dict(keys=keys, values=values):
             return _dict(frame, keys, values)
-        case ast.ListComp() | ast.DictComp():
-            return _comprehension(frame, tree)
+        case ast.ListComp() | ast.DictComp() | ast.SetComp():
+            return comprehensions.comprehension(frame, tree)
         case ast.JoinedStr():
             fields: list[Node] = []
             template = _template(frame, tree, fields)
             return frame.emit(intrinsics.format_text, template, *fields)
-    raise frame.refuse(_DESCRIPTIONS.get(type(tree), f"`{ast.unparse(tree)}`"))
+    raise frame.refuse("this kind of expression")
 
 
 def condition(frame: Frame, tree: ast.expr) -> Node:
@@ -141,8 +150,14 @@ def bind(frame: Frame, target: ast.expr, value: Node) -> None:
             case ast.Attribute(value=owner):
                 frame.emit(setattr, expression(frame, owner), attribute_name(frame, target), value)
             case ast.Tuple(elts=targets) | ast.List(elts=targets):
-                items = frame.emit(intrinsics.unpack, value, len(targets))
+                stars = [i for i, inner in enumerate(targets) if isinstance(inner, ast.Starred)]
+                if stars:
+                    counts = stars[0], len(targets) - stars[0] - 1
+                    items = frame.emit(intrinsics.unpack_starred, value, *counts)
+                else:
+                    items = frame.emit(intrinsics.unpack, value, len(targets))
                 for position, inner in enumerate(targets):
+                    inner = inner.value if isinstance(inner, ast.Starred) else inner
                     bind(frame, inner, frame.emit(operator.getitem, items, position))
             case _:
                 raise frame.refuse(f"an assignment to `{ast.unparse(target)}`")
@@ -201,57 +216,32 @@ def _call(frame: Frame, callee: Node, items: list[ast.expr], keywords: list[ast.
         for item in items
     ]
     for keyword in keywords:
-        if keyword.arg is None:
-            raise frame.refuse("a call with `**`")
-        arguments.append(frame.record("keyword", keyword.arg, expression(frame, keyword.value)))
+        kind = "keyword" if keyword.arg else "keywords"
+        arguments.append(frame.record(kind, keyword.arg, expression(frame, keyword.value)))
     return frame.emit(callee, *arguments)
 
 
+def _display(frame: Frame, items: list[ast.expr]) -> Node:
+    if not any(isinstance(item, ast.Starred) for item in items):
+        return frame.emit(prim.make_tuple, *(expression(frame, item) for item in items))
+    parts = [
+        frame.emit(tuple, expression(frame, item.value))
+        if isinstance(item, ast.Starred)
+        else frame.emit(prim.make_tuple, expression(frame, item))
+        for item in items
+    ]
+    return frame.emit(intrinsics.join_tuples, *parts)
+
+
 def _dict(frame: Frame, keys: list[ast.expr | None], values: list[ast.expr]) -> Node:
-    result = frame.emit(dict)
-    for key, value in zip(keys, values, strict=True):
+    plain = keys.index(None) if None in keys else len(keys)
+    entries = [expression(frame, x) for pair in zip(keys[:plain], values) for x in pair if x]
+    result = frame.emit(intrinsics.make_dict, *entries)
+    for key, value in zip(keys[plain:], values[plain:], strict=True):
         if key is None:
-            raise frame.refuse("`**` in a dict")
-        frame.emit(operator.setitem, result, expression(frame, key), expression(frame, value))
-    return result
-
-
-def _comprehension(frame: Frame, tree: ast.ListComp | ast.DictComp) -> Node:
-    if any(isinstance(node, ast.NamedExpr) for node in ast.walk(tree)):
-        raise frame.refuse("`:=` in a comprehension")
-    result = frame.emit(list if isinstance(tree, ast.ListComp) else dict)
-
-    def add() -> Outcomes:
-        if isinstance(tree, ast.ListComp):
-            frame.emit(list.append, result, expression(frame, tree.elt))
+            frame.emit(dict.update, result, expression(frame, value))
         else:
-            entry = expression(frame, tree.key), expression(frame, tree.value)
-            frame.emit(operator.setitem, result, *entry)
-        return FALLS_THROUGH
-
-    def filtered(tests: list[ast.expr], clauses: list[ast.comprehension]) -> Outcomes:
-        if not tests:
-            return iterate(clauses) if clauses else add()
-        test = condition(frame, tests[0])
-        return frame.branch(test, lambda: filtered(tests[1:], clauses), lambda: FALLS_THROUGH)
-
-    def iterate(clauses: list[ast.comprehension]) -> Outcomes:
-        def body() -> Outcomes:
-            # Its variables are its own, even inside a `try` that watches those names.
-            own = assigned([clauses[0].target])
-            watched = frame.mirrors
-            frame.mirrors = [{n: c for n, c in cells.items() if n not in own} for cells in watched]
-            bind(frame, clauses[0].target, frame.graph.add_parameter("item"))
-            filtered(clauses[0].ifs, clauses[1:])
-            frame.mirrors = watched
-            frame.graph.set_output(frame.emit(prim.make_tuple, True))
-            return FALLS_THROUGH
-
-        iterable = read_only(frame, clauses[0].iter)
-        frame.emit(prim.for_each, iterable, frame.arm("body", body).graph)
-        return FALLS_THROUGH
-
-    iterate(tree.generators)
+            frame.emit(operator.setitem, result, expression(frame, key), expression(frame, value))
     return result
 
 

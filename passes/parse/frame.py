@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ast
+import builtins
 import operator
 import types
 from collections.abc import Callable, Iterable, Iterator
@@ -16,7 +17,8 @@ from anfjit.ir.errors import CompileError
 from anfjit.ir.graph import CNode, FuncGraph, Node, ValueNode
 from anfjit.ir.source import Span
 from anfjit.passes import intrinsics
-from anfjit.passes.parse.liveness import Live, Names, Outcome
+from anfjit.passes.parse.liveness import Live, Outcome
+from anfjit.passes.parse.scopes import Names
 from anfjit.passes.parse.source import is_library
 from anfjit.passes.symbols import Symbol
 
@@ -53,10 +55,16 @@ class Arm:
 
 
 class Frame:
-    def __init__(self, function: types.FunctionType, local_names: Names) -> None:
-        self.function = function
-        self.local_names = local_names
-        self.graph = FuncGraph(function.__name__)
+    def __init__(
+        self, function: types.FunctionType, name: str, closure: Callable[[Frame, Any], Node]
+    ) -> None:
+        self.function = function  # the outermost, whose globals and file these are
+        self.name = name
+        self.closure = closure  # parses a nested function
+        self.local_names: Names = frozenset()
+        self.first_parameter: str | None = None
+        self.cells: dict[str, Node] = {}
+        self.graph = FuncGraph(name)
         self.graph.is_library = is_library(function)
         self.variables: dict[str, Node] = {STATUS: _STATUS_NODES[Outcome.NEXT], RESULT: _DEAD}
         self.span: Span | None = None
@@ -65,16 +73,29 @@ class Frame:
         self.mirrors: list[dict[str, Node]] = []
 
     @contextmanager
-    def at(self, tree: ast.expr | ast.stmt) -> Iterator[None]:
+    def at(self, tree: Any) -> Iterator[None]:
         saved, code = self.span, self.function.__code__
         if not self.graph.is_library:  # errors in library code belong to the user's call
             end = tree.end_lineno or 0, tree.end_col_offset or 0
-            self.span = Span(code.co_filename, tree.lineno, tree.col_offset, *end, code.co_name)
+            self.span = Span(code.co_filename, tree.lineno, tree.col_offset, *end, self.name)
         yield
         self.span = saved
 
     def refuse(self, what: str) -> CompileError:
         return CompileError(f"cannot compile {what}", self.span)
+
+    def refuse_at(self, tree: ast.AST, what: str) -> CompileError:
+        with self.at(tree):
+            return self.refuse(what)
+
+    def is_builtin(self, name: str) -> bool:
+        shadowed = name in self.local_names or name in self.variables or name in self.cells
+        return not shadowed and Symbol(name, self.function).read() is getattr(builtins, name)
+
+    def new_cell(self, initial: Any) -> Node:
+        cell = self.emit(prim.new_container, "cell")
+        self.emit(prim.append, cell, initial)
+        return cell
 
     def emit(self, *inputs: Any) -> CNode:
         return self.graph.new_cnode(*inputs, span=self.span)
@@ -83,6 +104,9 @@ class Frame:
         return self.emit(prim.make_record, kind, label, *items)
 
     def read(self, name: str) -> Node:
+        if name in self.cells:
+            held = self.emit(prim.list_get, self.cells[name], 0)
+            return self.emit(intrinsics.check_bound, held, name)
         if name not in self.variables and name not in self.local_names:
             return self.emit(prim.resolve, Symbol(name, self.function))
         node = self.peek(name)
@@ -92,6 +116,9 @@ class Frame:
         return self.variables.get(name, _UNBOUND)
 
     def write(self, name: str, node: Node) -> None:
+        if name in self.cells:
+            self.emit(prim.list_set, self.cells[name], 0, node)
+            return
         self.variables[name] = node
         for cells in self.mirrors:
             if name in cells:

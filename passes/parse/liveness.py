@@ -4,12 +4,10 @@ from __future__ import annotations
 
 import ast
 import enum
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from typing import TypeAlias
 
-Names: TypeAlias = frozenset[str]
-NOTHING: Names = frozenset()
-_SCOPES = (ast.ListComp, ast.SetComp, ast.DictComp, ast.GeneratorExp, ast.Lambda)
+from anfjit.passes.parse.scopes import NOTHING, Names
 
 
 class Outcome(enum.IntEnum):
@@ -26,29 +24,16 @@ Live: TypeAlias = Mapping[Outcome, Names]
 
 
 def used(*trees: ast.AST | None) -> Names:
-    return frozenset(
-        node.id
-        for tree in trees
-        if tree is not None
-        for node in ast.walk(tree)
-        if isinstance(node, ast.Name) and not isinstance(node.ctx, ast.Store)
-    )
-
-
-def assigned(trees: Iterable[ast.AST]) -> Names:
-    """The variables of this function that `trees` may bind or delete."""
-    names, pending = set(), list(trees)
-    for node in pending:
-        if isinstance(node, ast.Name) and not isinstance(node.ctx, ast.Load):
+    names = set()
+    for node in (node for tree in trees if tree is not None for node in ast.walk(tree)):
+        if isinstance(node, ast.Name) and not isinstance(node.ctx, ast.Store):
             names.add(node.id)
-        elif isinstance(node, ast.ExceptHandler) and node.name:
-            names.add(node.name)
-        if not isinstance(node, _SCOPES):
-            pending.extend(ast.iter_child_nodes(node))
     return frozenset(names)
 
 
 def _always_bound(target: ast.expr) -> Names:
+    if isinstance(target, ast.Starred):
+        return _always_bound(target.value)
     if isinstance(target, ast.Tuple | ast.List):
         return NOTHING.union(*map(_always_bound, target.elts))
     return frozenset({target.id}) if isinstance(target, ast.Name) else NOTHING

@@ -6,6 +6,7 @@ import ast
 import dis
 import functools
 import linecache
+import sys
 import types
 import warnings
 from collections import defaultdict
@@ -32,6 +33,8 @@ def find_definition(function: types.FunctionType) -> Definition:
         if refresh:
             linecache.checkcache(code.co_filename)
         text = "".join(linecache.getlines(code.co_filename, function.__globals__))
+        if code.co_filename == "<string>" and "-c" in sys.orig_argv[:-1]:
+            text = sys.orig_argv[sys.orig_argv.index("-c") + 1]
         if not text:
             raise CompileError(
                 f"cannot find the source of `{function.__qualname__}`",

@@ -7,14 +7,12 @@ of it. So every region has one exit, and the code after an `if` stands once.
 from __future__ import annotations
 
 import ast
-import inspect
 import operator
-import types
 from collections.abc import Callable
 
 from anfjit.ir import prim
 from anfjit.ir.abstract import DEAD
-from anfjit.ir.graph import FuncGraph, Node, ValueNode
+from anfjit.ir.graph import Node, ValueNode
 from anfjit.passes.parse.expressions import (
     BINARY,
     attribute_name,
@@ -24,59 +22,11 @@ from anfjit.passes.parse.expressions import (
     read_only,
 )
 from anfjit.passes.parse.frame import FALLS_THROUGH, RAISES, RESULT, STATUS, Frame, Outcomes
-from anfjit.passes.parse.liveness import Live, Liveness, Names, Outcome, assigned, is_endless
-from anfjit.passes.parse.source import find_definition
-
-_DESCRIPTIONS = {
-    ast.FunctionDef: "a function defined inside a function",
-    ast.ClassDef: "a class defined inside a function",
-    ast.With: "a `with` statement",
-    ast.Match: "a `match` statement",
-    ast.Global: "a `global` statement",
-    ast.Nonlocal: "a `nonlocal` statement",
-    ast.Import: "an import inside a function",
-    ast.ImportFrom: "an import inside a function",
-}
+from anfjit.passes.parse.liveness import Live, Liveness, Outcome, is_endless
+from anfjit.passes.parse.scopes import Names, assigned, own_nodes
 
 
-def parse_function(function: types.FunctionType) -> FuncGraph:
-    definition = find_definition(function)
-    signature = inspect.signature(_bare(function))
-    if isinstance(definition, ast.Lambda):
-        body: list[ast.stmt] = [ast.copy_location(ast.Return(definition.body), definition.body)]
-    else:
-        body = [*definition.body, ast.copy_location(ast.Return(None), definition.body[-1])]
-    frame = Frame(function, assigned(body) | set(signature.parameters))
-    graph = frame.graph
-    graph.signature = signature
-    with frame.at(definition):
-        graph.span = frame.span
-        if function.__code__.co_flags & inspect.CO_GENERATOR:
-            raise frame.refuse("a generator")
-        for name, parameter in signature.parameters.items():
-            if parameter.kind is parameter.VAR_KEYWORD:
-                raise frame.refuse(f"a function with `**{name}`")
-            frame.variables[name] = graph.add_parameter(name)
-        # A declaration changes what names mean, even where it is never reached.
-        for node in ast.walk(definition) if not graph.is_library else ():
-            if type(node) in _DESCRIPTIONS and node is not definition:
-                with frame.at(node):  # type: ignore[arg-type]
-                    raise frame.refuse(_DESCRIPTIONS[type(node)])
-    _Statements(frame, Liveness(body)).block(body)
-    graph.set_output(frame.variables[RESULT])
-    return graph
-
-
-def _bare(function: types.FunctionType) -> types.FunctionType:
-    """A copy without the attributes by which a wrapper claims another's signature."""
-    bare = types.FunctionType(
-        function.__code__, {}, function.__name__, function.__defaults__, function.__closure__
-    )
-    bare.__kwdefaults__ = function.__kwdefaults__
-    return bare
-
-
-class _Statements:
+class Statements:
     def __init__(self, frame: Frame, liveness: Liveness) -> None:
         self.frame = frame
         self.liveness = liveness
@@ -143,10 +93,16 @@ class _Statements:
             case ast.Assert(test=test, msg=message):
                 if __debug__:
                     self._assert(tree, test, message)
-            case ast.Pass():
+            case ast.FunctionDef(name=name, decorator_list=decorators):
+                wrappers = [expression(frame, decorator) for decorator in decorators]
+                node = frame.closure(frame, tree)
+                for wrapper in reversed(wrappers):
+                    node = frame.emit(wrapper, node)
+                frame.write(name, node)
+            case ast.Pass() | ast.Global() | ast.Nonlocal():
                 pass
             case _:
-                raise frame.refuse(f"`{ast.unparse(tree).splitlines()[0]}`")
+                raise frame.refuse("this kind of statement")
         return FALLS_THROUGH
 
     def _update(self, tree: ast.AugAssign) -> None:
@@ -201,7 +157,8 @@ class _Statements:
         frame, live = self.frame, self.liveness.inside[tree]
         is_for = isinstance(tree, ast.For)
         written = assigned([tree.target if isinstance(tree, ast.For) else tree.test, *tree.body])
-        inner = [node for statement in tree.body for node in ast.walk(statement)]
+        written -= frame.cells.keys()
+        inner = list(own_nodes(tree.body))
         returns = any(isinstance(node, ast.Return) for node in inner)
         deletes = any(isinstance(node, ast.Del | ast.ExceptHandler) for node in inner)
         head = [read_only(frame, tree.iter)] if isinstance(tree, ast.For) else []
@@ -294,7 +251,7 @@ class _Statements:
 
     def _try_except(self, tree: ast.Try) -> Outcomes:
         frame, live = self.frame, self.liveness.inside[tree]
-        passed = f"$passed{tree.lineno}"
+        passed = f"$passed{id(tree)}"
 
         def body() -> Outcomes:
             outcomes = self.block(tree.body)
@@ -350,9 +307,8 @@ class _Statements:
         """The handler sees `watched` variables as the body left them, through cells."""
         frame = self.frame
         cells: dict[str, Node] = {}
-        for name in sorted(watched):
-            cells[name] = frame.emit(prim.new_container, "cell")
-            frame.emit(prim.append, cells[name], frame.peek(name))
+        for name in sorted(watched - frame.cells.keys()):
+            cells[name] = frame.new_cell(frame.peek(name))
 
         def recover() -> Outcomes:
             error = frame.graph.add_parameter("error")

@@ -8,14 +8,14 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from anfjit.ir import prim
 from anfjit.ir.abstract import OUTSIDE, Abstract, Container, Site, parts_of
 from anfjit.ir.errors import CompileError
-from anfjit.ir.graph import FuncGraph, all_graphs, all_nodes
+from anfjit.ir.graph import CNode, FuncGraph, all_graphs, all_nodes
 from anfjit.passes.resolve import Bindings
-from anfjit.passes.specialize.fallback import hidden_record
+from anfjit.passes.specialize.fallback import hidden_record, only_reads
 from anfjit.passes.specialize.functions import instantiate
 from anfjit.passes.specialize.interpreter import Interpreter
+from anfjit.passes.specialize.wide import widen_products
 
 MAX_ROUNDS = 50
 
@@ -34,28 +34,51 @@ def specialize(
     for _ in range(MAX_ROUNDS):
         interpreter = Interpreter(bindings, strict, sites)
         try:
-            graph = instantiate(interpreter, source, tuple(abstracts)).graph
+            graph = instantiate(interpreter, source, tuple(map(interpreter.adopt, abstracts))).graph
+        except CompileError as error:
+            if _is_settled(interpreter):
+                error.wants_constant = frozenset(
+                    p.graph.parameters.index(p)
+                    for p in error.wants_constant  # type: ignore[attr-defined]
+                )
+                raise
         except RecursionError:
             raise CompileError(f"`{source.name}` is nested too deeply to compile") from None
-        if all(site.item == item for site, item in interpreter.assumed_items.items()):
+        if _is_settled(interpreter):
             break
     else:
         raise CompileError("cannot settle the types that the containers hold", source.span)
-    if (kind := hidden_record(graph.output.type)) is not None:
-        raise CompileError(f"cannot return a `{kind}` object from compiled code", source.span)
-    calls = [node for node in all_nodes(graph) if node.callee is prim.py_call]
-    reasons = [interpreter.reasons[node] for node in calls if node in interpreter.reasons]
-    if reasons:
-        _check_python_cannot_interfere(graph, bindings, reasons[0])
+    outside = _outside_containers(graph)
+    for abstract in (graph.output.type, *outside):
+        if (kind := hidden_record(abstract)) is not None:
+            raise CompileError(f"cannot hand a {kind} from compiled code to Python", source.span)
+    widen_products(graph)
+    calls = [node for node in all_nodes(graph) if node in interpreter.reasons]
+    reasons = [interpreter.reasons[node] for node in calls]
+    for call, why in zip(calls, reasons, strict=True):
+        if not only_reads(getattr(call.inputs[1], "value", None)):
+            _check_python_cannot_interfere(outside, bindings, why)
+            break
     return graph, reasons
 
 
-def _check_python_cannot_interfere(top: FuncGraph, bindings: Bindings, why: CompileError) -> None:
-    """Compiled code works on copies of lists and globals, which Python code could outdate."""
+def _is_settled(interpreter: Interpreter) -> bool:
+    return all(site.item == item for site, item in interpreter.assumed_items.items())
+
+
+def _outside_containers(top: FuncGraph) -> list[Container]:
     values = [item for graph in all_graphs(top) for node in graph.order for item in node.inputs]
-    for abstract in {value.type for value in (*top.parameters, *values)}:
-        if any(isinstance(p, Container) and OUTSIDE in p.sites for p in parts_of(abstract)):
-            reason = "Python code could then change a list that the compiled code is reading"
-            raise CompileError(f"{why.reason}, and {reason}", why.span)
+    inputs = {value.type for value in (*top.parameters, *values) if not isinstance(value, CNode)}
+    parts = (part for abstract in inputs for part in parts_of(abstract))
+    return [part for part in parts if isinstance(part, Container) and OUTSIDE in part.sites]
+
+
+def _check_python_cannot_interfere(
+    outside: list[Container], bindings: Bindings, why: CompileError
+) -> None:
+    """Compiled code works on copies of containers and globals, which Python code could outdate."""
+    for container in outside:
+        reason = f"Python code could then change a {container.kind} that compiled code is using"
+        raise CompileError(f"{why.reason}, and {reason}", why.span)
     for symbol in bindings.rebindable():
         raise CompileError(f"{why.reason}, and Python code could then rebind `{symbol}`", why.span)

@@ -15,6 +15,7 @@ from anfjit.ir.elementwise import Elementwise, is_numeric
 from anfjit.ir.errors import AlwaysRaises, CompileError
 from anfjit.ir.graph import CNode, FuncGraph, Node, Reference, ValueNode
 from anfjit.ir.lattice import hold
+from anfjit.ir.markers import Wrapper
 from anfjit.ir.primitive import Primitive
 from anfjit.ir.values import is_known, known_value
 from anfjit.passes import library
@@ -26,12 +27,12 @@ Keywords = dict[str, Node]
 
 # Primitives that move their operands without looking at them, so that unions stay whole.
 _TRANSPARENT = (prim.make_tuple, prim.make_record, prim.is_member, prim.narrow, prim.py_call)
-_STORES = (prim.append, prim.list_set)
+_STORES = (prim.append, prim.list_set, prim.dict_set, prim.field_set)
 
 
 def evaluate(s: Interpreter, node: CNode, values: Environment) -> Node:
     """The typed value of one untyped node."""
-    callee, *operands = (values.get(item, item) for item in node.inputs)
+    callee, *operands = (values.get(item) or s.outside(item) for item in node.inputs)
     if isinstance(node.callee, Primitive) and node.callee in control.RULES:
         return control.RULES[node.callee](s, values, *operands)
     if _kind(callee) == "switch":
@@ -43,6 +44,8 @@ def evaluate(s: Interpreter, node: CNode, values: Environment) -> Node:
     try:
         return dispatch(s, callee, positional, keywords)
     except CompileError as error:
+        if error.wants_constant:
+            raise
         del graph.order[written:]
         error.span = error.span or s.span
         return fallback.leave_to_python(s, callee, positional, keywords, error)
@@ -61,8 +64,12 @@ def _arguments(s: Interpreter, operands: list[Node]) -> tuple[list[Node], Keywor
                 keywords[name] = s.item(operand, 0)
             case Tuple(kind="starred", items=(Tuple(),)):
                 positional.extend(s.items(s.item(operand, 0)))
-            case Tuple(kind="starred"):
-                raise CompileError("cannot compile `*` on a sequence of unknown length")
+            case Tuple(kind="keywords", items=(Tuple(kind="options", label=names),)):
+                if not keywords.keys().isdisjoint(names):
+                    s.fail(TypeError("got multiple values for a keyword argument"))
+                keywords.update(zip(names, s.items(s.item(operand, 0)), strict=True))
+            case Tuple(kind="starred" | "keywords"):
+                raise CompileError("cannot compile `*` or `**` on a collection of unknown length")
             case _:
                 positional.append(operand)
     return positional, keywords
@@ -73,8 +80,11 @@ def dispatch(s: Interpreter, callee: Node, positional: list[Node], keywords: Key
         case Union():
             return unions.split(s, callee, lambda one: dispatch(s, one, positional, keywords))
         case Tuple(kind="partial"):
-            function, *bound = s.items(callee)
-            return dispatch(s, function, bound + positional, keywords)
+            return dispatch(s, *functions.unbind(s, callee, positional, keywords))
+        case Tuple(kind="closure", label=code):
+            return functions.call_graph(s, code.graph, s.items(callee) + positional, keywords)
+        case Container(kind="instance"):
+            return dispatch(s, s.call(getattr, callee, "__call__"), positional, keywords)
         case Const(value=target):
             try:
                 return _call_known(s, target, positional, keywords)
@@ -107,6 +117,10 @@ def _call_known(s: Interpreter, target: Any, positional: list[Node], keywords: K
     if isinstance(target, type) and issubclass(target, BaseException) and not keywords:
         fallback.check_passable(positional)
         return s.record("exception", target, *positional)
+    if isinstance(target, Wrapper):
+        return dispatch(s, ValueNode(target.__wrapped__), positional, keywords)
+    if (other := library.call_other(s, target, positional, keywords)) is not None:
+        return other
     if isinstance(target, types.FunctionType):
         target = s.bindings.graph(target)
     if isinstance(target, FuncGraph) and target.is_library:
@@ -124,13 +138,15 @@ def _apply(s: Interpreter, primitive: Primitive, operands: list[Node]) -> Node:
     if primitive is prim.tuple_get and isinstance(kinds[0], Tuple):
         return s.item(operands[0], known_value(kinds[1]))
     if primitive is prim.partial:
+        if isinstance(kinds[0], Const) and isinstance(kinds[0].value, FuncGraph):
+            return s.record("closure", functions.Code(kinds[0].value), *operands[1:])
         return s.record("partial", None, *operands)
     if primitive is prim.new_container:
         kind = known_value(kinds[0])
-        return s.new_container(kind.kind if isinstance(kind, Container) else kind)
+        return s.new_container(*(kind.kind, kind.label) if isinstance(kind, Container) else [kind])
     if primitive is prim.raise_:
         return s.emit(primitive, fallback.as_exception(s, operands[0]))
-    if primitive.writes and isinstance(kinds[0], Container):
+    if primitive in _STORES and isinstance(kinds[0], Container):
         _learn_from_store(primitive, kinds[0], operands)
     if (
         isinstance(primitive, Elementwise)
@@ -142,12 +158,17 @@ def _apply(s: Interpreter, primitive: Primitive, operands: list[Node]) -> Node:
 
 
 def _learn_from_store(primitive: Primitive, container: Container, operands: list[Node]) -> None:
-    library.check_mutable(container)
+    stored = [operand.type for operand in operands[1:]]
     if primitive is prim.dict_set:
-        hold(container, Tuple((operands[1].type, operands[2].type)))
-    elif primitive in _STORES:
-        library.check_storable(operands[-1].type)
-        hold(container, operands[-1].type)
+        hold(container, Tuple(tuple(stored)))
+    elif primitive is prim.field_set:
+        name = known_value(stored[0])
+        hold(
+            container,
+            Tuple(tuple(stored[1] if n == name else NEVER for n in container.label.names)),
+        )
+    else:
+        hold(container, stored[-1])
 
 
 def _follow(s: Interpreter, rule: Rule, target: Any, positional: list[Node], kw: Keywords) -> Node:
@@ -178,11 +199,12 @@ def _check_arguments(
 
 
 def _run_now(rule: Rule, positional: list[Node], keywords: Keywords) -> Node:
-    if not all(is_known(node.type) for node in (*positional, *keywords.values())):
-        raise CompileError(
-            "an argument that decides a type, such as an axis or a dtype, is not a constant",
-            hint="name the parameter that it comes from in `static=`",
+    if unknown := [x for x in (*positional, *keywords.values()) if not is_known(x.type)]:
+        error = CompileError(
+            "an argument that decides a type, such as an axis or a dtype, is not a constant"
         )
+        error.wants_constant = functions.deciding_parameters(unknown)
+        raise error
     try:
         with np.errstate(all="ignore"):
             result = rule.function(

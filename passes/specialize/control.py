@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import enum
 import operator
 from collections.abc import Callable
 from functools import partial
@@ -18,6 +19,7 @@ from anfjit.passes.specialize import unions
 from anfjit.passes.specialize.interpreter import Environment, Interpreter
 
 MAX_ITERATIONS = 30
+MAX_UNROLLED = 64
 
 
 def _region(s: Interpreter, values: Environment, node: Node) -> Callable[..., Node]:
@@ -92,8 +94,12 @@ def _for_each(s: Interpreter, values: Environment, items: Node, body: Node, *ini
             return unions.split(s, items, lambda one: _for_each(s, values, one, body, *initial))
         case Tuple(kind="range"):
             return _loop(s, s.items(items), step, body, initial)
-        case Tuple(kind="tuple"):
+        case Tuple(kind="tuple", items=kinds) if len(kinds) <= MAX_UNROLLED or s.in_library:
             return _unroll(s, s.items(items), step, list(initial))
+        case Const(value=enum.EnumMeta() as members):
+            return _unroll(s, [ValueNode(member) for member in members], step, list(initial))
+        case Tuple(kind="options", label=names):
+            return _unroll(s, [ValueNode(name) for name in names], step, list(initial))
     cursor = s.call(iteration.start, items)
 
     def advance(position: Node, *carried: Node) -> Node:

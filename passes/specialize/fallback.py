@@ -5,12 +5,15 @@ from __future__ import annotations
 import operator
 from typing import Any
 
+import numpy as np
+
 from anfjit.ir import prim, records
 from anfjit.ir.abstract import (
     BOOL,
     INT,
     OBJECT,
     SCALAR_TYPES,
+    STR,
     UNBOUND,
     Abstract,
     Const,
@@ -22,14 +25,21 @@ from anfjit.ir.elementwise import Elementwise
 from anfjit.ir.errors import CompileError
 from anfjit.ir.graph import FuncGraph, Node, ValueNode
 from anfjit.ir.primitive import Primitive
+from anfjit.passes import intrinsics, library
+from anfjit.passes.intrinsics import Step
+from anfjit.passes.specialize.functions import unbind
 from anfjit.passes.specialize.interpreter import Interpreter
 
+_TEXT_METHODS = ("lower", "upper", "strip", "lstrip", "rstrip", "replace", "title", "zfill", "join")
+_READERS = ("numpy", "scipy", "math", "statistics")
 # Functions whose result has one type whatever they are given, so compiled code can go on with it.
 _RESULTS: list[tuple[Any, Abstract]] = [
     *((f, BOOL) for f in (operator.truth, operator.not_, operator.is_, operator.contains)),
     *((kind, SCALAR_TYPES[kind]) for kind in (bool, int, float, complex)),
     (isinstance, BOOL),
     (len, INT),
+    *((f, BOOL) for f in (hasattr, callable, intrinsics.is_sequence, intrinsics.is_mapping)),
+    *((getattr(str, name), STR) for name in _TEXT_METHODS),
 ]
 
 
@@ -42,8 +52,7 @@ def leave_to_python(
 ) -> Node:
     """Write a `py_call`, or raise `reason` if the call cannot be handed over."""
     while isinstance(callee.type, Tuple) and callee.type.kind == "partial":
-        callee, *bound = s.items(callee)
-        positional = bound + positional
+        callee, positional, keywords = unbind(s, callee, positional, keywords)
     function = callee.type.value if isinstance(callee.type, Const) else None
     if isinstance(function, FuncGraph):
         function = next(
@@ -51,13 +60,13 @@ def leave_to_python(
         )
     elif isinstance(function, Elementwise):
         function = function.evaluate
-    if isinstance(function, FuncGraph | Primitive):
+    if isinstance(function, FuncGraph | Primitive | Step) or library.is_own(function):
         raise reason
     if function is not None:
         callee = ValueNode(function)
     arguments = [*positional, *keywords.values()]
     try:
-        check_passable([callee, *arguments])
+        check_passable([callee, *arguments], copies_suffice=only_reads(function))
     except CompileError:
         raise reason from None
     result = s.emit(prim.py_call, callee, tuple(keywords), *arguments)
@@ -66,19 +75,31 @@ def leave_to_python(
     return result if known is None else s.emit(prim.unbox, result, known)
 
 
+def only_reads(function: Any) -> bool:
+    """Whether a function is known to neither change nor keep a list that it is given."""
+    package = str(getattr(function, "__module__", None)).partition(".")[0]
+    is_numeric = package in _READERS or isinstance(function, np.ufunc)
+    is_text = any(
+        function is f for f in (print, str, repr, format, str.join, intrinsics.format_text)
+    )
+    return is_text or (is_numeric and "shuffle" not in getattr(function, "__name__", ""))
+
+
 def hidden_record(abstract: Abstract) -> str | None:
     """The kind of a record in `abstract` that Python would not see as compiled code does."""
     kinds = (part.kind for part in parts_of(abstract) if isinstance(part, Tuple))
     return next((kind for kind in kinds if kind not in records.VISIBLE), None)
 
 
-def check_passable(nodes: list[Node]) -> None:
-    """Python would get a copy of a list or dict, and its changes to that would be lost."""
+def check_passable(nodes: list[Node], copies_suffice: bool = False) -> None:
+    """Python gets a copy of a container, so its changes to that would be lost."""
     for node in nodes:
-        kinds = [part.kind for part in parts_of(node.type) if isinstance(part, Container)]
-        if kind := hidden_record(node.type) or next(iter(kinds), None):
-            raise CompileError(f"cannot pass a `{kind}` from compiled code to Python")
-        if Const(UNBOUND) in parts_of(node.type):
+        parts = parts_of(node.type)
+        kinds = [part.kind for part in parts if isinstance(part, Container)]
+        mutable = [k for k in kinds if k == "instance" or not (copies_suffice or k == "sequence")]
+        if kind := hidden_record(node.type) or next(iter(mutable), None):
+            raise CompileError(f"cannot pass a value of type `{kind}` from compiled code to Python")
+        if Const(UNBOUND) in parts:
             raise CompileError("cannot pass a variable that may be unbound to Python")
 
 

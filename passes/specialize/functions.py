@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 
-from anfjit.ir.abstract import NEVER, Abstract
+from anfjit.ir.abstract import NEVER, Abstract, Tuple, has_memory
 from anfjit.ir.errors import AlwaysRaises, CompileError
-from anfjit.ir.graph import CNode, FuncGraph, Node, Reference
+from anfjit.ir.graph import CNode, FuncGraph, Node, Parameter, Reference, dependencies
 from anfjit.ir.lattice import family, join, widen
 from anfjit.passes.specialize.interpreter import Interpreter
 from anfjit.passes.variadic import bind_arguments
@@ -25,6 +26,57 @@ class Instance:
     is_recursive: bool = False
 
 
+@dataclass(frozen=True)
+class Code:
+    """The label of a closure. It hides the untyped graph from walks over the typed one."""
+
+    graph: FuncGraph
+
+    def __repr__(self) -> str:
+        return self.graph.name
+
+
+def unbind(
+    s: Interpreter, partial: Node, positional: list[Node], keywords: dict[str, Node]
+) -> tuple[Node, list[Node], dict[str, Node]]:
+    """The label of a `partial` record names its last items, which go by keyword."""
+    assert isinstance(partial.type, Tuple)
+    (function, *bound), names = s.items(partial), partial.type.label or ()
+    count = len(bound) - len(names)
+    return function, bound[:count] + positional, dict(zip(names, bound[count:])) | keywords
+
+
+def deciding_parameters(nodes: list[Node]) -> frozenset[object]:
+    """The function's parameters from which `nodes` are computed, if they come from no more."""
+    found, pending = set(nodes), list(nodes)
+    for node in pending:
+        if has_memory(node.type) and not _is_text(node.type):
+            return frozenset()
+        if isinstance(node, Parameter) and node.graph.is_region:
+            return frozenset()
+        fresh = set(dependencies(node)) - found if isinstance(node, CNode) else set()
+        found |= fresh
+        pending += fresh
+    return frozenset(node for node in found if isinstance(node, Parameter))
+
+
+def _is_text(abstract: Abstract) -> bool:
+    return isinstance(abstract, Tuple) and abstract.kind == "str"
+
+
+@contextmanager
+def _calling(s: Interpreter, arguments: list[Node]) -> Iterator[None]:
+    """Restate an error in the callee in the caller's terms."""
+    try:
+        yield
+    except CompileError as error:
+        if error.span is not None and s.span is not None:
+            error.span = error.span.called_from(s.span)
+        wanted = [arguments[p.graph.parameters.index(p)] for p in error.wants_constant]  # type: ignore[attr-defined]
+        error.wants_constant = deciding_parameters(wanted)
+        raise
+
+
 def call_graph(
     s: Interpreter, source: FuncGraph, positional: list[Node], keywords: dict[str, Node]
 ) -> Node:
@@ -32,12 +84,8 @@ def call_graph(
     if source.is_library:
         return s.run(source, arguments, {})
     signature = _bounded_signature(s, source, tuple(node.type for node in arguments))
-    try:
+    with _calling(s, arguments):
         instance = instantiate(s, source, signature)
-    except CompileError as error:
-        if error.span is not None and s.span is not None:
-            error.span = error.span.called_from(s.span)
-        raise
     return s.write(instance.result, instance.graph, *arguments)
 
 
@@ -57,7 +105,8 @@ def call_library(
 
     signature = tuple(node.type for node in arguments)
     names = [*(f"x{position}" for position in range(count)), *reference.keywords]
-    instance = _memoised(s, (reference, signature), source, signature, names, body)
+    with _calling(s, arguments):
+        instance = _memoised(s, (reference, signature), source, signature, names, body)
     instance.graph.name = getattr(reference.function, "__name__", source.name)
     instance.graph.reference, instance.graph.is_library = reference, True
     return s.write(instance.result, instance.graph, *arguments)
@@ -83,7 +132,7 @@ def _bind(
     try:
         if signature is None:
             raise TypeError(f"takes {len(source.parameters)} positional arguments")
-        return bind_arguments(signature, positional, keywords, s.pack)
+        return list(map(s.outside, bind_arguments(signature, positional, keywords, s.record)))
     except TypeError as error:
         raise AlwaysRaises(TypeError(f"{source.name}(): {error}")) from None
 

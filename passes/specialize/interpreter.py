@@ -2,21 +2,35 @@
 
 from __future__ import annotations
 
+import inspect
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any, NoReturn
 
 from anfjit.ir import prim
-from anfjit.ir.abstract import DEAD, NEVER, OUTSIDE, Abstract, Container, Site, Tuple
+from anfjit.ir.abstract import (
+    DEAD,
+    NEVER,
+    OUTSIDE,
+    UNBOUND,
+    Abstract,
+    Const,
+    Container,
+    Site,
+    Tuple,
+    Union,
+    has_memory,
+)
 from anfjit.ir.errors import AlwaysRaises, CompileError
 from anfjit.ir.graph import CNode, FuncGraph, Node, ValueNode, as_node
-from anfjit.ir.lattice import join, join_all
+from anfjit.ir.lattice import hold, join, join_all
 from anfjit.ir.primitive import Primitive
 from anfjit.ir.source import Span
-from anfjit.ir.values import is_known, known_value
+from anfjit.ir.values import External, is_known, known_value
 from anfjit.passes.folding import evaluate_constant
 from anfjit.passes.resolve import Bindings, drop_unused
+from anfjit.passes.variadic import bind_arguments
 
 if TYPE_CHECKING:
     from anfjit.passes.specialize.functions import Instance
@@ -44,6 +58,7 @@ class Interpreter:
         self.sites = sites
         self.assumed_items: dict[Site, Abstract] = {}
         self.reasons: dict[Node, CompileError] = {}  # why a node calls Python
+        self._outside: dict[int, tuple[Any, Node]] = {}
         self.consumed: set[Node] = set()  # iterators that have been used
 
     def run(self, source: FuncGraph, arguments: Sequence[Node], outer: Environment) -> Node:
@@ -66,14 +81,52 @@ class Interpreter:
                     self.path.pop()
         finally:
             self.span, self.in_library = saved
-        return outer.get(source.output, source.output)
+        return outer.get(source.output) or self.outside(source.output)
 
-    def call(self, callee: Any, *arguments: Any, **keywords: Any) -> Node:
+    def call(self, callee: Any, /, *arguments: Any, **keywords: Any) -> Node:
         """Apply any function or primitive, as the program would."""
         from anfjit.passes.specialize.calls import dispatch
 
         named = {name: as_node(value) for name, value in keywords.items()}
         return dispatch(self, as_node(callee), [as_node(item) for item in arguments], named)
+
+    def split(self, values: list[Node], then: Callable[..., Node], deep: bool = False) -> Node:
+        """`then(*values)` for each member of the unions among the values, or `deep` in them."""
+        from anfjit.passes.specialize.unions import split_all
+
+        return split_all(self, values, lambda plain: then(*plain), deep)
+
+    def python(
+        self, function: Any, /, *arguments: Node, result: Abstract | None = None, **keywords: Node
+    ) -> Node:
+        """A call that is part of printing or formatting, and so allowed under `strict`."""
+        self.check_passable([*arguments, *keywords.values()])
+        node = self.emit(prim.py_call, function, tuple(keywords), *arguments, *keywords.values())
+        return node if result is None else self.emit(prim.unbox, node, result)
+
+    def check_passable(self, nodes: Sequence[Node]) -> None:
+        from anfjit.passes.specialize.fallback import check_passable
+
+        check_passable(list(nodes), copies_suffice=True)
+
+    def fold(self, function: Callable[..., Any], *arguments: Node) -> Node:
+        """Call a pure function on constants now. A list that it returns is made anew each time."""
+        try:
+            result = function(*(known_value(argument.type) for argument in arguments))
+        except (ArithmeticError, LookupError, TypeError, ValueError) as error:
+            self.fail(error.with_traceback(None))
+        return self.call(list, tuple(result)) if type(result) is list else ValueNode(result)
+
+    def bind(
+        self, function: Callable[..., Any], positional: list[Node], keywords: dict[str, Node]
+    ) -> dict[str, Node]:
+        """The arguments of a call by name, defaults included."""
+        signature = inspect.signature(function)
+        try:
+            nodes = bind_arguments(signature, positional, keywords, self.record)
+        except TypeError as error:
+            self.fail(TypeError(f"{function.__name__}(): {error}"))
+        return dict(zip(signature.parameters, map(self.outside, nodes), strict=True))
 
     def emit(self, primitive: Primitive, *operands: Any) -> Node:
         """Write a primitive whose operands suit it as they are."""
@@ -115,6 +168,8 @@ class Interpreter:
         return self.emit(prim.make_tuple, *items)
 
     def record(self, kind: str, label: Any, *items: Any) -> Node:
+        if kind == "tuple" and label is None:
+            return self.pack(*items)
         return self.emit(prim.make_record, kind, label, *items)
 
     def item(self, record: Node, position: int) -> Node:
@@ -140,7 +195,10 @@ class Interpreter:
         """Write `body(*parameters)` into an empty graph. Returns the type of its output."""
         with self.writing(graph):
             try:
-                graph.output = body(*map(as_constant, graph.parameters))
+                try:
+                    graph.output = body(*map(as_constant, graph.parameters))
+                except AlwaysRaises as failure:  # it raises here, not in the region around
+                    self.fail(failure.error)
             except Diverged:
                 graph.output = ValueNode(DEAD)
         drop_unused(graph)
@@ -163,10 +221,49 @@ class Interpreter:
         yes, no = self.region("then", then), self.region("else", otherwise)
         return self.write(join(yes.output.type, no.output.type), prim.branch, test, yes, no)
 
-    def new_container(self, kind: str) -> Node:
-        site = self.sites.setdefault((kind, *self.path), Site())
+    def site(self, *key: object) -> Site:
+        """What earlier rounds learnt under a key. Changing its item calls for another round."""
+        site = self.sites.setdefault(key, Site())
         self.assumed_items.setdefault(site, site.item)
-        return self.emit(prim.new_container, Container(kind, site.item, frozenset({site})))
+        return site
+
+    def new_container(self, kind: str, label: Any = None) -> Node:
+        site = self.site(kind, label, *self.path)
+        container = Container(kind, site.item, frozenset({site}), label)
+        if kind == "instance":  # it is made with every field unset
+            container = hold(container, Tuple((Const(UNBOUND),) * len(label.names)))
+        return self.emit(prim.new_container, container)
+
+    def adopt(self, abstract: Abstract) -> Abstract:
+        """Give sites to the containers in a value from Python, so that they can widen too.
+
+        Two of one type share a site, since they may be one object.
+        """
+        match abstract:
+            case Tuple(items=items):
+                return replace(abstract, items=tuple(map(self.adopt, items)))
+            case Union(members=members):
+                return Union(tuple(map(self.adopt, members)))
+            case Container(item=item, sites=sites) if sites == {OUTSIDE}:
+                site, adopted = self.sites.setdefault(abstract, Site()), self.adopt(item)
+                site.item = join(site.item, adopted)
+                self.assumed_items.setdefault(site, site.item)
+                return replace(abstract, item=site.item, sites=frozenset({site, OUTSIDE}))
+        return abstract
+
+    def outside(self, node: Node) -> Node:
+        """A constant as this round sees it."""
+        if not isinstance(node, ValueNode) or not has_memory(node.type):
+            return node
+        value = node.value
+        if id(value) not in self._outside:
+            key, read = (
+                (value.key, value.read) if isinstance(value, External) else ("", lambda: value)
+            )
+            adopted = self.adopt(node.type)
+            twin = node if adopted == node.type else ValueNode(External(key, read, adopted))
+            self._outside[id(value)] = value, twin
+        return self._outside[id(value)][1]
 
     def _refresh(self, node: Node) -> None:
         """Let a container's node catch up with its sites, so that this round gets further."""

@@ -45,8 +45,6 @@ def split_all(
         return split(s, mixed, go_on)
 
     def rebuilt(items: list[Node]) -> Node:
-        if record.kind == "tuple":
-            return go_on(s.pack(*items))
         return go_on(s.record(record.kind, record.label, *items))
 
     return split_all(s, s.items(mixed), rebuilt, deep)

@@ -2,36 +2,55 @@
 
 from __future__ import annotations
 
+import enum
 import inspect
+import itertools
 import types
 
 import numpy as np
 
 from anfjit.ir.abstract import Const, Tuple, has_memory, scalar_of
+from anfjit.ir.classes import is_foreign
 from anfjit.ir.errors import AlwaysRaises, CompileError
 from anfjit.ir.graph import Node, ValueNode
 from anfjit.ir.values import abstract_of, is_known, known_value
 from anfjit.passes.library.arrays.attributes import NUMBER_ATTRIBUTES
-from anfjit.passes.library.meta import S, class_of
+from anfjit.passes.library.language import functional, instances, tables
+from anfjit.passes.library.meta import S, class_of, kind_of
 from anfjit.passes.library.registry import RULES, macro
 from anfjit.passes.symbols import MISSING, Symbol
 
 _BOUNDS = ("start", "stop", "step")
 _IMMUTABLE = (np.dtype, np.finfo, np.iinfo, np.ufunc, str, int, float, complex, np.generic)
+_CLASS_METHODS = {
+    (dict, "fromkeys"): tables.fromkeys,
+    (itertools.chain, "from_iterable"): functional.flatten,
+}
+
+
+def _name(attribute: Node) -> str:
+    if not isinstance(attribute.type, Const):
+        raise CompileError("cannot compile an attribute whose name is not a constant")
+    return attribute.type.value  # type: ignore[no-any-return]
 
 
 @macro(getattr)
-def get_attribute(s: S, owner: Node, attribute: Node) -> Node:
-    if not isinstance(attribute.type, Const):
-        raise CompileError("cannot compile `getattr` with a name that is not a constant")
-    name = attribute.type.value
+def get_attribute(s: S, owner: Node, attribute: Node, default: Node | None = None) -> Node:
+    if default is not None:
+        test = s.call(hasattr, owner, attribute)
+        return s.branch(test, lambda: s.call(getattr, owner, attribute), lambda: default)
+    name, kind = _name(attribute), kind_of(owner.type)
     value = owner.type.value if isinstance(owner.type, Const) else MISSING
     if isinstance(value, types.ModuleType | type) and hasattr(value, name):
-        if s.in_library:
-            return ValueNode(getattr(value, name))
-        return ValueNode(s.bindings.value(Symbol(name, value)))
-    if isinstance(owner.type, Tuple) and owner.type.kind in ("slice", "range") and name in _BOUNDS:
+        return _of_namespace(s, value, name)
+    if (own := instances.users_class(owner.type)) is not None:
+        return instances.attribute(s, owner, own, name)
+    if kind == "super":
+        return instances.inherited(s, owner, name)
+    if kind in ("slice", "range") and name in _BOUNDS:
         return s.item(owner, _BOUNDS.index(name))
+    if kind == "options" and name not in ("get", "keys", "values", "items"):
+        raise CompileError(f"cannot compile `{name}` on the `**` options of a function")
     cls = class_of(owner.type)
     member = inspect.getattr_static(cls, name, MISSING)
     if scalar_of(owner.type) is not None and member is not MISSING:
@@ -47,3 +66,36 @@ def get_attribute(s: S, owner: Node, attribute: Node) -> Node:
     if member is MISSING and (value is MISSING or value is None):
         raise AlwaysRaises(AttributeError(f"'{cls.__name__}' object has no attribute '{name}'"))
     raise CompileError(f"cannot compile the attribute `{cls.__name__}.{name}`")
+
+
+def _of_namespace(s: S, owner: types.ModuleType | type, name: str) -> Node:
+    if (owner, name) in _CLASS_METHODS:
+        return ValueNode(_CLASS_METHODS[owner, name])  # type: ignore[index]
+    if isinstance(owner, types.ModuleType) and not s.in_library:
+        return s.outside(ValueNode(s.bindings.value(Symbol(name, owner))))
+    if (
+        isinstance(owner, type)
+        and not is_foreign(owner)
+        and not isinstance(getattr(owner, name), enum.Enum)
+    ):
+        if (member := s.bindings.member(owner, name)) is not MISSING:
+            return instances.bound(s, owner, name, member, None)
+    return s.outside(ValueNode(getattr(owner, name)))
+
+
+@macro(hasattr)
+def _has_attribute(s: S, owner: Node, attribute: Node) -> Node:
+    if (own := instances.users_class(owner.type)) is not None:
+        return instances.has_attribute(s, owner, own, _name(attribute))
+    if isinstance(owner.type, Const):
+        return ValueNode(hasattr(owner.type.value, _name(attribute)))
+    return ValueNode(hasattr(class_of(owner.type), _name(attribute)))
+
+
+@macro(callable)
+def _callable(s: S, x: Node) -> Node:
+    if isinstance(x.type, Tuple) and x.type.kind in ("closure", "partial"):
+        return ValueNode(True)
+    if isinstance(x.type, Const):
+        return ValueNode(callable(x.type.value))
+    return ValueNode(any("__call__" in vars(base) for base in class_of(x.type).__mro__))

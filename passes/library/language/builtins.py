@@ -2,33 +2,51 @@
 
 from __future__ import annotations
 
+import enum
+import math
 from typing import Any
 
+import numpy as np
+
 from anfjit.ir import prim
-from anfjit.ir.abstract import OBJECT, Array, Const, Container, Tuple, has_memory, scalar_of
-from anfjit.ir.errors import AlwaysRaises, CompileError
+from anfjit.ir.abstract import OBJECT, Array, Const, Container, Tuple, scalar_of
+from anfjit.ir.errors import AlwaysRaises, CompileError, LeavesNativeRange
 from anfjit.ir.graph import Node, ValueNode
 from anfjit.ir.values import is_known, known_value
-from anfjit.passes import intrinsics
-from anfjit.passes.library.language import containers
-from anfjit.passes.library.meta import S, class_of, dtype_of, kind, kind_of, name_of, unsupported
+from anfjit.passes.library.language import containers, instances, strings
+from anfjit.passes.library.meta import (
+    S,
+    class_of,
+    dtype_of,
+    is_python_number,
+    kind,
+    kind_of,
+    name_of,
+    unsupported,
+)
 from anfjit.passes.library.registry import expands, macro
 
 
 @macro(len)
 def _len(s: S, x: Node) -> Node:
+    if method := instances.special(s, x, "__len__"):
+        return s.call(method, x)
     match x.type:
+        case Tuple(kind="str" | "dict_keys" | "dict_values" | "dict_items"):
+            return s.call(len, s.item(x, 0))
+        case Tuple(kind="text"):
+            return s.call(len, s.call(strings.as_text, x))
         case Array(shape=()):
             raise AlwaysRaises(TypeError("len() of unsized object"))
         case Array():
             return s.emit(prim.extent, x, 0)
-        case Container():
+        case Container(label=None):
             return s.emit(prim.length, x)
-        case Tuple(kind="tuple", items=items):
+        case Tuple(kind="tuple" | "options", items=items):
             return ValueNode(len(items))
         case Tuple(kind="range"):
             return s.call(containers.range_length, *s.items(x))
-        case Const(value=str() as text):
+        case Const(value=str() | enum.EnumMeta() as text):
             return ValueNode(len(text))
     if kind_of(x.type) in ("number", "none"):
         raise AlwaysRaises(TypeError(f"object of type '{class_of(x.type).__name__}' has no len()"))
@@ -42,6 +60,8 @@ def _type(s: S, x: Node) -> Node:
 
 @macro(isinstance)
 def _isinstance(s: S, x: Node, classes: Node) -> Node:
+    if kind_of(x.type) in ("closure", "partial", "generator", "iterator"):
+        raise CompileError(f"cannot compile `isinstance` of {name_of(x.type)}")
     if not is_known(classes.type):
         raise CompileError("cannot compile `isinstance` with classes that are not constants")
     try:
@@ -67,6 +87,8 @@ def _register_conversion(cls: type) -> None:
                 return ValueNode(cls(known_value(x.type)) if x else cls())
             except (ArithmeticError, TypeError, ValueError) as error:
                 raise AlwaysRaises(error.with_traceback(None)) from None
+        if method := instances.special(s, x, f"__{cls.__name__}__"):
+            return s.call(method, x)
         if isinstance(x.type, Array) and x.type.ndim == 0:
             x = s.emit(prim.load, x)
         if scalar_of(x.type) is None:
@@ -100,42 +122,78 @@ def _conjugate(z: complex) -> complex:
 
 
 @expands(round)
-def _round(number: Any) -> int:
-    return int(prim.rint(number)) if dtype_of(number).kind == "f" else containers.as_index(number)
+def _round(number: Any, ndigits: Any = None) -> Any:
+    if kind(number) != "number" or dtype_of(number).kind == "c":
+        unsupported("`round` of {}", number)
+    if ndigits is None:
+        return int(prim.rint(number)) if dtype_of(number).kind == "f" else int(number)
+    if not is_python_number(number):
+        return np.round(number, ndigits)
+    digits = containers.as_index(ndigits)
+    if type(number) is float:
+        return _round_float(number, digits)
+    if digits >= 0:
+        return int(number)
+    unit = int(prim.power(10, -digits))
+    quotient, rest = divmod(number, unit)
+    return (quotient + (2 * rest > unit or (2 * rest == unit and quotient % 2 == 1))) * unit
+
+
+def _round_float(x: float, digits: int) -> float:
+    """Python rounds the exact value, so a tie that scaling made is settled by scaling's error."""
+    if abs(digits) > 22:
+        raise LeavesNativeRange("`round` to more than 22 digits needs wider numbers")
+    scale = 1.0
+    for _ in range(abs(digits)):
+        scale *= 10.0
+    scaled = x * scale if digits >= 0 else x / scale
+    if not abs(scaled) < 2.0**52:
+        if abs(scaled) < 2.0**54:
+            raise LeavesNativeRange("`round` to the last digits of a float needs wider numbers")
+        return x
+    whole = float(prim.rint(scaled))
+    if abs(scaled - whole) == 0.5:
+        error = (
+            _product_error(x, scale)
+            if digits >= 0
+            else x - scaled * scale - _product_error(scaled, scale)
+        )
+        whole = whole if error == 0 else scaled + math.copysign(0.5, error)
+    return math.copysign(whole / scale if digits >= 0 else whole * scale, x)
+
+
+def _product_error(a: float, b: float) -> float:
+    """The exact product less the rounded one, by Dekker's splitting."""
+    a_high, b_high = a * 134217729.0, b * 134217729.0
+    a_high, b_high = a_high - (a_high - a), b_high - (b_high - b)
+    a_low, b_low = a - a_high, b - b_high
+    return a_high * b_high - a * b + a_high * b_low + a_low * b_high + a_low * b_low
+
+
+@expands(int.bit_length)
+def _bit_length(n: int) -> int:
+    rest, length = abs(n), 0
+    while rest:
+        rest, length = rest >> 1, length + 1
+    return length
+
+
+@expands(int.bit_count)
+def _bit_count(n: int) -> int:
+    rest, count = abs(n), 0
+    while rest:
+        rest, count = rest & (rest - 1), count + 1
+    return count
+
+
+@expands(float.is_integer)
+def _is_integer(x: float) -> bool:
+    return bool(prim.isfinite(x) & (prim.floor(x) == x))
 
 
 @expands(divmod)
 def _divmod(a: Any, b: Any) -> Any:
     return a // b, a % b
-
-
-@expands(min)
-def _min(first: Any, *others: Any) -> Any:
-    if not others:
-        return _extreme(first, prim.less)
-    for other in others:
-        first = other if other < first else first
-    return first
-
-
-@expands(max)
-def _max(first: Any, *others: Any) -> Any:
-    if not others:
-        return _extreme(first, prim.greater)
-    for other in others:
-        first = other if other > first else first
-    return first
-
-
-def _extreme(items: Any, beats: Any) -> Any:
-    if kind(items) not in ("array", "list", "tuple", "range"):
-        items = list(items)
-    if len(items) == 0:
-        raise ValueError("the iterable argument is empty")
-    best = items[0]
-    for item in items:
-        best = item if beats(item, best) else best
-    return best
 
 
 @expands(sum)
@@ -176,23 +234,3 @@ def _all(items: Any) -> bool:
         if not item:
             return False
     return True
-
-
-@macro(print, keeps_unions=True)
-def _print(s: S, *values: Node, **options: Node) -> Node:
-    from anfjit.passes.specialize.fallback import check_passable
-
-    check_passable([*values, *options.values()])
-    s.emit(prim.py_call, print, tuple(options), *values, *options.values())
-    return ValueNode(None)
-
-
-@macro(intrinsics.format_text, keeps_unions=True)
-def _format_text(s: S, template: Node, *values: Node) -> Node:
-    """The text is made only when Python sees it, unless a value could have changed by then."""
-    from anfjit.passes.specialize.fallback import check_passable
-
-    check_passable(list(values))
-    if any(has_memory(value.type) for value in values):
-        return s.emit(prim.py_call, intrinsics.format_text, (), template, *values)
-    return s.record("text", known_value(template.type), *values)

@@ -1,120 +1,235 @@
 """Iteration by position.
 
-`start` makes a cursor. A loop then counts up to `limit`, stops early where `has_item` fails,
-and reads `item_at` each position. So a loop over an array is a counted loop, with no iterator.
+`start` makes a cursor, which has no state. A loop counts up to `limit`, stops early where
+`has_item` fails, and reads `item_at` each position. So a loop over an array is a counted loop.
+Only a generator has state: asking whether it has an item is what advances it.
 """
 
 from __future__ import annotations
 
+from collections.abc import Iterator
 from typing import Any
 
+import numpy as np
+
 from anfjit.ir import prim
-from anfjit.ir.errors import CompileError
+from anfjit.ir.abstract import NEVER, NONE, Tuple
 from anfjit.ir.graph import CNode, Node
-from anfjit.passes.library.meta import S, kind, kind_of, unrolled, unsupported
+from anfjit.passes import intrinsics
+from anfjit.passes.library.language import containers
+from anfjit.passes.library.language.containers import as_index
+from anfjit.passes.library.language.set_order import in_python_order
+from anfjit.passes.library.language.strings import as_text
+from anfjit.passes.library.meta import S, kind, typeof, unsupported
 from anfjit.passes.library.registry import expands, macro
 
 ENDLESS = 2**62
-_ITERATORS = ("enumerate", "zip", "reversed")
+_SIZED = ("array", "tuple", "sequence", "range", "str")
+_CURSORS = (*_SIZED, "list", "generator", "table", "enumerate", "zip", "reversed")
+_part: Any = prim.tuple_get
 
 
 @macro()
-def _consume(s: S, iterable: Node) -> Node:
-    """An iterator has state that a cursor lacks, so it must be used once, where it is made."""
-    if kind_of(iterable.type) in _ITERATORS:
-        here = isinstance(iterable, CNode) and iterable.graph is s.graph
-        if iterable in s.consumed or not here or iterable.callee is not prim.make_record:  # type: ignore[attr-defined]
-            raise CompileError("cannot compile an iterator that is kept for later use")
-        s.consumed.add(iterable)
-    return iterable
+def _iterator(s: S, cursor: Node) -> Node:
+    """The value of `zip(...)` and the like: a bare cursor, unless it turns out to need state."""
+    site = s.site("iterator", *s.path)
+    return s.record("iterator", site, cursor) if site.item == NEVER else s.call(_drain, cursor)
 
 
+@macro()
+def _take_cursor(s: S, iterator: Node, stateless: Node) -> Node:
+    """A cursor will do for one loop, in the place where the iterator is made."""
+    assert isinstance(iterator.type, Tuple)
+    is_here = isinstance(iterator, CNode) and iterator.graph is s.graph
+    is_new = is_here and iterator.callee is prim.make_record and iterator not in s.consumed  # type: ignore[attr-defined]
+    if not is_new or stateless.type == NONE:
+        iterator.type.label.item = NONE
+        s.unreachable()  # the next round makes a generator instead
+    s.consumed.add(iterator)
+    return s.item(iterator, 0)
+
+
+def _drain(cursor: Any) -> Iterator[Any]:
+    yield from cursor
+
+
+@macro(intrinsics.generator)
+def _generator(s: S, resume: Node, current: Node) -> Node:
+    return s.record("generator", None, resume, current)
+
+
+@expands(intrinsics.cursor)
 def start(x: Any) -> Any:
-    what = kind(_consume(x))
-    if what == "dict":
-        return prim.make_record("dict_cursor", None, x, len(x), 0)
-    if what in ("dict_keys", "dict_values", "dict_items"):
-        table = prim.tuple_get(x, 0)
-        part = 0 if what == "dict_keys" else 1 if what == "dict_values" else None
-        return prim.make_record("dict_cursor", None, table, len(table), part)
+    what = kind(x)
+    if what == "iterator":
+        return _take_cursor(x, True)
+    if what == "set":
+        return prim.make_record("table", None, x, len(x), in_python_order(x))
+    if what in ("dict", "dict_keys", "dict_values", "dict_items"):
+        table = x if what == "dict" else _part(x, 0)
+        prim.dict_compact(table)
+        return prim.make_record("table", None, table, len(table), what)
+    if what == "instance":
+        return start(x.__iter__() if hasattr(x, "__iter__") else unsupported("a loop over {}", x))
     if what in ("number", "none") or (what == "array" and x.ndim == 0):
         raise TypeError("the object is not iterable")
-    if what not in ("array", "list", "tuple", "range", "enumerate", "zip", "reversed"):
+    if what in _CURSORS:
+        return x
+    if what == "object" or type(x) is not str:
         unsupported("a loop over {}", x)
-    return x
+    return as_text(x)
 
 
 def limit(cursor: Any) -> Any:
     what = kind(cursor)
-    if what in ("list", "dict_cursor"):
-        return ENDLESS
     if what == "enumerate":
-        return limit(prim.tuple_get(cursor, 0))
+        return limit(_part(cursor, 0))
     if what == "reversed":
-        return prim.tuple_get(cursor, 1)
-    if what == "zip":
+        return _part(cursor, 1)
+    if what == "zip" and not _has_state(cursor):
         least = ENDLESS
-        for inner in prim.tuple_get(cursor, 0):
+        for inner in _part(cursor, 0):
             least = min(least, limit(inner))
         return least
-    return len(cursor)
+    return len(cursor) if what in _SIZED else ENDLESS
 
 
-def has_item(cursor: Any, position: int) -> bool:
-    what = kind(cursor)
-    if what == "list":
-        return position < len(cursor)
-    if what == "dict_cursor":
-        if len(prim.tuple_get(cursor, 0)) != prim.tuple_get(cursor, 1):
-            raise RuntimeError("dictionary changed size during iteration")
-        return position < len(prim.tuple_get(cursor, 0))
-    if what == "enumerate":
-        return has_item(prim.tuple_get(cursor, 0), position)
-    if what == "reversed":
-        return has_item(prim.tuple_get(cursor, 0), prim.tuple_get(cursor, 1) - 1 - position)
-    found = True
-    if what == "zip":
-        for inner in prim.tuple_get(cursor, 0):
-            found = found and has_item(inner, position)
+def _has_state(cursor: Any) -> bool:
+    if kind(cursor) == "enumerate":
+        return _has_state(_part(cursor, 0))
+    found = kind(cursor) == "generator"
+    if kind(cursor) == "zip":
+        for inner in _part(cursor, 0):
+            found = found or _has_state(inner)
     return found
 
 
+def has_item(cursor: Any, position: int) -> bool:
+    """For a position below the limit. It is asked once for each."""
+    what = kind(cursor)
+    if what == "list":
+        return position < len(cursor)
+    if what == "generator":
+        return _part(cursor, 0)()  # type: ignore[no-any-return]
+    if what == "table":
+        if len(_part(cursor, 0)) != _part(cursor, 1):
+            raise RuntimeError("the collection changed size during iteration")
+        return position < len(_part(cursor, 0))
+    if what == "enumerate":
+        return has_item(_part(cursor, 0), position)
+    if what == "reversed":
+        return has_item(_part(cursor, 0), _part(cursor, 1) - 1 - position)
+    found = True
+    if what == "zip":
+        for inner in _part(cursor, 0):
+            found = found and (has_more if _has_state(cursor) else has_item)(inner, position)
+    return found
+
+
+@expands(intrinsics.has_more)
+def has_more(cursor: Any, position: int) -> bool:
+    return position < limit(cursor) and has_item(cursor, position)
+
+
+@expands(intrinsics.successor)
+def _successor(position: int) -> int:
+    return int(np.int64(position) + 1)  # it is below a limit, so it needs no overflow check
+
+
+@expands(intrinsics.item_at)
 def item_at(cursor: Any, position: int) -> Any:
     what = kind(cursor)
-    if what == "dict_cursor":
-        entry = prim.dict_entry(prim.tuple_get(cursor, 0), position)
-        part = prim.tuple_get(cursor, 2)
-        return entry if part is None else entry[part]
+    if what == "generator":
+        return _part(cursor, 1)()
+    if what == "table":
+        view = _part(cursor, 2)
+        if kind(view) == "list":
+            return view[position]
+        entry = prim.dict_entry(_part(cursor, 0), position)
+        return entry if view == "dict_items" else entry[1 if view == "dict_values" else 0]
     if what == "enumerate":
-        return prim.tuple_get(cursor, 1) + position, item_at(prim.tuple_get(cursor, 0), position)
+        return _part(cursor, 1) + position, item_at(_part(cursor, 0), position)
     if what == "reversed":
-        return prim.tuple_get(cursor, 0)[prim.tuple_get(cursor, 1) - 1 - position]
+        return _part(cursor, 0)[_part(cursor, 1) - 1 - position]
     if what == "zip":
         items: Any = ()
-        for inner in prim.tuple_get(cursor, 0):
+        for inner in _part(cursor, 0):
             items += (item_at(inner, position),)
         return items
     return cursor[position]
 
 
+@expands(iter)
+def _iter(items: Any) -> Any:
+    cursor = start(items)
+    return cursor if kind(cursor) == "generator" else _drain(cursor)
+
+
+@expands(next)
+def _next(iterator: Any, *default: Any) -> Any:
+    if kind(iterator) == "iterator":
+        _take_cursor(iterator, None)
+    if kind(iterator) != "generator":
+        unsupported("`next` on {}", iterator)
+    if has_item(iterator, 0):
+        return item_at(iterator, 0)
+    if default:
+        return default[0]
+    raise StopIteration
+
+
 @expands(enumerate)
 def _enumerate(iterable: Any, start: int = 0) -> Any:
-    return prim.make_record("enumerate", None, _start(iterable), range(start).stop)
+    return _iterator(prim.make_record("enumerate", None, _start(iterable), as_index(start)))
 
 
 @expands(zip)
-def _zip(first: Any, *others: Any) -> Any:
-    cursors = (_start(first),)
-    for position in unrolled(len(others)):
-        cursors += (_start(others[position]),)  # type: ignore[assignment]
-    return prim.make_record("zip", None, cursors)
+def _zip(first: Any, *others: Any, strict: bool = False) -> Any:
+    cursors: Any = (start(first),)
+    for other in others:
+        cursors += (start(other),)
+    if strict:
+        return _zip_strictly(cursors)
+    return _iterator(prim.make_record("zip", None, cursors))
+
+
+def _zip_strictly(cursors: Any) -> Iterator[Any]:
+    position = 0
+    while _all_have_more(cursors, position):
+        yield item_at(prim.make_record("zip", None, cursors), position)
+        position += 1
+
+
+def _all_have_more(cursors: Any, position: int) -> bool:
+    more = has_more(cursors[0], position)
+    for cursor in cursors[1:]:
+        if has_more(cursor, position) != more:
+            raise ValueError("zip() arguments differ in length")
+    return more
 
 
 @expands(reversed)
 def _reversed(sequence: Any) -> Any:
-    if kind(sequence) not in ("array", "list", "tuple", "range"):
+    if kind(sequence) not in (*_SIZED, "list") and type(sequence) is not str:
         unsupported("`reversed` on {}", sequence)
-    return prim.make_record("reversed", None, sequence, len(sequence))
+    return _iterator(prim.make_record("reversed", None, start(sequence), len(sequence)))
+
+
+@expands(intrinsics.unrollable)
+def _unrollable(items: Any) -> Any:
+    from_range = kind(items) == "range" and containers.is_short(typeof(items))
+    return tuple(items) if from_range else items
+
+
+@expands(intrinsics.growable)
+def _growable(so_far: Any, items: Any) -> Any:
+    return so_far if kind(items) == "tuple" or kind(so_far) == "list" else list(so_far)
+
+
+@expands(intrinsics.extended)
+def _extended(so_far: Any, more: Any) -> Any:
+    so_far += more
+    return so_far
 
 
 _start = start  # `enumerate` has a parameter of that name

@@ -11,7 +11,7 @@ from anfjit.passes.library.meta import dtype_of, kind, unsupported
 from anfjit.passes.library.registry import expands
 
 
-def _real(x: Any) -> float:
+def real(x: Any) -> float:
     if kind(x) == "none":
         raise TypeError("must be real number, not NoneType")
     if kind(x) not in ("number", "array"):
@@ -22,7 +22,7 @@ def _real(x: Any) -> float:
 def _total(function: Any, primitive: Elementwise) -> None:
     @expands(function)
     def apply(x: Any, /) -> float:
-        return float(primitive(_real(x)))
+        return float(primitive(real(x)))
 
 
 def _partial(function: Any, primitive: Elementwise, low: float, high: float) -> None:
@@ -30,7 +30,7 @@ def _partial(function: Any, primitive: Elementwise, low: float, high: float) -> 
 
     @expands(function)
     def apply(x: Any, /) -> float:
-        x = _real(x)
+        x = real(x)
         if (x < low) | (x > high):
             raise ValueError("math domain error")
         return float(primitive(x))
@@ -39,7 +39,7 @@ def _partial(function: Any, primitive: Elementwise, low: float, high: float) -> 
 def _growing(function: Any, primitive: Elementwise) -> None:
     @expands(function)
     def apply(x: Any, /) -> float:
-        x = _real(x)
+        x = real(x)
         result = primitive(x)
         if prim.isinf(result) & prim.isfinite(x):
             raise OverflowError("math range error")
@@ -49,7 +49,7 @@ def _growing(function: Any, primitive: Elementwise) -> None:
 def _test(function: Any, primitive: Elementwise) -> None:
     @expands(function)
     def apply(x: Any, /) -> bool:
-        return bool(primitive(_real(x)))
+        return bool(primitive(real(x)))
 
 
 def _rounding(function: Any, primitive: Elementwise) -> None:
@@ -57,11 +57,11 @@ def _rounding(function: Any, primitive: Elementwise) -> None:
     def apply(x: Any, /) -> int:
         if function is math.trunc and not isinstance(x, (int, float)):
             unsupported("`math.trunc` of {}", x)
-        return int(x) if isinstance(x, int) else int(primitive(_real(x)))
+        return int(x) if isinstance(x, int) else int(primitive(real(x)))
 
 
 def _natural_log(x: Any) -> float:
-    x = _real(x)
+    x = real(x)
     if x <= 0:
         raise ValueError("math domain error")
     return float(prim.log(x))
@@ -107,22 +107,25 @@ def _log(x: Any, base: Any = None, /) -> float:
 
 @expands(math.atan2)
 def _atan2(y: Any, x: Any, /) -> float:
-    return float(prim.arctan2(_real(y), _real(x)))
+    return float(prim.arctan2(real(y), real(x)))
 
 
 @expands(math.hypot)
-def _hypot(x: Any, y: Any, /) -> float:
-    return float(prim.hypot(_real(x), _real(y)))
+def _hypot(first: Any, /, *others: Any) -> float:
+    length = abs(real(first))
+    for other in others:
+        length = float(prim.hypot(length, real(other)))
+    return length
 
 
 @expands(math.copysign)
 def _copysign(x: Any, y: Any, /) -> float:
-    return float(prim.copysign(_real(x), _real(y)))
+    return float(prim.copysign(real(x), real(y)))
 
 
 @expands(math.pow)
 def _pow(x: Any, y: Any, /) -> float:
-    x, y = _real(x), _real(y)
+    x, y = real(x), real(y)
     result = prim.power(prim.astype(x, dtype_of(x)), y)
     if prim.isfinite(x) & prim.isfinite(y) & ~prim.isfinite(result):
         if x == 0 or prim.isnan(result):

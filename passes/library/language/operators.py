@@ -1,4 +1,4 @@
-"""Python's operators on everything but plain numbers and arrays, and their in-place forms."""
+"""Python's operators as functions, their in-place forms, truth and identity."""
 
 from __future__ import annotations
 
@@ -8,14 +8,20 @@ from typing import Any
 import numpy as np
 
 from anfjit.ir import prim
-from anfjit.ir.abstract import BOOL, NONE, OBJECT, UNBOUND, Array, Const, Union, members_of
+from anfjit.ir.abstract import (
+    BOOL,
+    NONE,
+    OBJECT,
+    Array,
+    Const,
+    Container,
+)
 from anfjit.ir.elementwise import Elementwise, element_type, is_numeric, sample
-from anfjit.ir.errors import AlwaysRaises, CompileError
+from anfjit.ir.errors import AlwaysRaises, CompileError, LeavesNativeRange
 from anfjit.ir.graph import Node, ValueNode
-from anfjit.ir.lattice import join_all
 from anfjit.ir.values import is_known, known_value
-from anfjit.passes import intrinsics
-from anfjit.passes.library.language import containers
+from anfjit.passes.library.language import instances, tables
+from anfjit.passes.library.language.object_operators import by_special_method
 from anfjit.passes.library.meta import (
     S,
     class_of,
@@ -29,53 +35,17 @@ from anfjit.passes.library.meta import (
 )
 from anfjit.passes.library.registry import expands, macro
 
-_SEQUENCES = ("tuple", "list", "range")
-
-
-def operate_on_objects(s: S, primitive: Elementwise, operands: list[Node]) -> Node:
-    """An operator with an operand that is neither a number nor an array."""
-    types = [node.type for node in operands]
-    kinds = [kind_of(abstract) for abstract in types]
-    if all(map(is_known, types)):
-        try:
-            return ValueNode(primitive(*map(known_value, types)))
-        except (ArithmeticError, TypeError, ValueError) as error:
-            raise AlwaysRaises(error.with_traceback(None)) from None
-    if "array" in kinds and set(kinds) & set(_SEQUENCES):
-        arrays = [s.call(np.asarray, n) if k in _SEQUENCES else n for n, k in zip(operands, kinds)]
-        return s.call(primitive, *arrays)
-    if primitive in (prim.equal, prim.not_equal) and not {"array", "object"} & set(kinds):
-        same = s.call(_equal, *operands)
-        return same if primitive is prim.equal else s.call(prim.not_, same)
-    if primitive is prim.add and kinds[0] == kinds[1] in ("tuple", "list"):
-        return s.call(containers.concatenate, *operands)
-    if primitive is prim.multiply and "number" in kinds and set(kinds) & {"tuple", "list"}:
-        sequence, count = operands[::-1] if kinds[0] == "number" else operands
-        if class_of(count.type) is int or kind_of(sequence.type) == "list":
-            return s.call(containers.repeat, sequence, count)
-    if NONE in types and "number" in kinds:
-        names = " and ".join(f"'{class_of(abstract).__name__}'" for abstract in types)
-        raise AlwaysRaises(TypeError(f"unsupported operand type(s): {names}"))
-    listed = " and ".join(map(name_of, types))
-    raise CompileError(f"cannot compile `{primitive.name}` on {listed}")
-
-
-def _equal(a: Any, b: Any) -> Any:
-    if kind(a) == kind(b) == "tuple":
-        if len(a) != len(b):
-            return False
-        same = True
-        for position in containers.positions(a):
-            same = same and bool(a[position] == b[position])
-        return same
-    if a is None or b is None or (type(a) is str) != (type(b) is str):
-        return False
-    return unsupported("`==` on {} and {}", a, b)
-
 
 def _register_operator(primitive: Elementwise) -> None:
     if primitive.operator is not None and primitive is not prim.power:
         macro(primitive.operator)(lambda s, *operands: s.call(primitive, *operands))
+
+
+_GROWERS = {
+    ("list", operator.iadd): list.extend,
+    ("set", operator.ior): set.update,
+    ("dict", operator.ior): dict.update,
+}
 
 
 def _register_in_place(in_place: Any, plain: Any) -> None:
@@ -83,12 +53,19 @@ def _register_in_place(in_place: Any, plain: Any) -> None:
     def update(s: S, target: Node, operand: Node) -> Node:
         if target.type == OBJECT or operand.type == OBJECT:
             raise CompileError(f"cannot compile arithmetic on {name_of(OBJECT)}")
-        if kind_of(target.type) == "list":
-            if in_place is not operator.iadd or is_numeric(operand.type):
-                raise CompileError("cannot compile this in-place operator on a list")
-            s.call(list.extend, target, operand)
+        if method := instances.special(s, target, f"__{in_place.__name__}__"):
+            return s.call(method, target, operand)
+        what = kind_of(target.type)
+        if (what, in_place) in _GROWERS:
+            s.call(_GROWERS[what, in_place], target, operand)
             return target
         result = s.call(plain, target, operand)
+        if what == "list" and kind_of(result.type) == "list":
+            s.call(operator.setitem, target, slice(None), result)
+            return target
+        if what == "set":
+            s.call(tables.replace_keys, target, result)
+            return target
         if isinstance(target.type, Array):
             _check_update(in_place, target.type, operand, result)
             s.emit(prim.assign, target, result)
@@ -128,7 +105,28 @@ for _name in [
     _register_in_place(getattr(operator, f"i{_name.rstrip('_')}"), getattr(operator, _name))
 
 
-@expands(operator.pow, pow)
+@macro(operator.pow)
+def _power_operator(s: S, base: Node, exponent: Node) -> Node:
+    return by_special_method(s, operator.pow, [base, exponent]) or s.call(power, base, exponent)
+
+
+@expands(pow)
+def _pow(base: Any, exp: Any, mod: Any = None) -> Any:
+    if mod is None:
+        return base**exp
+    if type(base) is not int or type(exp) is not int or type(mod) is not int:
+        unsupported("`pow` with a modulus on {}", base)
+    if mod == 0:
+        raise ValueError("pow() 3rd argument cannot be 0")
+    if exp < 0:
+        raise LeavesNativeRange("a modular inverse needs wider numbers")
+    result = 1 % mod
+    while exp:
+        result = result * base % mod if exp & 1 else result
+        base, exp = base * base % mod, exp >> 1
+    return result
+
+
 def power(base: Any, exponent: Any) -> Any:
     if is_constant(base) and is_constant(exponent):
         return prim.power(base, exponent)
@@ -152,6 +150,10 @@ def power(base: Any, exponent: Any) -> Any:
 def truth(s: S, x: Node) -> Node:
     if x.type == BOOL:
         return x
+    if method := instances.special(s, x, "__bool__") or instances.special(s, x, "__len__"):
+        return s.call(operator.truth, s.call(method, x))
+    if kind_of(x.type) in ("instance", "closure", "partial", "generator", "iterator"):
+        return ValueNode(True)
     if is_known(x.type):
         return ValueNode(bool(known_value(x.type)))
     if kind_of(x.type) == "number":
@@ -179,20 +181,10 @@ def _is(s: S, a: Node, b: Node) -> Node:
     if OBJECT in (a.type, b.type):
         if NONE in (a.type, b.type):
             return s.emit(prim.is_instance, b if a.type == NONE else a, type(None))
-    elif class_of(a.type) is not class_of(b.type):
+    elif NONE in (a.type, b.type) or class_of(a.type) is not class_of(b.type):
         return ValueNode(False)
+    elif isinstance(a.type, Container) and isinstance(b.type, Container):
+        return s.emit(prim.same_object, a, b)
     elif class_of(a.type) is bool:
         return s.emit(prim.equal, a, b)
     raise CompileError(f"cannot compile `is` on {name_of(a.type)} and {name_of(b.type)}")
-
-
-@macro(intrinsics.check_bound, keeps_unions=True)
-def _check_bound(s: S, value: Node, name: Node) -> Node:
-    unbound, error = Const(UNBOUND), intrinsics.unbound_error(known_value(name.type))
-    if value.type == unbound:
-        s.fail(error)
-    if not isinstance(value.type, Union) or unbound not in value.type.members:
-        return value
-    test = s.emit(prim.is_member, value, unbound)
-    s.branch(test, lambda: s.fail(error), lambda: ValueNode(None))
-    return s.emit(prim.narrow, value, join_all(m for m in members_of(value.type) if m != unbound))

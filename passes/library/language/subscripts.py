@@ -1,92 +1,132 @@
-"""Subscripts: `x[key]`, `x[key] = value` and `del x[key]`."""
+"""Subscripts: `x[key]`, `x[key] = value`, `del x[key]` and `key in x`."""
 
 from __future__ import annotations
 
 import operator
 from typing import Any
 
-from anfjit.ir.abstract import NONE, Array, Const, Container, Tuple, scalar_of
+from anfjit.ir.abstract import NONE, Array, Const, scalar_of
+from anfjit.ir.classes import class_member
 from anfjit.ir.errors import AlwaysRaises, CompileError
 from anfjit.ir.graph import Node, ValueNode
 from anfjit.ir.prim.views import is_slice
 from anfjit.ir.values import is_known, known_value
 from anfjit.passes.library.arrays import indexing
-from anfjit.passes.library.language import containers
-from anfjit.passes.library.meta import (
-    S,
-    class_of,
-    kind,
-    kind_of,
-    name_of,
-    unsupported,
-)
-from anfjit.passes.library.registry import macro
+from anfjit.passes.library.language import containers, instances, lists, strings, tables
+from anfjit.passes.library.meta import S, class_of, kind, kind_of, name_of, unsupported
+from anfjit.passes.library.registry import RULES, macro
+
+_GETTERS = {
+    "list": lists.get_item,
+    "sequence": lists.get_item,
+    "range": containers.range_item,
+    "str": strings.item,
+    "text": strings.item,
+}
 
 
 @macro(operator.getitem, keeps_unions=True)
 def _getitem(s: S, owner: Node, key: Node) -> Node:
-    from anfjit.passes.specialize.unions import split, split_all
+    def get(x: Node) -> Node:
+        if kind_of(x.type) == "dict":
+            return s.call(tables.get_item, x, key)
+        if method := instances.special(s, x, "__getitem__"):
+            return s.call(method, x, key)
+        # The items of a tuple stay as they are; only the key's types decide what happens.
+        return s.split([key], lambda plain: _get(s, x, plain), deep=True)
 
-    # The items of a tuple stay as they are; only the key's types decide what happens.
-    return split(s, owner, lambda x: split_all(s, [key], lambda k: _get(s, x, k[0]), deep=True))
+    return s.split([owner], get)
 
 
 def _get(s: S, owner: Node, key: Node) -> Node:
-    match owner.type:
-        case Array():
-            return indexing.get_item(s, owner, owner.type, key)
-        case Container(kind=name):
-            return s.call(
-                containers.dict_item if name == "dict" else containers.list_item, owner, key
-            )
-        case Tuple(kind="tuple"):
-            if is_slice(key.type) and not is_known(key.type):
-                raise CompileError("cannot compile a slice of a tuple with unknown bounds")
-            return containers.tuple_item(s, owner, key)  # type: ignore[no-any-return]
-        case Tuple(kind="range"):
-            return s.call(containers.range_item, owner, key)
-        case Const(value=str() as text) if is_known(key.type):
-            try:
-                return ValueNode(text[known_value(key.type)])
-            except (IndexError, TypeError) as error:
-                raise AlwaysRaises(error.with_traceback(None)) from None
+    what = kind_of(owner.type)
+    if isinstance(owner.type, Array):
+        return indexing.get_item(s, owner, owner.type, key)
+    if is_known(owner.type) and is_known(key.type) and what == "range":
+        return s.fold(operator.getitem, owner, key)
+    if what == "tuple":
+        if is_slice(key.type) and not is_known(key.type):
+            return s.call(lists.get_item, owner, key)
+        return containers.tuple_item(s, owner, key)  # type: ignore[no-any-return]
+    if what in _GETTERS:
+        return s.call(_GETTERS[what], owner, key)
+    if what == "options":
+        return tables.option(s, owner, key) or s.fail(KeyError(known_value(key.type)))
+    if isinstance(owner.type, Const) and type(owner.type.value) is str:
+        if is_known(key.type):
+            return s.fold(operator.getitem, owner, key)
+        return s.call(strings.item, owner, key)
+    if (member := _library_method(owner, "__getitem__")) is not None:
+        return s.call(member, owner, key)
     scalar = scalar_of(owner.type)
-    if owner.type == NONE or (scalar is not None and scalar.python):
+    if owner.type == NONE or what == "set" or (scalar is not None and scalar.python):
         name = class_of(owner.type).__name__
         raise AlwaysRaises(TypeError(f"'{name}' object is not subscriptable"))
     raise CompileError(f"cannot compile a subscript of {name_of(owner.type)}")
 
 
+def _library_method(owner: Node, name: str) -> Any:
+    member = class_member(class_of(owner.type), name)
+    return member if member in RULES else None
+
+
 @macro(operator.setitem, keeps_unions=True)
 def _setitem(s: S, owner: Node, key: Node, value: Node) -> Node:
-    from anfjit.passes.specialize.unions import split, split_all
-
-    def assign(target: Node, place: Node) -> Node:
-        if isinstance(target.type, Container):
-            is_dict = target.type.kind == "dict"
-            setter = containers.set_dict_item if is_dict else containers.set_list_item
-            return s.call(setter, target, place, value)
-        return split_all(s, [value], lambda v: _set(s, target, place, v[0]), deep=True)
-
-    return split(s, owner, lambda x: split_all(s, [key], lambda k: assign(x, k[0]), deep=True))
-
-
-def _set(s: S, owner: Node, key: Node, value: Node) -> Node:
-    array = owner.type
-    if not isinstance(array, Array):
-        if kind_of(array) in ("tuple", "none", "number", "range"):
-            name = class_of(array).__name__
-            raise AlwaysRaises(TypeError(f"'{name}' object does not support item assignment"))
+    def assign(target: Node) -> Node:
+        array, what = target.type, kind_of(target.type)
+        if isinstance(array, Array):
+            return s.split([key, value], lambda *x: indexing.set_item(s, target, array, *x), True)
+        if what in ("list", "dict"):
+            return s.call((lists if what == "list" else tables).set_item, target, key, value)
+        if method := instances.special(s, target, "__setitem__"):
+            return s.call(method, target, key, value)
+        if (member := _library_method(target, "__setitem__")) is not None:
+            return s.call(member, target, key, value)
+        if what in ("tuple", "sequence", "none", "number", "range", "str", "set"):
+            s.fail(
+                TypeError(f"'{class_of(array).__name__}' object does not support item assignment")
+            )
         raise CompileError(f"cannot compile an assignment to an item of {name_of(array)}")
-    return indexing.set_item(s, owner, array, key, value)
+
+    return s.split([owner], assign)
 
 
 @macro(operator.delitem)
 def _delitem(s: S, owner: Node, key: Node) -> Node:
-    return s.call(_delete, owner, key)
+    what = kind_of(owner.type)
+    if what not in ("list", "dict"):
+        raise CompileError(f"cannot compile `del` on {name_of(owner.type)}")
+    return s.call((lists if what == "list" else tables).delete_item, owner, key)
 
 
-def _delete(owner: Any, key: Any) -> None:
-    if kind(owner) != "list" or kind(key) != "number":
-        unsupported("`del` on {}", owner)
-    owner.pop(key)
+@macro(operator.contains, keeps_unions=True)
+def _contains(s: S, collection: Node, item: Node) -> Node:
+    def search(items: Node) -> Node:
+        what = kind_of(items.type)
+        if is_known(items.type) and is_known(item.type):
+            return s.fold(operator.contains, items, item)
+        if what in ("dict", "set", "dict_keys"):
+            return s.call(tables.has_key, s.item(items, 0) if what == "dict_keys" else items, item)
+        if what == "options":
+            return ValueNode(tables.option(s, items, item) is not None)
+        if method := instances.special(s, items, "__contains__"):
+            return s.call(operator.truth, s.call(method, items, item))
+        return s.call(_search, items, item)
+
+    return s.split([collection], search)
+
+
+def _search(collection: Any, item: Any) -> bool:
+    if kind(collection) == "array" and kind(item) == "number":
+        return bool((collection == item).any())
+    if kind(collection) in ("array", "object") or kind(item) in ("array", "object"):
+        unsupported("`in` with {} and {}", item, collection)
+    if kind(collection) in ("constant", "str", "text") and type(collection) is str:
+        return strings.find(collection, item) >= 0
+    if kind(collection) == "range" and type(item) is int:
+        steps, rest = divmod(item - collection.start, collection.step)
+        return rest == 0 and 0 <= steps < len(collection)
+    for candidate in collection:  # noqa: SIM110
+        if candidate == item:
+            return True
+    return False

@@ -11,15 +11,15 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
 
-from anfjit.ir import records
+from anfjit.ir import contents, records
 from anfjit.ir.abstract import Abstract, Array, Const, Container, Object, Scalar, Tuple, Union
 from anfjit.ir.loops import layout, numbers, ops
 from anfjit.ir.loops.node import Expr
-from anfjit.ir.loops.types import I32, I64, PTR
+from anfjit.ir.loops.types import I64, PTR
 from anfjit.passes.lower import values
 from anfjit.passes.lower.array_values import Memory, store_number
 from anfjit.passes.lower.context import ITEM_ZONE, Lowering
-from anfjit.passes.lower.objects import cpython
+from anfjit.passes.lower.objects import cpython, tables
 from anfjit.passes.lower.objects.containers import Items
 
 _MAKERS = {
@@ -40,8 +40,10 @@ def object_of(c: Lowering, ref: Expr) -> Expr:
 
 
 class Boxer:
-    def __init__(self, c: Lowering) -> None:
-        self.c, self.b = c, c.b
+    """With `copies`, a container is boxed afresh, for Python code that only reads it."""
+
+    def __init__(self, c: Lowering, copies: bool = False) -> None:
+        self.c, self.b, self.copies = c, c.b, copies
         self._views: dict[int, tuple[Memory, Expr]] = {}  # so that one view is one object
 
     def box(self, value: Any, kind: Abstract) -> Expr:
@@ -62,7 +64,7 @@ class Boxer:
                 result = self.b.variable_of(ops.NULL)
                 for test, member_value, member in values.cases(value, kind):
                     with self.b.when(test):
-                        self.b.set(result, Boxer(self.c).box(member_value, member))
+                        self.b.set(result, Boxer(self.c, self.copies).box(member_value, member))
                 return self.b.get(result)
         return self._shared(self.c.object(None))
 
@@ -96,38 +98,60 @@ class Boxer:
         with b.when(packed.ne(ops.NULL)):
             for position, item in enumerate(boxed):
                 b.store(ops.offset(packed, cpython.TUPLE_ITEMS + 8 * position), item)
-        if kind.kind == "tuple":
+        if kind.kind == "tuple" and kind.label is None:
             return packed
-        build = self.c.object(functools.partial(records.construct, kind.kind, kind.label))
-        result = b.variable_of(ops.NULL)
+        return self._apply(functools.partial(records.construct, kind.kind, kind.label), packed)
+
+    def _apply(self, function: Any, *arguments: Expr) -> Expr:
+        """Call a function of ours on new references, which it consumes."""
+        b, result = self.b, self.b.variable_of(ops.NULL)
         with b.when(~error_is_set(self.c)):
-            b.set(result, b.call(PTR, "PyObject_CallOneArg", build, packed))
-        b.run("Py_DecRef", packed)
+            given = b.words(list(arguments)), len(arguments), ops.NULL
+            b.set(result, b.call(PTR, "PyObject_Vectorcall", self.c.object(function), *given))
+        for argument in arguments:
+            b.run("Py_DecRef", argument)
         return b.get(result)
+
+    def _items(self, ref: Expr, kind: Container) -> Expr:
+        """A Python list of the items."""
+        b, items = self.b, Items(self.b, ref, kind)
+        if items.lead:
+            tables.compact(items)
+        boxed = b.call(PTR, "PyList_New", length := items.length())
+        with b.when(boxed.ne(ops.NULL)), b.count(0, length) as position:
+            item = self.c.load_value(items.item(position), kind.item, ITEM_ZONE)
+            slot = ops.offset(b.load(PTR, ops.offset(boxed, cpython.LIST_ITEMS)), position * 8)
+            b.store(slot, Boxer(self.c, self.copies).box(item, kind.item))
+        return boxed
 
     def _container(self, ref: Expr, kind: Container) -> Expr:
         """A container remembers its object, so that it has one however often it is reached."""
-        b, items = self.b, Items(self.b, ref, kind)
-        remembered = ops.offset(ref, layout.REF_OBJECT)
-        with b.when(b.load(PTR, remembered).eq(ops.NULL)):
-            length = items.length()
-            is_dict = kind.kind == "dict"
-            obj = b.call(PTR, "PyDict_New") if is_dict else b.call(PTR, "PyList_New", length)
-            b.store(remembered, obj)
-            with b.when(obj.ne(ops.NULL)), b.count(0, length) as position:
-                item = self.c.load_value(items.item(position), kind.item, ITEM_ZONE)
-                if not is_dict:
-                    slots = b.load(PTR, ops.offset(obj, cpython.LIST_ITEMS))
-                    b.store(ops.offset(slots, position * 8), Boxer(self.c).box(item, kind.item))
-                elif isinstance(kind.item, Tuple):
-                    with self.temporaries(item, kind.item.items) as entry:
-                        b.call(I32, "PyDict_SetItem", obj, *entry)
+
+        def build() -> Expr:
+            items = self._items(ref, kind)
+            return (
+                items
+                if kind.kind == "list"
+                else self._apply(functools.partial(contents.build, kind), items)
+            )
+
+        if self.copies:
+            return build()
+        with self.b.when(object_of(self.c, ref).eq(ops.NULL)):
+            self.b.store(ops.offset(ref, layout.REF_OBJECT), build())
         return self._shared(object_of(self.c, ref))
+
+    def write_back(self, ref: Expr, kind: Container) -> None:
+        """Give the Python object that a container came from its present contents."""
+        origin, items = self._shared(object_of(self.c, ref)), self._items(ref, kind)
+        self.b.run(
+            "Py_DecRef", self._apply(functools.partial(contents.refill, kind), origin, items)
+        )
 
     @contextmanager
     def temporaries(self, items: Any, kinds: Any) -> Iterator[list[Expr]]:
         """Box the items for a block that runs only if all went well, and let go of them after."""
-        boxed = list(map(Boxer(self.c).box, items, kinds))
+        boxed = list(map(Boxer(self.c, self.copies).box, items, kinds))
         with self.b.when(~error_is_set(self.c)):
             yield boxed
         for obj in boxed:

@@ -98,7 +98,7 @@ def _call_python(
     b = c.b
     result, held = b.variable_of(ops.NULL), b.variable(REF)
     with _holding_the_gil(b):
-        with Boxer(c).temporaries(items, kinds) as (function, *arguments):
+        with Boxer(c, copies=True).temporaries(items, kinds) as (function, *arguments):
             names = c.object(keywords) if keywords else ops.NULL
             given = b.words(arguments), len(arguments) - len(keywords), names
             b.set(result, b.call(PTR, "PyObject_Vectorcall", function, *given))
@@ -137,7 +137,7 @@ def _unbox(c: Lowering, node: CNode, ref: Expr, _: None) -> Any:
     b = c.b
     variables, matched = c.variables(node.type), b.variable_of(ops.FALSE)
     with _holding_the_gil(b), c.catching():
-        value = Unboxer(c, c.handler, borrowed=False).unbox(object_of(c, ref), node.type)
+        value = Unboxer(c, c.handler).unbox(object_of(c, ref), node.type)
         c.assign(variables, values.flatten(value, node.type, node.type))
         b.set(matched, ops.TRUE)
     c.fail_if(~b.get(matched), LeavesNativeRange(f"Python gave a value that is not {node.type}"))
@@ -166,7 +166,9 @@ def throw(c: Lowering, error: Any, kind: Abstract) -> None:
             )
         return part.value if isinstance(part, Const) else next(integers)
 
-    c.fail_with(lambda *payload: build(kind, iter(payload)), values.flatten(error, kind, kind))
+    is_fatal = isinstance(kind, Tuple) and kind.label is LeavesNativeRange
+    payload = values.flatten(error, kind, kind)
+    c.fail_with(lambda *integers: build(kind, iter(integers)), payload, is_fatal)
 
 
 @lowers(prim.try_except)

@@ -2,13 +2,16 @@
 
 from __future__ import annotations
 
+import functools
 import sys
 from typing import Any
 
 import numpy as np
 
+from anfjit.ir import contents, records
 from anfjit.ir.abstract import (
     NEVER,
+    OUTSIDE,
     PYTHON_TYPES,
     Abstract,
     Array,
@@ -27,17 +30,22 @@ from anfjit.passes.lower import values
 from anfjit.passes.lower.array_values import EXTENT_BOUNDS, Memory, dense_strides, load_number
 from anfjit.passes.lower.context import Lowering
 from anfjit.passes.lower.kernels.views import is_dense
-from anfjit.passes.lower.objects import containers, cpython
+from anfjit.passes.lower.objects import containers, cpython, tables
+from anfjit.passes.lower.objects.census import Census
 
 _FOREIGN_ORDER = ord(">" if sys.byteorder == "little" else "<")
+_RECORD_CLASSES = {"slice": slice, "range": range, "str": str}
 _IMMORTAL = 2**62
 
 
 class Unboxer:
     """Goes to `mismatch` on a wrong type. A `borrowed` object outlives the whole call."""
 
-    def __init__(self, c: Lowering, mismatch: Label, borrowed: bool) -> None:
-        self.c, self.b, self.mismatch, self.borrowed = c, c.b, mismatch, borrowed
+    def __init__(
+        self, c: Lowering, mismatch: Label, borrowed: bool = False, census: Census | None = None
+    ) -> None:
+        self.c, self.b, self.mismatch = c, c.b, mismatch
+        self.borrowed, self.census = borrowed, census
 
     def require(self, test: Expr) -> None:
         self.b.exit_if(~test, self.mismatch, rare=True)
@@ -65,7 +73,7 @@ class Unboxer:
             case Tuple():
                 return self._record(obj, kind)
             case Container():
-                return self._list(obj, kind)
+                return self._container(obj, kind)
             case Union():
                 return self._union(obj, kind)
             case Object():
@@ -95,7 +103,6 @@ class Unboxer:
         return value
 
     def _array(self, obj: Expr, kind: Array) -> Memory:
-        b = self.b
         self.require_class(obj, np.ndarray)
         dtype, flags = (
             self.field(PTR, obj, cpython.ARRAY_DTYPE),
@@ -140,29 +147,65 @@ class Unboxer:
             array.strides = dense_strides(kind, shape)
         return array
 
-    def _record(self, obj: Expr, kind: Tuple) -> tuple[Any, ...]:
-        if kind.kind == "tuple":
-            self.require_class(obj, tuple)
-            self.require(self.field(I64, obj, cpython.SEQUENCE_SIZE).eq(len(kind.items)))
-            places = range(cpython.TUPLE_ITEMS, cpython.TUPLE_ITEMS + 8 * len(kind.items), 8)
-            items = [self.field(PTR, obj, place) for place in places]
-        else:
-            self.require_class(obj, {"slice": slice, "range": range}[kind.kind])
-            names = map(self.c.object, ("start", "stop", "step"))
-            items = [self.b.call(PTR, "PyObject_GetAttr", obj, name) for name in names]
-            for item in items:
-                self.b.run("Py_DecRef", item)  # the slice or range keeps it alive
-        return tuple(map(self.unbox, items, kind.items))
+    def _taken_apart(self, function: Any, obj: Expr) -> Expr:
+        """The result of one of our functions, alive for as long as it is used."""
+        parts = self.b.call(PTR, "PyObject_CallOneArg", self.c.object(function), obj)
+        with self.b.when(parts.eq(ops.NULL), rare=True):
+            self.b.run("PyErr_Clear")
+            self.c.fail(MemoryError())
+        held = self.b.call(REF, "anfjit_hold", parts)
+        self.c.fail_if(held.eq(ops.NO_REF), MemoryError())
+        return ops.anchor(parts, held)
 
-    def _list(self, obj: Expr, kind: Container) -> Expr:
-        self.require_class(obj, list)
-        items, inner = containers.create(self.c, kind), Unboxer(self.c, self.mismatch, False)
-        self.b.run("Py_IncRef", obj)
-        self.b.store(ops.offset(items.ref, layout.REF_OBJECT), obj)
-        objects = self.field(PTR, obj, cpython.LIST_ITEMS)
-        with self.b.count(0, self.field(I64, obj, cpython.SEQUENCE_SIZE)) as position:
-            item = inner.unbox(self.b.load(PTR, ops.offset(objects, position * 8)), kind.item)
-            items.append(self.c, values.flatten(item, kind.item, kind.item))
+    def field_object(self, obj: Expr, offset: int) -> Expr:
+        """An object that `obj` keeps alive."""
+        found = self.field(PTR, obj, offset)
+        return ops.anchor(found, obj.args[1]) if obj.op == "anchor" else found
+
+    def _record(self, obj: Expr, kind: Tuple) -> tuple[Any, ...]:
+        inner = self
+        if kind.kind == "tuple":
+            self.require_class(obj, kind.label or tuple)
+            self.require(self.field(I64, obj, cpython.SEQUENCE_SIZE).eq(len(kind.items)))
+        elif kind.kind in _RECORD_CLASSES:
+            self.require_class(obj, _RECORD_CLASSES[kind.kind])
+            obj, inner = self._taken_apart(records.fields, obj), self._nested(self.mismatch)
+        else:
+            self.require(ops.FALSE)
+            return self.c.blank(kind)  # type: ignore[no-any-return]
+        places = range(cpython.TUPLE_ITEMS, cpython.TUPLE_ITEMS + 8 * len(kind.items), 8)
+        return tuple(
+            inner.unbox(self.field_object(obj, at), x) for at, x in zip(places, kind.items)
+        )
+
+    def _nested(self, mismatch: Label) -> Unboxer:
+        return Unboxer(self.c, mismatch, False, self.census)
+
+    def _container(self, obj: Expr, kind: Container) -> Expr:
+        self.require_class(obj, contents.class_of(kind))
+        if self.census is None or OUTSIDE not in kind.sites:
+            return self._new_container(obj, kind)
+        return self.census.once(obj, kind, lambda: self._new_container(obj, kind))
+
+    def _new_container(self, obj: Expr, kind: Container) -> Expr:
+        b, items, inner = self.b, containers.create(self.c, kind), self._nested(self.mismatch)
+        b.run("Py_IncRef", obj)
+        b.store(ops.offset(items.ref, layout.REF_OBJECT), obj)
+        if kind.kind != "list":
+            obj = self._taken_apart(functools.partial(contents.items_of, kind), obj)
+        objects = self.field_object(obj, cpython.LIST_ITEMS)
+        with b.count(0, self.field(I64, obj, cpython.SEQUENCE_SIZE)) as position:
+            item = inner.unbox(b.load(PTR, ops.offset(objects, position * 8)), kind.item)
+            if items.lead and isinstance(kind.item, Tuple):
+                tables.insert(
+                    self.c,
+                    items,
+                    item,
+                    kind.item,
+                    tables.hash_of(self.c, item[0], kind.item.items[0]),
+                )
+            else:
+                items.append(self.c, values.flatten(item, kind.item, kind.item))
         return items.ref
 
     def _union(self, obj: Expr, kind: Union) -> Any:
@@ -171,7 +214,7 @@ class Unboxer:
             # `object` comes last, since anything is one.
             for member in sorted(kind.members, key=lambda member: isinstance(member, Object)):
                 with self.b.block() as other:
-                    value = Unboxer(self.c, other, False).unbox(obj, member)
+                    value = self._nested(other).unbox(obj, member)
                     self.c.assign(variables, values.flatten(value, member, kind))
                     self.b.exit(found)
             self.b.exit(self.mismatch)

@@ -1,0 +1,54 @@
+"""Each kind of container as the Python object that it stands for."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from anfjit.ir import classes
+from anfjit.ir.abstract import Container
+
+# A "sequence" is a tuple whose length is known only at run time. A cell is a list of one item.
+CLASSES: dict[str, type] = {"list": list, "cell": list, "dict": dict, "set": set, "sequence": tuple}
+
+
+def class_of(kind: Container) -> type:
+    return kind.label.cls if kind.kind == "instance" else CLASSES[kind.kind]  # type: ignore[no-any-return]
+
+
+def create(kind: Container) -> Any:
+    return object.__new__(kind.label.cls) if kind.kind == "instance" else class_of(kind)()
+
+
+def build(kind: Container, items: list[Any]) -> Any:
+    if kind.kind == "sequence":
+        return tuple(items)
+    refill(kind, container := create(kind), items)
+    return container
+
+
+def items_of(kind: Container, container: Any) -> list[Any]:
+    """A dict's items are pairs, a set's are tuples of one key, and an instance has one item."""
+    match kind.kind:
+        case "dict":
+            return list(container.items())
+        case "set":
+            return [(key,) for key in container]
+        case "instance":
+            return [tuple(classes.read_field(container, name) for name in kind.label.names)]
+    return list(container)
+
+
+def refill(kind: Container, container: Any, items: list[Any]) -> None:
+    """The inverse of `items_of`."""
+    if kind.kind == "instance":
+        for name, value in zip(kind.label.names, items[0], strict=True):
+            classes.write_field(container, name, value)
+    elif kind.kind == "list":
+        container[:] = items
+    elif kind.kind == "dict":
+        container.clear()
+        container.update(items)
+    else:  # the keys that stay keep their places, and so their order
+        keys = [key for (key,) in items]
+        container.difference_update(container.difference(keys))
+        container.update(keys)

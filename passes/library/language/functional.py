@@ -1,0 +1,238 @@
+"""`map`, `filter`, and the common parts of `itertools`, `functools` and `operator`."""
+
+from __future__ import annotations
+
+import functools
+import itertools
+import operator
+from collections.abc import Iterator
+from typing import Any
+
+from anfjit.ir import prim
+from anfjit.ir.graph import Node
+from anfjit.passes.library.language.containers import as_index
+from anfjit.passes.library.meta import S, is_constant, unrolled
+from anfjit.passes.library.registry import expands, macro
+
+Items = Iterator[Any]
+
+
+@macro(functools.partial, keeps_unions=True)
+def _partial(s: S, function: Node, /, *positional: Node, **keywords: Node) -> Node:
+    return s.record("partial", tuple(keywords) or None, function, *positional, *keywords.values())
+
+
+@expands(functools.reduce)
+def _reduce(function: Any, items: Any, *initial: Any) -> Any:
+    if not initial:
+        items = iter(items)
+        for first in items:
+            return _reduce(function, items, first)
+        raise TypeError("reduce() of empty iterable with no initial value")
+    total = initial[0]
+    for item in items:
+        total = function(total, item)
+    return total
+
+
+@expands(operator.itemgetter)
+def _itemgetter(first: Any, *others: Any) -> Any:
+    return lambda x: tuple(x[key] for key in (first, *others)) if others else x[first]
+
+
+@expands(operator.attrgetter)
+def _attrgetter(first: Any, *others: Any) -> Any:
+    return lambda x: tuple(getattr(x, n) for n in (first, *others)) if others else getattr(x, first)
+
+
+@expands(operator.index)
+def _index(x: Any) -> Any:
+    return as_index(x)
+
+
+@expands(operator.abs)
+def _abs(x: Any) -> Any:
+    return abs(x)
+
+
+@expands(operator.is_not)
+def _is_not(a: Any, b: Any) -> bool:
+    return a is not b
+
+
+@expands(map)
+def _map(function: Any, *iterables: Any) -> Items:
+    return (function(*items) for items in zip(*iterables))
+
+
+@expands(filter)
+def _filter(test: Any, items: Any) -> Items:
+    return (item for item in items if (item if test is None else test(item)))
+
+
+@expands(itertools.filterfalse)
+def _filterfalse(test: Any, items: Any) -> Items:
+    return (item for item in items if not (item if test is None else test(item)))
+
+
+@expands(itertools.starmap)
+def _starmap(function: Any, rows: Any) -> Items:
+    return (function(*row) for row in rows)
+
+
+@expands(itertools.compress)
+def _compress(data: Any, selectors: Any) -> Items:
+    return (item for item, keep in zip(data, selectors) if keep)
+
+
+@expands(itertools.count)
+def _count(start: Any = 0, step: Any = 1) -> Items:
+    while True:
+        yield start
+        start = start + step
+
+
+@expands(itertools.repeat)
+def _repeat(object: Any, times: Any = None) -> Items:
+    return (object for _ in (_count() if times is None else range(times)))
+
+
+@expands(itertools.cycle)
+def _cycle(items: Any) -> Items:
+    seen = []
+    for item in items:
+        yield item
+        seen.append(item)
+    while seen:
+        yield from seen
+
+
+@expands(itertools.chain)
+def _chain(*iterables: Any) -> Items:
+    return flatten(iterables)
+
+
+def flatten(iterables: Any) -> Items:
+    return (item for items in iterables for item in items)
+
+
+@expands(itertools.accumulate)
+def _accumulate(iterable: Any, func: Any = None, *, initial: Any = None) -> Items:
+    started = initial is not None
+    if initial is not None:
+        total = initial
+        yield total
+    for item in iterable:
+        total = item if not started else total + item if func is None else func(total, item)
+        started = True
+        yield total
+
+
+@expands(itertools.islice)
+def _islice(items: Any, *bounds: Any) -> Items:
+    part = slice(*bounds)
+    start, step = part.start or 0, 1 if part.step is None else part.step
+    if start < 0 or step < 1 or (part.stop is not None and part.stop < 0):
+        raise ValueError("islice() needs bounds that are not negative, and a positive step")
+    positions = _count() if part.stop is None else range(max(part.stop, start))
+    return (x for i, x in zip(positions, items) if i >= start and (i - start) % step == 0)
+
+
+@expands(itertools.takewhile)
+def _takewhile(test: Any, items: Any) -> Items:
+    for item in items:
+        if not test(item):
+            return
+        yield item
+
+
+@expands(itertools.dropwhile)
+def _dropwhile(test: Any, items: Any) -> Items:
+    dropping = True
+    for item in items:
+        dropping = dropping and bool(test(item))
+        if not dropping:
+            yield item
+
+
+@expands(itertools.pairwise)
+def _pairwise(items: Any) -> Items:
+    started = False
+    for item in items:
+        if started:
+            yield previous, item  # type: ignore[has-type]  # noqa: F821
+        previous, started = item, True  # noqa: F841
+
+
+@expands(itertools.zip_longest)
+def _zip_longest(*iterables: Any, fillvalue: Any = None) -> Items:
+    pools = tuple(list(items) for items in iterables)
+    longest = max(tuple(len(pool) for pool in pools))
+    return (tuple(p[i] if i < len(p) else fillvalue for p in pools) for i in range(longest))
+
+
+@expands(itertools.product)
+def _product(*iterables: Any, repeat: int = 1) -> Items:
+    pools = tuple(list(items) for items in iterables) * len(unrolled(repeat))
+    return _odometer(pools, [0] * len(pools))
+
+
+def _odometer(pools: Any, digits: Any) -> Items:
+    moved = 0 if all(tuple(len(pool) > 0 for pool in pools)) else -1
+    while moved >= 0:
+        yield tuple(pools[i][digits[i]] for i in unrolled(len(pools)))
+        moved = len(pools) - 1
+        while moved >= 0 and digits[moved] + 1 == len(pools[moved]):
+            digits[moved] = 0
+            moved -= 1
+        if moved >= 0:
+            digits[moved] += 1
+
+
+@expands(itertools.combinations)
+def _combinations(iterable: Any, r: int) -> Items:
+    return _choices(list(iterable), unrolled(r), 1)
+
+
+@expands(itertools.combinations_with_replacement)
+def _combinations_with_replacement(iterable: Any, r: int) -> Items:
+    return _choices(list(iterable), unrolled(r), 0)
+
+
+def _choices(pool: Any, places: Any, gap: int) -> Items:
+    """Positions in rising order, each at least `gap` beyond the one before."""
+    chosen = [place * gap for place in places]
+    moved = 0 if not places or chosen[-1] < len(pool) else -1
+    while moved >= 0:
+        yield tuple(pool[chosen[place]] for place in places)
+        moved = len(places) - 1
+        while moved >= 0 and chosen[moved] == len(pool) - 1 - gap * (len(places) - 1 - moved):
+            moved -= 1
+        for place in range(len(places) - 1, moved - 1, -1) if moved >= 0 else range(0, 0, -1):
+            chosen[place] = chosen[moved] + 1 + gap * (place - moved)
+
+
+@expands(itertools.permutations)
+def _permutations(iterable: Any, r: Any = None) -> Items:
+    pool = list(iterable)
+    if r is None and not is_constant(len(iterable)):
+        return (prim.freeze([pool[i] for i in order]) for order in _orders(len(pool), len(pool)))
+    places = unrolled(len(iterable) if r is None else r)
+    return (tuple(pool[order[i]] for i in places) for order in _orders(len(pool), len(places)))
+
+
+def _orders(count: int, length: int) -> Items:
+    """One list, rearranged so that its first `length` items run through every choice in order."""
+    order, pivot = list(range(count)), 0 if length <= count else -1
+    while pivot >= 0:
+        yield order
+        order[length:] = order[length:][::-1]
+        pivot = count - 2
+        while pivot >= 0 and order[pivot] > order[pivot + 1]:
+            pivot -= 1
+        if pivot >= 0:
+            larger = count - 1
+            while order[larger] < order[pivot]:
+                larger -= 1
+            order[pivot], order[larger] = order[larger], order[pivot]
+            order[pivot + 1 :] = order[:pivot:-1]

@@ -1,0 +1,161 @@
+"""Lists, and tuples whose length is known only at run time."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from anfjit.ir import prim
+from anfjit.ir.graph import Node
+from anfjit.passes.library.language.containers import as_index
+from anfjit.passes.library.language.strings import stored
+from anfjit.passes.library.meta import S, kind, unsupported
+from anfjit.passes.library.registry import expands, macro
+
+
+@macro(list, keeps_unions=True)
+def _list(s: S, items: Node | None = None) -> Node:
+    result = s.new_container("list")
+    if items is not None:
+        s.call(list.extend, result, items)
+    return result
+
+
+@macro(list.append, keeps_unions=True)
+def _append(s: S, items: Node, item: Node) -> Node:
+    return s.split([items], lambda one: s.call(prim.append, one, s.call(stored, item)))
+
+
+@expands(list.extend)
+def _extend(items: Any, more: Any) -> None:
+    if kind(more) == "list":
+        for position in range(len(more)):  # the length is fixed first: `more` may be `items`
+            prim.append(items, more[position])
+    else:
+        for item in more:
+            items.append(item)
+
+
+@expands(list.pop)
+def _pop(items: Any, index: Any = -1) -> Any:
+    return prim.list_pop(items, as_index(index))
+
+
+@expands(list.copy)
+def _copy(items: Any) -> Any:
+    return list(items)
+
+
+@expands(list.clear, dict.clear, set.clear)
+def _clear(items: Any) -> None:
+    prim.clear(items)
+
+
+@expands(list.insert)
+def _insert(items: Any, index: Any, item: Any) -> None:
+    place = _clip(as_index(index), len(items), 0, len(items))
+    items.append(item)
+    for position in range(len(items) - 1, place, -1):
+        items[position] = items[position - 1]
+    items[place] = item
+
+
+@expands(list.reverse)
+def _reverse(items: Any) -> None:
+    for low in range(len(items) // 2):
+        items[low], items[-1 - low] = items[-1 - low], items[low]
+
+
+@expands(list.index, tuple.index)
+def _index(items: Any, wanted: Any) -> int:
+    for position in range(len(items)):
+        if items[position] == wanted:
+            return position
+    raise ValueError("the value is not in the sequence")
+
+
+@expands(list.count, tuple.count)
+def _count(items: Any, wanted: Any) -> int:
+    found = 0
+    for item in items:
+        found += 1 if item == wanted else 0
+    return found
+
+
+@expands(list.remove)
+def _remove(items: Any, wanted: Any) -> None:
+    items.pop(items.index(wanted))
+
+
+def _clip(index: int, length: int, low: int, high: int) -> int:
+    return max(low, min(high, index + length if index < 0 else index))
+
+
+def _selected(key: Any, length: int) -> range:
+    step = 1 if key.step is None else as_index(key.step)
+    if step == 0:
+        raise ValueError("slice step cannot be zero")
+    low, high = (0, length) if step > 0 else (-1, length - 1)
+    first, stop = (low, high) if step > 0 else (high, low)
+    if key.start is not None:
+        first = _clip(as_index(key.start), length, low, high)
+    if key.stop is not None:
+        stop = _clip(as_index(key.stop), length, low, high)
+    return range(first, stop, step)
+
+
+def get_item(items: Any, key: Any) -> Any:
+    if kind(key) != "slice":
+        return prim.list_get(items, as_index(key))
+    chosen = [items[position] for position in _selected(key, len(items))]
+    return chosen if kind(items) == "list" else prim.freeze(chosen)
+
+
+def set_item(items: Any, key: Any, value: Any) -> None:
+    if kind(key) != "slice":
+        return prim.list_set(items, as_index(key), stored(value))  # type: ignore[no-any-return]
+    new, places = list(value), _selected(key, len(items))
+    if len(new) == len(places):
+        for position in range(len(new)):
+            items[places[position]] = new[position]
+    elif places.step != 1:
+        raise ValueError("attempt to assign a sequence to an extended slice of another size")
+    else:
+        tail = items[max(places.start, places.stop) :]
+        _truncate(items, places.start)
+        items.extend(new)
+        items.extend(tail)
+    return None
+
+
+def _truncate(items: Any, length: int) -> None:
+    while len(items) > length:
+        items.pop()
+
+
+def delete_item(items: Any, key: Any) -> None:
+    if kind(key) != "slice":
+        items.pop(key)
+        return
+    doomed, kept = _selected(key, len(items)), 0
+    for position in range(len(items)):
+        if position not in doomed:
+            items[kept] = items[position]
+            kept += 1
+    _truncate(items, kept)
+
+
+def concatenate(a: Any, b: Any) -> Any:
+    if (kind(a) == "list") != (kind(b) == "list"):
+        raise TypeError("can only concatenate a list to a list, and a tuple to a tuple")
+    joined = list(a)
+    joined.extend(b)
+    return joined if kind(a) == "list" else prim.freeze(joined)
+
+
+def repeat(items: Any, count: Any) -> Any:
+    if kind(count) != "number":
+        unsupported("`*` on {} and {}", items, count)
+    result: Any = []
+    for _ in range(count):
+        result.extend(items)
+    return result if kind(items) == "list" else prim.freeze(result)

@@ -1,0 +1,198 @@
+"""Operators on what is neither a number nor an array: collections, strings and instances."""
+
+from __future__ import annotations
+
+import enum
+import operator
+from typing import Any
+
+import numpy as np
+
+from anfjit.ir import prim
+from anfjit.ir.abstract import (
+    STR,
+    Abstract,
+    Const,
+    members_of,
+    scalar_of,
+)
+from anfjit.ir.elementwise import Elementwise
+from anfjit.ir.errors import AlwaysRaises, CompileError
+from anfjit.ir.graph import Node, ValueNode
+from anfjit.ir.values import is_known
+from anfjit.passes.library.language import containers, instances, lists, strings, tables
+from anfjit.passes.library.meta import (
+    S,
+    class_of,
+    is_constant,
+    kind,
+    kind_of,
+    name_of,
+    unrolled,
+    unsupported,
+)
+
+_SEQUENCES = ("tuple", "list", "range", "sequence")
+_SWAPPED = {"lt": "gt", "le": "ge", "gt": "lt", "ge": "le", "eq": "eq", "ne": "ne"}
+_ORDERINGS = (prim.less, prim.less_equal, prim.greater, prim.greater_equal)
+_SET_OPERATORS = {
+    prim.bitwise_or: tables.union,
+    prim.bitwise_and: tables.intersection,
+    prim.subtract: tables.difference,
+    prim.bitwise_xor: tables.symmetric_difference,
+}
+
+
+def by_special_method(s: S, function: Any, operands: list[Node]) -> Node | None:
+    """An operator as the classes of the user's operands define it, if they do."""
+    name = function.__name__.rstrip("_")
+    attempts = [(f"__{name}__", operands)]
+    if len(operands) == 2 and kind_of(operands[0].type) not in ("array", "object"):
+        left = operands[0]
+        if (scalar := scalar_of(left.type)) is not None and not scalar.python:
+            # NumPy hands the other class a Python number.
+            left = (
+                s.call({"b": bool, "f": float, "c": complex}.get(scalar.dtype.kind, int), left)
+                if instances.users_class(operands[1].type)
+                else left
+            )
+        attempts.append((f"__{_SWAPPED.get(name, f'r{name}')}__", [operands[1], left]))
+    for special, arguments in attempts:
+        if method := instances.special(s, arguments[0], special):
+            result = s.call(method, *arguments)
+            if Const(NotImplemented) not in members_of(result.type):
+                return result
+            if result.type != Const(NotImplemented):
+                raise CompileError(f"cannot compile a `{special}` that declines only some values")
+    return None
+
+
+def _is_text(abstract: Abstract) -> bool:
+    return kind_of(abstract) in ("str", "text") or (
+        isinstance(abstract, Const) and type(abstract.value) is str
+    )
+
+
+def operate_on_objects(s: S, primitive: Elementwise, operands: list[Node]) -> Node:
+    """An operator with an operand that is neither a number nor an array."""
+    types = [node.type for node in operands]
+    kinds = ["str" if _is_text(abstract) else kind_of(abstract) for abstract in types]
+    if primitive.operator and (result := by_special_method(s, primitive.operator, operands)):
+        return result
+    if all(map(is_known, types)):
+        return s.fold(primitive, *operands)
+    if "array" in kinds and set(kinds) & set(_SEQUENCES):
+        arrays = [s.call(np.asarray, n) if k in _SEQUENCES else n for n, k in zip(operands, kinds)]
+        return s.call(primitive, *arrays)
+    # An IntEnum is a number.
+    numbers = [
+        ValueNode(t.value.value)
+        if isinstance(t, Const)
+        and isinstance(t.value, enum.Enum)
+        and isinstance(t.value, int | float)
+        else n
+        for n, t in zip(operands, types)
+    ]
+    if numbers != operands:
+        return s.call(primitive, *numbers)
+    is_numpy = any((scalar := scalar_of(t)) is not None and not scalar.python for t in types)
+    if len(operands) == 2 and not {"array", "object"} & set(kinds):
+        if (function := _binary_rule(primitive, kinds, is_numpy)) is not None:
+            if primitive is prim.multiply and kinds[0] == "number":
+                operands = operands[::-1]
+            return s.call(function, *operands, *[primitive] * (primitive in _ORDERINGS))
+        if primitive is prim.remainder and kinds[0] == "str":
+            return s.python(operator.mod, *operands, result=STR)
+    if "number" in kinds and ("none" in kinds or ("str" in kinds and not is_numpy)):
+        names = " and ".join(f"'{class_of(abstract).__name__}'" for abstract in types)
+        raise AlwaysRaises(TypeError(f"unsupported operand type(s): {names}"))
+    listed = " and ".join(map(name_of, types))
+    raise CompileError(f"cannot compile `{primitive.name}` on {listed}")
+
+
+def _binary_rule(primitive: Elementwise, kinds: list[str], is_numpy: bool) -> Any:
+    both = set(kinds)
+    if primitive in (prim.equal, prim.not_equal) and not (is_numpy and both & set(_SEQUENCES)):
+        return _equal if primitive is prim.equal else _unequal
+    if primitive is prim.multiply and "number" in both:
+        if both & {"list", "tuple", "sequence", "str"}:
+            return _repeat
+    if both == {"str"}:
+        return (
+            strings.order
+            if primitive in _ORDERINGS
+            else {prim.add: strings.concatenate}.get(primitive)
+        )
+    if both == {"set"}:
+        return tables.compare_sets if primitive in _ORDERINGS else _SET_OPERATORS.get(primitive)
+    if both == {"dict"} and primitive is prim.bitwise_or:
+        return _merged
+    if both <= {"tuple", "sequence"} or both == {"list"}:
+        if primitive is prim.add:
+            return containers.join_tuples if both == {"tuple"} else lists.concatenate
+        return _order if primitive in _ORDERINGS else None
+    return None
+
+
+def _merged(a: Any, b: Any) -> Any:
+    return {**a, **b}
+
+
+def _repeat(items: Any, count: Any) -> Any:
+    if type(items) is str:
+        return strings.repeat(items, count)
+    if kind(items) != "tuple" or not is_constant(count):
+        return lists.repeat(items, count)
+    repeated: Any = ()
+    for _ in unrolled(count):
+        repeated += items
+    return repeated
+
+
+def _shared_positions(a: Any, b: Any) -> Any:
+    return (unrolled if kind(a) == kind(b) == "tuple" else range)(min(len(a), len(b)))
+
+
+def _order(a: Any, b: Any, compare: Any) -> Any:
+    for position in _shared_positions(a, b):
+        if a[position] != b[position]:
+            return compare(a[position], b[position])
+    return compare(len(a), len(b))
+
+
+def _unequal(a: Any, b: Any) -> bool:
+    return not a == b  # noqa: SIM201
+
+
+def _equal(a: Any, b: Any) -> Any:
+    if kind(a) == kind(b) == "list" or (kind(a) in _TUPLES and kind(b) in _TUPLES):
+        if len(a) != len(b):
+            return False
+        same = True
+        for position in _shared_positions(a, b):
+            same = same and bool(a[position] == b[position])
+        return same
+    if a is None or b is None:
+        return False
+    if type(a) is str and type(b) is str:
+        return strings.equal(a, b)
+    if kind(a) == kind(b) == "dict":
+        return tables.equal_dicts(a, b)
+    if kind(a) == kind(b) == "set":
+        return tables.compare_sets(a, b, prim.equal)
+    if kind(a) == "instance" or kind(b) == "instance":
+        return a is b
+    if (
+        kind(a) == kind(b) != "constant"
+        or isinstance(a, (np.dtype, int))
+        and isinstance(b, (np.dtype, int))
+    ):
+        unsupported("`==` on {} and {}", a, b)
+    if kind(a) not in _PLAIN or kind(b) not in _PLAIN or isinstance(a, _ODD) or isinstance(b, _ODD):
+        unsupported("`==` on {} and {}", a, b)
+    return False
+
+
+_TUPLES = ("tuple", "sequence")
+_PLAIN = (*_TUPLES, "list", "dict", "set", "str", "text", "number", "constant", "range")
+_ODD = (np.dtype, enum.StrEnum)  # they equal values of other types

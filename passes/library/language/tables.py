@@ -1,0 +1,244 @@
+"""Dicts and sets, and the fixed options of `**`."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from anfjit.ir import prim
+from anfjit.ir.abstract import Tuple
+from anfjit.ir.errors import CompileError
+from anfjit.ir.graph import Node, ValueNode
+from anfjit.ir.values import is_hashable, is_known, known_value
+from anfjit.passes import intrinsics
+from anfjit.passes.library.language.strings import stored
+from anfjit.passes.library.meta import S, kind, kind_of, name_of, unsupported
+from anfjit.passes.library.registry import expands, macro
+
+
+@macro(keeps_unions=True)
+def _key(s: S, given: Node) -> Node:
+    key = s.call(stored, given)
+    if kind_of(key.type) in ("list", "dict", "set", "array"):
+        s.fail(TypeError("unhashable type"))
+    if not is_hashable(key.type):
+        raise CompileError(f"cannot compile {name_of(given.type)} as a key")
+    return key
+
+
+@macro(keeps_unions=True)
+def get_item(s: S, table: Node, key: Node) -> Node:
+    return s.emit(prim.dict_get, table, s.call(_key, key))
+
+
+@macro(keeps_unions=True)
+def set_item(s: S, table: Node, key: Node, value: Node) -> Node:
+    return s.call(prim.dict_set, table, s.call(_key, key), s.call(stored, value))
+
+
+@macro(set.remove, keeps_unions=True)
+def delete_item(s: S, table: Node, key: Node) -> Node:
+    return s.emit(prim.dict_remove, table, s.call(_key, key))
+
+
+@macro(keeps_unions=True)
+def has_key(s: S, table: Node, key: Node) -> Node:
+    return s.emit(prim.dict_has, table, s.call(_key, key))
+
+
+# Dicts
+
+
+@macro(intrinsics.make_dict, keeps_unions=True)
+def _make_dict(s: S, *entries: Node) -> Node:
+    table = s.new_container("dict")
+    for key, value in zip(entries[::2], entries[1::2], strict=True):
+        s.call(set_item, table, key, value)
+    return table
+
+
+@expands(dict)
+def _dict(entries: Any = (), /, **named: Any) -> Any:
+    table = intrinsics.make_dict()
+    table.update(entries, **named)
+    return table
+
+
+@expands(dict.update)
+def _update(table: Any, entries: Any = (), /, **named: Any) -> None:
+    for key, value in entries.items() if kind(entries) in ("dict", "options") else entries:
+        table[key] = value
+    for name, item in named.items():
+        table[name] = item
+
+
+@expands(dict.copy)
+def _copy(table: Any) -> Any:
+    return dict(table)
+
+
+@expands(dict.get)
+def get(table: Any, key: Any, default: Any = None) -> Any:
+    return table[key] if key in table else default  # noqa: SIM401
+
+
+@expands(dict.setdefault)
+def _setdefault(table: Any, key: Any, default: Any = None) -> Any:
+    if key not in table:
+        table[key] = default
+    return table[key]
+
+
+@expands(dict.pop)
+def _pop(table: Any, key: Any, *default: Any) -> Any:
+    if default and key not in table:
+        return default[0]
+    value = table[key]
+    del table[key]
+    return value
+
+
+@expands(intrinsics.without_keys)
+def _without_keys(table: Any, *keys: Any) -> Any:
+    return {key: value for key, value in table.items() if key not in keys}
+
+
+def fromkeys(keys: Any, value: Any = None) -> Any:
+    return {key: value for key in keys}  # noqa: C420
+
+
+def _register_view(name: str) -> None:
+    @macro(getattr(dict, name))
+    def view(s: S, table: Node) -> Node:
+        if not isinstance(table.type, Tuple):
+            return s.record(f"dict_{name}", None, table)
+        keys, values = list(map(ValueNode, table.type.label)), s.items(table)
+        return s.pack(*{"keys": keys, "values": values}.get(name) or map(s.pack, keys, values))
+
+
+for _name in ("keys", "values", "items"):
+    _register_view(_name)
+
+
+def equal_dicts(a: Any, b: Any) -> bool:
+    if len(a) != len(b):
+        return False
+    for key, value in a.items():  # noqa: SIM110
+        if key not in b or b[key] != value:
+            return False
+    return True
+
+
+# Options: `**kwargs`, whose names are known while compiling. They are read-only.
+
+
+@macro(intrinsics.options, keeps_unions=True)
+def _options(s: S, *entries: Node) -> Node:
+    if not all(is_known(key.type) for key in entries[::2]):
+        raise CompileError("cannot compile `**` on a dict whose keys are not constants")
+    named = dict(zip((known_value(key.type) for key in entries[::2]), entries[1::2], strict=True))
+    return s.record("options", tuple(named), *named.values())
+
+
+def option(s: S, options: Node, key: Node) -> Node | None:
+    assert isinstance(options.type, Tuple)
+    if not is_known(key.type):
+        raise CompileError("cannot compile a look-up in `**` options by a key that is not constant")
+    names, name = options.type.label, known_value(key.type)
+    return s.item(options, names.index(name)) if name in names else None
+
+
+# Sets
+
+
+@macro(set, keeps_unions=True)
+def _set(s: S, items: Node | None = None) -> Node:
+    result = s.new_container("set")
+    if items is not None:
+        s.call(set.update, result, items)
+    return result
+
+
+@macro(set.add, keeps_unions=True)
+def _add(s: S, keys: Node, key: Node) -> Node:
+    return s.call(prim.dict_set, keys, s.call(_key, key))
+
+
+@expands(set.update)
+def _add_all(keys: Any, *others: Any) -> None:
+    for items in others:
+        for item in items:
+            keys.add(item)
+
+
+@expands(set.discard)
+def _discard(keys: Any, key: Any) -> None:
+    if key in keys:
+        keys.remove(key)
+
+
+@expands(set.pop)
+def _pop_any(keys: Any) -> Any:
+    for key in keys:
+        keys.remove(key)
+        return key
+    raise KeyError("pop from an empty set")
+
+
+@expands(set.copy)
+def _copy_set(keys: Any) -> Any:
+    return set(keys)
+
+
+@expands(set.union)
+def union(keys: Any, *others: Any) -> Any:
+    result = set(keys)
+    result.update(*others)
+    return result
+
+
+def _as_set(items: Any) -> Any:
+    return items if kind(items) in ("set", "dict") else set(items)
+
+
+@expands(set.intersection)
+def intersection(keys: Any, other: Any) -> Any:
+    other = _as_set(other)
+    return {key for key in keys if key in other}
+
+
+@expands(set.difference)
+def difference(keys: Any, other: Any) -> Any:
+    other = _as_set(other)
+    return {key for key in keys if key not in other}
+
+
+@expands(set.symmetric_difference)
+def symmetric_difference(keys: Any, other: Any) -> Any:
+    other = _as_set(other)
+    return union(difference(keys, other), difference(other, keys))
+
+
+@expands(set.issubset)
+def is_subset(keys: Any, other: Any) -> bool:
+    return len(difference(keys, other)) == 0
+
+
+@expands(set.issuperset)
+def _is_superset(keys: Any, other: Any) -> bool:
+    return len(difference(other, keys)) == 0
+
+
+@expands(set.isdisjoint)
+def _is_disjoint(keys: Any, other: Any) -> bool:
+    return len(intersection(keys, other)) == 0
+
+
+def compare_sets(a: Any, b: Any, compare: Any) -> bool:
+    return compare(len(a), len(b)) and (is_subset(a, b) if len(a) <= len(b) else is_subset(b, a))
+
+
+def replace_keys(keys: Any, new: Any) -> None:
+    if kind(new) != "set":
+        unsupported("this operator on a set")
+    keys.clear()
+    keys.update(new)

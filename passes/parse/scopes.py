@@ -1,0 +1,146 @@
+"""Which names a function binds, which it takes from outside, and which live in cells."""
+
+from __future__ import annotations
+
+import ast
+from collections.abc import Callable, Iterable, Iterator
+from typing import TypeAlias
+
+Names: TypeAlias = frozenset[str]
+NOTHING: Names = frozenset()
+
+FUNCTIONS = (ast.FunctionDef, ast.Lambda, ast.GeneratorExp)
+COMPREHENSIONS = (ast.ListComp, ast.SetComp, ast.DictComp)
+_LOOPS = (ast.For, ast.While, *COMPREHENSIONS)
+
+# They are done with a generator or a key function when they return.
+EAGER_BUILTINS = frozenset(
+    {"all", "any", "dict", "list", "max", "min", "set", "sorted", "sum", "tuple"}
+)
+
+
+def own_nodes(trees: Iterable[ast.AST]) -> Iterator[ast.AST]:
+    """Walk, but stop at nested functions."""
+    pending = list(trees)
+    for node in pending:
+        yield node
+        if not isinstance(node, FUNCTIONS):
+            pending.extend(ast.iter_child_nodes(node))
+
+
+def _bindings(trees: Iterable[ast.AST]) -> Iterator[tuple[str, ast.AST]]:
+    pending = list(trees)
+    for node in pending:
+        if isinstance(node, ast.Name) and not isinstance(node.ctx, ast.Load):
+            yield node.id, node
+        elif isinstance(node, ast.ExceptHandler | ast.FunctionDef) and node.name:
+            yield node.name, node
+        if isinstance(node, ast.comprehension):
+            pending += [node.iter, *node.ifs]
+        elif not isinstance(node, FUNCTIONS):
+            pending.extend(ast.iter_child_nodes(node))
+
+
+def assigned(trees: Iterable[ast.AST]) -> Names:
+    """The variables of this function that `trees` may bind or delete."""
+    return frozenset(name for name, _ in _bindings(trees))
+
+
+def parameter_names(arguments: ast.arguments) -> list[str]:
+    found = [*arguments.posonlyargs, *arguments.args, arguments.vararg, *arguments.kwonlyargs]
+    return [argument.arg for argument in (*found, arguments.kwarg) if argument is not None]
+
+
+def declared(body: list[ast.stmt], kind: type[ast.Global | ast.Nonlocal]) -> Names:
+    found = (node for node in own_nodes(body) if isinstance(node, kind))
+    return frozenset(name for node in found for name in node.names)
+
+
+def free_names(tree: ast.AST) -> Names:
+    """What a function or a comprehension mentions of the scopes around it."""
+    own = NOTHING
+    if isinstance(tree, ast.FunctionDef | ast.Lambda):
+        body = tree.body if isinstance(tree, ast.FunctionDef) else []
+        own = assigned(body) - declared(body, ast.Nonlocal) | declared(body, ast.Global)
+        own |= frozenset(parameter_names(tree.args))
+    elif isinstance(tree, (*COMPREHENSIONS, ast.GeneratorExp)):
+        own = assigned(clause.target for clause in tree.generators)
+    found, pending = set(), list(ast.iter_child_nodes(tree))
+    for node in pending:
+        if isinstance(node, ast.Name):
+            found.add(node.id)
+        elif isinstance(node, (*FUNCTIONS, *COMPREHENSIONS)):
+            found |= free_names(node) | _evaluated_outside(node)
+        elif not isinstance(node, ast.arguments):
+            pending.extend(ast.iter_child_nodes(node))
+    return frozenset(found - own)
+
+
+def _evaluated_outside(tree: ast.AST) -> Names:
+    if isinstance(tree, ast.FunctionDef | ast.Lambda):
+        parts: list[ast.AST] = [tree.args]
+    else:
+        parts = [tree.generators[0].iter]  # type: ignore[attr-defined]
+    return frozenset(n.id for part in parts for n in ast.walk(part) if isinstance(n, ast.Name))
+
+
+def _rebound_inside(function: ast.AST) -> Names:
+    found = (node for node in ast.walk(function) if isinstance(node, ast.Nonlocal))
+    return frozenset(name for node in found for name in node.names)
+
+
+def lasting_functions(
+    trees: Iterable[ast.AST], is_builtin: Callable[[str], bool]
+) -> Iterator[ast.AST]:
+    """The nested functions that may still be called after the expression that makes them."""
+    nodes = list(own_nodes(trees))
+    brief = {
+        argument
+        for node in nodes
+        if isinstance(node, ast.Call) and isinstance(node.func, ast.Name)
+        if node.func.id in EAGER_BUILTINS and is_builtin(node.func.id)
+        for argument in (*node.args[:1], *(k.value for k in node.keywords if k.arg == "key"))
+        # What it yields could be a function in its turn.
+        if not any(isinstance(x, ast.Lambda) and x is not argument for x in ast.walk(argument))
+    }
+    return (node for node in nodes if isinstance(node, FUNCTIONS) and node not in brief)
+
+
+def cell_names(body: list[ast.stmt], is_builtin: Callable[[str], bool]) -> Names:
+    """The variables that can change after a nested function has captured them."""
+    functions = list(lasting_functions(body, is_builtin))
+    if not functions:
+        return NOTHING
+    loops = [set(ast.walk(node)) for node in own_nodes(body) if isinstance(node, _LOOPS)]
+    bindings = list(_bindings(body))
+    cells: set[str] = set()
+    for function in functions:
+        captured = free_names(function)
+        cells |= _rebound_inside(function) & captured
+        for name, place in bindings:
+            if name in captured and place is not function:
+                repeats = any(function in loop and place in loop for loop in loops)
+                if repeats or not _is_complete_before(place, function, body):
+                    cells.add(name)
+    return frozenset(cells)
+
+
+def _is_complete_before(binding: ast.AST, function: ast.AST, body: list[ast.stmt]) -> bool:
+    """In `f = lambda: f()`, the target comes first in the text but is bound last."""
+    holders = [s for s in own_nodes(body) if isinstance(s, ast.stmt) and _holds(s, binding)]
+    innermost = holders[-1] if holders else binding
+    if isinstance(innermost, ast.stmt) and not hasattr(innermost, "body"):
+        binding = innermost
+    return _end(binding) <= _start(function)
+
+
+def _start(node: ast.AST) -> tuple[int, int]:
+    return getattr(node, "lineno", 0), getattr(node, "col_offset", 0)
+
+
+def _end(node: ast.AST) -> tuple[int, int]:
+    return getattr(node, "end_lineno", None) or 0, getattr(node, "end_col_offset", None) or 0
+
+
+def _holds(outer: ast.AST, inner: ast.AST) -> bool:
+    return _start(outer) <= _start(inner) and _end(inner) <= _end(outer)
