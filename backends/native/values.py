@@ -183,6 +183,10 @@ class ValueWriter:
                     f"call {pair} @llvm.s{expr.value}.with.overflow.{suffix(kind, lanes)}({listed})"
                 )
                 return emit(f"extractvalue {pair} {both}, 1")
+            case "wide_rem":
+                a, b, modulus = (emit(f"zext {operand} to i128") for operand in typed)
+                rest = emit(f"urem i128 {emit(f'mul i128 {a}, {b}')}, {modulus}")
+                return emit(f"trunc i128 {rest} to i64")
             case "convert":
                 return self._convert(expr.args[0].type, expr.type, lanes, operands[0])
             case "math":
