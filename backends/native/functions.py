@@ -16,6 +16,9 @@ if TYPE_CHECKING:
     from anfjit.backends.native.module import ModuleWriter
 
 
+_ASIDE = "cold noinline memory(argmem: readwrite, inaccessiblemem: readwrite) "
+
+
 class FunctionWriter:
     def __init__(self, module: ModuleWriter) -> None:
         self.module = module
@@ -27,9 +30,9 @@ class FunctionWriter:
         self._cleanups: dict[tuple[str, str, bool], str] = {}
         self._cleanup_lines: list[str] = []
 
-    def finish(self, header: str) -> str:
+    def finish(self, header: str, attributes: str = "") -> str:
         lines = [*self._allocas, *self.values.scopes[0].lines, *self._cleanup_lines]
-        return "\n".join([f"define {header} #0 {{", "entry:", *lines, "}"])
+        return "\n".join([f"define {header} {attributes}#0 {{", "entry:", *lines, "}"])
 
     def whole(self, function: st.Function, name: str, linkage: str) -> str:
         for position, parameter in enumerate(function.parameters):
@@ -41,7 +44,7 @@ class FunctionWriter:
             f"ret {result} {self.instruction(f'load {result}, ptr {self.slots[function.output]}')}"
         )
         parameters = ", ".join(map(self.values.typed, function.parameters))
-        return self.finish(f"{linkage}{result} {name}({parameters})")
+        return self.finish(f"{linkage}{result} {name}({parameters})", _ASIDE * function.is_aside)
 
     def alloca(self, kind: str, alignment: str = "") -> str:
         name = self.values.fresh("%s")

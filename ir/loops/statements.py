@@ -204,12 +204,16 @@ class Exit(Statement):
 
 @dataclass(eq=False)
 class Function:
-    """It borrows its parameters, and returns what its `output` variable holds at the end."""
+    """It borrows its parameters, and returns what its `output` variable holds at the end.
+
+    One that `is_aside` is rarely called, and touches no memory of the program's but its arguments'.
+    """
 
     name: str
     parameters: list[Expr]
     output: Variable
     body: Body = field(default_factory=list)
+    is_aside: bool = False
 
     @property
     def result(self) -> Type:

@@ -14,7 +14,7 @@ from anfjit.ir.loops.types import I32, I64, PTR
 from anfjit.ir.primitive import Primitive
 from anfjit.ir.values import External
 from anfjit.passes.loading import load_modules
-from anfjit.passes.lower import control, kernels, objects, values
+from anfjit.passes.lower import control, interrupts, kernels, objects, values
 from anfjit.passes.lower.context import NO_MEMORY, OBJECTS, STACK_LIMIT, Lowering, Unit, rule_for
 from anfjit.passes.lower.objects import cpython, python
 from anfjit.passes.lower.objects.boxing import Boxer, error_is_set
@@ -38,7 +38,8 @@ def lower(top: FuncGraph) -> Module:
     calls = any(isinstance(node.callee, FuncGraph) for node in all_nodes(top))
     budget = ops.convert(b.call(I32, "Py_GetRecursionLimit"), I64) if calls else ops.ZERO
     c = Lowering(unit, b, record, budget)
-    b.span = top.span
+    c.is_entry, b.span = True, top.span
+    interrupts.prepare(c)
     b.store(c.field(OBJECTS), ops.offset(own, cpython.TUPLE_ITEMS))
     b.store(c.field(STACK_LIMIT), ops.offset(record, -STACK_BUDGET))
     b.store(c.field(NO_MEMORY), ops.ZERO)

@@ -25,10 +25,11 @@ from anfjit.passes.lower.array_values import Memory
 from anfjit.passes.lower.failures import Failure
 
 # The call record, which every function of one call shares.
-OBJECTS, SITE, PAYLOAD, EXCEPTION, STACK_LIMIT, NO_MEMORY, CAPTURES = 0, 8, 16, 40, 48, 56, 64
+OBJECTS, SITE, PAYLOAD, EXCEPTION, STACK_LIMIT, NO_MEMORY = 0, 8, 16, 40, 48, 56
+LAST_SIGNAL_CHECK, COUNTDOWN, CAPTURES = 64, 72, 96
 RAISED_IN_PYTHON = -2  # a value of SITE; any other is 2 * the index of a `Failure` + is_fatal
 
-HEADER_ZONE, ITEM_ZONE, TABLE_ZONE, _FIRST_ARRAY_ZONE = 1, 2, 3, 4
+HEADER_ZONE, ITEM_ZONE, TABLE_ZONE, POLL_ZONE, _FIRST_ARRAY_ZONE = 1, 2, 3, 4, 5
 
 Rule = Callable[..., Any]  # (lowering, node, *operand values) -> value
 RULES: dict[Any, Rule] = {}
@@ -115,6 +116,7 @@ class Lowering:
         self.b = b
         self.record = record
         self.budget = budget  # how many more calls may nest
+        self.is_entry = False
         self.handler = Label()  # where an exception goes
         self.values: dict[Node, Any] = {}
         self.captured: dict[int, Any] = {}

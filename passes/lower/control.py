@@ -15,7 +15,7 @@ from anfjit.ir.loops.builder import Builder
 from anfjit.ir.loops.node import Expr
 from anfjit.ir.loops.types import I64, PTR, REF, U64
 from anfjit.ir.values import known_value
-from anfjit.passes.lower import values
+from anfjit.passes.lower import interrupts, values
 from anfjit.passes.lower.context import STACK_LIMIT, Lowering, lowers
 
 
@@ -104,6 +104,7 @@ def _while_loop(c: Lowering, node: CNode, *_: Any) -> Any:
     state = _LoopState(c, node, node.inputs[2:])
     with c.b.loop() as done:
         state.step([], done)
+        interrupts.poll_in_loop(c, None)
     return state.result()
 
 
@@ -114,6 +115,7 @@ def _for_range(c: Lowering, node: CNode, *_: Any) -> Any:
     if step is ops.ONE:
         with c.b.block() as done, c.b.count(start, stop) as index:
             state.step([index], done)
+            interrupts.poll_in_loop(c, stop - start)
         return state.result()
     up = step > 0
     low, high = ops.select(up, start, stop), ops.select(up, stop, start)
@@ -131,6 +133,7 @@ def _for_range(c: Lowering, node: CNode, *_: Any) -> Any:
             start + number * step, min(start.lo, stop.lo + 1), max(start.hi, stop.hi - 1)
         )
         state.step([index], done)
+        interrupts.poll_in_loop(c, count)
     return state.result()
 
 
@@ -189,6 +192,7 @@ def _function(caller: Lowering, graph: FuncGraph) -> st.Function:
         c.fail_if(budget <= 0, RecursionError("maximum recursion depth exceeded"))
         too_deep = out < b.load(PTR, c.field(STACK_LIMIT))
         c.fail_if(too_deep, LeavesNativeRange("the recursion is too deep for the native stack"))
+        interrupts.poll(c)
         c.load_captures(graph)
         result = c.run(graph, c.rebuild(given, signature))
         store_value(b, out, values.flatten(result, graph.output.type, graph.output.type))

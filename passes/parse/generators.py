@@ -131,8 +131,8 @@ class _Rewriter:
         cursor = ".cursor" if is_started else cursor
         item = call(intrinsics.item_at, load(cursor), load(position))
         onward = call(intrinsics.successor, load(position))
-        body = [ast.Assign([tree.target], item), assign(position, onward), *tree.body]
+        step = [placed(s, tree) for s in (ast.Assign([tree.target], item), assign(position, onward))]
         test = call(intrinsics.has_more, load(cursor), load(position))
-        loop = placed(ast.While(test, [placed(s, tree) for s in body], tree.orelse), tree)
+        loop = placed(ast.While(test, step + tree.body, tree.orelse), tree)
         start = [assign(cursor, call(intrinsics.cursor, tree.iter)), assign(position, 0)]
         return [when(running, start[is_started:]), *self.statement(loop, running)]

@@ -30,7 +30,7 @@ from anfjit.passes.lower.objects.unboxing import Unboxer
 
 
 @contextmanager
-def _holding_the_gil(b: Builder) -> Iterator[None]:
+def holding_the_gil(b: Builder) -> Iterator[None]:
     """Nothing may leave the block early."""
     state = b.call(I32, "PyGILState_Ensure")
     yield
@@ -86,6 +86,11 @@ def _build_exception(c: Lowering) -> Expr:
 _HELPERS = {"record_python_error": _record_python_error, "build_exception": _build_exception}
 
 
+def record_python_error(c: Lowering) -> None:
+    """Move Python's current error into the call record. It needs the GIL."""
+    c.b.call(PTR, _helper(c, "record_python_error"), c.record)
+
+
 def take_exception(c: Lowering) -> Expr:
     """A new reference to the exception in the call record. It needs the GIL."""
     return c.b.call(PTR, _helper(c, "build_exception"), c.record)
@@ -97,14 +102,14 @@ def _call_python(
     """Call the first item with the others."""
     b = c.b
     result, held = b.variable_of(ops.NULL), b.variable(REF)
-    with _holding_the_gil(b):
+    with holding_the_gil(b):
         with Boxer(c, copies=True).temporaries(items, kinds) as (function, *arguments):
             names = c.object(keywords) if keywords else ops.NULL
             given = b.words(arguments), len(arguments) - len(keywords), names
             b.set(result, b.call(PTR, "PyObject_Vectorcall", function, *given))
         obj = b.get(result)
         with b.nested() as failed:
-            b.call(PTR, _helper(c, "record_python_error"), c.record)
+            record_python_error(c)
         with b.nested() as succeeded:
             b.set(held, b.call(REF, "anfjit_hold", obj))
         b.branch(obj.eq(ops.NULL), failed, succeeded, rare=True)
@@ -124,10 +129,10 @@ def _py_call(c: Lowering, node: CNode, function: Any, _: Any, *arguments: Any) -
 @lowers(prim.is_instance)
 def _is_instance(c: Lowering, node: CNode, ref: Expr, _: Any) -> Expr:
     classes = c.object(known_value(node.inputs[2].type))
-    with _holding_the_gil(c.b):
+    with holding_the_gil(c.b):
         answer = c.b.call(I32, "PyObject_IsInstance", object_of(c, ref), classes)
         with c.b.when(answer < 0, rare=True):
-            c.b.call(PTR, _helper(c, "record_python_error"), c.record)
+            record_python_error(c)
     c.b.exit_if(answer < 0, c.handler, rare=True)
     return answer > 0
 
@@ -136,7 +141,7 @@ def _is_instance(c: Lowering, node: CNode, ref: Expr, _: Any) -> Expr:
 def _unbox(c: Lowering, node: CNode, ref: Expr, _: None) -> Any:
     b = c.b
     variables, matched = c.variables(node.type), b.variable_of(ops.FALSE)
-    with _holding_the_gil(b), c.catching():
+    with holding_the_gil(b), c.catching():
         value = Unboxer(c, c.handler).unbox(object_of(c, ref), node.type)
         c.assign(variables, values.flatten(value, node.type, node.type))
         b.set(matched, ops.TRUE)
@@ -186,7 +191,7 @@ def _try_except(c: Lowering, node: CNode, *_: Any) -> Any:
             finish(body, [])
             b.exit(done)
         b.exit_if((b.load(I64, c.field(SITE)) & 1).ne(0), c.handler)
-        with _holding_the_gil(b):
+        with holding_the_gil(b):
             error = b.call(REF, "anfjit_hold", take_exception(c))
         c.fail_if(error.eq(ops.NO_REF), MemoryError())
         finish(handler, [error])

@@ -6,6 +6,7 @@ as a gap until the next compaction. An open-addressed table holds each entry's p
 
 from __future__ import annotations
 
+import enum
 import functools
 import zlib
 from typing import Any
@@ -35,6 +36,8 @@ def _mix(state: Expr, word: Expr) -> Expr:
 
 def _number(value: Any, kind: Abstract) -> Expr | None:
     """A key that is a number, as an i64 or an f64."""
+    if isinstance(kind, Const) and isinstance(kind.value, enum.IntEnum | enum.IntFlag):
+        return ops.const(kind.value)
     if (scalar := scalar_of(kind)) is None:
         return None
     number = values.number(value, kind, scalar)

@@ -1,0 +1,90 @@
+"""Lets Ctrl-C stop a loop or a recursion.
+
+A loop counts its passes down from a budget. When that runs out it looks at the clock, and adjusts
+the budget so that this happens every few milliseconds. Only now and then does it take the GIL and
+let Python run its signal handlers.
+"""
+
+from __future__ import annotations
+
+import time
+
+from anfjit.ir.loops import ops
+from anfjit.ir.loops import statements as st
+from anfjit.ir.loops.builder import Builder
+from anfjit.ir.loops.node import Expr
+from anfjit.ir.loops.types import I32, I64, PTR
+from anfjit.passes.lower.array_values import EXTENT_BOUNDS
+from anfjit.passes.lower.context import COUNTDOWN, LAST_SIGNAL_CHECK, POLL_ZONE, Lowering
+
+_LOOK_EVERY, _CHECK_EVERY = 2_000_000, 50_000_000  # nanoseconds
+_FIRST_BUDGET, _MAX_BUDGET = 4, 1 << 22
+_SHORT = 64  # passes, which an enclosing loop can wait for
+
+
+def prepare(c: Lowering) -> None:
+    for offset in (LAST_SIGNAL_CHECK, COUNTDOWN, COUNTDOWN + 8, COUNTDOWN + 16):
+        c.b.store(c.field(offset), ops.ZERO)
+
+
+def poll_in_loop(c: Lowering, passes: Expr | None) -> None:
+    """At the end of a loop's body. One plain pass over an array ends soon enough by itself."""
+    if passes is not None and passes.hi <= EXTENT_BOUNDS[1]:
+        nests = any(isinstance(s, st.For | st.Loop) or _is_heavy(s) for s in st.walk(c.b.bodies[-1]))
+        if passes.hi <= _SHORT or not nests:
+            return
+    if not c.is_entry:
+        poll(c)
+        return
+    b = c.b
+    with b.at_depth(0):
+        left, pace = b.variable_of(ops.const(_FIRST_BUDGET)), b.words([ops.ZERO, ops.ZERO])
+    b.set(left, remaining := b.get(left) - 1)
+    with b.when(remaining < 0, rare=True):
+        b.set(left, _renew(c, pace))
+
+
+def poll(c: Lowering) -> None:
+    """Functions below the entry share one count, since each call of theirs may be brief."""
+    b, place = c.b, c.field(COUNTDOWN)
+    b.store(place, remaining := b.load(I64, place, POLL_ZONE) - 1, POLL_ZONE)
+    with b.when(remaining < 0, rare=True):
+        b.store(place, _renew(c, c.field(COUNTDOWN + 8)), POLL_ZONE)
+
+
+def _is_heavy(statement: st.Statement) -> bool:
+    return isinstance(statement, st.Call) and statement.work is not None
+
+
+def _renew(c: Lowering, pace: Expr) -> Expr:
+    budget = c.b.call(I64, _pacer(c), c.record, pace)
+    c.b.exit_if(budget < 0, c.handler, rare=True)
+    return budget
+
+
+def _pacer(caller: Lowering) -> st.Function:
+    """Takes a loop's last budget and time. Returns its next budget, or -1 if a handler raised."""
+    from anfjit.passes.lower.objects.python import holding_the_gil, record_python_error
+
+    if "pacer" in caller.unit.functions:
+        return caller.unit.functions["pacer"]
+    b = Builder("pace_loop", [PTR, PTR], I64)
+    caller.unit.functions["pacer"] = b.function
+    b.function.is_aside = True
+    record, pace = b.function.parameters
+    c = Lowering(caller.unit, b, record, ops.ZERO)
+    clock = b.stack(16)
+    b.call(I32, "clock_gettime", ops.const(time.CLOCK_MONOTONIC, I32), clock)
+    now = b.load(I64, clock) * 1_000_000_000 + b.load(I64, ops.offset(clock, 8))
+    last, is_quick = b.load(I64, pace), now - b.load(I64, ops.offset(pace, 8)) < _LOOK_EVERY
+    budget = ops.select(is_quick, ops.minimum(last * 4 + _FIRST_BUDGET, _MAX_BUDGET), last >> 1)
+    b.store(pace, budget)
+    b.store(ops.offset(pace, 8), now)
+    b.set(b.function.output, budget)
+    checked = b.load(I64, c.field(LAST_SIGNAL_CHECK))
+    with b.when(now - checked > _CHECK_EVERY):
+        b.store(c.field(LAST_SIGNAL_CHECK), now)
+        with b.when(checked.ne(0)), holding_the_gil(b), b.when(b.call(I32, "PyErr_CheckSignals") < 0):
+            record_python_error(c)
+            b.set(b.function.output, -1)
+    return b.function

@@ -1,0 +1,65 @@
+"""The example programs give CPython's results on both back ends, with nothing left to Python."""
+
+import numpy as np
+import pytest
+
+import anfjit
+from support.cases import load
+from support.compare import assert_matches
+
+MODULES = ("language", "more_language", "mutation", "edges", "arrays")
+BEYOND_NATIVE_DTYPES = {"big_endian_arguments", "quantize_float16_to_int8"}
+# Their results go through a transcendental function, a power, a library sum or a matrix product.
+INEXACT = set()
+
+CASES = {name: case for module in MODULES for name, case in load(module).items()}
+
+
+@pytest.mark.parametrize("pipeline", ["vm", "native"])
+@pytest.mark.parametrize("name", [name for name in CASES if name not in BEYOND_NATIVE_DTYPES])
+def test_case_matches_cpython(name, pipeline):
+    assert_matches(*CASES[name], pipeline, exact=name not in INEXACT)
+
+
+@pytest.mark.parametrize("pipeline", ["vm", "native"])
+@pytest.mark.parametrize("name", sorted(BEYOND_NATIVE_DTYPES))
+def test_other_dtypes_fall_back_to_the_same_result(name, pipeline):
+    with pytest.warns(anfjit.FallbackWarning):
+        assert_matches(*CASES[name], pipeline, strict=False)
+
+
+WORKLOADS = load("speed")
+INEXACT_WORKLOADS = {
+    *("option_prices", "great_circle", "softmax", "standardize_columns", "attention"),
+    "kalman_track",
+}
+
+
+def _head(value):
+    return value[:12].copy() if isinstance(value, np.ndarray) else value
+
+
+# How to make each workload's arguments small, where cutting the first axes does not do.
+SMALLER = {
+    "escape_counts": lambda height, width, limit: (9, 7, 20),
+    "queens": lambda n, *rest: (6, *rest),
+    "sparse_matvec": lambda starts, columns, values, x: (starts[:6], columns, values, x),
+    "blur": lambda image, kernel: (image[:9, :8].copy(), kernel),
+    "commonest_label": lambda labels: (labels[:200] % 17,),
+    "heat": lambda plate, steps: (plate[:9, :11].copy(), 4),
+    "runge_kutta": lambda state, dt, steps: (state, dt, 20),
+    "eliminate": lambda a: (a[:9, :9].copy(),),
+    "best_path_score": lambda moves, evidence: (moves, evidence[:12]),
+}
+
+
+@pytest.mark.parametrize("name", WORKLOADS)
+def test_workload_matches_cpython_natively(name):
+    assert_matches(*WORKLOADS[name], exact=name not in INEXACT_WORKLOADS)
+
+
+@pytest.mark.parametrize("name", WORKLOADS)
+def test_small_workload_matches_cpython_on_the_vm(name):
+    function, make_args = WORKLOADS[name]
+    shrink = SMALLER.get(name, lambda *args: tuple(map(_head, args)))
+    assert_matches(function, lambda: shrink(*make_args()), "vm", exact=name not in INEXACT_WORKLOADS)
