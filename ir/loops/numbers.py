@@ -13,7 +13,7 @@ from anfjit.ir.loops.builder import Builder
 from anfjit.ir.loops.node import Expr
 from anfjit.ir.loops.ops import const, convert, float_op, select
 from anfjit.ir.loops.statements import Function
-from anfjit.ir.loops.types import BOOL, F64, I32, I64, U64, Type, machine_type
+from anfjit.ir.loops.types import BOOL, F64, I32, I64, U8, U64, Type, machine_type, number_type
 
 EXACT_IN_FLOAT = 2**53
 
@@ -136,14 +136,26 @@ def compare(op: str, a: Expr, b: Expr) -> Expr:
     return select(x.eq(y), settled, rounded)
 
 
-def maximum(a: Expr, b: Expr) -> Expr:
+def ordered(op: str, a: Any, b: Any) -> Expr:
+    """As `compare`. NumPy orders complex numbers by their real parts first."""
+    if not isinstance(a, Complex):
+        return compare(op, a, b)
+    first = (a.real < b.real) & ~is_nan(a.imag) & ~is_nan(b.imag)
+    return first | (a.real.eq(b.real) & compare(op, a.imag, b.imag))
+
+
+def maximum(a: Any, b: Any) -> Any:
     """A NaN wins."""
+    if isinstance(a, Complex):
+        return choose(is_nan(a) | ordered("le", b, a), a, b)
     if a.type.kind == "f":
         return select(is_nan(a), a, select(a > b, a, b))
     return a | b if a.type is BOOL else ops.maximum(a, b)
 
 
-def minimum(a: Expr, b: Expr) -> Expr:
+def minimum(a: Any, b: Any) -> Any:
+    if isinstance(a, Complex):
+        return choose(is_nan(a) | ordered("le", a, b), a, b)
     if a.type.kind == "f":
         return select(is_nan(a), a, select(a < b, a, b))
     return a & b if a.type is BOOL else ops.minimum(a, b)
@@ -262,3 +274,36 @@ def _long_division() -> Function:
         sticky = b.get(digits) | convert(b.get(rest).ne(0), U64)
         b.set(b.function.output, convert(sticky, F64) * b.get(scale))
     return b.function
+
+
+def gcd(a: Expr, b: Expr) -> Expr:
+    x, y = (convert(absolute(convert(n, I64)) if n.type.kind == "i" else n, U64) for n in (a, b))
+    return convert(ops.apply(_euclid(), x, y), a.type)
+
+
+def lcm(a: Expr, b: Expr) -> Expr:
+    unsigned = number_type("u", a.type.size)
+    x, y, divisor = (convert(n, unsigned) for n in (absolute(a), absolute(b), gcd(a, b)))
+    return convert(ops.quotient(x, divisor) * y, a.type)
+
+
+@functools.cache
+def _euclid() -> Function:
+    b = Builder("gcd", [U64, U64], U64)
+    larger, smaller = map(b.variable_of, b.function.parameters)
+    with b.loop() as done:
+        x, y = b.get(larger), b.get(smaller)
+        b.exit_if(y.eq(0), done)
+        b.set(smaller, ops.remainder(x, y))
+        b.set(larger, y)
+    b.set(b.function.output, b.get(larger))
+    return b.function
+
+
+def bit_count(x: Expr) -> Expr:
+    """Of the magnitude. Neighbouring fields are added up, each time twice as wide."""
+    bits = convert(convert(absolute(x), number_type("u", x.type.size)), U64)
+    for width in (1, 2, 4, 8, 16, 32):
+        mask = (2**64 - 1) // (2**width + 1)
+        bits = (bits & mask) + ((bits >> width) & mask)
+    return convert(bits, U8)

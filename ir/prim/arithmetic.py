@@ -10,12 +10,12 @@ import numpy as np
 
 from anfjit.ir.abstract import DTYPES, Scalar
 from anfjit.ir.elementwise import DType, Elementwise, Failures, Signature, sample, supported
-from anfjit.ir.errors import CompileError, LeavesNativeRange
-from anfjit.ir.loops import numbers, ops
+from anfjit.ir.errors import LeavesNativeRange
+from anfjit.ir.loops import complex_math, float_bits, numbers, ops
 from anfjit.ir.loops.node import Expr
 from anfjit.ir.loops.numbers import Complex, Number
 from anfjit.ir.loops.types import BOOL as _BOOL
-from anfjit.ir.loops.types import I64
+from anfjit.ir.loops.types import F64, I64
 
 _ALL = "biufc"
 _TOO_LARGE = LeavesNativeRange("a Python int does not fit in 64 bits")
@@ -26,15 +26,28 @@ def _ufunc(ufunc: np.ufunc, scalar: Callable[..., Any], **rules: Any) -> Element
 
 
 def _elementary(ufunc: np.ufunc, cost: int = 20) -> Elementwise:
-    return _ufunc(ufunc, lambda *xs: ops.math(ufunc.__name__, *xs), cost=cost)
+    name = ufunc.__name__
+
+    def scalar(*xs: Any) -> Any:
+        if isinstance(xs[0], Complex):
+            return complex_math.FUNCTIONS[name](*xs)
+        return ops.float_op(name, *xs) if ufunc is np.sqrt else ops.math(name, *xs)
+
+    kinds = _ALL if name in complex_math.FUNCTIONS else "biuf"
+    return _ufunc(ufunc, scalar, cost=cost, kinds=kinds)
 
 
 def _rounding(ufunc: np.ufunc) -> Elementwise:
-    return _ufunc(ufunc, lambda x: ops.float_op(ufunc.__name__, x) if _is_float(x) else x)
+    def scalar(x: Number) -> Number:
+        parts = numbers.parts(x)
+        return numbers.from_parts([ops.float_op(name, p) if _is_float(p) else p for p in parts])
+
+    name = ufunc.__name__
+    return _ufunc(ufunc, scalar, kinds=_ALL)
 
 
-def _comparison(ufunc: np.ufunc, operator: Any, scalar: Any, kinds: str = "biuf") -> Elementwise:
-    return _ufunc(ufunc, scalar, operator=operator, compares=True, kinds=kinds)
+def _comparison(ufunc: np.ufunc, operator: Any, scalar: Any) -> Elementwise:
+    return _ufunc(ufunc, scalar, operator=operator, compares=True, kinds=_ALL)
 
 
 def _logical(ufunc: np.ufunc, combine: Any, **rules: Any) -> Elementwise:
@@ -95,7 +108,7 @@ def _power(base: Any, exponent: Any) -> Number:
     if not isinstance(base, Complex):
         return numbers.power(base, exponent)
     if exponent.imag.constant != 0 or exponent.real.constant not in range(9):
-        raise CompileError("a complex power compiles only for constant exponents from 0 to 8")
+        return complex_math.power(base, exponent)
     return numbers.repeated_product(base, int(exponent.real.constant))
 
 
@@ -105,6 +118,9 @@ def _power_fails(result: Number, base: Any, exponent: Any) -> Failures:
         yield numbers.power_overflows(base, exponent), _TOO_LARGE
         return
     finite = numbers.is_finite(base) & numbers.is_finite(exponent)
+    if isinstance(base, Complex):
+        pole = base.eq(0) & ((exponent.real < 0) | exponent.imag.ne(0))
+        yield pole, ZeroDivisionError("zero to a negative or complex power")
     if _is_float(base):
         pole = base.eq(0) & (exponent < 0) & finite
         yield pole, ZeroDivisionError("0.0 cannot be raised to a negative power")
@@ -118,17 +134,43 @@ def _equal(a: Any, b: Any) -> Expr:
     return a.eq(b) if isinstance(a, Complex) else numbers.compare("eq", a, b)
 
 
-def _sign(x: Expr) -> Expr:
+def _sign(x: Number) -> Number:
+    if isinstance(x, Complex):
+        return complex_math.sign(x)
     steps = ops.select(x > 0, ops.const(1, x.type), ops.select(x < 0, ops.const(-1, x.type), 0))
     return ops.select(numbers.is_nan(x), x, steps)
 
 
-def _exp(x: Number) -> Number:
-    if not isinstance(x, Complex):
-        return ops.math("exp", x)
-    size = ops.math("exp", x.real)
-    sine = ops.select(x.imag.eq(0), x.imag, size * ops.math("sin", x.imag))
-    return Complex(size * ops.math("cos", x.imag), sine)
+def _reciprocal(x: Number) -> Number:
+    if isinstance(x, Complex):
+        return complex_math.reciprocal(x)
+    if _is_float(x):
+        return 1 / x
+    return numbers.cast(1 / ops.convert(x, F64), np.dtype(f"{x.type.kind}{x.type.size}"))
+
+
+def _float_power(base: Any, exponent: Any) -> Number:
+    if isinstance(base, Complex):
+        return _power(base, exponent)
+    return ops.math("power", base, exponent)
+
+
+def _log_of_sum(exponential: str, scale: float) -> Callable[[Expr, Expr], Expr]:
+    def scalar(a: Expr, b: Expr) -> Expr:
+        gap = ops.select(a.eq(b), ops.const(0, a.type), -numbers.absolute(a - b))
+        return ops.select(a > b, a, b) + ops.math("log1p", ops.math(exponential, gap)) * scale
+
+    return scalar
+
+
+def _heaviside(x: Expr, at_zero: Expr) -> Expr:
+    return ops.select(
+        numbers.is_nan(x), x, ops.select(x.eq(0), at_zero, ops.convert(x > 0, x.type))
+    )
+
+
+def _ignoring_nan(keeps_first: Callable[[Any, Any], Expr]) -> Callable[[Any, Any], Number]:
+    return lambda a, b: numbers.choose(keeps_first(a, b) | numbers.is_nan(b), a, b)
 
 
 def _extreme(highest: bool) -> Callable[[DType], Any]:
@@ -188,25 +230,25 @@ negative = _ufunc(np.negative, _op.neg, operator=_op.neg, failures=_lowest_fails
 positive = _ufunc(np.positive, lambda x: x, operator=_op.pos, kinds=_ALL)
 absolute = _ufunc(np.absolute, numbers.absolute, operator=abs, failures=_absolute_fails, kinds=_ALL)
 fabs = _ufunc(np.fabs, numbers.absolute)
-sign = _ufunc(np.sign, _sign, cost=4)
+sign = _ufunc(np.sign, _sign, kinds=_ALL, cost=4)
 square = _ufunc(np.square, lambda x: x * x, kinds=_ALL)
-reciprocal = _ufunc(np.reciprocal, lambda x: 1 / x, kinds="f", cost=6)
+reciprocal = _ufunc(np.reciprocal, _reciprocal, kinds=_ALL, cost=6)
 conjugate = _ufunc(
     np.conjugate, lambda x: Complex(x.real, -x.imag) if isinstance(x, Complex) else x, kinds=_ALL
 )
-sqrt = _ufunc(np.sqrt, lambda x: ops.float_op("sqrt", x), cost=8)
+sqrt = _elementary(np.sqrt, cost=8)
 copysign = _ufunc(np.copysign, lambda a, b: ops.float_op("copysign", a, b))
 signbit = _ufunc(np.signbit, lambda x: ops.float_op("copysign", ops.const(1, x.type), x) < 0)
 deg2rad = _ufunc(np.deg2rad, lambda x: x * (ops.const(np.pi, x.type) / 180))
 rad2deg = _ufunc(np.rad2deg, lambda x: x * (180 / ops.const(np.pi, x.type)))
 floor, ceil, trunc, rint = map(_rounding, (np.floor, np.ceil, np.trunc, np.rint))
 
-maximum = _ufunc(np.maximum, numbers.maximum, identity=_extreme(False), cost=2)
-minimum = _ufunc(np.minimum, numbers.minimum, identity=_extreme(True), cost=2)
-fmax = _ufunc(np.fmax, lambda a, b: ops.select((a >= b) | numbers.is_nan(b), a, b), cost=3)
-fmin = _ufunc(np.fmin, lambda a, b: ops.select((a <= b) | numbers.is_nan(b), a, b), cost=3)
+maximum = _ufunc(np.maximum, numbers.maximum, identity=_extreme(False), kinds=_ALL, cost=2)
+minimum = _ufunc(np.minimum, numbers.minimum, identity=_extreme(True), kinds=_ALL, cost=2)
+fmax = _ufunc(np.fmax, _ignoring_nan(lambda a, b: numbers.ordered("le", b, a)), kinds=_ALL, cost=3)
+fmin = _ufunc(np.fmin, _ignoring_nan(lambda a, b: numbers.ordered("le", a, b)), kinds=_ALL, cost=3)
 
-exp = _ufunc(np.exp, _exp, kinds=_ALL, cost=20)
+exp = _elementary(np.exp)
 exp2, expm1, log, log2, log10, log1p = map(
     _elementary, (np.exp2, np.expm1, np.log, np.log2, np.log10, np.log1p)
 )
@@ -217,13 +259,31 @@ sinh, cosh, tanh, arcsinh, arccosh, arctanh = map(
     _elementary, (np.sinh, np.cosh, np.tanh, np.arcsinh, np.arccosh, np.arctanh)
 )
 hypot, cbrt = map(_elementary, (np.hypot, np.cbrt))
+float_power = _ufunc(np.float_power, _float_power, kinds=_ALL, cost=40)
+logaddexp = _ufunc(np.logaddexp, _log_of_sum("exp", 1.0), cost=45)
+logaddexp2 = _ufunc(np.logaddexp2, _log_of_sum("exp2", 1 / np.log(2)), cost=45)
+heaviside = _ufunc(np.heaviside, _heaviside, cost=4)
 
-equal = _comparison(np.equal, _op.eq, _equal, _ALL)
-not_equal = _comparison(np.not_equal, _op.ne, lambda a, b: ~_equal(a, b), _ALL)
-less = _comparison(np.less, _op.lt, lambda a, b: numbers.compare("lt", a, b))
-less_equal = _comparison(np.less_equal, _op.le, lambda a, b: numbers.compare("le", a, b))
-greater = _comparison(np.greater, _op.gt, lambda a, b: numbers.compare("lt", b, a))
-greater_equal = _comparison(np.greater_equal, _op.ge, lambda a, b: numbers.compare("le", b, a))
+gcd = _ufunc(np.gcd, numbers.gcd, cost=40)
+lcm = _ufunc(np.lcm, numbers.lcm, cost=50)
+bitwise_count = _ufunc(np.bitwise_count, numbers.bit_count, cost=20)
+ldexp = _ufunc(np.ldexp, float_bits.ldexp, cost=30)
+nextafter = _ufunc(np.nextafter, float_bits.next_after, cost=10)
+spacing = _ufunc(np.spacing, float_bits.spacing, cost=10)
+float_exponent = Elementwise(
+    "float_exponent",
+    evaluate=lambda x: np.frexp(x)[1],
+    scalar=float_bits.exponent_of,
+    resolve=lambda x: Signature((x.dtype,), DTYPES["i32"]),
+    cost=10,
+)
+
+equal = _comparison(np.equal, _op.eq, _equal)
+not_equal = _comparison(np.not_equal, _op.ne, lambda a, b: ~_equal(a, b))
+less = _comparison(np.less, _op.lt, lambda a, b: numbers.ordered("lt", a, b))
+less_equal = _comparison(np.less_equal, _op.le, lambda a, b: numbers.ordered("le", a, b))
+greater = _comparison(np.greater, _op.gt, lambda a, b: numbers.ordered("lt", b, a))
+greater_equal = _comparison(np.greater_equal, _op.ge, lambda a, b: numbers.ordered("le", b, a))
 isnan = _ufunc(np.isnan, numbers.is_nan, kinds=_ALL)
 isinf = _ufunc(np.isinf, numbers.is_infinite, kinds=_ALL)
 isfinite = _ufunc(np.isfinite, numbers.is_finite, kinds=_ALL)
@@ -247,6 +307,12 @@ logical_not = _logical(np.logical_not, _op.invert)
 def _where_signature(_: Scalar, a: Scalar, b: Scalar) -> Signature:
     dtype = supported(np.result_type(sample(a), sample(b)))
     return Signature((DTYPES["b8"], dtype, dtype), dtype)
+
+
+def _from_parts(real: Any, imag: Any) -> Any:
+    z = np.array(real + imag, np.result_type(real, np.complex64))
+    z.real, z.imag = real, imag
+    return z[()]
 
 
 def _part(name: str, scalar: Callable[[Complex], Expr]) -> Elementwise:
@@ -273,6 +339,12 @@ make_complex = Elementwise(
     evaluate=complex,
     scalar=Complex,
     resolve=lambda *_: Signature((DTYPES["f64"],) * 2, DTYPES["c128"], True),
+)
+from_parts = Elementwise(
+    "from_parts",
+    evaluate=_from_parts,
+    scalar=Complex,
+    resolve=lambda x, _: Signature((x.dtype,) * 2, np.result_type(x.dtype, np.complex64)),
 )
 not_ = Elementwise(
     "not_",

@@ -3,10 +3,14 @@
 from __future__ import annotations
 
 from dataclasses import replace
+from types import SimpleNamespace
 from typing import Any
+
+import numpy as np
 
 from anfjit.ir.abstract import (
     BOOL,
+    INT,
     NONE,
     Abstract,
     Array,
@@ -23,7 +27,17 @@ from anfjit.ir.errors import AlwaysRaises, CompileError
 from anfjit.ir.primitive import Primitive
 from anfjit.ir.values import is_known, known_value
 
-__all__ = ["extent", "is_c_contiguous", "load", "reshape", "transpose", "view"]
+__all__ = [
+    "extent",
+    "is_c_contiguous",
+    "is_writeable",
+    "load",
+    "reshape",
+    "restride",
+    "stride",
+    "transpose",
+    "view",
+]
 
 
 def array_operand(x: Abstract) -> Array:
@@ -136,6 +150,26 @@ def _infer_is_c_contiguous(x: Abstract) -> Abstract:
     return Const(True) if array_operand(x).c_contiguous else BOOL
 
 
+def _infer_restride(
+    x: Abstract, dtype: Abstract, may_write: Abstract, _offset: Abstract, *layout: Abstract
+) -> Abstract:
+    array, shape = array_operand(x), tuple(map(extent_of, layout[: len(layout) // 2]))
+    order = plain_order(shape, array.order if array.ndim == len(shape) else None)
+    writeable = array.writeable if known_value(may_write) else False
+    return Array(known_value(dtype), shape, order, not shape, writeable)
+
+
+def _restride(x: Any, dtype: Any, may_write: bool, offset: int, *layout: int) -> Any:
+    interface = {
+        "version": 3,
+        "typestr": dtype.str,
+        "data": (x.ctypes.data + offset, not (may_write and x.flags.writeable)),
+        "shape": layout[: len(layout) // 2],
+        "strides": layout[len(layout) // 2 :],
+    }
+    return np.asarray(SimpleNamespace(__array_interface__=interface, base=x))
+
+
 # extent(array, axis)
 extent = Primitive(
     "extent",
@@ -163,3 +197,9 @@ transpose = Primitive(
 )
 # reshape(array, *extents): raises ValueError unless the array is C-contiguous and the sizes agree.
 reshape = Primitive("reshape", _infer_reshape, _reshape, raises=True, result="operands")
+# stride(array, axis): in bytes.
+stride = Primitive("stride", lambda *_: INT, lambda x, axis: x.strides[axis])
+is_writeable = Primitive("is_writeable", lambda _: BOOL, lambda x: x.flags.writeable)
+# restride(array, dtype, may_write, offset, *extents, *strides): any view of the same memory. The
+# caller sees to it that it stays inside, and that elements which coincide cannot be written.
+restride = Primitive("restride", _infer_restride, _restride, result="operands")

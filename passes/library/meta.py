@@ -38,6 +38,9 @@ _RECORD_CLASSES: dict[str, type] = {
     "text": str,
     "str": str,
     "options": dict,
+    "flat": np.flatiter,
+    "flags": type(np.empty(0).flags),
+    "random_generator": np.random.Generator,
 }
 
 

@@ -10,8 +10,8 @@ import numpy as np
 from anfjit.ir import prim
 from anfjit.ir.abstract import Array
 from anfjit.ir.graph import Node, ValueNode
-from anfjit.passes.library.meta import S, dtype_of, kind, unsupported
-from anfjit.passes.library.registry import expands, macro
+from anfjit.passes.library.meta import S, dtype_of, kind, unrolled
+from anfjit.passes.library.registry import compile_time, expands, macro
 
 
 def _attribute(name: str) -> Any:
@@ -58,22 +58,73 @@ def _transposed(x: Any) -> Any:
     return x.transpose()
 
 
+@expands(_attribute("mT"))
+def _matrices_transposed(x: Any) -> Any:
+    return np.matrix_transpose(x)
+
+
+@expands(_attribute("strides"))
+def _strides(x: Any) -> Any:
+    strides: Any = ()
+    for axis in unrolled(x.ndim):
+        strides += (prim.stride(x, axis),)
+    return strides
+
+
+@compile_time
+def part_dtype(dtype: np.dtype[Any]) -> np.dtype[Any]:
+    return np.zeros(0, dtype).real.dtype
+
+
+def _part(x: Any, position: int) -> Any:
+    dtype = part_dtype(x.dtype)
+    return prim.restride(x, dtype, True, position * dtype.itemsize, *x.shape, *x.strides)
+
+
 @expands(_attribute("real"))
 def _real(x: Any) -> Any:
     if dtype_of(x).kind != "c":
         return int(x) if type(x) is bool else x
-    if kind(x) == "array":
-        unsupported("`.real` of a complex array, which is a view")
-    return prim.real(x)
+    return _part(x, 0) if kind(x) == "array" else prim.real(x)
 
 
 @expands(_attribute("imag"))
 def _imag(x: Any) -> Any:
+    if dtype_of(x).kind == "c":
+        return _part(x, 1) if kind(x) == "array" else prim.imag(x)
     if kind(x) == "array":
-        unsupported("`.imag` of an array, which is a view")
-    if dtype_of(x).kind != "c":
-        return 0 if type(x) is bool else type(x)(0)
-    return prim.imag(x)
+        zeros = np.zeros_like(x)
+        return prim.restride(zeros, x.dtype, False, 0, *x.shape, *zeros.strides)
+    return 0 if type(x) is bool else type(x)(0)
+
+
+@expands(_attribute("flat"))
+def _flat(x: Any) -> Any:
+    return prim.make_record("flat", None, x)
+
+
+@expands(_attribute("flags"))
+def _flags(x: Any) -> Any:
+    return prim.make_record("flags", None, x)
+
+
+def _flag(name: str) -> Any:
+    return inspect.getattr_static(type(np.empty(0).flags), name)
+
+
+@expands(_flag("c_contiguous"), _flag("contiguous"))
+def _c_contiguous(flags: Any) -> Any:
+    return prim.is_c_contiguous(prim.tuple_get(flags, 0))
+
+
+@expands(_flag("f_contiguous"))
+def _f_contiguous(flags: Any) -> Any:
+    return prim.is_c_contiguous(prim.tuple_get(flags, 0).T)
+
+
+@expands(_flag("writeable"))
+def _writeable(flags: Any) -> Any:
+    return prim.is_writeable(prim.tuple_get(flags, 0))
 
 
 NUMBER_ATTRIBUTES = {

@@ -7,10 +7,11 @@ from typing import Any
 import numpy as np
 
 from anfjit.ir import prim
-from anfjit.ir.abstract import Abstract, Array, Container, Tuple, members_of, scalar_of
+from anfjit.ir.abstract import Abstract, Array, Container, Tuple, members_of, plain_order, scalar_of
 from anfjit.ir.errors import CompileError
 from anfjit.ir.graph import Node
 from anfjit.ir.values import known_value
+from anfjit.passes.library.arrays.common import check_cast
 from anfjit.passes.library.language.containers import as_index, positions, range_length
 from anfjit.passes.library.meta import (
     S,
@@ -31,6 +32,8 @@ def cast(x: Any, dtype: Any) -> Any:
 
 
 def as_shape(shape: Any) -> Any:
+    if kind(shape) in ("list", "range") or (kind(shape) == "array" and shape.ndim):
+        unsupported("a shape that is {}, and not a tuple", shape)
     if kind(shape) != "tuple":
         return (as_index(shape),)
     extents: Any = ()
@@ -43,6 +46,9 @@ def as_shape(shape: Any) -> Any:
 def _order(order: str, ndim: int, like: Array | None = None) -> tuple[int, ...]:
     if order == "K" and like is not None:
         return like.order if like.ndim == ndim else tuple(range(ndim))
+    if order == "A" and like is not None and (like.dense or ndim < 2):
+        backward = plain_order(like.shape, tuple(range(like.ndim))[::-1])
+        order = "F" if like.order == backward and not like.c_contiguous else "C"
     if order not in ("C", "F"):
         raise CompileError(f"cannot compile order={order!r}")
     return tuple(range(ndim))[:: 1 if order == "C" else -1]
@@ -151,23 +157,10 @@ def _range_dtype(start: Any, stop: Any, step: Any, wanted: Any) -> np.dtype[Any]
     return dtype
 
 
-@implements(np.linspace)
-def linspace(start: Any, stop: Any, num: Any = 50, endpoint: bool = True) -> Any:
-    if kind(start) != "number" or dtype_of(np.add(start, stop) * 1.0) != np.float64:
-        unsupported("`linspace` between {} and {}", start, stop)
-    count = as_index(num)
-    if count < 0:
-        raise ValueError(f"Number of samples, {count}, must be non-negative.")
-    steps, origin = prim.iota(count), np.float64(start)
-    gaps, width = count - 1 if endpoint else count, np.float64(stop) - origin
-    spacing = width / max(gaps, 1)
-    points = prim.where(spacing == 0, steps / max(gaps, 1) * width, steps * spacing) + origin
-    return prim.where((steps == gaps) & (count > 1), np.float64(stop), points)
-
-
 @implements(np.copy)
 def copy(a: Any, order: str = "K") -> Any:
-    return astype(asarray(a), None, order)
+    a = asarray(a)
+    return astype(a, a.dtype, order)
 
 
 @implements(np.ndarray.copy)
@@ -176,8 +169,13 @@ def _copy_method(a: Any, order: str = "C") -> Any:
 
 
 @implements(np.ndarray.astype)
-def astype(a: Any, dtype: Any, order: str = "K") -> Any:
-    dtype = as_dtype(dtype, a.dtype)
+def astype(
+    a: Any, dtype: Any, order: str = "K", casting: str = "unsafe", *, copy: bool = True
+) -> Any:
+    dtype = as_dtype(dtype)
+    check_cast(a.dtype, dtype, casting)
+    if not copy and dtype == a.dtype and _has_order(a, order):
+        return a
     axes = _order(order, a.ndim, typeof(a))
     if axes == typeof(a).order:
         return prim.astype(a, dtype)
@@ -186,20 +184,70 @@ def astype(a: Any, dtype: Any, order: str = "K") -> Any:
     return result
 
 
+def _has_order(a: Any, order: Any) -> Any:
+    if order == "K":
+        return True
+    return (order != "F" and prim.is_c_contiguous(a)) or (
+        order != "C" and prim.is_c_contiguous(a.T)
+    )
+
+
+@implements(np.astype)
+def _astype_function(x: Any, dtype: Any, /, *, copy: bool = True) -> Any:
+    return astype(x, dtype, copy=copy) if kind(x) == "array" else x.astype(dtype)
+
+
 @expands(np.generic.astype)
 def _scalar_astype(x: Any, dtype: Any) -> Any:
     return prim.astype(x, as_dtype(dtype))
 
 
 @implements(np.asarray, np.asanyarray)
-def asarray(a: Any, dtype: Any = None) -> Any:
-    return cast(a, as_dtype(dtype, a.dtype)) if kind(a) == "array" else array(a, dtype)
+def asarray(a: Any, dtype: Any = None, order: Any = None) -> Any:
+    if kind(a) != "array":
+        a = _from_items(a, dtype)
+    if order is None:
+        return cast(a, as_dtype(dtype, a.dtype))
+    return astype(a, as_dtype(dtype, a.dtype), order, copy=False)
+
+
+@implements(np.ascontiguousarray)
+def _ascontiguousarray(a: Any, dtype: Any = None) -> Any:
+    return asarray(np.atleast_1d(asarray(a, dtype)), None, "C")
+
+
+@implements(np.asfortranarray)
+def _asfortranarray(a: Any, dtype: Any = None) -> Any:
+    return asarray(np.atleast_1d(asarray(a, dtype)), None, "F")
+
+
+@implements(np.asarray_chkfinite)
+def _asarray_chkfinite(a: Any, dtype: Any = None, order: Any = None) -> Any:
+    a = asarray(a, dtype, order)
+    if not np.isfinite(a).all():
+        raise ValueError("array must not contain infs or NaNs")
+    return a
 
 
 @implements(np.array)
-def array(object: Any, dtype: Any = None) -> Any:
+def array(
+    object: Any, dtype: Any = None, *, copy: Any = True, order: str = "K", ndmin: int = 0
+) -> Any:
+    if copy is not None and not copy:
+        unsupported("`array` with copy=False")
     if kind(object) == "array":
-        return astype(object, dtype)
+        a = astype(object, as_dtype(dtype, object.dtype), order, copy=copy is not None)
+    else:
+        a = astype(
+            _from_items(object, dtype),
+            as_dtype(dtype, natural_dtype(typeof(object))),
+            order,
+            copy=False,
+        )
+    return a[(None,) * (ndmin - a.ndim) + (...,)] if ndmin > a.ndim else a
+
+
+def _from_items(object: Any, dtype: Any) -> Any:
     target = as_dtype(dtype, natural_dtype(typeof(object)))
     if kind(object) == "number":
         element = target.type(object)

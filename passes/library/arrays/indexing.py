@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import operator
 from typing import Any
 
 import numpy as np
@@ -11,7 +12,9 @@ from anfjit.ir.abstract import NONE, Array, Const, Tuple, scalar_of
 from anfjit.ir.errors import AlwaysRaises, CompileError
 from anfjit.ir.graph import Node, ValueNode
 from anfjit.ir.prim.views import is_index, is_slice
+from anfjit.passes.library.arrays.common import each
 from anfjit.passes.library.arrays.creation import natural_dtype
+from anfjit.passes.library.arrays.reshaping import flat
 from anfjit.passes.library.language import containers
 from anfjit.passes.library.meta import (
     S,
@@ -27,6 +30,8 @@ _WHOLE = slice(None)
 def get_item(s: S, owner: Node, array: Array, key: Node) -> Node:
     parts, whole = _parts(s, array, key)
     if any(isinstance(part.type, Array) for part in parts):
+        if len(parts) == 1 and _is_mask(parts[0]):
+            return s.call(_select_masked, owner, parts[0])
         return _advanced_get(s, owner, parts)
     return s.emit(prim.view if whole else prim.load, owner, *parts)
 
@@ -37,6 +42,8 @@ def set_item(s: S, owner: Node, array: Array, key: Node, value: Node) -> Node:
         value = s.emit(prim.as_element, value, array.dtype)
     elif not isinstance(value.type, Array):
         value = s.call(np.array, value, array.dtype)
+    if len(parts) == 1 and _is_mask(parts[0]) and not isinstance(value.type, Array):
+        return s.call(_fill_masked, owner, parts[0], value)
     if any(isinstance(part.type, Array) for part in parts):
         return _advanced_set(s, owner, parts, value)
     if not whole and not isinstance(value.type, Array):
@@ -62,8 +69,9 @@ def _parts(s: S, array: Array, key: Node) -> tuple[list[Node], bool]:
             )
         )
     rest = [ValueNode(_WHOLE)] * (array.ndim - used)
-    if dots and not rest and sum(isinstance(part.type, Array) for part in parts):
-        raise CompileError("cannot compile an empty `...` among index arrays")
+    inner = bool(dots) and 0 < dots[0] < len(parts) - 1
+    if inner and not rest and any(isinstance(part.type, Array) for part in parts):
+        raise CompileError("cannot compile an empty `...` between index arrays")
     position = dots[0] if dots else len(parts)
     parts[position : position + 1] = rest
     return parts, bool(dots) or not all(is_index(part.type) for part in parts)
@@ -111,19 +119,19 @@ def _axes_used(part: Node) -> int:
 
 def _arrange(s: S, owner: Node, parts: list[Node]) -> tuple[Node, list[Node], int]:
     """A view with the indexed axes first, their indices, and where the result puts those axes."""
-    flat: list[Node] = []
+    plain: list[Node] = []
     for part in parts:
         if _is_mask(part):
-            axis = sum(map(_axes_used, flat))
-            flat += s.items(s.call(_mask_indices, owner, part, axis))
+            axis = sum(map(_axes_used, plain))
+            plain += s.items(s.call(_mask_indices, owner, part, axis))
         else:
-            flat.append(part)
-    advanced = [p for p, part in enumerate(flat) if part.type != NONE and not is_slice(part.type)]
-    others = [position for position in range(len(flat)) if position not in advanced]
-    basic = s.emit(prim.view, owner, *(_WHOLE if p in advanced else x for p, x in enumerate(flat)))
+            plain.append(part)
+    advanced = [p for p, part in enumerate(plain) if part.type != NONE and not is_slice(part.type)]
+    others = [position for position in range(len(plain)) if position not in advanced]
+    basic = s.emit(prim.view, owner, *(_WHOLE if p in advanced else x for p, x in enumerate(plain)))
     together = advanced == list(range(advanced[0], advanced[-1] + 1))
     arranged = s.emit(prim.transpose, basic, (*advanced, *others))
-    return arranged, [flat[position] for position in advanced], advanced[0] if together else 0
+    return arranged, [plain[position] for position in advanced], advanced[0] if together else 0
 
 
 def _placed(ndim: int, indexed: int, place: int) -> tuple[int, ...]:
@@ -149,25 +157,74 @@ def _advanced_set(s: S, owner: Node, parts: list[Node], value: Node) -> Node:
     return s.call(_scatter, target, s.pack(*indices), value, axes, indexed)
 
 
+def update_at(s: S, owner: Node, key: Node, ufunc: Node, operands: Node) -> Node:
+    """`ufunc.at`."""
+    assert isinstance(owner.type, Array)
+    parts, _ = _parts(s, owner.type, key)
+    if not any(isinstance(part.type, Array) for part in parts):
+        return s.call(_update, ufunc, s.emit(prim.view, owner, *parts), (...,), operands)
+    target, indices, place = _arrange(s, owner, parts)
+    assert isinstance(target.type, Array)
+    indexed = max(index.type.ndim for index in indices if isinstance(index.type, Array))
+    axes = _placed(target.type.ndim - len(indices) + indexed, indexed, place)
+    return s.call(_update_each, ufunc, target, s.pack(*indices), operands, axes, indexed)
+
+
+def _update(ufunc: Any, target: Any, key: Any, operands: Any) -> None:
+    target[key] = prim.astype(ufunc(target[key], *operands), target.dtype)
+
+
+def _update_each(
+    ufunc: Any, target: Any, indices: Any, operands: Any, axes: Any, indexed: int
+) -> None:
+    shape = prim.gather(target, *indices).shape  # checks every index before anything is written
+    places = each(_spread_index, indices, shape[:indexed])
+    if operands:
+        values = np.empty(shape, operands[0].dtype)
+        prim.assign(prim.transpose(values, axes), operands[0])
+        rows = values.reshape(places[0].shape + shape[indexed:])
+    for row in range(len(places[0])):
+        _update(
+            ufunc, target, each(operator.getitem, places, row), (rows[row],) if operands else ()
+        )
+
+
+def _spread_index(index: Any, shape: Any) -> Any:
+    return np.full(shape, index, np.int64).reshape(-1)
+
+
 def _scatter(target: Any, indices: Any, value: Any, axes: Any, indexed: int) -> None:
     """Gathering first checks every index, so that a bad one leaves the array as it was."""
     values = prim.gather(target, *indices)
     prim.assign(prim.transpose(values, axes), value)
-    shape = values.shape[:indexed]
-    flat: Any = ()
-    for index in indices:
-        flat += (np.full(shape, index, np.int64).reshape(-1),)
-    rows = values.reshape(flat[0].shape + values.shape[indexed:])
+    places = each(_spread_index, indices, values.shape[:indexed])
+    rows = values.reshape(places[0].shape + values.shape[indexed:])
     target[:0] = rows.dtype.type(0)  # fails if it is read-only, even with nothing to write
     for row in range(len(rows)):
-        place: Any = ()
-        for index in flat:
-            place += (index[row],)
-        target[place] = rows[row]
+        target[each(operator.getitem, places, row)] = rows[row]
+
+
+def _fill_masked(target: Any, mask: Any, value: Any) -> None:
+    _check_mask(target, mask, 0)
+    prim.assign(target, prim.where(mask, value, target))
+
+
+def _select_masked(source: Any, mask: Any) -> Any:
+    _check_mask(source, mask, 0)
+    values, wanted, count = flat(source), flat(mask), int(mask.sum())
+    found, used = np.empty(count + 1, source.dtype), 0
+    for position in range(len(values)):  # no branch: a slot is overwritten until it is kept
+        found[used] = values[position]
+        used += int(wanted[position])
+    return found[:count]
 
 
 def _mask_indices(owner: Any, mask: Any, axis: int) -> Any:
+    _check_mask(owner, mask, axis)
+    return np.nonzero(mask)
+
+
+def _check_mask(owner: Any, mask: Any, axis: int) -> None:
     for own in unrolled(mask.ndim):
         if mask.shape[own] != owner.shape[axis + own]:
             raise IndexError(f"boolean index did not match indexed array along axis {axis + own}")
-    return np.nonzero(mask)

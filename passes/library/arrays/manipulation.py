@@ -1,4 +1,4 @@
-"""NumPy functions that rearrange, join or search arrays."""
+"""NumPy functions that rearrange axes and elements."""
 
 from __future__ import annotations
 
@@ -9,12 +9,11 @@ import numpy as np
 from anfjit.ir import prim
 from anfjit.ir.abstract import Array
 from anfjit.ir.errors import CompileError
-from anfjit.passes.library.arrays.creation import as_shape, copy
+from anfjit.passes.library.arrays.common import as_tuple, common_dtype, each, picked, product
+from anfjit.passes.library.arrays.reshaping import flat
 from anfjit.passes.library.language.containers import as_index, positions
 from anfjit.passes.library.meta import (
     all_axes,
-    along,
-    is_constant,
     kind,
     one_axis,
     typeof,
@@ -23,6 +22,8 @@ from anfjit.passes.library.meta import (
     with_new_axes,
 )
 from anfjit.passes.library.registry import compile_time, expands, implements
+
+__all__ = ["common_dtype", "flat"]
 
 
 @expands(np.shape)
@@ -36,8 +37,9 @@ def _ndim(a: Any) -> Any:
 
 
 @expands(np.size)
-def _size(a: Any) -> Any:
-    return np.asarray(a).size
+def _size(a: Any, axis: Any = None) -> Any:
+    a = np.asarray(a)
+    return a.size if axis is None else product(picked(a.shape, all_axes(axis, a.ndim)))
 
 
 @implements(np.transpose)
@@ -94,60 +96,63 @@ def _unit_axes(array: Array) -> tuple[int, ...]:
     return tuple(axis for axis, extent in enumerate(array.shape) if extent == 1)
 
 
-@implements(np.ravel, np.ndarray.ravel)
-def ravel(a: Any) -> Any:
-    a = np.asarray(a)
-    return prim.reshape(a, a.size) if prim.is_c_contiguous(a) else flatten(a)
+@implements(np.matrix_transpose)
+def _matrix_transpose(x: Any, /) -> Any:
+    if np.ndim(x) < 2:
+        raise ValueError("the array must have at least two dimensions")
+    return swapaxes(x, -1, -2)
 
 
-@implements(np.ndarray.flatten)
-def flatten(a: Any) -> Any:
-    return copy(a) if a.ndim == 1 else prim.reshape(copy(a, "C"), a.size)
+@implements(np.rollaxis)
+def _rollaxis(a: Any, axis: int, start: int = 0) -> Any:
+    return prim.transpose(a, _permutation(np.rollaxis, a.ndim, axis, start))
 
 
-def flat(a: Any) -> Any:
-    """The elements in C order, for reading only: it may or may not be a view."""
-    a = np.asarray(a)
-    if a.ndim == 1:
+def _at_least(ary: Any, ndim: int) -> Any:
+    a = np.asarray(ary)
+    if a.ndim >= ndim:
         return a
-    return prim.reshape(a, a.size) if typeof(a).c_contiguous else flatten(a)
+    return a[(None,) * (min(ndim, 2) - a.ndim) + (...,) + (None,) * (ndim // 3)]
 
 
-@implements(np.reshape)
-def reshape(a: Any, /, shape: Any) -> Any:
-    a = np.asarray(a)
-    wanted = as_shape(shape)
-    known, unknown = 1, 0
-    for extent in wanted:
-        known, unknown = known * (1 if extent < 0 else extent), unknown + (extent < 0)
-    if unknown > 1:
-        raise ValueError("can only specify one unknown dimension")
-    if unknown and known == 0:
-        raise ValueError("cannot reshape an array with an unknown dimension beside an empty one")
-    extents: Any = ()
-    for extent in wanted:
-        extents += (a.size // known if extent < 0 else extent,)
-    if typeof(a).c_contiguous:
-        return prim.reshape(a, *extents)
-    if typeof(a).dense and is_constant(a.shape) and is_constant(extents):
-        if _must_copy(typeof(a), extents):
-            return prim.reshape(copy(a, "C"), *extents)
-    return unsupported("`reshape` of an array that is not C-contiguous, where it may be a view")
+def _register_at_least(function: Any, ndim: int) -> None:
+    @implements(function)
+    def at_least(*arys: Any) -> Any:
+        return _at_least(arys[0], ndim) if len(arys) == 1 else each(_at_least, arys, ndim)
 
 
-@compile_time
-def _must_copy(array: Array, extents: tuple[int, ...]) -> bool:
-    shape: Any = array.shape
-    strides = np.empty([shape[axis] for axis in array.order], bool).strides
-    model = np.lib.stride_tricks.as_strided(
-        np.empty(array.size or 0, bool), shape, [strides[i] for i in np.argsort(array.order)]
-    )
-    return not np.may_share_memory(model, model.reshape(extents))
+_register_at_least(np.atleast_1d, 1)
+_register_at_least(np.atleast_2d, 2)
+_register_at_least(np.atleast_3d, 3)
 
 
-@implements(np.ndarray.reshape)
-def _reshape_method(a: Any, first: Any, /, *others: Any) -> Any:
-    return reshape(a, (first,) + others if others else first)
+@implements(np.fliplr)
+def _fliplr(m: Any) -> Any:
+    if np.ndim(m) < 2:
+        raise ValueError("Input must be >= 2-d.")
+    return flip(m, 1)
+
+
+@implements(np.flipud)
+def _flipud(m: Any) -> Any:
+    if np.ndim(m) < 1:
+        raise ValueError("Input must be >= 1-d.")
+    return flip(m, 0)
+
+
+@implements(np.rot90)
+def _rot90(m: Any, k: int = 1, axes: Any = (0, 1)) -> Any:
+    m = np.asarray(m)
+    if (
+        len(axes) != 2
+        or min(axes) < -m.ndim
+        or max(axes) >= m.ndim
+        or (axes[0] - axes[1]) % m.ndim == 0
+    ):
+        raise ValueError("rot90 needs two different axes of the array")
+    if k % 2 == 0:
+        return flip(m, axes) if k % 4 else m[:]
+    return swapaxes(flip(m, axes[1]) if k % 4 == 1 else flip(m, axes[0]), axes[0], axes[1])
 
 
 @implements(np.flip)
@@ -165,88 +170,14 @@ def roll(a: Any, shift: Any, axis: Any = None) -> Any:
     if axis is None:
         rolled = prim.rotate(flat(a), as_index(shift), 0)
         return rolled if a.ndim == 1 else prim.reshape(rolled, *a.shape)
-    axes = axis if kind(axis) == "tuple" else (axis,)
-    shifts = shift if kind(shift) == "tuple" else (shift,) * len(axes)
+    axes, shifts = as_tuple(axis), as_tuple(shift)
+    axes = axes * len(shifts) if len(axes) == 1 else axes
+    shifts = shifts * len(axes) if len(shifts) == 1 else shifts
     if len(axes) != len(shifts) or not axes:
         unsupported("`roll` with different numbers of shifts and axes")
     for position in positions(axes):
         a = prim.rotate(a, as_index(shifts[position]), one_axis(axes[position], a.ndim))
     return a
-
-
-@implements(np.concatenate)
-def concatenate(arrays: Any, /, axis: int = 0) -> Any:
-    if kind(arrays) != "tuple" or not arrays:
-        unsupported("`concatenate` of {}", arrays)
-    pieces: Any = ()
-    for item in arrays:
-        pieces += (np.asarray(item),)
-    first = pieces[0]
-    if first.ndim == 0:
-        raise ValueError("zero-dimensional arrays cannot be concatenated")
-    axis, length, dtypes = one_axis(axis, first.ndim), 0, ()
-    before, after = first.shape[:axis], first.shape[axis + 1 :]
-    for piece in pieces:
-        if piece.ndim != first.ndim:
-            raise ValueError("all the input arrays must have same number of dimensions")
-        if piece.shape[:axis] != before or piece.shape[axis + 1 :] != after:
-            raise ValueError("all the dimensions except for the concatenation axis must match")
-        length, dtypes = length + piece.shape[axis], dtypes + (piece.dtype,)  # type: ignore[assignment]
-    result, start = np.empty(before + (length,) + after, common_dtype(*dtypes)), 0
-    for piece in pieces:
-        result[along(axis) + (slice(start, start + piece.shape[axis]),)] = piece
-        start += piece.shape[axis]
-    return result
-
-
-@compile_time
-def common_dtype(*dtypes: Any) -> np.dtype[Any]:
-    return np.result_type(*dtypes)
-
-
-@implements(np.stack)
-def stack(arrays: Any, axis: int = 0) -> Any:
-    if kind(arrays) != "tuple":
-        unsupported("`stack` of {}", arrays)
-    pieces: Any = ()
-    for item in arrays:
-        pieces += (expand_dims(item, axis),)
-    return concatenate(pieces, axis)
-
-
-@implements(np.diff)
-def diff(a: Any, n: int = 1, axis: int = -1) -> Any:
-    a = np.asarray(a)
-    if n < 0 or a.ndim == 0:
-        raise ValueError("diff needs a non-negative order, and at least one dimension")
-    lead = along(one_axis(axis, a.ndim))
-    for _ in unrolled(n):
-        later, earlier = a[lead + (slice(1, None),)], a[lead + (slice(None, -1),)]
-        a = later != earlier if a.dtype.kind == "b" else later - earlier
-    return a
-
-
-@implements(np.flatnonzero)
-def flatnonzero(a: Any) -> Any:
-    present = flat(a) != 0
-    count = int(present.sum())
-    found, used = np.empty(count + 1, np.int64), 0
-    for position in range(len(present)):  # no branch: a slot is overwritten until it is kept
-        found[used] = position
-        used += int(present[position])
-    return found[:count]
-
-
-@implements(np.nonzero, np.ndarray.nonzero)
-def nonzero(a: Any) -> Any:
-    a = np.asarray(a)
-    if a.ndim == 0:
-        raise ValueError("Calling nonzero on 0d arrays is not allowed.")
-    rest = flatnonzero(a)
-    indices: Any = ()
-    for extent in a.shape[:0:-1]:
-        rest, indices = rest // extent, (rest % extent,) + indices
-    return (rest,) + indices
 
 
 @implements(np.ndarray.fill)

@@ -7,60 +7,96 @@ from typing import Any
 import numpy as np
 
 from anfjit.ir import prim
+from anfjit.passes.library.arrays.common import (
+    deliver,
+    function_and_method,
+    picked,
+    product,
+    replaced,
+)
 from anfjit.passes.library.arrays.creation import cast
-from anfjit.passes.library.arrays.manipulation import flat
-from anfjit.passes.library.arrays.ufuncs import accumulate, reduce
-from anfjit.passes.library.meta import all_axes, dtype_of, one_axis, unsupported, with_new_axes
+from anfjit.passes.library.arrays.reshaping import flat
+from anfjit.passes.library.arrays.selection import spread_along
+from anfjit.passes.library.arrays.ufunc_methods import accumulate, reduce
+from anfjit.passes.library.meta import all_axes, dtype_of, one_axis, unsupported
 from anfjit.passes.library.registry import compile_time, implements
 
 
-def _both(name: str) -> Any:
-    """Implement the function and the method of one name."""
-    return implements(getattr(np, name), getattr(np.ndarray, name), getattr(np.generic, name))
+@function_and_method("sum")
+def total(
+    a: Any,
+    axis: Any = None,
+    dtype: Any = None,
+    out: Any = None,
+    keepdims: bool = False,
+    initial: Any = None,
+    where: Any = True,
+) -> Any:
+    return reduce(np.add, a, axis, dtype, out, keepdims, initial, where)
 
 
-@_both("sum")
-def total(a: Any, axis: Any = None, dtype: Any = None, *, keepdims: bool = False) -> Any:
-    return reduce(np.add, a, axis, dtype, keepdims=keepdims)
-
-
-@_both("prod")
-def _prod(a: Any, axis: Any = None, dtype: Any = None, *, keepdims: bool = False) -> Any:
-    return reduce(np.multiply, a, axis, dtype, keepdims=keepdims)
+@function_and_method("prod")
+def _prod(
+    a: Any,
+    axis: Any = None,
+    dtype: Any = None,
+    out: Any = None,
+    keepdims: bool = False,
+    initial: Any = None,
+    where: Any = True,
+) -> Any:
+    return reduce(np.multiply, a, axis, dtype, out, keepdims, initial, where)
 
 
 @implements(np.amax)
-@_both("max")
-def _max(a: Any, axis: Any = None, *, keepdims: bool = False) -> Any:
-    return reduce(np.maximum, a, axis, keepdims=keepdims)
+@function_and_method("max")
+def _max(
+    a: Any,
+    axis: Any = None,
+    out: Any = None,
+    keepdims: bool = False,
+    initial: Any = None,
+    where: Any = True,
+) -> Any:
+    return reduce(np.maximum, a, axis, None, out, keepdims, initial, where)
 
 
 @implements(np.amin)
-@_both("min")
-def _min(a: Any, axis: Any = None, *, keepdims: bool = False) -> Any:
-    return reduce(np.minimum, a, axis, keepdims=keepdims)
+@function_and_method("min")
+def _min(
+    a: Any,
+    axis: Any = None,
+    out: Any = None,
+    keepdims: bool = False,
+    initial: Any = None,
+    where: Any = True,
+) -> Any:
+    return reduce(np.minimum, a, axis, None, out, keepdims, initial, where)
 
 
-@_both("any")
-def _any(a: Any, axis: Any = None, *, keepdims: bool = False) -> Any:
-    return reduce(np.logical_or, a, axis, bool, keepdims=keepdims)
+@function_and_method("any")
+def _any(
+    a: Any, axis: Any = None, out: Any = None, keepdims: bool = False, *, where: Any = True
+) -> Any:
+    return reduce(np.logical_or, a, axis, bool, out, keepdims, None, where)
 
 
-@_both("all")
-def _all(a: Any, axis: Any = None, *, keepdims: bool = False) -> Any:
-    return reduce(np.logical_and, a, axis, bool, keepdims=keepdims)
+@function_and_method("all")
+def _all(
+    a: Any, axis: Any = None, out: Any = None, keepdims: bool = False, *, where: Any = True
+) -> Any:
+    return reduce(np.logical_and, a, axis, bool, out, keepdims, None, where)
 
 
 @implements(np.ptp)
-def _ptp(a: Any, axis: Any = None, *, keepdims: bool = False) -> Any:
-    return _max(a, axis, keepdims=keepdims) - _min(a, axis, keepdims=keepdims)
+def _ptp(a: Any, axis: Any = None, out: Any = None, keepdims: bool = False) -> Any:
+    return deliver(_max(a, axis, None, keepdims) - _min(a, axis, None, keepdims), out)
 
 
-def _count(a: Any, axis: Any) -> Any:
-    count = 1
-    for own in all_axes(axis, a.ndim):
-        count = count * a.shape[own]
-    return count
+def _count(a: Any, axis: Any, keepdims: bool, where: Any) -> Any:
+    if where is True:
+        return product(picked(a.shape, all_axes(axis, a.ndim)))
+    return total(np.broadcast_to(where, a.shape), axis, keepdims=keepdims)
 
 
 @compile_time
@@ -68,19 +104,41 @@ def _mean_dtype(source: np.dtype[Any], wanted: Any) -> np.dtype[Any]:
     return np.dtype(wanted or (float if source.kind in "biu" else source))
 
 
-@_both("mean")
-def mean(a: Any, axis: Any = None, dtype: Any = None, *, keepdims: bool = False) -> Any:
+@function_and_method("mean")
+def mean(
+    a: Any,
+    axis: Any = None,
+    dtype: Any = None,
+    out: Any = None,
+    keepdims: bool = False,
+    *,
+    where: Any = True,
+) -> Any:
     a = np.asarray(a)
     dtype = _mean_dtype(a.dtype, dtype)
-    return cast(total(a, axis, dtype, keepdims=keepdims) / _count(a, axis), dtype)
+    sums = total(a, axis, dtype, None, keepdims, None, where)
+    return deliver(cast(sums / _count(a, axis, keepdims, where), dtype), out)
 
 
-@_both("var")
-def _var(a: Any, axis: Any = None, *, ddof: Any = 0, keepdims: bool = False) -> Any:
+@function_and_method("var")
+def _var(
+    a: Any,
+    axis: Any = None,
+    dtype: Any = None,
+    out: Any = None,
+    ddof: Any = 0,
+    keepdims: bool = False,
+    *,
+    where: Any = True,
+) -> Any:
     a = np.asarray(a)
-    squares = squared_magnitude(a - mean(a, axis, keepdims=True))
-    freedom = max(float(_count(a, axis) - ddof), 0.0)
-    return total(squares, axis, keepdims=keepdims) / freedom
+    if _mean_dtype(a.dtype, dtype).kind not in "fc":
+        unsupported("a variance in an integer dtype")
+    squares = squared_magnitude(a - mean(a, axis, dtype, None, True, where=where))
+    freedom = _count(a, axis, keepdims, where) - ddof
+    freedom = max(float(freedom), 0.0) if where is True else np.maximum(freedom, 0)
+    sums = total(squares, axis, dtype, None, keepdims, None, where)
+    return deliver(cast(sums / freedom, dtype_of(sums)), out)
 
 
 def squared_magnitude(x: Any) -> Any:
@@ -89,49 +147,79 @@ def squared_magnitude(x: Any) -> Any:
     return prim.real(x) * prim.real(x) + prim.imag(x) * prim.imag(x)
 
 
-@_both("std")
-def _std(a: Any, axis: Any = None, *, ddof: Any = 0, keepdims: bool = False) -> Any:
-    return np.sqrt(_var(a, axis, ddof=ddof, keepdims=keepdims))
+@function_and_method("std")
+def _std(
+    a: Any,
+    axis: Any = None,
+    dtype: Any = None,
+    out: Any = None,
+    ddof: Any = 0,
+    keepdims: bool = False,
+    *,
+    where: Any = True,
+) -> Any:
+    return deliver(np.sqrt(_var(a, axis, dtype, None, ddof, keepdims, where=where)), out)
 
 
 def _first_extreme(ufunc: Any, a: Any, axis: Any, keepdims: bool) -> Any:
     """Two passes that both vectorise: find the extreme, then the first place that has it."""
-    if axis is None and keepdims:
-        unsupported("`keepdims` without an axis")
+    if axis is None and keepdims and np.ndim(a):
+        return np.full((1,) * np.ndim(a), _first_extreme(ufunc, a, None, False))
     a = flat(a) if axis is None else np.asarray(a)
-    axis = 0 if axis is None else one_axis(axis, a.ndim)
+    keepdims, axis = keepdims and axis is not None, 0 if axis is None else one_axis(axis, a.ndim)
     best = reduce(ufunc, a, axis, keepdims=True)
-    places = prim.iota(a.shape[axis])[with_new_axes(_others(axis, a.ndim), a.ndim)]
+    places = spread_along(prim.iota(a.shape[axis]), axis, a.ndim)
     found = prim.where((a == best) | (a != a), places, a.shape[axis])
-    return reduce(np.minimum, found, axis, keepdims=keepdims)
+    first = reduce(np.minimum, found, axis, keepdims=keepdims)
+    return np.copy(first, "C") if first.ndim > 1 else first
 
 
-@compile_time
-def _others(axis: int, ndim: int) -> tuple[int, ...]:
-    return tuple(other for other in range(ndim) if other != axis)
+@function_and_method("argmax")
+def _argmax(a: Any, axis: Any = None, out: Any = None, *, keepdims: bool = False) -> Any:
+    return deliver(_first_extreme(np.maximum, a, axis, keepdims), out)
 
 
-@_both("argmax")
-def _argmax(a: Any, axis: Any = None, *, keepdims: bool = False) -> Any:
-    return _first_extreme(np.maximum, a, axis, keepdims)
+@function_and_method("argmin")
+def _argmin(a: Any, axis: Any = None, out: Any = None, *, keepdims: bool = False) -> Any:
+    return deliver(_first_extreme(np.minimum, a, axis, keepdims), out)
 
 
-@_both("argmin")
-def _argmin(a: Any, axis: Any = None, *, keepdims: bool = False) -> Any:
-    return _first_extreme(np.minimum, a, axis, keepdims)
-
-
-def _running(ufunc: Any, a: Any, axis: Any, dtype: Any) -> Any:
+def _running(ufunc: Any, a: Any, axis: Any, dtype: Any, out: Any) -> Any:
     if axis is None:
-        return accumulate(ufunc, flat(a), 0, dtype)
-    return accumulate(ufunc, a, axis, dtype)
+        return accumulate(ufunc, flat(a), 0, dtype, out)
+    return accumulate(ufunc, np.atleast_1d(a), axis, dtype, out)
 
 
-@_both("cumsum")
-def _cumsum(a: Any, axis: Any = None, dtype: Any = None) -> Any:
-    return _running(np.add, a, axis, dtype)
+@function_and_method("cumsum")
+def _cumsum(a: Any, axis: Any = None, dtype: Any = None, out: Any = None) -> Any:
+    return _running(np.add, a, axis, dtype, out)
 
 
-@_both("cumprod")
-def _cumprod(a: Any, axis: Any = None, dtype: Any = None) -> Any:
-    return _running(np.multiply, a, axis, dtype)
+@function_and_method("cumprod")
+def _cumprod(a: Any, axis: Any = None, dtype: Any = None, out: Any = None) -> Any:
+    return _running(np.multiply, a, axis, dtype, out)
+
+
+def _cumulative(ufunc: Any, x: Any, axis: Any, dtype: Any, include_initial: bool) -> Any:
+    if axis is None and np.ndim(x) > 1:
+        raise ValueError("an array of more than one dimension needs an axis")
+    result = _running(ufunc, x, axis, dtype, None)
+    if not include_initial:
+        return result
+    own = 0 if axis is None else one_axis(axis, result.ndim)
+    first = np.full_like(result, ufunc.identity, shape=replaced(result.shape, own, 1))
+    return np.concatenate((first, result), own)
+
+
+@implements(np.cumulative_sum)
+def _cumulative_sum(
+    x: Any, /, *, axis: Any = None, dtype: Any = None, include_initial: bool = False
+) -> Any:
+    return _cumulative(np.add, x, axis, dtype, include_initial)
+
+
+@implements(np.cumulative_prod)
+def _cumulative_prod(
+    x: Any, /, *, axis: Any = None, dtype: Any = None, include_initial: bool = False
+) -> Any:
+    return _cumulative(np.multiply, x, axis, dtype, include_initial)

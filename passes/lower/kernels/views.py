@@ -112,6 +112,31 @@ def _reshape(c: Lowering, node: CNode, array: Memory, *_: Any) -> Memory:
     return replace(array, type=node.type, shape=shape, strides=strides, whole=ops.FALSE)
 
 
+@lowers(prim.stride)
+def _stride(c: Lowering, node: CNode, array: Memory, _: None) -> Expr:
+    return array.strides[known_value(node.inputs[2].type)]  # type: ignore[no-any-return]
+
+
+@lowers(prim.is_writeable)
+def _is_writeable(c: Lowering, node: CNode, array: Memory) -> Expr:
+    return array.writeable
+
+
+@lowers(prim.restride)
+def _restride(c: Lowering, node: CNode, array: Memory, *_: Any) -> Memory:
+    assert isinstance(node.type, Array)
+    offset, *layout = map(c.integer, node.inputs[4:])
+    return replace(
+        array,
+        type=node.type,
+        shape=[ops.assume(extent, *EXTENT_BOUNDS) for extent in layout[: node.type.ndim]],
+        data=ops.offset(array.data, offset),
+        strides=layout[node.type.ndim :],
+        writeable=array.writeable if known_value(node.inputs[3].type) else ops.FALSE,
+        whole=ops.FALSE,
+    )
+
+
 @lowers(prim.transpose)
 def _transpose(c: Lowering, node: CNode, array: ArrayValue, _: None) -> ArrayValue:
     axes = known_value(node.inputs[2].type)
