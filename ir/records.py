@@ -19,12 +19,28 @@ class Record:
     items: tuple[Any, ...]
 
 
+class _BitSource:
+    """Presents a Generator's C `bitgen_t` as an array, so that a draw is a write to memory."""
+
+    def __init__(self, generator: np.random.Generator) -> None:
+        self.generator = generator
+        data = generator.bit_generator.ctypes.bit_generator.value, False
+        self.__array_interface__ = {"version": 3, "shape": (1,), "typestr": "|u1", "data": data}
+
+
+def _generator_of(source: Any) -> np.random.Generator:
+    while not isinstance(source, _BitSource):
+        source = source.base
+    return source.generator
+
+
 _UTF32 = f"utf-32-{sys.byteorder[0]}e", "surrogatepass"
 
 # Each takes the label, then the items.
 CONSTRUCTORS: dict[str, Callable[..., Any]] = {
     "tuple": lambda cls, *items: items if cls is None else cls._make(items),
     "str": lambda _, codes: codes.tobytes().decode(*_UTF32),
+    "random_generator": lambda _, source: _generator_of(source),
     "slice": lambda _, *items: slice(*items),
     "range": lambda _, *items: range(*items),
     "exception": lambda cls, *items: cls(*items),
@@ -32,7 +48,7 @@ CONSTRUCTORS: dict[str, Callable[..., Any]] = {
 }
 
 # Kinds that mean the same to Python as to compiled code, so they may cross between the two.
-VISIBLE = frozenset({"tuple", "slice", "range", "exception", "text", "str"})
+VISIBLE = frozenset({"tuple", "slice", "range", "exception", "text", "str", "random_generator"})
 
 
 def construct(kind: str, label: Any, items: Sequence[Any]) -> Any:
@@ -50,4 +66,8 @@ def fields(record: Any) -> Sequence[Any]:
             return record.args
         case Record():
             return record.items
+        case tuple():
+            return record
+        case np.random.Generator():
+            return (np.asarray(_BitSource(record)),)
     return record  # type: ignore[no-any-return]

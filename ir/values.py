@@ -36,6 +36,7 @@ from anfjit.ir.markers import Wrapper
 
 MAX_NESTING = 8
 MAX_TUPLE = 256
+RANDOM_GENERATOR = Tuple((Array.fresh(np.dtype(np.uint8), (1,)),), "random_generator")
 
 # Values that are compiled in, since their identity says all about them.
 STATIC_TYPES = (
@@ -93,6 +94,8 @@ def _type_of(value: Any, around: tuple[type, ...], is_item: bool) -> Abstract:
         return STR if is_item else Const(value)
     if isinstance(value, (*STATIC_TYPES, Wrapper)) or value is UNBOUND:
         return Const(value)
+    if kind is np.random.Generator:
+        return RANDOM_GENERATOR
     if len(around) >= MAX_NESTING:
         raise _Recursive
     inside = (*around, kind)
@@ -148,7 +151,7 @@ def is_hashable(abstract: Abstract) -> bool:
             if scalar.dtype.kind == "c" or scalar.dtype == np.uint64:
                 return False
         elif isinstance(member, Const):
-            if isinstance(member.value, int | float | str):
+            if isinstance(member.value, float | str) or type(member.value) is int:
                 return False
         elif not (isinstance(member, Tuple) and member.kind == "str"):
             return False
@@ -192,7 +195,7 @@ def constant_type(value: Any) -> Abstract:
         return Tuple(tuple(map(constant_type, records.fields(value))), kind.__name__)
     if kind is External:
         return value.abstract  # type: ignore[no-any-return]
-    if kind in (np.ndarray, list, dict, set):
+    if kind in (np.ndarray, list, dict, set, np.random.Generator):
         return abstract_of(value)
     return NEVER if value is DEAD else Const(value)
 

@@ -31,7 +31,7 @@ _CLASS_METHODS = {
 def _name(attribute: Node) -> str:
     if not isinstance(attribute.type, Const):
         raise CompileError("cannot compile an attribute whose name is not a constant")
-    return attribute.type.value  # type: ignore[no-any-return]
+    return attribute.type.value
 
 
 @macro(getattr)
@@ -55,7 +55,8 @@ def get_attribute(s: S, owner: Node, attribute: Node, default: Node | None = Non
     member = inspect.getattr_static(cls, name, MISSING)
     if scalar_of(owner.type) is not None and member is not MISSING:
         member = NUMBER_ATTRIBUTES.get(name, member)
-    if isinstance(member, types.MethodDescriptorType):
+    is_draw = kind == "random_generator" and callable(member)  # a Cython method
+    if isinstance(member, types.MethodDescriptorType) or is_draw:
         return s.record("partial", None, member, owner)
     if is_known(owner.type) and (s.in_library or isinstance(value, _IMMUTABLE)):
         found = getattr(known_value(owner.type), name, MISSING)

@@ -34,7 +34,12 @@ from anfjit.passes.lower.objects import containers, cpython, tables
 from anfjit.passes.lower.objects.census import Census
 
 _FOREIGN_ORDER = ord(">" if sys.byteorder == "little" else "<")
-_RECORD_CLASSES = {"slice": slice, "range": range, "str": str}
+_RECORD_CLASSES = {
+    "slice": slice,
+    "range": range,
+    "str": str,
+    "random_generator": np.random.Generator,
+}
 _IMMORTAL = 2**62
 
 
