@@ -12,7 +12,7 @@ CLASSES: dict[str, type] = {"list": list, "cell": list, "dict": dict, "set": set
 
 
 def class_of(kind: Container) -> type:
-    return kind.label.cls if kind.kind == "instance" else CLASSES[kind.kind]  # type: ignore[no-any-return]
+    return kind.label.cls if kind.kind == "instance" else CLASSES[kind.kind]
 
 
 def create(kind: Container) -> Any:

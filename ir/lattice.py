@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Hashable, Iterable
 from dataclasses import replace
-from functools import reduce
 
 from anfjit.ir.abstract import (
     NEVER,
@@ -64,7 +63,10 @@ def join(a: Abstract, b: Abstract) -> Abstract:
 
 
 def join_all(abstracts: Iterable[Abstract]) -> Abstract:
-    return reduce(join, abstracts, NEVER)
+    result: Abstract = NEVER
+    for abstract in abstracts:
+        result = join(result, abstract)
+    return result
 
 
 def _join_relatives(a: Abstract, b: Abstract) -> Abstract:

@@ -166,7 +166,7 @@ def resolve_symbols(top: FuncGraph, bindings: Bindings | None) -> None:
 def _symbol_read_by(node: CNode) -> Symbol | None:
     values = [item.value for item in node.operands if isinstance(item, ValueNode)]
     if node.callee is prim.resolve:
-        return values[0]  # type: ignore[no-any-return]
+        return values[0]
     if node.callee is getattr and len(values) == len(node.operands) == 2:
         owner, name = values
         if isinstance(owner, types.ModuleType) and hasattr(owner, name):

@@ -34,7 +34,8 @@ class Symbol:
             except ValueError:
                 return MISSING
         value = owner.__globals__.get(name, MISSING)
-        return owner.__builtins__.get(name, MISSING) if value is MISSING else value
+        builtins = owner.__builtins__  # type: ignore[attr-defined]
+        return builtins.get(name, MISSING) if value is MISSING else value
 
     def __repr__(self) -> str:
         return self.name

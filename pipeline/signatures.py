@@ -11,7 +11,7 @@ Signature: TypeAlias = tuple[Abstract, ...]
 
 
 def outline(signature: Signature) -> Signature:
-    """The signature without its sizes and strings. Extents of 1 stay, since they decide broadcasting."""
+    """The signature without its sizes and strings. Extents of 1 decide broadcasting, and stay."""
     return tuple(_without_sizes(abstract) for abstract in signature)
 
 

@@ -62,4 +62,6 @@ def test_workload_matches_cpython_natively(name):
 def test_small_workload_matches_cpython_on_the_vm(name):
     function, make_args = WORKLOADS[name]
     shrink = SMALLER.get(name, lambda *args: tuple(map(_head, args)))
-    assert_matches(function, lambda: shrink(*make_args()), "vm", exact=name not in INEXACT_WORKLOADS)
+    assert_matches(
+        function, lambda: shrink(*make_args()), "vm", exact=name not in INEXACT_WORKLOADS
+    )

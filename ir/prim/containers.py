@@ -27,6 +27,7 @@ __all__ = [
     "field_get",
     "field_set",
     "freeze",
+    "is_in_added_order",
     "length",
     "list_get",
     "list_pop",
@@ -108,6 +109,8 @@ dict_remove = _writer("dict_remove", _remove, raises=True)
 dict_compact = Primitive("dict_compact", lambda _: NONE, lambda _: None, raises=True, reads=True)
 # dict_entry(dict, position): a key and its value, in the order of insertion.
 dict_entry = _reader("dict_entry", _item, _entry, raises=True)
+# is_in_added_order(set): whether `dict_entry` gives that order. A Python set has its own.
+is_in_added_order = Primitive("is_in_added_order", lambda _: BOOL, lambda _: False)
 
 # field_get(instance, name): UNBOUND if the attribute has not been set.
 field_get = _reader("field_get", _field, classes.read_field, raises=False)

@@ -53,7 +53,7 @@ def _infer_is_member(value: Abstract, example: Abstract) -> Abstract:
 
 def _c_math(name: str, x: float) -> float:
     try:
-        return getattr(math, name)(x)  # type: ignore[no-any-return]
+        return getattr(math, name)(x)
     except (OverflowError, ValueError):
         return math.inf
 

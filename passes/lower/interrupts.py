@@ -30,7 +30,9 @@ def prepare(c: Lowering) -> None:
 def poll_in_loop(c: Lowering, passes: Expr | None) -> None:
     """At the end of a loop's body. One plain pass over an array ends soon enough by itself."""
     if passes is not None and passes.hi <= EXTENT_BOUNDS[1]:
-        nests = any(isinstance(s, st.For | st.Loop) or _is_heavy(s) for s in st.walk(c.b.bodies[-1]))
+        nests = any(
+            isinstance(s, st.For | st.Loop) or _is_heavy(s) for s in st.walk(c.b.bodies[-1])
+        )
         if passes.hi <= _SHORT or not nests:
             return
     if not c.is_entry:
@@ -53,7 +55,7 @@ def poll(c: Lowering) -> None:
 
 
 def _is_heavy(statement: st.Statement) -> bool:
-    return isinstance(statement, st.Call) and statement.work is not None
+    return isinstance(statement, st.For | st.Loop) or getattr(statement, "work", None) is not None
 
 
 def _renew(c: Lowering, pace: Expr) -> Expr:
@@ -84,7 +86,11 @@ def _pacer(caller: Lowering) -> st.Function:
     checked = b.load(I64, c.field(LAST_SIGNAL_CHECK))
     with b.when(now - checked > _CHECK_EVERY):
         b.store(c.field(LAST_SIGNAL_CHECK), now)
-        with b.when(checked.ne(0)), holding_the_gil(b), b.when(b.call(I32, "PyErr_CheckSignals") < 0):
+        with (
+            b.when(checked.ne(0)),
+            holding_the_gil(b),
+            b.when(b.call(I32, "PyErr_CheckSignals") < 0),
+        ):
             record_python_error(c)
             b.set(b.function.output, -1)
     return b.function

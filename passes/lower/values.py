@@ -86,7 +86,7 @@ def blank(abstract: Abstract) -> list[Expr]:
 
 
 def number(value: Any, abstract: Abstract, like: Scalar) -> numbers.Number:
-    return numbers.literal(abstract.value, like.dtype) if isinstance(abstract, Const) else value  # type: ignore[no-any-return]
+    return numbers.literal(abstract.value, like.dtype) if isinstance(abstract, Const) else value
 
 
 def cases(value: Any, abstract: Abstract) -> list[tuple[Expr, Any, Abstract]]:

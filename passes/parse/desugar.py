@@ -45,7 +45,7 @@ def _import(tree: ast.Import | ast.ImportFrom, refuse: Refuse) -> list[ast.stmt]
     result = []
     for alias in tree.names:
         name = alias.name if isinstance(tree, ast.Import) else tree.module or ""
-        if name not in sys.modules or getattr(tree, "level", 0):
+        if name not in sys.modules or (isinstance(tree, ast.ImportFrom) and tree.level):
             raise refuse(tree, f"the first import of `{name}`")
         if isinstance(tree, ast.ImportFrom):
             found = call(getattr, sys.modules[name], alias.name)
@@ -78,7 +78,8 @@ def _with(tree: ast.With, items: list[ast.withitem]) -> list[ast.stmt]:
 
 
 def _match(tree: ast.Match) -> list[ast.stmt]:
-    subject, chain = trees.hidden("subject", tree), []
+    subject = trees.hidden("subject", tree)
+    chain: list[ast.stmt] = []
     for case in reversed(tree.cases):
         bindings: list[ast.expr] = []
         test = _pattern(case.pattern, load(subject), bindings)

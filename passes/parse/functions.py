@@ -106,7 +106,7 @@ def _closure(outer: Frame, tree: Definition) -> Node:
 
 
 def _parameters(given: ast.arguments) -> list[tuple[str, inspect._ParameterKind, ast.expr | None]]:
-    kinds = [_Parameter.POSITIONAL_ONLY] * len(given.posonlyargs)
+    kinds: list[inspect._ParameterKind] = [_Parameter.POSITIONAL_ONLY] * len(given.posonlyargs)
     kinds += [_Parameter.POSITIONAL_OR_KEYWORD] * len(given.args)
     defaults = [None] * (len(kinds) - len(given.defaults)) + given.defaults
     found = list(zip([*given.posonlyargs, *given.args], kinds, defaults, strict=True))

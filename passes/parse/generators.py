@@ -121,9 +121,7 @@ class _Rewriter:
                 if not is_generator(handlers):  # type: ignore[arg-type]
                     clauses = [_Returns().visit(handler) for handler in handlers]
                     return [ast.Try(self.block(body), clauses, [], [])]
-        raise self.refuse(
-            tree, "a `yield` whose value is used, or that stands in `finally` or `with`"
-        )
+        raise self.refuse(tree, "a `yield` whose value is used, or one under `finally` or `with`")
 
     def loop(self, tree: ast.For, running: ast.expr) -> list[ast.stmt]:
         cursor, position = trees.hidden("cursor", tree), trees.hidden("position", tree)
@@ -131,7 +129,9 @@ class _Rewriter:
         cursor = ".cursor" if is_started else cursor
         item = call(intrinsics.item_at, load(cursor), load(position))
         onward = call(intrinsics.successor, load(position))
-        step = [placed(s, tree) for s in (ast.Assign([tree.target], item), assign(position, onward))]
+        step = [
+            placed(s, tree) for s in (ast.Assign([tree.target], item), assign(position, onward))
+        ]
         test = call(intrinsics.has_more, load(cursor), load(position))
         loop = placed(ast.While(test, step + tree.body, tree.orelse), tree)
         start = [assign(cursor, call(intrinsics.cursor, tree.iter)), assign(position, 0)]

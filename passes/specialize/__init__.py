@@ -7,6 +7,7 @@ function is called, which branch is taken) is settled; the rest is written out a
 from __future__ import annotations
 
 from collections.abc import Sequence
+from typing import Any
 
 from anfjit.ir.abstract import OUTSIDE, Abstract, Container, Site, parts_of
 from anfjit.ir.errors import CompileError
@@ -37,10 +38,7 @@ def specialize(
             graph = instantiate(interpreter, source, tuple(map(interpreter.adopt, abstracts))).graph
         except CompileError as error:
             if _is_settled(interpreter):
-                error.wants_constant = frozenset(
-                    p.graph.parameters.index(p)
-                    for p in error.wants_constant  # type: ignore[attr-defined]
-                )
+                error.wants_constant = frozenset(map(_position, error.wants_constant))
                 raise
         except RecursionError:
             raise CompileError(f"`{source.name}` is nested too deeply to compile") from None
@@ -60,6 +58,10 @@ def specialize(
             _check_python_cannot_interfere(outside, bindings, why)
             break
     return graph, reasons
+
+
+def _position(parameter: Any) -> int:
+    return parameter.graph.parameters.index(parameter)
 
 
 def _is_settled(interpreter: Interpreter) -> bool:

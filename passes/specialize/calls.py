@@ -175,7 +175,7 @@ def _follow(s: Interpreter, rule: Rule, target: Any, positional: list[Node], kw:
     if rule.kind == "macro":
         if kw or not rule.takes(len(positional) + 1):
             _check_arguments(rule.signature, target, [s, *positional], kw)
-        return rule.function(s, *positional, **kw)  # type: ignore[no-any-return]
+        return rule.function(s, *positional, **kw)
     if rule.kind == "compile_time":
         return _run_now(rule, positional, kw)
     graph = s.bindings.graph(rule.function)  # type: ignore[arg-type]

@@ -97,7 +97,7 @@ def _for_each(s: Interpreter, values: Environment, items: Node, body: Node, *ini
         case Tuple(kind="tuple", items=kinds) if len(kinds) <= MAX_UNROLLED or s.in_library:
             return _unroll(s, s.items(items), step, list(initial))
         case Const(value=enum.EnumMeta() as members):
-            return _unroll(s, [ValueNode(member) for member in members], step, list(initial))
+            return _unroll(s, list(map(ValueNode, members)), step, list(initial))
         case Tuple(kind="options", label=names):
             return _unroll(s, [ValueNode(name) for name in names], step, list(initial))
     cursor = s.call(iteration.start, items)

@@ -1,4 +1,4 @@
-"""Finds `(a * b + c) % m` and `(a * b + c) & mask` on Python ints, whose middle may exceed 64 bits."""
+"""Finds `(a * b + c) % m` and `(a * b + c) & mask` on Python ints, which may pass 64 bits."""
 
 from __future__ import annotations
 

@@ -48,7 +48,7 @@ def tuple_item(s: S, items: Node, key: Node) -> Node:
             found = tuple(nodes)[known_value(key.type)]
         except (IndexError, TypeError) as error:
             raise AlwaysRaises(error.with_traceback(None)) from None
-        return s.pack(*found) if isinstance(found, tuple) else found  # type: ignore[no-any-return]
+        return s.pack(*found) if isinstance(found, tuple) else found
     position = s.call(_position_in, s.call(as_index, key), len(nodes), "tuple")
 
     def pick(first: int, stop: int) -> Node:

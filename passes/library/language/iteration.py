@@ -110,7 +110,7 @@ def has_item(cursor: Any, position: int) -> bool:
     if what == "list":
         return position < len(cursor)
     if what == "generator":
-        return _part(cursor, 0)()  # type: ignore[no-any-return]
+        return _part(cursor, 0)()
     if what == "table":
         if len(_part(cursor, 0)) != _part(cursor, 1):
             raise RuntimeError("the collection changed size during iteration")

@@ -112,7 +112,7 @@ def get_item(items: Any, key: Any) -> Any:
 
 def set_item(items: Any, key: Any, value: Any) -> None:
     if kind(key) != "slice":
-        return prim.list_set(items, as_index(key), stored(value))  # type: ignore[no-any-return]
+        return prim.list_set(items, as_index(key), stored(value))
     new, places = list(value), _selected(key, len(items))
     if len(new) == len(places):
         for position in range(len(new)):

@@ -182,10 +182,8 @@ def _equal(a: Any, b: Any) -> Any:
         return tables.compare_sets(a, b, prim.equal)
     if kind(a) == "instance" or kind(b) == "instance":
         return a is b
-    if (
-        kind(a) == kind(b) != "constant"
-        or isinstance(a, (np.dtype, int))
-        and isinstance(b, (np.dtype, int))
+    if kind(a) == kind(b) != "constant" or (
+        isinstance(a, (np.dtype, int)) and isinstance(b, (np.dtype, int))
     ):
         unsupported("`==` on {} and {}", a, b)
     if kind(a) not in _PLAIN or kind(b) not in _PLAIN or isinstance(a, _ODD) or isinstance(b, _ODD):

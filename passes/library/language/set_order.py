@@ -21,7 +21,7 @@ _PRIMES = tuple(map(np.uint64, (11400714785074694791, 14029467366897019727, 2870
 def in_python_order(keys: Any) -> Any:
     prim.dict_compact(keys)
     added = [prim.dict_entry(keys, position)[0] for position in range(len(keys))]
-    if not _has_fixed_hash(typeof(keys)):
+    if not _has_fixed_hash(typeof(keys)) or not prim.is_in_added_order(keys):
         return added
     hashes, table = np.empty(len(added), np.uint64), np.full(8, -1)
     for position in range(len(added)):

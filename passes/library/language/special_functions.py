@@ -23,7 +23,7 @@ def _from_c(function: Any, name: str, has_poles: bool) -> None:
         result = prim.c_math(name, x)
         if math.isinf(result) and math.isfinite(x):
             raise OverflowError("math range error")
-        return result  # type: ignore[no-any-return]
+        return result
 
 
 for _name in ("erf", "erfc", "gamma", "lgamma"):
@@ -71,7 +71,7 @@ def _perm(n: Any, k: Any = None, /) -> int:
     if n < 0 or k < 0:
         raise ValueError("the arguments must be non-negative integers")
     result = int(k <= n)
-    for factor in range(n - min(k, n) + 1, n + 1) if k <= n else range(0, 0):
+    for factor in range(n - min(k, n) + 1, n + 1) if k <= n else range(0):
         result *= factor
     return result
 
@@ -126,7 +126,7 @@ def _fsum(items: Any, /) -> float:
         and total + 2 * error - total == 2 * error
     ):
         total += 2 * error
-    return special or total  # type: ignore[no-any-return]
+    return special or total
 
 
 def _two_sum(a: float, b: float) -> tuple[float, float]:
@@ -150,8 +150,8 @@ def _isclose(a: Any, b: Any, *, rel_tol: float = 1e-09, abs_tol: float = 0.0) ->
     if rel_tol < 0 or abs_tol < 0:
         raise ValueError("tolerances must be non-negative")
     if a == b or math.isinf(a) or math.isinf(b):
-        return a == b  # type: ignore[no-any-return]
-    return abs(a - b) <= max(real(rel_tol) * max(abs(a), abs(b)), real(abs_tol))  # type: ignore[no-any-return]
+        return a == b
+    return abs(a - b) <= max(real(rel_tol) * max(abs(a), abs(b)), real(abs_tol))
 
 
 @expands(math.fmod)

@@ -75,7 +75,7 @@ def order(left: Any, right: Any, compare: Any) -> bool:
     for position in range(min(len(a), len(b))):
         if a[position] != b[position]:
             return bool(compare(a[position], b[position]))
-    return compare(len(a), len(b))  # type: ignore[no-any-return]
+    return compare(len(a), len(b))
 
 
 def concatenate(left: Any, right: Any) -> Any:
@@ -177,5 +177,5 @@ def _format(value: Any, specification: Any = "") -> Any:
 
 @macro(print, keeps_unions=True)
 def _print(s: S, *values: Node, **options: Node) -> Node:
-    s.python(print, *values, **options)
+    s.python(print, *values, result=None, **options)
     return ValueNode(None)

@@ -47,7 +47,7 @@ def _get(s: S, owner: Node, key: Node) -> Node:
     if what == "tuple":
         if is_slice(key.type) and not is_known(key.type):
             return s.call(lists.get_item, owner, key)
-        return containers.tuple_item(s, owner, key)  # type: ignore[no-any-return]
+        return containers.tuple_item(s, owner, key)
     if what in _GETTERS:
         return s.call(_GETTERS[what], owner, key)
     if what == "options":

@@ -112,7 +112,9 @@ def _register_view(name: str) -> None:
         if not isinstance(table.type, Tuple):
             return s.record(f"dict_{name}", None, table)
         keys, values = list(map(ValueNode, table.type.label)), s.items(table)
-        return s.pack(*{"keys": keys, "values": values}.get(name) or map(s.pack, keys, values))
+        if name == "items":
+            return s.pack(*map(s.pack, keys, values))
+        return s.pack(*(keys if name == "keys" else values))
 
 
 for _name in ("keys", "values", "items"):

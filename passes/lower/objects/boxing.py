@@ -116,7 +116,7 @@ class Boxer:
         """A Python list of the items."""
         b, items = self.b, Items(self.b, ref, kind)
         if items.lead:
-            tables.compact(items)
+            tables.compact(self.c, items)
         boxed = b.call(PTR, "PyList_New", length := items.length())
         with b.when(boxed.ne(ops.NULL)), b.count(0, length) as position:
             item = self.c.load_value(items.item(position), kind.item, ITEM_ZONE)

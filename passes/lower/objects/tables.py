@@ -7,7 +7,6 @@ as a gap until the next compaction. An open-addressed table holds each entry's p
 from __future__ import annotations
 
 import enum
-import functools
 import zlib
 from typing import Any
 
@@ -149,10 +148,12 @@ def _enter_from(items: Items, first: Expr) -> None:
             b.set(probe, b.get(probe) + 1)
 
 
-@functools.cache
-def _compactor(words: int) -> st.Function:
+def _compactor(c: Lowering, words: int) -> st.Function:
     """Closes the gaps, and fills the table anew."""
+    if ("compact", words) in c.unit.functions:
+        return c.unit.functions["compact", words]
     b = Builder("compact_table", [REF], I64)
+    c.unit.functions["compact", words] = b.function
     items, kept = _bare(b, words), b.variable_of(ops.ZERO)
     with b.count(0, items.length()) as position:
         entry = items.entry(position)
@@ -168,15 +169,17 @@ def _compactor(words: int) -> st.Function:
     return b.function
 
 
-def compact(items: Items) -> None:
+def compact(c: Lowering, items: Items) -> None:
     with items.b.when(items.header(layout.LIST_SPARE).ne(0), rare=True):
-        items.b.call(I64, _compactor(items.words), items.ref)
+        items.b.call(I64, _compactor(c, items.words), items.ref)
 
 
-@functools.cache
-def _indexer(words: int) -> st.Function:
-    """Enters the last entry in the table, which it keeps at most half full. Returns 1 on failure."""
+def _indexer(c: Lowering, words: int) -> st.Function:
+    """Enters the last entry in the table, keeping that at most half full. Gives 1 on failure."""
+    if ("index", words) in c.unit.functions:
+        return c.unit.functions["index", words]
     b = Builder("index_entry", [REF], I64)
+    c.unit.functions["index", words] = b.function
     items = _bare(b, words)
     b.set(b.function.output, 0)
     with b.block() as done:
@@ -202,14 +205,14 @@ def _indexer(words: int) -> st.Function:
             b.exit(done)
         b.store(ops.offset(larger, _SIZE), b.get(size), TABLE_ZONE)
         items.overwrite(ops.offset(items.ref, layout.LIST_EXTRA), [larger], HEADER_ZONE)
-        b.call(I64, _compactor(words), items.ref)
+        b.call(I64, _compactor(c, words), items.ref)
     return b.function
 
 
 def insert(c: Lowering, items: Items, entry: Any, kind: Abstract, code: Expr) -> None:
     """Add an entry whose key is not there yet."""
     items.append(c, [code, *values.flatten(entry, kind, items.kind.item)])
-    c.fail_if(c.b.call(I64, _indexer(items.words), items.ref).ne(0), NO_MEMORY)
+    c.fail_if(c.b.call(I64, _indexer(c, items.words), items.ref).ne(0), NO_MEMORY)
 
 
 def _value_of(items: Items, position: Expr) -> tuple[Expr, Abstract]:
@@ -263,7 +266,7 @@ def _dict_remove(c: Lowering, node: CNode, _: Expr, key: Any) -> None:
 
 @lowers(prim.dict_compact)
 def _dict_compact(c: Lowering, node: CNode, _: Expr) -> None:
-    compact(items_of(c, node))
+    compact(c, items_of(c, node))
 
 
 @lowers(prim.dict_entry)
@@ -276,3 +279,8 @@ def _dict_entry(c: Lowering, node: CNode, *_: Any) -> Any:
         c, c.integer(node.inputs[2]), items.length(), IndexError("no such entry")
     )
     return read(c, node, items.item(position), items.kind.item)
+
+
+@lowers(prim.is_in_added_order)
+def _is_in_added_order(c: Lowering, node: CNode, _: Expr) -> Expr:
+    return ops.TRUE

@@ -1,0 +1,46 @@
+"""The examples in the README, the docs and `examples/` run."""
+
+import re
+import runpy
+from pathlib import Path
+
+import pytest
+
+from anfjit.pipeline import Pipeline
+
+ROOT = Path(__file__).resolve().parent.parent
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+
+
+def blocks(language):
+    return [
+        pytest.param(text, id=f"{page.stem}-{number}")
+        for page in PAGES
+        for number, text in enumerate(
+            re.findall(rf"```{language}\n(.*?)```", page.read_text(), re.S)
+        )
+    ]
+
+
+@pytest.mark.parametrize("code", blocks("python"))
+@pytest.mark.filterwarnings("error::anfjit.FallbackWarning")
+def test_python_example_runs(code, tmp_path):
+    (tmp_path / "example.py").write_text(code)
+    assert "anfjit" in code and runpy.run_path(str(tmp_path / "example.py"))
+
+
+@pytest.mark.parametrize("text", blocks("yaml"))
+def test_pipeline_example_loads(text, tmp_path):
+    (tmp_path / "example.yaml").write_text(text)
+    assert Pipeline.from_yaml(tmp_path / "example.yaml").actions[-1] == "execute"
+
+
+def test_quickstart_gets_numpys_answer(capsys):
+    runpy.run_path(str(ROOT / "examples" / "quickstart.py"), run_name="__main__")
+    assert "the same answer" in capsys.readouterr().out
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.stem)
+def test_links_lead_somewhere(page):
+    targets = re.findall(r"\]\(([^)#]+)[^)]*\)", page.read_text())
+    assert [target for target in targets if not (page.parent / target).exists()] == []
