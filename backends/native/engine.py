@@ -13,6 +13,7 @@ import llvmlite.binding as llvm
 
 from anfjit.backends.native.runtime import parts
 from anfjit.backends.native.target import Target, host, target_machine
+from anfjit.ir import libraries
 
 # Re-entrant, since linking a module may build a part of the runtime.
 _lock = threading.RLock()
@@ -24,6 +25,7 @@ _runtime_libraries: dict[parts.Part, Mapping[str, int]] = {}
 
 # Imports are read off the object's string table, so that the bytes alone are enough to load it.
 _RUNTIME_NAME = re.compile(rb"anfjit_\w+(?=\0)")
+_LIBRARY_NAME = re.compile(rb"(?:scipy|random)_\w+(?=\0)")
 _HELPER_NAME = re.compile(rb"__[a-z]+(?:[sdt]i|[hsd][fc])[234]?(?=\0)")
 
 
@@ -144,6 +146,9 @@ def _imports_of(object_code: bytes, exports: Sequence[str]) -> dict[str, int]:
     for name in {match.decode() for match in _HELPER_NAME.findall(object_code)} - set(exports):
         if helper := getattr(_compiler_helpers(), name, None):
             imports[name] = parts.address_of(helper)
+    for name in {match.decode() for match in _LIBRARY_NAME.findall(object_code)} - set(exports):
+        if (routine := libraries.routine(name)) is not None:
+            imports[name] = parts.address_of(routine)
     return imports
 
 

@@ -11,9 +11,10 @@ import numpy as np
 from anfjit.ir import prim
 from anfjit.ir.abstract import Array
 from anfjit.passes.library.arrays.creation import astype, cast, eye
+from anfjit.passes.library.arrays.lapack import precisions, rounded, square, stacked
 from anfjit.passes.library.arrays.manipulation import common_dtype, flat
-from anfjit.passes.library.arrays.reductions import squared_magnitude, total
-from anfjit.passes.library.meta import kind, typeof, unsupported
+from anfjit.passes.library.arrays.reductions import total
+from anfjit.passes.library.meta import dtype_of, kind, typeof, unsupported
 from anfjit.passes.library.registry import compile_time, implements
 
 SMALL_PRODUCT = 512  # multiplications per matrix, below which a BLAS call costs more than it saves
@@ -70,45 +71,78 @@ def outer(a: Any, b: Any) -> Any:
     return flat(a)[:, None] * flat(b)[None, :]
 
 
-@implements(np.linalg.norm)
-def norm(x: Any, ord: Any = None, axis: Any = None, keepdims: bool = False) -> Any:
-    if ord is not None:
-        unsupported("`norm` with an `ord`")
-    x = np.asarray(x)
-    x = x if x.dtype.kind in "fc" else astype(x, float)
-    return np.sqrt(total(squared_magnitude(x), axis, keepdims=keepdims))
+@implements(np.linalg.multi_dot)
+def _multi_dot(arrays: Any) -> Any:
+    if len(arrays) < 2:
+        raise ValueError("Expecting at least two arrays.")
+    if len(arrays) == 2:
+        return dot(arrays[0], arrays[1])
+    first, last = np.asarray(arrays[0]), np.asarray(arrays[-1])
+    if first.ndim not in (1, 2) or last.ndim not in (1, 2):
+        raise np.linalg.LinAlgError("Array must be two-dimensional")
+    # Starting from the narrower end keeps every partial product narrow.
+    if first.size * len(last) <= last.size * first.shape[-1]:
+        for factor in arrays[1:-1]:
+            first = matmul(first, _matrix(factor))
+    else:
+        for factor in arrays[1:-1][::-1]:
+            last = matmul(_matrix(factor), last)
+    return matmul(first, last)
+
+
+def _matrix(a: Any) -> Any:
+    a = np.asarray(a)
+    if a.ndim != 2:
+        raise np.linalg.LinAlgError("Array must be two-dimensional")
+    return a
+
+
+@implements(np.linalg.matrix_power)
+def _matrix_power(a: Any, n: Any) -> Any:
+    a = square(a)
+    if kind(n) != "number" or dtype_of(n).kind not in "biu":
+        raise TypeError("exponent must be an integer")
+    if n == 0:
+        return rounded(np.broadcast_to(eye(a.shape[-1]), a.shape), a.dtype)
+    return _power(inv(a), -int(n)) if n < 0 else _power(a, int(n))
+
+
+def _power(a: Any, n: Any) -> Any:
+    while n % 2 == 0:
+        a, n = matmul(a, a), n // 2
+    product = a
+    while n > 1:
+        a, n = matmul(a, a), n // 2
+        if n % 2:
+            product = matmul(product, a)
+    return product
 
 
 @implements(np.linalg.inv)
 def inv(a: Any) -> Any:
-    a = _square(a)
-    return _solve(a, eye(len(a), dtype=a.dtype))
+    a = square(a)
+    return _solve_each(a, eye(a.shape[-1], dtype=a.dtype))
 
 
 @implements(np.linalg.solve)
 def solve(a: Any, b: Any) -> Any:
-    a, b = _square(a), np.asarray(b)
-    if b.ndim > 2:
-        unsupported("`solve` on a stack of matrices")
-    if b.ndim == 0 or len(b) != len(a):
+    a, b = square(a), np.asarray(b)
+    if b.ndim == 0 or b.shape[0 if b.ndim == 1 else -2] != a.shape[-1]:
         raise ValueError("solve: the sizes of the operands do not match")
-    return _solve(a, b[:, None])[:, 0] if b.ndim == 1 else _solve(a, b)
+    return _solve_each(a, b[:, None])[..., 0] if b.ndim == 1 else _solve_each(a, b)
 
 
-def _square(a: Any) -> Any:
-    a = np.asarray(a)
-    if a.ndim > 2:
-        unsupported("linear algebra on a stack of matrices")
-    if a.ndim < 2 or a.shape[0] != a.shape[1]:
-        raise np.linalg.LinAlgError("Last 2 dimensions of the array must be square")
-    return a
-
-
-@compile_time
-def _solver_dtypes(a: np.dtype[Any], b: np.dtype[Any]) -> tuple[np.dtype[Any], np.dtype[Any]]:
-    """NumPy solves in double precision, and rounds the result."""
-    result = np.result_type(*(dtype if dtype.kind in "fc" else float for dtype in (a, b)))
-    return np.result_type(result, np.float64), result
+def _solve_each(a: Any, b: Any) -> Any:
+    if a.ndim == 2 and b.ndim == 2:
+        return _solve(a, b)
+    batch = (np.zeros(a.shape[:-2] + (1,)) + np.zeros(b.shape[:-2] + (1,))).shape[:-1]
+    systems = np.empty(batch + a.shape[-2:], a.dtype)
+    solutions = np.empty(batch + b.shape[-2:], precisions(a.dtype, b.dtype)[1])
+    sides = np.empty(solutions.shape, b.dtype)
+    systems[...], sides[...] = a, b
+    for item in range(len(stacked(systems))):
+        stacked(solutions)[item] = _solve(stacked(systems)[item], stacked(sides)[item])
+    return solutions
 
 
 @compile_time
@@ -117,7 +151,7 @@ def _is_small_system(a: Array) -> bool:
 
 
 def _solve(a: Any, b: Any) -> Any:
-    working, result = _solver_dtypes(a.dtype, b.dtype)
+    working, result = precisions(a.dtype, b.dtype)
     if not _is_small_system(typeof(a)):
         return cast(prim.solve(cast(a, working), cast(b, working)), result)
     upper, x = astype(a, working, "C"), astype(b, working, "C")

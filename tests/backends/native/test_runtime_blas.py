@@ -9,7 +9,7 @@ import pytest
 
 from anfjit.backends.native import runtime
 from anfjit.backends.native.engine import runtime_address
-from anfjit.backends.native.runtime import openblas
+from anfjit.ir import libraries
 
 I64 = ctypes.c_int64
 DTYPES = {"s": np.float32, "d": np.float64, "c": np.complex64, "z": np.complex128}
@@ -105,7 +105,7 @@ def test_a_singular_matrix_is_reported():
 
 
 def test_openblas_is_private_and_single_threaded():
-    assert openblas.library().scipy_openblas_get_num_threads() == 1
+    assert libraries.openblas().scipy_openblas_get_num_threads() == 1
     assert not hasattr(ctypes.CDLL(None), "scipy_cblas_dgemm")
     getenv = ctypes.CFUNCTYPE(ctypes.c_char_p, ctypes.c_char_p)(("getenv", ctypes.CDLL(None)))
     assert getenv(b"OPENBLAS_NUM_THREADS") == os.environb.get(b"OPENBLAS_NUM_THREADS")

@@ -1,0 +1,66 @@
+"""Lowers calls of C and Fortran routines."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from anfjit.ir import prim
+from anfjit.ir.abstract import Abstract, Const, Tuple, scalar_of
+from anfjit.ir.graph import CNode
+from anfjit.ir.libraries import MAX_EXTENT
+from anfjit.ir.loops import ops
+from anfjit.ir.loops.node import Expr
+from anfjit.ir.loops.types import I32, I64, U8, machine_type
+from anfjit.ir.prim.foreign import TOO_LARGE, lapack_symbol
+from anfjit.ir.values import known_value
+from anfjit.passes.lower import values
+from anfjit.passes.lower.array_values import Memory
+from anfjit.passes.lower.context import Lowering, lowers
+
+
+def _kinds(node: CNode) -> tuple[Abstract, ...]:
+    arguments = node.inputs[1].type
+    assert isinstance(arguments, Tuple)
+    return arguments.items
+
+
+def _is_letter(kind: Abstract) -> bool:
+    return isinstance(kind, Const) and isinstance(kind.value, str)
+
+
+def _by_value(value: Any, kind: Abstract) -> Expr:
+    if isinstance(value, Memory):
+        return value.data
+    scalar = scalar_of(kind)
+    assert scalar is not None, kind
+    number = values.number(value, kind, scalar)
+    assert isinstance(number, Expr)
+    return number
+
+
+def _by_reference(c: Lowering, value: Any, kind: Abstract) -> Expr:
+    if isinstance(value, Memory):
+        return value.data
+    number = ops.const(ord(known_value(kind)), U8) if _is_letter(kind) else _by_value(value, kind)
+    if number.type is I64:
+        c.fail_if(number > MAX_EXTENT, MemoryError(TOO_LARGE))
+        number = ops.convert(number, I32)
+    return c.b.words([number])
+
+
+@lowers(prim.c_call)
+def _c_call(c: Lowering, node: CNode, arguments: tuple[Any, ...], *_: Any) -> Expr | None:
+    name, given = known_value(node.inputs[2].type), map(_by_value, arguments, _kinds(node))
+    if (result := scalar_of(node.type)) is not None:
+        return c.b.call(machine_type(result.dtype), name, *given)
+    c.b.run(name, *given)
+    return None
+
+
+@lowers(prim.lapack)
+def _lapack(c: Lowering, node: CNode, arguments: tuple[Any, ...], _: Any) -> Expr:
+    kinds, info = _kinds(node), c.b.words([ops.ZERO])
+    given = [_by_reference(c, value, kind) for value, kind in zip(arguments, kinds, strict=True)]
+    lengths = [1 for kind in kinds if _is_letter(kind)]  # Fortran's hidden arguments
+    c.b.run(lapack_symbol(known_value(node.inputs[2].type)), *given, info, *lengths)
+    return ops.convert(c.b.load(I32, info), I64)
