@@ -1,0 +1,33 @@
+"""Draws from a Generator, for `test_numpy.py`, which also compares its state afterwards."""
+
+import numpy as np
+
+REAL, FLOATS, ONCE = "biuf", "f", "b"
+
+INPUTS = {
+    "r": lambda *_: np.random.default_rng(5),
+    "mt": lambda *_: np.random.Generator(np.random.MT19937(5)),
+    "p": lambda *_: np.array([0.5, 0.0, 0.3, 0.2]),
+}
+
+ROWS = [
+    ("r.random(), r.random((k, 3)), mt.random(3, np.float32), r.random(dtype='f'), r", ONCE),
+    ("r.standard_normal(), r.standard_normal(k), r.standard_exponential(3, 'f')", ONCE),
+    ("r.normal(), r.normal(a, k), mt.normal(v, 0.5, (2, 4)), r.uniform(-1, k, 3)", REAL),
+    ("r.normal(0, -k)", ONCE),
+    ("r.normal(v, 1, 3)", ONCE),
+    ("r.laplace(), r.logistic(1, k), r.gumbel(size=2), r.lognormal(), r.exponential(p)", ONCE),
+    ("r.rayleigh(), r.weibull(k), r.standard_gamma(0.5), r.gamma(k, 3), r.beta(k, 0.5)", ONCE),
+    ("r.chisquare(k), r.standard_t(k, 2), r.pareto(k), r.standard_cauchy()", ONCE),
+    ("r.poisson(k), r.poisson(p * 50), r.geometric(0.2), r.binomial(k * 90, p, (2, 4))", ONCE),
+    ("r.integers(9), r.integers(-k, 2**40, 3), r.integers(k, dtype=int), r.integers(i, 9)", ONCE),
+    ("r.integers(1, size=9, dtype=a.dtype, endpoint=True), r.integers(2, dtype=a.dtype)", "biu"),
+    ("r.integers(-100, 100, 7, a.dtype), mt.integers(-9, -k, dtype=a.dtype)", "iu"),
+    ("r.integers(k, k)", ONCE),
+    ("r.shuffle(x), r.shuffle(t, 1), r.permutation(k + 5), r.permutation(a, 1)", REAL),
+    ("items = [1, 2, 3, k, 5]; r.shuffle(items); return items", ONCE),
+    ("r.choice(9), r.choice(v), r.choice(a, (k, 2), axis=1), r.choice(v, 9, p=p)", REAL),
+    ("r.choice(x, 9, False), r.choice(4, 3, False, p), r.choice(20000, 500, False)", FLOATS),
+    ("r.choice(4, 4, False, p)", ONCE),
+    ("r.random(); r.normal(size=3); return [r.random() - r.random() for _ in range(k)]", ONCE),
+]
