@@ -220,7 +220,7 @@ def repeated_product(base: Number, count: int) -> Number:
     if count == 1:
         return base
     half: Any = repeated_product(base, count // 2)
-    return half * half * base if count % 2 else half * half  # type: ignore[no-any-return]
+    return half * half * base if count % 2 else half * half
 
 
 def power_overflows(base: Expr, exponent: Expr) -> Expr:

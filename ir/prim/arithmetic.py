@@ -328,7 +328,7 @@ def _part(name: str, scalar: Callable[[Complex], Expr]) -> Elementwise:
 
 where = Elementwise(
     "where",
-    evaluate=lambda test, a, b: np.where(test, a, b)[()],
+    evaluate=lambda test, a, b: np.asarray(np.where(test, a, b))[()],
     scalar=numbers.choose,
     resolve=_where_signature,
 )

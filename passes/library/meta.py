@@ -67,7 +67,7 @@ def class_of(abstract: Abstract) -> type:
         case Container():
             return contents.class_of(abstract)
         case Tuple(kind="exception" | "tuple", label=type() as cls):
-            return cls  # type: ignore[no-any-return]
+            return cls
         case Tuple(kind=name) if name in _RECORD_CLASSES:
             return _RECORD_CLASSES[name]
     raise CompileError(f"cannot compile this operation on {name_of(abstract)}")

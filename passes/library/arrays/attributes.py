@@ -35,7 +35,7 @@ def size_of(x: Any) -> int:
     size = shape[0] if shape else 1
     for extent in shape[1:]:
         size = size * extent
-    return size  # type: ignore[no-any-return]
+    return size
 
 
 @expands(_attribute("dtype"))

@@ -35,7 +35,6 @@ def _register(function: Any, takes_values: bool) -> None:
             raise AlwaysRaises(error.with_traceback(None)) from None
 
 
-for _function in (np.finfo, np.iinfo, np.result_type, np.can_cast):
-    _register(_function, True)
-for _function in (np.dtype, np.promote_types, np.issubdtype, np.isdtype):
-    _register(_function, False)
+_ON_VALUES: tuple[Any, ...] = (np.finfo, np.iinfo, np.result_type, np.can_cast)
+for _function in (*_ON_VALUES, np.dtype, np.promote_types, np.issubdtype, np.isdtype):
+    _register(_function, _function in _ON_VALUES)

@@ -12,6 +12,7 @@ import numpy as np
 from anfjit.passes.library.registry import RULES, Rule
 
 _INDEXERS = ("r_", "c_", "s_", "mgrid", "ogrid")
+_SAME_UFUNCS: dict[Any, Any] = {np.degrees: np.rad2deg, np.radians: np.deg2rad}
 
 
 @dataclass(frozen=True)
@@ -35,7 +36,7 @@ class Entry:
     @property
     def identity(self) -> Any:
         if isinstance(self.target, np.ufunc):
-            return {np.degrees: np.rad2deg, np.radians: np.deg2rad}.get(self.target, self.target)
+            return _SAME_UFUNCS.get(self.target, self.target)
         owner, _, name = self.name.rpartition(".")
         twin = getattr(np, name, None) if owner == "ndarray" else None
         if twin in RULES:  # a method is another name for its function

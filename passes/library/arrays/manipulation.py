@@ -67,7 +67,7 @@ def moveaxis(a: Any, source: Any, destination: Any) -> Any:
 @compile_time
 def _permutation(function: Any, ndim: int, *arguments: Any) -> tuple[int, ...]:
     """Extents that equal their axes show where the function puts each."""
-    return function(np.empty(range(ndim)), *arguments).shape  # type: ignore[no-any-return]
+    return function(np.empty(range(ndim)), *arguments).shape
 
 
 @implements(np.expand_dims)

@@ -61,16 +61,22 @@ def tri(N: Any, M: Any = None, k: Any = 0, dtype: Any = float) -> Any:
     return prim.astype(rows[:, None] + as_index(k) >= columns, as_dtype(dtype))
 
 
+def _lower_part(m: Any, k: Any) -> Any:
+    if m.ndim == 0:
+        raise TypeError("a triangle needs an array of at least one dimension")
+    return tri(m.shape[-2:][0], m.shape[-1], k, bool)
+
+
 @implements(np.tril)
 def _tril(m: Any, k: Any = 0) -> Any:
     m = np.asarray(m)
-    return np.where(tri(*m.shape[-2:], k=k, dtype=bool), m, m.dtype.type(0))
+    return np.where(_lower_part(m, k), m, m.dtype.type(0))
 
 
 @implements(np.triu)
 def _triu(m: Any, k: Any = 0) -> Any:
     m = np.asarray(m)
-    return np.where(tri(*m.shape[-2:], k=k - 1, dtype=bool), m.dtype.type(0), m)
+    return np.where(_lower_part(m, k - 1), m.dtype.type(0), m)
 
 
 @implements(np.tril_indices)

@@ -58,7 +58,8 @@ def _nancumprod(a: Any, axis: Any = None, dtype: Any = None, out: Any = None) ->
 def _extreme(ufunc: Any, worst: float, a: Any, axis: Any, keepdims: bool) -> Any:
     a = np.asarray(a)
     if a.dtype.kind == "c":
-        return (np.fmax if worst < 0 else np.fmin).reduce(a, axis, keepdims=keepdims)
+        skipping: Any = np.fmax if worst < 0 else np.fmin
+        return skipping.reduce(a, axis, keepdims=keepdims)
     best = ufunc.reduce(_without_nan(a, worst), axis, keepdims=keepdims)
     if a.dtype.kind != "f":
         return best

@@ -121,7 +121,15 @@ def _values_for(a: Any, values: Any, casting: str) -> Any:
 @implements(np.put)
 def put(a: Any, ind: Any, v: Any, mode: str = "raise") -> None:
     places = np.copy(_in_range(flat(as_indices(ind)), a.size, mode))
-    _put_cycling(a, places, _values_for(a, v, "unsafe"))
+    values = _values_for(a, v, "unsafe")
+    # NumPy writes to a copy of such an array, so a bad index leaves it as it was.
+    if (
+        len(values)
+        and not prim.is_c_contiguous(a)
+        and ((places < -a.size) | (places >= a.size)).any()
+    ):
+        raise IndexError(f"an index is out of bounds for size {a.size}")
+    _put_cycling(a, places, values)
 
 
 @implements(np.ndarray.put)

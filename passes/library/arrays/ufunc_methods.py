@@ -49,7 +49,7 @@ def _primitive_of(ufunc: np.ufunc) -> Elementwise:
 def _accumulator(ufunc: np.ufunc, source: np.dtype[Any], wanted: Any, count: int) -> np.dtype[Any]:
     """NumPy widens small integers in sums and products, and refuses some ufuncs several axes."""
     found = ufunc.reduce(np.ones((1,) * (count + 1), source), tuple(range(count)), wanted)
-    return found.dtype  # type: ignore[no-any-return]
+    return found.dtype
 
 
 @compile_time
@@ -169,6 +169,6 @@ def _update_at(s: S, target: Node, key: Node, ufunc: Node, operands: Node) -> No
 def _at(ufunc: Any, a: Any, indices: Any, /, *b: Any) -> None:
     if kind(a) != "array":
         raise TypeError("first operand must be array")
-    if len(b) != _primitive_of(ufunc).ufunc.nin - 1:
+    if len(b) != ufunc.nin - 1:
         raise ValueError("`at` needs a second operand exactly if the ufunc has one")
     _update_at(a, indices, ufunc, each(np.asarray, b))

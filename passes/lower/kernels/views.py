@@ -85,7 +85,7 @@ def _store(c: Lowering, node: CNode, array: Memory, *_: Any) -> None:
 
 @lowers(prim.extent)
 def _extent(c: Lowering, node: CNode, array: ArrayValue, _: None) -> Expr:
-    return array.shape[known_value(node.inputs[2].type)]  # type: ignore[no-any-return]
+    return array.shape[known_value(node.inputs[2].type)]
 
 
 def is_dense(array: Memory, order: tuple[int, ...]) -> Expr:
@@ -114,7 +114,7 @@ def _reshape(c: Lowering, node: CNode, array: Memory, *_: Any) -> Memory:
 
 @lowers(prim.stride)
 def _stride(c: Lowering, node: CNode, array: Memory, _: None) -> Expr:
-    return array.strides[known_value(node.inputs[2].type)]  # type: ignore[no-any-return]
+    return array.strides[known_value(node.inputs[2].type)]
 
 
 @lowers(prim.is_writeable)

@@ -1,0 +1,99 @@
+"""The parts of the library whose hard cases a small table of values does not reach."""
+
+import itertools
+
+import numpy as np
+import pytest
+
+import anfjit
+from anfjit.passes.library.arrays import sorting
+from support.compare import assert_matches, assert_same_outcome
+
+PIPELINES = pytest.mark.parametrize("pipeline", ["native", "vm"])
+
+
+@PIPELINES
+def test_sorting_handles_runs_repeats_and_every_length(pipeline):
+    def orders(x):
+        return np.sort(x), np.argsort(x, kind="stable"), np.median(x)
+
+    compiled, rng = anfjit.jit(orders, pipeline=pipeline, strict=True), np.random.default_rng(0)
+    for length in (2, 16, 17, 33, 1000, 4097):
+        ramp = np.arange(length, dtype=float)
+        for x in (rng.random(length), ramp, -ramp - 1, ramp % 3, np.minimum(ramp, ramp[::-1])):
+            assert_same_outcome(orders, compiled, lambda: (x.copy(),))
+
+
+def test_the_sort_of_last_resort_sorts():
+    x = np.random.default_rng(0).integers(0, 50, 301)
+    expected = np.sort(x)
+
+    def last_resort(x):
+        sorting._heapsort(x)
+
+    anfjit.jit(last_resort, strict=True)(x)
+    assert np.array_equal(x, expected)
+
+
+@PIPELINES
+def test_reshape_is_a_view_exactly_where_numpys_is(pipeline):
+    def reshaped(a, first, second, third, rows, columns):
+        return a[::first, ::second, ::third][:2, :3, :4].reshape(rows, columns, -1)
+
+    compiled = anfjit.jit(reshaped, pipeline=pipeline, strict=True)
+    for steps in itertools.product((1, -1, 2), repeat=3):
+        for shape in ((1, 1), (2, 3), (6, 1), (2, 6), (6, 2), (3, 2), (1, 2), (5, 1)):
+            assert_same_outcome(
+                reshaped, compiled, lambda: (np.arange(48).reshape(4, 3, 4), *steps, *shape)
+            )
+
+
+def extremes(dtype):
+    info = np.finfo(dtype)
+    sizes = [0, info.smallest_subnormal, 3 * info.smallest_subnormal, info.tiny, 0.3, 1, 7]
+    sizes = np.array([*sizes, info.max, np.inf, np.nan], dtype)
+    return np.concatenate((sizes, -sizes))
+
+
+@PIPELINES
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+def test_taking_floats_apart_is_exact_over_the_whole_range(pipeline, dtype):
+    def parts(x, n):
+        return np.frexp(x), np.modf(x), np.ldexp(x[:, None], n), np.nextafter(x[:, None], x)
+
+    counts = np.array([-(2**40), -2100, -1074, -149, -1, 0, 1, 200, 2000, 2**40])
+    assert_matches(parts, lambda: (extremes(dtype), counts.copy()), pipeline)
+
+
+@PIPELINES
+@pytest.mark.parametrize("dtype", [np.complex64, np.complex128])
+def test_complex_functions_are_within_four_ulps(pipeline, dtype):
+    def functions(z, wide):
+        circular = np.sin(z), np.cos(z), np.tan(z)
+        return np.exp(z), np.sinh(z), np.cosh(z), np.tanh(z), circular, np.sqrt(wide), np.log(wide)
+
+    def arguments():
+        rng = np.random.default_rng(0)
+        reach = np.finfo(dtype).maxexp - 2
+        real, imag = rng.uniform(-2, 2, (2, 300))
+        scales = 2.0 ** rng.integers(-reach, reach, 300)
+        z = real + 1j * imag
+        return (z * rng.choice([0.01, 1, 30], 300)).astype(dtype), np.r_[z * scales, z].astype(
+            dtype
+        )
+
+    assert_matches(functions, arguments, pipeline, ulps=4)
+
+
+@pytest.mark.parametrize(
+    "refused",
+    [
+        lambda a: np.pad(a, 1, "linear_ramp"),
+        lambda a: np.quantile(a, 0.5, method="hazen"),
+        lambda a: np.histogram(a, "auto"),
+        lambda a: np.arcsin(a * 1j),
+    ],
+)
+def test_what_is_not_covered_is_refused(refused):
+    with pytest.raises(anfjit.CompileError):
+        anfjit.jit(refused, strict=True)(np.ones(3))

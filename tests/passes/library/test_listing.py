@@ -1,0 +1,20 @@
+"""The page that lists what compiles."""
+
+import runpy
+from pathlib import Path
+
+from anfjit.passes.library.arrays.listing import numpy_entries
+
+TOOL = runpy.run_path(str(Path(__file__).resolve().parents[3] / "tools" / "list_supported.py"))
+
+
+def test_the_page_is_current():
+    page = TOOL["PAGE"].read_text(encoding="utf-8")
+    assert page == TOOL["render"](), "run `python tools/list_supported.py`"
+
+
+def test_aliases_count_once():
+    identity = {entry.name: entry.identity for entry in numpy_entries()}
+    assert identity["np.max"] is identity["np.amax"] is identity["ndarray.max"]
+    assert identity["np.sort"] is identity["ndarray.sort"]
+    assert identity["np.max"] is not identity["np.min"]

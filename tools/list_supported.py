@@ -1,0 +1,79 @@
+"""Write docs/numpy.md, the table of the NumPy functions that compile, from the library itself."""
+
+from __future__ import annotations
+
+import inspect
+from pathlib import Path
+
+import numpy as np
+
+from anfjit.passes.library.arrays.listing import Entry, numpy_entries
+
+PAGE = Path(__file__).resolve().parent.parent / "docs" / "numpy.md"
+
+HEAD = """\
+# NumPy
+
+{count} functions and methods compile under `strict=True`. An alias, or a method with the name of
+a function, is not counted again; nor are attributes and classes.
+`python tools/list_supported.py` writes this page from the library.
+
+Arrays may hold booleans, integers, `float32`, `float64`, `complex64` or `complex128`, in any
+layout. A call with a parameter that is not listed, or with a dtype or mode that the function does
+not cover, is left to Python, or is a `CompileError` under `strict=True`.
+
+## Differences
+
+- Where NumPy leaves an order open, it may differ here: equal keys in `argsort` keep their order
+  whatever the `kind`, and the two sides of a `partition` or `argpartition` are in another order.
+- The elements of a new array may lie in memory in another order than in NumPy's result. This
+  shows in `.strides`, `.flags` and `order="K"`, and in whether a later `reshape` copies.
+- Of a complex result with an infinite or NaN part, the other part and the signs may differ.
+- A complex power loses accuracy as `exponent * log(base)` grows, and `exp2` as its operand does.
+- `convolve` and `correlate` add their terms in order, where NumPy calls BLAS.
+- `ufunc.at` reads its second operand before it writes, even if the two overlap.
+- Messages of exceptions are worded differently, and no `RuntimeWarning` is given.
+
+## Ufuncs
+
+These take `out`, `where` (with `out`), `dtype` and `casting`.
+
+{ufuncs}
+
+## Functions and methods
+
+| Name | Parameters |
+|---|---|
+{functions}
+
+## Attributes, index helpers and classes
+
+{others}
+"""
+
+
+def _is_elementwise(entry: Entry) -> bool:
+    return isinstance(entry.target, np.ufunc) and entry.rule.kind == "macro"
+
+
+def _row(entry: Entry) -> str:
+    parameters = list(inspect.signature(entry.rule.function).parameters.values())
+    hidden = (entry.rule.kind == "macro") + entry.spelling.startswith(".")
+    names = ["*" * (p.kind is p.VAR_POSITIONAL) + p.name for p in parameters[hidden:]]
+    shown = [name for name, p in zip(names, parameters[hidden:]) if p.kind is not p.VAR_KEYWORD]
+    return f"| `{entry.name}` | {', '.join(f'`{name}`' for name in shown)} |"
+
+
+def render() -> str:
+    entries = numpy_entries()
+    functions = [entry for entry in entries if entry.is_function]
+    return HEAD.format(
+        count=len({entry.identity for entry in functions}),
+        ufuncs=", ".join(f"`{entry.name}`" for entry in functions if _is_elementwise(entry)),
+        functions="\n".join(_row(entry) for entry in functions if not _is_elementwise(entry)),
+        others=", ".join(f"`{entry.name}`" for entry in entries if not entry.is_function),
+    )
+
+
+if __name__ == "__main__":
+    PAGE.write_text(render(), encoding="utf-8")
