@@ -32,6 +32,7 @@ not cover, is left to Python, or is a `CompileError` under `strict=True`.
 - A complex power loses accuracy as `exponent * log(base)` grows, and `exp2` as its operand does.
 - `convolve` and `correlate` add their terms in order, where NumPy calls BLAS.
 - `ufunc.at` reads its second operand before it writes, even if the two overlap.
+- `broadcast_to` raises `ValueError` beyond 2**48 elements.
 - Messages of exceptions are worded differently, and no `RuntimeWarning` is given.
 
 ## Ufuncs

@@ -141,13 +141,13 @@ def _infer_reshape(x: Abstract, *extents: Abstract) -> Abstract:
 
 
 def _reshape(x: Any, *extents: int) -> Any:
-    if not x.flags.c_contiguous:
-        raise ValueError("the reshape primitive needs a C-contiguous array")
+    """NumPy's own functions may lay a result out otherwise than its type says, so this may copy."""
     return x.reshape(extents)
 
 
 def _infer_is_c_contiguous(x: Abstract) -> Abstract:
-    return Const(True) if array_operand(x).c_contiguous else BOOL
+    array = array_operand(x)
+    return Const(array.c_contiguous) if array.c_contiguous or (array.dense and array.size) else BOOL
 
 
 def _infer_restride(
@@ -195,7 +195,7 @@ load = Primitive(
 transpose = Primitive(
     "transpose", _infer_transpose, lambda x, axes: x.transpose(axes), result="operands"
 )
-# reshape(array, *extents): raises ValueError unless the array is C-contiguous and the sizes agree.
+# reshape(array, *extents): of a C-contiguous array. Raises ValueError unless the sizes agree.
 reshape = Primitive("reshape", _infer_reshape, _reshape, raises=True, result="operands")
 # stride(array, axis): in bytes.
 stride = Primitive("stride", lambda *_: INT, lambda x, axis: x.strides[axis])

@@ -24,7 +24,7 @@ def _bincount(x: Any, /, weights: Any = None, minlength: Any = 0) -> Any:
     if weights is not None and np.shape(weights) != x.shape:
         raise ValueError("The weights and list don't have the same length.")
     length = max(int(x.max(initial=-1)) + 1, as_index(minlength))
-    if weights is None:
+    if weights is None or len(x) == 0:  # with nothing to count, NumPy ignores the weights' dtype
         return _tally(x, np.broadcast_to(1, len(x)), length)
     return _tally(x, np.asarray(weights).astype(float, casting="safe", copy=False), length)
 

@@ -85,10 +85,15 @@ def _digitize(x: Any, bins: Any, right: bool = False) -> Any:
     if np.iscomplexobj(x) or np.iscomplexobj(bins):
         raise TypeError("x and bins may not be complex")
     side = "left" if right else "right"
-    if not (bins[1:] < bins[:-1]).any():
-        return searchsorted(bins, x, side)
-    if (bins[1:] > bins[:-1]).any():
+    if bins.ndim != 1:
+        raise ValueError("bins must be a vector")
+    # The first step decides the direction, and one to or from a NaN counts as down.
+    steps = np.flatnonzero(bins[1:] != bins[:1])
+    rising = len(steps) == 0 or bool(bins[0] < bins[steps[0] + 1])
+    if ((bins[1:] < bins[:-1]) if rising else (bins[1:] > bins[:-1])).any():
         raise ValueError("bins must be monotonically increasing or decreasing")
+    if rising:
+        return searchsorted(bins, x, side)
     return len(bins) - searchsorted(bins[::-1], x, side)
 
 

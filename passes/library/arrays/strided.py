@@ -22,6 +22,8 @@ from anfjit.passes.library.language.containers import as_index
 from anfjit.passes.library.meta import kind, one_axis, unrolled, unsupported
 from anfjit.passes.library.registry import compile_time, implements
 
+MAX_ELEMENTS = 2**48  # kernels assume this of every array, even of one that takes no memory
+
 
 @implements(np.broadcast_shapes)
 def broadcast_shapes(*args: Any) -> Any:
@@ -43,6 +45,11 @@ def broadcast_to(array: Any, shape: Any) -> Any:
     array, shape = np.asarray(array), as_shape(shape)
     if array.ndim > len(shape) or broadcast_shapes(array.shape, shape) != shape:
         raise ValueError("the array cannot be broadcast to the requested shape")
+    size = 1.0
+    for extent in shape:
+        size *= max(extent, 1)
+    if size > MAX_ELEMENTS:
+        raise ValueError("the requested shape is too large")
     strides: Any = (0,) * (len(shape) - array.ndim)
     for axis in unrolled(array.ndim):
         strides += (0 if array.shape[axis] == 1 else prim.stride(array, axis),)

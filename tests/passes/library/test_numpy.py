@@ -2,7 +2,8 @@
 
 Each `table_*.py` beside this file has `ROWS` of `(code, dtype kinds)`. The code is an expression,
 or assignments joined by `;`, on the names in `INPUTS` and in the table's own `INPUTS`, if any.
-By default a row runs on a seeded sample; `ANFJIT_TEST_EXHAUSTIVE=1` runs every combination.
+By default every row runs on `vm`, and a share of them on `native`, each for a sample of dtypes and
+layouts that `ANFJIT_TEST_SEED` picks. `ANFJIT_TEST_EXHAUSTIVE=1` runs every combination.
 """
 
 import ast
@@ -25,7 +26,9 @@ from support.compare import assert_matches
 pytestmark = pytest.mark.filterwarnings("ignore::RuntimeWarning")
 
 EXHAUSTIVE = os.environ.get("ANFJIT_TEST_EXHAUSTIVE") == "1"
+SEED = os.environ.get("ANFJIT_TEST_SEED", "")
 SAMPLES = {"native": 1, "vm": 2}
+NATIVE_SHARE = 0.6  # compiling every row to machine code takes several minutes
 NAMESPACE = {"np": np, "sliding_window_view": sliding_window_view}
 
 
@@ -117,11 +120,12 @@ def cases():
         dtypes = [dtype for dtype in DTYPE_NAMES if dtype.kind in kinds]
         variants = list(itertools.product(dtypes, LAYOUTS))
         if not EXHAUSTIVE:
+            rng = random.Random(code + pipeline + SEED)
+            if pipeline == "native" and rng.random() > NATIVE_SHARE:
+                continue
             # Each kind is as likely as any other, however many sizes it has.
             weights = [1 / sum(d.kind == dtype.kind for d in dtypes) for dtype, _ in variants]
-            variants = random.Random(code + pipeline).choices(
-                variants, weights, k=SAMPLES[pipeline]
-            )
+            variants = rng.choices(variants, weights, k=SAMPLES[pipeline])
         for dtype, layout in dict.fromkeys(variants):
             yield pytest.param(
                 code, inputs, dtype, layout, pipeline, id=f"{pipeline}-{dtype}-{layout}-{code}"
