@@ -14,16 +14,21 @@ MAX_EXTENT = 2**31 - 1
 
 
 def routine(name: str) -> Any:
-    """A `ctypes` function of the caller's own, or None if neither library has that name."""
+    """A `ctypes` function of the caller's own, or None if no library has that name."""
     if not name.startswith((OPENBLAS_PREFIX, SAMPLER_PREFIX)):
         return None
-    library = openblas() if name.startswith(OPENBLAS_PREFIX) else _samplers()
+    if name.startswith(SAMPLER_PREFIX):
+        library = _extension("numpy.random._generator")
+    elif name.endswith("_64_"):  # NumPy's wheels bring an OpenBLAS with 64-bit integers
+        library = _extension("numpy.linalg._umath_linalg")
+    else:
+        library = openblas()
     return library[name] if hasattr(library, name) else None
 
 
 @functools.cache
-def _samplers() -> ctypes.CDLL:
-    return ctypes.CDLL(importlib.import_module("numpy.random._generator").__file__)
+def _extension(module: str) -> ctypes.CDLL:
+    return ctypes.CDLL(importlib.import_module(module).__file__)
 
 
 @functools.cache

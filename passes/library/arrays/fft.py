@@ -161,13 +161,15 @@ def _along_each(function: Any, a: Any, axes: Any, lengths: Any, norm: Any) -> An
 @implements(np.fft.fftn)
 def _fftn(a: Any, s: Any = None, axes: Any = None, norm: Any = None) -> Any:
     a = np.asarray(a)
-    return _along_each(_fft, a, *_plan(a, s, axes), norm)
+    axes, lengths = _plan(a, s, axes)
+    return _along_each(_fft, a, axes, lengths, norm)
 
 
 @implements(np.fft.ifftn)
 def _ifftn(a: Any, s: Any = None, axes: Any = None, norm: Any = None) -> Any:
     a = np.asarray(a)
-    return _along_each(_ifft, a, *_plan(a, s, axes), norm)
+    axes, lengths = _plan(a, s, axes)
+    return _along_each(_ifft, a, axes, lengths, norm)
 
 
 @implements(np.fft.rfftn)

@@ -19,6 +19,7 @@ from anfjit.passes.library.registry import compile_time, implements
 
 SMALL_PRODUCT = 512  # multiplications per matrix, below which a BLAS call costs more than it saves
 SMALL_SYSTEM = 8
+TINY_PIVOT = 2.0**-40  # relative to the largest element
 
 
 @implements(operator.matmul)
@@ -155,32 +156,40 @@ def _solve(a: Any, b: Any) -> Any:
     if not _is_small_system(typeof(a)):
         return cast(prim.solve(cast(a, working), cast(b, working)), result)
     upper, x = astype(a, working, "C"), astype(b, working, "C")
-    _eliminate(upper, x)
-    for row in range(len(a) - 1, -1, -1):
-        for column in range(x.shape[1]):
-            rest = x[row, column]
-            for later in range(row + 1, len(a)):
-                rest -= upper[row, later] * x[later, column]
-            x[row, column] = rest / upper[row, row]
+    floor = TINY_PIVOT * np.max(np.abs(upper)) if len(a) else 0.0
+    if _eliminate(upper, x, floor):
+        _substitute(upper, x)
+    else:  # whether such a matrix counts as singular depends on LAPACK's own rounding
+        x[...] = prim.solve(astype(a, working, "C"), astype(b, working, "C"))
     return cast(x, result)
 
 
-def _eliminate(a: Any, b: Any) -> None:
-    """Gaussian elimination with partial pivoting, which leaves `a` upper triangular."""
+def _substitute(upper: Any, x: Any) -> None:
+    for row in range(len(upper) - 1, -1, -1):
+        for column in range(x.shape[1]):
+            rest = x[row, column]
+            for later in range(row + 1, len(upper)):
+                rest -= upper[row, later] * x[later, column]
+            x[row, column] = rest / upper[row, row]
+
+
+def _eliminate(a: Any, b: Any, floor: Any) -> bool:
+    """Make `a` upper triangular, with partial pivoting. Gives up at a pivot not above `floor`."""
     size = len(a)
     for step in range(size):
         for row in range(step + 1, size):
             if abs(a[row, step]) > abs(a[step, step]):
                 _swap_rows(a, step, row)
                 _swap_rows(b, step, row)
-        if a[step, step] == 0:
-            raise np.linalg.LinAlgError("Singular matrix")
+        if not abs(a[step, step]) > floor:
+            return False
         for row in range(step + 1, size):
             factor = a[row, step] / a[step, step]
             for column in range(step + 1, size):
                 a[row, column] -= factor * a[step, column]
             for column in range(b.shape[1]):
                 b[row, column] -= factor * b[step, column]
+    return True
 
 
 def _swap_rows(a: Any, first: int, second: int) -> None:

@@ -94,7 +94,7 @@ def _hermitian_eigenproblem(a: Any, job: str, uplo: str) -> Any:
     vectors, values, n = by_columns(a, working), np.empty(a.shape[:-1]), a.shape[-1]
     each_matrix, each_values = stacked(vectors), stacked(values, 1)
     reals, whole = 1 + 5 * n + (2 * n * n if job == "V" else 0), 3 + 5 * n
-    room = (np.empty(reals), reals) if working.kind == "c" else ()
+    room: Any = (np.empty(reals), reals) if working.kind == "c" else ()
     room += (integers(whole), whole)
     for item in range(len(each_matrix)):
         problem = job, side, n, each_matrix[item], max(n, 1), each_values[item]
@@ -123,9 +123,12 @@ def _eigenproblem(a: Any, job: str) -> Any:
     each_matrix, each_values = stacked(by_columns(a, working)), stacked(values, 1)
     first, second, found = np.empty(n, working), np.empty(n), np.zeros((n, n), working)
     parts = (first,) if working.kind == "c" else (first, second)
+    # The sign of an eigenvector turns on the last bit of rounding, so only NumPy's own copy of
+    # LAPACK gives NumPy's.
+    name = routine(working, "geev_64" if job == "V" else "geev")
     for item in range(len(each_matrix)):
         problem = ("N", job, n, each_matrix[item], max(n, 1)) + parts + (found, 1, found, max(n, 1))
-        if with_workspace(routine(working, "geev"), working, problem, scratch(working, 2 * n)) != 0:
+        if with_workspace(name, working, problem, scratch(working, 2 * n)) != 0:
             raise np.linalg.LinAlgError("Eigenvalues did not converge")
         for k in range(n):
             each_values[item, k] = first[k] if working.kind == "c" else complex(first[k], second[k])

@@ -42,9 +42,8 @@ def _by_reference(c: Lowering, value: Any, kind: Abstract) -> Expr:
     if isinstance(value, Memory):
         return value.data
     number = ops.const(ord(known_value(kind)), U8) if _is_letter(kind) else _by_value(value, kind)
-    if number.type is I64:
+    if number.type is I64:  # a little-endian word serves routines of either integer width
         c.fail_if(number > MAX_EXTENT, MemoryError(TOO_LARGE))
-        number = ops.convert(number, I32)
     return c.b.words([number])
 
 
