@@ -100,7 +100,7 @@ def _in_family(value: Any, member: Abstract) -> bool:
             return type(value) is contents.class_of(member)
         case Tuple(kind="text" | "str"):
             return type(value) is str
-        case Tuple(kind="random_generator"):
+        case Tuple(kind="random_generator" | "local_random_generator"):
             return type(value) is np.random.Generator
         case Tuple(kind=kind, label=label, items=items) if isinstance(value, records.Record):
             return (value.kind, value.label, len(value.items)) == (kind, label, len(items))

@@ -70,4 +70,4 @@ def fields(record: Any) -> Sequence[Any]:
             return record
         case np.random.Generator():
             return (np.asarray(_BitSource(record)),)
-    return record  # type: ignore[no-any-return]
+    return record

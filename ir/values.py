@@ -49,6 +49,7 @@ STATIC_TYPES = (
     types.MethodDescriptorType,
     types.ModuleType,
     type(np.sum),
+    type(np.random.default_rng),
     np.ufunc,
     *map(type, (np.r_, np.c_, np.s_, np.mgrid, np.ogrid)),
     np.dtype,

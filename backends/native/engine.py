@@ -33,13 +33,19 @@ class LLVMError(RuntimeError):
     """A module that does not parse, verify or link."""
 
 
+# LLVM's usual passes take time quadratic in the branches, so beyond this it runs only a few.
+_MAX_BRANCHES = 700
+
+
 class MachineCode:
     """A loaded module. Its addresses are valid for as long as this object lives."""
 
     def __init__(self, text: str, target: Target, speed_level: int) -> None:
-        self._source = (text, target, speed_level)
+        brief = text.count(" br i1 ") > _MAX_BRANCHES
+        self._source = (text, target, speed_level, brief)
         with _lock:
-            self.object_code, self._library, self._addresses = _build(text, target, speed_level, {})
+            built = _build(text, target, speed_level, {}, brief)
+        self.object_code, self._library, self._addresses = built
 
     def address(self, name: str) -> int:
         """Return the address of a function or variable that the module exports."""
@@ -128,6 +134,7 @@ def _run_passes(
         with llvm.create_pass_builder(machine, options) as builder:
             if brief:
                 manager = llvm.create_new_module_pass_manager()
+                manager.add_always_inliner_pass()
                 manager.add_sroa_pass()
                 manager.add_simplify_cfg_pass()
             else:

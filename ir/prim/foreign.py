@@ -1,4 +1,4 @@
-"""Primitives that call a routine of `ir.libraries`.
+"""Primitives that call a routine of `ir.libraries`, of the C library or of the native runtime.
 
 The arguments come as one tuple, and the routine may read and write every array in it. An array is
 passed as the address of its first element, so its layout is the caller's concern.
@@ -13,7 +13,7 @@ import numpy as np
 
 from anfjit.ir import libraries
 from anfjit.ir.abstract import INT, NONE, SCALAR_TYPES, Abstract
-from anfjit.ir.errors import CompileError
+from anfjit.ir.errors import CompileError, PipelineError
 from anfjit.ir.primitive import Primitive
 from anfjit.ir.values import known_value
 
@@ -32,7 +32,8 @@ def _require(symbol: str) -> None:
 
 
 def _infer_c_call(_arguments: Abstract, name: Abstract, result: Abstract) -> Abstract:
-    _require(known_value(name))
+    if known_value(name).startswith(libraries.SAMPLER_PREFIX):
+        _require(known_value(name))
     return NONE if result == NONE else SCALAR_TYPES[known_value(result)]
 
 
@@ -54,22 +55,23 @@ def _by_reference(x: Any) -> Any:
         return x.encode()
     if isinstance(x, int) and x > libraries.MAX_EXTENT:
         raise MemoryError(TOO_LARGE)
-    return ctypes.byref(ctypes.c_int(x) if isinstance(x, int) else ctypes.c_double(x))
+    return ctypes.byref(ctypes.c_int64(x) if isinstance(x, int) else ctypes.c_double(x))
 
 
 def _c_call(arguments: tuple[Any, ...], name: str, result: type | None) -> Any:
-    function = libraries.routine(name)
+    if (function := libraries.routine(name)) is None:
+        raise PipelineError(f"only native code can call the C routine `{name}`")
     function.restype = result and np.ctypeslib.as_ctypes_type(np.dtype(result))
     value = function(*map(_by_value, arguments))
     return result and result(value)
 
 
 def _lapack(arguments: tuple[Any, ...], name: str) -> int:
-    info = ctypes.c_int()
+    info = ctypes.c_int64()
     lengths = [ctypes.c_size_t(1) for x in arguments if isinstance(x, str)]
     function = libraries.routine(lapack_symbol(name))
     function(*map(_by_reference, arguments), ctypes.byref(info), *lengths)
-    return info.value
+    return ctypes.c_int32(info.value).value
 
 
 # c_call(arguments, name, type of the result or None): real numbers go by value.

@@ -41,6 +41,7 @@ _RECORD_CLASSES: dict[str, type] = {
     "flat": np.flatiter,
     "flags": type(np.empty(0).flags),
     "random_generator": np.random.Generator,
+    "local_random_generator": np.random.Generator,
 }
 
 

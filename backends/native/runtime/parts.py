@@ -36,6 +36,7 @@ _PARTS = [
     Part("lists", ("anfjit_list", "anfjit_list_reserve")),
     Part("boxing", ("anfjit_box_array", "anfjit_box_scalar"), speed_level=0),
     Part("threads", ("anfjit_parallel_for",), speed_level=0),
+    Part("pcg", ("anfjit_seed_pcg",)),
     *(Part("gemm", (f"anfjit_gemm_{letter}",), (letter,)) for letter in "sdcz"),
     *(Part("gesv", (f"anfjit_gesv_{letter}",), (letter,)) for letter in "sdcz"),
 ]

@@ -48,7 +48,7 @@ def _is_safe(source: np.dtype[Any], target: Any) -> bool:
 
 def output_for(size: Any, dtype: Any, parameters: Any) -> Any:
     """An array for one draw per element of `size`, or of the parameters broadcast together."""
-    together = np.int8(0)
+    together: Any = np.int8(0)
     for x in parameters:
         if kind(x) == "array":
             together = together + np.zeros(x.shape, np.int8)

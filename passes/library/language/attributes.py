@@ -55,7 +55,7 @@ def get_attribute(s: S, owner: Node, attribute: Node, default: Node | None = Non
     member = inspect.getattr_static(cls, name, MISSING)
     if scalar_of(owner.type) is not None and member is not MISSING:
         member = NUMBER_ATTRIBUTES.get(name, member)
-    is_draw = kind == "random_generator" and callable(member)  # a Cython method
+    is_draw = cls is np.random.Generator and callable(member)  # a Cython method
     if isinstance(member, types.MethodDescriptorType) or is_draw:
         return s.record("partial", None, member, owner)
     if is_known(owner.type) and (s.in_library or isinstance(value, _IMMUTABLE)):

@@ -28,6 +28,13 @@ ROWS = [
     ("items = [1, 2, 3, k, 5]; r.shuffle(items); return items", ONCE),
     ("r.choice(9), r.choice(v), r.choice(a, (k, 2), axis=1), r.choice(v, 9, p=p)", REAL),
     ("r.choice(x, 9, False), r.choice(4, 3, False, p), r.choice(20000, 500, False)", FLOATS),
+    ("np.random.default_rng(k).normal(size=3), np.random.default_rng(r).random()", ONCE),
+    (
+        "u = np.random.default_rng((2**40, k, 0, 7)); return u.integers(9, size=5), u.random()",
+        ONCE,
+    ),
+    ("np.random.default_rng(-k).random()", ONCE),
+    ("np.random.default_rng().random() == np.random.default_rng().random()", ONCE),
     ("r.choice(4, 4, False, p)", ONCE),
     ("r.random(); r.normal(size=3); return [r.random() - r.random() for _ in range(k)]", ONCE),
 ]
