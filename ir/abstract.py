@@ -268,9 +268,13 @@ def parts_of(abstract: Abstract) -> list[Abstract]:
 
 def has_memory(abstract: Abstract) -> bool:
     """Whether a value of this type can reach mutable memory."""
-    if isinstance(abstract, Scalar | Const):
+    if type(abstract) is Scalar or type(abstract) is Const:
         return False
-    return any(isinstance(part, Array | Container | Object) for part in parts_of(abstract))
+    if isinstance(abstract, Tuple | Union):
+        return any(
+            map(has_memory, abstract.items if isinstance(abstract, Tuple) else abstract.members)
+        )
+    return not isinstance(abstract, Never)
 
 
 def extent_of(abstract: Abstract) -> Extent:

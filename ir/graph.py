@@ -81,7 +81,7 @@ class CNode(Node):
     def callee(self) -> Any:
         """The primitive, graph or function that is applied, if it is a constant."""
         head = self.inputs[0]
-        return head.value if isinstance(head, ValueNode) else None
+        return head.value if type(head) is ValueNode else None
 
     @property
     def operands(self) -> list[Node]:
@@ -89,15 +89,16 @@ class CNode(Node):
 
     @property
     def regions(self) -> list[FuncGraph]:
-        return [graph for graph in self.graphs if graph.is_region]
+        graphs = self.graphs
+        return graphs and [graph for graph in graphs if graph.is_region]
 
     @property
     def graphs(self) -> list[FuncGraph]:
-        return [
-            node.value
-            for node in self.inputs
-            if type(node) is ValueNode and type(node.value) is FuncGraph
-        ]
+        found = []
+        for node in self.inputs:  # a plain loop, since every walk comes through here
+            if type(node) is ValueNode and type(node.value) is FuncGraph:
+                found.append(node.value)
+        return found
 
     def __repr__(self) -> str:
         name = getattr(self.callee, "name", None) or getattr(self.callee, "__name__", "call")

@@ -12,7 +12,7 @@ from typing import TypeAlias
 
 from anfjit.ir import prim
 from anfjit.ir.abstract import Marker, has_memory
-from anfjit.ir.graph import CNode, FuncGraph, Node, ValueNode, all_graphs, all_nodes
+from anfjit.ir.graph import CNode, FuncGraph, Node, ValueNode, all_graphs
 from anfjit.ir.values import known_value
 
 CALLER = Marker("caller")
@@ -25,6 +25,7 @@ _FROM_CALLER: Roots = frozenset({CALLER})
 class Aliases:
     def __init__(self, top: FuncGraph) -> None:
         self._targets: dict[Node, _Target] = {}
+        self._relevant: dict[FuncGraph, list[CNode]] = {}
         self._changed = True
         self.kept = _FROM_CALLER
         for parameter in top.parameters:
@@ -34,7 +35,8 @@ class Aliases:
             self._visited: set[FuncGraph] = set()
             self._visit(top)
         self.escaping = self.kept | self.roots(top.output)
-        self.written = NO_ROOTS.union(*(self.writes(node) for node in all_nodes(top)))
+        nodes = (node for relevant in self._relevant.values() for node in relevant)
+        self.written = NO_ROOTS.union(*map(self.writes, nodes))
 
     def roots(self, node: Node) -> Roots:
         return _flatten(self._target(node))
@@ -73,7 +75,9 @@ class Aliases:
     def _visit(self, graph: FuncGraph) -> _Target:
         if graph not in self._visited:
             self._visited.add(graph)
-            for node in graph.order:
+            if graph not in self._relevant:
+                self._relevant[graph] = [node for node in graph.order if _involves_memory(node)]
+            for node in self._relevant[graph]:
                 for target in self._results(node):
                     self._flow(target, node)
         return self._target(graph.output)
@@ -111,6 +115,11 @@ class Aliases:
                 yield self._target(operands[0])
             else:
                 yield self.kept if callee.result == "contents" else frozenset({node})
+
+
+def _involves_memory(node: CNode) -> bool:
+    callee = node.callee
+    return bool(node.graphs) or callee.keeps or callee.writes or has_memory(node.type)
 
 
 def _flatten(target: _Target) -> Roots:

@@ -2,11 +2,14 @@
 
 from __future__ import annotations
 
+import functools
 from collections import defaultdict
 from dataclasses import dataclass
 
 from anfjit.ir import prim
+from anfjit.ir.abstract import Abstract
 from anfjit.ir.graph import CNode, FuncGraph, all_graphs, all_nodes, recursive_graphs
+from anfjit.ir.primitive import Primitive
 from anfjit.passes.alias import CALLER, NO_ROOTS, Aliases, Roots
 
 
@@ -63,8 +66,15 @@ class Effects:
         callee = node.callee
         if isinstance(callee, FuncGraph):
             return Effect()
-        raises = callee is prim.while_loop or callee.may_raise([x.type for x in node.operands])
+        raises = callee is prim.while_loop or callee.raises
+        if not isinstance(raises, bool):
+            raises = _may_raise(callee, *[x.type for x in node.operands])
         return Effect(self.aliases.reads(node), self.aliases.writes(node), raises)
+
+
+@functools.lru_cache(maxsize=4096)
+def _may_raise(primitive: Primitive, *operands: Abstract) -> bool:
+    return primitive.may_raise(list(operands))
 
 
 def has_outside_effects(top: FuncGraph) -> bool:

@@ -3,10 +3,12 @@
 from __future__ import annotations
 
 import copy
+import gc
 import os
 import threading
 import types
-from collections.abc import Hashable
+from collections.abc import Hashable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -29,6 +31,18 @@ def _reset_lock() -> None:
 
 if hasattr(os, "register_at_fork"):
     os.register_at_fork(after_in_child=_reset_lock)
+
+
+@contextmanager
+def _without_cycle_collection() -> Iterator[None]:
+    """Graphs are many small objects, which the collector would scan over and over as they grow."""
+    was_enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_enabled:
+            gc.enable()
 
 
 class PhaseKey(NamedTuple):
@@ -152,7 +166,8 @@ class Executor:
             )
         )
         try:
-            pipeline.run(phase.resource)
+            with _without_cycle_collection():
+                pipeline.run(phase.resource)
         except CompileError as error:
             phase.refusal = error.with_traceback(None)
         self._phases[key] = phase

@@ -7,7 +7,7 @@ import anfjit
 from support.cases import load
 from support.compare import assert_matches
 
-MODULES = ("language", "more_language", "mutation", "edges", "arrays")
+MODULES = ("language", "more_language", "mutation", "edges", "more_edges", "arrays", "more_arrays")
 BEYOND_NATIVE_DTYPES = {"big_endian_arguments", "quantize_float16_to_int8"}
 # Their results go through a transcendental function, a power, a library sum or a matrix product.
 INEXACT = set()
@@ -26,6 +26,13 @@ def test_case_matches_cpython(name, pipeline):
 def test_other_dtypes_fall_back_to_the_same_result(name, pipeline):
     with pytest.warns(anfjit.FallbackWarning):
         assert_matches(*CASES[name], pipeline, strict=False)
+
+
+@pytest.mark.parametrize("pipeline", ["vm", "native"])
+@pytest.mark.parametrize("name", load("fallback"))
+def test_fallback_gives_cpythons_result_and_warns(name, pipeline):
+    with pytest.warns(anfjit.FallbackWarning):
+        assert_matches(*load("fallback")[name], pipeline, strict=False)
 
 
 WORKLOADS = load("speed")
@@ -62,6 +69,5 @@ def test_workload_matches_cpython_natively(name):
 def test_small_workload_matches_cpython_on_the_vm(name):
     function, make_args = WORKLOADS[name]
     shrink = SMALLER.get(name, lambda *args: tuple(map(_head, args)))
-    assert_matches(
-        function, lambda: shrink(*make_args()), "vm", exact=name not in INEXACT_WORKLOADS
-    )
+    exact = name not in INEXACT_WORKLOADS
+    assert_matches(function, lambda: shrink(*make_args()), "vm", exact=exact)

@@ -30,10 +30,7 @@ def prepare(c: Lowering) -> None:
 def poll_in_loop(c: Lowering, passes: Expr | None) -> None:
     """At the end of a loop's body. One plain pass over an array ends soon enough by itself."""
     if passes is not None and passes.hi <= EXTENT_BOUNDS[1]:
-        nests = any(
-            isinstance(s, st.For | st.Loop) or _is_heavy(s) for s in st.walk(c.b.bodies[-1])
-        )
-        if passes.hi <= _SHORT or not nests:
+        if passes.hi <= _SHORT or not any(map(_is_heavy, st.walk(c.b.bodies[-1]))):
             return
     if not c.is_entry:
         poll(c)

@@ -177,7 +177,7 @@ def _follow(s: Interpreter, rule: Rule, target: Any, positional: list[Node], kw:
             _check_arguments(rule.signature, target, [s, *positional], kw)
         return rule.function(s, *positional, **kw)
     if rule.kind == "compile_time":
-        return _run_now(rule, positional, kw)
+        return _run_now(s, rule, positional, kw)
     graph = s.bindings.graph(rule.function)  # type: ignore[arg-type]
     if kw or not rule.takes(len(positional)):
         _check_arguments(rule.signature, target, positional, kw)
@@ -198,12 +198,12 @@ def _check_arguments(
         raise CompileError(f"cannot compile `{name}` with these arguments: {error}") from None
 
 
-def _run_now(rule: Rule, positional: list[Node], keywords: Keywords) -> Node:
+def _run_now(s: Interpreter, rule: Rule, positional: list[Node], keywords: Keywords) -> Node:
     if unknown := [x for x in (*positional, *keywords.values()) if not is_known(x.type)]:
         error = CompileError(
             "an argument that decides a type, such as an axis or a dtype, is not a constant"
         )
-        error.wants_constant = functions.deciding_parameters(unknown)
+        error.wants_constant = functions.deciding_parameters(s, unknown)
         raise error
     try:
         with np.errstate(all="ignore"):

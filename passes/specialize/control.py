@@ -15,6 +15,7 @@ from anfjit.ir.lattice import join, widen
 from anfjit.ir.primitive import Primitive
 from anfjit.ir.values import known_value
 from anfjit.passes.library.language import iteration
+from anfjit.passes.library.language.containers import is_short
 from anfjit.passes.specialize import unions
 from anfjit.passes.specialize.interpreter import Environment, Interpreter
 
@@ -92,6 +93,16 @@ def _for_each(s: Interpreter, values: Environment, items: Node, body: Node, *ini
     match items.type:
         case Union():
             return unions.split(s, items, lambda one: _for_each(s, values, one, body, *initial))
+        case Tuple(kind="range") if is_short(items.type):
+            site = s.site("loop", *s.path)
+            if site.item != NEVER:
+                return _unroll(s, list(map(ValueNode, known_value(items.type))), step, [*initial])
+
+            def watched(index: Node, *carried: Node) -> Node:
+                s.short_loops[index] = site
+                return step(index, *carried)
+
+            return _loop(s, s.items(items), watched, body, initial)
         case Tuple(kind="range"):
             return _loop(s, s.items(items), step, body, initial)
         case Tuple(kind="tuple", items=kinds) if len(kinds) <= MAX_UNROLLED or s.in_library:

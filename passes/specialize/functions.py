@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 
-from anfjit.ir.abstract import NEVER, Abstract, Tuple, has_memory
+from anfjit.ir.abstract import NEVER, NONE, Abstract, Tuple, has_memory
 from anfjit.ir.errors import AlwaysRaises, CompileError
 from anfjit.ir.graph import CNode, FuncGraph, Node, Parameter, Reference, dependencies
 from anfjit.ir.lattice import family, join, widen
@@ -46,13 +46,18 @@ def unbind(
     return function, bound[:count] + positional, dict(zip(names, bound[count:])) | keywords
 
 
-def deciding_parameters(nodes: list[Node]) -> frozenset[object]:
-    """The function's parameters from which `nodes` are computed, if they come from no more."""
+def deciding_parameters(s: Interpreter, nodes: list[Node]) -> frozenset[object]:
+    """The function's parameters from which `nodes` are computed, if they come from no more.
+
+    If they come from the index of a short loop, the next round unrolls that loop.
+    """
     found, pending = set(nodes), list(nodes)
     for node in pending:
         if has_memory(node.type) and not _is_text(node.type):
             return frozenset()
         if isinstance(node, Parameter) and node.graph.is_region:
+            if node in s.short_loops:
+                s.short_loops[node].item = NONE
             return frozenset()
         fresh = set(dependencies(node)) - found if isinstance(node, CNode) else set()
         found |= fresh
@@ -73,7 +78,7 @@ def _calling(s: Interpreter, arguments: list[Node]) -> Iterator[None]:
         if error.span is not None and s.span is not None:
             error.span = error.span.called_from(s.span)
         wanted = [arguments[p.graph.parameters.index(p)] for p in error.wants_constant]  # type: ignore[attr-defined]
-        error.wants_constant = deciding_parameters(wanted)
+        error.wants_constant = deciding_parameters(s, wanted)
         raise
 
 

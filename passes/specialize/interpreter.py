@@ -59,6 +59,7 @@ class Interpreter:
         self.assumed_items: dict[Site, Abstract] = {}
         self.reasons: dict[Node, CompileError] = {}  # why a node calls Python
         self._outside: dict[int, tuple[Any, Node]] = {}
+        self.short_loops: dict[Node, Site] = {}  # by index; setting the item asks for unrolling
         self.consumed: set[Node] = set()  # iterators that have been used
 
     def run(self, source: FuncGraph, arguments: Sequence[Node], outer: Environment) -> Node:
