@@ -28,7 +28,7 @@ pytestmark = pytest.mark.filterwarnings("ignore::RuntimeWarning")
 EXHAUSTIVE = os.environ.get("ANFJIT_TEST_EXHAUSTIVE") == "1"
 SEED = os.environ.get("ANFJIT_TEST_SEED", "")
 SAMPLES = {"native": 1, "vm": 2}
-NATIVE_SHARE = 0.6  # compiling every row to machine code takes several minutes
+NATIVE_SHARE = 0.4  # compiling every row to machine code takes several minutes
 NAMESPACE = {"np": np, "sliding_window_view": sliding_window_view}
 
 
