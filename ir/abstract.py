@@ -270,10 +270,9 @@ def has_memory(abstract: Abstract) -> bool:
     """Whether a value of this type can reach mutable memory."""
     if type(abstract) is Scalar or type(abstract) is Const:
         return False
-    if isinstance(abstract, Tuple | Union):
-        return any(
-            map(has_memory, abstract.items if isinstance(abstract, Tuple) else abstract.members)
-        )
+    match abstract:
+        case Tuple(items=inner) | Union(members=inner):
+            return any(map(has_memory, inner))
     return not isinstance(abstract, Never)
 
 

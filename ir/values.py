@@ -86,7 +86,7 @@ def abstract_of(value: Any) -> Abstract:
 
 def _type_of(value: Any, around: tuple[type, ...], is_item: bool) -> Abstract:
     """A string is an option, and so a constant, unless it is an item of a collection."""
-    kind = type(value)
+    kind: Any = type(value)
     if (scalar := SCALAR_TYPES.get(kind)) is not None:
         return OBJECT if scalar is INT and not fits_int64(value) else scalar
     if kind is np.ndarray:
@@ -195,7 +195,7 @@ def constant_type(value: Any) -> Abstract:
     if kind is slice or kind is range:
         return Tuple(tuple(map(constant_type, records.fields(value))), kind.__name__)
     if kind is External:
-        return value.abstract  # type: ignore[no-any-return]
+        return value.abstract
     if kind in (np.ndarray, list, dict, set, np.random.Generator):
         return abstract_of(value)
     return NEVER if value is DEAD else Const(value)

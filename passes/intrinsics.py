@@ -105,5 +105,7 @@ parent = Step("super")  # parent(class, instance)
 options = Step("options")  # as `make_dict`, for a display that is only ever spread by `**`
 # `tuple(x for ...)` gathers a tuple while its loops unroll, and a list once one does not.
 unrollable, growable, extended = map(Step, ("unrollable", "growable", "extended"))
+# `sum(x for ...)` carries the total, its rounding error, and whether it still compensates.
+add_to_sum, finish_sum = Step("add_to_sum"), Step("finish_sum")
 # A loop that can be paused: see `library.language.iteration`.
 cursor, has_more, item_at, successor = map(Step, ("cursor", "has_more", "item_at", "successor"))

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import ast
 import operator
-from typing import Any
+from typing import Any, NamedTuple
 
 from anfjit.ir import prim
 from anfjit.ir.abstract import UNBOUND
@@ -18,14 +18,27 @@ _SO_FAR = "$items"
 _Comprehension = ast.ListComp | ast.SetComp | ast.DictComp | ast.GeneratorExp
 
 
-def comprehension(frame: Frame, tree: _Comprehension) -> Node:
-    """A generator expression here is the operand of `tuple`, which each pass then extends."""
+class Fold(NamedTuple):
+    """A builtin that takes in a generator expression's items one by one, with no generator."""
+
+    initial: Any
+    prepare: Any  # (state, what a loop is about to run over)
+    step: Any  # (state, item)
+    finish: Any
+
+
+FOLDS = {
+    "tuple": Fold((), intrinsics.growable, intrinsics.extended, tuple),
+    "sum": Fold((0, 0.0, True), None, intrinsics.add_to_sum, intrinsics.finish_sum),
+}
+
+
+def comprehension(frame: Frame, tree: _Comprehension, fold: Fold | None = None) -> Node:
     if any(isinstance(node, ast.NamedExpr) for node in ast.walk(tree)):
         raise frame.refuse("`:=` in a comprehension")
     outermost = expressions.read_only(frame, tree.generators[0].iter)
     kinds: dict[type, Any] = {ast.ListComp: list, ast.SetComp: set, ast.DictComp: dict}
-    is_tuple = isinstance(tree, ast.GeneratorExp)
-    result = ValueNode(()) if is_tuple else frame.emit(kinds[type(tree)])
+    result = ValueNode(fold.initial) if fold else frame.emit(kinds[type(tree)])
 
     # Its variables are its own, whatever the function has under their names.
     own = assigned(clause.target for clause in tree.generators)
@@ -44,11 +57,9 @@ def comprehension(frame: Frame, tree: _Comprehension) -> Node:
                 expressions.expression(frame, tree.value),
             )
             frame.emit(operator.setitem, result, *entry)
-        elif is_tuple:
-            item = frame.emit(prim.make_tuple, expressions.expression(frame, tree.elt))
-            frame.variables[_SO_FAR] = frame.emit(
-                intrinsics.extended, frame.variables[_SO_FAR], item
-            )
+        elif fold:
+            item = expressions.expression(frame, tree.elt)
+            frame.variables[_SO_FAR] = frame.emit(fold.step, frame.variables[_SO_FAR], item)
         else:
             method = list.append if isinstance(tree, ast.ListComp) else set.add
             frame.emit(method, result, expressions.expression(frame, tree.elt))
@@ -65,7 +76,7 @@ def comprehension(frame: Frame, tree: _Comprehension) -> Node:
         return frame.branch(test, lambda: filtered(tests[1:], clauses), FALLS_THROUGH.copy)
 
     def iterate(items: Node, clauses: list[ast.comprehension]) -> Outcomes:
-        names = [_SO_FAR] * is_tuple
+        names = [_SO_FAR] if fold else []
 
         def body() -> Outcomes:
             item = frame.graph.add_parameter("item")
@@ -75,9 +86,9 @@ def comprehension(frame: Frame, tree: _Comprehension) -> Node:
             frame.graph.set_output(frame.emit(prim.make_tuple, True, *map(frame.peek, names)))
             return FALLS_THROUGH
 
-        if is_tuple:
+        if fold and fold.prepare:
             items = frame.emit(intrinsics.unrollable, items)
-            frame.variables[_SO_FAR] = frame.emit(intrinsics.growable, frame.peek(_SO_FAR), items)
+            frame.variables[_SO_FAR] = frame.emit(fold.prepare, frame.peek(_SO_FAR), items)
         loop = frame.emit(
             prim.for_each, items, frame.arm("body", body).graph, *map(frame.peek, names)
         )
@@ -86,8 +97,8 @@ def comprehension(frame: Frame, tree: _Comprehension) -> Node:
 
     frame.variables[_SO_FAR] = result
     iterate(outermost, tree.generators)
-    if is_tuple:
-        result = frame.emit(tuple, frame.variables[_SO_FAR])
+    if fold:
+        result = frame.emit(fold.finish, frame.variables[_SO_FAR])
     frame.cells, frame.mirrors, frame.local_names = saved[:3]
     del frame.variables[_SO_FAR]
     if saved[3] is not None:

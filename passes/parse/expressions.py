@@ -78,10 +78,10 @@ def _expression(frame: Frame, tree: ast.expr) -> Node:
             return frame.emit(
                 intrinsics.parent, frame.read("__class__"), frame.read(frame.first_parameter)
             )
-        case ast.Call(
-            func=ast.Name(id="tuple"), args=[ast.GeneratorExp() as items], keywords=[]
-        ) if frame.is_builtin("tuple"):
-            return comprehensions.comprehension(frame, items)
+        case ast.Call(func=ast.Name(id=name), args=[ast.GeneratorExp() as items], keywords=[]) if (
+            name in comprehensions.FOLDS and frame.is_builtin(name)
+        ):
+            return comprehensions.comprehension(frame, items, comprehensions.FOLDS[name])
         case ast.Lambda():
             return frame.closure(frame, tree)
         case ast.GeneratorExp(generators=[first, *_]):

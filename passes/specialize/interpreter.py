@@ -8,6 +8,8 @@ from contextlib import contextmanager
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any, NoReturn
 
+import numpy as np
+
 from anfjit.ir import prim
 from anfjit.ir.abstract import (
     DEAD,
@@ -64,25 +66,38 @@ class Interpreter:
 
     def run(self, source: FuncGraph, arguments: Sequence[Node], outer: Environment) -> Node:
         """Interpret `source` in place. A region sees `outer`, and a function starts empty."""
-        from anfjit.passes.specialize.calls import evaluate
-
         saved = self.span, self.in_library
         self.in_library = source.is_library
         outer.update(zip(source.parameters, arguments, strict=True))
         try:
-            for node in source.order:
-                self.span = node.span or saved[0]
-                self.path.append(node)
-                try:
-                    outer[node] = evaluate(self, node, outer)
-                except CompileError as error:
-                    error.span = error.span or self.span
-                    raise
-                finally:
-                    self.path.pop()
+            return self._run_from(source, 0, outer, saved[0])
         finally:
             self.span, self.in_library = saved
-        return outer.get(source.output) or self.outside(source.output)
+
+    def _run_from(
+        self, source: FuncGraph, first: int, values: Environment, caller: Span | None
+    ) -> Node:
+        from anfjit.passes.specialize.calls import evaluate
+
+        for position in range(first, len(source.order)):
+            node = source.order[position]
+            self.span = node.span or caller
+            self.path.append(node)
+            try:
+                value = values[node] = evaluate(self, node, values)
+            except CompileError as error:
+                error.span = error.span or self.span
+                raise
+            finally:
+                self.path.pop()
+            if source.is_library and node.callee is np.asarray and isinstance(value.type, Union):
+                # The array of a list has another dtype and rank if the list is empty. Library code
+                # counts on knowing both, so the rest of it is compiled for each case.
+                def rest(member: Node, node: CNode = node, onward: int = position + 1) -> Node:
+                    return self._run_from(source, onward, {**values, node: member}, caller)
+
+                return self.split([value], rest)
+        return values.get(source.output) or self.outside(source.output)
 
     def call(self, callee: Any, /, *arguments: Any, **keywords: Any) -> Node:
         """Apply any function or primitive, as the program would."""

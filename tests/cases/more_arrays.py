@@ -282,3 +282,9 @@ def loop_over_axes(x):
     for axis in range(x.ndim):
         x = x - x.max(axis=axis, keepdims=True)
     return x
+
+
+@case(lambda: (rand(3), 4))
+def statistics_of_a_list_of_arrays(x, n):
+    runs = [x * k for k in range(n)]
+    return np.mean(runs, axis=0), np.max(runs, axis=1), np.sum([k for k in range(n)]), np.sort(runs)

@@ -244,6 +244,10 @@ def array(
             order,
             copy=False,
         )
+    return _with_at_least(a, ndmin)
+
+
+def _with_at_least(a: Any, ndmin: int) -> Any:
     return a[(None,) * (ndmin - a.ndim) + (...,)] if ndmin > a.ndim else a
 
 

@@ -13,6 +13,7 @@ from anfjit.ir.abstract import OBJECT, Array, Const, Container, Tuple, scalar_of
 from anfjit.ir.errors import AlwaysRaises, CompileError, LeavesNativeRange
 from anfjit.ir.graph import Node, ValueNode
 from anfjit.ir.values import is_known, known_value
+from anfjit.passes import intrinsics
 from anfjit.passes.library.language import containers, instances, strings
 from anfjit.passes.library.meta import (
     S,
@@ -198,19 +199,33 @@ def _divmod(a: Any, b: Any) -> Any:
 
 @expands(sum)
 def _sum(items: Any, /, start: Any = 0) -> Any:
-    """Since Python 3.12, `sum` compensates the rounding errors of a run of Python floats."""
-    total, error, compensating = start, 0.0, COMPENSATES and type(start) in (int, float)
+    state = start, 0.0, type(start) in (int, float)
     for item in items:
-        if compensating and type(total) is float and type(item) is float:
-            rounded = total + item
-            large, small = (total, item) if abs(total) >= abs(item) else (item, total)
-            error += (large - rounded) + small
-            total = rounded
-        else:
-            if compensating and type(item) not in (int, bool, float):
-                total, error, compensating = _corrected(total, error), 0.0, False
-            total = total + item
-    return _corrected(total, error) if COMPENSATES else total
+        state = _add_to_sum(state, item)
+    return _finish_sum(state)
+
+
+@expands(intrinsics.add_to_sum)
+def _add_to_sum(state: Any, item: Any) -> Any:
+    """Since Python 3.12, `sum` compensates the rounding errors of a run of Python floats."""
+    total, error, compensating = state
+    if not COMPENSATES:
+        return total + item, error, compensating
+    return _add_with_care(total, error, compensating, item)
+
+
+def _add_with_care(total: Any, error: float, compensating: bool, item: Any) -> Any:
+    if type(item) not in (int, bool, float):
+        return _corrected(total, error) + item, 0.0, False
+    if type(total) is float and type(item) is float and compensating:
+        large, small = (total, item) if abs(total) >= abs(item) else (item, total)
+        error += (large - (total + item)) + small
+    return total + item, error, compensating
+
+
+@expands(intrinsics.finish_sum)
+def _finish_sum(state: Any) -> Any:
+    return _corrected(state[0], state[1]) if COMPENSATES else state[0]
 
 
 def _corrected(total: Any, error: float) -> Any:

@@ -7,6 +7,7 @@ Only a generator has state: asking whether it has an item is what advances it.
 
 from __future__ import annotations
 
+import operator
 from collections.abc import Iterator
 from typing import Any
 
@@ -226,10 +227,9 @@ def _growable(so_far: Any, items: Any) -> Any:
     return so_far if kind(items) == "tuple" or kind(so_far) == "list" else list(so_far)
 
 
-@expands(intrinsics.extended)
-def _extended(so_far: Any, more: Any) -> Any:
-    so_far += more
-    return so_far
+@macro(intrinsics.extended, keeps_unions=True)
+def _extended(s: S, so_far: Node, item: Node) -> Node:
+    return s.call(operator.iadd, so_far, s.pack(item))
 
 
 _start = start  # `enumerate` has a parameter of that name

@@ -141,7 +141,9 @@ def _merged(a: Any, b: Any) -> Any:
 def _repeat(items: Any, count: Any) -> Any:
     if type(items) is str:
         return strings.repeat(items, count)
-    if kind(items) != "tuple" or not is_constant(count):
+    # A tuple of slices or None is an index in the making, whose length must be known.
+    is_index = kind(items) == "tuple" and len(items) > 0 and kind(items[0]) in ("slice", "none")
+    if kind(items) != "tuple" or not (is_constant(count) or is_index):
         return lists.repeat(items, count)
     repeated: Any = ()
     for _ in unrolled(count):

@@ -138,6 +138,8 @@ def power(base: Any, exponent: Any) -> Any:
                 return prim.power(float(base), exponent)
         elif dtype_of(base).kind == "b":
             unsupported("`**` on NumPy booleans")
+        elif dtype_of(base).kind == "u" and is_python_number(exponent):
+            pass  # a negative one does not fit the dtype, which the primitive reports
         elif (exponent < 0).any() if kind(exponent) == "array" else exponent < 0:
             raise ValueError("Integers to negative integer powers are not allowed.")
     elif kind(base) == "array" and type(exponent) is float and is_constant(exponent):

@@ -177,7 +177,7 @@ class Unboxer:
             obj, inner = self._taken_apart(records.fields, obj), self._nested(self.mismatch)
         else:
             self.require(ops.FALSE)
-            return self.c.blank(kind)  # type: ignore[no-any-return]
+            return self.c.blank(kind)
         places = range(cpython.TUPLE_ITEMS, cpython.TUPLE_ITEMS + 8 * len(kind.items), 8)
         return tuple(
             inner.unbox(self.field_object(obj, at), x) for at, x in zip(places, kind.items)
