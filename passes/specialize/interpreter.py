@@ -8,8 +8,6 @@ from contextlib import contextmanager
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any, NoReturn
 
-import numpy as np
-
 from anfjit.ir import prim
 from anfjit.ir.abstract import (
     DEAD,
@@ -17,6 +15,7 @@ from anfjit.ir.abstract import (
     OUTSIDE,
     UNBOUND,
     Abstract,
+    Array,
     Const,
     Container,
     Site,
@@ -90,7 +89,7 @@ class Interpreter:
                 raise
             finally:
                 self.path.pop()
-            if source.is_library and node.callee is np.asarray and isinstance(value.type, Union):
+            if source.is_library and node is not source.output and _is_some_array(value.type):
                 # The array of a list has another dtype and rank if the list is empty. Library code
                 # counts on knowing both, so the rest of it is compiled for each case.
                 def rest(member: Node, node: CNode = node, onward: int = position + 1) -> Node:
@@ -287,6 +286,10 @@ class Interpreter:
         if isinstance(known, Container) and not isinstance(node, ValueNode):
             learnt = [site.item for site in known.sites if site is not OUTSIDE]
             node.abstract = replace(known, item=join_all([known.item, *learnt]))
+
+
+def _is_some_array(abstract: Abstract) -> bool:
+    return isinstance(abstract, Union) and all(isinstance(m, Array) for m in abstract.members)
 
 
 def as_constant(node: Node) -> Node:
