@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import types
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, cast
 
 from anfjit.ir.abstract import Marker
 from anfjit.ir.classes import class_member
@@ -34,7 +34,7 @@ class Symbol:
             except ValueError:
                 return MISSING
         value = owner.__globals__.get(name, MISSING)
-        builtins = owner.__builtins__  # type: ignore[attr-defined]
+        builtins = cast(Any, owner).__builtins__
         return builtins.get(name, MISSING) if value is MISSING else value
 
     def __repr__(self) -> str:
