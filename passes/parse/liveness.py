@@ -7,7 +7,7 @@ import enum
 from collections.abc import Mapping
 from typing import TypeAlias
 
-from anfjit.passes.parse.scopes import NOTHING, Names
+from anfjit.passes.parse.scopes import NOTHING, Names, own_nodes
 
 
 class Outcome(enum.IntEnum):
@@ -106,7 +106,10 @@ class Liveness:
         unwinding = NOTHING
         if statement.finalbody:
             anything = {**live, Outcome.NEXT: NOTHING.union(*live.values())}
-            unwinding = self._block(statement.finalbody, anything) & used(*statement.finalbody)
+            unwinding = self._block(statement.finalbody, anything)
+            nodes = own_nodes(statement.finalbody)
+            if not any(isinstance(node, ast.Break | ast.Continue | ast.Return) for node in nodes):
+                unwinding &= used(*statement.finalbody)  # after it, only the exception goes on
             live = {outcome: names | unwinding for outcome, names in live.items()}
         self.inside[statement], self.on_unwind[statement] = live, unwinding
         self.on_error[statement] = NOTHING.union(

@@ -25,6 +25,8 @@ from anfjit.passes.parse.frame import FALLS_THROUGH, RAISES, RESULT, STATUS, Fra
 from anfjit.passes.parse.liveness import Live, Liveness, Outcome, is_endless
 from anfjit.passes.parse.scopes import Names, assigned, own_nodes
 
+_EXITS = (ast.Return, ast.Break, ast.Continue)
+
 
 class Statements:
     def __init__(self, frame: Frame, liveness: Liveness) -> None:
@@ -226,28 +228,55 @@ class Statements:
         if not tree.finalbody:
             return self._try_except(tree)
 
-        def finish() -> bool:
+        def finish(resume: Callable[[], Outcomes], live: Live) -> Outcomes:
+            """A clause that leaves by itself overrides whatever was under way."""
             found = self.block(tree.finalbody)
-            if found - FALLS_THROUGH:
-                raise frame.refuse("`return`, `break` or `continue` in a `finally` clause")
-            return bool(found)
+            if found == FALLS_THROUGH:
+                return resume()
+            if Outcome.NEXT not in found:
+                return found
+            exits = found - FALLS_THROUGH
+            return frame.branch(frame.status_is(Outcome.NEXT), resume, exits.copy, live)
 
         def unwind(error: Node) -> Outcomes:
-            if finish():
+            def raise_again() -> Outcomes:
                 frame.emit(prim.raise_, error)
-            return RAISES
+                return RAISES
+
+            return finish(raise_again, self.liveness.inside[tree])
+
+        # A clause that has run for an exception must not run again on the way out.
+        has_run = f"$has_run{id(tree)}"
+        can_leave = any(isinstance(node, _EXITS) for node in own_nodes(tree.finalbody))
+
+        def marked(parse: Callable[..., Outcomes], flag: bool) -> Callable[..., Outcomes]:
+            def run(*error: Node) -> Outcomes:
+                found = parse(*error)
+                if can_leave:
+                    frame.variables[has_run] = ValueNode(flag)
+                return found
+
+            return run
 
         outcomes = self._protect(
-            lambda: self._try_except(tree) if tree.handlers else self.block(tree.body),
-            unwind,
+            marked(
+                lambda: self._try_except(tree) if tree.handlers else self.block(tree.body), False
+            ),
+            marked(unwind, True),
             self.liveness.on_unwind[tree] & assigned([tree]),
             self.liveness.inside[tree],
         )
-        status = frame.variables[STATUS]
-        if not outcomes or not finish():
+        if not outcomes:
             return RAISES
-        frame.variables[STATUS] = status
-        return outcomes
+        live, pending = self.liveness.after[tree], {n: frame.variables[n] for n in (STATUS, RESULT)}
+
+        def go_on() -> Outcomes:
+            frame.variables.update(pending)
+            return outcomes
+
+        if not can_leave:
+            return finish(go_on, live)
+        return frame.branch(frame.variables.pop(has_run), go_on, lambda: finish(go_on, live), live)
 
     def _try_except(self, tree: ast.Try) -> Outcomes:
         frame, live = self.frame, self.liveness.inside[tree]

@@ -51,7 +51,8 @@ def specialize(
         if (kind := hidden_record(abstract)) is not None:
             raise CompileError(f"cannot hand a {kind} from compiled code to Python", source.span)
     widen_products(graph)
-    calls = [node for node in all_nodes(graph) if node in interpreter.reasons]
+    kept: set[Any] = set(all_nodes(graph))
+    calls: list[Any] = [node for node in interpreter.reasons if node in kept]  # first cause first
     reasons = [interpreter.reasons[node] for node in calls]
     for call, why in zip(calls, reasons, strict=True):
         if not only_reads(getattr(call.inputs[1], "value", None)):

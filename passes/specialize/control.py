@@ -111,7 +111,8 @@ def _for_each(s: Interpreter, values: Environment, items: Node, body: Node, *ini
             return _unroll(s, list(map(ValueNode, members)), step, list(initial))
         case Tuple(kind="options", label=names):
             return _unroll(s, [ValueNode(name) for name in names], step, list(initial))
-    cursor = s.call(iteration.start, items)
+    in_python = items.type == OBJECT and not (s.strict or s.in_library)
+    cursor = s.call(iteration.python_items if in_python else iteration.start, items)
 
     def advance(position: Node, *carried: Node) -> Node:
         return s.branch(

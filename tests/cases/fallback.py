@@ -198,11 +198,3 @@ def leaves(tree):
 @case(lambda: ([1, [2, [3, 4]], 5],))
 def recursive_generator(tree):
     return sum(leaves(tree))
-
-
-@case(lambda: (2,))
-def return_in_finally(n):
-    try:
-        return 1 // (n - 2)
-    finally:
-        return -1

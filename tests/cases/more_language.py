@@ -551,3 +551,73 @@ def float_mathematics(values):
     special = math.erf(0.5), math.gamma(4.5), math.modf(-2.5), math.isclose(0.1 + 0.2, 0.3)
     rounded = [round(v, 2) for v in (0.125, 0.375, 2.675, 1.005, -0.001)]
     return math.fsum(values), sum(values), math.prod(values[:3]), special, rounded
+
+
+# Context managers and builtins
+
+
+class Tally:
+    def __init__(self):
+        self.events = []
+
+    def __enter__(self):
+        self.events.append(1)
+        return self
+
+    def __exit__(self, kind, error, traceback):
+        self.events.append(2 if error is None else 3)
+        return error is not None
+
+
+@case(lambda: (rand(2),))
+def own_context_manager_suppresses(x):
+    tally = Tally()
+    for i in range(3):
+        with tally as seen:
+            seen.events.append(x[i])
+    return tally.events
+
+
+@case(lambda: (2.5, [3, 1, 2]))
+def assorted_builtins(x, items):
+    tally = Tally()
+    setattr(tally, "events", items[slice(1, None)])
+    texts = format(x, ".2f"), repr(x), str(items)
+    flags = callable(abs), hasattr(tally, "other"), isinstance(x, (int, float)), type(x) is float
+    return getattr(tally, "events"), getattr(tally, "other", 0), texts, flags, divmod(x, -2)
+
+
+@case(lambda: ([[1, 2], [3]], [0.5]))
+def lists_of_two_types_meet_in_a_loop(a, b):
+    for items in (a[0], b):
+        items.append(len(items))
+    return max([], default=-1), min(a, key=len), list(itertools.chain(a[1], b))
+
+
+def guarded_ratio(n, log):
+    try:
+        return 6 // n
+    finally:
+        log.append(n)
+        if n <= 1:
+            return -1
+
+
+@case(lambda: ([0, 1, 2, 3, 4, 5, 6],))
+def finally_that_leaves_overrides(values):
+    log, total = [], 0
+    for n in values:
+        try:
+            total += guarded_ratio(n, log)
+            total += 100 // (n - 3)
+            if n == 4:
+                continue
+            total += 1000
+        finally:
+            log.append(-n)
+            if n == 3:
+                continue
+            if n == 5:
+                break
+        total += 10_000
+    return total, log

@@ -195,6 +195,18 @@ def test_an_exception_from_python_leaves_the_earlier_writes(pipeline):
     assert x.tolist() == [2.0, 120.0, 3.0]
 
 
+@BACKENDS
+def test_a_loop_over_a_python_iterable_stays_compiled(pipeline):
+    def total(items):
+        result = 0.0
+        for item in items:
+            result += float(item)
+        return result
+
+    with pytest.warns(anfjit.FallbackWarning, match="a loop over .* that part runs in Python"):
+        assert anfjit.jit(total, pipeline)(iter([1, Fraction(1, 2), "2"])) == 3.5
+
+
 def test_strict_names_the_line_and_its_callers():
     def outer(x):
         return half_in_python(x, print)

@@ -15,6 +15,7 @@ import numpy as np
 
 from anfjit.ir import prim
 from anfjit.ir.abstract import NEVER, NONE, Tuple
+from anfjit.ir.errors import CompileError
 from anfjit.ir.graph import CNode, Node
 from anfjit.passes import intrinsics
 from anfjit.passes.library.language import containers
@@ -52,6 +53,25 @@ def _take_cursor(s: S, iterator: Node, stateless: Node) -> Node:
 
 def _drain(cursor: Any) -> Iterator[Any]:
     yield from cursor
+
+
+class _Exhausted:
+    """What `next` gives in place of an item."""
+
+
+def python_items(iterable: Any) -> Iterator[Any]:
+    """Python finds each item, and the loop's body stays compiled."""
+    iterator, end = _in_python(iter, iterable), _in_python(_Exhausted)
+    while not isinstance(item := _in_python(next, iterator, end), _Exhausted):
+        yield item
+
+
+@macro(keeps_unions=True)
+def _in_python(s: S, function: Node, *arguments: Node) -> Node:
+    result = s.emit(prim.py_call, function, (), *arguments)
+    reason = "cannot compile a loop over an object that only Python can handle"
+    s.reasons[result] = CompileError(reason, s.span)
+    return result
 
 
 @macro(intrinsics.generator)
