@@ -28,6 +28,8 @@ def used(*trees: ast.AST | None) -> Names:
     for node in (node for tree in trees if tree is not None for node in ast.walk(tree)):
         if isinstance(node, ast.Name) and not isinstance(node.ctx, ast.Store):
             names.add(node.id)
+        elif isinstance(node, ast.AugAssign) and isinstance(node.target, ast.Name):
+            names.add(node.target.id)
     return frozenset(names)
 
 
@@ -79,8 +81,6 @@ class Liveness:
                 return used(statement)
             case ast.Assign(targets=targets):
                 return after.difference(*map(_always_bound, targets)) | used(statement)
-            case ast.AugAssign(target=target):
-                return after | _always_bound(target) | used(statement)
         return after | used(statement)
 
     def _loop(self, loop: ast.While | ast.For, live: Live) -> Names:

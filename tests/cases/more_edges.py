@@ -181,3 +181,14 @@ def python_int_meets_numpy_ints(x):
         total += value
         best = max(best, value)
     return total, best, total / 2, x[best - 1]
+
+
+@case(lambda: (rand(3), 2, 5))
+def finally_updates_what_nothing_reads_later(x, n, index):
+    view = x[1:]
+    try:
+        for _ in range(n):
+            view = view[::-1]
+        x[index] = 0.0
+    finally:
+        view *= 2
