@@ -17,7 +17,6 @@ from anfjit.ir.loops.node import Expr, Operand, make
 from anfjit.ir.loops.types import BOOL, F32, I64, PTR, REF, Type
 
 MAX_TERMS = 10
-FLOAT_UNARY = frozenset({"abs", "sqrt", "floor", "ceil", "trunc", "rint"})
 
 
 def const(value: Any, type: Type = I64) -> Expr:
@@ -258,7 +257,7 @@ def convert(a: Expr, type: Type) -> Expr:
 
 
 def float_op(op: str, *args: Expr) -> Expr:
-    """An exact operation that processors have: one of FLOAT_UNARY, or "copysign"."""
+    """An exact operation that processors have: abs, sqrt, floor, ceil, trunc, rint or copysign."""
     return make(op, args[0].type, args)
 
 

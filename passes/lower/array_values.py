@@ -30,13 +30,17 @@ class Kernel:
         self._known: dict[Hashable, tuple[int, Body, Any]] = {}
 
     def once(self, key: Hashable, index: Index, compute: Callable[[], T]) -> T:
-        """Write `compute()` in the outermost loop that defines `index`, unless it is there."""
+        """Write `compute()` in the outermost loop that defines `index`, unless it is there.
+
+        So `index` must hold all that `compute` takes from the kernel's own loops.
+        """
         bodies = self.b.bodies
         if (found := self._known.get((key, *index))) is not None:
             depth, body, value = found
             if depth < len(bodies) and bodies[depth] is body:
                 return value
-        depth = min(max([self.root, *(part.depth for part in index)]), self.b.depth)
+        depth = max([self.root, *(part.depth for part in index)])
+        assert depth <= self.b.depth, "an element was hoisted out of a loop whose index it uses"
         with self.b.at_depth(depth):
             value = compute()
         self._known[key, *index] = depth, bodies[depth], value

@@ -115,8 +115,8 @@ def _by_rows(c: Lowering, array: ArrayValue, rows: int) -> Lazy:
 
     def compute(k: Kernel, lead: Index) -> Memory:
         row = Memory(kind, shape, scratch(), dense_strides(kind, shape), ops.NO_REF)
-        source = Lazy(kind, shape, lambda _, rest: array.at(k, (*lead, *rest)), weight=array.cost)
-        fill(k, row, source)
+        like = Lazy(kind, shape, row.at, weight=array.cost)
+        nest(k.b, like, lambda rest: row.put(k.b, rest, array.at(k, (*lead, *rest))))
         return row
 
     def element(k: Kernel, index: Index) -> Number:

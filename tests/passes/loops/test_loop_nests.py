@@ -6,6 +6,7 @@ import pytest
 import anfjit
 from anfjit.ir.loops import statements as st
 from support.cases import load
+from support.compare import assert_matches
 
 
 def compiled(function, *shapes):
@@ -44,6 +45,19 @@ def test_a_reduction_of_an_expression_allocates_nothing():
 def test_a_row_reduction_shares_its_pass_with_producer_and_consumer():
     resource = compiled(load("speed")["softmax"][0], (300, 200))
     assert "row:1" in placements(resource) and allocations(resource) == 1
+
+
+@pytest.mark.parametrize("shape", [(30, 2), (30, 5), (30, 2, 2), (6, 5, 3)])
+def test_a_shared_row_that_is_unrolled_stays_inside_its_loop(shape):
+    def shares(a):
+        x = np.sqrt(a) * a + 1
+        return x / x.sum(axis=-1, keepdims=True)
+
+    def arguments():
+        return (np.random.default_rng(0).random(shape),)
+
+    resource = assert_matches(shares, arguments, exact=False).compile(*arguments())
+    assert {"row:1", "row:2"} & placements(resource)
 
 
 def test_a_reduction_across_rows_is_vectorised_around_its_serial_loop():
