@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import copy
-from collections.abc import Callable
+from collections.abc import Callable, Collection
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -28,22 +29,44 @@ from anfjit.ir.lattice import family, is_subtype
 from anfjit.ir.primitive import Primitive
 from anfjit.ir.values import External, abstract_of
 
-Values = dict[Node, Any]
+
+@dataclass
+class _Call:
+    """What one call from Python has done so far."""
+
+    outside_effects: Collection[CNode]
+    has_had_effect: bool = False
+
+
+class Values(dict[Node, Any]):
+    """The variables of one function."""
+
+    def __init__(self, call: _Call) -> None:
+        self.call = call
 
 
 def supports(primitive: Primitive) -> bool:
     return primitive.evaluate is not None or primitive in _SPECIAL
 
 
-def compile_graph(graph: FuncGraph) -> Callable[..., Any]:
+def compile_graph(
+    graph: FuncGraph, outside_effects: Collection[CNode] | None = None
+) -> Callable[..., Any]:
+    """Without `outside_effects`, no call is ever taken to be safe to redo."""
+
     def run(*arguments: Any) -> Any:
         if len(arguments) != len(graph.parameters):
             raise TypeError(f"{graph.name} takes {len(graph.parameters)} arguments")
         for value, parameter in zip(arguments, graph.parameters, strict=True):
             if not _fits(value, parameter.type):
                 raise TypeError(f"`{parameter.name}` of {graph.name} must be {parameter.type}")
-        with np.errstate(all="ignore"):
-            return _run(graph, list(arguments), {})
+        call = _Call(outside_effects or (), has_had_effect=outside_effects is None)
+        try:
+            with np.errstate(all="ignore"):
+                return _run(graph, list(arguments), Values(call))
+        except LeavesNativeRange as escape:
+            escape.can_redo = not call.has_had_effect
+            raise
 
     return run
 
@@ -64,9 +87,10 @@ def _value(node: Node, values: Values) -> Any:
 
 def _evaluate(node: CNode, operands: list[Any], values: Values) -> Any:
     callee = node.callee
+    values.call.has_had_effect |= node in values.call.outside_effects
     if isinstance(callee, FuncGraph):
         if callee.reference is None:
-            return _run(callee, operands, {})
+            return _run(callee, operands, Values(values.call))
         return _call_reference(node, operands)
     if callee in _SPECIAL:
         return _SPECIAL[callee](node, values, *operands)

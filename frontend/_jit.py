@@ -102,9 +102,7 @@ class Jitted(Wrapper):
                     raise
 
     def _check_can_redo(self, resource: Resource, escape: LeavesNativeRange) -> None:
-        from anfjit.passes.effects import has_outside_effects
-
-        if not self._falls_back or has_outside_effects(resource.graph):
+        if not self._falls_back or not escape.can_redo:
             why = "the call may have had effects" if self._falls_back else "strict=True"
             error = OverflowError(f"{escape}, and it cannot be redone in Python: {why}")
             for note in getattr(escape, "__notes__", ()):

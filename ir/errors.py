@@ -51,3 +51,5 @@ class LeavesNativeRange(BaseException):
     It passes the user's handlers, because CPython would have raised nothing. The entry point
     redoes the call in Python or turns it into `OverflowError`.
     """
+
+    can_redo = False  # a back end sets it if the call has had no effect that its caller can see

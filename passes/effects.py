@@ -10,7 +10,7 @@ from anfjit.ir import prim
 from anfjit.ir.abstract import Abstract
 from anfjit.ir.graph import CNode, FuncGraph, all_graphs, all_nodes, recursive_graphs
 from anfjit.ir.primitive import Primitive
-from anfjit.passes.alias import CALLER, NO_ROOTS, Aliases, Roots
+from anfjit.passes.alias import NO_ROOTS, Aliases, Roots
 
 
 @dataclass(frozen=True, slots=True)
@@ -75,11 +75,6 @@ class Effects:
 @functools.lru_cache(maxsize=4096)
 def _may_raise(primitive: Primitive, *operands: Abstract) -> bool:
     return primitive.may_raise(list(operands))
-
-
-def has_outside_effects(top: FuncGraph) -> bool:
-    """Whether a call may write to the caller's memory, or run Python code."""
-    return CALLER in Aliases(top).written
 
 
 def order_effects(top: FuncGraph) -> None:

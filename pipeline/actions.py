@@ -124,9 +124,10 @@ def _run_graph_passes(resource: Resource, names: Sequence[str]) -> None:
 
 def _emit_vm(resource: Resource, passes: Sequence[str] | None) -> Callable[..., Any]:
     from anfjit.backends.vm import compile_graph
+    from anfjit.passes.outside import outside_effects
 
     _run_graph_passes(resource, passes or ())
-    return compile_graph(resource.graph)
+    return compile_graph(resource.graph, outside_effects(resource.graph))
 
 
 def _emit_native(resource: Resource, passes: Sequence[str] | None) -> Callable[..., Any]:

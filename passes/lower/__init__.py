@@ -15,7 +15,16 @@ from anfjit.ir.primitive import Primitive
 from anfjit.ir.values import External
 from anfjit.passes.loading import load_modules
 from anfjit.passes.lower import control, interrupts, kernels, objects, values
-from anfjit.passes.lower.context import NO_MEMORY, OBJECTS, STACK_LIMIT, Lowering, Unit, rule_for
+from anfjit.passes.lower.context import (
+    HAS_HAD_EFFECT,
+    NO_MEMORY,
+    OBJECTS,
+    SITE,
+    STACK_LIMIT,
+    Lowering,
+    Unit,
+    rule_for,
+)
 from anfjit.passes.lower.objects import cpython, python
 from anfjit.passes.lower.objects.boxing import Boxer, error_is_set
 from anfjit.passes.lower.objects.census import Census
@@ -43,6 +52,8 @@ def lower(top: FuncGraph) -> Module:
     b.store(c.field(OBJECTS), ops.offset(own, cpython.TUPLE_ITEMS))
     b.store(c.field(STACK_LIMIT), ops.offset(record, -STACK_BUDGET))
     b.store(c.field(NO_MEMORY), ops.ZERO)
+    b.store(c.field(HAS_HAD_EFFECT), ops.ZERO)
+    c.has_had_effect = b.variable_of(ops.ZERO)
     b.set(b.function.output, ops.NULL)
 
     inputs = [*top.parameters, *(node for node, _ in unit.captures.values())]
@@ -60,6 +71,9 @@ def lower(top: FuncGraph) -> Module:
             wanted = Tuple(tuple(parameter.type for parameter in top.parameters))
             c.fail(TypeError(f"`{top.name}` was compiled for arguments of the types {wanted}"))
         error = python.take_exception(c)
+        effects = b.get(c.has_had_effect) | b.load(I64, c.field(HAS_HAD_EFFECT))
+        with b.when((b.load(I64, c.field(SITE)) & 1).ne(0) & effects.eq(0)):
+            b.call(I32, "PyObject_SetAttr", error, c.object("can_redo"), c.object(True))
         b.run("PyErr_SetObject", b.load(PTR, ops.offset(error, cpython.OBJECT_TYPE)), error)
         b.run("Py_DecRef", error)
     externals = [_reader(node) for node, _ in unit.captures.values()]

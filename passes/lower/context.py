@@ -23,10 +23,11 @@ from anfjit.passes.alias import Aliases
 from anfjit.passes.lower import failures, values
 from anfjit.passes.lower.array_values import Memory
 from anfjit.passes.lower.failures import Failure
+from anfjit.passes.outside import outside_effects
 
 # The call record, which every function of one call shares.
 OBJECTS, SITE, PAYLOAD, EXCEPTION, STACK_LIMIT, NO_MEMORY = 0, 8, 16, 40, 48, 56
-LAST_SIGNAL_CHECK, COUNTDOWN, CAPTURES = 64, 72, 96
+LAST_SIGNAL_CHECK, COUNTDOWN, HAS_HAD_EFFECT, CAPTURES = 64, 72, 96, 104
 RAISED_IN_PYTHON = -2  # a value of SITE; any other is 2 * the index of a `Failure` + is_fatal
 
 HEADER_ZONE, ITEM_ZONE, TABLE_ZONE, POLL_ZONE, _FIRST_ARRAY_ZONE = 1, 2, 3, 4, 5
@@ -61,7 +62,9 @@ class Unit:
             if id(node.value) not in self.captures:
                 self.captures[id(node.value)] = node, self.record_size
                 self.record_size += 8 * len(values.slots(node.type))
-        self.zones = _zones(top)
+        aliases = Aliases(top)
+        self.zones = _zones(top, aliases)
+        self.outside_effects = outside_effects(top, aliases)
         self.local_cells = _local_cells(top)
 
     def position(self, constant: Any) -> int:
@@ -88,9 +91,8 @@ def _local_cells(top: FuncGraph) -> set[Node]:
     return made - passed  # type: ignore[return-value]
 
 
-def _zones(top: FuncGraph) -> dict[Node, int]:
+def _zones(top: FuncGraph, aliases: Aliases) -> dict[Node, int]:
     """Number the arrays so that two which may overlap have the same number."""
-    aliases = Aliases(top)
     arrays = [
         node
         for graph in all_graphs(top)
@@ -117,6 +119,7 @@ class Lowering:
         self.record = record
         self.budget = budget  # how many more calls may nest
         self.is_entry = False
+        self.has_had_effect: Variable | None = None  # the entry's; others use the call record
         self.handler = Label()  # where an exception goes
         self.values: dict[Node, Any] = {}
         self.captured: dict[int, Any] = {}
@@ -131,6 +134,8 @@ class Lowering:
             self.b.span = node.span or outer
             rule = rule_for(node.callee)
             assert rule is not None, f"{node!r} has no lowering"
+            if node in self.unit.outside_effects:
+                self._note_effect()
             if any(x.type == NEVER for x in node.operands) and _needs_operands(node):
                 self.values[node] = self.blank(node.type)
             else:
@@ -144,6 +149,12 @@ class Lowering:
                 self.fail(SystemError("anfjit reached code that it had found unreachable"))
         self.b.span = outer
         return self.value(graph.output)
+
+    def _note_effect(self) -> None:
+        if self.has_had_effect is None:
+            self.b.store(self.field(HAS_HAD_EFFECT), ops.ONE, POLL_ZONE)
+        else:  # only the way out reads the variable, so a hot loop pays no store
+            self.b.set(self.has_had_effect, 1)
 
     def store_captures(self, given: list[Any], shared: bool) -> None:
         """Other functions borrow these from the entry, which must then keep them to its end."""

@@ -271,6 +271,31 @@ def test_a_call_that_has_written_is_never_redone(pipeline):
     assert calls[0] == 1
 
 
+def tally(calls, depth, n):
+    if depth:
+        return tally(calls, depth - 1, n)
+    if n > 40:
+        calls.sort()
+    return power_tower(n)
+
+
+@BACKENDS
+@pytest.mark.filterwarnings("ignore::anfjit.FallbackWarning")
+def test_a_call_is_redone_as_long_as_it_has_not_written(pipeline):
+    def fill(out, sizes):
+        rows = [[0], [1]]
+        for i, n in enumerate(sizes):
+            rows[i].append(n)
+            out[i] = power_tower(n) % 7
+
+    jitted = assert_matches(fill, lambda: (np.zeros(2), [30, 2]), pipeline, strict=False)
+    with pytest.raises(OverflowError, match="effects"):
+        jitted(np.zeros(2), [2, 30])
+    jitted = assert_matches(tally, lambda: (np.array([2, 1]), 2, 30), pipeline, strict=False)
+    with pytest.raises(OverflowError, match="effects"):
+        jitted(np.array([2, 1]), 2, 50)
+
+
 @BACKENDS
 def test_print_is_compiled(pipeline, capsys):
     def report(x):
