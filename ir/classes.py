@@ -18,6 +18,7 @@ FOREIGN_PACKAGES = sys.stdlib_module_names | {
     *("_pytest", "tqdm", "rich"),
 }
 _HOOKS = ("__new__", "__del__", "__getattr__", "__getattribute__", "__setattr__", "__delattr__")
+_SLOTS = (types.MemberDescriptorType, types.GetSetDescriptorType)
 _HEAP_TYPE = 1 << 9
 
 
@@ -83,7 +84,7 @@ def read_field(instance: Any, name: str) -> Any:
     """The instance's own value, or UNBOUND."""
     if name in (own := getattr(instance, "__dict__", ())):
         return own[name]  # type: ignore[call-overload]
-    is_slot = isinstance(class_member(type(instance), name), types.MemberDescriptorType)
+    is_slot = isinstance(class_member(type(instance), name), _SLOTS)
     return getattr(instance, name, UNBOUND) if is_slot else UNBOUND
 
 

@@ -129,6 +129,7 @@ class FuncGraph:
         self.span: Span | None = None
         self.signature: inspect.Signature | None = None  # None: positional parameters only
         self.reference: Reference | None = None
+        self.origin: Any = None  # of a nested function: makes Python's own form of it
         self.is_library = False
         self.explicit_effects = False  # whether `after` edges carry every ordering constraint
 

@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import contextlib
 import itertools
+import types
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -88,6 +90,32 @@ def match_argument(subject: Any, cls: type, position: int) -> Any:
     """What a positional sub-pattern of a class pattern is matched against."""
     names = getattr(cls, "__match_args__", None)
     return subject if names is None else getattr(subject, names[position])
+
+
+def call_spreading(function: Any, marks: tuple[str, ...], /, *given: Any, **named: Any) -> Any:
+    """A call in which each argument has its mark in front of it: none, `*`, `**` or `name=`."""
+    positional: list[Any] = []
+    for stars, value in zip(marks, given, strict=True):
+        if stars == "**" or stars.endswith("="):
+            named = dict(**named, **(value if stars == "**" else {stars[:-1]: value}))
+        else:
+            positional.extend(value if stars else [value])
+    return function(*positional, **named)
+
+
+def read_cell(cell: types.CellType) -> Any:
+    try:
+        return cell.cell_contents
+    except ValueError:
+        raise UnboundLocalError("a variable is read before it is assigned") from None
+
+
+def write_cell(cell: types.CellType, value: Any) -> None:
+    if value is not UNBOUND:
+        cell.cell_contents = value
+        return
+    with contextlib.suppress(ValueError):
+        del cell.cell_contents
 
 
 @dataclass(frozen=True)

@@ -12,11 +12,12 @@ from typing import Any
 import numpy as np
 
 from anfjit.ir import prim
-from anfjit.ir.abstract import Const, Scalar, has_memory
-from anfjit.ir.classes import is_foreign
+from anfjit.ir.abstract import OUTSIDE, UNBOUND, Const, Container, Scalar, Tuple, has_memory
+from anfjit.ir.classes import FOREIGN_PACKAGES, Fields, is_foreign
 from anfjit.ir.errors import CompileError
 from anfjit.ir.graph import CNode, FuncGraph, Node, ValueNode, all_graphs, dependencies, is_call
 from anfjit.ir.manager import Manager
+from anfjit.ir.markers import Wrapper
 from anfjit.ir.values import External, abstract_of
 from anfjit.passes import intrinsics, library
 from anfjit.passes.parse import parse
@@ -40,6 +41,9 @@ class Bindings:
         self.constants: dict[Symbol, Any] = {}
         self.externals: dict[Symbol, External] = {}
         self.graphs: dict[types.FunctionType, FuncGraph] = {}
+        self.assigned: set[object] = set()  # the places of the variables that compiled code assigns
+        self._holders: dict[object, tuple[External, str]] = {}
+        self._declared: dict[object, frozenset[str]] = {}
         self._code: dict[types.FunctionType, tuple[Any, ...]] = {}
         self._refused: dict[types.FunctionType, CompileError] = {}
 
@@ -55,6 +59,33 @@ class Bindings:
             return self.externals[symbol]
         self.constants[symbol] = value
         return value
+
+    def forget(self, symbol: Symbol) -> None:
+        """Drop the guard of a variable whose value turns out not to be compiled in."""
+        for table in (self.constants, self.externals):
+            for other in [o for o in table if o.place == symbol.place and self.is_rebindable(o)]:
+                del table[other]
+
+    def holder(self, symbol: Symbol) -> tuple[External, str]:
+        """An instance, and its one field, that is a variable which compiled code assigns."""
+        if symbol.place not in self._holders:
+            home, value = symbol.home, symbol.read()
+            is_global = isinstance(home, dict)
+            if (value is MISSING) != (isinstance(home, dict) and symbol.name not in home):
+                raise CompileError(f"cannot compile an assignment to `{symbol}` while it is unset")
+            self.forget(symbol)
+            abstract = Const(UNBOUND) if value is MISSING else abstract_of(value)
+            if value is MISSING:
+                self.constants[symbol] = value
+            else:
+                self.externals[symbol] = External(symbol.name, symbol.read, abstract)
+            instance, field = (
+                (_Globals(home), symbol.name) if is_global else (home, "cell_contents")
+            )
+            label = Fields(type(instance), (field,))
+            kind = Container("instance", Tuple((abstract,)), frozenset({OUTSIDE}), label)
+            self._holders[symbol.place] = External(symbol.name, lambda: instance, kind), field
+        return self._holders[symbol.place]
 
     def member(self, cls: type, name: str) -> Any:
         """A method or descriptor of a class, or MISSING; guarded, whichever it is."""
@@ -105,24 +136,55 @@ class Bindings:
             if symbol.read() is not value and isinstance(abstract_of(value), Scalar)
         )
 
-    def rebindable(self) -> list[Symbol]:
-        """The symbols that some function in their file declares `global` or `nonlocal`."""
-        return [
-            symbol
-            for symbol in (*self.constants, *self.externals)
-            if re.search(
-                rf"\b(global|nonlocal)\b[\w, \t]*\b{symbol.name}\b", _source_around(symbol.owner)
-            )
-        ]
+    def is_rebindable(self, symbol: Symbol) -> bool:
+        """Whether some function of the symbol's module declares it `global` or `nonlocal`."""
+        owner = symbol.owner
+        if owner not in self._declared:
+            texts = ("".join(linecache.getlines(file)) for file in _files_around(owner))
+            self._declared[owner] = frozenset().union(*map(_declared_in, texts))
+        return symbol.name in self._declared[owner]
+
+    def check_assigned(self) -> None:
+        """Refuse if a variable that is assigned was also taken for a constant."""
+        for symbol in (*self.constants, *self.externals) if self.assigned else ():
+            if symbol.place in self.assigned and not self.is_rebindable(symbol):
+                raise CompileError(f"cannot compile an assignment to `{symbol}`")
+
+
+class _Globals:
+    """Its attributes are a module's variables."""
+
+    def __init__(self, variables: Any) -> None:
+        self.__dict__ = variables
 
 
 _code_of = operator.attrgetter("__code__", "__defaults__", "__kwdefaults__")
+_DECLARATION = re.compile(
+    r"(?:^|[:;])[ \t]*(?:global|nonlocal)\b((?:[\w, \t]|\\\n)+)", re.MULTILINE
+)
 
 
-def _source_around(owner: Any) -> str:
-    code = getattr(owner, "__code__", None)
-    file = code.co_filename if code else getattr(owner, "__file__", None)
-    return "".join(linecache.getlines(file)) if file else ""
+def _files_around(owner: Any) -> set[str]:
+    """The functions of a notebook share their globals, but each cell is a file."""
+    if isinstance(owner, types.FunctionType):
+        variables, files = owner.__globals__, {owner.__code__.co_filename}
+    elif (
+        isinstance(owner, types.ModuleType)
+        and owner.__name__.partition(".")[0] not in FOREIGN_PACKAGES
+    ):
+        variables, files = vars(owner), {vars(owner).get("__file__") or ""}
+    else:
+        return set()
+    for value in list(variables.values()):
+        function = value.__wrapped__ if issubclass(type(value), Wrapper) else value
+        if type(function) is types.FunctionType and function.__globals__ is variables:
+            files.add(function.__code__.co_filename)
+    return files
+
+
+@functools.lru_cache(maxsize=256)
+def _declared_in(text: str) -> frozenset[str]:
+    return frozenset(re.findall(r"\w+", " ".join(_DECLARATION.findall(text))))
 
 
 @functools.cache
@@ -141,6 +203,10 @@ def resolve_symbols(top: FuncGraph, bindings: Bindings | None) -> None:
         for node in graph.order:
             symbol = _symbol_read_by(node)
             if symbol is None:
+                continue
+            if bindings is not None and bindings.is_rebindable(symbol):
+                # Only the specialiser learns whether the call itself may assign it.
+                node.inputs = [ValueNode(prim.list_get), ValueNode(symbol), ValueNode(0)]
                 continue
             value = symbol.read() if bindings is None else bindings.value(symbol)
             if value is MISSING:

@@ -37,5 +37,33 @@ class Symbol:
         builtins = cast(Any, owner).__builtins__
         return builtins.get(name, MISSING) if value is MISSING else value
 
+    @property
+    def home(self) -> dict[str, Any] | types.CellType:
+        """Where a variable is kept."""
+        owner = self.owner
+        if not isinstance(owner, types.FunctionType):
+            return vars(owner)
+        cells = dict(zip(owner.__code__.co_freevars, owner.__closure__ or ()))
+        return cells.get(self.name, owner.__globals__)
+
+    @property
+    def place(self) -> tuple[int, str]:
+        """The same for all the symbols of one variable."""
+        return id(self.owner if isinstance(self.owner, type) else self.home), self.name
+
+    def undefined(self) -> NameError:
+        return NameError(f"name '{self.name}' is not defined")
+
+    def load(self) -> Any:
+        if (value := self.read()) is MISSING:
+            raise self.undefined()
+        return value
+
+    def store(self, value: Any) -> None:
+        if isinstance(home := self.home, dict):
+            home[self.name] = value
+        else:
+            home.cell_contents = value
+
     def __repr__(self) -> str:
         return self.name

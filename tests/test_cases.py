@@ -10,7 +10,16 @@ import anfjit
 from support.cases import load
 from support.compare import assert_matches
 
-MODULES = ("language", "more_language", "mutation", "edges", "more_edges", "arrays", "more_arrays")
+MODULES = (
+    "language",
+    "more_language",
+    "mutation",
+    "edges",
+    "more_edges",
+    "arrays",
+    "more_arrays",
+    "everyday",
+)
 BEYOND_NATIVE_DTYPES = {"big_endian_arguments", "quantize_float16_to_int8"}
 # What the semantics allow to differ in the last bits. A program with none of it must be exact.
 ROUNDS_ITS_OWN_WAY = re.compile(
@@ -42,6 +51,14 @@ def test_other_dtypes_fall_back_to_the_same_result(name, pipeline):
 def test_fallback_gives_cpythons_result_and_warns(name, pipeline):
     with pytest.warns(anfjit.FallbackWarning):
         assert_matches(*load("fallback")[name], pipeline, strict=False)
+
+
+@pytest.mark.parametrize("pipeline", ["vm", "native"])
+@pytest.mark.parametrize("name", load("sharing"))
+def test_code_stays_compiled_around_what_python_shares(name, pipeline):
+    with pytest.warns(anfjit.FallbackWarning, match="that part runs in Python") as caught:
+        assert_matches(*load("sharing")[name], pipeline, strict=False)
+    assert len(caught) == 1
 
 
 WORKLOADS = load("speed")

@@ -83,12 +83,12 @@ def _expression(frame: Frame, tree: ast.expr) -> Node:
         ):
             return comprehensions.comprehension(frame, items, comprehensions.FOLDS[name])
         case ast.Lambda():
-            return frame.closure(frame, tree)
+            return frame.closure(tree)
         case ast.GeneratorExp(generators=[first, *_]):
             if any(isinstance(node, ast.NamedExpr) for node in ast.walk(tree)):
                 raise frame.refuse("`:=` in a generator expression")
             cursor = frame.emit(intrinsics.cursor, read_only(frame, first.iter))
-            return frame.emit(frame.closure(frame, generators.from_expression(tree)), cursor)
+            return frame.emit(frame.closure(generators.from_expression(tree)), cursor)
         case ast.Call(func=callee, args=arguments, keywords=keywords):
             return _call(frame, expression(frame, callee), arguments, keywords)
         case ast.Attribute(value=owner):

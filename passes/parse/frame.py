@@ -6,7 +6,7 @@ import ast
 import builtins
 import operator
 import types
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any, TypeAlias
@@ -56,11 +56,12 @@ class Arm:
 
 class Frame:
     def __init__(
-        self, function: types.FunctionType, name: str, closure: Callable[[Frame, Any], Node]
+        self, function: types.FunctionType, name: str, closures: Callable[[Frame, Any], list[Node]]
     ) -> None:
         self.function = function  # the outermost, whose globals and file these are
         self.name = name
-        self.closure = closure  # parses a nested function
+        self.closures = closures  # parses a group of nested functions
+        self.groups: Mapping[ast.AST, tuple[ast.FunctionDef, ...]] = {}
         self.local_names: Names = frozenset()
         self.first_parameter: str | None = None
         self.cells: dict[str, Node] = {}
@@ -91,6 +92,9 @@ class Frame:
     def is_builtin(self, name: str) -> bool:
         shadowed = name in self.local_names or name in self.variables or name in self.cells
         return not shadowed and Symbol(name, self.function).read() is getattr(builtins, name)
+
+    def closure(self, tree: ast.AST) -> Node:
+        return self.closures(self, (tree,))[0]
 
     def new_cell(self, initial: Any) -> Node:
         cell = self.emit(prim.new_container, "cell")

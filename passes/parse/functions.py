@@ -12,22 +12,24 @@ import types
 
 from anfjit.ir import prim
 from anfjit.ir.abstract import UNBOUND
-from anfjit.ir.graph import FuncGraph, Node
+from anfjit.ir.graph import FuncGraph, Node, ValueNode
 from anfjit.passes import intrinsics
 from anfjit.passes.parse import generators, scopes
 from anfjit.passes.parse.desugar import desugar
 from anfjit.passes.parse.expressions import expression
 from anfjit.passes.parse.frame import RESULT, Frame
 from anfjit.passes.parse.liveness import Liveness
+from anfjit.passes.parse.nested import Nested, name_of
 from anfjit.passes.parse.source import Definition, find_definition
 from anfjit.passes.parse.statements import Statements
+from anfjit.passes.symbols import Symbol
 
 _Parameter = inspect.Parameter
 
 
 def parse_function(function: types.FunctionType) -> FuncGraph:
     definition = find_definition(function)
-    frame = Frame(function, function.__name__, _closure)
+    frame = Frame(function, function.__name__, _closures)
     frame.graph.signature = inspect.signature(_bare(function))
     for name in frame.graph.signature.parameters:
         frame.variables[name] = frame.graph.add_parameter(name)
@@ -58,9 +60,13 @@ def _parse_body(frame: Frame, definition: Definition, body: list[ast.stmt]) -> N
     written, shared = scopes.assigned(body), scopes.declared(body, ast.Nonlocal)
     with frame.at(definition):
         frame.graph.span = frame.span
-        for name in written & (scopes.declared(body, ast.Global) | shared - frame.cells.keys()):
-            raise frame.refuse(f"an assignment to `{name}`, which belongs to Python")
-        own = written - shared | set(parameters)
+        globals_ = scopes.declared(body, ast.Global)
+        if clash := sorted(globals_.intersection(frame.function.__code__.co_freevars)):
+            raise frame.refuse(f"`global {clash[0]}` inside a closure over that name")
+        for name in sorted(written & (globals_ | shared - frame.cells.keys())):
+            frame.cells[name] = ValueNode(Symbol(name, frame.function))
+        own = written - shared - globals_ | set(parameters)
+        frame.groups = scopes.function_groups(body)
         frame.local_names |= own
         frame.first_parameter = parameters[0] if parameters else None
         for name in sorted(scopes.cell_names(body, frame.is_builtin) & own):
@@ -69,40 +75,54 @@ def _parse_body(frame: Frame, definition: Definition, body: list[ast.stmt]) -> N
     frame.graph.set_output(frame.variables[RESULT])
 
 
-def _closure(outer: Frame, tree: Definition) -> Node:
-    name = tree.name if isinstance(tree, ast.FunctionDef) else "<lambda>"
+def _closures(outer: Frame, group: tuple[Definition, ...]) -> list[Node]:
+    """The functions of a group bind the same values, so that each can make any other anew."""
+    names = list(map(name_of, group))
     visible = outer.local_names | outer.variables.keys() | outer.cells.keys()
-    captured = sorted(scopes.free_names(tree) & visible)
+    mentioned = visible & scopes.NOTHING.union(*map(scopes.free_names, group))
     # A function that calls itself finds itself, unless its name may come to mean another.
-    is_recursive = name in captured and name not in outer.cells
-    if is_recursive and getattr(tree, "decorator_list", None):
+    members = mentioned.intersection(names) - outer.cells.keys()
+    if members and getattr(group[0], "decorator_list", None):
         raise outer.refuse("a decorated function that calls itself, inside a function")
-    captured = [n for n in captured if not (is_recursive and n == name)]
-    parameters = _parameters(tree.args)
-    defaults = {n: expression(outer, default) for n, _, default in parameters if default}
+    captured = tuple(sorted(mentioned - members))
+    defaults = {
+        (tree, name): expression(outer, default)
+        for tree in group
+        for name, _, default in _parameters(tree.args)
+        if default
+    }
     bound = [*(outer.cells.get(n) or outer.peek(n) for n in captured), *defaults.values()]
+    frames = [Frame(outer.function, name, _closures) for name in names]
+    for tree, frame in zip(group, frames, strict=True):
+        frame.graph.origin = Nested(outer.function, tree, group, captured, frozenset(outer.cells))
+        labels = (*captured, *(f"{name}.default" for _, name in defaults))
+        given: list[Node] = list(map(frame.graph.add_parameter, labels))
+        for name, node in zip(captured, given, strict=False):
+            if name in scopes.free_names(tree):
+                (frame.cells if name in outer.cells else frame.variables)[name] = node
+                frame.maybe_unbound.add(node)
+        for name, other in zip(names, frames, strict=True):
+            if name in members & scopes.free_names(tree):
+                frame.variables[name] = frame.emit(prim.partial, other.graph, *given)
+        own = zip(defaults, given[len(captured) :], strict=True)
+        _add_parameters(frame, tree, {name: node for (owner, name), node in own if owner is tree})
+        _parse_body(frame, tree, _statements(tree))
+    return [outer.emit(prim.partial, frame.graph, *bound) for frame in frames]
 
-    frame = Frame(outer.function, name, _closure)
-    given = [frame.graph.add_parameter(n) for n in (*captured, *(f"{n}.default" for n in defaults))]
-    for captured_name, node in zip(captured, given, strict=False):
-        (frame.cells if captured_name in outer.cells else frame.variables)[captured_name] = node
-        frame.maybe_unbound.add(node)
-    for parameter, _, _ in parameters:
-        frame.variables[parameter] = frame.graph.add_parameter(parameter)
-    for parameter, default in zip(defaults, given[len(captured) :], strict=True):
-        passed = frame.variables[parameter]
-        frame.variables[parameter] = frame.emit(intrinsics.or_default, passed, default)
-    if is_recursive:
-        frame.variables[name] = frame.emit(prim.partial, frame.graph, *given)
+
+def _add_parameters(frame: Frame, tree: Definition, defaults: dict[str, Node]) -> None:
+    parameters, bound = _parameters(tree.args), len(frame.graph.parameters)
+    for name, _, _ in parameters:
+        frame.variables[name] = frame.graph.add_parameter(name)
+    for name, default in defaults.items():
+        frame.variables[name] = frame.emit(intrinsics.or_default, frame.variables[name], default)
     frame.graph.signature = inspect.Signature(
-        [_Parameter(f"_bound{i}_", _Parameter.POSITIONAL_ONLY) for i in range(len(given))]
+        [_Parameter(f"_bound{i}_", _Parameter.POSITIONAL_ONLY) for i in range(bound)]
         + [
             _Parameter(n.replace(".", "_"), kind, default=UNBOUND if default else _Parameter.empty)
             for n, kind, default in parameters
         ]
     )
-    _parse_body(frame, tree, _statements(tree))
-    return outer.emit(prim.partial, frame.graph, *bound)
 
 
 def _parameters(given: ast.arguments) -> list[tuple[str, inspect._ParameterKind, ast.expr | None]]:

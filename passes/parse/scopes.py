@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 import ast
+import itertools
 from collections.abc import Callable, Iterable, Iterator
-from typing import TypeAlias
+from typing import Any, TypeAlias
 
 Names: TypeAlias = frozenset[str]
 NOTHING: Names = frozenset()
@@ -106,13 +107,39 @@ def lasting_functions(
     return (node for node in nodes if isinstance(node, FUNCTIONS) and node not in brief)
 
 
+def function_groups(body: list[ast.stmt]) -> dict[ast.AST, tuple[ast.FunctionDef, ...]]:
+    """Adjacent definitions of which one uses a later one. They are made as one, with no cells."""
+    groups: dict[ast.AST, tuple[ast.FunctionDef, ...]] = {}
+    fields = (
+        value
+        for node in own_nodes(body)
+        if not isinstance(node, FUNCTIONS)
+        for _, value in ast.iter_fields(node)
+    )
+    for block in (body, *(value for value in fields if isinstance(value, list))):
+        for is_plain, found in itertools.groupby(block, _is_plain_definition):
+            run: tuple[Any, ...] = tuple(found) if is_plain else ()
+            names = [tree.name for tree in run]
+            looks_ahead = any(free_names(tree) & set(names[i + 1 :]) for i, tree in enumerate(run))
+            in_defaults = NOTHING.union(*map(_evaluated_outside, run))
+            if looks_ahead and len(set(names)) == len(names) and in_defaults.isdisjoint(names):
+                groups.update(dict.fromkeys(run, run))
+    return groups
+
+
+def _is_plain_definition(tree: object) -> bool:
+    if not isinstance(tree, ast.FunctionDef) or tree.decorator_list:
+        return False
+    return not any(isinstance(node, ast.Call) for node in ast.walk(tree.args))
+
+
 def cell_names(body: list[ast.stmt], is_builtin: Callable[[str], bool]) -> Names:
     """The variables that can change after a nested function has captured them."""
     functions = list(lasting_functions(body, is_builtin))
     if not functions:
         return NOTHING
     loops = [set(ast.walk(node)) for node in own_nodes(body) if isinstance(node, _LOOPS)]
-    bindings = list(_bindings(body))
+    bindings, groups = list(_bindings(body)), function_groups(body)
     cells: set[str] = set()
     for function in functions:
         captured = free_names(function)
@@ -120,7 +147,8 @@ def cell_names(body: list[ast.stmt], is_builtin: Callable[[str], bool]) -> Names
         for name, place in bindings:
             if name in captured and place is not function:
                 repeats = any(function in loop and place in loop for loop in loops)
-                if repeats or not _is_complete_before(place, function, body):
+                is_beside = place in groups.get(function, ())
+                if repeats or not (is_beside or _is_complete_before(place, function, body)):
                     cells.add(name)
     return frozenset(cells)
 

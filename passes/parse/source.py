@@ -78,17 +78,30 @@ def _locate(
     candidates = definitions.get((code.co_name, code.co_firstlineno), [])
     if len(candidates) > 1:
         # Several lambdas start on the line. The innermost that holds every instruction is ours.
-        places = [
-            (line, column)
-            for line, _, column, end in code.co_positions()
-            if line is not None and column is not None and (column, end) != (0, 0)
-        ]
-        candidates = [
-            node
-            for node in candidates
-            if isinstance(node, ast.Lambda) and places and all(_holds(node.body, p) for p in places)
-        ]
+        candidates = [n for n in candidates if isinstance(n, ast.Lambda) and _spans(n, code)]
     return candidates[-1] if candidates else None
+
+
+def nested_code(outer: types.CodeType, tree: Definition) -> types.CodeType | None:
+    """What Python made of a function that is defined inside another."""
+    decorators = tree.decorator_list if isinstance(tree, ast.FunctionDef) else []
+    wanted = getattr(tree, "name", "<lambda>"), min(node.lineno for node in (tree, *decorators))
+    pending = [outer]
+    for code in pending:
+        if code is not outer and (code.co_name, code.co_firstlineno) == wanted:
+            if isinstance(tree, ast.FunctionDef) or _spans(tree, code):
+                return code
+        pending.extend(item for item in code.co_consts if isinstance(item, types.CodeType))
+    return None
+
+
+def _spans(tree: ast.Lambda, code: types.CodeType) -> bool:
+    places = [
+        (line, column)
+        for line, _, column, end in code.co_positions()
+        if line is not None and column is not None and (column, end) != (0, 0)
+    ]
+    return bool(places) and all(_holds(tree.body, place) for place in places)
 
 
 def _holds(node: ast.expr, place: tuple[int, int]) -> bool:

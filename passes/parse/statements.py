@@ -95,9 +95,13 @@ class Statements:
             case ast.Assert(test=test, msg=message):
                 if __debug__:
                     self._assert(tree, test, message)
+            case ast.FunctionDef() if tree in frame.groups:
+                if tree is (group := frame.groups[tree])[0]:
+                    for member, node in zip(group, frame.closures(frame, group), strict=True):
+                        frame.write(member.name, node)
             case ast.FunctionDef(name=name, decorator_list=decorators):
                 wrappers = [expression(frame, decorator) for decorator in decorators]
-                node = frame.closure(frame, tree)
+                node = frame.closure(tree)
                 for wrapper in reversed(wrappers):
                     node = frame.emit(wrapper, node)
                 frame.write(name, node)

@@ -13,7 +13,8 @@ from anfjit.ir.abstract import OUTSIDE, Abstract, Container, Site, parts_of
 from anfjit.ir.errors import CompileError
 from anfjit.ir.graph import CNode, FuncGraph, all_graphs, all_nodes
 from anfjit.passes.resolve import Bindings
-from anfjit.passes.specialize.fallback import hidden_record, only_reads
+from anfjit.passes.specialize import sharing
+from anfjit.passes.specialize.fallback import hidden_record
 from anfjit.passes.specialize.functions import instantiate
 from anfjit.passes.specialize.interpreter import Interpreter
 from anfjit.passes.specialize.wide import widen_products
@@ -29,36 +30,49 @@ def specialize(
         raise TypeError(
             f"{source.name} takes {len(source.parameters)} arguments, not {len(abstracts)}"
         )
-    # What a list holds is learnt from stores that come after its creation. So the function is
-    # interpreted again until no container has learnt anything new.
+    shared: dict[object, CompileError] = {}
+    while True:
+        interpreter, graph = _settle(source, abstracts, bindings, strict, shared)
+        kept: set[Any] = set(all_nodes(graph))
+        calls: list[Any] = [node for node in interpreter.reasons if node in kept]  # causes first
+        if not (exposed := sharing.exposed(interpreter, graph, calls)):
+            break
+        if exposed.keys() <= shared.keys():
+            raise next(iter(exposed.values()))
+        shared = shared | exposed
+    bindings.check_assigned()
+    for abstract in (graph.output.type, *_outside_containers(graph)):
+        if (kind := hidden_record(abstract)) is not None:
+            raise CompileError(f"cannot hand a {kind} from compiled code to Python", source.span)
+    widen_products(graph)
+    reasons = [*shared.values(), *(interpreter.reasons[node] for node in calls)]
+    return graph, list({(why.reason, why.span): why for why in reasons}.values())
+
+
+def _settle(
+    source: FuncGraph,
+    abstracts: Sequence[Abstract],
+    bindings: Bindings,
+    strict: bool,
+    shared: dict[object, CompileError],
+) -> tuple[Interpreter, FuncGraph]:
+    """What a list holds is learnt from later stores, so interpret until nothing new is learnt."""
     sites: dict[object, Site] = {}
     for _ in range(MAX_ROUNDS):
-        interpreter = Interpreter(bindings, strict, sites)
+        interpreter = Interpreter(bindings, strict, sites, shared)
         try:
             graph = instantiate(interpreter, source, tuple(map(interpreter.adopt, abstracts))).graph
         except CompileError as error:
             if _is_settled(interpreter):
+                if shared:  # what the user can mend is the call that started the sharing
+                    raise next(iter(shared.values())) from None
                 error.wants_constant = frozenset(map(_position, error.wants_constant))
                 raise
         except RecursionError:
             raise CompileError(f"`{source.name}` is nested too deeply to compile") from None
         if _is_settled(interpreter):
-            break
-    else:
-        raise CompileError("cannot settle the types that the containers hold", source.span)
-    outside = _outside_containers(graph)
-    for abstract in (graph.output.type, *outside):
-        if (kind := hidden_record(abstract)) is not None:
-            raise CompileError(f"cannot hand a {kind} from compiled code to Python", source.span)
-    widen_products(graph)
-    kept: set[Any] = set(all_nodes(graph))
-    calls: list[Any] = [node for node in interpreter.reasons if node in kept]  # first cause first
-    reasons = [interpreter.reasons[node] for node in calls]
-    for call, why in zip(calls, reasons, strict=True):
-        if not only_reads(getattr(call.inputs[1], "value", None)):
-            _check_python_cannot_interfere(outside, bindings, why)
-            break
-    return graph, reasons
+            return interpreter, graph
+    raise CompileError("cannot settle the types that the containers hold", source.span)
 
 
 def _position(parameter: Any) -> int:
@@ -74,14 +88,3 @@ def _outside_containers(top: FuncGraph) -> list[Container]:
     inputs = {value.type for value in (*top.parameters, *values) if not isinstance(value, CNode)}
     parts = (part for abstract in inputs for part in parts_of(abstract))
     return [part for part in parts if isinstance(part, Container) and OUTSIDE in part.sites]
-
-
-def _check_python_cannot_interfere(
-    outside: list[Container], bindings: Bindings, why: CompileError
-) -> None:
-    """Compiled code works on copies of containers and globals, which Python code could outdate."""
-    for container in outside:
-        reason = f"Python code could then change a {container.kind} that compiled code is using"
-        raise CompileError(f"{why.reason}, and {reason}", why.span)
-    for symbol in bindings.rebindable():
-        raise CompileError(f"{why.reason}, and Python code could then rebind `{symbol}`", why.span)

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from anfjit.ir import prim
-from anfjit.ir.abstract import NEVER, Const, Container, Tuple, Union
+from anfjit.ir.abstract import NEVER, OBJECT, Const, Container, Tuple, Union, members_of
 from anfjit.ir.elementwise import Elementwise, is_numeric
 from anfjit.ir.errors import AlwaysRaises, CompileError
 from anfjit.ir.graph import CNode, FuncGraph, Node, Reference, ValueNode
@@ -19,8 +19,9 @@ from anfjit.ir.markers import Wrapper
 from anfjit.ir.primitive import Primitive
 from anfjit.ir.values import is_known, known_value
 from anfjit.passes import library
+from anfjit.passes.library.meta import name_of
 from anfjit.passes.library.registry import Rule
-from anfjit.passes.specialize import control, fallback, functions, unions
+from anfjit.passes.specialize import control, fallback, functions, spreading, unions, variables
 from anfjit.passes.specialize.interpreter import Environment, Interpreter
 
 Keywords = dict[str, Node]
@@ -39,10 +40,22 @@ def evaluate(s: Interpreter, node: CNode, values: Environment) -> Node:
         return control.call_switch(s, values, callee, operands)
     positional, keywords = _arguments(s, operands)
     if s.in_library or s.strict:
-        return dispatch(s, callee, positional, keywords)
+        return _compile(s, callee, positional, keywords)
+    return _compile_or_leave(s, callee, positional, keywords)
+
+
+def _compile(s: Interpreter, callee: Node, positional: list[Node], keywords: Keywords) -> Node:
+    if any(map(spreading.mark, positional)):
+        return unions.split(s, callee, lambda one: spreading.call(s, one, positional, keywords))
+    return dispatch(s, callee, positional, keywords)
+
+
+def _compile_or_leave(
+    s: Interpreter, callee: Node, positional: list[Node], keywords: Keywords
+) -> Node:
     graph, written = s.graph, len(s.graph.order)
     try:
-        return dispatch(s, callee, positional, keywords)
+        return _compile(s, callee, positional, keywords)
     except CompileError as error:
         if error.wants_constant:
             raise
@@ -60,7 +73,7 @@ def _arguments(s: Interpreter, operands: list[Node]) -> tuple[list[Node], Keywor
     keywords: Keywords = {}
     for operand in operands:
         match operand.type:
-            case Tuple(kind="keyword", label=name):
+            case Tuple(kind="keyword", label=name) if "**" not in map(spreading.mark, positional):
                 keywords[name] = s.item(operand, 0)
             case Tuple(kind="starred", items=(Tuple(),)):
                 positional.extend(s.items(s.item(operand, 0)))
@@ -68,8 +81,6 @@ def _arguments(s: Interpreter, operands: list[Node]) -> tuple[list[Node], Keywor
                 if not keywords.keys().isdisjoint(names):
                     s.fail(TypeError("got multiple values for a keyword argument"))
                 keywords.update(zip(names, s.items(s.item(operand, 0)), strict=True))
-            case Tuple(kind="starred" | "keywords"):
-                raise CompileError("cannot compile `*` or `**` on a collection of unknown length")
             case _:
                 positional.append(operand)
     return positional, keywords
@@ -109,6 +120,9 @@ def _call_known(s: Interpreter, target: Any, positional: list[Node], keywords: K
         return split_unions(lambda nodes, _: _apply(s, target, nodes), deep=False)
     if any(node.type == NEVER for node in (*positional, *keywords.values())):
         s.unreachable()
+    if isinstance(target, types.MethodDescriptorType) and positional:
+        if OBJECT in members_of(positional[0].type):
+            raise CompileError(f"cannot compile `{target.__name__}` on {name_of(OBJECT)}")
     if (rule := library.rule_for(target)) is not None:
         if rule.keeps_unions:
             return _follow(s, rule, target, positional, keywords)
@@ -139,8 +153,12 @@ def _apply(s: Interpreter, primitive: Primitive, operands: list[Node]) -> Node:
         return s.item(operands[0], known_value(kinds[1]))
     if primitive is prim.partial:
         if isinstance(kinds[0], Const) and isinstance(kinds[0].value, FuncGraph):
+            if (cause := s.shared.get(kinds[0].value)) is not None:
+                return s.hand_over(kinds[0].value.origin, *operands[1:], reason=cause)
             return s.record("closure", functions.Code(kinds[0].value), *operands[1:])
         return s.record("partial", None, *operands)
+    if (accessed := variables.access(s, primitive, operands)) is not None:
+        return accessed
     if primitive is prim.new_container:
         kind = known_value(kinds[0])
         return s.new_container(*(kind.kind, kind.label) if isinstance(kind, Container) else [kind])

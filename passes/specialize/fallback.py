@@ -5,8 +5,6 @@ from __future__ import annotations
 import operator
 from typing import Any
 
-import numpy as np
-
 from anfjit.ir import prim, records
 from anfjit.ir.abstract import (
     BOOL,
@@ -27,11 +25,11 @@ from anfjit.ir.graph import FuncGraph, Node, ValueNode
 from anfjit.ir.primitive import Primitive
 from anfjit.passes import intrinsics, library
 from anfjit.passes.intrinsics import Step
+from anfjit.passes.specialize import sharing, spreading
 from anfjit.passes.specialize.functions import unbind
 from anfjit.passes.specialize.interpreter import Interpreter
 
 _TEXT_METHODS = ("lower", "upper", "strip", "lstrip", "rstrip", "replace", "title", "zfill", "join")
-_READERS = ("numpy", "scipy", "math", "statistics")
 # Functions whose result has one type whatever they are given, so compiled code can go on with it.
 _RESULTS: list[tuple[Any, Abstract]] = [
     *((f, BOOL) for f in (operator.truth, operator.not_, operator.is_, operator.contains)),
@@ -64,25 +62,15 @@ def leave_to_python(
         raise reason
     if function is not None:
         callee = ValueNode(function)
+    if any(map(spreading.mark, positional)):
+        callee, *positional = spreading.for_python(s, callee, positional)
     arguments = [*positional, *keywords.values()]
-    try:
-        check_passable([callee, *arguments], copies_suffice=only_reads(function))
-    except CompileError:
-        raise reason from None
+    if not all(sharing.can_hand_over(node.type) for node in (callee, *arguments)):
+        raise reason
     result = s.emit(prim.py_call, callee, tuple(keywords), *arguments)
     s.reasons[result] = reason
     known = next((abstract for target, abstract in _RESULTS if target is function), None)
     return result if known is None else s.emit(prim.unbox, result, known)
-
-
-def only_reads(function: Any) -> bool:
-    """Whether a function is known to neither change nor keep a list that it is given."""
-    package = str(getattr(function, "__module__", None)).partition(".")[0]
-    is_numeric = package in _READERS or isinstance(function, np.ufunc)
-    is_text = any(
-        function is f for f in (print, str, repr, format, str.join, intrinsics.format_text)
-    )
-    return is_text or (is_numeric and "shuffle" not in getattr(function, "__name__", ""))
 
 
 def hidden_record(abstract: Abstract) -> str | None:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import inspect
+import types
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
@@ -12,6 +13,7 @@ from anfjit.ir import prim
 from anfjit.ir.abstract import (
     DEAD,
     NEVER,
+    OBJECT,
     OUTSIDE,
     UNBOUND,
     Abstract,
@@ -47,7 +49,13 @@ class Diverged(Exception):
 class Interpreter:
     """Library macros get this object, and build their results with its methods."""
 
-    def __init__(self, bindings: Bindings, strict: bool, sites: dict[object, Site]) -> None:
+    def __init__(
+        self,
+        bindings: Bindings,
+        strict: bool,
+        sites: dict[object, Site],
+        shared: dict[object, CompileError],
+    ) -> None:
         self.bindings = bindings
         self.strict = strict
         self.graph = FuncGraph()  # where nodes are being written
@@ -57,6 +65,8 @@ class Interpreter:
         self.instances: dict[object, Instance] = {}
         self.active: list[Instance] = []
         self.sites = sites
+        self.shared = shared  # the keys of what must be Python's own object, and why
+        self.uses_variables = False  # globals that some function assigns
         self.assumed_items: dict[Site, Abstract] = {}
         self.reasons: dict[Node, CompileError] = {}  # why a node calls Python
         self._outside: dict[int, tuple[Any, Node]] = {}
@@ -119,6 +129,17 @@ class Interpreter:
         node = self.emit(prim.py_call, function, tuple(keywords), *arguments, *keywords.values())
         return node if result is None else self.emit(prim.unbox, node, result)
 
+    def hand_over(self, function: Any, *arguments: Any, reason: CompileError) -> Node:
+        """A call that is fallback."""
+        result = self.emit(prim.py_call, function, (), *arguments)
+        self.reasons[result] = reason
+        return result
+
+    def refuse_if_shared(self, key: object) -> None:
+        """The user's call that would make this is then left to Python."""
+        if (cause := self.shared.get(key)) is not None:
+            raise CompileError(cause.reason, cause.span)
+
     def check_passable(self, nodes: Sequence[Node]) -> None:
         from anfjit.passes.specialize.fallback import check_passable
 
@@ -148,18 +169,18 @@ class Interpreter:
         nodes = [as_node(operand) for operand in operands]
         for node in nodes:
             self._refresh(node)
-        types = [node.type for node in nodes]
-        if NEVER in types and primitive not in _CARRY_DEAD_VALUES:
+        kinds = [node.type for node in nodes]
+        if NEVER in kinds and primitive not in _CARRY_DEAD_VALUES:
             self.unreachable()
         if primitive.infer is None:
             raise CompileError(f"`{primitive.name}` is applied to the wrong kind of operands")
         try:
-            if (constant := evaluate_constant(primitive, types)) is not None:
+            if (constant := evaluate_constant(primitive, kinds)) is not None:
                 return ValueNode(constant.value)
-            result = primitive.infer(*types)
+            result = primitive.infer(*kinds)
         except AlwaysRaises as failure:
             self.fail(failure.error)
-        if is_known(result) and not (primitive.writes or primitive.may_raise(types)):
+        if is_known(result) and not (primitive.writes or primitive.may_raise(kinds)):
             return ValueNode(known_value(result))
         if primitive is prim.tuple_get:
             return self.graph.new_cnode(primitive, *nodes, abstract=result, span=self.span)
@@ -243,7 +264,11 @@ class Interpreter:
         return site
 
     def new_container(self, kind: str, label: Any = None) -> Node:
-        site = self.site(kind, label, *self.path)
+        key = kind, label, *self.path
+        if kind == "cell" and key in self.shared and not self.in_library:
+            return self.hand_over(types.CellType, reason=self.shared[key])
+        self.refuse_if_shared(key)
+        site = self.site(*key)
         container = Container(kind, site.item, frozenset({site}), label)
         if kind == "instance":  # it is made with every field unset
             container = hold(container, Tuple((Const(UNBOUND),) * len(label.names)))
@@ -258,7 +283,9 @@ class Interpreter:
             case Tuple(items=items):
                 return replace(abstract, items=tuple(map(self.adopt, items)))
             case Union(members=members):
-                return Union(tuple(map(self.adopt, members)))
+                return join_all(map(self.adopt, members))
+            case Container(kind=kind) if OUTSIDE in self.shared and kind != "sequence":
+                return OBJECT
             case Container(item=item, sites=sites) if sites == {OUTSIDE}:
                 site, adopted = self.sites.setdefault(abstract, Site()), self.adopt(item)
                 site.item = join(site.item, adopted)

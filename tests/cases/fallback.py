@@ -13,8 +13,6 @@ from fractions import Fraction
 import numpy as np
 from registry import case, rand
 
-CALLS = 0
-
 
 @case(lambda: (np.ma.masked_array([1.0, 2.0, 3.0], [False, True, False]),))
 def masked_argument(x):
@@ -61,18 +59,6 @@ def python_shuffles_a_local_list(n):
     items = list(range(n))
     random.Random(1).shuffle(items)
     return items
-
-
-def bump():
-    global CALLS
-    CALLS += 1
-
-
-@case(lambda: ())
-def callee_rebinds_a_global():
-    before = CALLS
-    bump()
-    return CALLS - before
 
 
 @functools.lru_cache

@@ -9,6 +9,7 @@ import types
 
 import numpy as np
 
+from anfjit.ir import prim
 from anfjit.ir.abstract import Const, Tuple, has_memory, scalar_of
 from anfjit.ir.classes import is_foreign
 from anfjit.ir.errors import AlwaysRaises, CompileError
@@ -73,7 +74,9 @@ def _of_namespace(s: S, owner: types.ModuleType | type, name: str) -> Node:
     if (owner, name) in _CLASS_METHODS:
         return ValueNode(_CLASS_METHODS[owner, name])  # type: ignore[index]
     if isinstance(owner, types.ModuleType) and not s.in_library:
-        return s.outside(ValueNode(s.bindings.value(Symbol(name, owner))))
+        if s.bindings.is_rebindable(symbol := Symbol(name, owner)):
+            return s.call(prim.list_get, symbol, 0)
+        return s.outside(ValueNode(s.bindings.value(symbol)))
     if (
         isinstance(owner, type)
         and not is_foreign(owner)

@@ -11,7 +11,7 @@ from typing import Any
 from anfjit.ir import prim
 from anfjit.ir.graph import Node
 from anfjit.passes.library.language.containers import as_index
-from anfjit.passes.library.meta import S, is_constant, unrolled
+from anfjit.passes.library.meta import S, is_constant, kind, unrolled, unsupported
 from anfjit.passes.library.registry import expands, macro
 
 Items = Iterator[Any]
@@ -19,6 +19,7 @@ Items = Iterator[Any]
 
 @macro(functools.partial, keeps_unions=True)
 def _partial(s: S, function: Node, /, *positional: Node, **keywords: Node) -> Node:
+    s.refuse_if_shared(functools.partial)
     return s.record("partial", tuple(keywords) or None, function, *positional, *keywords.values())
 
 
@@ -178,15 +179,20 @@ def _product(*iterables: Any, repeat: int = 1) -> Items:
 
 
 def _odometer(pools: Any, digits: Any) -> Items:
-    moved = 0 if all(tuple(len(pool) > 0 for pool in pools)) else -1
-    while moved >= 0:
+    more = all(tuple(len(pool) > 0 for pool in pools))
+    while more:
         yield tuple(pools[i][digits[i]] for i in unrolled(len(pools)))
-        moved = len(pools) - 1
-        while moved >= 0 and digits[moved] + 1 == len(pools[moved]):
-            digits[moved] = 0
-            moved -= 1
-        if moved >= 0:
-            digits[moved] += 1
+        more = _advance(pools, digits)
+
+
+def _advance(pools: Any, digits: Any) -> bool:
+    moved = len(pools) - 1
+    while moved >= 0 and digits[moved] + 1 == len(pools[moved]):
+        digits[moved] = 0
+        moved -= 1
+    if moved >= 0:
+        digits[moved] += 1
+    return moved >= 0
 
 
 @expands(itertools.combinations)
@@ -236,3 +242,43 @@ def _orders(count: int, length: int) -> Items:
                 larger -= 1
             order[pivot], order[larger] = order[larger], order[pivot]
             order[pivot + 1 :] = order[:pivot:-1]
+
+
+def _extreme_of(extreme: Any) -> Any:
+    def apply(items: Any, **options: Any) -> Any:
+        if len(items) == 0 or (len(items) > 1 and "default" in options):
+            raise TypeError("expected one iterable, or several arguments and no default")
+        return extreme(items[0], **options) if len(items) == 1 else extreme(items, **options)
+
+    return apply
+
+
+def _columns(rows: Any) -> Items:
+    for row in rows:
+        if kind(row) not in ("list", "tuple", "sequence", "array", "range", "str"):
+            unsupported("`zip(*rows)` where a row is {}", row)
+    position = 0
+    while rows and all(position < len(row) for row in rows):
+        yield prim.freeze([row[position] for row in rows])
+        position += 1
+
+
+def _product_of(iterables: Any) -> Items:
+    return _long_odometer([list(items) for items in iterables], [0] * len(iterables))
+
+
+def _long_odometer(pools: Any, digits: Any) -> Items:
+    more = all(len(pool) > 0 for pool in pools)
+    while more:
+        yield prim.freeze([pool[digit] for pool, digit in zip(pools, digits)])
+        more = _advance(pools, digits)
+
+
+# What `f(*items)` is for the functions that take any number of arguments.
+OVER_A_SEQUENCE = {
+    max: _extreme_of(max),
+    min: _extreme_of(min),
+    zip: _columns,
+    itertools.chain: flatten,
+    itertools.product: _product_of,
+}

@@ -68,10 +68,8 @@ def python_items(iterable: Any) -> Iterator[Any]:
 
 @macro(keeps_unions=True)
 def _in_python(s: S, function: Node, *arguments: Node) -> Node:
-    result = s.emit(prim.py_call, function, (), *arguments)
     reason = "cannot compile a loop over an object that only Python can handle"
-    s.reasons[result] = CompileError(reason, s.span)
-    return result
+    return s.hand_over(function, *arguments, reason=CompileError(reason, s.span))
 
 
 @macro(intrinsics.generator)

@@ -141,6 +141,17 @@ def _options(s: S, *entries: Node) -> Node:
     return s.record("options", tuple(named), *named.values())
 
 
+def check_keywords(table: Any, allowed: Any, required: Any) -> None:
+    found = 0
+    for name in allowed:
+        found += name in table
+    for name in required:
+        if name not in table:
+            raise TypeError(f"missing a required argument: '{name}'")
+    if found != len(table):
+        raise TypeError("`**` gives an argument that is not expected, or is given twice")
+
+
 def option(s: S, options: Node, key: Node) -> Node | None:
     assert isinstance(options.type, Tuple)
     if not is_known(key.type):

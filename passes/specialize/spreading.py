@@ -1,0 +1,137 @@
+"""Calls with `*` or `**` on a collection whose length is known only at run time."""
+
+from __future__ import annotations
+
+import dataclasses
+import inspect
+import types
+from collections.abc import Callable
+from typing import Any
+
+from anfjit.ir import classes, prim
+from anfjit.ir.abstract import UNBOUND, Const, Container, Tuple
+from anfjit.ir.errors import CompileError
+from anfjit.ir.graph import FuncGraph, Node, ValueNode
+from anfjit.ir.markers import Wrapper
+from anfjit.passes import intrinsics, library
+from anfjit.passes.library.language import tables
+from anfjit.passes.library.language.functional import OVER_A_SEQUENCE
+from anfjit.passes.specialize.functions import unbind
+from anfjit.passes.specialize.interpreter import Interpreter
+from anfjit.passes.variadic import default_node
+
+Keywords = dict[str, Node]
+_Parameter = inspect.Parameter
+_MARKS = {"starred": "*", "keywords": "**"}
+
+
+def mark(node: Node) -> str:
+    """The stars in front of an argument that is still to be spread, or a later one's name."""
+    if not isinstance(node.type, Tuple):
+        return ""
+    return f"{node.type.label}=" if node.type.kind == "keyword" else _MARKS.get(node.type.kind, "")
+
+
+def for_python(s: Interpreter, callee: Node, positional: list[Node]) -> list[Node]:
+    """The callee and arguments of a Python call that spreads them itself."""
+    marks = tuple(map(mark, positional))
+    bare = [s.item(node, 0) if stars else node for node, stars in zip(positional, marks)]
+    return [ValueNode(intrinsics.call_spreading), callee, ValueNode(marks), *bare]
+
+
+def call(s: Interpreter, callee: Node, positional: list[Node], keywords: Keywords) -> Node:
+    """The parameters of the callee say which lengths and keys need a case."""
+    while isinstance(callee.type, Tuple) and callee.type.kind == "partial":
+        callee, positional, keywords = unbind(s, callee, positional, keywords)
+    late = [node for node in positional if mark(node).endswith("=")]
+    keywords = keywords | {mark(node)[:-1]: s.item(node, 0) for node in late}
+    positional = [node for node in positional if node not in late]
+    places = [position for position, node in enumerate(positional) if mark(node)]
+    if not places:
+        return s.call(callee, *positional, **keywords)
+    target = callee.type.value if isinstance(callee.type, Const) else None
+    if target is print:
+        function, *arguments = for_python(s, callee, positional)
+        s.python(function, *arguments, result=None, **keywords)
+        return ValueNode(None)
+    before, star, after = (
+        positional[: places[0]],
+        positional[places[0]],
+        positional[places[0] + 1 :],
+    )
+    items, parameters = s.item(star, 0), _parameters(s, callee)
+    if isinstance(items.type, Container) and mark(star) == "*":
+        rule = next((rule for f, rule in OVER_A_SEQUENCE.items() if f is target), None)
+        if rule is not None and len(places) == 1:
+            whole = s.call(intrinsics.join_tuples, s.pack(*before), items, s.pack(*after))
+            return s.call(rule, whole, **keywords)
+        if parameters is not None:
+            free = [p for p in parameters if p.kind < p.VAR_POSITIONAL and p.name not in keywords]
+            most = len(free) - sum(not mark(node) for node in positional)
+            required = sum(p.default is p.empty for p in free) - (len(free) - most)
+
+            def then(nodes: list[Node]) -> Node:
+                return call(s, callee, [*before, *nodes, *after], keywords)
+
+            least = max(required, 0) if len(places) == 1 else 0
+            return _by_length(s, items, range(least, most + 1), then)
+    if isinstance(items.type, Container) and items.type.kind == "dict" and len(places) == 1:
+        if parameters is not None:
+            rest = [
+                p for i, p in enumerate(parameters) if i >= len(before) or p.kind > p.VAR_POSITIONAL
+            ]
+            named = [p for p in rest if p.kind != p.POSITIONAL_ONLY and p.name not in keywords]
+            return s.call(callee, *before, **keywords, **_by_name(s, items, named))
+    raise CompileError("cannot compile `*` or `**` on a collection of unknown length in this call")
+
+
+def _parameters(s: Interpreter, callee: Node) -> list[_Parameter] | None:
+    """None unless they are known, and limited in number."""
+    target: Any = callee.type.value if isinstance(callee.type, Const) else None
+    bound = 0
+    if isinstance(callee.type, Tuple) and callee.type.kind == "closure":
+        target, bound = callee.type.label.graph, len(callee.type.items)
+    if isinstance(target, Wrapper):
+        target = target.__wrapped__
+    if (rule := library.rule_for(target)) is not None:
+        signature, bound = rule.signature, int(rule.kind == "macro")
+        if any(p.default is not p.empty for p in signature.parameters.values()):
+            return None  # most of the lengths would make no sense, and not compile
+    elif isinstance(target, types.FunctionType):
+        signature = s.bindings.graph(target).signature  # type: ignore[assignment]
+    elif isinstance(target, FuncGraph) and target.signature is not None:
+        signature = target.signature
+    elif isinstance(target, type) and (
+        classes.is_named_tuple(target) or classes.declared_fields(target) is not None
+    ):
+        signature = inspect.signature(target)
+    else:
+        return None
+    found = list(signature.parameters.values())[bound:]
+    return None if any(p.kind in (p.VAR_POSITIONAL, p.VAR_KEYWORD) for p in found) else found
+
+
+def _by_length(
+    s: Interpreter, items: Node, lengths: range, then: Callable[[list[Node]], Node]
+) -> Node:
+    if not lengths:
+        s.fail(TypeError("`*` gives the wrong number of arguments"))
+    return s.branch(
+        s.emit(prim.equal, s.emit(prim.length, items), lengths[0]),
+        lambda: then([s.emit(prim.list_get, items, position) for position in range(lengths[0])]),
+        lambda: _by_length(s, items, lengths[1:], then),
+    )
+
+
+def _by_name(s: Interpreter, table: Node, parameters: list[_Parameter]) -> Keywords:
+    factory = getattr(dataclasses, "_HAS_DEFAULT_FACTORY", UNBOUND)
+    if any(p.default is UNBOUND or p.default is factory for p in parameters):
+        raise CompileError("cannot compile `**` on a dict where a default is computed")
+    required = tuple(p.name for p in parameters if p.default is p.empty)
+    s.call(tables.check_keywords, table, tuple(p.name for p in parameters), required)
+    return {
+        p.name: s.call(tables.get_item, table, p.name)
+        if p.default is p.empty
+        else s.call(dict.get, table, p.name, s.outside(default_node(p.default)))
+        for p in parameters
+    }
