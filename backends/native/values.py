@@ -193,6 +193,8 @@ class ValueWriter:
                 return emit(
                     f"call {result} {self.module.math(expr.value, expr.type, lanes)}({listed})"
                 )
+            case "libm":
+                return self._libm(expr.type, typed, *expr.value)
             case "apply":
                 return emit(f"call {result} {self.module.function(expr.value)}({listed})")
             case "offset":
@@ -200,6 +202,24 @@ class ValueWriter:
             case "anchor" | "assume":
                 return operands[0]
         raise AssertionError(f"no instruction for `{op}`")
+
+    def _libm(self, kind: Type, typed: list[str], name: str, part: int | None) -> str:
+        emit, item = self.instruction, llvm_type(kind)
+        result = item if part is None else f"{{{item}, {item}}}"
+        parameters = [item] * len(typed)
+        # x86 packs a `float complex` in one register. Otherwise each part has its own.
+        is_packed = part is not None and kind is F32 and self.module.target.is_x86
+        if is_packed:
+            result = llvm_type(kind, 2)
+            lows = [emit(f"insertelement {result} poison, {x}, i32 0") for x in typed[::2]]
+            pairs = zip(lows, typed[1::2], strict=True)
+            typed = [f"{result} {emit(f'insertelement {result} {x}, {y}, i32 1')}" for x, y in pairs]
+            parameters = [result] * len(typed)
+        callee = self.module.external(f"{name}f" if kind is F32 else name, result, parameters)
+        value = emit(f"call {result} {callee}({', '.join(typed)}) willreturn memory(none)")
+        if is_packed:
+            return emit(f"extractelement {result} {value}, i32 {part}")
+        return value if part is None else emit(f"extractvalue {result} {value}, {part}")
 
     def _safe_divisor(self, kind: Type, lanes: int, divisor: str) -> str:
         """1 in place of a divisor that could trap.

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import math
 from typing import Any
 
@@ -11,9 +12,9 @@ from anfjit.ir.loops import ops
 from anfjit.ir.loops.node import Expr
 from anfjit.ir.loops.numbers import Complex, absolute, choose, is_finite, is_infinite, is_nan
 from anfjit.ir.loops.ops import const, convert, float_op, select
-from anfjit.ir.loops.types import F64, I64
+from anfjit.ir.loops.types import BOOL, F64, I64
 
-_WHOLE_EXPONENTS = 100  # below this, NumPy and CPython both raise to a power by multiplying
+_WHOLE_EXPONENTS = 100  # up to here, NumPy and CPython raise to a power by multiplying
 
 
 def _pick(test: Expr, a: Complex, b: Complex) -> Complex:
@@ -133,17 +134,41 @@ def _turned(function: Any) -> Any:
     return circular
 
 
+def from_libm(name: str, *operands: Complex) -> Complex:
+    given = [part for z in operands for part in (z.real, z.imag)]
+    return Complex(ops.libm(name, *given, part=0), ops.libm(name, *given, part=1))
+
+
+# A power magnifies the last bit of its base's logarithm without bound. So to agree with NumPy and
+# with CPython, each must get its logarithm from the same routine as they do.
 def power(base: Complex, exponent: Complex) -> Complex:
+    return _power(base, exponent, from_libm("cpow", base, exponent), _WHOLE_EXPONENTS - 1)
+
+
+def python_power(base: Complex, exponent: Complex) -> Complex:
+    size, angle = ops.libm("hypot", base.real, base.imag), ops.libm("atan2", base.imag, base.real)
+    length, phase = ops.libm("pow", size, exponent.real), angle * exponent.real
+    is_real = exponent.imag.eq(0)
+    length = select(is_real, length, length / ops.math("exp", angle * exponent.imag))
+    phase = select(is_real, phase, phase + exponent.imag * ops.libm("log", size))
+    general = Complex(length * ops.math("cos", phase), length * ops.math("sin", phase))
+    return _power(base, exponent, general, _WHOLE_EXPONENTS)
+
+
+def _power(base: Complex, exponent: Complex, general: Complex, most_factors: int) -> Complex:
     one, n = _constant(1, base), exponent.real
-    count = convert(absolute(n), I64) if n.constant is None else const(int(abs(n.constant) % 128))
+    if n.constant is None:
+        count = convert(absolute(n), I64)
+        whole = (absolute(n) <= most_factors) & float_op("floor", n).eq(n)
+    else:
+        is_whole = abs(n.constant) <= most_factors and n.constant.is_integer()
+        count, whole = const(int(abs(n.constant)) if is_whole else 0), const(is_whole, BOOL)
     product, square, started = one, base, ops.FALSE
-    for bit in range(_WHOLE_EXPONENTS.bit_length()):
+    for bit in range(most_factors.bit_length()):
         wanted = (count & (1 << bit)).ne(0)
         product = _pick(wanted, _pick(started, product * square, square), product)
         square, started = square * square, started | wanted
-    whole = exponent.imag.eq(0) & (absolute(n) < _WHOLE_EXPONENTS) & float_op("floor", n).eq(n)
-    general = in_double(lambda a, b: exp(b * log(a)))(base, exponent)
-    result = _pick(whole, _pick(n < 0, one / product, product), general)
+    result = _pick(whole & exponent.imag.eq(0), _pick(n < 0, one / product, product), general)
     of_zero = _pick(n > 0, _constant(0, base), _constant(complex(np.nan, np.nan), base))
     return _pick(exponent.eq(0), one, _pick(base.eq(0), of_zero, result))
 
@@ -167,7 +192,6 @@ FUNCTIONS = {
     for name, function in {
         "sqrt": sqrt,
         "exp": exp,
-        "exp2": lambda z: exp(_scaled(z, math.log(2))),
         "expm1": expm1,
         "log": log,
         "log2": lambda z: _scaled(log(z), 1 / math.log(2)),
@@ -179,4 +203,10 @@ FUNCTIONS = {
         "cos": lambda z: cosh(Complex(-z.imag, z.real)),
         "tan": _turned(tanh),
     }.items()
-} | {"log1p": log1p}
+}
+# NumPy rounds the inner steps of these two in the operand's own precision.
+FUNCTIONS |= {"log1p": log1p, "exp2": lambda z: FUNCTIONS["exp"](_scaled(z, math.log(2)))}
+FUNCTIONS |= {
+    f"arc{name}": functools.partial(from_libm, f"ca{name}")
+    for name in ("sin", "cos", "tan", "sinh", "cosh", "tanh")
+}

@@ -266,6 +266,14 @@ def math(name: str, *args: Expr) -> Expr:
     return make("math", args[0].type, args, name)
 
 
+def libm(name: str, *args: Expr, part: int | None = None) -> Expr:
+    """The C library's function, for where only its very bits will do. It does not vectorise.
+
+    With `part`, the operands are those of complex numbers, and so is the result: 0 for its real.
+    """
+    return make("libm", args[0].type, args, (name, part))
+
+
 def apply(function: Any, *args: Expr) -> Expr:
     """A call of a loop IR function that is pure and always returns."""
     return make("apply", function.result, args, function)

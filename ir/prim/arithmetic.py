@@ -104,11 +104,11 @@ def _left_shift_fails(result: Expr, a: Expr, count: Expr) -> Failures:
     yield numbers.shift_right(result, count).ne(a), _TOO_LARGE
 
 
-def _power(base: Any, exponent: Any) -> Number:
+def _power(base: Any, exponent: Any, of_complex: Any = complex_math.power) -> Number:
     if not isinstance(base, Complex):
         return numbers.power(base, exponent)
-    if exponent.imag.constant != 0 or exponent.real.constant not in range(9):
-        return complex_math.power(base, exponent)
+    if exponent.imag.constant != 0 or exponent.real.constant not in range(5):
+        return of_complex(base, exponent)
     return numbers.repeated_product(base, int(exponent.real.constant))
 
 
@@ -225,7 +225,15 @@ remainder = _ufunc(
 fmod = _ufunc(
     np.fmod, lambda a, b: ops.math("fmod", a, b) if _is_float(a) else ops.remainder(a, b), cost=20
 )
-power = _ufunc(np.power, _power, operator=_op.pow, failures=_power_fails, kinds=_ALL, cost=40)
+power = _ufunc(
+    np.power,
+    _power,
+    operator=_op.pow,
+    python=lambda a, b: _power(a, b, complex_math.python_power),
+    failures=_power_fails,
+    kinds=_ALL,
+    cost=40,
+)
 negative = _ufunc(np.negative, _op.neg, operator=_op.neg, failures=_lowest_fails, kinds=_ALL)
 positive = _ufunc(np.positive, lambda x: x, operator=_op.pos, kinds=_ALL)
 absolute = _ufunc(np.absolute, numbers.absolute, operator=abs, failures=_absolute_fails, kinds=_ALL)

@@ -35,7 +35,7 @@ def _condition(loop: st.For) -> Expr | None:
         ):
             return None
     varying = [e for e in postorder(x for s in statements for x in s.operands) if lanes.varies(e)]
-    if any(expr.op == "apply" for expr in varying):
+    if any(expr.op in ("apply", "libm") for expr in varying):
         return None
     tests = [
         lanes.adjacent(*place)

@@ -12,6 +12,7 @@ from anfjit.ir.lattice import family
 from anfjit.ir.loops import ops
 from anfjit.ir.loops import statements as st
 from anfjit.ir.loops.builder import Builder
+from anfjit.ir.loops.cost import cost_of
 from anfjit.ir.loops.node import Expr
 from anfjit.ir.loops.types import I64, PTR, REF, U64
 from anfjit.ir.values import known_value
@@ -96,7 +97,7 @@ def _take(b: Builder, part: Expr | st.Variable) -> Expr:
 def _is_cheap(expr: Expr) -> bool:
     """Whether to compute it on both paths. Only its top is judged: the rest is mostly shared."""
     top = [expr, *expr.args, *(leaf for arg in expr.args for leaf in arg.args)]
-    return not any(part.op in ("math", "apply", "div", "quot", "rem", "sqrt") for part in top)
+    return all(cost_of([part]) <= 1 for part in top)
 
 
 @lowers(prim.while_loop)

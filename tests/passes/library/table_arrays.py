@@ -18,7 +18,7 @@ UFUNCS = [
     (each("np.{}(g, b)", "copysign arctan2 hypot heaviside logaddexp logaddexp2"), FLOATS),
     (each("np.{}(g)", "floor ceil trunc rint fabs signbit cbrt fix"), FLOATS),
     (each("np.{}(a)", "deg2rad rad2deg degrees radians"), FLOATS),
-    (each("np.{}(a / 4)", "arcsin arccos arctan arcsinh arccosh arctanh"), FLOATS),
+    (each("np.{}(a / 4)", "arcsin arccos arctan arcsinh arccosh arctanh"), INEXACT),
     (each("np.{}(g)", "sqrt exp exp2 expm1 log log2 log10 log1p rint sign"), INEXACT),
     (each("np.{}(g)", "sin cos tan sinh cosh tanh"), INEXACT),
     (each("np.{}(g * 1j + 2)", "sqrt exp log sin cos tanh"), FLOATS),

@@ -85,13 +85,44 @@ def test_complex_functions_are_within_four_ulps(pipeline, dtype):
     assert_matches(functions, arguments, pipeline, ulps=4)
 
 
+def spread_over_the_plane(dtype, reach):
+    rng = np.random.default_rng(reach)
+    real, imag = rng.uniform(-2, 2, (2, 300))
+    return ((real + 1j * imag) * 2.0 ** rng.integers(-reach, reach, 300)).astype(dtype)
+
+
+@PIPELINES
+@pytest.mark.parametrize("dtype", [np.complex64, np.complex128])
+def test_complex_powers_and_inverse_functions_are_within_four_ulps(pipeline, dtype):
+    def functions(z, w, wide):
+        circular = np.arcsin(wide), np.arccos(wide), np.arctan(wide)
+        hyperbolic = np.arcsinh(wide), np.arccosh(wide), np.arctanh(wide)
+        return z**w, z**7, z**-13, z ** np.round(w.real), 2.5**w, np.exp2(w), circular, hyperbolic
+
+    def arguments():
+        z, wide = (spread_over_the_plane(dtype, n) for n in (1, np.finfo(dtype).maxexp - 2))
+        on_the_cuts = np.add.outer(extremes(z.real.dtype) * 1j, extremes(z.real.dtype)).ravel()
+        return z, z[::-1] * 10, np.r_[wide, z, on_the_cuts, on_the_cuts.conj()]
+
+    with np.errstate(invalid="ignore"):
+        assert_matches(functions, arguments, pipeline, ulps=4)
+
+
+@PIPELINES
+def test_powers_of_pythons_complex_numbers_are_within_four_ulps(pipeline):
+    def powers(bases, exponents):
+        return [(z**w, z**w.real, z**100, z**-7) for z, w in zip(bases, exponents)]
+
+    z = spread_over_the_plane(complex, 1)
+    assert_matches(powers, lambda: (z.tolist(), (z[::-1] * 30).tolist()), pipeline, ulps=4)
+
+
 @pytest.mark.parametrize(
     "refused",
     [
-        lambda a: np.pad(a, 1, "linear_ramp"),
-        lambda a: np.quantile(a, 0.5, method="hazen"),
+        lambda a: np.pad(a, 1, "empty"),
+        lambda a: np.quantile(a, 0.5, method="inverted_cdf", weights=a),
         lambda a: np.histogram(a, "auto"),
-        lambda a: np.arcsin(a * 1j),
     ],
 )
 def test_what_is_not_covered_is_refused(refused):
