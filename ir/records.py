@@ -9,6 +9,8 @@ from typing import Any
 
 import numpy as np
 
+from anfjit.ir.bit_sources import BitSource, generator_of
+
 
 @dataclass(frozen=True, slots=True)
 class Record:
@@ -19,28 +21,13 @@ class Record:
     items: tuple[Any, ...]
 
 
-class _BitSource:
-    """Presents a Generator's C `bitgen_t` as an array, so that a draw is a write to memory."""
-
-    def __init__(self, generator: np.random.Generator) -> None:
-        self.generator = generator
-        data = generator.bit_generator.ctypes.bit_generator.value, False
-        self.__array_interface__ = {"version": 3, "shape": (1,), "typestr": "|u1", "data": data}
-
-
-def _generator_of(source: Any) -> np.random.Generator:
-    while not isinstance(source, _BitSource):
-        source = source.base
-    return source.generator
-
-
 _UTF32 = f"utf-32-{sys.byteorder[0]}e", "surrogatepass"
 
 # Each takes the label, then the items.
 CONSTRUCTORS: dict[str, Callable[..., Any]] = {
     "tuple": lambda cls, *items: items if cls is None else cls._make(items),
     "str": lambda _, codes: codes.tobytes().decode(*_UTF32),
-    "random_generator": lambda _, source: _generator_of(source),
+    "random_generator": lambda _, source: generator_of(source),
     "slice": lambda _, *items: slice(*items),
     "range": lambda _, *items: range(*items),
     "exception": lambda cls, *items: cls(*items),
@@ -69,5 +56,5 @@ def fields(record: Any) -> Sequence[Any]:
         case tuple():
             return record
         case np.random.Generator():
-            return (np.asarray(_BitSource(record)),)
+            return (np.asarray(BitSource(record)),)
     return record

@@ -213,7 +213,9 @@ class ValueWriter:
             result = llvm_type(kind, 2)
             lows = [emit(f"insertelement {result} poison, {x}, i32 0") for x in typed[::2]]
             pairs = zip(lows, typed[1::2], strict=True)
-            typed = [f"{result} {emit(f'insertelement {result} {x}, {y}, i32 1')}" for x, y in pairs]
+            typed = [
+                f"{result} {emit(f'insertelement {result} {x}, {y}, i32 1')}" for x, y in pairs
+            ]
             parameters = [result] * len(typed)
         callee = self.module.external(f"{name}f" if kind is F32 else name, result, parameters)
         value = emit(f"call {result} {callee}({', '.join(typed)}) willreturn memory(none)")

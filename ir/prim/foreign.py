@@ -6,6 +6,7 @@ passed as the address of its first element, so its layout is the caller's concer
 
 from __future__ import annotations
 
+import contextlib
 import ctypes
 from typing import Any
 
@@ -13,6 +14,7 @@ import numpy as np
 
 from anfjit.ir import libraries
 from anfjit.ir.abstract import INT, NONE, SCALAR_TYPES, Abstract
+from anfjit.ir.bit_sources import generator_of
 from anfjit.ir.errors import CompileError, PipelineError
 from anfjit.ir.primitive import Primitive
 from anfjit.ir.values import known_value
@@ -62,7 +64,9 @@ def _c_call(arguments: tuple[Any, ...], name: str, result: type | None) -> Any:
     if (function := libraries.routine(name)) is None:
         raise PipelineError(f"only native code can call the C routine `{name}`")
     function.restype = result and np.ctypeslib.as_ctypes_type(np.dtype(result))
-    value = function(*map(_by_value, arguments))
+    is_draw = name.startswith(libraries.SAMPLER_PREFIX)
+    with generator_of(arguments[0]).bit_generator.lock if is_draw else contextlib.nullcontext():
+        value = function(*map(_by_value, arguments))
     return result and result(value)
 
 

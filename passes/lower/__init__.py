@@ -14,7 +14,7 @@ from anfjit.ir.loops.types import I32, I64, PTR
 from anfjit.ir.primitive import Primitive
 from anfjit.ir.values import External
 from anfjit.passes.loading import load_modules
-from anfjit.passes.lower import control, interrupts, kernels, objects, values
+from anfjit.passes.lower import control, interrupts, kernels, locks, objects, values
 from anfjit.passes.lower.context import (
     HAS_HAD_EFFECT,
     NO_MEMORY,
@@ -49,6 +49,7 @@ def lower(top: FuncGraph) -> Module:
     c = Lowering(unit, b, record, budget)
     c.is_entry, b.span = True, top.span
     interrupts.prepare(c)
+    locks.prepare(c)
     b.store(c.field(OBJECTS), ops.offset(own, cpython.TUPLE_ITEMS))
     b.store(c.field(STACK_LIMIT), ops.offset(record, -STACK_BUDGET))
     b.store(c.field(NO_MEMORY), ops.ZERO)
@@ -102,6 +103,7 @@ def _run_and_box(c: Lowering, top: FuncGraph, arguments: list[Any], census: Cens
                     b.set(thread, b.call(PTR, "PyEval_SaveThread"))
                 b.bodies[-1][start:start] = release
                 b.run("PyEval_RestoreThread", b.get(thread))
+            locks.release_all(c)
             census.write_back()
             boxed = Boxer(c).box(result, kind)
             b.set(b.function.output, boxed)
@@ -111,6 +113,7 @@ def _run_and_box(c: Lowering, top: FuncGraph, arguments: list[Any], census: Cens
             b.exit(finished)
         if releases:
             b.run("PyEval_RestoreThread", b.get(thread))
+        locks.release_all(c)
         if census.written:
             census.write_back()
             b.run("PyErr_Clear")

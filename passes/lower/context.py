@@ -11,7 +11,8 @@ from anfjit.ir import prim
 from anfjit.ir.abstract import NEVER, Abstract, Array, scalar_of
 from anfjit.ir.elementwise import Elementwise
 from anfjit.ir.errors import LeavesNativeRange
-from anfjit.ir.graph import CNode, FuncGraph, Node, ValueNode, all_graphs, local_graphs
+from anfjit.ir.graph import CNode, FuncGraph, Node, ValueNode, all_graphs, all_nodes, local_graphs
+from anfjit.ir.libraries import SAMPLER_PREFIX
 from anfjit.ir.loops import ops
 from anfjit.ir.loops.builder import Builder
 from anfjit.ir.loops.node import Expr
@@ -19,6 +20,7 @@ from anfjit.ir.loops.numbers import Number
 from anfjit.ir.loops.statements import Function, Label, Variable
 from anfjit.ir.loops.types import I64, PTR, REF
 from anfjit.ir.primitive import Primitive
+from anfjit.ir.values import known_value
 from anfjit.passes.alias import Aliases
 from anfjit.passes.lower import failures, values
 from anfjit.passes.lower.array_values import Memory
@@ -66,6 +68,9 @@ class Unit:
         self.zones = _zones(top, aliases)
         self.outside_effects = outside_effects(top, aliases)
         self.local_cells = _local_cells(top)
+        self.held_sources: int | None = None  # where the record lists the generators it has locked
+        if any(is_draw(node) for node in all_nodes(top)):
+            self.held_sources, self.record_size = self.record_size, self.record_size + 8
 
     def position(self, constant: Any) -> int:
         if id(constant) not in self._positions:
@@ -78,6 +83,12 @@ def _captured(graphs: list[FuncGraph]) -> list[ValueNode]:
     used = [graph.output for graph in graphs]
     used += [item for graph in graphs for node in graph.order for item in node.inputs]
     return [node for node in used if isinstance(node, ValueNode) and values.slots(node.type)]
+
+
+def is_draw(node: CNode) -> bool:
+    return node.callee is prim.c_call and known_value(node.inputs[2].type).startswith(
+        SAMPLER_PREFIX
+    )
 
 
 def _local_cells(top: FuncGraph) -> set[Node]:

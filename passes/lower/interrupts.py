@@ -14,6 +14,7 @@ from anfjit.ir.loops import statements as st
 from anfjit.ir.loops.builder import Builder
 from anfjit.ir.loops.node import Expr
 from anfjit.ir.loops.types import I32, I64, PTR
+from anfjit.passes.lower import locks
 from anfjit.passes.lower.array_values import EXTENT_BOUNDS
 from anfjit.passes.lower.context import COUNTDOWN, LAST_SIGNAL_CHECK, POLL_ZONE, Lowering
 
@@ -83,11 +84,9 @@ def _pacer(caller: Lowering) -> st.Function:
     checked = b.load(I64, c.field(LAST_SIGNAL_CHECK))
     with b.when(now - checked > _CHECK_EVERY):
         b.store(c.field(LAST_SIGNAL_CHECK), now)
-        with (
-            b.when(checked.ne(0)),
-            holding_the_gil(b),
-            b.when(b.call(I32, "PyErr_CheckSignals") < 0),
-        ):
-            record_python_error(c)
-            b.set(b.function.output, -1)
+        with b.when(checked.ne(0)), holding_the_gil(b):
+            locks.release_all(c)
+            with b.when(b.call(I32, "PyErr_CheckSignals") < 0):
+                record_python_error(c)
+                b.set(b.function.output, -1)
     return b.function

@@ -10,7 +10,7 @@ from anfjit.ir import prim
 from anfjit.passes.library.meta import dtype_of, kind, unsupported
 from anfjit.passes.library.registry import implements
 
-_STATE_WORDS, _POOL = 10, 4
+_STATE_WORDS, _POOL = 11, 4
 # The constants of NumPy's `SeedSequence`: where each hash's multiplier starts, and how it grows.
 _ABSORB, _ABSORB_STEP = 0x43B0D7E5, 0x931E8875
 _EMIT, _EMIT_STEP = 0x8B51F9DD, 0x58F38DED

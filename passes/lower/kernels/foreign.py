@@ -13,9 +13,9 @@ from anfjit.ir.loops.node import Expr
 from anfjit.ir.loops.types import I32, I64, U8, machine_type
 from anfjit.ir.prim.foreign import TOO_LARGE, lapack_symbol
 from anfjit.ir.values import known_value
-from anfjit.passes.lower import values
+from anfjit.passes.lower import locks, values
 from anfjit.passes.lower.array_values import Memory
-from anfjit.passes.lower.context import Lowering, lowers
+from anfjit.passes.lower.context import Lowering, is_draw, lowers
 
 
 def _kinds(node: CNode) -> tuple[Abstract, ...]:
@@ -50,6 +50,8 @@ def _by_reference(c: Lowering, value: Any, kind: Abstract) -> Expr:
 @lowers(prim.c_call)
 def _c_call(c: Lowering, node: CNode, arguments: tuple[Any, ...], *_: Any) -> Expr | None:
     name, given = known_value(node.inputs[2].type), map(_by_value, arguments, _kinds(node))
+    if is_draw(node):
+        locks.hold(c, arguments[0].data)
     if (result := scalar_of(node.type)) is not None:
         return c.b.call(machine_type(result.dtype), name, *given)
     c.b.run(name, *given)

@@ -16,7 +16,7 @@ from anfjit.ir.loops.node import Expr
 from anfjit.ir.loops.statements import Function
 from anfjit.ir.loops.types import I32, I64, PTR, REF
 from anfjit.ir.values import known_value
-from anfjit.passes.lower import failures, values
+from anfjit.passes.lower import failures, locks, values
 from anfjit.passes.lower.context import (
     EXCEPTION,
     PAYLOAD,
@@ -103,6 +103,7 @@ def _call_python(
     b = c.b
     result, held = b.variable_of(ops.NULL), b.variable(REF)
     with holding_the_gil(b):
+        locks.release_all(c)
         with Boxer(c, copies=True).temporaries(items, kinds) as (function, *arguments):
             names = c.object(keywords) if keywords else ops.NULL
             given = b.words(arguments), len(arguments) - len(keywords), names
