@@ -1,14 +1,12 @@
 """The example programs give CPython's results on both back ends, with nothing left to Python."""
 
-import inspect
-import re
-
 import numpy as np
 import pytest
 
 import anfjit
 from support.cases import load
 from support.compare import assert_matches
+from support.rounding import must_be_exact
 
 MODULES = (
     "language",
@@ -21,12 +19,6 @@ MODULES = (
     "everyday",
 )
 BEYOND_NATIVE_DTYPES = {"big_endian_arguments", "quantize_float16_to_int8"}
-# What the semantics allow to differ in the last bits. A program with none of it must be exact.
-ROUNDS_ITS_OWN_WAY = re.compile(
-    r"\b(exp|log\w*|a?(rc)?(sin|cos|tan)[h2]?|hypot|l?gamma|erf|angle|cmath|linalg|fft|poly\w+"
-    r"|(nan)?(mean|std|var)|average|cov|corrcoef|einsum|\w*dot|convolve|correlate|trapezoid)\b"
-    r"|\.sum\(| @ |\*\* ?[^2 (a-z]|\dj\b|normalize|simpson|peak|Vec"
-)
 
 CASES = {name: case for module in MODULES for name, case in load(module).items()}
 
@@ -34,9 +26,21 @@ CASES = {name: case for module in MODULES for name, case in load(module).items()
 @pytest.mark.parametrize("pipeline", ["vm", "native"])
 @pytest.mark.parametrize("name", [name for name in CASES if name not in BEYOND_NATIVE_DTYPES])
 def test_case_matches_cpython(name, pipeline):
-    function, make_args = CASES[name]
-    exact = not ROUNDS_ITS_OWN_WAY.search(inspect.getsource(function))
-    assert_matches(function, make_args, pipeline, exact=exact)
+    assert_matches(*CASES[name], pipeline, exact=must_be_exact(*CASES[name]))
+
+
+@pytest.mark.parametrize(
+    ("function", "exact"),
+    [
+        (lambda x: np.sqrt(x**2 + 1) / x.max() + (x > 0).sum() + np.cumsum(x), True),
+        (lambda x: np.exp(x), False),
+        (lambda x: x**3, False),
+        (lambda x: x.std(), False),
+        (lambda x: x * 1j, False),
+    ],
+)
+def test_only_what_the_semantics_name_earns_a_tolerance(function, exact):
+    assert must_be_exact(function, lambda: (np.ones(20),)) == exact
 
 
 @pytest.mark.parametrize("pipeline", ["vm", "native"])
@@ -62,10 +66,6 @@ def test_code_stays_compiled_around_what_python_shares(name, pipeline):
 
 
 WORKLOADS = load("speed")
-INEXACT_WORKLOADS = {
-    *("option_prices", "great_circle", "softmax", "standardize_columns", "attention"),
-    "kalman_track",
-}
 
 
 def _head(value):
@@ -88,12 +88,12 @@ SMALLER = {
 
 @pytest.mark.parametrize("name", WORKLOADS)
 def test_workload_matches_cpython_natively(name):
-    assert_matches(*WORKLOADS[name], exact=name not in INEXACT_WORKLOADS)
+    assert_matches(*WORKLOADS[name], exact=must_be_exact(*WORKLOADS[name]))
 
 
 @pytest.mark.parametrize("name", WORKLOADS)
 def test_small_workload_matches_cpython_on_the_vm(name):
     function, make_args = WORKLOADS[name]
     shrink = SMALLER.get(name, lambda *args: tuple(map(_head, args)))
-    exact = name not in INEXACT_WORKLOADS
+    exact = must_be_exact(function, make_args)
     assert_matches(function, lambda: shrink(*make_args()), "vm", exact=exact)

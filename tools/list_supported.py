@@ -29,7 +29,6 @@ not cover, is left to Python, or is a `CompileError` under `strict=True`.
 - The elements of a new array may lie in memory in another order than in NumPy's result. This
   shows in `.strides`, `.flags` and `order="K"`, and in whether a later `reshape` copies.
 - Of a complex result with an infinite or NaN part, the other part and the signs may differ.
-- A complex power loses accuracy as `exponent * log(base)` grows, and `exp2` as its operand does.
 - `convolve` and `correlate` add their terms in order, where NumPy calls BLAS.
 - `ufunc.at` reads its second operand before it writes, even if the two overlap.
 - `broadcast_to` raises `ValueError` beyond 2**48 elements.

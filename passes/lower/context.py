@@ -86,9 +86,8 @@ def _captured(graphs: list[FuncGraph]) -> list[ValueNode]:
 
 
 def is_draw(node: CNode) -> bool:
-    return node.callee is prim.c_call and known_value(node.inputs[2].type).startswith(
-        SAMPLER_PREFIX
-    )
+    is_c = node.callee is prim.c_call
+    return is_c and known_value(node.inputs[2].type).startswith(SAMPLER_PREFIX)
 
 
 def _local_cells(top: FuncGraph) -> set[Node]:
