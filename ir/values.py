@@ -51,6 +51,7 @@ STATIC_TYPES = (
     type(np.sum),
     type(np.random.default_rng),
     np.ufunc,
+    np.vectorize,
     *map(type, (np.r_, np.c_, np.s_, np.mgrid, np.ogrid)),
     np.dtype,
     enum.Enum,

@@ -24,10 +24,15 @@ not cover, is left to Python, or is a `CompileError` under `strict=True`.
 
 ## Differences
 
-- Where NumPy leaves an order open, it may differ here: equal keys in `argsort` keep their order
-  whatever the `kind`, and the two sides of a `partition` or `argpartition` are in another order.
-- The elements of a new array may lie in memory in another order than in NumPy's result. This
-  shows in `.strides`, `.flags` and `order="K"`, and in whether a later `reshape` copies.
+- Where NumPy leaves an order open, its own depends on the processor, and ours may differ: equal
+  keys in `argsort` keep their order whatever the `kind`, and each side of a `partition` or
+  `argpartition` holds the same elements in another order.
+- A new array has NumPy's memory order, but it is contiguous even where NumPy returns a view with
+  gaps of a private array: `nonzero`, `unravel_index`, `eig` and `eigvals`. `qr` in the mode "raw"
+  and `iscomplex` of a real array may have another order. This shows in `.strides`, `.flags` and
+  `order="K"`, and in whether a later `reshape` copies.
+- `as_strided` leaves compiled code if the view is unaligned or reaches outside its operand. As in
+  NumPy, an assignment to a view whose elements coincide has no defined result.
 - Of a complex result with an infinite or NaN part, the other part and the signs may differ.
 - `convolve` and `correlate` add their terms in order, where NumPy calls BLAS.
 - `ufunc.at` reads its second operand before it writes, even if the two overlap.

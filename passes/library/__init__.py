@@ -8,9 +8,12 @@ from __future__ import annotations
 
 from typing import Any
 
+import numpy as np
+
 from anfjit.ir.graph import Node
 from anfjit.ir.values import is_known
 from anfjit.passes.library import arrays, language
+from anfjit.passes.library.arrays.callbacks import call_vectorized
 from anfjit.passes.library.language import instances
 from anfjit.passes.library.language.object_operators import operate_on_objects
 from anfjit.passes.library.meta import S
@@ -43,9 +46,11 @@ def is_own(function: Any) -> bool:
 
 
 def call_other(s: S, target: Any, positional: list[Node], keywords: dict[str, Node]) -> Node | None:
-    """A call of what has no rule: the user's class, or a method of a constant string."""
+    """A call of what has no rule: the user's class, a `vectorize`, a constant string's method."""
     if isinstance(target, type):
         return instances.construct(s, target, positional, keywords)
+    if type(target) is np.vectorize and not keywords:
+        return call_vectorized(s, target, positional)
     is_pure = getattr(target, "__objclass__", None) is str and not keywords
     if is_pure and all(is_known(node.type) for node in positional):
         return s.fold(target, *positional)

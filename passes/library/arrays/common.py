@@ -43,6 +43,12 @@ def dtype_from(function: Any, *operands: Abstract, **options: Any) -> np.dtype[A
 
 
 @compile_time
+def flag(option: Any) -> bool:
+    """An option that decides a type, and so must be a constant."""
+    return bool(option)
+
+
+@compile_time
 def common_dtype(*dtypes: Any) -> np.dtype[Any]:
     return np.result_type(*dtypes)
 

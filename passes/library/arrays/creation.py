@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 
@@ -11,7 +11,7 @@ from anfjit.ir.abstract import Abstract, Array, Container, Tuple, members_of, pl
 from anfjit.ir.errors import CompileError
 from anfjit.ir.graph import Node
 from anfjit.ir.values import known_value
-from anfjit.passes.library.arrays.common import check_cast
+from anfjit.passes.library.arrays.common import check_cast, common_dtype
 from anfjit.passes.library.language.containers import as_index, positions, range_length
 from anfjit.passes.library.meta import (
     S,
@@ -43,12 +43,17 @@ def as_shape(shape: Any) -> Any:
 
 
 @compile_time
+def fortran_or_c(like: Array) -> Literal["C", "F"]:
+    backward = plain_order(like.shape, tuple(range(like.ndim))[::-1])
+    return "F" if like.dense and like.order == backward and not like.c_contiguous else "C"
+
+
+@compile_time
 def _order(order: str, ndim: int, like: Array | None = None) -> tuple[int, ...]:
     if order == "K" and like is not None:
         return like.order if like.ndim == ndim else tuple(range(ndim))
     if order == "A" and like is not None and (like.dense or ndim < 2):
-        backward = plain_order(like.shape, tuple(range(like.ndim))[::-1])
-        order = "F" if like.order == backward and not like.c_contiguous else "C"
+        order = fortran_or_c(like)
     if order not in ("C", "F"):
         raise CompileError(f"cannot compile order={order!r}")
     return tuple(range(ndim))[:: 1 if order == "C" else -1]
@@ -135,11 +140,11 @@ def arange(first: Any, /, stop: Any = None, step: Any = 1, dtype: Any = None) ->
         length = np.ceil((end - start) / step)
         if not np.isfinite(length):
             raise ValueError("arange: cannot compute length")
-        origin = dtype.type(start)
-        spacing = dtype.type(start + step) - origin
+        origin, second = dtype.type(start), dtype.type(start + step)
+        spacing = second - origin
         steps = prim.iota(max(int(length), 0))
         later = origin + prim.astype(steps, dtype) * spacing
-        return prim.where(steps == 0, origin, prim.where(steps == 1, start + step, later))
+        return prim.where(steps == 0, origin, prim.where(steps == 1, second, later))
     if stop is None and type(step) is int and step == 1:
         return cast(prim.iota(max(int(end), 0)), dtype)
     if step == 0:
@@ -152,7 +157,7 @@ def arange(first: Any, /, stop: Any = None, step: Any = 1, dtype: Any = None) ->
 def _range_dtype(start: Any, stop: Any, step: Any, wanted: Any) -> np.dtype[Any]:
     natural = np.result_type(np.int64, start, stop, step)
     dtype = natural if wanted is None else np.dtype(wanted)
-    if {natural.kind, dtype.kind} - set("iuf") or (natural.kind == "f" and dtype != np.float64):
+    if {natural.kind, dtype.kind} - set("iuf") or (natural.kind == "f" and dtype.kind != "f"):
         raise CompileError(f"cannot compile `arange` from {natural} to {dtype}")
     return dtype
 
@@ -238,12 +243,7 @@ def array(
     if kind(object) == "array":
         a = astype(object, as_dtype(dtype, object.dtype), order, copy=copy is not None)
     else:
-        a = astype(
-            _from_items(object, dtype),
-            as_dtype(dtype, natural_dtype(typeof(object))),
-            order,
-            copy=False,
-        )
+        a = asarray(object, dtype, order)
     return _with_at_least(a, ndmin)
 
 
@@ -252,7 +252,11 @@ def _with_at_least(a: Any, ndmin: int) -> Any:
 
 
 def _from_items(object: Any, dtype: Any) -> Any:
-    target = as_dtype(dtype, natural_dtype(typeof(object)))
+    _leaf_dtypes(typeof(object))  # refuses what is not made of numbers
+    return _converted(object, dtype, found_dtype(object) if dtype is None else as_dtype(dtype))
+
+
+def _converted(object: Any, dtype: Any, target: Any) -> Any:
     if kind(object) == "number":
         element = target.type(object)
         return prim.full(element, ())
@@ -298,22 +302,42 @@ def _copy_into(target: Any, items: Any) -> None:
 
 
 @compile_time
-def natural_dtype(nested: Abstract, if_empty: Any = float) -> np.dtype[Any]:
-    """The dtype that NumPy finds. It must not depend on which member a union holds."""
+def _leaf_dtypes(nested: Abstract, if_empty: Any = float) -> tuple[np.dtype[Any], ...]:
+    """Each dtype that NumPy may find, depending on which members the unions hold."""
     if isinstance(nested, Array):
-        return nested.dtype
+        return (nested.dtype,)
     if (scalar := scalar_of(nested)) is not None:
-        return scalar.dtype
+        return (scalar.dtype,)
     if isinstance(nested, Tuple) and nested.kind in ("tuple", "range"):
-        return np.result_type(*map(natural_dtype, nested.items) if nested.items else [if_empty])
-    if isinstance(nested, Container) and nested.kind == "list":
+        found = {np.dtype(bool if nested.items else if_empty)}
+        for item in nested.items:
+            found = {np.result_type(a, b) for a in found for b in _leaf_dtypes(item)}
+        return tuple(found)
+    if isinstance(nested, Container) and nested.kind in ("list", "sequence"):
         nested = nested.item
     elif len(members_of(nested)) == 1:
         raise CompileError(f"cannot compile an array made from {name_of(nested)}")
-    found = {natural_dtype(member) for member in members_of(nested)} or {np.dtype(if_empty)}
-    if len(found) > 1:
+    found = {dtype for member in members_of(nested) for dtype in _leaf_dtypes(member)}
+    return tuple(found) or (np.dtype(if_empty),)
+
+
+@compile_time
+def natural_dtype(nested: Abstract, if_empty: Any = float) -> np.dtype[Any]:
+    """The dtype that NumPy finds, where that must be known while compiling."""
+    first, *others = _leaf_dtypes(nested, if_empty)
+    if others:
         raise CompileError("cannot compile an array made from a list whose items differ in dtype")
-    return found.pop()
+    return first
+
+
+def found_dtype(nested: Any) -> Any:
+    """The dtype that NumPy finds. If the items decide it, the code that follows branches on it."""
+    if len(_leaf_dtypes(typeof(nested))) == 1:
+        return natural_dtype(typeof(nested))
+    found = as_dtype(bool if len(nested) else float)
+    for item in nested:
+        found = common_dtype(found, found_dtype(item))
+    return found
 
 
 def _grid_shape(nested: Abstract) -> tuple[int, ...] | None:

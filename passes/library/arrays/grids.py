@@ -6,9 +6,10 @@ import inspect
 from typing import Any
 
 import numpy as np
+from numpy.lib import _function_base_impl
 
 from anfjit.ir import prim
-from anfjit.passes.library.arrays.common import dtype_from, each, operand
+from anfjit.passes.library.arrays.common import dtype_from, each, inexact, operand
 from anfjit.passes.library.arrays.creation import as_shape, cast
 from anfjit.passes.library.arrays.joining import range_of
 from anfjit.passes.library.arrays.reshaping import flat
@@ -16,6 +17,9 @@ from anfjit.passes.library.arrays.selection import spread_along
 from anfjit.passes.library.language.containers import as_index
 from anfjit.passes.library.meta import as_dtype, kind, typeof, unrolled, unsupported
 from anfjit.passes.library.registry import expands, implements
+
+# NumPy's own series for the Bessel function, below and above 8.
+_BESSEL_NEAR, _BESSEL_FAR = (tuple(getattr(_function_base_impl, n)) for n in ("_i0A", "_i0B"))
 
 
 @implements(np.linspace)
@@ -174,3 +178,27 @@ def _blackman(M: Any) -> Any:
 def _bartlett(M: Any) -> Any:
     places, span = _window_positions(M)
     return _window(M, 1 - np.abs(places) / span)
+
+
+def _chebyshev_series(x: Any, coefficients: Any) -> Any:
+    """Clenshaw's recurrence, at twice the argument and with the highest term first."""
+    latest, previous, older = coefficients[0], 0.0, 0.0
+    for place in unrolled(1, len(coefficients)):
+        latest, previous, older = x * latest - previous + coefficients[place], latest, previous
+    return 0.5 * (latest - older)
+
+
+@implements(np.i0)
+def i0(x: Any) -> Any:
+    if np.iscomplexobj(x):
+        raise TypeError("i0 not supported for complex values")
+    x = np.abs(inexact(x))
+    near = np.exp(x) * _chebyshev_series(x / 2.0 - 2, _BESSEL_NEAR)
+    far = np.exp(x) * _chebyshev_series(32.0 / x - 2.0, _BESSEL_FAR) / np.sqrt(x)
+    return np.where(x <= 8.0, near, far)
+
+
+@implements(np.kaiser)
+def _kaiser(M: Any, beta: Any) -> Any:
+    places, span = _window_positions(M)
+    return _window(M, i0(float(beta) * np.sqrt(1 - (places / span) ** 2)) / i0(float(beta)))

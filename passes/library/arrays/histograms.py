@@ -6,13 +6,13 @@ from typing import Any
 
 import numpy as np
 
-from anfjit.passes.library.arrays.common import common_dtype, dtype_from
+from anfjit.passes.library.arrays.common import common_dtype, dtype_from, each, product
 from anfjit.passes.library.arrays.creation import cast
 from anfjit.passes.library.arrays.reshaping import flat
 from anfjit.passes.library.arrays.searching import bisect
-from anfjit.passes.library.arrays.selection import as_indices
+from anfjit.passes.library.arrays.selection import as_indices, spread_along
 from anfjit.passes.library.language.containers import as_index
-from anfjit.passes.library.meta import kind, typeof, unsupported
+from anfjit.passes.library.meta import is_constant, kind, typeof, unrolled, unsupported
 from anfjit.passes.library.registry import implements
 
 
@@ -128,13 +128,41 @@ def _histogram2d(
     if len(x) != len(y) or (weights is not None and np.shape(weights) != (len(x),)):
         raise ValueError("x, y and the weights must have the same length")
     both = np.stack((x, y))
-    first, second = _samples(both[0]), _samples(both[1])
     pair = bins if kind(bins) == "tuple" and len(bins) == 2 else (bins, bins)
-    down = _edges(first, pair[0], None if range is None else range[0], True)
-    across = _edges(second, pair[1], None if range is None else range[1], True)
-    rows, columns = _bins_of(first, down, False), _bins_of(second, across, False)
-    totals = _totals(rows * len(across) + columns, weights, len(down) * len(across))
-    counts = totals.reshape(len(down), len(across))[:-1, :-1].astype(float, casting="safe")
+    counts, edges = _grid_histogram((both[0], both[1]), pair, range, density, weights)
+    return counts, edges[0], edges[1]
+
+
+@implements(np.histogramdd)
+def _histogramdd(
+    sample: Any, bins: Any = 10, range: Any = None, density: Any = None, weights: Any = None
+) -> Any:
+    given = np.asarray(sample)
+    rows = given.T if kind(sample) == "array" and given.ndim == 2 else np.atleast_2d(given)
+    if rows.ndim != 2 or not is_constant(len(rows)) or kind(bins) not in ("number", "tuple"):
+        unsupported("`histogramdd` in an unknown number of dimensions, or with bins as {}", bins)
+    bins = bins if kind(bins) == "tuple" else (bins,) * len(rows)
+    if len(bins) != len(rows) or (range is not None and len(range) != len(rows)):
+        raise ValueError("bins and range must have one entry for each dimension")
+    if weights is not None and np.shape(weights) != rows.shape[1:]:
+        raise ValueError("the sample and the weights must have the same length")
+    counts, edges = _grid_histogram(tuple(rows), bins, range, density, weights)
+    return counts, list(edges)
+
+
+def _grid_histogram(coordinates: Any, bins: Any, limits: Any, density: Any, weights: Any) -> Any:
+    edges: Any = ()
+    cells: Any = 0
+    for axis in unrolled(len(coordinates)):
+        values = _samples(coordinates[axis])
+        edges += (_edges(values, bins[axis], None if limits is None else limits[axis], True),)
+        cells = cells * len(edges[axis]) + _bins_of(values, edges[axis], False)
+    shape = each(len, edges)
+    totals = _totals(cells, weights, product(shape)).reshape(shape)
+    counts = totals.astype(float, casting="safe")[(slice(-1),) * len(shape)]
     if density:
-        counts = counts / np.diff(down)[:, None] / np.diff(across) / counts.sum()
-    return counts, down, across
+        total = counts.sum()
+        for axis in unrolled(len(shape)):
+            counts = counts / spread_along(np.diff(edges[axis]), axis, len(shape))
+        counts = counts / total
+    return counts, edges

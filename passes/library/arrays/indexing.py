@@ -141,12 +141,17 @@ def _placed(ndim: int, indexed: int, place: int) -> tuple[int, ...]:
 
 def _advanced_get(s: S, owner: Node, parts: list[Node]) -> Node:
     source, indices, place = _arrange(s, owner, parts)
-    result = s.emit(prim.gather, source, *indices)
-    assert isinstance(result.type, Array)
+    assert isinstance(source.type, Array)
+    # The other axes keep their order in memory.
+    rest, count = [axis for axis in source.type.order if axis >= len(indices)], len(indices)
+    result = s.emit(prim.gather, _permuted(s, source, (*range(count), *rest)), *indices)
     indexed = max(index.type.ndim for index in indices if isinstance(index.type, Array))
-    if not place:
-        return result
-    return s.emit(prim.transpose, result, _placed(result.type.ndim, indexed, place))
+    back = (*range(indexed), *(indexed + rest.index(axis) for axis in sorted(rest)))
+    return _permuted(s, result, tuple(back[axis] for axis in _placed(len(back), indexed, place)))
+
+
+def _permuted(s: S, array: Node, axes: tuple[int, ...]) -> Node:
+    return array if list(axes) == sorted(axes) else s.emit(prim.transpose, array, axes)
 
 
 def _advanced_set(s: S, owner: Node, parts: list[Node], value: Node) -> Node:

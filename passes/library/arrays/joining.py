@@ -8,7 +8,8 @@ from typing import Any
 import numpy as np
 
 from anfjit.ir import prim
-from anfjit.ir.abstract import Array, Container, Tuple, members_of
+from anfjit.ir.abstract import Abstract, Array, Container, Tuple, members_of
+from anfjit.ir.errors import CompileError
 from anfjit.ir.shapes import result_order
 from anfjit.passes.library.arrays.common import (
     check_cast,
@@ -18,7 +19,7 @@ from anfjit.passes.library.arrays.common import (
     operand,
     replaced,
 )
-from anfjit.passes.library.arrays.creation import cast, natural_dtype
+from anfjit.passes.library.arrays.creation import cast, found_dtype
 from anfjit.passes.library.arrays.reshaping import flat
 from anfjit.passes.library.language.containers import as_index
 from anfjit.passes.library.meta import (
@@ -53,7 +54,7 @@ def concatenate(arrays: Any, /, axis: Any = 0, out: Any = None, *, dtype: Any = 
     if first.ndim == 0:
         raise ValueError("zero-dimensional arrays cannot be concatenated")
     axis, length = 0 if axis is None else one_axis(axis, first.ndim), 0
-    target = as_dtype(dtype, natural_dtype(typeof(pieces)))
+    target = found_dtype(pieces) if dtype is None else as_dtype(dtype)
     for piece in pieces:
         check_cast(piece.dtype, target, "same_kind")
         if piece.ndim != first.ndim:
@@ -109,6 +110,30 @@ def _column_stack(tup: Any) -> Any:
 @implements(np.append)
 def _append(arr: Any, values: Any, axis: Any = None) -> Any:
     return concatenate((np.asarray(arr), np.asarray(values)), axis)
+
+
+@compile_time
+def _nesting(blocks: Abstract) -> tuple[int, int]:
+    """How deep the lists go, and how many dimensions the result has."""
+    level, depth = list(members_of(blocks)), 0
+    while level and all(isinstance(x, Container) and x.kind == "list" for x in level):
+        level, depth = [y for x in level for y in members_of(x.item)], depth + 1  # type: ignore[attr-defined]
+    ranks = {max(x.ndim if isinstance(x, Array) else 0, depth) for x in level}
+    if len(ranks) != 1 or any(isinstance(x, Container | Tuple) for x in level):
+        raise CompileError("cannot compile `block` of other than evenly nested lists of one rank")
+    return depth, ranks.pop()
+
+
+@expands(np.block)  # it takes lists only, so they must not become tuples
+def _block(arrays: Any) -> Any:
+    depth, ndim = _nesting(typeof(arrays))
+    return _joined(arrays, depth, ndim, found_dtype(arrays)) if depth else np.array(arrays)
+
+
+def _joined(blocks: Any, depth: int, ndim: int, dtype: Any) -> Any:
+    if depth == 0:
+        return np.array(blocks, dtype, copy=None, ndmin=ndim)
+    return concatenate(each(_joined, blocks, depth - 1, ndim, dtype), -depth)
 
 
 def range_of(part: Any) -> Any:

@@ -10,6 +10,7 @@ import numpy as np
 
 from anfjit.ir import prim
 from anfjit.ir.abstract import Array
+from anfjit.passes.library.arrays.common import check_cast, deliver
 from anfjit.passes.library.arrays.creation import astype, cast, eye
 from anfjit.passes.library.arrays.lapack import precisions, rounded, square, stacked
 from anfjit.passes.library.arrays.manipulation import common_dtype, flat
@@ -29,7 +30,27 @@ def _matmul_operator(a: Any, b: Any) -> Any:
     return matmul(a, b)
 
 
+@implements(operator.imatmul)
+def _matmul_in_place(a: Any, b: Any) -> Any:
+    result = _matmul_operator(a, b)
+    if kind(a) != "array":
+        return result
+    check_cast(result.dtype, a.dtype, "same_kind")
+    if np.ndim(b) < 2 or result.shape != a.shape:
+        raise ValueError("the product of `@=` must have the shape of its first operand")
+    prim.assign(a, result)
+    return a
+
+
 @implements(np.matmul)
+def _matmul_function(x1: Any, x2: Any, /, out: Any = None) -> Any:
+    result = matmul(x1, x2)
+    if kind(out) == "array" and out.ndim > 2:
+        unsupported("`matmul` with an `out` of more than two dimensions")  # it may broadcast
+    return deliver(result, out)
+
+
+@implements(np.linalg.matmul)
 def matmul(x1: Any, x2: Any, /) -> Any:
     a, b = np.asarray(x1), np.asarray(x2)
     if a.ndim == 0 or b.ndim == 0:
@@ -58,18 +79,39 @@ def _is_small_product(a: Array, b: Array) -> bool:
 
 
 @implements(np.dot, np.ndarray.dot)
+def _dot_function(a: Any, b: Any, out: Any = None) -> Any:
+    if kind(out) == "array" and not prim.is_c_contiguous(out):
+        raise ValueError("the output array of `dot` must be C-contiguous")
+    return deliver(dot(a, b), out)
+
+
 def dot(a: Any, b: Any) -> Any:
     a, b = np.asarray(a), np.asarray(b)
     if a.ndim == 0 or b.ndim == 0:
         return a * b
-    if b.ndim > 2 and a.ndim > 1:
-        unsupported("`dot` of two arrays of which the second has more than two dimensions")
-    return matmul(a, b)
+    return np.tensordot(a, b, (-1, -2)) if b.ndim > 2 and a.ndim > 1 else matmul(a, b)
 
 
 @implements(np.outer)
-def outer(a: Any, b: Any) -> Any:
-    return flat(a)[:, None] * flat(b)[None, :]
+def outer(a: Any, b: Any, out: Any = None) -> Any:
+    return np.multiply(flat(a)[:, None], flat(b)[None, :], out=out)
+
+
+@implements(np.linalg.outer)
+def _outer_of_vectors(x1: Any, x2: Any, /) -> Any:
+    if np.ndim(x1) != 1 or np.ndim(x2) != 1:
+        raise ValueError("Input arrays must be one-dimensional")
+    return outer(x1, x2)
+
+
+@implements(np.linalg.diagonal)
+def _diagonals(x: Any, /, *, offset: Any = 0) -> Any:
+    return np.diagonal(x, offset, -2, -1)
+
+
+@implements(np.linalg.trace)
+def _traces(x: Any, /, *, offset: Any = 0, dtype: Any = None) -> Any:
+    return np.trace(x, offset, -2, -1, dtype)
 
 
 @implements(np.linalg.multi_dot)

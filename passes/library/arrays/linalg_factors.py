@@ -8,6 +8,7 @@ import numpy as np
 from numpy.linalg._linalg import EighResult, EigResult, QRResult, SlogdetResult, SVDResult
 
 from anfjit.ir import prim
+from anfjit.passes.library.arrays.common import flag
 from anfjit.passes.library.arrays.lapack import (
     by_columns,
     integers,
@@ -26,21 +27,16 @@ from anfjit.passes.library.meta import unsupported
 from anfjit.passes.library.registry import compile_time, implements
 
 
-@compile_time
-def _flag(option: Any) -> bool:
-    return bool(option)
-
-
 @implements(np.linalg.cholesky)
 def _cholesky(a: Any, /, *, upper: bool = False) -> Any:
     a = square(a)
     working, result = precisions(a.dtype)
     factors, n = by_columns(a, working), a.shape[-1]
-    side = "U" if _flag(upper) else "L"
+    side = "U" if flag(upper) else "L"
     for factor in stacked(factors):
         if prim.lapack((side, n, factor, max(n, 1)), routine(working, "potrf")) != 0:
             raise np.linalg.LinAlgError("Matrix is not positive definite")
-    kept = lower_triangle(a) if _flag(upper) else lower_triangle(a).T
+    kept = lower_triangle(a) if flag(upper) else lower_triangle(a).T
     return by_columns(np.where(kept, factors, 0), result)
 
 
@@ -181,13 +177,13 @@ def _shorter(a: Any) -> Any:
 @implements(np.linalg.svd)
 def svd(a: Any, full_matrices: bool = True, compute_uv: bool = True, hermitian: Any = False) -> Any:
     a = matrices(a)
-    if _flag(hermitian):
-        if _flag(compute_uv):
+    if flag(hermitian):
+        if flag(compute_uv):
             unsupported("`svd` with both `hermitian` and `compute_uv`")
         return np.sort(np.abs(_eigvalsh(a)))[..., ::-1]
     working, result = precisions(a.dtype)
     batch, m, n, k = a.shape[:-2], a.shape[-2], a.shape[-1], _shorter(a)
-    job = "N" if not _flag(compute_uv) else "A" if _flag(full_matrices) else "S"
+    job = "N" if not flag(compute_uv) else "A" if flag(full_matrices) else "S"
     left, right = (m, n) if job == "A" else (k, k) if job == "S" else (0, 0)
     u, vh = np.empty(batch + (left, m), working), np.empty(batch + (n, right), working)
     values, each_matrix = np.empty(batch + (k,)), stacked(by_columns(a, working))

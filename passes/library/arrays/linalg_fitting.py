@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from anfjit.ir import prim
+from anfjit.passes.library.arrays.common import flag
 from anfjit.passes.library.arrays.lapack import (
     adjoint,
     by_columns,
@@ -23,15 +24,10 @@ from anfjit.passes.library.arrays.lapack import (
 from anfjit.passes.library.arrays.linalg_factors import eigh, svd
 from anfjit.passes.library.arrays.reductions import squared_magnitude
 from anfjit.passes.library.meta import kind, unsupported
-from anfjit.passes.library.registry import compile_time, implements
+from anfjit.passes.library.registry import implements
 
 # Bounds on the divide-and-conquer tree of `gelsd`, from which its workspaces follow.
 _LEVELS, _LEAF = 32, 25
-
-
-@compile_time
-def _flag(option: Any) -> bool:
-    return bool(option)
 
 
 @implements(np.linalg.lstsq)
@@ -80,7 +76,7 @@ def _pinv(a: Any, rcond: Any = None, hermitian: bool = False, *, rtol: Any = ...
         rcond = 1e-15 if rtol is ... else rtol
     if a.dtype.kind not in "fc" and a.size == 0:
         return by_columns(a, a.dtype)
-    if _flag(hermitian):
+    if flag(hermitian):
         values, u = eigh(a)
         vh = adjoint(u)
     else:
@@ -130,9 +126,9 @@ def _polyfit(
     design /= scale
     scaled, residuals, rank, values = lstsq(design, y, cutoff)
     coefficients = scaled / (scale if y.ndim == 1 else scale[:, None])
-    if _flag(full):
+    if flag(full):
         return coefficients, residuals, rank, values, cutoff
-    if not _flag(cov):
+    if not flag(cov):
         return coefficients
     spread = np.linalg.inv(design.T @ design) / (scale[:, None] * scale)
     spread = spread if y.ndim == 1 else spread[:, :, None]

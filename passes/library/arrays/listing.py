@@ -56,6 +56,8 @@ def _members(owner: Any) -> Iterator[tuple[str, Any]]:
 
 def numpy_entries() -> list[Entry]:
     modules = {"np.": np, "np.linalg.": np.linalg, "np.fft.": np.fft, "np.random.": np.random}
+    modules["np.polynomial.chebyshev."] = np.polynomial.chebyshev
+    modules["np.polynomial.polynomial."] = np.polynomial.polynomial
     modules[""] = np.lib.stride_tricks
     classes = {"ndarray": np.ndarray, "ufunc": np.ufunc, "Generator": np.random.Generator}
     classes["ndarray.flags"] = type(np.empty(0).flags)

@@ -96,7 +96,7 @@ def _unit_axes(array: Array) -> tuple[int, ...]:
     return tuple(axis for axis, extent in enumerate(array.shape) if extent == 1)
 
 
-@implements(np.matrix_transpose)
+@implements(np.matrix_transpose, np.linalg.matrix_transpose)
 def _matrix_transpose(x: Any, /) -> Any:
     if np.ndim(x) < 2:
         raise ValueError("the array must have at least two dimensions")

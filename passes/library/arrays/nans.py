@@ -55,25 +55,31 @@ def _nancumprod(a: Any, axis: Any = None, dtype: Any = None, out: Any = None) ->
     return np.cumprod(_without_nan(a, 1), axis, dtype, out)
 
 
-def _extreme(ufunc: Any, worst: float, a: Any, axis: Any, keepdims: bool) -> Any:
-    a = np.asarray(a)
-    if a.dtype.kind == "c":
-        skipping: Any = np.fmax if worst < 0 else np.fmin
-        return skipping.reduce(a, axis, keepdims=keepdims)
-    best = ufunc.reduce(_without_nan(a, worst), axis, keepdims=keepdims)
-    if a.dtype.kind != "f":
-        return best
-    return prim.where(np.all(np.isnan(a), axis, keepdims=keepdims), np.nan, best)
+def _register_extreme(function: Any, ufunc: Any, skipping: Any, worst: float) -> None:
+    @implements(function)
+    def extreme(
+        a: Any,
+        axis: Any = None,
+        out: Any = None,
+        keepdims: bool = False,
+        initial: Any = None,
+        where: Any = True,
+    ) -> Any:
+        a = np.asarray(a)
+        if a.dtype.kind not in "fc":
+            return ufunc.reduce(a, axis, None, out, keepdims, initial, where)
+        if where is not True:
+            if initial is None:
+                raise ValueError("a reduction that has no identity needs `initial` with `where`")
+            a = np.where(np.broadcast_to(where, a.shape), a, np.nan)
+        if a.dtype.kind == "c" or initial is not None:
+            return deliver(skipping.reduce(a, axis, None, None, keepdims, initial), out)
+        best = ufunc.reduce(_without_nan(a, worst), axis, keepdims=keepdims)
+        return deliver(prim.where(np.isnan(a).all(axis, keepdims=keepdims), np.nan, best), out)
 
 
-@implements(np.nanmax)
-def _nanmax(a: Any, axis: Any = None, out: Any = None, keepdims: bool = False) -> Any:
-    return deliver(_extreme(np.maximum, -np.inf, a, axis, keepdims), out)
-
-
-@implements(np.nanmin)
-def _nanmin(a: Any, axis: Any = None, out: Any = None, keepdims: bool = False) -> Any:
-    return deliver(_extreme(np.minimum, np.inf, a, axis, keepdims), out)
+_register_extreme(np.nanmax, np.maximum, np.fmax, -np.inf)
+_register_extreme(np.nanmin, np.minimum, np.fmin, np.inf)
 
 
 def _check_some_number(a: Any, axis: Any) -> None:

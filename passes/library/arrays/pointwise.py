@@ -41,6 +41,15 @@ def _conjugate(a: Any) -> Any:
     return np.conjugate(a) if a.dtype.kind == "c" else a
 
 
+@implements(np.real_if_close)
+def _real_if_close(a: Any, tol: Any = 100) -> Any:
+    a = np.asarray(a)
+    if a.dtype.kind != "c":
+        return a
+    limit = np.finfo(a.dtype).eps * tol if tol > 1 else tol
+    return a.real if np.all(np.abs(a.imag) < limit) else a
+
+
 @implements(np.angle)
 def _angle(z: Any, deg: bool = False) -> Any:
     z = np.asarray(z)

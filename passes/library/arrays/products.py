@@ -39,7 +39,7 @@ def _inner(a: Any, b: Any, /) -> Any:
     return a * b if a.ndim == 0 or b.ndim == 0 else unwrapped(tensordot(a, b, (-1, -1)))
 
 
-@implements(np.vecdot)
+@implements(np.vecdot, np.linalg.vecdot)
 def _vecdot(x1: Any, x2: Any, /, *, axis: int = -1) -> Any:
     if np.ndim(x1) == 0 or np.ndim(x2) == 0:
         raise ValueError("vecdot: an operand does not have enough dimensions")
@@ -66,7 +66,7 @@ if hasattr(np, "matvec"):  # since NumPy 2.2
     implements(np.vecmat)(_vecmat)
 
 
-@implements(np.tensordot)
+@implements(np.tensordot, np.linalg.tensordot)
 def tensordot(a: Any, b: Any, axes: Any = 2) -> Any:
     a, b = np.asarray(a), np.asarray(b)
     given = (unrolled(-axes, 0), unrolled(axes)) if kind(axes) == "number" else axes
@@ -93,7 +93,7 @@ def _kron(a: Any, b: Any) -> Any:
     return (a[(slice(None), None) * ndim] * b[(None, slice(None)) * ndim]).reshape(shape)
 
 
-@implements(np.cross)
+@implements(np.cross, np.linalg.cross)
 def _cross(a: Any, b: Any, *, axis: int = -1) -> Any:
     u, v = np.moveaxis(np.asarray(a), axis, -1), np.moveaxis(np.asarray(b), axis, -1)
     if _is_planar(typeof(u)) or _is_planar(typeof(v)):

@@ -14,7 +14,7 @@ from anfjit.passes.library.registry import compile_time, implements
 
 _LARGEST_INT = float(np.iinfo(np.int64).max)
 _LARGEST_POISSON_MEAN = _LARGEST_INT - 10 * _LARGEST_INT**0.5
-_BINOMIAL_CACHE_WORDS = 32  # room for a `binomial_t`
+BINOMIAL_CACHE_WORDS = 32  # room for a `binomial_t`
 
 
 def sample(rng: Any, name: str, result: Any, *arguments: Any) -> Any:
@@ -245,4 +245,48 @@ def _binomial(rng: Any, /, n: Any, p: Any, size: Any = None) -> Any:
     n, p = parameter(int(n) if kind(n) == "number" else n, np.int64), parameter(p)
     _require((p >= 0) & (p <= 1), "p < 0, p > 1 or p is NaN")
     _require(n >= 0, "n < 0")
-    return _draw(rng, "binomial", int, size, (p, n), (np.zeros(_BINOMIAL_CACHE_WORDS),))
+    return _draw(rng, "binomial", int, size, (p, n), (np.zeros(BINOMIAL_CACHE_WORDS),))
+
+
+@implements(Generator.negative_binomial)
+def _negative_binomial(rng: Any, /, n: Any, p: Any, size: Any = None) -> Any:
+    n, p = parameter(n), parameter(p)
+    _require((n > 0) & (p > 0) & (p <= 1), "n <= 0, p <= 0, p > 1 or one of them is NaN")
+    _require(~((1 - p) / p * (n + 10 * np.sqrt(n)) > _LARGEST_POISSON_MEAN), "n too large for p")
+    return _draw(rng, "negative_binomial", int, size, (n, p))
+
+
+@implements(Generator.zipf)
+def _zipf(rng: Any, /, a: Any, size: Any = None) -> Any:
+    a = parameter(a)
+    _require(a > 1, "a <= 1 or a is NaN")
+    return _draw(rng, "zipf", int, size, (a,))
+
+
+@implements(Generator.f)
+def _f(rng: Any, /, dfnum: Any, dfden: Any, size: Any = None) -> Any:
+    parameters = _positive(dfnum, "dfnum <= 0"), _positive(dfden, "dfden <= 0")
+    return _draw(rng, "f", float, size, parameters)
+
+
+@implements(Generator.power)
+def _power(rng: Any, /, a: Any, size: Any = None) -> Any:
+    return _draw(rng, "power", float, size, (_positive(a, "a <= 0"),))
+
+
+@implements(Generator.vonmises)
+def _vonmises(rng: Any, /, mu: Any, kappa: Any, size: Any = None) -> Any:
+    return _located(rng, "vonmises", mu, kappa, size)
+
+
+@implements(Generator.wald)
+def _wald(rng: Any, /, mean: Any, scale: Any, size: Any = None) -> Any:
+    parameters = _positive(mean, "mean <= 0"), _positive(scale, "scale <= 0")
+    return _draw(rng, "wald", float, size, parameters)
+
+
+@implements(Generator.triangular)
+def _triangular(rng: Any, /, left: Any, mode: Any, right: Any, size: Any = None) -> Any:
+    left, mode, right = parameter(left), parameter(mode), parameter(right)
+    _require(~((left > mode) | (mode > right) | (left == right)), "not left <= mode <= right")
+    return _draw(rng, "triangular", float, size, (left, mode, right))

@@ -8,6 +8,7 @@ import numpy as np
 from numpy.random import Generator
 
 from anfjit.ir import prim
+from anfjit.passes.library.arrays.creation import fortran_or_c
 from anfjit.passes.library.arrays.lapack import epsilon, stacked
 from anfjit.passes.library.arrays.random_draws import (
     at,
@@ -18,7 +19,15 @@ from anfjit.passes.library.arrays.random_draws import (
     shape_for,
     spread,
 )
-from anfjit.passes.library.meta import along, as_dtype, dtype_of, kind, one_axis, unsupported
+from anfjit.passes.library.meta import (
+    along,
+    as_dtype,
+    dtype_of,
+    kind,
+    one_axis,
+    typeof,
+    unsupported,
+)
 from anfjit.passes.library.registry import compile_time, implements
 
 # NumPy shuffles the tail of a population larger than this, if it needs a large enough share of it.
@@ -124,6 +133,23 @@ def _permutation(rng: Any, /, x: Any, axis: int = 0) -> Any:
     return x[along(axis) + (_permutation_of(rng, x.shape[axis]),)]
 
 
+@implements(Generator.permuted)
+def _permuted(rng: Any, /, x: Any, *, axis: Any = None) -> Any:
+    result = np.copy(x)
+    if axis is not None:
+        lines = np.moveaxis(result, axis, -1)
+        for index in np.ndindex(lines.shape[:-1]):
+            _shuffle(rng, lines[index + (...,)])
+    elif result.ndim:
+        target = result.T if fortran_or_c(typeof(result)) == "F" else result
+        items = target.flatten()
+        _shuffle(rng, items)
+        target[...] = items.reshape(target.shape)
+    else:
+        raise TypeError("len() of unsized object")
+    return result
+
+
 def _permutation_of(rng: Any, count: Any) -> Any:
     order = np.arange(count)
     _shuffle(rng, order)
@@ -162,7 +188,7 @@ def _choice(
         return int(flat[0]) if size is None else chosen
     axis = one_axis(axis, a.ndim)
     if chosen.ndim > 0:
-        return a[along(axis) + (chosen,)]
+        return np.take(a, chosen, axis)
     picked = a[along(axis) + (flat[0], ...)].copy()
     return picked[()] if size is None and a.ndim == 1 else picked
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 from typing import Any
 
 import numpy as np
+from numpy.lib._arraysetops_impl import UniqueAllResult, UniqueCountsResult, UniqueInverseResult
 
 from anfjit.ir import prim
 from anfjit.passes.library.arrays.common import common_dtype, function_and_method, unwrapped
@@ -142,6 +143,21 @@ def unique(
     if return_counts:
         results += (np.diff(firsts, append=len(starts)),)
     return results if len(results) > 1 else results[0]
+
+
+@implements(np.unique_counts)
+def _unique_counts(x: Any, /) -> Any:
+    return UniqueCountsResult(*unique(x, return_counts=True, equal_nan=False))
+
+
+@implements(np.unique_inverse)
+def _unique_inverse(x: Any, /) -> Any:
+    return UniqueInverseResult(*unique(x, return_inverse=True, equal_nan=False))
+
+
+@implements(np.unique_all)
+def _unique_all(x: Any, /) -> Any:
+    return UniqueAllResult(*unique(x, True, True, True, equal_nan=False))
 
 
 @implements(np.isin)

@@ -94,7 +94,7 @@ def _put_along_axis(arr: Any, indices: Any, values: Any, axis: int) -> None:
     arr[_key_along(arr, indices, one_axis(axis, arr.ndim))] = values
 
 
-def _coordinates(position: Any, shape: Any) -> Any:
+def coordinates(position: Any, shape: Any) -> Any:
     found: Any = ()
     for extent in shape[:0:-1]:
         position, found = position // extent, (position % extent,) + found
@@ -109,7 +109,7 @@ def _put_cycling(a: Any, places: Any, values: Any) -> None:
         place = int(places[turn])
         if place < -a.size or place >= a.size:
             raise IndexError(f"index {place} is out of bounds for size {a.size}")
-        a[_coordinates(place % a.size, a.shape)] = values[turn % len(values)]
+        a[coordinates(place % a.size, a.shape)] = values[turn % len(values)]
 
 
 def _values_for(a: Any, values: Any, casting: str) -> Any:
@@ -232,8 +232,8 @@ def _unravel_index(indices: Any, shape: Any, order: str = "C") -> Any:
     if order not in ("C", "F") or np.any((places < 0) | (places >= product(extents))):
         raise ValueError("an index is out of bounds, or the order is neither 'C' nor 'F'")
     if order == "F":
-        return _coordinates(places + 0, extents[::-1])[::-1]
-    return _coordinates(places + 0, extents)
+        return coordinates(places + 0, extents[::-1])[::-1]
+    return coordinates(places + 0, extents)
 
 
 @implements(np.ravel_multi_index)
@@ -261,14 +261,14 @@ def _get_flat(iterator: Any, key: Any) -> Any:
     a = prim.tuple_get(iterator, 0)
     if a.ndim == 0:
         unsupported("`.flat` of an array without dimensions")
-    return a[_coordinates(_flat_places(a, key), a.shape)]
+    return a[coordinates(_flat_places(a, key), a.shape)]
 
 
 @expands(inspect.getattr_static(np.flatiter, "__setitem__"))
 def _set_flat(iterator: Any, key: Any, value: Any) -> None:
     a = prim.tuple_get(iterator, 0)
     if kind(key) == "number":
-        a[_coordinates(_flat_places(a, key), a.shape)] = value
+        a[coordinates(_flat_places(a, key), a.shape)] = value
     else:
         _put_cycling(a, flat(_flat_places(a, key)), _values_for(a, value, "unsafe"))
 
@@ -279,7 +279,7 @@ def _item(a: Any, *args: Any) -> Any:
     if len(key) not in (0, 1, a.ndim) or (not key and a.size != 1):
         raise ValueError("item needs an array of size 1, one index, or an index for each axis")
     return _as_python(
-        a[key] if len(key) > 1 else a[_coordinates(_flat_places(a, key[0] if key else 0), a.shape)]
+        a[key] if len(key) > 1 else a[coordinates(_flat_places(a, key[0] if key else 0), a.shape)]
     )
 
 

@@ -28,9 +28,18 @@ from anfjit.passes.library.meta import (
     typeof,
     unsupported,
 )
-from anfjit.passes.library.registry import implements
+from anfjit.passes.library.registry import compile_time, implements
 
-_METHODS = ("linear", "lower", "higher", "nearest", "midpoint")
+# Hyndman and Fan's plotting positions: rank k of n stands at (k - alpha) / (n + 1 - alpha - beta).
+_PLOTTING_POSITIONS = {
+    "interpolated_inverted_cdf": (0, 1),
+    "hazen": (0.5, 0.5),
+    "weibull": (0, 0),
+    "median_unbiased": (1 / 3, 1 / 3),
+    "normal_unbiased": (3 / 8, 3 / 8),
+}
+_PICKS = ("lower", "higher", "nearest", "inverted_cdf", "closest_observation")
+_METHODS = (*_PICKS, *_PLOTTING_POSITIONS, "linear", "midpoint", "averaged_inverted_cdf")
 
 
 def _real_lanes(a: Any, axis: Any) -> Any:
@@ -64,17 +73,38 @@ def _nanmedian(a: Any, axis: Any = None, out: Any = None, *, keepdims: bool = Fa
     return deliver(_medians(a, axis, keepdims, True), out)
 
 
+@compile_time
+def _alpha_and_beta(method: str) -> tuple[float, float]:
+    return _PLOTTING_POSITIONS[method]
+
+
+def _position(count: int, fraction: Any, method: str) -> Any:
+    """Where the quantile lies among the sorted values, which may be between two or beyond all."""
+    if method in ("linear", "lower", "higher", "nearest", "midpoint"):
+        return (count - 1) * fraction
+    if method in ("inverted_cdf", "averaged_inverted_cdf", "closest_observation"):
+        return count * fraction - 1 - (0.5 if method == "closest_observation" else 0)
+    alpha, beta = _alpha_and_beta(method)
+    return count * fraction + (alpha + fraction * (1 - alpha - beta)) - 1
+
+
+def _pick(position: Any, method: str) -> int:
+    if method in ("lower", "nearest"):
+        return int(np.floor(position) if method == "lower" else np.rint(position))
+    above = int(np.ceil(position))
+    return above + int(method == "closest_observation" and above == position and above % 2 == 0)
+
+
 def _between(row: Any, count: int, fraction: Any, method: str, weak: bool) -> Any:
-    position = (count - 1) * fraction
-    low, high = int(np.floor(position)), min(int(np.ceil(position)), count - 1)
-    if method in ("lower", "higher", "nearest"):
-        return row[
-            int(np.rint(position)) if method == "nearest" else low if method == "lower" else high
-        ]
-    share = (
-        position - np.floor(position) if method == "linear" else 0.5 * (high - low) + 0 * position
-    )
-    below, above = row[low], row[min(low + 1, count - 1)]
+    position = _position(count, fraction, method)
+    if method in _PICKS:
+        return row[min(max(_pick(position, method), 0), count - 1)]
+    low, share = int(np.floor(position)), position - np.floor(position)
+    if method == "midpoint":
+        share = 0.5 * int(share != 0) + 0 * share
+    elif method == "averaged_inverted_cdf":
+        share = (1.0 if share else 0.5) + 0 * share
+    below, above = row[min(max(low, 0), count - 1)], row[min(max(low + 1, 0), count - 1)]
     weight = float(share) if weak else share
     gap = above - below
     return above - gap * (1 - weight) if weight >= 0.5 else below + gap * weight
@@ -98,7 +128,8 @@ def _quantiles(function: Any, a: Any, q: Any, axis: Any, method: str, keepdims: 
         row = rows[place]
         count = move_nans_last(row)
         if count and (skips_nan or count == len(row)):
-            quicksort(row, count, int((count - 1) * least), int((count - 1) * most) + 1)
+            first, last = _position(count, least, method), _position(count, most, method)
+            quicksort(row, count, min(int(first), count - 1), int(last) + 1)
             for which in range(len(fractions)):
                 found = _between(row, count, fractions[which], method, is_python_number(q))
                 result[which, place] = found
@@ -163,8 +194,27 @@ def _variables(x: Any, rowvar: bool) -> Any:
     return x.T if x.ndim == 2 and not rowvar else np.atleast_2d(x)
 
 
+def _observation_weights(given: Any, count: int) -> Any:
+    if given is None:
+        return np.ones(count)
+    weights = np.asarray(given, float)
+    if weights.shape != (count,):
+        raise RuntimeError("the weights must be a vector with one for each observation")
+    if (weights < 0).any():
+        raise ValueError("weights cannot be negative")
+    return weights
+
+
 @implements(np.cov)
-def cov(m: Any, y: Any = None, rowvar: bool = True, bias: bool = False, ddof: Any = None) -> Any:
+def cov(
+    m: Any,
+    y: Any = None,
+    rowvar: bool = True,
+    bias: bool = False,
+    ddof: Any = None,
+    fweights: Any = None,
+    aweights: Any = None,
+) -> Any:
     x = _variables(m, rowvar)
     if y is not None:
         other = _variables(y, rowvar)
@@ -174,9 +224,20 @@ def cov(m: Any, y: Any = None, rowvar: bool = True, bias: bool = False, ddof: An
     if ddof is not None and ddof != int(ddof):
         raise ValueError("ddof must be integer")
     x = cast(x, common_dtype(x.dtype, float))
-    centred = x - x.mean(1, keepdims=True)
-    freedom = np.float64(max(x.shape[1] - (int(not bias) if ddof is None else int(ddof)), 0))
-    result = np.matmul(centred, np.conjugate(centred).T) * (1 / freedom)
+    lost = int(not bias) if ddof is None else int(ddof)
+    if fweights is None and aweights is None:
+        centred = weighted = x - x.mean(1, keepdims=True)
+        freedom = np.float64(x.shape[1] - lost)
+    else:
+        if fweights is not None and (np.asarray(fweights, float) % 1 != 0).any():
+            raise TypeError("fweights must be integer")
+        counts = _observation_weights(fweights, x.shape[1])
+        trust = _observation_weights(aweights, x.shape[1])
+        weights = counts * trust
+        centred = x - _average(x, 1, weights, keepdims=True)
+        weighted = centred * weights
+        freedom = weights.sum() - lost * ((weights * trust).sum() / weights.sum())
+    result = np.matmul(centred, np.conjugate(weighted).T) * (1 / np.maximum(freedom, 0))
     return result.reshape(()) if len(result) == 1 else result
 
 

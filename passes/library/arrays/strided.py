@@ -5,13 +5,15 @@ from __future__ import annotations
 from typing import Any
 
 import numpy as np
-from numpy.lib.stride_tricks import sliding_window_view
+from numpy.lib.stride_tricks import as_strided, sliding_window_view
 
 from anfjit.ir import prim
 from anfjit.ir.elementwise import supported
+from anfjit.ir.errors import LeavesNativeRange
 from anfjit.passes.library.arrays.common import (
     as_tuple,
     each,
+    flag,
     function_and_method,
     other_axes,
     picked,
@@ -45,15 +47,60 @@ def broadcast_to(array: Any, shape: Any) -> Any:
     array, shape = np.asarray(array), as_shape(shape)
     if array.ndim > len(shape) or broadcast_shapes(array.shape, shape) != shape:
         raise ValueError("the array cannot be broadcast to the requested shape")
+    return _stretched(array, shape, False)
+
+
+def _check_size(shape: Any) -> None:
     size = 1.0
     for extent in shape:
         size *= max(extent, 1)
     if size > MAX_ELEMENTS:
         raise ValueError("the requested shape is too large")
+
+
+def _stretched(array: Any, shape: Any, may_write: bool) -> Any:
+    _check_size(shape)
     strides: Any = (0,) * (len(shape) - array.ndim)
     for axis in unrolled(array.ndim):
         strides += (0 if array.shape[axis] == 1 else prim.stride(array, axis),)
-    return prim.restride(array, array.dtype, False, 0, *shape, *strides)
+    return prim.restride(array, array.dtype, may_write, 0, *shape, *strides)
+
+
+@implements(np.broadcast_arrays)
+def broadcast_arrays(*args: Any) -> Any:
+    arrays = each(np.asarray, args)
+    return each(_with_shape, arrays, broadcast_shapes(*each(np.shape, arrays)))
+
+
+def _with_shape(array: Any, shape: Any) -> Any:
+    return array if array.shape == shape else _stretched(array, shape, True)
+
+
+def _reach(shape: Any, strides: Any) -> Any:
+    """The least and the greatest offset of an element."""
+    low, high = 0, 0
+    for axis in unrolled(len(shape)):
+        span = (shape[axis] - 1) * strides[axis]
+        low, high = low + min(span, 0), high + max(span, 0)
+    return low, high
+
+
+@implements(as_strided)
+def _as_strided(x: Any, shape: Any = None, strides: Any = None, *, writeable: bool = True) -> Any:
+    x = np.asarray(x)
+    if strides is None:
+        unsupported("`as_strided` without strides")
+    shape, strides = x.shape if shape is None else as_shape(shape), as_shape(strides)
+    if len(shape) != len(strides) or min(shape + (0,)) < 0:
+        raise ValueError("each axis needs a stride, and an extent that is not negative")
+    _check_size(shape)
+    (low, high), (least, most) = _reach(shape, strides), _reach(x.shape, x.strides)
+    is_stray = x.size == 0 or low < least or high > most
+    for stride in strides:
+        is_stray = is_stray or stride % x.dtype.alignment != 0
+    if is_stray and 0 not in shape:
+        raise LeavesNativeRange("the view of `as_strided` is unaligned, or reaches outside `x`")
+    return prim.restride(x, x.dtype, flag(writeable), 0, *shape, *strides)
 
 
 @implements(sliding_window_view)

@@ -18,6 +18,7 @@ from anfjit.ir.abstract import NEVER, NONE, Tuple
 from anfjit.ir.errors import CompileError
 from anfjit.ir.graph import CNode, Node
 from anfjit.passes import intrinsics
+from anfjit.passes.library.arrays.callbacks import flat_items
 from anfjit.passes.library.language import containers
 from anfjit.passes.library.language.containers import as_index
 from anfjit.passes.library.language.set_order import in_python_order
@@ -88,6 +89,8 @@ def start(x: Any) -> Any:
         table = x if what == "dict" else _part(x, 0)
         prim.dict_compact(table)
         return prim.make_record("table", None, table, len(table), what)
+    if what == "flat":
+        return flat_items(_part(x, 0))
     if what == "instance":
         return start(x.__iter__() if hasattr(x, "__iter__") else unsupported("a loop over {}", x))
     if what in ("number", "none") or (what == "array" and x.ndim == 0):

@@ -226,4 +226,59 @@ NUMERICS = [
     ("a @ b.T, np.matmul(t, v), np.dot(a, v), v.dot(w), np.outer(v, w)", ALL),
 ]
 
+METHODS = "inverted_cdf averaged_inverted_cdf closest_observation interpolated_inverted_cdf"
+OTHERS = [
+    ("np.block([[a, b], [v, w]]), np.block([v, 1, k]), np.block([[t], [t]]), np.block(a)", ALL),
+    ("np.block([[a, i], [v, w]])", FLOATS),
+    ("[y.copy() for y in np.broadcast_arrays(t, v, k)], np.broadcast_arrays(a, b)", ALL),
+    ("as_strided(x, (5, k), (3 * x.strides[0], x.strides[0]), writeable=False)", ALL),
+    ("np.arange(0.1, k, 0.3, dtype=np.float32), np.arange(0.5, k, dtype=float)", ONCE),
+    ("y = [0, a[0, 0]]; y.append(k); return np.array(y), np.array(y[::2]), np.sum(y)", ALL),
+    ("y = [[1], [k / 4]]; return np.array(y, np.float32), np.array(y), np.array(y[:1])", ONCE),
+    ("y = [v, i]; return np.concatenate(y), np.hstack(y[:1])", ALL),
+    ("np.pad(a, (k, 3), 'linear_ramp', end_values=(5, 1)), np.pad(v, 3, 'linear_ramp')", NUMBERS),
+    ("np.pad(a, 2, 'median'), np.pad(s, 1, 'mean', stat_length=(2, 3))", ORDERED),
+    ("np.pad(a, 1, 'maximum', stat_length=k), np.pad(v, 2, 'empty')[2:-2]", REAL),
+    (each("np.pad(a, (9, k), '{}', reflect_type='odd')", "reflect symmetric"), NUMBERS),
+    ("np.pad(v, 1, 'edge', end_values=1)", ONCE),
+    (each("np.quantile(x, [0, 0.01, 0.1, 0.33, 0.5, 0.99, 1], method='{}')", METHODS), ORDERED),
+    (each("np.nanpercentile(n, 37.5, 1, method='{}')", METHODS), ORDERED),
+    (
+        each("np.quantile(a, [0, 0.3, 1], 1, method='{}')", "hazen weibull median_unbiased")
+        + ", np.percentile(x, 7, method='normal_unbiased')",
+        ORDERED,
+    ),
+    ("np.cov(a, fweights=[1, 2, 0, k], aweights=i[1:] + 2.5), np.cov(v, aweights=i[:4] + 2)", ALL),
+    ("np.nanmax(n, 1, initial=2), np.nanmin(n, initial=1, where=m)", NUMBERS),
+    ("np.dot(a, v, out=np.empty(3, a.dtype)), np.matmul(a.T, b[:, 0], w), np.dot(b.T, t)", ALL),
+    ("np.dot(a, v, w[:3])", FLOATS),
+    ("np.outer(s[:3], v, a), np.linalg.outer(v, w), np.linalg.matmul(a, v)", ALL),
+    (each("np.linalg.{}(t)", "diagonal trace matrix_transpose"), ALL),
+    ("np.linalg.vecdot(a, v), np.linalg.tensordot(t, a), np.linalg.cross(v[1:], w[1:])", NUMBERS),
+    ("np.polydiv(s, [2, 1, k]), np.polydiv(v[:1], [1, 1]), np.poly(v), np.poly(e[:, 0])", NUMBERS),
+    ("np.roots([0, 1, -k, 5, 0]), np.roots([1, k, -3]), np.roots([k, 0]), np.roots([0])", ONCE),
+    ("np.poly([1j, -1j, k]), np.poly(np.eye(2) * k)", ONCE),
+    ("np.real_if_close(a), np.real_if_close(a * 1e-17j + k), np.real_if_close(a, 0.5)", INEXACT),
+    ("np.i0(a * 3), np.i0(k), np.kaiser(k + 5, 8.6), np.kaiser(k - 1, 3)", ORDERED),
+    ("np.polynomial.polynomial.polyval(a, v), np.polynomial.polynomial.polyval(k, [1])", ALL),
+    (each("np.polynomial.chebyshev.chebval({})", "a,v k,s a,[k] v,w[:2]"), NUMBERS),
+    ("y = a[:]; y @= np.outer(v, w); return y", ALL),
+    ("np.unique_counts(g), np.unique_inverse(a), np.unique_all(a)", ALL),
+    ("np.histogramdd(a.T, (2, 3, k)), np.histogramdd((v, w), 2, density=True)", ORDERED),
+    ("[(p, y) for p, y in np.ndenumerate(t)], list(np.ndindex(k, 3)), list(a.flat)", ALL),
+    ("np.fromiter((y * 2 for y in v), float, 3), np.fromiter(range(k), v.dtype)", ORDERED),
+    ("np.fromiter(range(k), int, 3)", ONCE),
+    (
+        "np.fromfunction(lambda p, q: p - q, (k, 3)), np.fromfunction(abs, (k,), dtype=int)",
+        ONCE,
+    ),
+    ("np.apply_along_axis(np.outer, 1, t, v), np.apply_along_axis(lambda y: y[k], 0, a)", ALL),
+    ("np.piecewise(a, [a < 1, m], [lambda y: y * k, 3, np.negative])", ORDERED),
+    (
+        "np.vectorize(lambda p, q: p if p > q else k)(a, v), np.vectorize(abs, [float])(k)",
+        ORDERED,
+    ),
+]
+
 ROWS = UFUNCS + POINTWISE + CREATION + SHAPES + SELECTION + SORTING + STATISTICS + NUMERICS
+ROWS += OTHERS

@@ -120,7 +120,7 @@ def test_powers_of_pythons_complex_numbers_are_within_four_ulps(pipeline):
 @pytest.mark.parametrize(
     "refused",
     [
-        lambda a: np.pad(a, 1, "empty"),
+        lambda a: np.pad(a, 1, lambda *_: None),
         lambda a: np.quantile(a, 0.5, method="inverted_cdf", weights=a),
         lambda a: np.histogram(a, "auto"),
     ],

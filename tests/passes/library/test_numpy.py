@@ -17,7 +17,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from numpy.lib.stride_tricks import sliding_window_view
+from numpy.lib.stride_tricks import as_strided, sliding_window_view
 
 from anfjit.ir.abstract import DTYPE_NAMES
 from anfjit.passes.library.arrays.listing import numpy_entries
@@ -29,7 +29,7 @@ EXHAUSTIVE = os.environ.get("ANFJIT_TEST_EXHAUSTIVE") == "1"
 SEED = os.environ.get("ANFJIT_TEST_SEED", "")
 SAMPLES = {"native": 1, "vm": 2}
 NATIVE_SHARE = 0.4  # compiling every row to machine code takes several minutes
-NAMESPACE = {"np": np, "sliding_window_view": sliding_window_view}
+NAMESPACE = {"np": np, "as_strided": as_strided, "sliding_window_view": sliding_window_view}
 
 
 def values(rng, dtype, *shape):
