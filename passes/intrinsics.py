@@ -53,6 +53,13 @@ def join_tuples(*parts: tuple[Any, ...]) -> tuple[Any, ...]:
     return tuple(itertools.chain(*parts))
 
 
+def with_item(items: tuple[Any, ...], key: Any, value: Any) -> tuple[Any, ...]:
+    """A store to a list that has become a tuple."""
+    changed = list(items)
+    changed[key] = value
+    return tuple(changed)
+
+
 def make_dict(*keys_and_values: Any) -> dict[Any, Any]:
     return dict(zip(keys_and_values[::2], keys_and_values[1::2], strict=True))
 

@@ -9,23 +9,20 @@ import re
 import types
 from typing import Any
 
-import numpy as np
-
 from anfjit.ir import prim
 from anfjit.ir.abstract import OUTSIDE, UNBOUND, Const, Container, Scalar, Tuple, has_memory
 from anfjit.ir.classes import FOREIGN_PACKAGES, Fields, is_foreign
 from anfjit.ir.errors import CompileError
-from anfjit.ir.graph import CNode, FuncGraph, Node, ValueNode, all_graphs, dependencies, is_call
+from anfjit.ir.graph import CNode, FuncGraph, Node, ValueNode, all_graphs, dependencies
 from anfjit.ir.manager import Manager
 from anfjit.ir.markers import Wrapper
 from anfjit.ir.values import External, abstract_of
 from anfjit.passes import intrinsics, library
+from anfjit.passes.frozen_lists import freeze_displays, freeze_named_list, takes_sequences
 from anfjit.passes.parse import parse
 from anfjit.passes.parse.source import is_library
 from anfjit.passes.symbols import MISSING, Symbol
 
-_ARRAY_ONLY_METHODS = ("reshape", "transpose")
-_BUILDERS = (tuple, prim.make_tuple, prim.make_record)
 _PURE = (prim.make_tuple, prim.make_record, prim.tuple_get, prim.switch, prim.partial)
 
 
@@ -218,14 +215,16 @@ def resolve_symbols(top: FuncGraph, bindings: Bindings | None) -> None:
         for node in graph.order:
             if node.callee is intrinsics.make_dict and _is_only_spread(node, manager):
                 node.inputs[0] = ValueNode(intrinsics.options)
-            elif _takes_sequences(node):
-                _freeze_lists(node, manager)
+            elif takes_sequences(node):
+                freeze_displays(node, manager)
             elif bindings is not None and _is_users_function(node.callee):
                 try:
                     node.inputs[0] = ValueNode(bindings.graph(node.callee))
                 except CompileError:
                     continue  # it matters only if the call turns out to be reachable
     for graph in reversed(graphs):
+        for node in graph.order[::-1]:
+            freeze_named_list(node, manager)
         drop_unused(graph)
 
 
@@ -252,30 +251,6 @@ def _is_only_spread(display: CNode, manager: Manager) -> bool:
         and user.inputs[1].abstract == Const("keywords")
         for user in users
     )
-
-
-def _takes_sequences(call: CNode) -> bool:
-    head, callee = call.inputs[0], call.callee
-    if callee is operator.getitem:
-        return any(getattr(call.inputs[1], "value", None) is joiner for joiner in (np.r_, np.c_))
-    if isinstance(head, CNode) and head.callee is getattr:
-        owner, name = (getattr(operand, "value", None) for operand in head.operands[:2])
-        return name != "at" if isinstance(owner, np.ufunc) else name in _ARRAY_ONLY_METHODS
-    rule = library.rule_for(callee)
-    return rule is not None and (rule.stands_alone or isinstance(callee, np.ufunc))
-
-
-def _freeze_lists(call: CNode, manager: Manager) -> None:
-    """A list display that only NumPy sees becomes a tuple, whose length and types are known."""
-    pending = [call]
-    for node in pending:
-        for position, item in enumerate(node.inputs):
-            if not isinstance(item, CNode) or manager.users(item) != [node]:
-                continue
-            if item.callee is list and item.operands and is_call(item.inputs[1], prim.make_tuple):
-                item.inputs[0] = ValueNode(tuple)
-            if position and any(item.callee is builder for builder in _BUILDERS):
-                pending.append(item)
 
 
 def drop_unused(graph: FuncGraph) -> None:

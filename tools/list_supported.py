@@ -22,6 +22,10 @@ Arrays may hold booleans, integers, `float32`, `float64`, `complex64` or `comple
 layout. A call with a parameter that is not listed, or with a dtype or mode that the function does
 not cover, is left to Python, or is a `CompileError` under `strict=True`.
 
+A shape, axes or an index may be a list if its length follows from ranks alone, as that of
+`list(x.shape)` or `[1] * x.ndim` does, and it goes nowhere but to NumPy and `tuple`. Stores to it
+must stand in the block that makes it.
+
 ## Differences
 
 - Where NumPy leaves an order open, its own depends on the processor, and ours may differ: equal
@@ -29,8 +33,8 @@ not cover, is left to Python, or is a `CompileError` under `strict=True`.
   `argpartition` holds the same elements in another order.
 - A new array has NumPy's memory order, but it is contiguous even where NumPy returns a view with
   gaps of a private array: `nonzero`, `unravel_index`, `eig` and `eigvals`. `qr` in the mode "raw"
-  and `iscomplex` of a real array may have another order. This shows in `.strides`, `.flags` and
-  `order="K"`, and in whether a later `reshape` copies.
+  may have another order. This shows in `.strides`, `.flags` and `order="K"`, and in whether a
+  later `reshape` copies.
 - `as_strided` leaves compiled code if the view is unaligned or reaches outside its operand. As in
   NumPy, an assignment to a view whose elements coincide has no defined result.
 - Of a complex result with an infinite or NaN part, the other part and the signs may differ.

@@ -288,3 +288,104 @@ def loop_over_axes(x):
 def statistics_of_a_list_of_arrays(x, n):
     runs = [x * k for k in range(n)]
     return np.mean(runs, axis=0), np.max(runs, axis=1), np.sum([k for k in range(n)]), np.sort(runs)
+
+
+@case(lambda: (rand(2, 2), rand(2, 1, seed=1), 0.1))
+def discretize_state_space(a, b, dt):
+    n, m = b.shape
+    top = np.block([[a, b], [np.zeros((m, n)), np.zeros((m, m))]]) * dt
+    total = term = np.eye(n + m)
+    for k in range(1, 8):
+        term = term @ top / k
+        total = total + term
+    return total[:n, :n], total[:n, n:]
+
+
+@case(lambda: (rand(2, 6, 7), 3, 2))
+def image_to_columns(x, size, step):
+    c, h, w = x.shape
+    rows, columns = (h - size) // step + 1, (w - size) // step + 1
+    s0, s1, s2 = x.strides
+    patches = np.lib.stride_tricks.as_strided(
+        x, shape=(c, rows, columns, size, size), strides=(s0, s1 * step, s2 * step, s1, s2)
+    )
+    return patches.transpose(1, 2, 0, 3, 4).reshape(rows * columns, -1)
+
+
+@case(lambda: (rand(9) * 4 - 2,))
+def piecewise_tax(x):
+    return np.piecewise(x, [x < 0, (x >= 0) & (x < 1)], [0.0, lambda t: t * t, lambda t: 2 * t - 1])
+
+
+@case(lambda: (rand(4, 6, 3).astype(np.float32), [0.5, 0.25, 0.125]))
+def normalize_channels(image, mean):
+    image = image.transpose((2, 0, 1))
+    image -= np.array(mean, dtype=np.float32).reshape([3, 1, 1])
+    out = np.zeros([1] + list(image.shape), dtype="float32")
+    out[0] = image
+    return out
+
+
+@case(lambda: (rand(4, 3), rand(3, 3, seed=1), rand(3, seed=2)))
+def viterbi(evidence, moves, start):
+    steps, states = evidence.shape
+    score, back = np.empty((steps, states)), np.zeros((steps, states), dtype=np.int32)
+    score[0] = start * evidence[0]
+    for t in range(1, steps):
+        options = score[t - 1, :, np.newaxis] * moves
+        back[t], score[t] = options.argmax(0), options.max(0) * evidence[t]
+    path = [int(score[-1].argmax())]
+    for t in reversed(range(1, steps)):
+        path.insert(0, back[t, path[0]])
+    return np.array(path)
+
+
+@case(lambda: (rand(4, 4), 1))
+def axis_generic_difference(a, axis):
+    first = [slice(None)] * a.ndim
+    second = [slice(None)] * a.ndim
+    first[axis], second[axis] = slice(1, None), slice(None, -1)
+    return a[tuple(first)] - a[tuple(second)]
+
+
+@case(lambda: (rand(2, 3, 4),))
+def flatten_all_but_the_last(x):
+    shape = list(x.shape)
+    shape[-1] = 2
+    y = x.reshape(-1, x.shape[-1])[:, :2].reshape(shape)
+    return np.transpose(y, [2, 0, 1]), np.tile(y, [1, 2, 1]), np.prod(x.shape[1:]), np.array(x.shape) // 2
+
+
+@case(lambda: (rand(10), rand(10, seed=1)))
+def list_of_ints_and_floats(x, y):
+    out = []
+    for a, b in zip(x, y):
+        out.append(0 if a < 0.5 else a * b)
+    return np.array(out), np.mean(out), np.hstack([0, x, 1]), np.concatenate([[0.0], y])
+
+
+@np.vectorize
+def clamp(t, top):
+    return top if t > top else t
+
+
+@case(lambda: (rand(7),))
+def vectorized_at_module_level(x):
+    return clamp(x, 0.5)
+
+
+@case(lambda: (rand(2, 3), np.array([1, 2])))
+def each_use_of_a_shape_list_sees_the_stores_so_far(x, places):
+    shape = list(x.shape)
+    before = np.zeros(shape)
+    shape[-1] += 2
+    between = np.ones(shape=shape)
+    shape[places[0] - 1] = 1
+    return before, between, np.zeros(shape), len(shape), shape[0]
+
+
+@case(lambda: (rand(2, 3),))
+def a_shape_list_that_is_returned_stays_a_list(x):
+    shape = list(x.shape)
+    shape[0] = 4
+    return np.array(shape), shape

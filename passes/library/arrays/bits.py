@@ -8,8 +8,9 @@ import numpy as np
 
 from anfjit.ir import prim
 from anfjit.passes.library.arrays.common import from_lanes, lanes
+from anfjit.passes.library.arrays.creation import fortran_or_c
 from anfjit.passes.library.arrays.reshaping import flat
-from anfjit.passes.library.meta import one_axis
+from anfjit.passes.library.meta import one_axis, typeof
 from anfjit.passes.library.registry import implements
 
 
@@ -25,6 +26,10 @@ def _rows(a: Any, axis: Any) -> Any:
     return lanes(a, axis) + (axis,)
 
 
+def _like(a: Any, result: Any) -> Any:
+    return np.asarray(result, order=fortran_or_c(typeof(np.asarray(a))))
+
+
 @implements(np.packbits)
 def _packbits(a: Any, /, axis: Any = None, bitorder: str = "big") -> Any:
     rows, outer, axis = _rows(a, axis)
@@ -34,7 +39,7 @@ def _packbits(a: Any, /, axis: Any = None, bitorder: str = "big") -> Any:
     bits = np.zeros((len(rows), 8 * count), np.uint8)
     bits[:, : rows.shape[1]] = rows != 0
     packed = (bits.reshape(len(rows), count, 8) << _shifts(bitorder)).sum(2, np.uint8)
-    return np.ascontiguousarray(from_lanes(packed, outer, axis))
+    return _like(a, from_lanes(packed, outer, axis))
 
 
 @implements(np.unpackbits)
@@ -48,4 +53,4 @@ def _unpackbits(a: Any, /, axis: Any = None, count: Any = None, bitorder: str = 
         wanted = np.zeros((len(rows), length + count if count < 0 else count), np.uint8)
         wanted[:, :length] = bits[:, : wanted.shape[1]]
         bits = wanted
-    return np.ascontiguousarray(from_lanes(bits, outer, axis))
+    return _like(a, from_lanes(bits, outer, axis))

@@ -11,12 +11,14 @@ from anfjit.ir.abstract import Abstract, Array, Container, Tuple, members_of, pl
 from anfjit.ir.errors import CompileError
 from anfjit.ir.graph import Node
 from anfjit.ir.values import known_value
-from anfjit.passes.library.arrays.common import check_cast, common_dtype
+from anfjit.passes import intrinsics
+from anfjit.passes.library.arrays.common import check_cast, common_dtype, replaced
 from anfjit.passes.library.language.containers import as_index, positions, range_length
 from anfjit.passes.library.meta import (
     S,
     as_dtype,
     dtype_of,
+    is_constant,
     is_python_number,
     kind,
     name_of,
@@ -40,6 +42,23 @@ def as_shape(shape: Any) -> Any:
     for extent in shape:
         extents += (as_index(extent),)
     return extents
+
+
+@compile_time
+def _place(key: int, length: int) -> int:
+    return range(length)[key]
+
+
+@expands(intrinsics.with_item)
+def _with_item(items: Any, key: Any, value: Any) -> Any:
+    if kind(items) != "tuple" or kind(key) != "number":
+        unsupported("a store at {} to a list that NumPy takes as a shape or a key", key)
+    if is_constant(key) or kind(value) != "number":
+        return replaced(items, _place(key, len(items)), value)
+    place, changed = range(len(items))[key], items
+    for own in positions(items):
+        changed = replaced(changed, own, value if own == place else items[own])
+    return changed
 
 
 @compile_time

@@ -12,6 +12,7 @@ from anfjit.ir.abstract import NONE, Array, Const, Tuple, scalar_of
 from anfjit.ir.errors import AlwaysRaises, CompileError
 from anfjit.ir.graph import Node, ValueNode
 from anfjit.ir.prim.views import is_index, is_slice
+from anfjit.ir.shapes import result_order
 from anfjit.passes.library.arrays.common import each
 from anfjit.passes.library.arrays.creation import natural_dtype
 from anfjit.passes.library.arrays.reshaping import flat
@@ -142,12 +143,22 @@ def _placed(ndim: int, indexed: int, place: int) -> tuple[int, ...]:
 def _advanced_get(s: S, owner: Node, parts: list[Node]) -> Node:
     source, indices, place = _arrange(s, owner, parts)
     assert isinstance(source.type, Array)
-    # The other axes keep their order in memory.
-    rest, count = [axis for axis in source.type.order if axis >= len(indices)], len(indices)
+    kinds = [index.type for index in indices if isinstance(index.type, Array)]
+    indexed, count = max(kind.ndim for kind in kinds), len(indices)
+    # In memory the other axes keep their order. Without any, the result follows the indices.
+    rest = [axis for axis in source.type.order if axis >= count]
+    lead = tuple(range(indexed)) if rest else result_order(kinds, indexed)
+    if list(lead) != sorted(lead):
+        indices = [s.call(_in_order, index, lead) for index in indices]
     result = s.emit(prim.gather, _permuted(s, source, (*range(count), *rest)), *indices)
-    indexed = max(index.type.ndim for index in indices if isinstance(index.type, Array))
-    back = (*range(indexed), *(indexed + rest.index(axis) for axis in sorted(rest)))
+    back = (*map(lead.index, range(indexed)), *(indexed + rest.index(a) for a in sorted(rest)))
     return _permuted(s, result, tuple(back[axis] for axis in _placed(len(back), indexed, place)))
+
+
+def _in_order(index: Any, axes: Any) -> Any:
+    if np.ndim(index) == 0:
+        return index
+    return prim.transpose(index[(None,) * (len(axes) - index.ndim)], axes)
 
 
 def _permuted(s: S, array: Node, axes: tuple[int, ...]) -> Node:

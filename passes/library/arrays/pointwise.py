@@ -142,7 +142,8 @@ def _isrealobj(x: Any) -> Any:
 
 @implements(np.iscomplex)
 def _iscomplex(x: Any) -> Any:
-    return np.asarray(x).imag != 0
+    a = np.asarray(x)
+    return a.imag != 0 if a.dtype.kind == "c" else np.zeros(a.shape, bool)[()]
 
 
 @implements(np.isreal)

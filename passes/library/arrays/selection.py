@@ -189,7 +189,7 @@ def _choose(a: Any, choices: Any, out: Any = None, mode: str = "raise") -> Any:
     result = np.asarray(prim.where(index == 0, cast(options[0], dtype), dtype.type(0)))
     for place in unrolled(1, len(options)) if kind(options) == "tuple" else range(1, len(options)):
         result = np.where(index == place, cast(options[place], dtype), result)
-    return deliver(unwrapped(result), out)
+    return deliver(unwrapped(np.copy(result, "C")), out)
 
 
 @implements(np.select)

@@ -142,7 +142,7 @@ def _reduceat(
     axis, dtype = one_axis(axis, array.ndim), _accumulator(ufunc, array.dtype, dtype, 1)
     if ((starts < 0) | (starts >= array.shape[axis])).any():
         raise IndexError("an index is out of bounds in reduceat")
-    result = np.empty_like(array, dtype, shape=replaced(array.shape, axis, len(starts)))
+    result = np.empty(replaced(array.shape, axis, len(starts)), dtype)
     for place in range(len(starts)):
         start = int(starts[place])
         stop = int(starts[place + 1]) if place + 1 < len(starts) else array.shape[axis]

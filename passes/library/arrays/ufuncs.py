@@ -21,7 +21,6 @@ from anfjit.passes.library.meta import (
     kind,
     typeof,
     unrolled,
-    unsupported,
 )
 from anfjit.passes.library.registry import compile_time, expands, implements, macro
 
@@ -160,7 +159,7 @@ def _clip_method(a: Any, min: Any = None, max: Any = None, out: Any = None) -> A
 
 
 def _clipped(a: Any, a_min: Any, a_max: Any) -> Any:
-    if a.dtype.kind in "biu" and a.dtype != np.int64 and int in (type(a_min), type(a_max)):
+    if a.dtype.kind in "iu" and a.dtype != np.int64 and int in (type(a_min), type(a_max)):
         a_min, a_max = _within(a_min, a.dtype, max, 0), _within(a_max, a.dtype, min, 1)
     if a_min is None and a_max is None:
         return +a
@@ -172,14 +171,12 @@ def _clipped(a: Any, a_min: Any, a_max: Any) -> Any:
 def _within(bound: Any, dtype: Any, tighter: Any, side: int) -> Any:
     if type(bound) is not int:
         return bound
-    if dtype.kind == "b" or dtype == np.uint64:
-        unsupported("`clip` of this dtype with Python ints")
     return tighter(bound, _limits(dtype)[side])
 
 
 @compile_time
 def _limits(dtype: np.dtype[Any]) -> tuple[int, int]:
-    return np.iinfo(dtype).min, np.iinfo(dtype).max
+    return np.iinfo(dtype).min, min(np.iinfo(dtype).max, np.iinfo(np.int64).max)
 
 
 def _register_scalar_type(dtype: np.dtype[Any]) -> None:

@@ -128,3 +128,24 @@ def test_powers_of_pythons_complex_numbers_are_within_four_ulps(pipeline):
 def test_what_is_not_covered_is_refused(refused):
     with pytest.raises(anfjit.CompileError):
         anfjit.jit(refused, strict=True)(np.ones(3))
+
+
+@PIPELINES
+def test_new_arrays_lie_in_memory_as_numpys_do(pipeline):
+    def strides(a, rows):
+        results = a[rows], a[:, rows], a[a, 0, 0], np.delete(a, 1, 0), np.insert(a, 1, 0, 1)
+        return [y.strides for y in (*results, np.choose(a, (a, 1)), np.packbits(a, 1))]
+
+    def arguments():
+        return np.ones((3, 4, 5), int, "F"), np.array([2, 0])
+
+    assert_matches(strides, arguments, pipeline)
+
+
+@pytest.mark.parametrize("strides", [(16,), (-8,), (4,)])
+def test_as_strided_does_not_reach_outside_its_operand(strides):
+    def view(x, strides):
+        return np.lib.stride_tricks.as_strided(x, (3,), strides)
+
+    with pytest.raises(OverflowError, match="as_strided"):
+        anfjit.jit(view, strict=True)(np.ones(9)[3:6], strides)

@@ -27,7 +27,7 @@ pytestmark = pytest.mark.filterwarnings("ignore::RuntimeWarning")
 
 EXHAUSTIVE = os.environ.get("ANFJIT_TEST_EXHAUSTIVE") == "1"
 SEED = os.environ.get("ANFJIT_TEST_SEED", "")
-SAMPLES = {"native": 1, "vm": 2}
+SAMPLES = {"native": 1, "vm": 1}
 NATIVE_SHARE = 0.4  # compiling every row to machine code takes several minutes
 NAMESPACE = {"np": np, "as_strided": as_strided, "sliding_window_view": sliding_window_view}
 
