@@ -98,6 +98,12 @@ def _imag(x: Any) -> Any:
     return 0 if type(x) is bool else type(x)(0)
 
 
+def set_part(x: Any, name: str, value: Any) -> None:
+    if name == "imag" and x.dtype.kind != "c":
+        raise TypeError("array does not have imaginary part to set")
+    prim.assign(getattr(x, name), np.asarray(value))
+
+
 @expands(_attribute("flat"))
 def _flat(x: Any) -> Any:
     return prim.make_record("flat", None, x)

@@ -108,12 +108,21 @@ def _differentiate(result: Any, f: Any, spacing: Any, edge_order: int) -> None:
 
 
 @implements(np.interp)
-def _interp(x: Any, xp: Any, fp: Any, left: Any = None, right: Any = None) -> Any:
+def _interp(
+    x: Any, xp: Any, fp: Any, left: Any = None, right: Any = None, period: Any = None
+) -> Any:
     if np.iscomplexobj(fp):
         unsupported("`interp` of complex values")
     if np.ndim(xp) != 1 or np.shape(xp) != np.shape(fp) or len(xp) == 0:
         raise ValueError("xp and fp must be vectors of one length, and not empty")
     points, knots, values = _doubles(x), _doubles(xp), _doubles(fp)
+    if period is not None:
+        if period == 0:
+            raise ValueError("period must be a non-zero value")
+        points, knots = points % abs(period), knots % abs(period)
+        around = np.pad(np.argsort(knots), 1, "wrap")
+        knots, values = knots[around], values[around]
+        knots[0], knots[-1] = knots[0] - abs(period), knots[-1] + abs(period)
     result = np.empty(len(points))
     for place in range(len(points)):
         point = points[place]

@@ -139,9 +139,9 @@ def ones_like(a: Any, dtype: Any = None, order: str = "K", *, shape: Any = None)
 
 
 @implements(np.eye)
-def eye(N: Any, M: Any = None, k: Any = 0, dtype: Any = None) -> Any:
+def eye(N: Any, M: Any = None, k: Any = 0, dtype: Any = None, order: str = "C") -> Any:
     rows, columns = prim.iota(as_index(N)), prim.iota(as_index(N if M is None else M))
-    return prim.astype(rows[:, None] + as_index(k) == columns, as_dtype(dtype, float))
+    return astype(rows[:, None] + as_index(k) == columns, as_dtype(dtype, float), order)
 
 
 @implements(np.identity)
@@ -150,8 +150,13 @@ def identity(n: Any, dtype: Any = None) -> Any:
 
 
 @implements(np.arange)
-def arange(first: Any, /, stop: Any = None, step: Any = 1, dtype: Any = None) -> Any:
-    start, end = (0, first) if stop is None else (first, stop)
+def arange(
+    first: Any = None, /, stop: Any = None, step: Any = 1, dtype: Any = None, *, start: Any = None
+) -> Any:
+    if (first is None and stop is None) or (first is not None and start is not None):
+        raise TypeError("arange() needs a stop, and at most one start")
+    start = first if start is None else start
+    start, end = (0, start) if stop is None else (0 if start is None else start, stop)
     dtype = _range_dtype(dtype_of(start), dtype_of(end), dtype_of(step), dtype)
     if dtype.kind == "f":
         if step == 0:
@@ -185,6 +190,11 @@ def _range_dtype(start: Any, stop: Any, step: Any, wanted: Any) -> np.dtype[Any]
 def copy(a: Any, order: str = "K") -> Any:
     a = asarray(a)
     return astype(a, a.dtype, order)
+
+
+@implements(np.generic.copy)
+def _copy_of_a_number(x: Any) -> Any:
+    return x
 
 
 @implements(np.ndarray.copy)

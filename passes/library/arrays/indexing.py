@@ -34,7 +34,10 @@ def get_item(s: S, owner: Node, array: Array, key: Node) -> Node:
         if len(parts) == 1 and _is_mask(parts[0]):
             return s.call(_select_masked, owner, parts[0])
         return _advanced_get(s, owner, parts)
-    return s.emit(prim.view if whole else prim.load, owner, *parts)
+    found = s.emit(prim.view if whole else prim.load, owner, *parts)
+    # An index array without dimensions acts as an integer, but like any other it makes a copy.
+    copies = whole and any(isinstance(part.type, Array) for part in _given(s, key))
+    return s.call(np.copy, found) if copies else found
 
 
 def set_item(s: S, owner: Node, array: Array, key: Node, value: Node) -> Node:
@@ -42,7 +45,8 @@ def set_item(s: S, owner: Node, array: Array, key: Node, value: Node) -> Node:
     if scalar_of(value.type) is not None:
         value = s.emit(prim.as_element, value, array.dtype)
     elif not isinstance(value.type, Array):
-        value = s.call(np.array, value, array.dtype)
+        converted = s.call(np.array, value, array.dtype)  # its rank may depend on its items
+        return s.split([converted], lambda one: set_item(s, owner, array, key, one))
     if len(parts) == 1 and _is_mask(parts[0]) and not isinstance(value.type, Array):
         return s.call(_fill_masked, owner, parts[0], value)
     if any(isinstance(part.type, Array) for part in parts):
@@ -54,10 +58,13 @@ def set_item(s: S, owner: Node, array: Array, key: Node, value: Node) -> Node:
     return s.emit(prim.assign, s.emit(prim.view, owner, *parts), value)
 
 
+def _given(s: S, key: Node) -> list[Node]:
+    return s.items(key) if kind_of(key.type) == "tuple" else [key]
+
+
 def _parts(s: S, array: Array, key: Node) -> tuple[list[Node], bool]:
     """The key with a part for every axis, and whether it selects an array rather than a number."""
-    given = s.items(key) if kind_of(key.type) == "tuple" else [key]
-    parts = [_part(s, part) for part in given]
+    parts = [_part(s, part) for part in _given(s, key)]
     dots = [position for position, part in enumerate(parts) if part.type == Const(...)]
     used = sum(_axes_used(part) for part in parts)
     if len(dots) > 1:
@@ -86,7 +93,9 @@ def _part(s: S, part: Node) -> Node:
         if part.type.dtype.kind not in "biu":
             raise AlwaysRaises(IndexError("arrays used as indices must be integer or boolean"))
         if part.type.ndim == 0:
-            raise CompileError("cannot compile a zero-dimensional array as an index")
+            if part.type.dtype.kind == "b":
+                raise CompileError("cannot compile a zero-dimensional mask as an index")
+            return s.emit(prim.load, part)
     elif isinstance(part.type, Tuple) and what == "slice":
         if not all(item == NONE or is_index(item) for item in part.type.items):
             return s.call(_integer_slice, part)

@@ -10,6 +10,7 @@ import numpy as np
 
 from anfjit.ir import prim
 from anfjit.passes.library.arrays.common import (
+    check_cast,
     common_dtype,
     deliver,
     each,
@@ -20,7 +21,15 @@ from anfjit.passes.library.arrays.common import (
 )
 from anfjit.passes.library.arrays.creation import cast
 from anfjit.passes.library.arrays.reshaping import flat
-from anfjit.passes.library.meta import all_axes, dtype_of, kind, typeof, unrolled, unsupported
+from anfjit.passes.library.meta import (
+    all_axes,
+    as_dtype,
+    dtype_of,
+    kind,
+    typeof,
+    unrolled,
+    unsupported,
+)
 from anfjit.passes.library.registry import compile_time, implements
 
 
@@ -158,12 +167,16 @@ def _aligned(a: Any, groups: Any) -> Any:
 
 
 @implements(np.einsum)
-def _einsum(subscripts: Any, /, *operands: Any, out: Any = None, optimize: Any = False) -> Any:
+def _einsum(
+    subscripts: Any, /, *operands: Any, out: Any = None, dtype: Any = None, optimize: Any = False
+) -> Any:
     if type(subscripts) is not str:
         unsupported("`einsum` without a string of subscripts")
     arrays = each(np.asarray, operands)
     plan, kept, loops = _einsum_plan(subscripts, each(np.ndim, arrays))
-    dtype = common_dtype(*each(dtype_of, arrays))
+    dtype = as_dtype(dtype, common_dtype(*each(dtype_of, arrays)))
+    for array in arrays:
+        check_cast(array.dtype, dtype, "safe")
     terms = cast(_aligned(arrays[0], plan[0]), dtype)
     for place in unrolled(1, len(arrays)):
         terms = terms * _aligned(arrays[place], plan[place])

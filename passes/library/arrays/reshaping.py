@@ -8,9 +8,9 @@ import numpy as np
 
 from anfjit.ir import prim
 from anfjit.ir.abstract import Array
-from anfjit.passes.library.arrays.common import function_and_method, product, replaced
+from anfjit.passes.library.arrays.common import function_and_method, product, replaced, unwrapped
 from anfjit.passes.library.arrays.creation import as_shape, copy
-from anfjit.passes.library.meta import is_constant, typeof, unrolled, unsupported
+from anfjit.passes.library.meta import is_constant, kind, typeof, unrolled, unsupported
 from anfjit.passes.library.registry import compile_time, implements
 
 
@@ -59,9 +59,10 @@ def reshape(a: Any, /, shape: Any, order: str = "C") -> Any:
     return _reshaped(a, extents)
 
 
-@implements(np.ndarray.reshape)
+@implements(np.generic.reshape, np.ndarray.reshape)
 def _reshape_method(a: Any, first: Any, /, *others: Any, order: str = "C") -> Any:
-    return reshape(a, (first,) + others if others else first, order)
+    result = reshape(a, (first,) + others if others else first, order)
+    return unwrapped(result) if kind(a) == "number" else result
 
 
 def _complete(wanted: Any, size: int) -> Any:

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.lib._arraysetops_impl import UniqueAllResult, UniqueCountsResult, UniqueInverseResult
 
 from anfjit.ir import prim
-from anfjit.passes.library.arrays.common import common_dtype, function_and_method, unwrapped
+from anfjit.passes.library.arrays.common import common_dtype, flag, function_and_method, unwrapped
 from anfjit.passes.library.arrays.creation import cast
 from anfjit.passes.library.arrays.reshaping import flat
 from anfjit.passes.library.arrays.sorting import precedes, stable_order
@@ -186,9 +186,21 @@ def _union1d(ar1: Any, ar2: Any) -> Any:
 
 
 @implements(np.intersect1d)
-def _intersect1d(ar1: Any, ar2: Any, assume_unique: bool = False) -> Any:
-    both = np.sort(np.append(_as_set(ar1, assume_unique), _as_set(ar2, assume_unique)))
-    return both[:-1][both[1:] == both[:-1]]
+def _intersect1d(
+    ar1: Any, ar2: Any, assume_unique: bool = False, return_indices: bool = False
+) -> Any:
+    if not flag(return_indices):
+        both = np.sort(np.append(_as_set(ar1, assume_unique), _as_set(ar2, assume_unique)))
+        return both[:-1][both[1:] == both[:-1]]
+    (a, in_a), (b, in_b) = _with_places(ar1, assume_unique), _with_places(ar2, assume_unique)
+    both = np.append(a, b)
+    order = stable_order(both)
+    twice = flatnonzero(both[order[1:]] == both[order[:-1]])
+    return both[order[twice]], in_a[order[twice]], in_b[order[twice + 1] - len(a)]
+
+
+def _with_places(a: Any, assume_unique: bool) -> Any:
+    return (flat(a), prim.iota(np.size(a))) if assume_unique else unique(a, True)
 
 
 @implements(np.setxor1d)

@@ -9,12 +9,13 @@ import types
 from typing import Any
 
 from anfjit.ir import classes, prim
-from anfjit.ir.abstract import UNBOUND, Abstract, Const, Container, Tuple, members_of
+from anfjit.ir.abstract import UNBOUND, Abstract, Array, Const, Container, Tuple, members_of
 from anfjit.ir.errors import AlwaysRaises, CompileError
 from anfjit.ir.graph import Node, ValueNode
 from anfjit.ir.lattice import join_all
 from anfjit.ir.values import is_known, known_value
 from anfjit.passes import intrinsics
+from anfjit.passes.library.arrays.attributes import set_part
 from anfjit.passes.library.meta import S, class_of, name_of
 from anfjit.passes.library.registry import expands, macro
 from anfjit.passes.symbols import MISSING, Symbol
@@ -144,6 +145,8 @@ def has_attribute(s: S, owner: Node, cls: type, name: str) -> Node:
 def _set_attribute(s: S, target: Node, attribute: Node, value: Node) -> Node:
     def store(owner: Node) -> Node:
         kind, cls = owner.type, users_class(owner.type)
+        if isinstance(kind, Array) and attribute.type in (Const("real"), Const("imag")):
+            return s.call(set_part, owner, attribute, value)
         if cls is None or isinstance(kind, Const) or not is_known(attribute.type):
             raise CompileError(f"cannot compile an assignment to an attribute of {name_of(kind)}")
         name = known_value(attribute.type)
