@@ -120,6 +120,8 @@ def _in_family(value: Any, member: Abstract) -> bool:
             return type(value) is np.ndarray and value.dtype == dtype and value.ndim == len(shape)
         case Scalar(dtype=dtype, python=python):
             return abstract_of(value) == Scalar(dtype, python)
+        case Container(label=contents.Variety() as variety):
+            return variety.describes(value)
         case Container():
             return type(value) is contents.class_of(member)
         case Tuple(kind="text" | "str"):

@@ -2,20 +2,53 @@
 
 from __future__ import annotations
 
+from collections import deque
+from dataclasses import dataclass
 from typing import Any
 
 from anfjit.ir import classes
 from anfjit.ir.abstract import Container
 
 # A "sequence" is a tuple whose length is known only at run time. A cell is a list of one item.
-CLASSES: dict[str, type] = {"list": list, "cell": list, "dict": dict, "set": set, "sequence": tuple}
+CLASSES: dict[str, type] = {
+    "list": list,
+    "cell": list,
+    "deque": deque,
+    "dict": dict,
+    "set": set,
+    "sequence": tuple,
+}
+
+
+@dataclass(frozen=True)
+class Variety:
+    """The label of a deque, a defaultdict or a Counter."""
+
+    cls: type
+    option: Any  # `maxlen` or `default_factory`
+
+    @staticmethod
+    def of(container: Any) -> Variety:
+        name = "maxlen" if type(container) is deque else "default_factory"
+        return Variety(type(container), getattr(container, name, None))
+
+    def describes(self, container: Any) -> bool:
+        return Variety.of(container) == self
+
+    def create(self) -> Any:
+        return deque(maxlen=self.option) if self.cls is deque else self.cls(self.option)
+
+    def __repr__(self) -> str:
+        return self.cls.__name__
 
 
 def class_of(kind: Container) -> type:
-    return kind.label.cls if kind.kind == "instance" else CLASSES[kind.kind]
+    return CLASSES[kind.kind] if kind.label is None else kind.label.cls
 
 
 def create(kind: Container) -> Any:
+    if isinstance(kind.label, Variety):
+        return kind.label.create()
     return object.__new__(kind.label.cls) if kind.kind == "instance" else class_of(kind)()
 
 
@@ -45,9 +78,12 @@ def refill(kind: Container, container: Any, items: list[Any]) -> None:
             classes.write_field(container, name, value)
     elif kind.kind == "list":
         container[:] = items
+    elif kind.kind == "deque":
+        container.clear()
+        container.extend(items)
     elif kind.kind == "dict":
         container.clear()
-        container.update(items)
+        dict.update(container, items)
     else:  # the keys that stay keep their places, and so their order
         keys = [key for (key,) in items]
         container.difference_update(container.difference(keys))

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import enum
 import types
+from collections import Counter, defaultdict, deque
 from collections.abc import Callable, Collection
 from dataclasses import dataclass, replace
 from typing import Any
@@ -30,6 +31,7 @@ from anfjit.ir.abstract import (
     plain_order,
     scalar_of,
 )
+from anfjit.ir.contents import Variety
 from anfjit.ir.errors import CompileError
 from anfjit.ir.lattice import join_all
 from anfjit.ir.markers import Wrapper
@@ -111,6 +113,12 @@ def _type_of(value: Any, around: tuple[type, ...], is_item: bool) -> Abstract:
         return OBJECT if OBJECT in items else Tuple(items, kind.__name__)
     if kind is list:
         return _collection_type("list", value, inside)
+    if kind is deque:
+        return Container("deque", _item_type(value, inside), _FROM_OUTSIDE, Variety.of(value))
+    if kind is defaultdict or kind is Counter:
+        plain, variety = _type_of(dict(value), around, is_item), Variety.of(value)
+        is_fixed = isinstance(plain, Container) and isinstance(variety.option, STATIC_TYPES)
+        return replace(plain, label=variety) if is_fixed else OBJECT  # type: ignore[type-var]
     if kind is dict or kind is set:
         key = _item_type(value, inside)
         if not is_hashable(key):
@@ -197,7 +205,7 @@ def constant_type(value: Any) -> Abstract:
         return Tuple(tuple(map(constant_type, records.fields(value))), kind.__name__)
     if kind is External:
         return value.abstract
-    if kind in (np.ndarray, list, dict, set, np.random.Generator):
+    if kind in (np.ndarray, list, dict, set, deque, defaultdict, Counter, np.random.Generator):
         return abstract_of(value)
     return NEVER if value is DEAD else Const(value)
 

@@ -77,6 +77,17 @@ def leave(manager: Any, error: BaseException | None) -> Any:
     return type(manager).__exit__(manager, *details)
 
 
+def caused_by(error: Any, cause: Any) -> Any:
+    """What `raise error from cause` raises."""
+    error, cause = (
+        x() if isinstance(x, type) and issubclass(x, BaseException) else x for x in (error, cause)
+    )
+    if not isinstance(error, BaseException):
+        raise TypeError("exceptions must derive from BaseException")
+    error.__cause__ = cause
+    return error
+
+
 def always(_: Any) -> bool:
     return True
 

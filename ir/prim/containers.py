@@ -33,6 +33,7 @@ __all__ = [
     "list_pop",
     "list_set",
     "new_container",
+    "prepend",
     "same_object",
 ]
 
@@ -74,6 +75,12 @@ def _remove(table: Any, key: Any) -> None:
     table.remove(key) if isinstance(table, set) else table.__delitem__(key)
 
 
+def _pop(items: Any, position: int) -> Any:
+    item = items[position]
+    del items[position]
+    return item
+
+
 def _entry(table: Any, position: int) -> Any:
     entries = table.items() if isinstance(table, dict) else zip(table)
     return next(itertools.islice(entries, position, None))
@@ -86,11 +93,13 @@ clear = _writer("clear", lambda container: container.clear())
 # same_object(a, b): of two containers.
 same_object = Primitive("same_object", lambda *_: BOOL, operator.is_)
 
-append = _writer("append", list.append)
+append = _writer("append", lambda items, item: items.append(item))
+# prepend(deque, item)
+prepend = _writer("prepend", lambda items, item: items.appendleft(item))
 list_get = _reader("list_get", _item, operator.getitem, raises=True)
-list_set = _writer("list_set", list.__setitem__, raises=True)
+list_set = _writer("list_set", operator.setitem, raises=True)
 list_pop = Primitive(
-    "list_pop", _item, list.pop, raises=True, reads=True, writes=True, result="contents"
+    "list_pop", _item, _pop, raises=True, reads=True, writes=True, result="contents"
 )
 # freeze(list): the tuple of a list that nothing else refers to.
 freeze = Primitive(

@@ -22,7 +22,14 @@ from anfjit.passes.loading import load_modules
 
 load_modules(language, arrays)
 
-__all__ = ["call_other", "describe", "is_own", "operate_on_objects", "rule_for"]
+__all__ = [
+    "call_other",
+    "describe",
+    "is_constant_string_method",
+    "is_own",
+    "operate_on_objects",
+    "rule_for",
+]
 
 
 def rule_for(function: Any) -> Rule | None:
@@ -46,12 +53,16 @@ def is_own(function: Any) -> bool:
 
 
 def call_other(s: S, target: Any, positional: list[Node], keywords: dict[str, Node]) -> Node | None:
-    """A call of what has no rule: the user's class, a `vectorize`, a constant string's method."""
+    """A call of what has no rule: the user's class, or a `vectorize`."""
     if isinstance(target, type):
         return instances.construct(s, target, positional, keywords)
     if type(target) is np.vectorize and not keywords:
         return call_vectorized(s, target, positional)
-    is_pure = getattr(target, "__objclass__", None) is str and not keywords
-    if is_pure and all(is_known(node.type) for node in positional):
-        return s.fold(target, *positional)
     return None
+
+
+def is_constant_string_method(target: Any, positional: list[Node]) -> bool:
+    """Its result is a constant too, which may go on to decide a type."""
+    return getattr(target, "__objclass__", None) is str and all(
+        is_known(node.type) for node in positional
+    )

@@ -57,6 +57,13 @@ def kind_of(abstract: Abstract) -> str:
     return "none" if abstract == NONE else "object" if abstract == OBJECT else "constant"
 
 
+def is_string(abstract: Abstract) -> bool:
+    """In any of its forms: a constant, code points, or text that is still to be formatted."""
+    return kind_of(abstract) in ("str", "text") or (
+        isinstance(abstract, Const) and type(abstract.value) is str
+    )
+
+
 def class_of(abstract: Abstract) -> type:
     match abstract:
         case Const(value=value):

@@ -36,6 +36,10 @@ class Nested:
         is_whole = len(codes) == len(found) and all(known >= set(c.co_freevars) for c in codes)
         return codes if is_whole and not is_library(self.outermost) else None
 
+    @functools.cached_property
+    def without_captures(self) -> types.FunctionType:
+        return self()
+
     def __call__(self, *bound: Any) -> types.FunctionType:
         outermost, defaults = self.outermost, iter(bound[len(self.captured) :])
         cells = dict(zip(outermost.__code__.co_freevars, outermost.__closure__ or ()))

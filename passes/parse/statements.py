@@ -13,6 +13,7 @@ from collections.abc import Callable
 from anfjit.ir import prim
 from anfjit.ir.abstract import DEAD
 from anfjit.ir.graph import Node, ValueNode
+from anfjit.passes import intrinsics
 from anfjit.passes.parse.expressions import (
     BINARY,
     attribute_name,
@@ -145,7 +146,7 @@ class Statements:
             raise self.frame.refuse("a bare `raise` outside an `except` clause")
         error = self.handled[-1] if tree.exc is None else expression(self.frame, tree.exc)
         if tree.cause is not None:
-            expression(self.frame, tree.cause)
+            error = self.frame.emit(intrinsics.caused_by, error, expression(self.frame, tree.cause))
         self.frame.emit(prim.raise_, error)
         return RAISES
 

@@ -19,7 +19,7 @@ from anfjit.ir.markers import Wrapper
 from anfjit.ir.primitive import Primitive
 from anfjit.ir.values import is_known, known_value
 from anfjit.passes import library
-from anfjit.passes.library.meta import name_of
+from anfjit.passes.library.meta import kind_of, name_of
 from anfjit.passes.library.registry import Rule
 from anfjit.passes.specialize import control, fallback, functions, spreading, unions, variables
 from anfjit.passes.specialize.interpreter import Environment, Interpreter
@@ -28,7 +28,7 @@ Keywords = dict[str, Node]
 
 # Primitives that move their operands without looking at them, so that unions stay whole.
 _TRANSPARENT = (prim.make_tuple, prim.make_record, prim.is_member, prim.narrow, prim.py_call)
-_STORES = (prim.append, prim.list_set, prim.dict_set, prim.field_set)
+_STORES = (prim.append, prim.prepend, prim.list_set, prim.dict_set, prim.field_set)
 
 
 def evaluate(s: Interpreter, node: CNode, values: Environment) -> Node:
@@ -123,6 +123,8 @@ def _call_known(s: Interpreter, target: Any, positional: list[Node], keywords: K
     if isinstance(target, types.MethodDescriptorType) and positional:
         if OBJECT in members_of(positional[0].type):
             raise CompileError(f"cannot compile `{target.__name__}` on {name_of(OBJECT)}")
+    if not keywords and library.is_constant_string_method(target, positional):
+        return s.fold(target, *positional)
     if (rule := library.rule_for(target)) is not None:
         if rule.keeps_unions:
             return _follow(s, rule, target, positional, keywords)
@@ -133,8 +135,8 @@ def _call_known(s: Interpreter, target: Any, positional: list[Node], keywords: K
         return s.record("exception", target, *positional)
     if isinstance(target, Wrapper):
         return dispatch(s, ValueNode(target.__wrapped__), positional, keywords)
-    if (other := library.call_other(s, target, positional, keywords)) is not None:
-        return other
+    if isinstance(target, type) and (made := library.construct(s, target, positional, keywords)):
+        return made
     if isinstance(target, types.FunctionType):
         target = s.bindings.graph(target)
     if isinstance(target, FuncGraph) and target.is_library:
@@ -200,6 +202,8 @@ def _follow(s: Interpreter, rule: Rule, target: Any, positional: list[Node], kw:
     if kw or not rule.takes(len(positional)):
         _check_arguments(rule.signature, target, positional, kw)
     if rule.stands_alone and not s.in_library:
+        # NumPy reads a deque as it does a list.
+        positional = [s.call(list, x) if kind_of(x.type) == "deque" else x for x in positional]
         reference = Reference(target, tuple(kw))
         return functions.call_library(s, graph, reference, [*positional, *kw.values()])
     return functions.call_graph(s, graph, positional, kw)

@@ -10,6 +10,7 @@ from anfjit.ir.abstract import NEVER, NONE, Abstract, Tuple, has_memory
 from anfjit.ir.errors import AlwaysRaises, CompileError
 from anfjit.ir.graph import CNode, FuncGraph, Node, Parameter, Reference, dependencies
 from anfjit.ir.lattice import family, join, widen
+from anfjit.passes.library.meta import is_string
 from anfjit.passes.specialize.interpreter import Interpreter
 from anfjit.passes.variadic import bind_arguments
 
@@ -53,7 +54,7 @@ def deciding_parameters(s: Interpreter, nodes: list[Node]) -> frozenset[object]:
     """
     found, pending = set(nodes), list(nodes)
     for node in pending:
-        if has_memory(node.type) and not _is_text(node.type):
+        if has_memory(node.type) and not is_string(node.type):
             return frozenset()
         if isinstance(node, Parameter) and node.graph.is_region:
             if node in s.short_loops:
@@ -63,10 +64,6 @@ def deciding_parameters(s: Interpreter, nodes: list[Node]) -> frozenset[object]:
         found |= fresh
         pending += fresh
     return frozenset(node for node in found if isinstance(node, Parameter))
-
-
-def _is_text(abstract: Abstract) -> bool:
-    return isinstance(abstract, Tuple) and abstract.kind == "str"
 
 
 @contextmanager

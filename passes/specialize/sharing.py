@@ -9,6 +9,7 @@ from __future__ import annotations
 import enum
 import functools
 import types
+from collections import Counter, deque
 from collections.abc import Iterator
 from typing import Any
 
@@ -41,7 +42,7 @@ _SELF_CONTAINED = frozenset(
 )
 _FORMATTERS = (print, str, repr, format, str.join, intrinsics.format_text)
 # They neither change nor keep a container, but may pass on its items.
-_COPIERS = (len, sum, min, max, sorted, any, all, tuple, list, set, frozenset, dict)
+_COPIERS = (len, sum, min, max, sorted, any, all, tuple, list, set, frozenset, dict, deque, Counter)
 _VIEWS = ("dict_keys", "dict_values", "dict_items")
 
 

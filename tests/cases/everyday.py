@@ -2,8 +2,10 @@
 
 import itertools
 import math
+from collections import Counter, defaultdict, deque
 from dataclasses import dataclass
 
+import numpy as np
 from registry import case, rand
 
 EVALUATIONS = 0
@@ -110,3 +112,118 @@ def star_on_builtins(rows, pairs):
     grid = list(itertools.product(*rows))
     extremes = max(*joined), min(9, *joined, key=lambda v: -v)
     return [list(column) for column in zip(*rows)], names, sum(values), grid, extremes
+
+
+@case(lambda: ([(0, 1), (1, 2), (0, 3), (3, 4), (2, 4), (5, 6)],))
+def breadth_first_search(edges):
+    graph = defaultdict(list)
+    for a, b in edges:
+        graph[a].append(b)
+        graph[b].append(a)
+    depth, queue = {0: 0}, deque([0])
+    while queue:
+        node = queue.popleft()
+        for other in graph[node]:
+            if other not in depth:
+                depth[other] = depth[node] + 1
+                queue.append(other)
+    return depth, graph, queue, graph[9], graph.get(10), 10 in graph
+
+
+@case(lambda: (np.arange(9.0), 4, deque([1, 2], 3)))
+def sliding_window(x, width, given):
+    window, means = deque(maxlen=width), []
+    for value in x:
+        window.append(value)
+        means.append(sum(window) / len(window) + np.max(window) + window[0] - window[-1])
+    given.extendleft(range(2))
+    given += [7]
+    nothing = deque("ab", 0)
+    return means, window, window.maxlen, list(reversed(window)), nothing, window == window.copy()
+
+
+@case(lambda: (300,))
+def both_ends_of_a_deque(n):
+    queue, dropped, state = deque(), [], 1
+    for i in range(n):
+        state = state * 48271 % 2147483647
+        if state % 7 < (4 if i < n // 2 else 2) or not queue:
+            queue.appendleft([i]) if state % 2 else queue.append([i])
+        else:
+            dropped.append(queue.popleft() if state % 3 else queue.pop())
+        queue.rotate(state % 5 - 2)
+    for i in range(n):
+        queue.append([i])
+        dropped.append(queue.popleft())
+    queue.extend(queue)
+    queue.append([-1])
+    queue[0] = [-2]
+    queue.remove([-2])
+    queue.reverse()
+    kept = list(queue)
+    queue.clear()
+    queue.appendleft([0])
+    return kept, dropped, queue
+
+
+@case(lambda: (0,))
+def pop_from_an_empty_deque(n):
+    return deque(range(n)).popleft()
+
+
+@case(lambda: (["the cat", "the hat", "a cat the"], Counter(a=2), defaultdict(float, x=1.0)))
+def word_counts(lines, seen, weights):
+    counts = Counter(word for line in lines for word in line.split())
+    seen.update(counts)
+    seen.subtract(["a", "z"])
+    del seen["nothing"], seen["hat"]
+    follows = defaultdict(lambda: defaultdict(int))
+    for line in lines:
+        for first, second in itertools.pairwise(line.split()):
+            follows[first][second] += 1
+            weights[first] += 0.5
+    table = {word: dict(after) for word, after in follows.items()}
+    sums = counts + seen, counts - seen, counts | seen, counts & seen
+    same = Counter(a=0) == Counter(), Counter(a=0) == dict(b=0)
+    return counts.most_common(2), counts["dog"], counts.total(), [*seen.elements()], table, sums, same
+
+
+@case(lambda: (defaultdict(list),))
+def pop_ignores_the_factory(table):
+    table[1].append(2.0)
+    return table.pop(2)
+
+
+TEXTS = ["", " \t", " One, two,,THREE \n", "straße ǅ İ ٣²", "a\r\nb\n\x85c\u2003", "42", "ABC1", "éa"]
+
+
+@case(lambda: (list(TEXTS),))
+def splitting_strings(texts):
+    found = []
+    for t in texts:
+        found.append((t.split(), t.split(","), t.split(None, 1), t.split(sep=",", maxsplit=1)))
+    return found, [(t.splitlines(), t.partition(", "), t.rfind(",")) for t in texts]
+
+
+@case(lambda: (list(TEXTS),))
+def editing_strings(texts):
+    trimmed = [(t.strip(), t.lstrip(" O"), t.rstrip(), t.removeprefix("4")) for t in texts]
+    replaced = [(t.replace(",", "; "), t.replace("", "-", 2), t.removesuffix("a")) for t in texts]
+    return trimmed, replaced, [(t.lower(), t.upper(), t.replace("", ".")) for t in texts]
+
+
+@case(lambda: (list(TEXTS),))
+def classifying_strings(texts):
+    classes = [(t.isdigit(), t.isalpha(), t.isalnum(), t.isspace()) for t in texts]
+    return classes, [(t.isupper(), t.islower(), t.endswith(("a", "1"))) for t in texts]
+
+
+@case(lambda: ({"a": 1},))
+def raise_from_sets_the_cause(table):
+    try:
+        try:
+            return table["b"]
+        except KeyError as error:
+            raise ValueError("no such setting") from error
+    except ValueError as error:
+        return error

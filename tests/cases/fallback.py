@@ -41,7 +41,7 @@ def fractions_in_a_loop(n):
 
 @case(lambda: ([1, 2, 2, 3],))
 def counter_and_deque(items):
-    counts, queue = collections.Counter(items), collections.deque(items)
+    counts, queue = collections.Counter(items), collections.deque(items) * 2
     queue.rotate(1)
     return counts.most_common(1), [item for item in queue]
 
@@ -155,7 +155,7 @@ def closure_handed_to_python(x):
 
 @case(lambda: (3,))
 def returns_a_generator(n):
-    return list(reversed(collections.deque(k * k for k in range(n))))
+    return list(reversed(collections.UserList(k * k for k in range(n))))
 
 
 @case(lambda: (False,))

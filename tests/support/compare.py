@@ -247,7 +247,7 @@ def _parts(value):
     if isinstance(value, np.random.Generator):
         return [(".state", value.bit_generator.state)]
     if isinstance(value, BaseException):
-        return [(".args", value.args)]
+        return [(".args", value.args), (".__cause__", value.__cause__)]
     if _is_record(value) and not isinstance(value, np.ndarray):
         fields = dataclasses.fields(value) if dataclasses.is_dataclass(value) else ()
         names = {field.name for field in fields} | set(getattr(value, "__dict__", ()))

@@ -6,6 +6,7 @@ import enum
 import inspect
 import itertools
 import types
+from collections import Counter, defaultdict, deque
 
 import numpy as np
 
@@ -16,7 +17,7 @@ from anfjit.ir.errors import AlwaysRaises, CompileError
 from anfjit.ir.graph import Node, ValueNode
 from anfjit.ir.values import abstract_of, is_known, known_value
 from anfjit.passes.library.arrays.attributes import NUMBER_ATTRIBUTES
-from anfjit.passes.library.language import functional, instances, tables
+from anfjit.passes.library.language import collection_types, functional, instances, tables
 from anfjit.passes.library.meta import S, class_of, kind_of
 from anfjit.passes.library.registry import RULES, macro
 from anfjit.passes.symbols import MISSING, Symbol
@@ -57,7 +58,10 @@ def get_attribute(s: S, owner: Node, attribute: Node, default: Node | None = Non
     if scalar_of(owner.type) is not None and member is not MISSING:
         member = NUMBER_ATTRIBUTES.get(name, member)
     is_draw = cls is np.random.Generator and callable(member)  # a Cython method
-    if isinstance(member, types.MethodDescriptorType) or is_draw:
+    is_counting = cls is Counter and isinstance(member, types.FunctionType)
+    if (cls, name) in ((deque, "maxlen"), (defaultdict, "default_factory")):
+        return s.call(collection_types.option_of, owner)
+    if isinstance(member, types.MethodDescriptorType) or is_draw or is_counting:
         return s.record("partial", None, member, owner)
     if is_known(owner.type) and (s.in_library or isinstance(value, _IMMUTABLE)):
         found = getattr(known_value(owner.type), name, MISSING)

@@ -41,7 +41,7 @@ def _len(s: S, x: Node) -> Node:
             raise AlwaysRaises(TypeError("len() of unsized object"))
         case Array():
             return s.emit(prim.extent, x, 0)
-        case Container(label=None):
+        case Container(kind=what) if what != "instance":
             return s.emit(prim.length, x)
         case Tuple(kind="tuple" | "options", items=items):
             return ValueNode(len(items))

@@ -85,6 +85,8 @@ def start(x: Any) -> Any:
         return _take_cursor(x, True)
     if what == "set":
         return prim.make_record("table", None, x, len(x), in_python_order(x))
+    if what == "deque":
+        return prim.make_record("table", None, x, len(x), x)
     if what in ("dict", "dict_keys", "dict_values", "dict_items"):
         table = x if what == "dict" else _part(x, 0)
         prim.dict_compact(table)
@@ -165,7 +167,7 @@ def item_at(cursor: Any, position: int) -> Any:
         return _part(cursor, 1)()
     if what == "table":
         view = _part(cursor, 2)
-        if kind(view) == "list":
+        if kind(view) in ("list", "deque"):
             return view[position]
         entry = prim.dict_entry(_part(cursor, 0), position)
         return entry if view == "dict_items" else entry[1 if view == "dict_values" else 0]
@@ -232,6 +234,8 @@ def _all_have_more(cursors: Any, position: int) -> bool:
 
 @expands(reversed)
 def _reversed(sequence: Any) -> Any:
+    if kind(sequence) == "deque":
+        return _iterator(prim.make_record("reversed", None, list(sequence), len(sequence)))
     if kind(sequence) not in (*_SIZED, "list") and type(sequence) is not str:
         unsupported("`reversed` on {}", sequence)
     return _iterator(prim.make_record("reversed", None, start(sequence), len(sequence)))

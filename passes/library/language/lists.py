@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import deque
 from typing import Any
 
 from anfjit.ir import prim
@@ -45,7 +46,7 @@ def _copy(items: Any) -> Any:
     return list(items)
 
 
-@expands(list.clear, dict.clear, set.clear)
+@expands(list.clear, dict.clear, set.clear, deque.clear)
 def _clear(items: Any) -> None:
     prim.clear(items)
 
@@ -59,13 +60,13 @@ def _insert(items: Any, index: Any, item: Any) -> None:
     items[place] = item
 
 
-@expands(list.reverse)
+@expands(list.reverse, deque.reverse)
 def _reverse(items: Any) -> None:
     for low in range(len(items) // 2):
         items[low], items[-1 - low] = items[-1 - low], items[low]
 
 
-@expands(list.index, tuple.index)
+@expands(list.index, tuple.index, deque.index)
 def _index(items: Any, wanted: Any) -> int:
     for position in range(len(items)):
         if items[position] == wanted:
@@ -73,7 +74,7 @@ def _index(items: Any, wanted: Any) -> int:
     raise ValueError("the value is not in the sequence")
 
 
-@expands(list.count, tuple.count)
+@expands(list.count, tuple.count, deque.count)
 def _count(items: Any, wanted: Any) -> int:
     found = 0
     for item in items:
@@ -104,14 +105,14 @@ def _selected(key: Any, length: int) -> range:
 
 
 def get_item(items: Any, key: Any) -> Any:
-    if kind(key) != "slice":
+    if kind(key) != "slice" or kind(items) == "deque":
         return prim.list_get(items, as_index(key))
     chosen = [items[position] for position in _selected(key, len(items))]
     return chosen if kind(items) == "list" else prim.freeze(chosen)
 
 
 def set_item(items: Any, key: Any, value: Any) -> None:
-    if kind(key) != "slice":
+    if kind(key) != "slice" or kind(items) == "deque":
         return prim.list_set(items, as_index(key), stored(value))
     new, places = list(value), _selected(key, len(items))
     if len(new) == len(places):

@@ -11,7 +11,6 @@ import numpy as np
 from anfjit.ir import prim
 from anfjit.ir.abstract import (
     STR,
-    Abstract,
     Const,
     members_of,
     scalar_of,
@@ -20,11 +19,19 @@ from anfjit.ir.elementwise import Elementwise
 from anfjit.ir.errors import AlwaysRaises, CompileError
 from anfjit.ir.graph import Node, ValueNode
 from anfjit.ir.values import is_known
-from anfjit.passes.library.language import containers, instances, lists, strings, tables
+from anfjit.passes.library.language import (
+    collection_types,
+    containers,
+    instances,
+    lists,
+    strings,
+    tables,
+)
 from anfjit.passes.library.meta import (
     S,
     class_of,
     is_constant,
+    is_string,
     kind,
     kind_of,
     name_of,
@@ -67,16 +74,10 @@ def by_special_method(s: S, function: Any, operands: list[Node]) -> Node | None:
     return None
 
 
-def _is_text(abstract: Abstract) -> bool:
-    return kind_of(abstract) in ("str", "text") or (
-        isinstance(abstract, Const) and type(abstract.value) is str
-    )
-
-
 def operate_on_objects(s: S, primitive: Elementwise, operands: list[Node]) -> Node:
     """An operator with an operand that is neither a number nor an array."""
     types = [node.type for node in operands]
-    kinds = ["str" if _is_text(abstract) else kind_of(abstract) for abstract in types]
+    kinds = ["str" if is_string(abstract) else kind_of(abstract) for abstract in types]
     if primitive.operator and (result := by_special_method(s, primitive.operator, operands)):
         return result
     if all(map(is_known, types)):
@@ -95,6 +96,9 @@ def operate_on_objects(s: S, primitive: Elementwise, operands: list[Node]) -> No
     ]
     if numbers != operands:
         return s.call(primitive, *numbers)
+    if kinds == ["dict", "dict"] and set(map(class_of, types)) != {dict}:
+        if (operation := collection_types.COUNTER_OPERATIONS.get(primitive)) is not None:
+            return s.call(collection_types.combine_counters, *operands, operation)
     is_numpy = any((scalar := scalar_of(t)) is not None and not scalar.python for t in types)
     if len(operands) == 2 and not {"array", "object"} & set(kinds):
         if (function := _binary_rule(primitive, kinds, is_numpy)) is not None:
@@ -167,7 +171,9 @@ def _unequal(a: Any, b: Any) -> bool:
 
 
 def _equal(a: Any, b: Any) -> Any:
-    if kind(a) == kind(b) == "list" or (kind(a) in _TUPLES and kind(b) in _TUPLES):
+    if (kind(a) == kind(b) and kind(a) in ("list", "deque")) or (
+        kind(a) in _TUPLES and kind(b) in _TUPLES
+    ):
         if len(a) != len(b):
             return False
         same = True

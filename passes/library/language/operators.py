@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import operator
+from collections import Counter, deque
 from typing import Any
 
 import numpy as np
@@ -43,6 +44,7 @@ def _register_operator(primitive: Elementwise) -> None:
 
 _GROWERS = {
     ("list", operator.iadd): list.extend,
+    ("deque", operator.iadd): deque.extend,
     ("set", operator.ior): set.update,
     ("dict", operator.ior): dict.update,
 }
@@ -56,6 +58,8 @@ def _register_in_place(in_place: Any, plain: Any) -> None:
         if method := instances.special(s, target, f"__{in_place.__name__}__"):
             return s.call(method, target, operand)
         what = kind_of(target.type)
+        if what == "dict" and class_of(target.type) is Counter:
+            raise CompileError("cannot compile an in-place operator on a `Counter`")
         if (what, in_place) in _GROWERS:
             s.call(_GROWERS[what, in_place], target, operand)
             return target

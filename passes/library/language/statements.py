@@ -40,6 +40,11 @@ def _always(s: S, _: Node) -> Node:
     return ValueNode(True)
 
 
+@macro(intrinsics.caused_by)
+def _caused_by(s: S, error: Node, cause: Node) -> Node:
+    return s.python(intrinsics.caused_by, error, cause)
+
+
 @expands(intrinsics.is_sequence)
 def _is_sequence(subject: Any) -> bool:
     return isinstance(subject, Sequence) and not isinstance(subject, (str, bytes, bytearray))

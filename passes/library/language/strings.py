@@ -7,12 +7,12 @@ from typing import Any
 import numpy as np
 
 from anfjit.ir import prim
-from anfjit.ir.abstract import STR, Const, Tuple, Union, has_memory, parts_of
+from anfjit.ir.abstract import STR, Abstract, Const, Tuple, Union, has_memory, parts_of
 from anfjit.ir.graph import Node, ValueNode
 from anfjit.ir.values import is_known, known_value
 from anfjit.passes import intrinsics
 from anfjit.passes.library.language.containers import as_index
-from anfjit.passes.library.meta import S, kind, kind_of, typeof, unsupported
+from anfjit.passes.library.meta import S, is_string, kind, kind_of, typeof, unsupported
 from anfjit.passes.library.registry import expands, macro
 
 
@@ -26,20 +26,19 @@ def as_text(s: S, text: Node) -> Node:
 @macro(keeps_unions=True)
 def stored(s: S, value: Node) -> Node:
     """A value as a collection holds it: with all its strings of the one run-time type."""
-    if not any(_is_other_text(part) for part in parts_of(value.type)):
+    if not any(_has_no_codes(part) for part in parts_of(value.type)):
         return value
     match value.type:
         case Union():
             return s.split([value], lambda member: s.call(stored, member))
         case Tuple(kind="tuple", label=label):
             return s.record("tuple", label, *(s.call(stored, item) for item in s.items(value)))
-    return s.call(as_text, value) if _is_other_text(value.type) else value
+    return s.call(as_text, value) if _has_no_codes(value.type) else value
 
 
-def _is_other_text(abstract: Any) -> bool:
-    return kind_of(abstract) == "text" or (
-        isinstance(abstract, Const) and type(abstract.value) is str
-    )
+def _has_no_codes(abstract: Abstract) -> bool:
+    """A constant, or text that is still to be formatted."""
+    return is_string(abstract) and kind_of(abstract) != "str"
 
 
 def codes(text: Any) -> Any:
@@ -58,7 +57,7 @@ def item(text: Any, key: Any) -> Any:
     return from_codes(codes(text)[as_index(key), None])
 
 
-def _matches(a: Any, start: int, b: Any) -> bool:
+def matches(a: Any, start: int, b: Any) -> bool:
     for position in range(len(b)):  # noqa: SIM110
         if a[start + position] != b[position]:
             return False
@@ -67,7 +66,7 @@ def _matches(a: Any, start: int, b: Any) -> bool:
 
 def equal(left: Any, right: Any) -> bool:
     a, b = codes(left), codes(right)
-    return len(a) == len(b) and _matches(a, 0, b)
+    return len(a) == len(b) and matches(a, 0, b)
 
 
 def order(left: Any, right: Any, compare: Any) -> bool:
@@ -94,7 +93,7 @@ def find(text: Any, part: Any, start: int = 0) -> int:
     a, b = codes(text), codes(part)
     first = max(start + len(a), 0) if start < 0 else start
     for position in range(first, len(a) - len(b) + 1):
-        if _matches(a, position, b):
+        if matches(a, position, b):
             return position
     return -1
 
@@ -109,11 +108,15 @@ def _count(text: Any, part: Any) -> int:
 
 @expands(str.startswith)
 def _startswith(text: Any, prefix: Any) -> bool:
+    if kind(prefix) == "tuple":
+        return any(tuple(text.startswith(option) for option in prefix))
     return len(prefix) <= len(text) and equal(text[: len(prefix)], prefix)
 
 
 @expands(str.endswith)
 def _endswith(text: Any, suffix: Any) -> bool:
+    if kind(suffix) == "tuple":
+        return any(tuple(text.endswith(option) for option in suffix))
     return len(suffix) <= len(text) and equal(text[len(text) - len(suffix) :], suffix)
 
 

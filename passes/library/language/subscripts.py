@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import operator
+from collections import Counter
 from typing import Any
 
 from anfjit.ir.abstract import NONE, Array, Const, scalar_of
@@ -18,6 +19,7 @@ from anfjit.passes.library.registry import RULES, macro
 
 _GETTERS = {
     "list": lists.get_item,
+    "deque": lists.get_item,
     "sequence": lists.get_item,
     "range": containers.range_item,
     "str": strings.item,
@@ -76,8 +78,8 @@ def _setitem(s: S, owner: Node, key: Node, value: Node) -> Node:
         array, what = target.type, kind_of(target.type)
         if isinstance(array, Array):
             return s.split([key, value], lambda *x: indexing.set_item(s, target, array, *x), True)
-        if what in ("list", "dict"):
-            return s.call((lists if what == "list" else tables).set_item, target, key, value)
+        if what in ("list", "deque", "dict"):
+            return s.call((tables if what == "dict" else lists).set_item, target, key, value)
         if method := instances.special(s, target, "__setitem__"):
             return s.call(method, target, key, value)
         if (member := _library_method(target, "__setitem__")) is not None:
@@ -96,6 +98,9 @@ def _delitem(s: S, owner: Node, key: Node) -> Node:
     what = kind_of(owner.type)
     if what not in ("list", "dict"):
         raise CompileError(f"cannot compile `del` on {name_of(owner.type)}")
+    if class_of(owner.type) is Counter:  # which ignores a missing key
+        s.call(dict.pop, owner, key, None)
+        return ValueNode(None)
     return s.call((lists if what == "list" else tables).delete_item, owner, key)
 
 

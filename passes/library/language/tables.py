@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
+from collections import Counter, defaultdict
 from typing import Any
 
 from anfjit.ir import prim
-from anfjit.ir.abstract import Tuple
+from anfjit.ir.abstract import Container, Tuple
 from anfjit.ir.errors import CompileError
 from anfjit.ir.graph import Node, ValueNode
 from anfjit.ir.values import is_hashable, is_known, known_value
@@ -27,7 +28,20 @@ def _key(s: S, given: Node) -> Node:
 
 @macro(keeps_unions=True)
 def get_item(s: S, table: Node, key: Node) -> Node:
-    return s.emit(prim.dict_get, table, s.call(_key, key))
+    assert isinstance(table.type, Container)
+    key, variety = s.call(_key, key), table.type.label
+    if variety is None or (variety.cls is defaultdict and variety.option is None):
+        return s.emit(prim.dict_get, table, key)
+
+    def missing() -> Node:
+        if variety.cls is Counter:
+            return ValueNode(0)
+        s.call(set_item, table, key, value := s.call(variety.option))
+        return value
+
+    return s.branch(
+        s.emit(prim.dict_has, table, key), lambda: s.emit(prim.dict_get, table, key), missing
+    )
 
 
 @macro(keeps_unions=True)
@@ -90,10 +104,12 @@ def _setdefault(table: Any, key: Any, default: Any = None) -> Any:
 
 @expands(dict.pop)
 def _pop(table: Any, key: Any, *default: Any) -> Any:
-    if default and key not in table:
-        return default[0]
+    if (default or type(table) is not dict) and key not in table:
+        if default:
+            return default[0]
+        raise KeyError(key)
     value = table[key]
-    del table[key]
+    delete_item(table, key)
     return value
 
 
@@ -122,6 +138,8 @@ for _name in ("keys", "values", "items"):
 
 
 def equal_dicts(a: Any, b: Any) -> bool:
+    if type(a) is Counter and type(b) is Counter:  # a count of 0 is as good as none
+        return all(a[key] == b[key] for key in [*a, *b])
     if len(a) != len(b):
         return False
     for key, value in a.items():  # noqa: SIM110

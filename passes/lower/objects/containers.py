@@ -1,7 +1,8 @@
-"""Lowers lists, instances and cells.
+"""Lowers lists, deques, instances and cells.
 
 Each is the runtime's vector of items, and an item is spread over 8-byte words. An instance has one
 item, the tuple of its fields. A cell that only its own function touches is plain variables.
+A deque's vector starts with a gap of blank items, so that both of its ends are cheap.
 """
 
 from __future__ import annotations
@@ -22,7 +23,7 @@ from anfjit.ir.graph import CNode
 from anfjit.ir.loops import layout, ops
 from anfjit.ir.loops.builder import Builder
 from anfjit.ir.loops.node import Expr
-from anfjit.ir.loops.types import I64, PTR, REF
+from anfjit.ir.loops.types import I32, I64, PTR, REF
 from anfjit.ir.records import fields
 from anfjit.ir.values import known_value
 from anfjit.passes.lower import values
@@ -34,6 +35,7 @@ from anfjit.passes.lower.objects import cpython
 
 NO_MEMORY = MemoryError("cannot allocate a container")
 TABLES = ("dict", "set")
+_SLACK = 8  # items
 
 
 class Items:
@@ -47,24 +49,43 @@ class Items:
     def header(self, offset: int) -> Expr:
         return self.b.load(I64, ops.offset(self.ref, offset), HEADER_ZONE, EXTENT_BOUNDS)
 
+    def gap(self) -> Expr:
+        return self.header(layout.LIST_SPARE) if self.kind.kind == "deque" else ops.ZERO
+
     def length(self) -> Expr:
-        return self.header(layout.LIST_LENGTH)
+        used, gap = self.header(layout.LIST_LENGTH), self.gap()
+        return used if gap is ops.ZERO else ops.assume(used - gap, *EXTENT_BOUNDS)
 
     def set_length(self, length: Expr) -> None:
-        self.b.store(ops.offset(self.ref, layout.LIST_LENGTH), length, HEADER_ZONE)
+        self.b.store(ops.offset(self.ref, layout.LIST_LENGTH), length + self.gap(), HEADER_ZONE)
+
+    def set_spare(self, count: Expr) -> None:
+        self.b.store(ops.offset(self.ref, layout.LIST_SPARE), count, HEADER_ZONE)
 
     def entry(self, position: Expr) -> Expr:
         data = self.b.load(PTR, ops.offset(self.ref, layout.LIST_ITEMS), HEADER_ZONE)
-        return ops.offset(ops.anchor(data, self.ref), position * (8 * self.words))
+        return ops.offset(ops.anchor(data, self.ref), (position + self.gap()) * (8 * self.words))
+
+    def resize_gap(self, gap: Expr) -> None:
+        """Move a deque's items. The vector must have room for them."""
+        length, old, size = self.length(), self.entry(ops.ZERO), 8 * self.words
+        self.set_spare(gap)
+        self.set_length(length)
+        self.b.call(PTR, "memmove", self.entry(ops.ZERO), old, length * size)
+        self.b.call(PTR, "memset", self.entry(-gap), ops.const(0, I32), gap * size)
+
+    def reserve(self, c: Lowering, count: Expr) -> None:
+        status = self.b.call(I64, "anfjit_list_reserve", self.ref, count)
+        c.fail_if(status.ne(layout.OK), NO_MEMORY)
 
     def item(self, position: Expr) -> Expr:
         return ops.offset(self.entry(position), 8 * self.lead)
 
     def append(self, c: Lowering, parts: list[Expr]) -> None:
         length = self.length()
-        with self.b.when(length.eq(self.header(layout.LIST_CAPACITY)), rare=True):
-            status = self.b.call(I64, "anfjit_list_reserve", self.ref, length + 1)
-            c.fail_if(status.ne(layout.OK), NO_MEMORY)
+        used = length + self.gap()
+        with self.b.when(used.eq(self.header(layout.LIST_CAPACITY)), rare=True):
+            self.reserve(c, used + 1)
         store_value(self.b, self.entry(length), parts, ITEM_ZONE)
         self.set_length(length + 1)
 
@@ -132,9 +153,9 @@ def _clear(c: Lowering, node: CNode, _: Expr) -> None:
     items = items_of(c, node)
     with c.b.count(0, items.length()) as position:
         items.overwrite(items.item(position), values.blank(items.kind.item))
+    items.set_spare(ops.ZERO)
     items.set_length(ops.ZERO)
     items.overwrite(ops.offset(items.ref, layout.LIST_EXTRA), [ops.NO_REF], HEADER_ZONE)
-    c.b.store(ops.offset(items.ref, layout.LIST_SPARE), ops.ZERO, HEADER_ZONE)
 
 
 @lowers(prim.append)
@@ -142,6 +163,17 @@ def _append(c: Lowering, node: CNode, held: Any, _: Any) -> None:
     items = items_of(c, node)
     parts = c.flatten(node.inputs[2], items.kind.item)
     c.assign(held, parts) if isinstance(held, list) else items.append(c, parts)
+
+
+@lowers(prim.prepend)
+def _prepend(c: Lowering, node: CNode, *_: Any) -> None:
+    items = items_of(c, node)
+    with c.b.when(items.gap().eq(0), rare=True):
+        gap = (items.length() >> 1) + _SLACK
+        items.reserve(c, items.length() + gap)
+        items.resize_gap(gap)
+    items.set_spare(items.gap() - 1)
+    store_value(c.b, items.entry(ops.ZERO), c.flatten(node.inputs[2], items.kind.item), ITEM_ZONE)
 
 
 def _position(c: Lowering, node: CNode, items: Items, message: str) -> Expr:
@@ -174,6 +206,12 @@ def _list_pop(c: Lowering, node: CNode, *_: Any) -> Any:
     position, length = _position(c, node, items, "pop index out of range"), items.length()
     address, size = items.item(position), 8 * items.words
     item = read(c, node, address, items.kind.item, takes=True)
+    if items.kind.kind == "deque" and c.integer(node.inputs[2]).constant == 0:
+        store_value(c.b, address, values.blank(items.kind.item), ITEM_ZONE)
+        items.set_spare(items.gap() + 1)
+        with c.b.when(items.gap() > 2 * (length + _SLACK), rare=True):
+            items.resize_gap(ops.ZERO)
+        return item
     if c.integer(node.inputs[2]).constant != -1:
         c.b.call(PTR, "memmove", address, ops.offset(address, size), (length - position - 1) * size)
     items.set_length(length - 1)

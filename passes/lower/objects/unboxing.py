@@ -188,6 +188,8 @@ class Unboxer:
 
     def _container(self, obj: Expr, kind: Container) -> Expr:
         self.require_class(obj, contents.class_of(kind))
+        if isinstance(kind.label, contents.Variety):
+            self.require(self._taken_apart(kind.label.describes, obj).eq(self.c.object(True)))
         if self.census is None or OUTSIDE not in kind.sites:
             return self._new_container(obj, kind)
         return self.census.once(obj, kind, lambda: self._new_container(obj, kind))

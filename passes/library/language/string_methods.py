@@ -1,0 +1,252 @@
+"""The methods of a string that is not a constant: splitting, trimming, case and classes."""
+
+from __future__ import annotations
+
+import functools
+import sys
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
+from anfjit.ir.errors import LeavesNativeRange
+from anfjit.passes.library.language.containers import as_index
+from anfjit.passes.library.language.strings import codes, find, from_codes, matches
+from anfjit.passes.library.registry import compile_time, expands
+
+_CAPITAL_SIGMA = 0x3A3
+_MAX_EXPANSION = 3  # no character becomes more than this many in another case
+
+
+def _frozen(values: Any) -> Any:
+    array = np.array(values, np.int64)
+    array.flags.writeable = False
+    return array
+
+
+def _everything() -> Iterator[str]:
+    return map(chr, range(sys.maxunicode + 1))
+
+
+@compile_time
+def _edges(test: str) -> Any:
+    return _find_edges(test)
+
+
+@functools.cache
+def _find_edges(test: str) -> Any:
+    """The code points at which this Python's answer to a test such as `isdigit` changes."""
+    answers = np.fromiter(map(getattr(str, test), _everything()), bool)
+    return _frozen(np.flatnonzero(np.diff(answers, prepend=False)))
+
+
+def _rank(table: Any, point: Any) -> int:
+    """How many entries of a sorted table are at most `point`."""
+    low, high = 0, len(table)
+    while low < high:
+        middle = (low + high) >> 1
+        low, high = (middle + 1, high) if table[middle] <= point else (low, middle)
+    return low
+
+
+def _is(test: str, point: Any) -> bool:
+    return _rank(_edges(test), point) & 1 == 1
+
+
+def _register_test(test: str) -> None:
+    @expands(getattr(str, test))
+    def holds_for_all(text: Any) -> bool:
+        for point in codes(text):
+            if not _is(test, point):
+                return False
+        return len(text) > 0
+
+
+for _test in ("isalnum", "isalpha", "isdecimal", "isdigit", "isnumeric", "isspace"):
+    _register_test(_test)
+
+
+def _is_all_in_case(text: Any, test: str, opposite: str) -> bool:
+    """Among single characters, `istitle` holds for upper case and for title case."""
+    found = False
+    for point in codes(text):
+        if _is(test, point):
+            found = True
+        elif _is(opposite, point) or _is("istitle", point):
+            return False
+    return found
+
+
+@expands(str.islower)
+def _islower(text: Any) -> bool:
+    return _is_all_in_case(text, "islower", "isupper")
+
+
+@expands(str.isupper)
+def _isupper(text: Any) -> bool:
+    return _is_all_in_case(text, "isupper", "islower")
+
+
+@compile_time
+def _mapping(method: str) -> Any:
+    return _find_mapping(method)
+
+
+@functools.cache
+def _find_mapping(method: str) -> Any:
+    """Rows of a code point and of what it becomes, padded with zeros."""
+    pairs = zip(_everything(), map(getattr(str, method), _everything()), strict=True)
+    changed = (old + new.ljust(_MAX_EXPANSION, "\0") for old, new in pairs if old != new)
+    return _frozen([list(map(ord, row)) for row in changed])
+
+
+def _in_case(text: Any, method: str) -> Any:
+    points, table = codes(text), _mapping(method)
+    result, end = np.empty(_MAX_EXPANSION * len(points), np.uint32), 0
+    for point in points:
+        if method == "lower" and point == _CAPITAL_SIGMA:
+            raise LeavesNativeRange("the lower case of a sigma depends on the letters around it")
+        row = table[max(_rank(table[:, 0], point) - 1, 0)]
+        if row[0] != point:
+            result[end], end = point, end + 1
+            continue
+        for new in row[1:]:
+            if new:
+                result[end], end = new, end + 1
+    return from_codes(result[:end].copy())
+
+
+@expands(str.lower)
+def _lower(text: Any) -> Any:
+    return _in_case(text, "lower")
+
+
+@expands(str.upper)
+def _upper(text: Any) -> Any:
+    return _in_case(text, "upper")
+
+
+def _is_among(point: Any, characters: Any) -> bool:
+    if characters is None:
+        return _is("isspace", point)
+    return bool((codes(characters) == point).any())
+
+
+@expands(str.lstrip)
+def _lstrip(text: Any, characters: Any = None, /) -> Any:
+    points, first = codes(text), 0
+    while first < len(points) and _is_among(points[first], characters):
+        first += 1
+    return from_codes(points[first:])
+
+
+@expands(str.rstrip)
+def _rstrip(text: Any, characters: Any = None, /) -> Any:
+    points = codes(text)
+    stop = len(points)
+    while stop > 0 and _is_among(points[stop - 1], characters):
+        stop -= 1
+    return from_codes(points[:stop])
+
+
+@expands(str.strip)
+def _strip(text: Any, characters: Any = None, /) -> Any:
+    return _lstrip(_rstrip(text, characters), characters)
+
+
+@expands(str.split)
+def _split(text: Any, /, sep: Any = None, maxsplit: Any = -1) -> Any:
+    points, most = codes(text), as_index(maxsplit)
+    if sep is None:
+        return _words(points, most)
+    if len(codes(sep)) == 0:
+        raise ValueError("empty separator")
+    whole, first = from_codes(points), 0
+    parts: Any = []
+    while len(parts) != most and (stop := find(whole, sep, first)) >= 0:
+        parts.append(from_codes(points[first:stop]))
+        first = stop + len(sep)
+    parts.append(from_codes(points[first:]))
+    return parts
+
+
+def _words(points: Any, most: int) -> Any:
+    parts: Any = []
+    first = 0
+    while first < len(points):
+        stop = first
+        while stop < len(points) and not _is("isspace", points[stop]):
+            stop = len(points) if len(parts) == most else stop + 1
+        if stop > first:
+            parts.append(from_codes(points[first:stop]))
+        first = stop + 1
+    return parts
+
+
+@expands(str.splitlines)
+def _splitlines(text: Any) -> Any:
+    points, first, lines = codes(text), 0, []
+    while first < len(points):
+        stop = first
+        while stop < len(points) and points[stop] not in (
+            10,
+            11,
+            12,
+            13,
+            28,
+            29,
+            30,
+            133,
+            8232,
+            8233,
+        ):
+            stop += 1
+        lines.append(from_codes(points[first:stop]))
+        is_pair = stop + 1 < len(points) and points[stop] == 13 and points[stop + 1] == 10
+        first = stop + (2 if is_pair else 1)
+    return lines
+
+
+@expands(str.replace)
+def _replace(text: Any, old: Any, new: Any, count: Any = -1, /) -> Any:
+    if len(codes(old)):
+        return str.join(new, _split(text, old, count))
+    gaps = len(text) + 1 if count < 0 else min(count, len(text) + 1)
+    if gaps == 0:
+        return from_codes(codes(text))
+    return str.join(new, ["", *text[: gaps - 1], text[gaps - 1 :]])
+
+
+@expands(str.partition)
+def _partition(text: Any, separator: Any, /) -> Any:
+    parts = _split(text, from_codes(codes(separator)), 1)
+    if len(parts) == 1:
+        return parts[0], parts[0][:0], parts[0][:0]
+    return parts[0], from_codes(codes(separator)), parts[1]
+
+
+@expands(str.index)
+def _index(text: Any, part: Any, start: int = 0, /) -> int:
+    if (position := find(text, part, start)) < 0:
+        raise ValueError("substring not found")
+    return position
+
+
+@expands(str.rfind)
+def _rfind(text: Any, part: Any, /) -> int:
+    a, b = codes(text), codes(part)
+    for position in range(len(a) - len(b), -1, -1):
+        if matches(a, position, b):
+            return position
+    return -1
+
+
+@expands(str.removeprefix)
+def _removeprefix(text: Any, prefix: Any, /) -> Any:
+    return from_codes(codes(text)[len(codes(prefix)) if text.startswith(prefix) else 0 :])
+
+
+@expands(str.removesuffix)
+def _removesuffix(text: Any, suffix: Any, /) -> Any:
+    stop = len(text) - (len(codes(suffix)) if text.endswith(suffix) else 0)
+    return from_codes(codes(text)[:stop])
