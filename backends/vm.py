@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import copy
 from collections.abc import Callable, Collection
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
@@ -36,6 +36,7 @@ class _Call:
 
     outside_effects: Collection[CNode]
     has_had_effect: bool = False
+    externals: dict[External, Any] = field(default_factory=dict)  # each is read once
 
 
 class Values(dict[Node, Any]):
@@ -81,8 +82,10 @@ def _run(graph: FuncGraph, arguments: list[Any], values: Values) -> Any:
 def _value(node: Node, values: Values) -> Any:
     if not isinstance(node, ValueNode):
         return values[node]
-    value = node.value
-    return value.read() if type(value) is External else value
+    value, read = node.value, values.call.externals
+    if type(value) is not External:
+        return value
+    return read[value] if value in read else read.setdefault(value, value.read())
 
 
 def _evaluate(node: CNode, operands: list[Any], values: Values) -> Any:

@@ -187,6 +187,11 @@ class Container(Abstract):
     sites: frozenset[Site] = frozenset()
     label: Any = None  # the `Fields` of an instance
 
+    def is_among(self, parts: list[Abstract]) -> bool:
+        """Whether one of the parts may have been made at the same site."""
+        own = self.sites - {OUTSIDE}
+        return any(isinstance(x, Container) and not own.isdisjoint(x.sites) for x in parts)
+
     def __str__(self) -> str:
         return f"{self.label or self.kind}[{self.item}]"
 

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from anfjit.ir import classes
-from anfjit.ir.abstract import Container
+from anfjit.ir.abstract import Abstract, Const, Container
 
 # A "sequence" is a tuple whose length is known only at run time. A cell is a list of one item.
 CLASSES: dict[str, type] = {
@@ -40,6 +40,21 @@ class Variety:
 
     def __repr__(self) -> str:
         return self.cls.__name__
+
+
+@dataclass(frozen=True, eq=False)
+class Link:
+    """Stands in a type for the contents of an instance or cell that may hold its own kind."""
+
+    key: tuple[Any, ...]
+
+    def __repr__(self) -> str:
+        return "linked"
+
+
+def link_of(abstract: Abstract) -> Link | None:
+    item = abstract.item if isinstance(abstract, Container) else None
+    return item.value if isinstance(item, Const) and isinstance(item.value, Link) else None
 
 
 def class_of(kind: Container) -> type:

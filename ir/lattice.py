@@ -27,6 +27,13 @@ MAX_MEMBERS = 24
 MAX_PARTS = 400
 
 
+class HoldsItself(Exception):
+    """A container may hold one from its own site, so its type would have no end."""
+
+    def __init__(self, container: Container) -> None:
+        self.container = container
+
+
 def family(abstract: Abstract) -> Hashable:
     """Types of one family join without a tag, and a union has one member per family."""
     match abstract:
@@ -97,10 +104,10 @@ def _has_order(array: Array, order: tuple[int, ...]) -> bool:
 def hold(container: Container, item: Abstract) -> Container:
     """Widen `container`, and the sites that it comes from, to hold `item` too."""
     widened = join(container.item, widen(item))
-    if len(parts_of(widened)) > MAX_PARTS:
-        raise CompileError(
-            f"cannot compile a {container.kind} that holds its own kind, to any depth"
-        )
+    if container.is_among(parts := parts_of(widened)):
+        raise HoldsItself(replace(container, item=widened))
+    if len(parts) > MAX_PARTS:
+        raise CompileError(f"cannot compile a {container.kind} whose items have so large a type")
     for site in container.sites - {OUTSIDE}:
         site.item = join(site.item, widened)
     return replace(container, item=widened)

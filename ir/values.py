@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import enum
+import functools
 import types
 from collections import Counter, defaultdict, deque
 from collections.abc import Callable, Collection
@@ -40,6 +41,8 @@ MAX_NESTING = 8
 MAX_TUPLE = 256
 RANDOM_GENERATOR = Tuple((Array.fresh(np.dtype(np.uint8), (1,)),), "random_generator")
 
+CACHE_WRAPPER: Any = type(functools.cache(len))
+
 # Values that are compiled in, since their identity says all about them.
 STATIC_TYPES = (
     type(None),
@@ -54,6 +57,7 @@ STATIC_TYPES = (
     type(np.random.default_rng),
     np.ufunc,
     np.vectorize,
+    CACHE_WRAPPER,
     *map(type, (np.r_, np.c_, np.s_, np.mgrid, np.ogrid)),
     np.dtype,
     enum.Enum,

@@ -47,7 +47,10 @@ class Aliases:
             return NO_ROOTS
         if node.callee.opaque:
             return self.kept
-        return NO_ROOTS.union(*map(self.roots, node.operands)) if node.callee.reads else NO_ROOTS
+        # A string stands for the code points that its array holds when it is made.
+        is_string = node.callee is prim.make_record and getattr(node.type, "kind", None) == "str"
+        reads = node.callee.reads or is_string
+        return NO_ROOTS.union(*map(self.roots, node.operands)) if reads else NO_ROOTS
 
     def writes(self, node: CNode) -> Roots:
         if isinstance(node.callee, FuncGraph):

@@ -26,9 +26,11 @@ __all__ = [
     "dict_set",
     "field_get",
     "field_set",
+    "follow",
     "freeze",
     "is_in_added_order",
     "length",
+    "link",
     "list_get",
     "list_pop",
     "list_set",
@@ -81,6 +83,14 @@ def _pop(items: Any, position: int) -> Any:
     return item
 
 
+def _wanted(_: Abstract, wanted: Abstract) -> Abstract:
+    return known_value(wanted)
+
+
+def _itself(container: Any, _: Abstract) -> Any:
+    return container
+
+
 def _entry(table: Any, position: int) -> Any:
     entries = table.items() if isinstance(table, dict) else zip(table)
     return next(itertools.islice(entries, position, None))
@@ -124,6 +134,12 @@ is_in_added_order = Primitive("is_in_added_order", lambda _: BOOL, lambda _: Fal
 # field_get(instance, name): UNBOUND if the attribute has not been set.
 field_get = _reader("field_get", _field, classes.read_field, raises=False)
 field_set = _writer("field_set", classes.write_field)
+
+# link(container, type): a new instance or cell, under a type that hides its contents.
+link = Primitive("link", _wanted, _itself, raises=True, keeps=True, result="operands")
+# follow(link, type): the same, under the type that shows them. As it counts as raising, it stays
+# behind the test that says that there is a link.
+follow = Primitive("follow", _wanted, _itself, raises=True, result="operands")
 
 # characters(constant string): its code points.
 characters = Primitive(

@@ -25,7 +25,7 @@ from anfjit.passes.lower.context import (
     Unit,
     rule_for,
 )
-from anfjit.passes.lower.objects import cpython, python
+from anfjit.passes.lower.objects import containers, cpython, python
 from anfjit.passes.lower.objects.boxing import Boxer, error_is_set
 from anfjit.passes.lower.objects.census import Census
 from anfjit.passes.lower.objects.unboxing import Unboxer
@@ -60,6 +60,7 @@ def lower(top: FuncGraph) -> Module:
     inputs = [*top.parameters, *(node for node, _ in unit.captures.values())]
     with b.block() as done:
         with c.catching():
+            containers.open_registry(c, top)
             census = Census(c, top, [node.type for node in inputs])
             with b.block() as mismatch:
                 b.exit_if(count.ne(len(inputs)), mismatch, rare=True)

@@ -29,7 +29,7 @@ from anfjit.passes.outside import outside_effects
 
 # The call record, which every function of one call shares.
 OBJECTS, SITE, PAYLOAD, EXCEPTION, STACK_LIMIT, NO_MEMORY = 0, 8, 16, 40, 48, 56
-LAST_SIGNAL_CHECK, COUNTDOWN, HAS_HAD_EFFECT, CAPTURES = 64, 72, 96, 104
+LAST_SIGNAL_CHECK, COUNTDOWN, HAS_HAD_EFFECT, REGISTRY, CAPTURES = 64, 72, 96, 104, 112
 RAISED_IN_PYTHON = -2  # a value of SITE; any other is 2 * the index of a `Failure` + is_fatal
 
 HEADER_ZONE, ITEM_ZONE, TABLE_ZONE, POLL_ZONE, _FIRST_ARRAY_ZONE = 1, 2, 3, 4, 5

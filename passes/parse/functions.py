@@ -82,8 +82,6 @@ def _closures(outer: Frame, group: tuple[Definition, ...]) -> list[Node]:
     mentioned = visible & scopes.NOTHING.union(*map(scopes.free_names, group))
     # A function that calls itself finds itself, unless its name may come to mean another.
     members = mentioned.intersection(names) - outer.cells.keys()
-    if members and getattr(group[0], "decorator_list", None):
-        raise outer.refuse("a decorated function that calls itself, inside a function")
     captured = tuple(sorted(mentioned - members))
     defaults = {
         (tree, name): expression(outer, default)

@@ -145,7 +145,9 @@ def cell_names(body: list[ast.stmt], is_builtin: Callable[[str], bool]) -> Names
         captured = free_names(function)
         cells |= _rebound_inside(function) & captured
         for name, place in bindings:
-            if name in captured and place is not function:
+            if name in captured and place is function and getattr(place, "decorator_list", None):
+                cells.add(name)  # it calls what the decorator makes of it
+            elif name in captured and place is not function:
                 repeats = any(function in loop and place in loop for loop in loops)
                 is_beside = place in groups.get(function, ())
                 if repeats or not (is_beside or _is_complete_before(place, function, body)):

@@ -10,13 +10,16 @@ from collections.abc import Sequence
 from typing import Any
 
 from anfjit.ir.abstract import OUTSIDE, Abstract, Container, Site, parts_of
+from anfjit.ir.contents import Link
 from anfjit.ir.errors import CompileError
 from anfjit.ir.graph import CNode, FuncGraph, all_graphs, all_nodes
+from anfjit.ir.lattice import HoldsItself
 from anfjit.passes.resolve import Bindings
-from anfjit.passes.specialize import sharing
+from anfjit.passes.specialize import caching, sharing
 from anfjit.passes.specialize.fallback import hidden_record
 from anfjit.passes.specialize.functions import instantiate
 from anfjit.passes.specialize.interpreter import Interpreter
+from anfjit.passes.specialize.links import break_cycle
 from anfjit.passes.specialize.wide import widen_products
 
 MAX_ROUNDS = 50
@@ -31,11 +34,14 @@ def specialize(
             f"{source.name} takes {len(source.parameters)} arguments, not {len(abstracts)}"
         )
     shared: dict[object, CompileError] = {}
+    links: dict[object, Link] = {}
     while True:
-        interpreter, graph = _settle(source, abstracts, bindings, strict, shared)
+        interpreter, graph = _settle(source, abstracts, bindings, strict, shared, links)
         kept: set[Any] = set(all_nodes(graph))
         calls: list[Any] = [node for node in interpreter.reasons if node in kept]  # causes first
-        if not (exposed := sharing.exposed(interpreter, graph, calls)):
+        if not (
+            exposed := caching.impure(interpreter) or sharing.exposed(interpreter, graph, calls)
+        ):
             break
         if exposed.keys() <= shared.keys():
             raise next(iter(exposed.values()))
@@ -55,11 +61,12 @@ def _settle(
     bindings: Bindings,
     strict: bool,
     shared: dict[object, CompileError],
+    links: dict[object, Link],
 ) -> tuple[Interpreter, FuncGraph]:
     """What a list holds is learnt from later stores, so interpret until nothing new is learnt."""
     sites: dict[object, Site] = {}
     for _ in range(MAX_ROUNDS):
-        interpreter = Interpreter(bindings, strict, sites, shared)
+        interpreter = Interpreter(bindings, strict, sites, shared, links)
         try:
             graph = instantiate(interpreter, source, tuple(map(interpreter.adopt, abstracts))).graph
         except CompileError as error:
@@ -68,6 +75,9 @@ def _settle(
                     raise next(iter(shared.values())) from None
                 error.wants_constant = frozenset(map(_position, error.wants_constant))
                 raise
+        except HoldsItself as found:
+            break_cycle(interpreter, found, source.span)
+            return _settle(source, abstracts, bindings, strict, shared, links)
         except RecursionError:
             raise CompileError(f"`{source.name}` is nested too deeply to compile") from None
         if _is_settled(interpreter):

@@ -17,11 +17,19 @@ from anfjit.ir.graph import CNode, FuncGraph, Node, Reference, ValueNode
 from anfjit.ir.lattice import hold
 from anfjit.ir.markers import Wrapper
 from anfjit.ir.primitive import Primitive
-from anfjit.ir.values import is_known, known_value
+from anfjit.ir.values import CACHE_WRAPPER, is_known, known_value
 from anfjit.passes import library
 from anfjit.passes.library.meta import kind_of, name_of
 from anfjit.passes.library.registry import Rule
-from anfjit.passes.specialize import control, fallback, functions, spreading, unions, variables
+from anfjit.passes.specialize import (
+    caching,
+    control,
+    fallback,
+    functions,
+    spreading,
+    unions,
+    variables,
+)
 from anfjit.passes.specialize.interpreter import Environment, Interpreter
 
 Keywords = dict[str, Node]
@@ -131,8 +139,10 @@ def _call_known(s: Interpreter, target: Any, positional: list[Node], keywords: K
         deep = rule.stands_alone or rule.looks_into_records
         return split_unions(lambda *given: _follow(s, rule, target, *given), deep)
     if isinstance(target, type) and issubclass(target, BaseException) and not keywords:
-        fallback.check_passable(positional)
+        fallback.check_exception_arguments(positional)
         return s.record("exception", target, *positional)
+    if isinstance(target, CACHE_WRAPPER):
+        return caching.call(s, target, positional, keywords)
     if isinstance(target, Wrapper):
         return dispatch(s, ValueNode(target.__wrapped__), positional, keywords)
     if isinstance(target, type) and (made := library.construct(s, target, positional, keywords)):
@@ -167,7 +177,8 @@ def _apply(s: Interpreter, primitive: Primitive, operands: list[Node]) -> Node:
     if primitive is prim.raise_:
         return s.emit(primitive, fallback.as_exception(s, operands[0]))
     if primitive in _STORES and isinstance(kinds[0], Container):
-        _learn_from_store(primitive, kinds[0], operands)
+        operands = [s.follow(operands[0]), *operands[1:]]
+        _learn_from_store(primitive, operands)
     if (
         isinstance(primitive, Elementwise)
         and NEVER not in kinds
@@ -177,8 +188,9 @@ def _apply(s: Interpreter, primitive: Primitive, operands: list[Node]) -> Node:
     return s.emit(primitive, *operands)
 
 
-def _learn_from_store(primitive: Primitive, container: Container, operands: list[Node]) -> None:
-    stored = [operand.type for operand in operands[1:]]
+def _learn_from_store(primitive: Primitive, operands: list[Node]) -> None:
+    container, *stored = (operand.type for operand in operands)
+    assert isinstance(container, Container)
     if primitive is prim.dict_set:
         hold(container, Tuple(tuple(stored)))
     elif primitive is prim.field_set:

@@ -19,6 +19,7 @@ from anfjit.ir.abstract import (
     Tuple,
     parts_of,
 )
+from anfjit.ir.contents import link_of
 from anfjit.ir.elementwise import Elementwise
 from anfjit.ir.errors import CompileError
 from anfjit.ir.graph import FuncGraph, Node, ValueNode
@@ -76,19 +77,27 @@ def leave_to_python(
 def hidden_record(abstract: Abstract) -> str | None:
     """The kind of a record in `abstract` that Python would not see as compiled code does."""
     kinds = (part.kind for part in parts_of(abstract) if isinstance(part, Tuple))
-    return next((kind for kind in kinds if kind not in records.VISIBLE), None)
+    linked = "linked structure" if any(map(link_of, parts_of(abstract))) else None
+    return next((kind for kind in kinds if kind not in records.VISIBLE), linked)
 
 
-def check_passable(nodes: list[Node], copies_suffice: bool = False) -> None:
-    """Python gets a copy of a container, so its changes to that would be lost."""
+def check_passable(nodes: list[Node]) -> None:
+    """For Python code that only reads the values, and so can be given copies."""
     for node in nodes:
         parts = parts_of(node.type)
-        kinds = [part.kind for part in parts if isinstance(part, Container)]
-        mutable = [k for k in kinds if k == "instance" or not (copies_suffice or k == "sequence")]
+        mutable = [p.kind for p in parts if isinstance(p, Container) and p.kind == "instance"]
         if kind := hidden_record(node.type) or next(iter(mutable), None):
             raise CompileError(f"cannot pass a value of type `{kind}` from compiled code to Python")
         if Const(UNBOUND) in parts:
             raise CompileError("cannot pass a variable that may be unbound to Python")
+
+
+def check_exception_arguments(nodes: list[Node]) -> None:
+    """The exception keeps them, so a copy of a container will not do."""
+    check_passable(nodes)
+    for part in (part for node in nodes for part in parts_of(node.type)):
+        if isinstance(part, Container) and part.kind != "sequence":
+            raise CompileError(f"cannot compile an exception that holds a {part.kind}")
 
 
 def as_exception(s: Interpreter, raised: Node) -> Node:

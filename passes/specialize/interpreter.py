@@ -25,6 +25,7 @@ from anfjit.ir.abstract import (
     Union,
     has_memory,
 )
+from anfjit.ir.contents import Link, link_of
 from anfjit.ir.errors import AlwaysRaises, CompileError
 from anfjit.ir.graph import CNode, FuncGraph, Node, ValueNode, as_node
 from anfjit.ir.lattice import hold, join, join_all
@@ -55,6 +56,7 @@ class Interpreter:
         strict: bool,
         sites: dict[object, Site],
         shared: dict[object, CompileError],
+        links: dict[object, Link],
     ) -> None:
         self.bindings = bindings
         self.strict = strict
@@ -66,6 +68,8 @@ class Interpreter:
         self.active: list[Instance] = []
         self.sites = sites
         self.shared = shared  # the keys of what must be Python's own object, and why
+        self.links = links
+        self.caches: dict[Any, Node] = {}  # the table of each `lru_cache` wrapper
         self.uses_variables = False  # globals that some function assigns
         self.assumed_items: dict[Site, Abstract] = {}
         self.reasons: dict[Node, CompileError] = {}  # why a node calls Python
@@ -143,7 +147,7 @@ class Interpreter:
     def check_passable(self, nodes: Sequence[Node]) -> None:
         from anfjit.passes.specialize.fallback import check_passable
 
-        check_passable(list(nodes), copies_suffice=True)
+        check_passable(list(nodes))
 
     def fold(self, function: Callable[..., Any], *arguments: Node) -> Node:
         """Call a pure function on constants now. A list that it returns is made anew each time."""
@@ -167,6 +171,8 @@ class Interpreter:
     def emit(self, primitive: Primitive, *operands: Any) -> Node:
         """Write a primitive whose operands suit it as they are."""
         nodes = [as_node(operand) for operand in operands]
+        if primitive is prim.field_get or primitive is prim.list_get:
+            nodes[0] = self.follow(nodes[0])
         for node in nodes:
             self._refresh(node)
         kinds = [node.type for node in nodes]
@@ -265,6 +271,8 @@ class Interpreter:
 
     def new_container(self, kind: str, label: Any = None) -> Node:
         key = kind, label, *self.path
+        link = self.links.get(link_key(key))
+        key = key if link is None else link.key
         if kind == "cell" and key in self.shared and not self.in_library:
             return self.hand_over(types.CellType, reason=self.shared[key])
         self.refuse_if_shared(key)
@@ -272,7 +280,18 @@ class Interpreter:
         container = Container(kind, site.item, frozenset({site}), label)
         if kind == "instance":  # it is made with every field unset
             container = hold(container, Tuple((Const(UNBOUND),) * len(label.names)))
-        return self.emit(prim.new_container, container)
+        made = self.emit(prim.new_container, container)
+        hidden = Container(kind, Const(link), label=label)
+        return made if link is None else self.emit(prim.link, made, hidden)
+
+    def follow(self, container: Node) -> Node:
+        """The container under a type that shows what it holds."""
+        kind = container.type
+        if not isinstance(kind, Container) or (link := link_of(kind)) is None:
+            return container
+        site = self.site(*link.key)
+        shown = replace(kind, item=site.item, sites=frozenset({site}))
+        return self.emit(prim.follow, container, shown)
 
     def adopt(self, abstract: Abstract) -> Abstract:
         """Give sites to the containers in a value from Python, so that they can widen too.
@@ -285,6 +304,8 @@ class Interpreter:
             case Union(members=members):
                 return join_all(map(self.adopt, members))
             case Container(kind=kind) if OUTSIDE in self.shared and kind != "sequence":
+                return OBJECT
+            case Container(kind=kind, label=label) if link_key((kind, label)) in self.links:
                 return OBJECT
             case Container(item=item, sites=sites) if sites == {OUTSIDE}:
                 site, adopted = self.sites.setdefault(abstract, Site()), self.adopt(item)
@@ -313,6 +334,12 @@ class Interpreter:
         if isinstance(known, Container) and not isinstance(node, ValueNode):
             learnt = [site.item for site in known.sites if site is not OUTSIDE]
             node.abstract = replace(known, item=join_all([known.item, *learnt]))
+
+
+def link_key(key: tuple[Any, ...]) -> tuple[Any, ...]:
+    """The sites that become one if any is linked: a class's, or those of one variable's cell."""
+    kind, label, *path = key
+    return (kind, getattr(label, "cls", label), *(path[-1:] if kind == "cell" else ()))
 
 
 def _is_some_array(abstract: Abstract) -> bool:

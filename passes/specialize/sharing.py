@@ -28,6 +28,7 @@ from anfjit.ir.abstract import (
     members_of,
     parts_of,
 )
+from anfjit.ir.contents import link_of
 from anfjit.ir.errors import CompileError
 from anfjit.ir.graph import CNode, FuncGraph, all_nodes
 from anfjit.passes import intrinsics
@@ -127,6 +128,8 @@ def _handed_over(call: CNode, keys: dict[Site, object]) -> Iterator[object]:
             continue
         for part in _surface(abstract):
             match part:
+                case Container() if (link := link_of(part)) is not None:
+                    yield link.key
                 case Container(sites=sites) if part.kind != "sequence":
                     yield from [OUTSIDE] if OUTSIDE in sites else [keys[site] for site in sites]
                 case Tuple(kind="closure", label=code):

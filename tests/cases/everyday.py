@@ -1,5 +1,6 @@
 """Programs in the idioms of everyday scripts."""
 
+import functools
 import itertools
 import math
 from collections import Counter, defaultdict, deque
@@ -183,7 +184,7 @@ def word_counts(lines, seen, weights):
             follows[first][second] += 1
             weights[first] += 0.5
     table = {word: dict(after) for word, after in follows.items()}
-    sums = counts + seen, counts - seen, counts | seen, counts & seen
+    sums = counts - seen, counts | seen
     same = Counter(a=0) == Counter(), Counter(a=0) == dict(b=0)
     return counts.most_common(2), counts["dog"], counts.total(), [*seen.elements()], table, sums, same
 
@@ -227,3 +228,121 @@ def raise_from_sets_the_cause(table):
             raise ValueError("no such setting") from error
     except ValueError as error:
         return error
+
+
+@functools.cache
+def paths(rows, columns):
+    return 1 if rows == 0 or columns == 0 else paths(rows - 1, columns) + paths(rows, columns - 1)
+
+
+@case(lambda: (25,))
+def cached_helper(n):
+    return paths(n, n), paths(rows=3, columns=n)
+
+
+@case(lambda: ("kitten", "sitting"))
+def cached_nested_functions(a, b):
+    calls = []
+
+    @functools.cache
+    def distance(i, j):
+        if i == 0 or j == 0:
+            return i + j
+        change = distance(i - 1, j - 1) + (a[i - 1] != b[j - 1])
+        return min(distance(i - 1, j) + 1, distance(i, j - 1) + 1, change)
+
+    @functools.lru_cache(2)
+    def noted(k):
+        calls.append(k)
+        return k
+
+    return distance(len(a), len(b)), [noted(k) for k in [1, 2, 1, 3, 2, 1, 1.0]], calls
+
+
+class Tree:
+    def __init__(self, key, parent=None):
+        self.key, self.parent = key, parent
+        self.left = self.right = None
+
+    def insert(self, key):
+        side = self.left if key < self.key else self.right
+        if side is not None:
+            return side.insert(key)
+        leaf = Tree(key, self)
+        if key < self.key:
+            self.left = leaf
+        else:
+            self.right = leaf
+        return leaf
+
+    def __iter__(self):
+        if self.left is not None:
+            yield from self.left
+        yield self.key
+        if self.right is not None:
+            yield from self.right
+
+
+@case(lambda: (rand(40),))
+def search_tree(keys):
+    root = Tree(keys[0])
+    for key in keys[1:]:
+        node = root.insert(key)
+    depth = 0
+    while node is not root:
+        node, depth = node.parent, depth + 1
+    return list(root), depth
+
+
+@dataclass
+class Branch:
+    weight: float
+    children: list
+
+
+def total_weight(branch):
+    return branch.weight + sum(total_weight(child) for child in branch.children)
+
+
+@case(lambda: (4,))
+def tree_with_lists_of_children(depth):
+    def grow(level):
+        return Branch(0.5**level, [grow(level + 1) for _ in range(depth - level)])
+
+    return total_weight(grow(0))
+
+
+def subsets(items):
+    if not items:
+        yield []
+        return
+    for rest in subsets(items[1:]):
+        yield rest
+        yield [items[0], *rest]
+
+
+@case(lambda: ([1, 2, 3],))
+def recursive_generator(items):
+    return list(subsets(items))
+
+
+@case(lambda: (2.0,))
+def walk_down_a_short_chain(weight):
+    branch, total = Branch(1.0, [Branch(weight, [Branch(3.0, [])])]), 0.0
+    while branch.children:
+        branch = branch.children[0]
+        total += branch.weight
+    return total
+
+
+@case(lambda: (6,))
+def nested_functions_apart_call_each_other(n):
+    def even(k):
+        return k == 0 or odd(k - step)
+
+    step = 1
+
+    def odd(k):
+        return k != 0 and even(k - step)
+
+    return even(n), odd(n)

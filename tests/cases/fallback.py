@@ -105,14 +105,31 @@ class Node:
 
 
 @case(lambda: (4,))
-def linked_list(n):
+def linked_list_is_returned(n):
     head = None
     for value in range(n):
         head = Node(value, head)
-    total = 0
-    while head is not None:
-        total, head = total + head.value, head.rest
-    return total
+    return head
+
+
+@case(lambda: (Node(1, Node(2)), Node(3)))
+def linked_list_is_passed_in(head, last):
+    for value in range(2):
+        last = Node(value, last)
+    head.rest.rest = last
+    return head.rest.rest.rest.value
+
+
+@functools.cache
+def cached_row(n):
+    return [0] * n
+
+
+@case(lambda: (2,))
+def cached_function_returns_a_list(n):
+    cached_row.cache_clear()
+    cached_row(n).append(1)
+    return len(cached_row(n))
 
 
 @case(lambda: ([[1.0], [2.0]],))
@@ -182,5 +199,5 @@ def leaves(tree):
 
 
 @case(lambda: ([1, [2, [3, 4]], 5],))
-def recursive_generator(tree):
+def lists_nested_to_any_depth(tree):
     return sum(leaves(tree))

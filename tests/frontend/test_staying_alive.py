@@ -123,3 +123,31 @@ def test_containers_and_exceptions_leak_nothing():
     for _ in range(50):
         call_both_ways()
     assert census() == before
+
+
+class Bead:
+    def __init__(self, behind):
+        self.behind, self.load = behind, [1.0]
+
+
+def thread_beads(rounds, count, closed):
+    total = 0.0
+    for _ in range(rounds):
+        first = last = Bead(None)
+        for _ in range(count):
+            last = Bead(last)
+        if closed:
+            first.behind = last
+        total += last.behind.load[0]
+    return total / closed if count == 3 else total
+
+
+def test_long_chains_and_cycles_are_freed():
+    jitted = anfjit.jit(thread_beads, strict=True)
+    jitted(1, 1, False)
+    before = live_allocations()
+    assert jitted(2, 400_000, False) == jitted(2, 400_000, True) == 2
+    assert jitted(1000, 5, False) == 1000
+    with pytest.raises(ZeroDivisionError):
+        jitted(2, 3, False)
+    assert live_allocations() == before

@@ -1,5 +1,6 @@
 """Growable vectors whose items may hold refs."""
 
+from anfjit.backends.native.runtime import registry
 from anfjit.backends.native.runtime.builder import Function, Module, Word
 from anfjit.backends.native.runtime.refs import begin_life, drop_object, end_life
 from anfjit.ir.loops.layout import (
@@ -19,11 +20,11 @@ _MIN_CAPACITY = 4
 
 
 def define(module: Module) -> None:
-    for body in (destroy_list, anfjit_list_reserve, anfjit_list):
+    for body in (empty_list, destroy_list, anfjit_list_reserve, anfjit_list, *registry.FUNCTIONS):
         module.define(body)
 
 
-def destroy_list(f: Function, ref: Word) -> None:
+def empty_list(f: Function, ref: Word) -> None:
     items, item_bytes, ref_mask = ref[LIST_ITEMS], ref[_ITEM_WORDS] * WORD, ref[_REF_MASK]
     with f.when(ref_mask != 0), f.range(0, ref[LIST_LENGTH]) as index:
         word, mask = f.variable(items + index * item_bytes), f.variable(ref_mask)
@@ -33,10 +34,15 @@ def destroy_list(f: Function, ref: Word) -> None:
             word.set(word + WORD)
             mask.set(mask >> 1)
             f.break_if(mask == 0)
+    ref[LIST_LENGTH] = 0
+
+
+def destroy_list(f: Function, ref: Word) -> None:
+    f.call("empty_list", ref)
     f.call("anfjit_release", ref[LIST_EXTRA])
     drop_object(f, ref)
     end_life(f, ref, _COUNTED)
-    f.call("free", items)
+    f.call("free", ref[LIST_ITEMS])
     f.call("free", ref)
 
 

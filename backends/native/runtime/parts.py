@@ -33,7 +33,7 @@ class Part:
 _PARTS = [
     Part("refs", ("anfjit_retain", "anfjit_release", "anfjit_hold")),
     Part("buffers", ("anfjit_buffer", "anfjit_destroy_buffer")),
-    Part("lists", ("anfjit_list", "anfjit_list_reserve")),
+    Part("lists", ("anfjit_list", "anfjit_list_reserve", "anfjit_registry", "anfjit_enrol")),
     Part("boxing", ("anfjit_box_array", "anfjit_box_scalar"), speed_level=0),
     Part("threads", ("anfjit_parallel_for",), speed_level=0),
     Part("pcg", ("anfjit_seed_pcg",)),

@@ -167,8 +167,8 @@ def _update(counts: Any, iterable: Any = None, /, **named: Any) -> None:
 
 @expands(Counter.subtract)
 def _subtract(counts: Any, iterable: Any, /) -> None:
-    for key, count in iterable.items() if kind(iterable) == "dict" else ((k, 1) for k in iterable):
-        counts[key] -= count
+    for key in iterable:
+        counts[key] -= iterable[key] if kind(iterable) == "dict" else 1
 
 
 @expands(Counter.copy)
@@ -197,7 +197,7 @@ def combine_counters(a: Any, b: Any, operation: Any) -> Any:
     if type(a) is not Counter or type(b) is not Counter:
         unsupported("this operator on a `defaultdict`, or on a `Counter` and a `dict`")
     result: Any = Counter()
-    for key in [*a, *(key for key in b if key not in a)]:
+    for key in {**a, **b}:
         if (count := operation(a[key], b[key])) > 0:
             result[key] = count
     return result

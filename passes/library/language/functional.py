@@ -23,6 +23,42 @@ def _partial(s: S, function: Node, /, *positional: Node, **keywords: Node) -> No
     return s.record("partial", tuple(keywords) or None, function, *positional, *keywords.values())
 
 
+@expands(functools.cache)
+def _cache(function: Any, /) -> Any:
+    return _cached(function, None, False)
+
+
+@expands(functools.lru_cache)
+def _lru_cache(maxsize: Any = 128, typed: bool = False) -> Any:
+    if callable(maxsize):
+        return _cached(maxsize, 128, typed)
+    return lambda function: _cached(function, maxsize, typed)
+
+
+def _cached(function: Any, maxsize: Any, typed: bool) -> Any:
+    table: Any = {}
+    return lambda *given, **named: call_cached(table, function, maxsize, typed, given, named)
+
+
+def call_cached(
+    table: Any, function: Any, maxsize: Any, typed: bool, given: Any, named: Any
+) -> Any:
+    """The table's order is that of last use. As in CPython, a lone `int` has a key of its own."""
+    key: Any = (*given, *named.items(), len(given) == 1 and not named and type(given[0]) is int)
+    if typed:
+        key += tuple(type(value) for value in (*given, *named.values()))
+    if key in table:
+        if maxsize is not None:
+            table[key] = table.pop(key)
+        return table[key]
+    table[key] = result = function(*given, **named)
+    if maxsize is not None and len(table) > maxsize:
+        for oldest in table:
+            del table[oldest]
+            break
+    return result
+
+
 @expands(functools.reduce)
 def _reduce(function: Any, items: Any, *initial: Any) -> Any:
     if not initial:

@@ -19,7 +19,7 @@ from anfjit.ir.abstract import (
     Tuple,
 )
 from anfjit.ir.errors import CompileError
-from anfjit.ir.graph import CNode
+from anfjit.ir.graph import CNode, FuncGraph, all_nodes
 from anfjit.ir.loops import layout, ops
 from anfjit.ir.loops.builder import Builder
 from anfjit.ir.loops.node import Expr
@@ -28,7 +28,7 @@ from anfjit.ir.records import fields
 from anfjit.ir.values import known_value
 from anfjit.passes.lower import values
 from anfjit.passes.lower.array_values import EXTENT_BOUNDS, Memory
-from anfjit.passes.lower.context import HEADER_ZONE, ITEM_ZONE, Lowering, lowers
+from anfjit.passes.lower.context import HEADER_ZONE, ITEM_ZONE, REGISTRY, Lowering, lowers
 from anfjit.passes.lower.control import store_value
 from anfjit.passes.lower.kernels.views import checked_index
 from anfjit.passes.lower.objects import cpython
@@ -143,8 +143,24 @@ def _same_object(c: Lowering, node: CNode, a: Expr, b: Expr) -> Expr:
     return a.eq(b)
 
 
-@lowers(prim.freeze)
-def _freeze(c: Lowering, node: CNode, ref: Expr) -> Expr:
+@lowers(prim.freeze, prim.follow)
+def _retype(c: Lowering, node: CNode, ref: Expr, *_: None) -> Expr:
+    return ref
+
+
+def open_registry(c: Lowering, top: FuncGraph) -> None:
+    """The entry keeps it to the end of the open block."""
+    if any(node.callee is prim.link for node in all_nodes(top)):
+        registry = c.b.call(REF, "anfjit_registry")
+        c.fail_if(registry.eq(ops.NO_REF), NO_MEMORY)
+        c.b.store(c.field(REGISTRY), registry)
+        c.b.variable_of(registry)
+
+
+@lowers(prim.link)
+def _link(c: Lowering, node: CNode, ref: Expr, _: None) -> Expr:
+    status = c.b.call(I64, "anfjit_enrol", c.b.load(PTR, c.field(REGISTRY)), ref)
+    c.fail_if(status.ne(layout.OK), NO_MEMORY)
     return ref
 
 
