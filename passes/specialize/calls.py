@@ -145,8 +145,8 @@ def _call_known(s: Interpreter, target: Any, positional: list[Node], keywords: K
         return caching.call(s, target, positional, keywords)
     if isinstance(target, Wrapper):
         return dispatch(s, ValueNode(target.__wrapped__), positional, keywords)
-    if isinstance(target, type) and (made := library.construct(s, target, positional, keywords)):
-        return made
+    if (other := library.call_other(s, target, positional, keywords)) is not None:
+        return other
     if isinstance(target, types.FunctionType):
         target = s.bindings.graph(target)
     if isinstance(target, FuncGraph) and target.is_library:

@@ -48,6 +48,10 @@ _VIEWS = ("dict_keys", "dict_values", "dict_items")
 
 
 def package_of(value: Any) -> str:
+    if isinstance(value, np.vectorize):
+        return package_of(value.pyfunc)
+    if isinstance(value, np.ufunc):  # `frompyfunc` makes one whose only loop is over objects
+        return "" if set("".join(value.types)) <= set("O->") else "numpy"
     if isinstance(value, types.FunctionType):
         name = value.__globals__.get("__name__")
     elif isinstance(value, types.ModuleType):
@@ -160,7 +164,7 @@ def _only_reads(function: Any, kinds: list[Abstract]) -> bool:
     """Whether a call is known to neither change nor keep the lists that it is given."""
     if any(function is formatter for formatter in _FORMATTERS):
         return True
-    if not (package_of(function) in _READERS or isinstance(function, np.ufunc)):
+    if package_of(function) not in _READERS:
         return False
     if "shuffle" in getattr(function, "__name__", ""):
         return False
