@@ -19,7 +19,8 @@ from pathlib import Path
 
 sys.path[0] = str(Path(__file__).resolve().parents[1])
 
-SECONDS_PER_PROGRAM = 120
+# For one program. On a busy machine the clock says little, so its limit is only for a deadlock.
+CPU_SECONDS, WALL_SECONDS = 120, 1800
 SEEDS_PER_WORKER = 250
 
 
@@ -28,7 +29,8 @@ def work(seeds, folder):
     from fuzz.differential import Difference, check, pipelines_for, program_for
 
     for seed in seeds:
-        signal.alarm(SECONDS_PER_PROGRAM)
+        signal.setitimer(signal.ITIMER_PROF, CPU_SECONDS)
+        signal.alarm(WALL_SECONDS)
         program = program_for(seed, folder)
         report = {"calls": len(program.shapes)}
         try:

@@ -150,7 +150,7 @@ def _chebyshev_series(x: Any, c: Any) -> Any:
     if len(c) < 2:
         return c[0] + c.dtype.type(0) * x
     dtype = dtype_of(c[0] * x)
-    low, high = np.full(np.shape(x), c[-2], dtype), np.full(np.shape(x), c[-1], dtype)
+    low, high = np.full_like(x, c[-2], dtype), np.full_like(x, c[-1], dtype)
     for degree in range(len(c) - 3, -1, -1):
         low, high = np.asarray(c[degree] - high), np.asarray(low + high * (2 * x))
     return low + high * x
