@@ -5,7 +5,7 @@ extends: native
 change:
   optimize:
     # Without `inline`, a library call stays one node and runs the real NumPy function.
-    passes: [constant_fold, cse, simplify, licm, dce, schedule]
+    passes: [autodiff, constant_fold, cse, simplify, licm, dce, schedule]
   task_emit:
     backend: vm
     passes: []

@@ -1,7 +1,30 @@
 """A just-in-time compiler for plain Python and NumPy."""
 
+from anfjit._derivatives import (
+    custom_vjp,
+    grad,
+    hessian,
+    jacobian,
+    jvp,
+    stop_gradient,
+    value_and_grad,
+    vjp,
+)
 from anfjit._jit import jit
 from anfjit.backends.native.runtime.settings import set_num_threads
 from anfjit.ir.errors import CompileError, FallbackWarning
 
-__all__ = ["CompileError", "FallbackWarning", "jit", "set_num_threads"]
+__all__ = [
+    "CompileError",
+    "FallbackWarning",
+    "custom_vjp",
+    "grad",
+    "hessian",
+    "jacobian",
+    "jit",
+    "jvp",
+    "set_num_threads",
+    "stop_gradient",
+    "value_and_grad",
+    "vjp",
+]

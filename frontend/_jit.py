@@ -13,7 +13,7 @@ from typing import Any
 from anfjit._arguments import Binder
 from anfjit.ir.errors import CompileError, FallbackWarning, LeavesNativeRange
 from anfjit.ir.graph import FuncGraph
-from anfjit.ir.markers import Wrapper
+from anfjit.ir.markers import Transformation, Wrapper
 from anfjit.pipeline import Executor, Pipeline, Resource
 
 _Path = str | os.PathLike[str]
@@ -38,7 +38,9 @@ def jit(
     """
     options = pipeline, strict, static, dump, fastmath
     if fn is None:
-        return lambda function: Jitted(function, *options)
+        return lambda function: jit(function, *options)
+    if isinstance(fn, Transformation):
+        return fn.with_options(options)  # type: ignore[attr-defined]
     return Jitted(fn, *options)
 
 

@@ -28,6 +28,7 @@ from anfjit.ir.primitive import Primitive
 DType: TypeAlias = np.dtype[Any]
 # Conditions under which an operation fails, each with the exception that it then raises.
 Failures: TypeAlias = Iterable[tuple[Expr, BaseException]]
+Partials: TypeAlias = tuple[Callable[..., Any] | None, ...]
 
 
 @dataclass(frozen=True)
@@ -46,6 +47,10 @@ class Elementwise(Primitive):
     On Python numbers alone, `operator` sets the meaning: `python` replaces `scalar` if given, and
     `failures(result, *operands)` lists the exceptions. `kinds` are the dtype kinds that compile.
     `cost` is about the number of instructions. `identity` gives a reduction's start for a dtype.
+
+    `derivative` has a function of `(*operands, result)` per operand, which gives the partial
+    derivative in NumPy's notation, or None where that is zero. With a real result of a complex
+    operand, it is the `p` in `dy = real(p * dz)`.
     """
 
     scalar: Callable[..., Any]
@@ -58,6 +63,7 @@ class Elementwise(Primitive):
     compares: bool = False
     identity: Callable[[DType], Any] | None = None
     resolve: Callable[..., Signature] | None = None
+    derivative: Partials | None = None
 
     def __post_init__(self) -> None:
         self.infer, self.raises, self.reads = self._infer, self._raises, True

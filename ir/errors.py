@@ -25,6 +25,10 @@ class CompileError(Exception):
         return "\n".join(lines)
 
 
+class DerivativeError(CompileError, TypeError):
+    """A derivative or a mapping cannot be had as asked. Python could not give it either."""
+
+
 class FallbackWarning(UserWarning):
     """Part of a jitted function, or all of it, runs in Python."""
 

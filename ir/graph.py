@@ -131,6 +131,7 @@ class FuncGraph:
         self.reference: Reference | None = None
         self.origin: Any = None  # of a nested function: makes Python's own form of it
         self.is_library = False
+        self.derivative: Any = None  # a library rule that replaces the body's
         self.explicit_effects = False  # whether `after` edges carry every ordering constraint
 
     def add_parameter(self, name: str | None = None, abstract: Abstract | None = None) -> Parameter:

@@ -1,11 +1,45 @@
-"""Classes by which the lower layers recognise objects of the front end."""
+"""How the lower layers recognise functions and objects of the front end."""
 
 from __future__ import annotations
 
-from typing import Any
+from collections.abc import Callable
+from typing import Any, TypeVar
+
+from anfjit.ir.abstract import Marker
+
+F = TypeVar("F", bound=Callable[..., Any])
+
+TAPE_BYTES = 128 << 20  # the default budget of a gradient
+
+# Public functions that compiled code may call, and the markers under which the library has them.
+RECOGNISED: dict[Any, Marker] = {}
+
+
+def recognised(function: F) -> F:
+    RECOGNISED[function] = Marker(function.__name__)
+    return function
 
 
 class Wrapper:
     """A callable that means the same as its `__wrapped__`, so compiled code calls that instead."""
 
     __wrapped__: Any
+
+
+class Transformation(Wrapper):
+    """The callable that `maker(*operands)` gives in compiled code: `grad(f)`, say.
+
+    The last operands go by `keywords`. Each is also an attribute, `operand0` and so on, for guards.
+    """
+
+    maker: Callable[..., Any]
+    operands: tuple[Any, ...]
+    keywords: tuple[str, ...]
+
+
+class CustomRule(Wrapper):
+    """A function whose reverse derivative the user has written. See `custom_vjp`."""
+
+    forward: Any = None
+    backward: Any = None
+    like: Any = None

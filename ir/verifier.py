@@ -86,6 +86,8 @@ def _check_type(node: CNode) -> None:
     elif callee is prim.try_except and len(regions) == 2:
         expect(enter(regions[0], []), node.type, "the result of the body")
         expect(enter(regions[1], [OBJECT]), node.type, "the result of the handler")
+    elif callee is prim.custom_rule and len(regions) == 1:
+        expect(types[1], node.type, "the result")
     elif callee in (prim.while_loop, prim.for_range) and len(regions) == 1:
         counter: list[Abstract] = [INT] if callee is prim.for_range else []
         initial = types[3 * len(counter) + 1 :]

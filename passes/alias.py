@@ -105,6 +105,9 @@ class Aliases:
                 for error in region.parameters:
                     self._flow(self.kept, error)
                 yield self._visit(region)
+        elif callee is prim.custom_rule:
+            self._visit(node.regions[0])
+            yield self._target(operands[1])
         elif callee in (prim.make_tuple, prim.make_record):
             yield tuple(map(self._target, operands[2 * (callee is prim.make_record) :]))
         elif callee is prim.tuple_get:

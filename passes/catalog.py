@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable
 
+from anfjit.ir import prim
 from anfjit.ir.graph import FuncGraph, all_nodes
 from anfjit.ir.loops.statements import Module
 from anfjit.passes.alias import annotate_aliases
@@ -32,7 +33,14 @@ def _invalidating_fusion(run: Callable[[FuncGraph], None]) -> Callable[[FuncGrap
     return apply
 
 
-_REWRITES = (inline, constant_fold, simplify, cse, licm, dce, schedule)
+def autodiff(top: FuncGraph) -> None:
+    if any(node.callee is prim.differentiate for node in all_nodes(top)):
+        from anfjit.passes.autodiff import expand_derivatives
+
+        expand_derivatives(top)
+
+
+_REWRITES = (autodiff, inline, constant_fold, simplify, cse, licm, dce, schedule)
 GRAPH_PASSES: dict[str, Callable[[FuncGraph], None]] = {
     **{run.__name__: _invalidating_fusion(run) for run in _REWRITES},
     "alias": annotate_aliases,
@@ -42,5 +50,14 @@ LOOP_PASSES: dict[str, Callable[[Module], None]] = {
     run.__name__: run for run in (split_ranges, prune, parallelize, vectorize)
 }
 
-DEFAULT_PASSES = ("inline", "constant_fold", "cse", "simplify", "licm", "dce", "schedule")
+DEFAULT_PASSES = (
+    "autodiff",
+    "inline",
+    "constant_fold",
+    "cse",
+    "simplify",
+    "licm",
+    "dce",
+    "schedule",
+)
 DEFAULT_LOWERING = ("fuse", "split_ranges", "prune", "parallelize", "vectorize")

@@ -19,6 +19,7 @@ from anfjit.ir.markers import Wrapper
 from anfjit.ir.values import External, abstract_of
 from anfjit.passes import intrinsics, library
 from anfjit.passes.frozen_lists import freeze_displays, freeze_named_list, takes_sequences
+from anfjit.passes.library.registry import DERIVATIVES
 from anfjit.passes.parse import parse
 from anfjit.passes.parse.source import is_library
 from anfjit.passes.symbols import MISSING, Symbol
@@ -188,6 +189,7 @@ def _declared_in(text: str) -> frozenset[str]:
 def _library_graph(function: types.FunctionType) -> FuncGraph:
     graph = parse(function)
     resolve_symbols(graph, None)
+    graph.derivative = DERIVATIVES.get(function)
     return graph
 
 

@@ -8,16 +8,17 @@ from typing import Any, cast
 
 from anfjit.ir.abstract import Marker
 from anfjit.ir.classes import class_member
+from anfjit.ir.markers import Wrapper
 
 MISSING = Marker("missing")
 
 
 @dataclass(frozen=True)
 class Symbol:
-    """A global, builtin or closure variable of a function, or a module's or class's attribute."""
+    """A global, builtin or closure variable of a function, or an attribute."""
 
     name: str
-    owner: types.FunctionType | types.ModuleType | type
+    owner: types.FunctionType | types.ModuleType | type | Wrapper
 
     def read(self) -> Any:
         """The value that it has now, or MISSING."""

@@ -76,7 +76,8 @@ def auto_monad(resource: Resource) -> None:
 def optimize(resource: Resource, passes: Sequence[str] | None = None) -> None:
     from anfjit.passes.catalog import DEFAULT_PASSES
 
-    _run_graph_passes(resource, DEFAULT_PASSES if passes is None else passes)
+    names = DEFAULT_PASSES if passes is None else passes
+    _run_graph_passes(resource, names if "autodiff" in names else ["autodiff", *names])
     if resource.graph.explicit_effects:  # inlining brings in effects that have no edges yet
         auto_monad(resource)
 
@@ -91,6 +92,7 @@ def validate(resource: Resource) -> None:
     else:
         from anfjit.passes.lower import supports
 
+    _expand_derivatives(resource)
     verify(resource.graph, typed=True)
     for node in all_nodes(resource.graph):
         if isinstance(node.callee, Primitive) and not supports(node.callee):
@@ -103,6 +105,7 @@ def validate(resource: Resource) -> None:
 def task_emit(
     resource: Resource, backend: str = "native", passes: Sequence[str] | None = None
 ) -> None:
+    _expand_derivatives(resource)
     resource.results["compiled"] = BACKENDS[backend](resource, passes)
 
 
@@ -111,6 +114,13 @@ def execute(resource: Resource) -> None:
     if "compiled" not in resource.results:
         task_emit(resource)
     resource.results["output"] = resource.results["compiled"]
+
+
+def _expand_derivatives(resource: Resource) -> None:
+    """For pipelines without `optimize`: no back end runs a derivative that is still a marker."""
+    from anfjit.passes.catalog import autodiff
+
+    autodiff(resource.graph)
 
 
 def _run_graph_passes(resource: Resource, names: Sequence[str]) -> None:

@@ -9,7 +9,15 @@ from typing import Any
 import numpy as np
 
 from anfjit.ir.abstract import DTYPES, Scalar
-from anfjit.ir.elementwise import DType, Elementwise, Failures, Signature, sample, supported
+from anfjit.ir.elementwise import (
+    DType,
+    Elementwise,
+    Failures,
+    Partials,
+    Signature,
+    sample,
+    supported,
+)
 from anfjit.ir.errors import LeavesNativeRange
 from anfjit.ir.loops import complex_math, float_bits, numbers, ops
 from anfjit.ir.loops.node import Expr
@@ -25,7 +33,23 @@ def _ufunc(ufunc: np.ufunc, scalar: Callable[..., Any], **rules: Any) -> Element
     return Elementwise(ufunc.__name__, ufunc=ufunc, scalar=scalar, **rules)
 
 
-def _elementary(ufunc: np.ufunc, cost: int = 20) -> Elementwise:
+def _slope(value: complex) -> Callable[..., Any]:
+    return lambda *_: value
+
+
+_ONE = _slope(1)
+_STEPS: Partials = (None, None)  # flat wherever it is smooth
+
+
+def _choice(takes_first: Callable[[Any, Any], Any]) -> Partials:
+    """Equal operands share the derivative."""
+    return (
+        lambda a, b, y: np.where(a == b, 0.5, takes_first(a, b)),
+        lambda a, b, y: np.where(a == b, 0.5, takes_first(b, a)),
+    )
+
+
+def _elementary(ufunc: np.ufunc, *derivative: Callable[..., Any], cost: int = 20) -> Elementwise:
     name = ufunc.__name__
 
     def scalar(*xs: Any) -> Any:
@@ -34,7 +58,7 @@ def _elementary(ufunc: np.ufunc, cost: int = 20) -> Elementwise:
         return ops.float_op(name, *xs) if ufunc is np.sqrt else ops.math(name, *xs)
 
     kinds = _ALL if name in complex_math.FUNCTIONS else "biuf"
-    return _ufunc(ufunc, scalar, cost=cost, kinds=kinds)
+    return _ufunc(ufunc, scalar, cost=cost, kinds=kinds, derivative=derivative)
 
 
 def _rounding(ufunc: np.ufunc) -> Elementwise:
@@ -43,7 +67,7 @@ def _rounding(ufunc: np.ufunc) -> Elementwise:
         return numbers.from_parts([ops.float_op(name, p) if _is_float(p) else p for p in parts])
 
     name = ufunc.__name__
-    return _ufunc(ufunc, scalar, kinds=_ALL)
+    return _ufunc(ufunc, scalar, kinds=_ALL, derivative=_STEPS)
 
 
 def _comparison(ufunc: np.ufunc, operator: Any, scalar: Any) -> Elementwise:
@@ -155,12 +179,25 @@ def _float_power(base: Any, exponent: Any) -> Number:
     return ops.math("power", base, exponent)
 
 
-def _log_of_sum(exponential: str, scale: float) -> Callable[[Expr, Expr], Expr]:
+def _log_of_sum(ufunc: np.ufunc, exponential: np.ufunc, factor: float) -> Elementwise:
     def scalar(a: Expr, b: Expr) -> Expr:
         gap = ops.select(a.eq(b), ops.const(0, a.type), -numbers.absolute(a - b))
-        return ops.select(a > b, a, b) + ops.math("log1p", ops.math(exponential, gap)) * scale
+        ratio = ops.math(exponential.__name__, gap)
+        return ops.select(a > b, a, b) + ops.math("log1p", ratio) * factor
 
-    return scalar
+    shares = (lambda a, b, y: exponential(a - y), lambda a, b, y: exponential(b - y))
+    return _ufunc(ufunc, scalar, cost=45, derivative=shares)
+
+
+def _scale(a: Any, b: Any) -> Number:
+    zero = numbers.from_parts([ops.const(0, part.type) for part in numbers.parts(a)])
+    return numbers.choose(a.eq(0) | b.eq(0), zero, a * b)
+
+
+_POWER_RULE: Partials = (
+    lambda a, b, y: b.scale(a ** (b - 1)),
+    lambda a, b, y: y.scale(np.log(a)),
+)
 
 
 def _heaviside(x: Expr, at_zero: Expr) -> Expr:
@@ -189,8 +226,16 @@ add = _ufunc(
     failures=_overflow("add"),
     kinds=_ALL,
     identity=lambda _: 0,
+    derivative=(_ONE, _ONE),
 )
-subtract = _ufunc(np.subtract, _op.sub, operator=_op.sub, failures=_overflow("sub"), kinds=_ALL)
+subtract = _ufunc(
+    np.subtract,
+    _op.sub,
+    operator=_op.sub,
+    failures=_overflow("sub"),
+    kinds=_ALL,
+    derivative=(_ONE, _slope(-1)),
+)
 multiply = _ufunc(
     np.multiply,
     lambda a, b: a & b if _has_kind(a, "b") else a * b,
@@ -198,6 +243,17 @@ multiply = _ufunc(
     failures=_overflow("mul"),
     kinds=_ALL,
     identity=lambda _: 1,
+    derivative=(lambda a, b, y: b, lambda a, b, y: a),
+)
+# scale(a, b): a product in which a zero annihilates even a NaN or an infinity.
+scale = Elementwise(
+    "scale",
+    ufunc=np.multiply,
+    evaluate=lambda a, b: np.where((a == 0) | (b == 0), 0, np.multiply(a, b))[()],
+    scalar=_scale,
+    kinds=_ALL,
+    cost=2,
+    derivative=multiply.derivative,
 )
 divide = _ufunc(
     np.divide,
@@ -207,6 +263,7 @@ divide = _ufunc(
     failures=_zero_divisor,
     kinds=_ALL,
     cost=6,
+    derivative=(lambda a, b, y: 1 / b, lambda a, b, y: -y / b),
 )
 floor_divide = _ufunc(
     np.floor_divide,
@@ -214,6 +271,7 @@ floor_divide = _ufunc(
     operator=_op.floordiv,
     failures=_floor_divide_fails,
     cost=20,
+    derivative=_STEPS,
 )
 remainder = _ufunc(
     np.remainder,
@@ -221,9 +279,13 @@ remainder = _ufunc(
     operator=_op.mod,
     failures=_zero_divisor,
     cost=20,
+    derivative=(_ONE, lambda a, b, y: -(a // b)),
 )
 fmod = _ufunc(
-    np.fmod, lambda a, b: ops.math("fmod", a, b) if _is_float(a) else ops.remainder(a, b), cost=20
+    np.fmod,
+    lambda a, b: ops.math("fmod", a, b) if _is_float(a) else ops.remainder(a, b),
+    cost=20,
+    derivative=(_ONE, lambda a, b, y: np.rint((y - a) / b)),
 )
 power = _ufunc(
     np.power,
@@ -233,51 +295,122 @@ power = _ufunc(
     failures=_power_fails,
     kinds=_ALL,
     cost=40,
+    derivative=_POWER_RULE,
 )
-negative = _ufunc(np.negative, _op.neg, operator=_op.neg, failures=_lowest_fails, kinds=_ALL)
-positive = _ufunc(np.positive, lambda x: x, operator=_op.pos, kinds=_ALL)
-absolute = _ufunc(np.absolute, numbers.absolute, operator=abs, failures=_absolute_fails, kinds=_ALL)
-fabs = _ufunc(np.fabs, numbers.absolute)
-sign = _ufunc(np.sign, _sign, kinds=_ALL, cost=4)
-square = _ufunc(np.square, lambda x: x * x, kinds=_ALL)
-reciprocal = _ufunc(np.reciprocal, _reciprocal, kinds=_ALL, cost=6)
+negative = _ufunc(
+    np.negative,
+    _op.neg,
+    operator=_op.neg,
+    failures=_lowest_fails,
+    kinds=_ALL,
+    derivative=(_slope(-1),),
+)
+positive = _ufunc(np.positive, lambda x: x, operator=_op.pos, kinds=_ALL, derivative=(_ONE,))
+absolute = _ufunc(
+    np.absolute,
+    numbers.absolute,
+    operator=abs,
+    failures=_absolute_fails,
+    kinds=_ALL,
+    derivative=(lambda x, y: np.conjugate(np.sign(x)),),
+)
+fabs = _ufunc(np.fabs, numbers.absolute, derivative=absolute.derivative)
+sign = _ufunc(np.sign, _sign, kinds=_ALL, cost=4, derivative=_STEPS)
+square = _ufunc(np.square, lambda x: x * x, kinds=_ALL, derivative=(lambda x, y: 2 * x,))
+reciprocal = _ufunc(
+    np.reciprocal, _reciprocal, kinds=_ALL, cost=6, derivative=(lambda x, y: -y * y,)
+)
 conjugate = _ufunc(
-    np.conjugate, lambda x: Complex(x.real, -x.imag) if isinstance(x, Complex) else x, kinds=_ALL
+    np.conjugate,
+    lambda x: Complex(x.real, -x.imag) if isinstance(x, Complex) else x,
+    kinds=_ALL,
+    derivative=(_ONE,),
 )
-sqrt = _elementary(np.sqrt, cost=8)
-copysign = _ufunc(np.copysign, lambda a, b: ops.float_op("copysign", a, b))
+sqrt = _elementary(np.sqrt, lambda x, y: 0.5 / y, cost=8)
+copysign = _ufunc(
+    np.copysign,
+    lambda a, b: ops.float_op("copysign", a, b),
+    derivative=(lambda a, b, y: np.sign(a) * np.sign(y), None),
+)
 signbit = _ufunc(np.signbit, lambda x: ops.float_op("copysign", ops.const(1, x.type), x) < 0)
-deg2rad = _ufunc(np.deg2rad, lambda x: x * (ops.const(np.pi, x.type) / 180))
-rad2deg = _ufunc(np.rad2deg, lambda x: x * (180 / ops.const(np.pi, x.type)))
+deg2rad = _ufunc(
+    np.deg2rad, lambda x: x * (ops.const(np.pi, x.type) / 180), derivative=(_slope(np.pi / 180),)
+)
+rad2deg = _ufunc(
+    np.rad2deg, lambda x: x * (180 / ops.const(np.pi, x.type)), derivative=(_slope(180 / np.pi),)
+)
 floor, ceil, trunc, rint = map(_rounding, (np.floor, np.ceil, np.trunc, np.rint))
 
-maximum = _ufunc(np.maximum, numbers.maximum, identity=_extreme(False), kinds=_ALL, cost=2)
-minimum = _ufunc(np.minimum, numbers.minimum, identity=_extreme(True), kinds=_ALL, cost=2)
-fmax = _ufunc(np.fmax, _ignoring_nan(lambda a, b: numbers.ordered("le", b, a)), kinds=_ALL, cost=3)
-fmin = _ufunc(np.fmin, _ignoring_nan(lambda a, b: numbers.ordered("le", a, b)), kinds=_ALL, cost=3)
+maximum = _ufunc(
+    np.maximum,
+    numbers.maximum,
+    identity=_extreme(False),
+    kinds=_ALL,
+    cost=2,
+    derivative=_choice(_op.gt),
+)
+minimum = _ufunc(
+    np.minimum,
+    numbers.minimum,
+    identity=_extreme(True),
+    kinds=_ALL,
+    cost=2,
+    derivative=_choice(_op.lt),
+)
+fmax = _ufunc(
+    np.fmax,
+    _ignoring_nan(lambda a, b: numbers.ordered("le", b, a)),
+    kinds=_ALL,
+    cost=3,
+    derivative=_choice(lambda a, b: (a > b) | np.isnan(b)),
+)
+fmin = _ufunc(
+    np.fmin,
+    _ignoring_nan(lambda a, b: numbers.ordered("le", a, b)),
+    kinds=_ALL,
+    cost=3,
+    derivative=_choice(lambda a, b: (a < b) | np.isnan(b)),
+)
 
-exp = _elementary(np.exp)
-exp2, expm1, log, log2, log10, log1p = map(
-    _elementary, (np.exp2, np.expm1, np.log, np.log2, np.log10, np.log1p)
+exp = _elementary(np.exp, lambda x, y: y)
+exp2 = _elementary(np.exp2, lambda x, y: y * np.log(2))
+expm1 = _elementary(np.expm1, lambda x, y: np.exp(x))
+log = _elementary(np.log, lambda x, y: 1 / x)
+log2 = _elementary(np.log2, lambda x, y: 1 / np.log(2) / x)
+log10 = _elementary(np.log10, lambda x, y: 1 / np.log(10) / x)
+log1p = _elementary(np.log1p, lambda x, y: 1 / (1 + x))
+sin = _elementary(np.sin, lambda x, y: np.cos(x))
+cos = _elementary(np.cos, lambda x, y: -np.sin(x))
+tan = _elementary(np.tan, lambda x, y: 1 + y * y)
+arcsin = _elementary(np.arcsin, lambda x, y: 1 / np.sqrt((1 - x) * (1 + x)))
+arccos = _elementary(np.arccos, lambda x, y: -1 / np.sqrt((1 - x) * (1 + x)))
+arctan = _elementary(np.arctan, lambda x, y: 1 / (1 + x * x))
+arctan2 = _elementary(
+    np.arctan2,
+    lambda a, b, y: b.scale(1 / (a * a + b * b)),
+    lambda a, b, y: a.scale(-1 / (a * a + b * b)),
 )
-sin, cos, tan, arcsin, arccos, arctan, arctan2 = map(
-    _elementary, (np.sin, np.cos, np.tan, np.arcsin, np.arccos, np.arctan, np.arctan2)
-)
-sinh, cosh, tanh, arcsinh, arccosh, arctanh = map(
-    _elementary, (np.sinh, np.cosh, np.tanh, np.arcsinh, np.arccosh, np.arctanh)
-)
-hypot, cbrt = map(_elementary, (np.hypot, np.cbrt))
-float_power = _ufunc(np.float_power, _float_power, kinds=_ALL, cost=40)
-logaddexp = _ufunc(np.logaddexp, _log_of_sum("exp", 1.0), cost=45)
-logaddexp2 = _ufunc(np.logaddexp2, _log_of_sum("exp2", 1 / np.log(2)), cost=45)
-heaviside = _ufunc(np.heaviside, _heaviside, cost=4)
+sinh = _elementary(np.sinh, lambda x, y: np.cosh(x))
+cosh = _elementary(np.cosh, lambda x, y: np.sinh(x))
+tanh = _elementary(np.tanh, lambda x, y: 1 - y * y)
+arcsinh = _elementary(np.arcsinh, lambda x, y: 1 / np.cosh(y))
+arccosh = _elementary(np.arccosh, lambda x, y: 1 / np.sinh(y))
+arctanh = _elementary(np.arctanh, lambda x, y: 1 / ((1 - x) * (1 + x)))
+hypot = _elementary(np.hypot, lambda a, b, y: a.scale(1 / y), lambda a, b, y: b.scale(1 / y))
+cbrt = _elementary(np.cbrt, lambda x, y: 1 / (3 * y * y))
+float_power = _ufunc(np.float_power, _float_power, kinds=_ALL, cost=40, derivative=_POWER_RULE)
+logaddexp = _log_of_sum(np.logaddexp, np.exp, 1.0)
+logaddexp2 = _log_of_sum(np.logaddexp2, np.exp2, 1 / np.log(2))
+heaviside = _ufunc(np.heaviside, _heaviside, cost=4, derivative=(None, lambda x, h, y: x == 0))
 
 gcd = _ufunc(np.gcd, numbers.gcd, cost=40)
 lcm = _ufunc(np.lcm, numbers.lcm, cost=50)
 bitwise_count = _ufunc(np.bitwise_count, numbers.bit_count, cost=20)
-ldexp = _ufunc(np.ldexp, float_bits.ldexp, cost=30)
-nextafter = _ufunc(np.nextafter, float_bits.next_after, cost=10)
-spacing = _ufunc(np.spacing, float_bits.spacing, cost=10)
+ldexp = _ufunc(
+    np.ldexp, float_bits.ldexp, cost=30, derivative=(lambda x, n, y: np.exp2(n.like(y)), None)
+)
+nextafter = _ufunc(np.nextafter, float_bits.next_after, cost=10, derivative=(_ONE, None))
+spacing = _ufunc(np.spacing, float_bits.spacing, cost=10, derivative=_STEPS)
 float_exponent = Elementwise(
     "float_exponent",
     evaluate=lambda x: np.frexp(x)[1],
@@ -323,7 +456,7 @@ def _from_parts(real: Any, imag: Any) -> Any:
     return z[()]
 
 
-def _part(name: str, scalar: Callable[[Complex], Expr]) -> Elementwise:
+def _part(name: str, scalar: Callable[[Complex], Expr], slope: complex) -> Elementwise:
     def signature(z: Scalar) -> Signature:
         return Signature((z.dtype,), z.dtype.type(0).real.dtype, z.python)
 
@@ -331,7 +464,9 @@ def _part(name: str, scalar: Callable[[Complex], Expr]) -> Elementwise:
         part = getattr(z, name)
         return part.copy(order="K")[()] if isinstance(part, np.ndarray) else part
 
-    return Elementwise(name, evaluate=evaluate, scalar=scalar, resolve=signature)
+    return Elementwise(
+        name, evaluate=evaluate, scalar=scalar, resolve=signature, derivative=(_slope(slope),)
+    )
 
 
 where = Elementwise(
@@ -339,20 +474,23 @@ where = Elementwise(
     evaluate=lambda test, a, b: np.asarray(np.where(test, a, b))[()],
     scalar=numbers.choose,
     resolve=_where_signature,
+    derivative=(None, lambda test, a, b, y: test, lambda test, a, b, y: ~test),
 )
-real = _part("real", lambda z: z.real)
-imag = _part("imag", lambda z: z.imag)
+real = _part("real", lambda z: z.real, 1)
+imag = _part("imag", lambda z: z.imag, -1j)
 make_complex = Elementwise(
     "make_complex",
     evaluate=complex,
     scalar=Complex,
     resolve=lambda *_: Signature((DTYPES["f64"],) * 2, DTYPES["c128"], True),
+    derivative=(_ONE, _slope(1j)),
 )
 from_parts = Elementwise(
     "from_parts",
     evaluate=_from_parts,
     scalar=Complex,
     resolve=lambda x, _: Signature((x.dtype,) * 2, np.result_type(x.dtype, np.complex64)),
+    derivative=make_complex.derivative,
 )
 not_ = Elementwise(
     "not_",

@@ -10,6 +10,7 @@ import numpy as np
 
 from anfjit.ir.abstract import (
     BOOL,
+    DEAD,
     INT,
     NONE,
     Abstract,
@@ -170,11 +171,11 @@ def _restride(x: Any, dtype: Any, may_write: bool, offset: int, *layout: int) ->
     return np.asarray(SimpleNamespace(__array_interface__=interface, base=x))
 
 
-# extent(array, axis)
+# extent(array, axis): 0 of one that is dead.
 extent = Primitive(
     "extent",
     lambda x, axis: extent_type(array_operand(x).shape[known_value(axis)]),
-    lambda x, axis: x.shape[axis],
+    lambda x, axis: 0 if x is DEAD else x.shape[axis],
 )
 is_c_contiguous = Primitive(
     "is_c_contiguous", _infer_is_c_contiguous, lambda x: x.flags.c_contiguous

@@ -11,16 +11,18 @@ from typing import Any
 import numpy as np
 
 from anfjit.ir.graph import Node
+from anfjit.ir.markers import RECOGNISED, CustomRule, Transformation
 from anfjit.ir.values import is_known
-from anfjit.passes.library import arrays, language
+from anfjit.passes.library import arrays, language, transforms
 from anfjit.passes.library.arrays.callbacks import call_vectorized
 from anfjit.passes.library.language import instances
 from anfjit.passes.library.language.object_operators import operate_on_objects
 from anfjit.passes.library.meta import S
 from anfjit.passes.library.registry import RULES, Rule
+from anfjit.passes.library.transforms import custom
 from anfjit.passes.loading import load_modules
 
-load_modules(language, arrays)
+load_modules(language, arrays, transforms)
 
 __all__ = [
     "call_other",
@@ -34,7 +36,7 @@ __all__ = [
 
 def rule_for(function: Any) -> Rule | None:
     try:
-        return RULES.get(function)
+        return RULES.get(RECOGNISED.get(function, function))
     except TypeError:  # unhashable
         return None
 
@@ -53,7 +55,11 @@ def is_own(function: Any) -> bool:
 
 
 def call_other(s: S, target: Any, positional: list[Node], keywords: dict[str, Node]) -> Node | None:
-    """A call of what has no rule: the user's class, or a `vectorize`."""
+    """A call of what has no rule: the user's class, a `vectorize`, or an object of ours."""
+    if isinstance(target, Transformation):
+        return custom.call_transformed(s, target, positional, keywords)
+    if isinstance(target, CustomRule):
+        return custom.call_with_rule(s, target, positional, keywords)
     if isinstance(target, type):
         return instances.construct(s, target, positional, keywords)
     if type(target) is np.vectorize and not keywords:

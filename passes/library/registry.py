@@ -38,7 +38,16 @@ class Rule:
         )
 
 
+@dataclass(frozen=True)
+class Transpose:
+    """The derivative of a library function that is linear in its first operand."""
+
+    function: Callable[..., Any]
+    transpose: Callable[..., Any]
+
+
 RULES: dict[Any, Rule] = {}
+DERIVATIVES: dict[Any, Any] = {}
 
 
 def _register(targets: tuple[Any, ...], rule: Rule) -> None:
@@ -60,6 +69,30 @@ def implements(*targets: Any, stands_alone: bool = True) -> Callable[[F], F]:
 def expands(*targets: Any) -> Callable[[F], F]:
     """As `implements`, for what is part of the language: the call is expanded at once."""
     return implements(*targets, stands_alone=False)
+
+
+def linearizes(*targets: Any) -> Callable[[F], F]:
+    """Give library functions or primitives a derivative, in place of that of their parts.
+
+    The rule takes `(result, operands, changes)`. The first two are constants. The compiler
+    differentiates what it gives by `changes`, which have the operands' values, in either mode.
+    """
+
+    def register(function: F) -> F:
+        DERIVATIVES.update(dict.fromkeys(targets, function))
+        return function
+
+    return register
+
+
+def transposes(target: Callable[..., Any]) -> Callable[[F], F]:
+    """The decorated function maps `(cotangent, *operands)` to the first operand's cotangent."""
+
+    def register(function: F) -> F:
+        DERIVATIVES[target] = Transpose(target, function)
+        return function
+
+    return register
 
 
 def compile_time(function: F) -> F:

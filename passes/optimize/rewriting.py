@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable
 
+from anfjit.ir import prim
 from anfjit.ir.graph import CNode, FuncGraph, Node, all_graphs
 
 # Returns the nodes that take the place of a node, and the value that stands for it; or None.
@@ -19,6 +20,11 @@ def forget_effect_edges(top: FuncGraph) -> None:
 
 def functions_of(top: FuncGraph) -> list[FuncGraph]:
     return [graph for graph in all_graphs(top) if not graph.is_region]
+
+
+def is_differentiated(graph: FuncGraph) -> bool:
+    """Whether a function still waits for the `autodiff` pass."""
+    return any(node.callee is prim.differentiate for node in graph.order)
 
 
 def rewrite(function: FuncGraph, rewriter: Rewriter) -> None:

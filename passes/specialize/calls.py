@@ -12,7 +12,7 @@ import numpy as np
 from anfjit.ir import prim
 from anfjit.ir.abstract import NEVER, OBJECT, Const, Container, Tuple, Union, members_of
 from anfjit.ir.elementwise import Elementwise, is_numeric
-from anfjit.ir.errors import AlwaysRaises, CompileError
+from anfjit.ir.errors import AlwaysRaises, CompileError, DerivativeError
 from anfjit.ir.graph import CNode, FuncGraph, Node, Reference, ValueNode
 from anfjit.ir.lattice import hold
 from anfjit.ir.markers import Wrapper
@@ -65,7 +65,7 @@ def _compile_or_leave(
     try:
         return _compile(s, callee, positional, keywords)
     except CompileError as error:
-        if error.wants_constant:
+        if error.wants_constant or isinstance(error, DerivativeError):
             raise
         del graph.order[written:]
         error.span = error.span or s.span
@@ -143,10 +143,10 @@ def _call_known(s: Interpreter, target: Any, positional: list[Node], keywords: K
         return s.record("exception", target, *positional)
     if isinstance(target, CACHE_WRAPPER):
         return caching.call(s, target, positional, keywords)
-    if isinstance(target, Wrapper):
-        return dispatch(s, ValueNode(target.__wrapped__), positional, keywords)
     if (other := library.call_other(s, target, positional, keywords)) is not None:
         return other
+    if isinstance(target, Wrapper):
+        return dispatch(s, ValueNode(target.__wrapped__), positional, keywords)
     if isinstance(target, types.FunctionType):
         target = s.bindings.graph(target)
     if isinstance(target, FuncGraph) and target.is_library:
@@ -245,6 +245,8 @@ def _run_now(s: Interpreter, rule: Rule, positional: list[Node], keywords: Keywo
                 *(known_value(node.type) for node in positional),
                 **{name: known_value(node.type) for name, node in keywords.items()},
             )
+    except DerivativeError:
+        raise
     except (ArithmeticError, LookupError, TypeError, ValueError) as error:
         raise AlwaysRaises(error.with_traceback(None)) from None
     return ValueNode(result)

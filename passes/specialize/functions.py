@@ -22,7 +22,7 @@ class Instance:
     source: FuncGraph
     signature: tuple[Abstract, ...]
     graph: FuncGraph
-    path: list[CNode]
+    path: list[object]
     result: Abstract = NEVER
     is_recursive: bool = False
 
@@ -70,10 +70,19 @@ def deciding_parameters(s: Interpreter, nodes: list[Node]) -> frozenset[object]:
 def _calling(s: Interpreter, arguments: list[Node]) -> Iterator[None]:
     """Restate an error in the callee in the caller's terms."""
     try:
-        yield
+        with restating_wants(s, arguments):
+            yield
     except CompileError as error:
         if error.span is not None and s.span is not None:
             error.span = error.span.called_from(s.span)
+        raise
+
+
+@contextmanager
+def restating_wants(s: Interpreter, arguments: list[Node]) -> Iterator[None]:
+    try:
+        yield
+    except CompileError as error:
         wanted = [arguments[p.graph.parameters.index(p)] for p in error.wants_constant]  # type: ignore[attr-defined]
         error.wants_constant = deciding_parameters(s, wanted)
         raise
@@ -83,11 +92,25 @@ def call_graph(
     s: Interpreter, source: FuncGraph, positional: list[Node], keywords: dict[str, Node]
 ) -> Node:
     arguments = _bind(s, source, positional, keywords)
+    if source.derivative is not None:
+        return _call_whole(s, source, arguments)
     if source.is_library:
         return s.run(source, arguments, {})
     signature = _bounded_signature(s, source, tuple(node.type for node in arguments))
     with _calling(s, arguments):
         instance = instantiate(s, source, signature)
+    return s.write(instance.result, instance.graph, *arguments)
+
+
+def _call_whole(s: Interpreter, source: FuncGraph, arguments: list[Node]) -> Node:
+    """A library function with a derivative of its own stays one node, for `autodiff` to find."""
+    span, s.span = s.span, None
+    try:
+        with restating_wants(s, arguments):
+            instance = instantiate(s, source, tuple(node.type for node in arguments))
+    finally:
+        s.span = span
+    instance.graph.is_library, instance.graph.derivative = True, source.derivative
     return s.write(instance.result, instance.graph, *arguments)
 
 
@@ -116,9 +139,8 @@ def call_library(
 
 def instantiate(s: Interpreter, source: FuncGraph, signature: tuple[Abstract, ...]) -> Instance:
     names = [parameter.name for parameter in source.parameters]
-    instance = _memoised(
-        s, (source, signature), source, signature, names, lambda *given: s.run(source, given, {})
-    )
+    key = source, signature, s.levels
+    instance = _memoised(s, key, source, signature, names, lambda *given: s.run(source, given, {}))
     instance.graph.reference = source.reference
     return instance
 

@@ -63,7 +63,7 @@ class Interpreter:
         self.graph = FuncGraph()  # where nodes are being written
         self.span: Span | None = None
         self.in_library = False
-        self.path: list[CNode] = []  # the untyped nodes under way, outermost first
+        self.path: list[object] = []  # the untyped nodes under way, outermost first
         self.instances: dict[object, Instance] = {}
         self.active: list[Instance] = []
         self.sites = sites
@@ -76,6 +76,7 @@ class Interpreter:
         self._outside: dict[int, tuple[Any, Node]] = {}
         self.short_loops: dict[Node, Site] = {}  # by index; setting the item asks for unrolling
         self.consumed: set[Node] = set()  # iterators that have been used
+        self.levels: tuple[Any, ...] = ()  # the derivatives being taken, outermost first
 
     def run(self, source: FuncGraph, arguments: Sequence[Node], outer: Environment) -> Node:
         """Interpret `source` in place. A region sees `outer`, and a function starts empty."""

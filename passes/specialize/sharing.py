@@ -126,9 +126,9 @@ def _may_run_users_code(call: CNode, has_objects: bool) -> bool:
 def _handed_over(call: CNode, keys: dict[Site, object]) -> Iterator[object]:
     assert call.callee is prim.py_call
     function, kinds = getattr(call.inputs[1], "value", None), [x.type for x in call.operands]
-    only_reads = _only_reads(function, kinds)
+    reads = only_reads(function, kinds)
     for abstract in kinds:
-        if _is_plain(abstract) and (only_reads or _copies(function, abstract)):
+        if _is_plain(abstract) and (reads or _copies(function, abstract)):
             continue
         for part in _surface(abstract):
             match part:
@@ -160,7 +160,7 @@ def _copies(function: Any, abstract: Abstract) -> bool:
     return is_flat and any(function is copier for copier in _COPIERS)
 
 
-def _only_reads(function: Any, kinds: list[Abstract]) -> bool:
+def only_reads(function: Any, kinds: list[Abstract]) -> bool:
     """Whether a call is known to neither change nor keep the lists that it is given."""
     if any(function is formatter for formatter in _FORMATTERS):
         return True

@@ -49,7 +49,8 @@ def _padded(a: Any, axis: int, n: Any, used: Any) -> Any:
     return points
 
 
-def _transformed(points: Any, scaling: str) -> Any:
+def transformed(points: Any, scaling: str) -> Any:
+    """Uses up `points`, which nothing may read afterwards."""
     n = len(points)
     spectrum = transform(points.reshape((n, points.size // n))).reshape(points.shape)
     if scaling == "one":
@@ -69,7 +70,7 @@ def _like(a: Any, axis: int, points: Any) -> Any:
 def _fft(a: Any, n: Any = None, axis: int = -1, norm: Any = None) -> Any:
     a = np.asarray(a)
     n = _length(a, n, axis)
-    return _like(a, axis, _transformed(_padded(a, axis, n, n), _scaling(norm, False)))
+    return _like(a, axis, transformed(_padded(a, axis, n, n), _scaling(norm, False)))
 
 
 @implements(np.fft.ifft)
@@ -77,7 +78,7 @@ def _ifft(a: Any, n: Any = None, axis: int = -1, norm: Any = None) -> Any:
     a = np.asarray(a)
     n = _length(a, n, axis)
     points = _padded(np.conjugate(a) if a.dtype.kind == "c" else a, axis, n, n)
-    return _like(a, axis, _mirror_image(_transformed(points, _scaling(norm, True))))
+    return _like(a, axis, _mirror_image(transformed(points, _scaling(norm, True))))
 
 
 def _mirror_image(z: Any) -> Any:
@@ -89,7 +90,7 @@ def _from_real(a: Any, n: Any, axis: int, scaling: str) -> Any:
     n = _length(a, n, axis)
     if a.dtype.kind == "c":
         raise TypeError("a real transform cannot take complex input")
-    spectrum = _transformed(_padded(a, axis, n, n), scaling)[: n // 2 + 1]
+    spectrum = transformed(_padded(a, axis, n, n), scaling)[: n // 2 + 1]
     _make_ends_real(spectrum, n)
     return _like(a, axis, spectrum)
 
@@ -106,7 +107,7 @@ def _to_real(a: Any, n: Any, axis: int, scaling: str) -> Any:
     points = _padded(a, axis, n, n // 2 + 1)
     _make_ends_real(points, n)
     points[n // 2 + 1 :] = np.conjugate(points[1 : (n + 1) // 2][::-1])
-    return _like(a, axis, prim.real(_transformed(points, scaling)))
+    return _like(a, axis, prim.real(transformed(points, scaling)))
 
 
 @implements(np.fft.rfft)

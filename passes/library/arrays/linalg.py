@@ -177,14 +177,14 @@ def solve(a: Any, b: Any) -> Any:
 
 def _solve_each(a: Any, b: Any) -> Any:
     if a.ndim == 2 and b.ndim == 2:
-        return _solve(a, b)
+        return solve_one(a, b)
     batch = (np.zeros(a.shape[:-2] + (1,)) + np.zeros(b.shape[:-2] + (1,))).shape[:-1]
     systems = np.empty(batch + a.shape[-2:], a.dtype)
     solutions = np.empty(batch + b.shape[-2:], precisions(a.dtype, b.dtype)[1])
     sides = np.empty(solutions.shape, b.dtype)
     systems[...], sides[...] = a, b
     for item in range(len(stacked(systems))):
-        stacked(solutions)[item] = _solve(stacked(systems)[item], stacked(sides)[item])
+        stacked(solutions)[item] = solve_one(stacked(systems)[item], stacked(sides)[item])
     return solutions
 
 
@@ -193,7 +193,7 @@ def _is_small_system(a: Array) -> bool:
     return isinstance(a.shape[0], int) and a.shape[0] <= SMALL_SYSTEM
 
 
-def _solve(a: Any, b: Any) -> Any:
+def solve_one(a: Any, b: Any) -> Any:
     working, result = precisions(a.dtype, b.dtype)
     if not _is_small_system(typeof(a)):
         return cast(prim.solve(cast(a, working), cast(b, working)), result)

@@ -28,7 +28,7 @@ from anfjit.passes.library.registry import compile_time, implements
 
 
 @implements(np.linalg.cholesky)
-def _cholesky(a: Any, /, *, upper: bool = False) -> Any:
+def cholesky(a: Any, /, *, upper: bool = False) -> Any:
     a = square(a)
     working, result = precisions(a.dtype)
     factors, n = by_columns(a, working), a.shape[-1]
@@ -40,7 +40,7 @@ def _cholesky(a: Any, /, *, upper: bool = False) -> Any:
     return by_columns(np.where(kept, factors, 0), result)
 
 
-def _signs_and_logarithms(a: Any, working: Any) -> Any:
+def signs_and_logarithms(a: Any, working: Any) -> Any:
     factors, n = stacked(by_columns(a, working)), a.shape[-1]
     signs, logarithms = np.empty(a.shape[:-2], working), np.empty(a.shape[:-2])
     each_sign, each_logarithm, pivots = stacked(signs, 0), stacked(logarithms, 0), integers(n)
@@ -62,18 +62,18 @@ def _signs_and_logarithms(a: Any, working: Any) -> Any:
 
 
 @implements(np.linalg.slogdet)
-def _slogdet(a: Any) -> Any:
+def slogdet(a: Any) -> Any:
     a = square(a)
     working, result = precisions(a.dtype)
-    sign, logarithm = _signs_and_logarithms(a, working)
+    sign, logarithm = signs_and_logarithms(a, working)
     return SlogdetResult(prim.astype(sign, result), prim.astype(logarithm, real_dtype(result)))
 
 
 @implements(np.linalg.det)
-def _det(a: Any) -> Any:
+def determinant(a: Any) -> Any:
     a = square(a)
     working, result = precisions(a.dtype)
-    sign, logarithm = _signs_and_logarithms(a, working)
+    sign, logarithm = signs_and_logarithms(a, working)
     return prim.astype(sign * np.exp(logarithm), result)
 
 
@@ -84,7 +84,7 @@ def _side(uplo: str) -> str:
     return uplo.upper()
 
 
-def _hermitian_eigenproblem(a: Any, job: str, uplo: str) -> Any:
+def hermitian_eigenproblem(a: Any, job: str, uplo: str) -> Any:
     side, a = _side(uplo), square(a)
     working, result = precisions(a.dtype)
     vectors, values, n = by_columns(a, working), np.empty(a.shape[:-1]), a.shape[-1]
@@ -101,16 +101,16 @@ def _hermitian_eigenproblem(a: Any, job: str, uplo: str) -> Any:
 
 @implements(np.linalg.eigh)
 def eigh(a: Any, UPLO: str = "L") -> Any:
-    values, vectors = _hermitian_eigenproblem(a, "V", UPLO)
+    values, vectors = hermitian_eigenproblem(a, "V", UPLO)
     return EighResult(values, vectors)
 
 
 @implements(np.linalg.eigvalsh)
 def _eigvalsh(a: Any, UPLO: str = "L") -> Any:
-    return _hermitian_eigenproblem(a, "N", UPLO)[0]
+    return hermitian_eigenproblem(a, "N", UPLO)[0]
 
 
-def _eigenproblem(a: Any, job: str) -> Any:
+def eigenproblem(a: Any, job: str) -> Any:
     """The eigenvalues, and the eigenvectors as rows, both complex."""
     if not np.all(np.isfinite(a)):
         raise np.linalg.LinAlgError("Array must not contain infs or NaNs")
@@ -155,7 +155,7 @@ def _eigen_dtypes(dtype: np.dtype[Any]) -> tuple[np.dtype[Any], np.dtype[Any]]:
 @implements(np.linalg.eig)
 def _eig(a: Any) -> Any:
     a = square(a)
-    (values, vectors), (real, general) = _eigenproblem(a, "V"), _eigen_dtypes(a.dtype)
+    (values, vectors), (real, general) = eigenproblem(a, "V"), _eigen_dtypes(a.dtype)
     if real != general and np.all(prim.imag(values) == 0):
         return EigResult(rounded(prim.real(values), real), by_columns(prim.real(vectors), real))
     return EigResult(rounded(values, general), by_columns(vectors, general))
@@ -164,7 +164,7 @@ def _eig(a: Any) -> Any:
 @implements(np.linalg.eigvals)
 def _eigvals(a: Any) -> Any:
     a = square(a)
-    values, (real, general) = _eigenproblem(a, "N")[0], _eigen_dtypes(a.dtype)
+    values, (real, general) = eigenproblem(a, "N")[0], _eigen_dtypes(a.dtype)
     if real != general and np.all(prim.imag(values) == 0):
         return rounded(prim.real(values), real)
     return rounded(values, general)
@@ -215,7 +215,7 @@ def _qr_mode(mode: str) -> str:
 
 
 @implements(np.linalg.qr)
-def _qr(a: Any, mode: str = "reduced") -> Any:
+def qr(a: Any, mode: str = "reduced") -> Any:
     mode, a = _qr_mode(mode), matrices(a)
     if mode not in ("reduced", "complete", "r", "raw"):
         unsupported("`qr` in a deprecated mode")

@@ -1,0 +1,73 @@
+"""Applies the partial derivatives that elementwise primitives state in NumPy's notation."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from anfjit.ir import prim
+from anfjit.ir.abstract import Const
+from anfjit.ir.elementwise import Elementwise, element_type
+from anfjit.ir.graph import CNode, Node, as_node
+from anfjit.passes.autodiff.writer import Writer
+
+
+class Term(np.lib.mixins.NDArrayOperatorsMixin):
+    """A node that writes further nodes when NumPy's operators and ufuncs are applied to it."""
+
+    def __init__(self, w: Writer, node: Node) -> None:
+        self.w, self.node = w, node
+
+    def __array_ufunc__(self, ufunc: np.ufunc, method: str, *operands: Any) -> Term:
+        nodes = [_node(operand) for operand in operands]
+        if ufunc is np.power and _constant(nodes[1]) == 1:
+            return Term(self.w, nodes[0])
+        return Term(self.w, self.w.emit(prim.BY_NAME[ufunc.__name__], *nodes))
+
+    def __array_function__(self, function: Any, _: Any, operands: Any, __: Any) -> Term:
+        return Term(self.w, self.w.emit(prim.BY_NAME[function.__name__], *map(_node, operands)))
+
+    def scale(self, other: Any) -> Term:
+        return Term(self.w, scale(self.w, self.node, _node(other)))
+
+    def like(self, other: Term) -> Term:
+        return Term(self.w, self.w.cast(self.node, element_type(other.node.type).dtype))
+
+
+def _node(value: Any) -> Node:
+    if isinstance(value, Term):
+        return value.node
+    return as_node(value.item() if isinstance(value, np.generic) else value)  # weak, for float32
+
+
+def _constant(node: Node) -> Any:
+    return node.type.value if isinstance(node.type, Const) else None
+
+
+def scale(w: Writer, change: Node, slope: Node) -> Node:
+    """Their product, in which a zero annihilates a NaN or an infinity."""
+    if element_type(slope.type).dtype.kind == "b":
+        return w.emit(prim.where, slope, change, 0)
+    for known, other in ((slope, change), (change, slope)):
+        if (value := _constant(known)) == 1:
+            return other
+        if value is not None and value != 0 and np.isfinite(value):
+            return w.emit(prim.multiply, other, known)
+    return w.emit(prim.scale, change, slope)
+
+
+def slope(w: Writer, node: CNode, position: int, values: list[Node]) -> Node:
+    """The partial derivative by one operand. `values` are the operands and then the result."""
+    primitive: Elementwise = node.callee
+    signature = primitive.signature(operand.type for operand in node.operands)
+    dtypes = (*signature.inputs, signature.output)
+    terms = [Term(w, w.cast(value, dtype)) for value, dtype in zip(values, dtypes, strict=True)]
+    assert primitive.derivative is not None
+    partial = primitive.derivative[position]
+    assert partial is not None
+    return _node(partial(*terms))
+
+
+def has_slope(node: CNode, position: int) -> bool:
+    return node.callee.derivative[position] is not None

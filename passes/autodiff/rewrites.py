@@ -1,0 +1,111 @@
+"""Before a function is differentiated: applies the library's rules, and refuses what has none."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from anfjit.ir import prim
+from anfjit.ir.abstract import NONE, Array, Container, Tuple
+from anfjit.ir.elementwise import Elementwise, element_type
+from anfjit.ir.errors import DerivativeError
+from anfjit.ir.graph import CNode, FuncGraph, Node
+from anfjit.passes import library
+from anfjit.passes.autodiff.activity import Activity, is_opaque
+from anfjit.passes.autodiff.leaves import is_inexact
+from anfjit.passes.autodiff.linear import transposes_of
+from anfjit.passes.autodiff.writer import Writer
+from anfjit.passes.library.registry import DERIVATIVES
+from anfjit.passes.optimize.rewriting import rewrite
+
+_HINT = "give it a rule with custom_vjp, or pass its operands through stop_gradient"
+
+
+def apply_rules(top: FuncGraph, essential: set[Node]) -> Activity:
+    """A rule may itself use operations that have rules, so this goes on until none is left."""
+    w = Writer()
+    while True:
+        activity = Activity(top)
+        chosen = {node: rule for node in activity.nodes if (rule := _rule_for(node, activity))}
+        if not chosen:
+            return activity
+        for function in [top, *activity.functions]:
+            rewrite(function, lambda n: _apply(w, n, chosen[n], essential) if n in chosen else None)  # noqa: B023
+
+
+def _rule_for(node: CNode, activity: Activity) -> Any:
+    callee = node.callee
+    rule = callee.derivative if is_opaque(callee) else DERIVATIVES.get(callee)
+    if rule is None or not activity.is_active(node):
+        return None
+    if isinstance(callee, Elementwise) and element_type(node.type).dtype.kind != "c":
+        return None  # its own partial derivative holds for real numbers
+    active = {position for position, x in enumerate(node.operands) if activity.is_active(x)}
+    return None if active <= transposes_of(node).keys() else rule
+
+
+def _apply(w: Writer, node: CNode, rule: Any, essential: set[Node]) -> tuple[list[CNode], Node]:
+    def held(value: Node) -> Node:
+        if isinstance(value.type, Tuple):
+            return w.record(value.type.kind, value.type.label, *map(held, w.items(value)))
+        return w.emit(prim.hold, value) if is_inexact(value.type) else value
+
+    def joined(value: Node, change: Node) -> Node:
+        if isinstance(value.type, Tuple):
+            items = map(joined, w.items(value), w.items(change))
+            return w.record(value.type.kind, value.type.label, *items)
+        return held(value) if change.type == NONE else w.emit(prim.with_derivative, value, change)
+
+    w.span, scratch = node.span, FuncGraph()
+    with w.writing(scratch):
+        result = w.raw(node.type, *node.inputs)
+        essential.add(result)
+        operands = w.pack(*node.operands)
+        found = joined(result, w.call(rule, held(result), held(operands), operands))
+    return scratch.order, found
+
+
+def check_differentiable(activity: Activity) -> None:
+    for node, sources, targets in activity.obstacles:
+        if all(any(g.root in activity.active for g in side) for side in (sources, targets)):
+            raise DerivativeError(f"cannot differentiate {_describe(node)}", node.span, _HINT)
+    for node, group in activity.linked.values():
+        if activity.holds_active(group):
+            what = "an object that holds its own kind, such as a tree or a recursive generator"
+            raise DerivativeError(f"cannot differentiate through {what}", node.span)
+    for node in activity.nodes:
+        callee = node.callee
+        if (
+            isinstance(callee, Elementwise)
+            and callee.derivative is None
+            and activity.is_active(node)
+        ):
+            if any(map(activity.is_active, node.operands)):
+                raise DerivativeError(f"cannot differentiate `{callee.name}`", node.span, _HINT)
+
+
+def _describe(node: CNode) -> str:
+    if node.callee is prim.py_call:
+        function = getattr(node.inputs[1], "value", None)
+        name = f" to `{library.describe(function)}`" if callable(function) else ""
+        return f"a call{name} that runs in Python"
+    return {
+        prim.restride: "the bits of a float",
+        prim.dict_set: "a float that is a key of a dict or set",
+        prim.unbox: "a value that comes from Python",
+    }.get(node.callee, "this function, which has no derivative")
+
+
+def check_leaves_no_trace(activity: Activity) -> None:
+    for group, kind in activity.outside_groups.items():
+        if group.writers:
+            what = kind.kind if isinstance(kind, Container) else "array"
+            what = (
+                "random generator"
+                if isinstance(kind, Array) and kind.dtype.name == "uint8"
+                else what
+            )
+            raise DerivativeError(
+                f"the function runs several times, so it must not change an outside {what}",
+                group.writers[0].span,
+                "change a copy, or use grad or jvp, which run the function once",
+            )
