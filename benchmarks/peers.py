@@ -58,8 +58,11 @@ class Jax(Contender):
         self.jax = jax
 
     def compile(self, fn: Function, args: tuple) -> Function:
+        return self.jit(rebind(fn, np=self.jax.numpy), args)
+
+    def jit(self, fn: Function, args: tuple) -> Function:
         static = [i for i, arg in enumerate(args) if isinstance(arg, int)]
-        traced = self.jax.jit(rebind(fn, np=self.jax.numpy), static_argnums=static)
+        traced = self.jax.jit(fn, static_argnums=static)
         wait = self.jax.block_until_ready
         return lambda *args: wait(traced(*args))
 

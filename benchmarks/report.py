@@ -57,7 +57,7 @@ def _table(results: Results, title: str, field: str) -> Table:
         table.add_column(name, justify="right")
     for workload, row in results.items():
         cells = [
-            _duration(getattr(m, field)) if m.status == "ok" else m.status for m in row.values()
+            duration(getattr(m, field)) if m.status == "ok" else m.status for m in row.values()
         ]
         if with_lead:
             lead = speedup(row, FASTEST)
@@ -66,7 +66,7 @@ def _table(results: Results, title: str, field: str) -> Table:
     return table
 
 
-def _duration(seconds: float) -> str:
+def duration(seconds: float) -> str:
     for unit, scale in (("us", 1e6), ("ms", 1e3)):
         if seconds * scale < 999.5:
             return f"{seconds * scale:.3g} {unit}"

@@ -27,7 +27,11 @@ STAGE_LIMIT = 300.0  # seconds for any stage but compiling
 
 
 def measure(
-    workload: str, name: str, options: argparse.Namespace, on_stage: Callable[[str], None]
+    work: Callable[..., None],
+    workload: str,
+    name: str,
+    options: argparse.Namespace,
+    on_stage: Callable[[str], None] = lambda _: None,
 ) -> Measurement:
     context = multiprocessing.get_context("spawn")
     receiver, sender = context.Pipe(duplex=False)
@@ -67,7 +71,11 @@ def measure_all(options: argparse.Namespace) -> Results:
         for done, (workload, name) in enumerate(pairs):
             progress.update(task, completed=done, description=f"{workload}, {name}:")
             result = results[workload][name] = measure(
-                workload, name, options, lambda now: progress.update(task, stage=now, refresh=True)
+                work,
+                workload,
+                name,
+                options,
+                lambda now: progress.update(task, stage=now, refresh=True),
             )
             if not console.is_terminal:
                 console.print(f"{done + 1}/{len(pairs)} {workload}, {name}: {result.status}")
@@ -86,9 +94,15 @@ def environment() -> dict[str, object]:
     }
 
 
-def parse_options() -> argparse.Namespace:
-    parser = argparse.ArgumentParser(description=__doc__)
-    for flag, names in (("--workloads", list(workloads())), ("--peers", list(CONTENDERS))):
+def prepare_environment() -> None:
+    for variable in UNSET:  # the workers inherit this environment
+        os.environ.pop(variable, None)
+
+
+def add_timing_options(
+    parser: argparse.ArgumentParser, programs: list[str], peers: list[str]
+) -> None:
+    for flag, names in (("--workloads", programs), ("--peers", peers)):
         text = f"any of {', '.join(names)} (default: all)"
         parser.add_argument(
             flag, nargs="+", choices=names, default=names, metavar="NAME", help=text
@@ -102,6 +116,11 @@ def parse_options() -> argparse.Namespace:
     parser.add_argument(
         "--compile-limit", type=float, default=60.0, help="seconds for a first call (default 60)"
     )
+
+
+def parse_options() -> argparse.Namespace:
+    parser = argparse.ArgumentParser(description=__doc__)
+    add_timing_options(parser, list(workloads()), list(CONTENDERS))
     parser.add_argument("--json", type=Path, metavar="FILE", help="also write the results here")
     options = parser.parse_args()
     if options.json and (options.json.is_dir() or not options.json.parent.is_dir()):
@@ -111,8 +130,7 @@ def parse_options() -> argparse.Namespace:
 
 def main() -> int:
     options = parse_options()
-    for variable in UNSET:  # the workers inherit this environment
-        os.environ.pop(variable, None)
+    prepare_environment()
     results = measure_all(options)
 
     console = Console(markup=False, highlight=False, width=None if sys.stdout.isatty() else 110)

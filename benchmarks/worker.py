@@ -43,7 +43,7 @@ def work(workload: str, name: str, seconds: float, parent: Connection) -> None:
     try:
         parent.send(_measure(*workloads()[workload], name, contender, seconds, parent))
     except Exception as error:
-        parent.send(Measurement("refused", _summary(error)))
+        parent.send(Measurement("refused", summary(error)))
 
 
 def _measure(
@@ -64,17 +64,7 @@ def _measure(
         raise first.error
 
     parent.send("timing")
-    times: list[float] = []
-    gc.collect()
-    gc.disable()
-    deadline = time.perf_counter() + seconds
-    while len(times) < MIN_CALLS or time.perf_counter() < deadline:
-        args = contender.arguments(make_args())
-        start = time.perf_counter()
-        result = compiled(*args)
-        times.append(time.perf_counter() - start)
-        del result  # outside the timer
-    gc.enable()
+    times = time_calls(compiled, lambda: contender.arguments(make_args()), seconds)
     measurement = Measurement("ok", "", first_call, statistics.median(times), len(times))
 
     # The reference runs last, so that NumPy's BLAS threads do not spin beside the timed calls.
@@ -88,12 +78,27 @@ def _measure(
             else:
                 _assert_similar_values(expected.result, actual.result)
     except AssertionError as error:
-        measurement.status, measurement.reason = "wrong", _summary(error)
+        measurement.status, measurement.reason = "wrong", summary(error)
         return measurement
     if contender.memoises(args):
         measurement.status = "memoised"
         measurement.reason = "every argument is static, so warm calls return a stored answer"
     return measurement
+
+
+def time_calls(compiled: Function, make_args: Function, seconds: float) -> list[float]:
+    times: list[float] = []
+    gc.collect()
+    gc.disable()
+    deadline = time.perf_counter() + seconds
+    while len(times) < MIN_CALLS or time.perf_counter() < deadline:
+        args = make_args()
+        start = time.perf_counter()
+        result = compiled(*args)
+        times.append(time.perf_counter() - start)
+        del result  # outside the timer
+    gc.enable()
+    return times
 
 
 def _assert_similar_values(expected: Any, actual: Any) -> None:
@@ -112,7 +117,7 @@ def _assert_similar_values(expected: Any, actual: Any) -> None:
     assert not wrong.any(), f"{wrong.sum()} of {wrong.size} values differ from NumPy's"
 
 
-def _summary(error: Exception) -> str:
+def summary(error: Exception) -> str:
     lines = [line.strip() for line in str(error).splitlines()]
     # Numba opens with lines that are the same for every failure.
     telling = [

@@ -8,7 +8,7 @@ actions:
   - abstract_specialize
   - auto_monad
   - optimize:
-      passes: [autodiff, inline, constant_fold, cse, simplify, licm, dce, schedule]
+      passes: [autodiff, inline, constant_fold, cse, simplify, licm, batch, dce, schedule]
   - validate
   - task_emit:
       backend: native

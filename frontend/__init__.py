@@ -11,6 +11,7 @@ from anfjit._derivatives import (
     vjp,
 )
 from anfjit._jit import jit
+from anfjit._mapping import vmap
 from anfjit.backends.native.runtime.settings import set_num_threads
 from anfjit.ir.errors import CompileError, FallbackWarning
 
@@ -27,4 +28,5 @@ __all__ = [
     "stop_gradient",
     "value_and_grad",
     "vjp",
+    "vmap",
 ]

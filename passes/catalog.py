@@ -33,6 +33,7 @@ def _invalidating_fusion(run: Callable[[FuncGraph], None]) -> Callable[[FuncGrap
     return apply
 
 
+# Few programs need the next two, so they are imported only for those.
 def autodiff(top: FuncGraph) -> None:
     if any(node.callee is prim.differentiate for node in all_nodes(top)):
         from anfjit.passes.autodiff import expand_derivatives
@@ -40,7 +41,14 @@ def autodiff(top: FuncGraph) -> None:
         expand_derivatives(top)
 
 
-_REWRITES = (autodiff, inline, constant_fold, simplify, cse, licm, dce, schedule)
+def batch(top: FuncGraph) -> None:
+    if any(node.callee is prim.mapped for node in all_nodes(top)):
+        from anfjit.passes.optimize.batch import batch_products
+
+        batch_products(top)
+
+
+_REWRITES = (autodiff, inline, constant_fold, simplify, cse, licm, batch, dce, schedule)
 GRAPH_PASSES: dict[str, Callable[[FuncGraph], None]] = {
     **{run.__name__: _invalidating_fusion(run) for run in _REWRITES},
     "alias": annotate_aliases,
@@ -57,6 +65,7 @@ DEFAULT_PASSES = (
     "cse",
     "simplify",
     "licm",
+    "batch",
     "dce",
     "schedule",
 )

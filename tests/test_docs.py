@@ -40,6 +40,17 @@ def test_quickstart_gets_numpys_answer(capsys):
     assert "the same answer" in capsys.readouterr().out
 
 
+def test_the_curve_fit_finds_the_parameters():
+    truth, found = runpy.run_path(str(ROOT / "examples" / "fit_curve.py"))["main"]()
+    assert found == pytest.approx(truth, rel=0.02)
+
+
+def test_the_conductivity_is_recovered_and_drawn(tmp_path):
+    main = runpy.run_path(str(ROOT / "examples" / "recover_conductivity.py"))["main"]
+    assert main(tmp_path / "plot.png") < 0.05
+    assert (tmp_path / "plot.png").read_bytes().startswith(b"\x89PNG")
+
+
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.stem)
 def test_links_lead_somewhere(page):
     targets = re.findall(r"\]\(([^)#]+)[^)]*\)", page.read_text())

@@ -21,6 +21,7 @@ __all__ = [
     "is_member",
     "make_record",
     "make_tuple",
+    "mapped",
     "narrow",
     "partial",
     "product_and",
@@ -95,6 +96,8 @@ branch = Primitive("branch")
 while_loop = Primitive("while_loop")
 # for_range(start, stop, step, body, *initial): likewise, with body(number, *carried).
 for_range = Primitive("for_range")
+# mapped(index): the index of a `for_range` from 0 whose passes are the examples of a `vmap`.
+mapped = Primitive("mapped", lambda _: INT, lambda index: index)
 # try_except(body, handler): runs handler(exception) if the body raises.
 try_except = Primitive("try_except")
 # raise_(exception)

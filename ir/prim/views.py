@@ -33,6 +33,7 @@ __all__ = [
     "is_c_contiguous",
     "is_writeable",
     "load",
+    "may_overlap",
     "reshape",
     "restride",
     "stride",
@@ -200,7 +201,10 @@ transpose = Primitive(
 reshape = Primitive("reshape", _infer_reshape, _reshape, raises=True, result="operands")
 # stride(array, axis): in bytes.
 stride = Primitive("stride", lambda *_: INT, lambda x, axis: x.strides[axis])
+# may_overlap(a, b): whether the stretches of memory that two arrays span have a byte in common.
+may_overlap = Primitive("may_overlap", lambda *_: BOOL, np.may_share_memory)
 is_writeable = Primitive("is_writeable", lambda _: BOOL, lambda x: x.flags.writeable)
 # restride(array, dtype, may_write, offset, *extents, *strides): any view of the same memory. The
-# caller sees to it that it stays inside, and that elements which coincide cannot be written.
+# caller sees to it that it stays inside, and that elements which coincide are written only one by
+# one, if at all.
 restride = Primitive("restride", _infer_restride, _restride, result="operands")

@@ -106,14 +106,8 @@ class Activity:
     def is_active(self, node: Node) -> bool:
         return any(leaf.group in self.active for leaf in self[node].values())
 
-    def is_varied(self, node: Node) -> bool:
-        return any(group in self.varied for group, _ in self.groups_in(node))
-
     def holds_active(self, group: Group) -> bool:
-        found = [group.root]
-        for own in found:
-            found += {inner.root for inner in own.contents.values()}.difference(found)
-        return not self.active.isdisjoint(found)
+        return not self.active.isdisjoint(group.with_contents())
 
     def needs_shadow(self, group: Group) -> bool:
         """Whether cotangents must be added up in memory that goes wherever the array goes."""

@@ -6,12 +6,13 @@ from collections.abc import Callable, Iterable, Sequence
 from typing import Any, TypeAlias
 
 from anfjit.ir import prim
-from anfjit.ir.abstract import DEAD, INT, NEVER, Const, Tuple
+from anfjit.ir.abstract import INT, NEVER, Const, Tuple
 from anfjit.ir.graph import CNode, FuncGraph, Node, ValueNode, all_nodes, local_graphs
 from anfjit.ir.lattice import family
 from anfjit.passes.autodiff.activity import loop_parts
 from anfjit.passes.autodiff.checkpoints import Checkpoints, tape_bytes
 from anfjit.passes.autodiff.cotangents import Cotangents, Scope
+from anfjit.passes.autodiff.handlers import guard_handler
 from anfjit.passes.autodiff.leaves import Leaf, Leaves, Path
 from anfjit.passes.autodiff.loop_state import loop_state
 from anfjit.passes.autodiff.mirrors import Mirroring
@@ -20,10 +21,6 @@ from anfjit.passes.autodiff.writer import derivative_type
 from anfjit.passes.specialize.interpreter import Diverged
 
 Step: TypeAlias = Callable[[], None] | None
-_HALF_DONE = NotImplementedError(
-    "cannot differentiate past an exception that was caught after its `try` had begun a loop or a "
-    "call, or had changed an array or a container that depends on the input"
-)
 
 
 class Control:
@@ -89,11 +86,7 @@ class Control:
 
     def branch(self, node: CNode, follow: Callable[..., Node | None]) -> Step:
         w, ct = self.w, self.ct
-        regions, is_try = node.regions, node.callee is prim.try_except
-        test, inner = node.inputs[1], self.activity.nodes_in(node)
-        has_effects = is_try and any(
-            self._has_active_effect(n) for n in inner if n.graph in local_graphs(regions[0])
-        )
+        regions, is_try, test = node.regions, node.callee is prim.try_except, node.inputs[1]
         test = follow(node, is_try) or test
         scopes = [ct.scope_of(region) for region in regions]
         result = self._values(self.activity[node])
@@ -103,15 +96,10 @@ class Control:
         def step() -> None:
             given = {path: c for path, leaf in result.items() if (c := ct.take(leaf)) is not None}
             for scope in scopes:
-                stacks = len(self.tapes.stacks)
                 output = self._outputs[scope.forward]
                 self._reverse(scope, [(output.get(path), c) for path, c in given.items()], [])
-                if (
-                    is_try
-                    and scope is scopes[0]
-                    and (has_effects or len(self.tapes.stacks) > stacks)
-                ):
-                    self._refuse_to_go_on(regions[1])
+            if is_try:
+                self._guard(node.graph, regions)
             outside = self._from_outside(scopes)
             for scope in scopes:
                 self._finish(scope, [scope.sums.get(leaf) or ct.zero(leaf) for leaf in outside])
@@ -120,25 +108,22 @@ class Control:
             for leaf, cotangent in zip(outside, w.parts(found), strict=True):
                 ct.add(leaf, cotangent)
 
-        if (
-            is_try
-            and regions[0].output.type == NEVER
-            and any(s.steps for s in map(ct.scope_of, local_graphs(regions[0])[1:]))
-        ):
-            has_effects = True
         return step
 
     def _has_active_effect(self, node: CNode) -> bool:
-        if isinstance(node.callee, FuncGraph):
-            return node.callee in self._involved
-        leaves = self.activity[node.inputs[1]].values() if node.callee.writes else ()
-        return any(self.activity.holds_active(leaf.group) for leaf in leaves)
+        """A change of a container is not one in itself, as its mirror keeps up."""
+        if node.callee is prim.append:
+            return node.inputs[1] in self.tapes.stacks
+        if node.callee in (prim.store, prim.assign):
+            return self.activity.is_active(node.inputs[1])
+        return node.callee in self._involved
 
-    def _refuse_to_go_on(self, handler: FuncGraph) -> None:
-        if handler.output.type != NEVER:
-            with self.w.writing(handler):
-                self.sweep.essential.add(self.w.raw(NEVER, prim.raise_, _HALF_DONE))
-            handler.output = ValueNode(DEAD)
+    def _guard(self, around: FuncGraph, regions: list[FuncGraph]) -> None:
+        nodes = (node for graph in local_graphs(regions[0]) for node in graph.order)
+        effects = set(filter(self._has_active_effect, nodes))
+        with self.w.writing(around):
+            if (check := guard_handler(self.w, regions[0], regions[1], effects)) is not None:
+                self.sweep.essential.add(check)
 
     def _places(self, parameters: Sequence[Node]) -> list[tuple[int, Path, Leaf]]:
         leaves = (self._values(self.activity[parameter]) for parameter in parameters)

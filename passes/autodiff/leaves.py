@@ -101,6 +101,12 @@ class Group:
             contents[path].marks.add("stored")
         return contents[path].root
 
+    def with_contents(self) -> list[Group]:
+        found = [self.root]
+        for group in found:
+            found += {inner.root for inner in group.contents.values()}.difference(found)
+        return found
+
     def merge(self, other: Group) -> None:
         pending = [(self, other)]
         for a, b in pending:

@@ -15,7 +15,6 @@ import numpy as np
 
 from anfjit.ir import prim
 from anfjit.ir.abstract import DEAD, NEVER, NONE, Abstract, Array, Container, Scalar, Tuple
-from anfjit.ir.errors import DerivativeError
 from anfjit.ir.graph import CNode, FuncGraph, Node, ValueNode, as_node
 from anfjit.ir.lattice import family, is_subtype
 from anfjit.passes.autodiff.activity import (
@@ -39,7 +38,9 @@ from anfjit.passes.autodiff.leaves import (
     content_types,
     under,
 )
+from anfjit.passes.autodiff.overlaps import check_overlaps
 from anfjit.passes.autodiff.writer import Writer, refill
+from anfjit.passes.library.transforms.transposes import zeros_with_strides_of
 from anfjit.passes.specialize.interpreter import Diverged
 
 _SAME_ON_MIRROR = (prim.clear, prim.dict_remove, prim.dict_compact)
@@ -125,13 +126,8 @@ class Mirroring:
         """The mirror of an array or container that depends on no input."""
         w, kind = self.w, value.type
         if isinstance(kind, Array):
-            if "restrided" in group.marks and not kind.dense:
-                raise DerivativeError(
-                    "cannot differentiate through this reshaping of an array that has gaps",
-                    w.span,
-                    "pass np.ascontiguousarray of the array",
-                )
-            return w.filled(value, 0)
+            has_gaps = "restrided" in group.marks and not kind.dense
+            return w.call(zeros_with_strides_of, value) if has_gaps else w.filled(value, 0)
         assert isinstance(kind, Container)
         mirror = self.new_mirror(group, kind)
 
@@ -156,7 +152,7 @@ class Mirroring:
             w.emit(prim.append, mirror, item(lambda name: w.emit(prim.field_get, value, name)))
         else:
             if kind.kind == "dict":
-                self.essential.add(w.emit(prim.dict_compact, value))
+                w.emit(prim.dict_compact, value)
             w.count(w.emit(prim.length, value), copy_item)
         return mirror
 
@@ -171,6 +167,7 @@ class Mirroring:
 
     def run(self) -> None:
         def prologue() -> None:
+            self.essential.update(check_overlaps(self.w, self.activity))
             for node in self.activity.outside:
                 self.give_blanks(node)
 
@@ -232,7 +229,8 @@ class Mirroring:
                 return node in self.essential
             if isinstance(callee, FuncGraph):
                 return not is_opaque(callee)
-            return callee.writes or any(matters(x) for r in node.regions for x in r.order)
+            writes = callee.writes or callee is prim.dict_compact
+            return writes or any(matters(x) for r in node.regions for x in r.order)
 
         def visit(graph: FuncGraph) -> None:
             used.add(graph.output)

@@ -28,7 +28,15 @@ from anfjit.passes.library.transforms import transposes
 CHEAP = 8  # the cost up to which a value is computed again rather than saved
 _REPEATABLE = (
     *(prim.astype, prim.as_element, prim.as_python, prim.load, prim.extent, prim.stride),
-    *(prim.full, prim.iota, prim.rotate, prim.is_member, prim.hold, prim.with_derivative),
+    *(
+        prim.full,
+        prim.iota,
+        prim.rotate,
+        prim.is_member,
+        prim.mapped,
+        prim.hold,
+        prim.with_derivative,
+    ),
 )
 
 

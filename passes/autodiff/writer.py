@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -26,7 +27,7 @@ def derivative_type(kind: Any) -> Any:
 
 class Writer(Interpreter):
     def __init__(self) -> None:
-        super().__init__(Bindings(), strict=True, sites={}, shared={})
+        super().__init__(Bindings(), strict=True, sites={}, shared={}, links={})
         self.in_library = True
 
     def call(self, callee: Any, /, *arguments: Any, **keywords: Any) -> Node:
@@ -90,6 +91,19 @@ class Writer(Interpreter):
             return self.tuple_of([True])
 
         self.raw(Tuple(()), prim.for_range, 0, stop, 1, self.region("body", step, [("index", INT)]))
+
+    def for_held(self, container: Node, name: Any, then: Callable[[Node], object]) -> None:
+        """Write `then(value)` for an instance's field, or each value of another container."""
+        kind = getattr(container.type, "kind", None)
+        if kind == "instance":
+            then(self.emit(prim.field_get, container, name))
+        elif kind == "dict":
+            self.emit(prim.dict_compact, container)
+            entry = partial(self.emit, prim.dict_entry, container)
+            self.count(self.emit(prim.length, container), lambda i: then(self.part(entry(i), 1)))
+        else:
+            item = partial(self.emit, prim.list_get, container)
+            self.count(self.emit(prim.length, container), lambda i: then(item(i)))
 
     def extents(self, array: Node) -> list[Node]:
         assert isinstance(array.type, Array)

@@ -53,6 +53,11 @@ def _narrow(c: Lowering, node: CNode, value: Any, _: None) -> Any:
     return values.convert(value, node.inputs[1].type, node.type, c.extents)
 
 
+@lowers(prim.mapped)
+def _mapped(c: Lowering, node: CNode, _: Any) -> Expr:
+    return c.integer(node.inputs[1])
+
+
 @lowers(prim.branch)
 def _branch(c: Lowering, node: CNode, *_: Any) -> Any:
     b, test = c.b, c.number(node.inputs[1])

@@ -134,6 +134,16 @@ def add_one_by_one(target: Any, cotangent: Any) -> None:
             add_one_by_one(target[position], cotangent[position])
 
 
+def zeros_with_strides_of(x: Any) -> Any:
+    """So that a view that is given by strides means the same of both."""
+    low = high = 0
+    for axis in unrolled(x.ndim):
+        reach = max(x.shape[axis] - 1, 0) * x.strides[axis]
+        low, high = low + min(reach, 0), high + max(reach, 0)
+    block = np.zeros((high - low) // x.itemsize + 2, x.dtype)
+    return prim.restride(block, x.dtype, True, -low, *x.shape, *x.strides)
+
+
 def inverse_key(source: Any, key: Sequence[Abstract]) -> list[Any] | None:
     """The index that undoes a view, if that shows every element of its source."""
     extents = iter(source.shape)

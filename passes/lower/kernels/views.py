@@ -117,6 +117,12 @@ def _stride(c: Lowering, node: CNode, array: Memory, _: None) -> Expr:
     return array.strides[known_value(node.inputs[2].type)]
 
 
+@lowers(prim.may_overlap)
+def _may_overlap(c: Lowering, node: CNode, a: Memory, b: Memory) -> Expr:
+    (start, stop), (other_start, other_stop) = a.byte_range(), b.byte_range()
+    return (start < other_stop) & (other_start < stop) & a.size.ne(0) & b.size.ne(0)
+
+
 @lowers(prim.is_writeable)
 def _is_writeable(c: Lowering, node: CNode, array: Memory) -> Expr:
     return array.writeable

@@ -1,0 +1,90 @@
+"""The derivatives of every row of `test_numpy.py` that takes floats, against finite differences.
+
+A row's inputs move along two random directions, and all the floats that it gives or changes are
+squashed into one number. By default a seeded share of the rows runs. `ANFJIT_TEST_EXHAUSTIVE=1`
+runs them all, on both back ends.
+"""
+
+import random
+import runpy
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+from support.derivatives import assert_gradient, assert_second_order
+
+TABLE = runpy.run_path(str(Path(__file__).with_name("test_numpy.py")))
+SHARES = {("first", "vm"): 0.15, ("first", "native"): 0.04, ("second", "vm"): 0.03}
+NO_DERIVATIVE = ()
+
+pytestmark = pytest.mark.filterwarnings("ignore::RuntimeWarning")
+
+
+def squashed(value):
+    total = 0.0
+    if isinstance(value, (tuple, list)):
+        for item in value:
+            total = 0.9 * total + squashed(item)
+    elif isinstance(value, (np.ndarray, float, complex, np.inexact)):
+        x = np.asarray(value)
+        if x.dtype.kind in "fc":
+            parts = np.ravel(x.real + 0.7 * x.imag if x.dtype.kind == "c" else x)
+            terms = np.arctan(parts / 8) * np.cos(np.arange(len(parts)))
+            total += float(np.sum(np.where(np.isfinite(parts), terms, 0.0)))
+    return total
+
+
+def objective_of(row):
+    def objective(t, inputs, directions):
+        for position in range(len(inputs)):
+            if directions[position] is not None:
+                inputs[position][...] += (
+                    t[0] * directions[position][0] + t[1] * directions[position][1]
+                )
+        return squashed(row(*inputs)) + squashed(inputs)
+
+    return objective
+
+
+def problem(code, makers, dtype):
+    row, parameters = TABLE["as_function"](code, makers)
+    inputs, directions = [], []
+    for name in parameters:
+        rng = np.random.default_rng(list(name.encode()))
+        x = makers[name](rng, dtype)
+        moves = isinstance(x, np.ndarray) and x.dtype == dtype
+        noise = rng.uniform(-1, 1, (3, *x.shape, 2)).view(complex)[..., 0] if moves else None
+        noise = noise if noise is None or dtype.kind == "c" else noise.real.copy()
+        inputs.append(np.asarray(x + 0.1 * noise[2]) if moves else x)  # which parts the ties
+        directions.append(0.1 * noise[:2] if moves else None)
+    return objective_of(row), (np.zeros(2), tuple(inputs), tuple(directions))
+
+
+def succeeds(objective, args):
+    try:
+        with np.errstate(all="ignore"):
+            objective(*args)
+    except Exception:
+        return False
+    return any(direction is not None for direction in args[2])
+
+
+def cases():
+    plans = [(order, pipeline) for order in ("first", "second") for pipeline in ("vm", "native")]
+    for code, kinds, makers in TABLE["ROWS"]:
+        for dtype in (np.dtype(t) for t in (float, complex) if np.dtype(t).kind in kinds):
+            for order, pipeline in plans:
+                name = f"{order}-{pipeline}-{dtype}-{code}"
+                draw = random.Random(name + TABLE["SEED"]).random() * (
+                    2 if dtype.kind == "c" else 1
+                )
+                is_chosen = TABLE["EXHAUSTIVE"] or draw < SHARES.get((order, pipeline), 0)
+                if is_chosen and succeeds(*problem(code, makers, dtype)):
+                    yield pytest.param(code, makers, dtype, order, pipeline, id=name)
+
+
+@pytest.mark.parametrize(("code", "makers", "dtype", "order", "pipeline"), list(cases()))
+def test_matches_finite_differences(code, makers, dtype, order, pipeline):
+    check = assert_gradient if order == "first" else assert_second_order
+    check(*problem(code, makers, dtype), pipeline)
