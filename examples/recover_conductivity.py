@@ -8,7 +8,7 @@ from scipy.optimize import minimize
 
 import anfjit
 
-SIZE, STEPS = 40, 30
+SIZE, STEPS = 40, 12
 
 
 def diffuse(u, conductivity):
@@ -22,7 +22,7 @@ def misfit(unknowns, starts, measured):
     conductivity = unknowns.reshape(SIZE, SIZE)
     total = np.sum(np.diff(conductivity, axis=0) ** 2) + np.sum(np.diff(conductivity, axis=1) ** 2)
     for start, end in zip(starts, measured):
-        total += 100 * np.sum((diffuse(start.copy(), conductivity) - end) ** 2)
+        total += 500 * np.sum((diffuse(start.copy(), conductivity) - end) ** 2)
     return total
 
 

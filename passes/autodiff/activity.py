@@ -254,8 +254,6 @@ class Activity:
             self._note_indexing(node.inputs[1])
         if node.callee is prim.restride:
             view.group.marks.add("restrided")
-            if not known_value(node.inputs[3].type):
-                view.group.marks.add("overlapping")
             if _memory_kind(source.type) != _memory_kind(view.type):
                 self._outputs.append(view.group)  # what integers then do with it cannot be followed
                 self.obstacles.append((node, [view.group], [view.group]))

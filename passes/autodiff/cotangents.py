@@ -81,7 +81,7 @@ class Cotangents:
 
     def add_in_place(self, leaf: Leaf, cotangent: Node) -> None:
         w, memory = self.w, self.memory(leaf)
-        if "overlapping" in leaf.group.marks and not (leaf.type.dense or leaf.type.writeable):
+        if "restrided" in leaf.group.marks and not leaf.type.dense and leaf.type.ndim:
             w.call(transposes.add_one_by_one, memory, cotangent)
         else:
             w.emit(prim.assign, memory, w.emit(prim.add, memory, cotangent))

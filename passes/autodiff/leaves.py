@@ -76,8 +76,8 @@ class Group:
     """Leaves that may be the same memory, or the same place in a container.
 
     `marks` say what happens to them: "stored" in a container, "passed" to a function, "joined" by a
-    branch or loop, "optional" in a union, "dead" on some path, "indexed" in a loop, "restrided",
-    or viewed with "overlapping" elements.
+    branch or loop, "optional" in a union, "dead" on some path, "indexed" in a loop, or
+    "restrided", after which the elements of a view may coincide.
     """
 
     def __init__(self) -> None:

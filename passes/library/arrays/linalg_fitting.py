@@ -66,7 +66,7 @@ def _largest(values: Any) -> Any:
 
 
 @implements(np.linalg.pinv)
-def _pinv(a: Any, rcond: Any = None, hermitian: bool = False, *, rtol: Any = ...) -> Any:
+def pinv(a: Any, rcond: Any = None, hermitian: bool = False, *, rtol: Any = ...) -> Any:
     a = matrices(a)
     if rcond is not None and rtol is not ...:
         raise ValueError("`rtol` and `rcond` can't be both set.")

@@ -19,7 +19,13 @@ BINOMIAL_CACHE_WORDS = 32  # room for a `binomial_t`
 
 def sample(rng: Any, name: str, result: Any, *arguments: Any) -> Any:
     """Call the sampler `name` on the generator's bit source."""
-    return prim.c_call((prim.tuple_get(rng, 0),) + arguments, _symbol(name), result)
+    source = prim.tuple_get(rng, 0)
+    # The samplers' own last step, done here so that it can be differentiated.
+    if name in ("normal", "uniform"):
+        return arguments[0] + arguments[1] * prim.c_call((source, 0.0, 1.0), _symbol(name), result)
+    if name == "exponential":
+        return arguments[0] * prim.c_call((source, 1.0), _symbol(name), result)
+    return prim.c_call((source,) + arguments, _symbol(name), result)
 
 
 @compile_time

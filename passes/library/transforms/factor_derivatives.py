@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from anfjit.ir import prim
-from anfjit.passes.library.arrays import linalg, linalg_factors
+from anfjit.passes.library.arrays import linalg, linalg_factors, linalg_fitting
 from anfjit.passes.library.arrays.lapack import adjoint
 from anfjit.passes.library.meta import unsupported
 from anfjit.passes.library.registry import linearizes
@@ -124,6 +124,25 @@ def _eig(result: Any, operands: Any, changes: Any) -> Any:
     return _diagonal(inner), np.swapaxes(
         turn - vectors * (stretch + 1j * spin)[..., None, :], -1, -2
     )
+
+
+@linearizes(linalg_fitting.pinv)
+def _pinv(inverse: Any, operands: Any, changes: Any) -> Any:
+    """While the rank stays the same."""
+    a, change = np.asarray(operands[0]), np.asarray(changes[0])
+    if operands[2]:
+        a, change = _hermitian(a, False), _hermitian(change, False)
+    left, right = adjoint(inverse) @ inverse, inverse @ adjoint(inverse)
+    below, beside = right @ adjoint(change), adjoint(change) @ left
+    return below + beside - (inverse @ change + below @ a) @ inverse - inverse @ (a @ beside)
+
+
+@linearizes(linalg_fitting.lstsq)
+def _lstsq(result: Any, operands: Any, changes: Any) -> Any:
+    a, b, rcond = np.asarray(changes[0]), np.asarray(changes[1]), operands[2]
+    x = np.linalg.pinv(a, rtol=rcond) @ b
+    errors = np.atleast_1d(np.sum(np.abs(b - a @ x) ** 2, 0))
+    return x, errors[: len(result[1])], None, np.linalg.svdvals(a)
 
 
 def _completed(known: Any, whole: Any, change: Any) -> Any:

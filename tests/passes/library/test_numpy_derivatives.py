@@ -16,7 +16,17 @@ from support.derivatives import assert_gradient, assert_second_order
 
 TABLE = runpy.run_path(str(Path(__file__).with_name("test_numpy.py")))
 SHARES = {("first", "vm"): 0.15, ("first", "native"): 0.04, ("second", "vm"): 0.03}
-NO_DERIVATIVE = ()
+# Rows that finite differences cannot judge, or that have no derivative, by a part of their code.
+LEFT_OUT = (
+    *("float32", "complex64", "1e-310"),  # they round
+    *("svd(wides)", "'raw'", "np.linalg.cond"),  # documented: see the rows below for the rest
+    "tolist",  # `squashed` cannot follow nested lists
+)
+MORE_ROWS = [
+    "np.linalg.svd(wides, False), np.linalg.svd(sq), np.linalg.svd(tall).Vh",
+    "np.linalg.qr(tall), np.linalg.qr(wides), np.linalg.qr(tall, 'r'), np.linalg.cond(tall)",
+    "np.modf(g), np.frexp(g), np.ldexp(g, k), v.tolist(), v[0].item()",
+]
 
 pytestmark = pytest.mark.filterwarnings("ignore::RuntimeWarning")
 
@@ -35,13 +45,16 @@ def squashed(value):
     return total
 
 
+def move(t, inputs, directions):
+    if inputs:
+        if directions[0] is not None:
+            inputs[0][...] += t[0] * directions[0][0] + t[1] * directions[0][1]
+        move(t, inputs[1:], directions[1:])
+
+
 def objective_of(row):
     def objective(t, inputs, directions):
-        for position in range(len(inputs)):
-            if directions[position] is not None:
-                inputs[position][...] += (
-                    t[0] * directions[position][0] + t[1] * directions[position][1]
-                )
+        move(t, inputs, directions)
         return squashed(row(*inputs)) + squashed(inputs)
 
     return objective
@@ -72,7 +85,9 @@ def succeeds(objective, args):
 
 def cases():
     plans = [(order, pipeline) for order in ("first", "second") for pipeline in ("vm", "native")]
-    for code, kinds, makers in TABLE["ROWS"]:
+    rows = [row for row in TABLE["ROWS"] if not any(part in row[0] for part in LEFT_OUT)]
+    matrices = next(makers for _, _, makers in rows if "tall" in makers)
+    for code, kinds, makers in [*rows, *((code, "f", matrices) for code in MORE_ROWS)]:
         for dtype in (np.dtype(t) for t in (float, complex) if np.dtype(t).kind in kinds):
             for order, pipeline in plans:
                 name = f"{order}-{pipeline}-{dtype}-{code}"
