@@ -48,6 +48,24 @@ def is_frozen(cls: type) -> bool:
     return dataclasses.is_dataclass(cls) and cls.__dataclass_params__.frozen  # type: ignore[attr-defined]
 
 
+def is_generated(function: Any) -> bool:
+    """By `dataclass`, which leaves no source."""
+    return (
+        isinstance(function, types.FunctionType)
+        and function.__code__.co_filename == "<string>"
+        and "__create_fn__" in function.__code__.co_qualname
+    )
+
+
+def is_hashed_by_fields(label: Fields) -> bool:
+    """Whether instances are frozen, and equal just if all that they hold is."""
+    cls = label.cls
+    own = (vars(cls).get(name) for name in ("__eq__", "__hash__"))
+    if not (is_frozen(cls) and all(map(is_generated, own))):
+        return False
+    return {field.name for field in dataclasses.fields(cls) if field.compare} == set(label.names)
+
+
 @functools.lru_cache(maxsize=1024)
 def declared_fields(cls: type) -> tuple[str, ...] | None:
     """The attributes that a plain class's methods assign; None if the class is not plain."""

@@ -161,6 +161,14 @@ def is_hashable(abstract: Abstract) -> bool:
         if isinstance(member, Tuple) and member.kind == "tuple":
             if not all(map(is_hashable, member.items)):
                 return False
+        elif isinstance(member, Container):
+            by_value = member.kind == "instance" and classes.is_hashed_by_fields(member.label)
+            if (
+                not (by_value or member.kind == "sequence")
+                or contents.link_of(member)
+                or not is_hashable(member.item)
+            ):
+                return False
         elif (scalar := scalar_of(member)) is not None:
             if scalar.dtype.kind == "c" or scalar.dtype == np.uint64:
                 return False

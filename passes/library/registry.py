@@ -95,6 +95,12 @@ def transposes(target: Callable[..., Any]) -> Callable[[F], F]:
     return register
 
 
+def outlined(function: F) -> F:
+    """A large helper: it is compiled once for each signature, and not at every call."""
+    _register((function,), Rule(lambda s, *given: s.outline(function, *given), "macro"))
+    return function
+
+
 def compile_time(function: F) -> F:
     _register((function,), Rule(function, "compile_time"))
     return function

@@ -34,8 +34,8 @@ FOLDS = {
 
 
 def comprehension(frame: Frame, tree: _Comprehension, fold: Fold | None = None) -> Node:
-    if any(isinstance(node, ast.NamedExpr) for node in ast.walk(tree)):
-        raise frame.refuse("`:=` in a comprehension")
+    if fold and any(isinstance(node, ast.NamedExpr) for node in ast.walk(tree)):
+        raise frame.refuse("`:=` in a generator expression")
     outermost = expressions.read_only(frame, tree.generators[0].iter)
     kinds: dict[type, Any] = {ast.ListComp: list, ast.SetComp: set, ast.DictComp: dict}
     result = ValueNode(fold.initial) if fold else frame.emit(kinds[type(tree)])

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ast
+import itertools
 import operator
 from collections.abc import Callable
 from typing import Any
@@ -134,9 +135,13 @@ def read_only(frame: Frame, tree: ast.expr) -> Node:
 
 
 def attribute_name(frame: Frame, tree: ast.Attribute) -> str:
-    if tree.attr.startswith("__") and not tree.attr.endswith("__"):
-        raise frame.refuse(f"the private attribute `{tree.attr}`")
-    return tree.attr
+    """In a class, Python puts the class's name in front of a private one."""
+    if not tree.attr.startswith("__") or tree.attr.endswith("__"):
+        return tree.attr
+    scopes = itertools.pairwise(frame.function.__code__.co_qualname.split("."))
+    owners = [name for name, inner in scopes if name[0] != "<" and inner != "<locals>"]
+    prefix = owners[-1].lstrip("_") if owners else ""
+    return f"_{prefix}{tree.attr}" if prefix else tree.attr
 
 
 def bind(frame: Frame, target: ast.expr, value: Node) -> None:

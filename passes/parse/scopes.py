@@ -134,13 +134,16 @@ def _is_plain_definition(tree: object) -> bool:
 
 
 def cell_names(body: list[ast.stmt], is_builtin: Callable[[str], bool]) -> Names:
-    """The variables that can change after a nested function has captured them."""
+    """The variables that can change after a nested function has captured them.
+
+    Also those that `:=` binds in a comprehension, whose loop carries no variables.
+    """
+    cells = set(assigned(node for node in own_nodes(body) if isinstance(node, COMPREHENSIONS)))
     functions = list(lasting_functions(body, is_builtin))
     if not functions:
-        return NOTHING
+        return frozenset(cells)
     loops = [set(ast.walk(node)) for node in own_nodes(body) if isinstance(node, _LOOPS)]
     bindings, groups = list(_bindings(body)), function_groups(body)
-    cells: set[str] = set()
     for function in functions:
         captured = free_names(function)
         cells |= _rebound_inside(function) & captured

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from anfjit.ir import prim
-from anfjit.ir.abstract import NEVER, OBJECT, Const, Container, Tuple, Union, members_of
+from anfjit.ir.abstract import NEVER, OBJECT, Abstract, Const, Container, Tuple, Union, members_of
 from anfjit.ir.elementwise import Elementwise, is_numeric
 from anfjit.ir.errors import AlwaysRaises, CompileError, DerivativeError
 from anfjit.ir.graph import CNode, FuncGraph, Node, Reference, ValueNode
@@ -19,6 +19,7 @@ from anfjit.ir.markers import Wrapper
 from anfjit.ir.primitive import Primitive
 from anfjit.ir.values import CACHE_WRAPPER, is_known, known_value
 from anfjit.passes import library
+from anfjit.passes.library.language import strings
 from anfjit.passes.library.meta import kind_of, name_of
 from anfjit.passes.library.registry import Rule
 from anfjit.passes.specialize import (
@@ -178,6 +179,8 @@ def _apply(s: Interpreter, primitive: Primitive, operands: list[Node]) -> Node:
         return s.emit(primitive, fallback.as_exception(s, operands[0]))
     if primitive in _STORES and isinstance(kinds[0], Container):
         operands = [s.follow(operands[0]), *operands[1:]]
+        if strings.is_unsettled(_slot(primitive, operands)):
+            operands[-1] = s.call(strings.stored, operands[-1])
         _learn_from_store(primitive, operands)
     if (
         isinstance(primitive, Elementwise)
@@ -186,6 +189,14 @@ def _apply(s: Interpreter, primitive: Primitive, operands: list[Node]) -> Node:
     ):
         return library.operate_on_objects(s, primitive, operands)
     return s.emit(primitive, *operands)
+
+
+def _slot(primitive: Primitive, operands: list[Node]) -> Abstract:
+    """What the variable or attribute that a store goes to has held."""
+    if primitive is prim.field_set and prim.field_get.infer is not None:
+        return prim.field_get.infer(operands[0].type, operands[1].type)
+    held = operands[0].type
+    return held.item if isinstance(held, Container) and held.kind == "cell" else NEVER
 
 
 def _learn_from_store(primitive: Primitive, operands: list[Node]) -> None:

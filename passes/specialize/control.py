@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import enum
 import operator
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import partial
 
 from anfjit.ir import prim
@@ -14,7 +14,7 @@ from anfjit.ir.graph import FuncGraph, Node, ValueNode
 from anfjit.ir.lattice import join, widen
 from anfjit.ir.primitive import Primitive
 from anfjit.ir.values import known_value
-from anfjit.passes.library.language import iteration
+from anfjit.passes.library.language import iteration, strings
 from anfjit.passes.library.language.containers import is_short
 from anfjit.passes.specialize import unions
 from anfjit.passes.specialize.interpreter import Environment, Interpreter
@@ -65,8 +65,20 @@ def _loop(
     names = [parameter.name for parameter in parameters[len(parameters) - len(initial) :]]
     counter: list[tuple[str, Abstract]] = [("index", INT)] if bounds else []
     carried = [widen(node.type) for node in initial]
+    texts: set[int] = set()  # the carried values whose strings are not kept as constants
+
+    def settled(nodes: Sequence[Node], first: int) -> list[Node]:
+        return [
+            s.call(strings.stored, x) if i in texts and x.type != NEVER else x
+            for i, x in enumerate(nodes, first)
+        ]
+
+    def step(*arguments: Node) -> Node:
+        after = body(*arguments)
+        return s.pack(*settled(s.items(after), -1)) if texts and after.type != NEVER else after
+
     for _ in range(MAX_ITERATIONS):
-        region = s.region("body", body, [*counter, *zip(names, carried, strict=True)])
+        region = s.region("body", step, [*counter, *zip(names, carried, strict=True)])
         output = region.output.type
         go_on, *final = output.items if isinstance(output, Tuple) else (Const(True), *carried)
         widened = [join(old, widen(new)) for old, new in zip(carried, final, strict=True)]
@@ -74,6 +86,11 @@ def _loop(
             result = NEVER if go_on == Const(True) and not bounds else Tuple(tuple(carried))
             loop = prim.for_range if bounds else prim.while_loop
             return s.write(result, loop, *bounds, region, *initial)
+        growing = (i for i, new in enumerate(widened) if new != carried[i])
+        if fresh := {i for i in growing if strings.is_unsettled(widened[i])} - texts:
+            texts |= fresh
+            initial = tuple(settled(initial, 0))
+            widened = [widen(initial[i].type) if i in fresh else x for i, x in enumerate(widened)]
         carried, previous = widened, carried
     name = next(n for n, old, new in zip(names, previous, carried, strict=True) if old != new)
     raise CompileError(f"`{name}` gets a new type on every pass through the loop")

@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
+import inspect
 import operator
 from typing import Any
 
-from anfjit.ir import prim, records
+from anfjit.ir import classes, prim, records
 from anfjit.ir.abstract import (
     BOOL,
     INT,
@@ -17,6 +18,7 @@ from anfjit.ir.abstract import (
     Const,
     Container,
     Tuple,
+    members_of,
     parts_of,
 )
 from anfjit.ir.contents import link_of
@@ -85,11 +87,20 @@ def check_passable(nodes: list[Node]) -> None:
     """For Python code that only reads the values, and so can be given copies."""
     for node in nodes:
         parts = parts_of(node.type)
-        mutable = [p.kind for p in parts if isinstance(p, Container) and p.kind == "instance"]
+        mutable = [p.kind for p in parts if isinstance(p, Container) and not _prints_as_data(p)]
         if kind := hidden_record(node.type) or next(iter(mutable), None):
             raise CompileError(f"cannot pass a value of type `{kind}` from compiled code to Python")
-        if Const(UNBOUND) in parts:
+        if Const(UNBOUND) in members_of(node.type):
             raise CompileError("cannot pass a variable that may be unbound to Python")
+
+
+def _prints_as_data(container: Container) -> bool:
+    """Printing any other instance runs the user's code, or shows its address."""
+    if container.kind != "instance":
+        return True
+    cls = container.label.cls
+    is_plain = cls.__str__ is object.__str__ and cls.__format__ is object.__format__
+    return is_plain and classes.is_generated(inspect.unwrap(cls.__repr__))
 
 
 def check_exception_arguments(nodes: list[Node]) -> None:

@@ -10,7 +10,9 @@ from anfjit.ir.abstract import NEVER, NONE, Abstract, Tuple, has_memory
 from anfjit.ir.errors import AlwaysRaises, CompileError
 from anfjit.ir.graph import CNode, FuncGraph, Node, Parameter, Reference, dependencies
 from anfjit.ir.lattice import family, join, widen
-from anfjit.passes.library.meta import is_string
+from anfjit.passes import intrinsics
+from anfjit.passes.library.language import strings
+from anfjit.passes.library.meta import is_string, kind_of
 from anfjit.passes.specialize.interpreter import Interpreter
 from anfjit.passes.variadic import bind_arguments
 
@@ -91,11 +93,15 @@ def restating_wants(s: Interpreter, arguments: list[Node]) -> Iterator[None]:
 def call_graph(
     s: Interpreter, source: FuncGraph, positional: list[Node], keywords: dict[str, Node]
 ) -> Node:
-    arguments = _bind(s, source, positional, keywords)
+    arguments = list(_bind(s, source, positional, keywords))
     if source.derivative is not None:
         return _call_whole(s, source, arguments)
     if source.is_library:
         return s.run(source, arguments, {})
+    above = [instance.signature for instance in s.active if instance.source is source]
+    for position, *earlier in zip(range(len(arguments)), *above[-2:], strict=True):
+        if len(above) > 1 and arguments[position].type not in earlier:  # a new string at each level
+            arguments[position] = s.call(strings.stored, arguments[position])
     signature = _bounded_signature(s, source, tuple(node.type for node in arguments))
     with _calling(s, arguments):
         instance = instantiate(s, source, signature)
@@ -137,6 +143,16 @@ def call_library(
     return s.write(instance.result, instance.graph, *arguments)
 
 
+def call_outlined(s: Interpreter, source: FuncGraph, arguments: list[Node]) -> Node:
+    span, s.span = s.span, None  # as for a NumPy call
+    try:
+        instance = instantiate(s, source, tuple(node.type for node in arguments))
+    finally:
+        s.span = span
+    instance.graph.is_library = True
+    return s.write(instance.result, instance.graph, *arguments)
+
+
 def instantiate(s: Interpreter, source: FuncGraph, signature: tuple[Abstract, ...]) -> Instance:
     names = [parameter.name for parameter in source.parameters]
     key = source, signature, s.levels
@@ -148,6 +164,14 @@ def instantiate(s: Interpreter, source: FuncGraph, signature: tuple[Abstract, ..
 def _bind(
     s: Interpreter, source: FuncGraph, positional: list[Node], keywords: dict[str, Node]
 ) -> list[Node]:
+    def record(kind: str, label: object, *items: Node) -> Node:
+        """`*args` may take in a tuple of unknown length: see `spreading`."""
+        stars = [kind_of(item.type) == "starred" for item in items]
+        if not any(stars):
+            return s.record(kind, label, *items)
+        parts = (s.item(x, 0) if star else s.pack(x) for x, star in zip(items, stars, strict=True))
+        return s.call(intrinsics.join_tuples, *parts)
+
     signature = source.signature
     if not keywords and len(positional) == len(source.parameters):
         kinds = [p.kind for p in signature.parameters.values()] if signature else []
@@ -156,7 +180,7 @@ def _bind(
     try:
         if signature is None:
             raise TypeError(f"takes {len(source.parameters)} positional arguments")
-        return list(map(s.outside, bind_arguments(signature, positional, keywords, s.record)))
+        return list(map(s.outside, bind_arguments(signature, positional, keywords, record)))
     except TypeError as error:
         raise AlwaysRaises(TypeError(f"{source.name}(): {error}")) from None
 
@@ -197,9 +221,14 @@ def _memoised(
     s.path = list(next((above.path for above in s.active if above.source is source), saved))
     instance = s.instances[key] = Instance(source, signature, graph, list(s.path))
     s.active.append(instance)
+
+    def settled(*parameters: Node) -> Node:
+        result = body(*parameters)
+        return s.call(strings.stored, result) if strings.is_unsettled(instance.result) else result
+
     try:
         for _ in range(MAX_NESTED_INSTANCES):
-            result = s.fill(graph, body)
+            result = s.fill(graph, settled)
             if not instance.is_recursive:
                 instance.result = result
             if join(instance.result, result) == instance.result:

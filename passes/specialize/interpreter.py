@@ -120,6 +120,11 @@ class Interpreter:
         named = {name: as_node(value) for name, value in keywords.items()}
         return dispatch(self, as_node(callee), [as_node(item) for item in arguments], named)
 
+    def outline(self, function: types.FunctionType, *arguments: Node) -> Node:
+        from anfjit.passes.specialize.functions import call_outlined
+
+        return call_outlined(self, self.bindings.graph(function), list(arguments))
+
     def split(self, values: list[Node], then: Callable[..., Node], deep: bool = False) -> Node:
         """`then(*values)` for each member of the unions among the values, or `deep` in them."""
         from anfjit.passes.specialize.unions import split_all

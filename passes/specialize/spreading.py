@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import dataclasses
 import inspect
+import operator
 import types
 from collections.abc import Callable
 from typing import Any
@@ -60,11 +61,22 @@ def call(s: Interpreter, callee: Node, positional: list[Node], keywords: Keyword
         positional[places[0] + 1 :],
     )
     items, parameters = s.item(star, 0), _parameters(s, callee)
+    kinds = [parameter.kind for parameter in parameters or ()]
+    if _Parameter.VAR_POSITIONAL in kinds or _Parameter.VAR_KEYWORD in kinds:
+        parameters = None
     if isinstance(items.type, Container) and mark(star) == "*":
         rule = next((rule for f, rule in OVER_A_SEQUENCE.items() if f is target), None)
         if rule is not None and len(places) == 1:
             whole = s.call(intrinsics.join_tuples, s.pack(*before), items, s.pack(*after))
             return s.call(rule, whole, **keywords)
+        spread = (s.item(positional[place], 0).type for place in places)
+        if _Parameter.VAR_POSITIONAL in kinds and _is_compiled_as_written(target):
+            if kinds.index(_Parameter.VAR_POSITIONAL) > len(before):
+                return _peel(
+                    s, items, lambda nodes: call(s, callee, [*before, *nodes, *after], keywords)
+                )
+            if all(isinstance(kind, Container) and kind.kind == "sequence" for kind in spread):
+                return s.call(callee, *positional, **keywords)
         if parameters is not None:
             free = [p for p in parameters if p.kind < p.VAR_POSITIONAL and p.name not in keywords]
             most = len(free) - sum(not mark(node) for node in positional)
@@ -86,7 +98,7 @@ def call(s: Interpreter, callee: Node, positional: list[Node], keywords: Keyword
 
 
 def _parameters(s: Interpreter, callee: Node) -> list[_Parameter] | None:
-    """None unless they are known, and limited in number."""
+    """None unless they are known."""
     target: Any = callee.type.value if isinstance(callee.type, Const) else None
     bound = 0
     if isinstance(callee.type, Tuple) and callee.type.kind == "closure":
@@ -107,8 +119,14 @@ def _parameters(s: Interpreter, callee: Node) -> list[_Parameter] | None:
         signature = inspect.signature(target)
     else:
         return None
-    found = list(signature.parameters.values())[bound:]
-    return None if any(p.kind in (p.VAR_POSITIONAL, p.VAR_KEYWORD) for p in found) else found
+    return list(signature.parameters.values())[bound:]
+
+
+def _is_compiled_as_written(target: Any) -> bool:
+    """Other callees count their arguments while compiling."""
+    if (rule := library.rule_for(target)) is not None:
+        return rule.kind == "python" and not rule.stands_alone
+    return not isinstance(target, type)
 
 
 def _by_length(
@@ -121,6 +139,16 @@ def _by_length(
         lambda: then([s.emit(prim.list_get, items, position) for position in range(lengths[0])]),
         lambda: _by_length(s, items, lengths[1:], then),
     )
+
+
+def _peel(s: Interpreter, items: Node, then: Callable[[list[Node]], Node]) -> Node:
+    """Take the first item off, for a parameter that comes before `*args`."""
+
+    def some() -> Node:
+        others = s.call(operator.getitem, items, slice(1, None))
+        return then([s.emit(prim.list_get, items, 0), s.record("starred", None, others)])
+
+    return s.branch(s.call(operator.truth, items), some, lambda: then([]))
 
 
 def _by_name(s: Interpreter, table: Node, parameters: list[_Parameter]) -> Keywords:

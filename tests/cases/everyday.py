@@ -1,5 +1,6 @@
 """Programs in the idioms of everyday scripts."""
 
+import copy
 import functools
 import itertools
 import math
@@ -346,3 +347,73 @@ def nested_functions_apart_call_each_other(n):
         return k != 0 and even(k - step)
 
     return even(n), odd(n)
+
+
+def brackets(prefix, unopened, unclosed):
+    if not unopened:
+        return prefix + ")" * unclosed
+    return "." + brackets(prefix + "(", unopened - 1, unclosed + 1)
+
+
+class Recorder:
+    def __init__(self):
+        self.__text = ""
+
+    def __call__(self, letter):
+        self.__text += letter
+
+    def __repr__(self):
+        return f"<{self.__text}>"
+
+
+@case(lambda: (7,))
+def strings_grow_from_constants(n):
+    plain, nested, recorder = "", "", Recorder()
+    for i in range(n):
+        plain += "ab" if i % 2 else "c"
+        nested = f"({nested}{i})"
+        recorder("x")
+    shown = f"{recorder} {recorder!r:>12}", str([Spring(2.0)]), f"{n / 2:.1f}"
+    return plain, nested, brackets("", n, 0), shown
+
+
+@case(lambda: (["12", " -7 ", "+1_0", "", "1__0", "_1", "1_", "-", "1.0", str(-(2**63))],))
+def integers_from_text(texts):
+    found = []
+    for text in texts:
+        try:
+            found.append(int(text))
+        except ValueError:
+            found.append(None)
+    return found, hex(found[1]), texts[2].zfill(6), texts[0].rjust(3, "."), texts[0].ljust(1)
+
+
+@dataclass(frozen=True)
+class Site:
+    row: int
+    column: int
+
+
+@case(lambda: ([1, 2], {(1, 2): "a", (1, 2, 3): "b"}, {Site(1, 2): 3}))
+def states_as_keys(state, names, spins):
+    names[tuple(state * 2)] = "c"
+    spins[Site(*state)] += 1
+    spins[Site(2, 1)] = 0
+    found = names[tuple(state)], (1, 2, 1, 2) in names, tuple(state[:1]) in names
+    return found, copy.copy(names), names.popitem(), list(reversed(spins))
+
+
+@case(lambda: ([3.0, 4.0],))
+def star_on_a_list_fills_star_args(values):
+    def weigh(first, *others):
+        return first + sum(others) * len(others)
+
+    large = [double for value in values if (double := 2 * value) > 7]
+    return weigh(*values), weigh(0, *values, 1, *large), math.hypot(*values), double
+
+
+@case(lambda: ({1, 2, 3}, [[1], 2]))
+def sets_shrink_and_unrelated_types_do_not_add(keys, mixed):
+    keys.difference_update([1], [5])
+    keys.intersection_update(range(3))
+    return mixed[0] + mixed[1]

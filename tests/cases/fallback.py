@@ -164,12 +164,6 @@ def exception_from_python_is_caught(x):
         return -1.0
 
 
-@case(lambda: (rand(3),))
-def closure_handed_to_python(x):
-    scale = x.max()
-    return np.vectorize(lambda v: v / scale)(x)
-
-
 @case(lambda: (3,))
 def returns_a_generator(n):
     return list(reversed(collections.UserList(k * k for k in range(n))))

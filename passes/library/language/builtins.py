@@ -14,12 +14,13 @@ from anfjit.ir.errors import AlwaysRaises, CompileError, LeavesNativeRange
 from anfjit.ir.graph import Node, ValueNode
 from anfjit.ir.values import is_known, known_value
 from anfjit.passes import intrinsics
-from anfjit.passes.library.language import containers, instances, strings
+from anfjit.passes.library.language import containers, instances, string_methods, strings
 from anfjit.passes.library.meta import (
     S,
     class_of,
     dtype_of,
     is_python_number,
+    is_string,
     kind,
     kind_of,
     name_of,
@@ -82,7 +83,11 @@ def _slice(s: S, first: Node, *others: Node) -> Node:
 
 def _register_conversion(cls: type) -> None:
     @macro(cls)
-    def convert(s: S, x: Node | None = None) -> Node:
+    def convert(s: S, x: Node | None = None, base: Node | None = None) -> Node:
+        if x is not None and base is not None:
+            if not (is_known(x.type) and is_known(base.type)):
+                raise CompileError("cannot compile `int` with a base on text that is not constant")
+            return s.fold(cls, x, base)
         if x is None or is_known(x.type):
             try:
                 return ValueNode(cls(known_value(x.type)) if x else cls())
@@ -90,6 +95,8 @@ def _register_conversion(cls: type) -> None:
                 raise AlwaysRaises(error.with_traceback(None)) from None
         if method := instances.special(s, x, f"__{cls.__name__}__"):
             return s.call(method, x)
+        if cls is int and is_string(x.type):
+            return s.call(string_methods.parse_integer, x)
         if isinstance(x.type, Array) and x.type.ndim == 0:
             x = s.emit(prim.load, x)
         if scalar_of(x.type) is None:

@@ -6,8 +6,10 @@ from typing import Any
 
 from anfjit.ir import prim
 from anfjit.ir.abstract import (
+    INT,
     Abstract,
     Tuple,
+    scalar_of,
 )
 from anfjit.ir.errors import AlwaysRaises
 from anfjit.ir.graph import Node
@@ -25,8 +27,13 @@ from anfjit.passes.library.meta import (
 from anfjit.passes.library.registry import compile_time, expands, macro
 
 
-def as_index(value: Any) -> Any:
-    """`operator.index`."""
+@macro()
+def as_index(s: S, value: Node) -> Node:
+    """`operator.index`. Nearly every loop and subscript asks, so an `int` takes a short cut."""
+    return value if scalar_of(value.type) == INT else s.call(_as_index, value)
+
+
+def _as_index(value: Any) -> Any:
     if kind(value) == "array" and value.ndim == 0:
         return as_index(value[()])
     if kind(value) not in ("number", "none", "array"):

@@ -34,15 +34,6 @@ def users_class(abstract: Abstract) -> type | None:
     return None
 
 
-def _is_generated(function: Any) -> bool:
-    """By `dataclass`, which leaves no source."""
-    return (
-        isinstance(function, types.FunctionType)
-        and function.__code__.co_filename == "<string>"
-        and "__create_fn__" in function.__code__.co_qualname
-    )
-
-
 def construct(s: S, cls: type, positional: list[Node], keywords: Keywords) -> Node | None:
     if issubclass(cls, enum.Enum) and len(positional) == 1 and not keywords:
         return s.call(_member_with_value, cls, positional[0])
@@ -53,7 +44,7 @@ def construct(s: S, cls: type, positional: list[Node], keywords: Keywords) -> No
         return None
     instance = s.new_container("instance", classes.Fields(cls, names))
     initialize = s.bindings.member(cls, "__init__")
-    if _is_generated(initialize):
+    if classes.is_generated(initialize):
         _initialize_dataclass(s, cls, instance, s.bind(cls, positional, keywords))
     elif initialize is not object.__init__:
         s.call(initialize, instance, *positional, **keywords)
@@ -170,7 +161,7 @@ def special(s: S, owner: Node, name: str) -> Any:
     """The user's own special method, such as `__add__`, if the class has one."""
     cls = users_class(owner.type)
     member = MISSING if cls is None else s.bindings.member(cls, name)
-    if _is_generated(member) or getattr(member, "__module__", None) == "dataclasses":
+    if classes.is_generated(member) or getattr(member, "__module__", None) == "dataclasses":
         return _GENERATED.get(name)
     is_own = isinstance(member, types.FunctionType) and not classes.is_foreign(member)
     return member if is_own else None

@@ -234,7 +234,7 @@ def _all_have_more(cursors: Any, position: int) -> bool:
 
 @expands(reversed)
 def _reversed(sequence: Any) -> Any:
-    if kind(sequence) == "deque":
+    if kind(sequence) in ("deque", "dict", "dict_keys", "dict_values", "dict_items"):
         return _iterator(prim.make_record("reversed", None, list(sequence), len(sequence)))
     if kind(sequence) not in (*_SIZED, "list") and type(sequence) is not str:
         unsupported("`reversed` on {}", sequence)

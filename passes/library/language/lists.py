@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 from collections import deque
 from typing import Any
 
@@ -44,6 +45,17 @@ def _pop(items: Any, index: Any = -1) -> Any:
 @expands(list.copy)
 def _copy(items: Any) -> Any:
     return list(items)
+
+
+@expands(copy.copy)
+def _shallow_copy(x: Any) -> Any:
+    if kind(x) == "array":
+        return x.copy(order="K")
+    if kind(x) in ("list", "dict", "set", "deque"):
+        return x.copy()
+    if kind(x) not in ("number", "none", "tuple", "sequence", "str"):
+        unsupported("`copy.copy` of {}", x)
+    return x
 
 
 @expands(list.clear, dict.clear, set.clear, deque.clear)

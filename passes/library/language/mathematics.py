@@ -111,9 +111,9 @@ def _atan2(y: Any, x: Any, /) -> float:
 
 
 @expands(math.hypot)
-def _hypot(first: Any, /, *others: Any) -> float:
-    length = abs(real(first))
-    for other in others:
+def _hypot(*parts: Any) -> float:
+    length = abs(real(parts[0])) if parts else 0.0
+    for other in parts[1:]:
         length = float(prim.hypot(length, real(other)))
     return length
 

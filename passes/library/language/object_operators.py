@@ -42,6 +42,7 @@ from anfjit.passes.library.meta import (
 _SEQUENCES = ("tuple", "list", "range", "sequence")
 _SWAPPED = {"lt": "gt", "le": "ge", "gt": "lt", "ge": "le", "eq": "eq", "ne": "ne"}
 _ORDERINGS = (prim.less, prim.less_equal, prim.greater, prim.greater_equal)
+_UNRELATED = {"number", "str", "list", "tuple", "none"}  # but for `*`, `%`, `==` and `!=`
 _SET_OPERATORS = {
     prim.bitwise_or: tables.union,
     prim.bitwise_and: tables.intersection,
@@ -107,7 +108,8 @@ def operate_on_objects(s: S, primitive: Elementwise, operands: list[Node]) -> No
             return s.call(function, *operands, *[primitive] * (primitive in _ORDERINGS))
         if primitive is prim.remainder and kinds[0] == "str":
             return s.python(operator.mod, *operands, result=STR)
-    if "number" in kinds and ("none" in kinds or ("str" in kinds and not is_numpy)):
+    is_mismatch = len(set(kinds)) == 2 and set(kinds) <= _UNRELATED and not is_numpy
+    if is_mismatch or ("number" in kinds and "none" in kinds):
         names = " and ".join(f"'{class_of(abstract).__name__}'" for abstract in types)
         raise AlwaysRaises(TypeError(f"unsupported operand type(s): {names}"))
     listed = " and ".join(map(name_of, types))

@@ -7,7 +7,7 @@ import heapq
 from typing import Any
 
 from anfjit.passes.library.meta import kind, unrolled
-from anfjit.passes.library.registry import expands
+from anfjit.passes.library.registry import expands, outlined
 
 _RUN = 8  # stretches this short are sorted by insertion
 
@@ -36,6 +36,7 @@ def _sort(items: Any, *, key: Any = None, reverse: bool = False) -> None:
     items[:] = [items[position] for position in order]
 
 
+@outlined
 def _merge_sort(order: Any, keys: Any) -> Any:
     count = len(order)
     for position in range(count):

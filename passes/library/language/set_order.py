@@ -12,7 +12,7 @@ import numpy as np
 from anfjit.ir import prim
 from anfjit.ir.abstract import Abstract, Container, Tuple, members_of, scalar_of
 from anfjit.passes.library.meta import kind, typeof
-from anfjit.passes.library.registry import compile_time
+from anfjit.passes.library.registry import compile_time, outlined
 
 _MODULUS, _NEIGHBOURS = 2**61 - 1, 9
 _PRIMES = tuple(map(np.uint64, (11400714785074694791, 14029467366897019727, 2870177450012600261)))
@@ -23,9 +23,16 @@ def in_python_order(keys: Any) -> Any:
     added = [prim.dict_entry(keys, position)[0] for position in range(len(keys))]
     if not _has_fixed_hash(typeof(keys)) or not prim.is_in_added_order(keys):
         return added
-    hashes, table = np.empty(len(added), np.uint64), np.full(8, -1)
+    hashes = np.empty(len(added), np.uint64)
     for position in range(len(added)):
         hashes[position] = _hash(added[position])
+    return [added[entry] for entry in _table_of(hashes) if entry >= 0]
+
+
+@outlined
+def _table_of(hashes: Any) -> Any:
+    table = np.full(8, -1)
+    for position in range(len(hashes)):
         _enter(table, hashes[position], position)
         if (position + 1) * 5 >= (len(table) - 1) * 3:
             size = 8
@@ -35,7 +42,7 @@ def in_python_order(keys: Any) -> Any:
             for entry in old:
                 if entry >= 0:
                     _enter(table, hashes[entry], entry)
-    return [added[entry] for entry in table if entry >= 0]
+    return table
 
 
 @compile_time

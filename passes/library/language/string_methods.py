@@ -12,7 +12,7 @@ import numpy as np
 from anfjit.ir.errors import LeavesNativeRange
 from anfjit.passes.library.language.containers import as_index
 from anfjit.passes.library.language.strings import codes, find, from_codes, matches
-from anfjit.passes.library.registry import compile_time, expands
+from anfjit.passes.library.registry import compile_time, expands, outlined
 
 _CAPITAL_SIGMA = 0x3A3
 _MAX_EXPANSION = 3  # no character becomes more than this many in another case
@@ -49,6 +49,7 @@ def _rank(table: Any, point: Any) -> int:
     return low
 
 
+@outlined
 def _is(test: str, point: Any) -> bool:
     return _rank(_edges(test), point) & 1 == 1
 
@@ -100,6 +101,7 @@ def _find_mapping(method: str) -> Any:
     return _frozen([list(map(ord, row)) for row in changed])
 
 
+@outlined
 def _in_case(text: Any, method: str) -> Any:
     points, table = codes(text), _mapping(method)
     result, end = np.empty(_MAX_EXPANSION * len(points), np.uint32), 0
@@ -170,6 +172,7 @@ def _split(text: Any, /, sep: Any = None, maxsplit: Any = -1) -> Any:
     return parts
 
 
+@outlined
 def _words(points: Any, most: int) -> Any:
     parts: Any = []
     first = 0
@@ -250,3 +253,43 @@ def _removeprefix(text: Any, prefix: Any, /) -> Any:
 def _removesuffix(text: Any, suffix: Any, /) -> Any:
     stop = len(text) - (len(codes(suffix)) if text.endswith(suffix) else 0)
     return from_codes(codes(text)[:stop])
+
+
+def _padding(text: Any, width: Any, fill: Any) -> Any:
+    if len(codes(fill)) != 1:
+        raise TypeError("The fill character must be exactly one character long")
+    return fill * (as_index(width) - len(text))
+
+
+@expands(str.ljust)
+def _ljust(text: Any, width: Any, fill: Any = " ", /) -> Any:
+    return text + _padding(text, width, fill)
+
+
+@expands(str.rjust)
+def _rjust(text: Any, width: Any, fill: Any = " ", /) -> Any:
+    return _padding(text, width, fill) + text
+
+
+@expands(str.zfill)
+def _zfill(text: Any, width: Any, /) -> Any:
+    signs = int(text.startswith(("+", "-")))
+    return text[:signs] + _padding(text, width, "0") + text[signs:]
+
+
+@outlined
+def parse_integer(text: Any) -> int:
+    points = codes(_strip(text, " \t\n\v\f\r"))
+    if (points > 127).any():
+        raise LeavesNativeRange("`int` parses only ASCII text")
+    signs = int(len(points) > 0 and points[0] in (43, 45))
+    value, after_digit = 0, False  # negative, since that side of zero reaches further
+    for point in points[signs:]:
+        if not (48 <= point <= 57 or (point == 95 and after_digit)):
+            after_digit = False
+            break
+        after_digit = int(point) != 95
+        value = value * 10 - (int(point) - 48) if after_digit else value
+    if not after_digit:
+        raise ValueError(f"invalid literal for int() with base 10: {text!r}")
+    return value if points[0] == 45 else -value

@@ -2,18 +2,25 @@
 
 from __future__ import annotations
 
+import inspect
+import string
+import types
 from typing import Any
 
 import numpy as np
 
-from anfjit.ir import prim
+from anfjit.ir import classes, prim
 from anfjit.ir.abstract import STR, Abstract, Const, Tuple, Union, has_memory, parts_of
 from anfjit.ir.graph import Node, ValueNode
 from anfjit.ir.values import is_known, known_value
 from anfjit.passes import intrinsics
+from anfjit.passes.library.language import instances
 from anfjit.passes.library.language.containers import as_index
-from anfjit.passes.library.meta import S, is_string, kind, kind_of, typeof, unsupported
-from anfjit.passes.library.registry import expands, macro
+from anfjit.passes.library.meta import S, class_of, is_string, kind, kind_of, typeof, unsupported
+from anfjit.passes.library.registry import expands, macro, outlined
+
+_FEW = 4
+_AS_TEXT = ("__str__", "__repr__")
 
 
 @macro()
@@ -41,6 +48,11 @@ def _has_no_codes(abstract: Abstract) -> bool:
     return is_string(abstract) and kind_of(abstract) != "str"
 
 
+def is_unsettled(abstract: Abstract) -> bool:
+    """Whether a variable has been so many different strings that it should hold code points."""
+    return sum(map(_has_no_codes, parts_of(abstract))) > _FEW
+
+
 def codes(text: Any) -> Any:
     if kind(text) == "object" or type(text) is not str:
         unsupported("a string operation on {}", text)
@@ -57,6 +69,7 @@ def item(text: Any, key: Any) -> Any:
     return from_codes(codes(text)[as_index(key), None])
 
 
+@outlined
 def matches(a: Any, start: int, b: Any) -> bool:
     for position in range(len(b)):  # noqa: SIM110
         if a[start + position] != b[position]:
@@ -69,6 +82,7 @@ def equal(left: Any, right: Any) -> bool:
     return len(a) == len(b) and matches(a, 0, b)
 
 
+@outlined
 def order(left: Any, right: Any, compare: Any) -> bool:
     a, b = codes(left), codes(right)
     for position in range(min(len(a), len(b))):
@@ -77,6 +91,7 @@ def order(left: Any, right: Any, compare: Any) -> bool:
     return compare(len(a), len(b))
 
 
+@outlined
 def concatenate(left: Any, right: Any) -> Any:
     return from_codes(np.concatenate((codes(left), codes(right))))
 
@@ -150,8 +165,12 @@ def _chr(point: Any) -> Any:
 
 
 @macro(intrinsics.format_text, str.format, keeps_unions=True)
-def format_text(s: S, template: Node, *values: Node) -> Node:
+def format_text(s: S, template: Node, /, *values: Node, **named: Node) -> Node:
     """The text is made only when it is needed, unless a value could have changed by then."""
+    if named:
+        return s.python(str.format, template, *values, result=STR, **named)
+    if isinstance(template.type, Const) and any(kind_of(x.type) == "instance" for x in values):
+        template, values = _show_instances(s, template.type.value, values)
     if isinstance(template.type, Const):
         if all(is_known(value.type) for value in values):
             return s.fold(str.format, template, *values)
@@ -159,6 +178,45 @@ def format_text(s: S, template: Node, *values: Node) -> Node:
             s.check_passable(values)
             return s.record("text", known_value(template.type), *values)
     return s.python(intrinsics.format_text, template, *values, result=STR)
+
+
+def _shown(s: S, value: Node, methods: tuple[str, ...]) -> Node:
+    """The text that an instance's own method gives, if it has one; otherwise the value."""
+    if kind_of(value.type) != "instance":
+        return value
+    found = (s.bindings.member(class_of(value.type), name) for name in methods)
+    method = next((method for method in found if isinstance(method, types.FunctionType)), None)
+    is_own = method is not None and not classes.is_generated(inspect.unwrap(method))
+    return s.call(method, value) if is_own else value
+
+
+def _show_instances(s: S, template: str, values: tuple[Node, ...]) -> tuple[Node, tuple[Node, ...]]:
+    parts = list(string.Formatter().parse(template))
+    fields = [(spec, how) for _, name, spec, how in parts if name == "" and "{" not in (spec or "")]
+    if not len(fields) == len(values) == sum(name is not None for _, name, _, _ in parts):
+        return ValueNode(template), values
+    shown: list[Node] = []
+    pieces = []
+    for literal, name, spec, how in parts:
+        pieces.append(literal.replace("{", "{{").replace("}", "}}"))
+        if name is not None:
+            value = values[len(shown)]
+            is_plain = not spec and not how and not instances.special(s, value, "__format__")
+            methods = _AS_TEXT if is_plain or how == "s" else _AS_TEXT[1:] if how == "r" else ()
+            shown.append(_shown(s, value, methods))
+            conversion = f"!{how}" if how and shown[-1] is value else ""
+            pieces.append(f"{{{conversion}:{spec}}}")
+    return ValueNode("".join(pieces)), tuple(shown)
+
+
+def _register_base(function: Any, template: str) -> None:
+    @expands(function)
+    def in_base(number: Any, /) -> Any:
+        return format_text(template, as_index(number))
+
+
+for _function, _template in ((bin, "{:#b}"), (oct, "{:#o}"), (hex, "{:#x}")):
+    _register_base(_function, _template)
 
 
 @macro(str)
@@ -180,5 +238,5 @@ def _format(value: Any, specification: Any = "") -> Any:
 
 @macro(print, keeps_unions=True)
 def _print(s: S, *values: Node, **options: Node) -> Node:
-    s.python(print, *values, result=None, **options)
+    s.python(print, *(_shown(s, value, _AS_TEXT) for value in values), result=None, **options)
     return ValueNode(None)

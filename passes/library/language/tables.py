@@ -113,6 +113,16 @@ def _pop(table: Any, key: Any, *default: Any) -> Any:
     return value
 
 
+@expands(dict.popitem)
+def _popitem(table: Any) -> Any:
+    if len(table) == 0:
+        raise KeyError("popitem(): dictionary is empty")
+    prim.dict_compact(table)
+    key, value = prim.dict_entry(table, len(table) - 1)
+    delete_item(table, key)
+    return key, value
+
+
 @expands(intrinsics.without_keys)
 def _without_keys(table: Any, *keys: Any) -> Any:
     return {key: value for key, value in table.items() if key not in keys}
@@ -137,9 +147,16 @@ for _name in ("keys", "values", "items"):
     _register_view(_name)
 
 
+def _has_same_counts(a: Any, b: Any) -> bool:
+    same = True
+    for key, count in a.items():
+        same = same and bool(b[key] == count)
+    return same
+
+
 def equal_dicts(a: Any, b: Any) -> bool:
     if type(a) is Counter and type(b) is Counter:  # a count of 0 is as good as none
-        return all(a[key] == b[key] for key in [*a, *b])
+        return _has_same_counts(a, b) and _has_same_counts(b, a)
     if len(a) != len(b):
         return False
     for key, value in a.items():  # noqa: SIM110
@@ -247,6 +264,18 @@ def difference(keys: Any, other: Any) -> Any:
 def symmetric_difference(keys: Any, other: Any) -> Any:
     other = _as_set(other)
     return union(difference(keys, other), difference(other, keys))
+
+
+@expands(set.difference_update)
+def _remove_all(keys: Any, *others: Any) -> None:
+    for items in others:
+        for item in list(items):
+            keys.discard(item)
+
+
+@expands(set.intersection_update)
+def _keep_only(keys: Any, other: Any) -> None:
+    replace_keys(keys, intersection(keys, other))
 
 
 @expands(set.issubset)

@@ -13,6 +13,7 @@ from typing import Any
 from anfjit.ir import prim
 from anfjit.ir.abstract import NEVER, Abstract, Const, Container, Tuple, scalar_of
 from anfjit.ir.graph import CNode
+from anfjit.ir.lattice import family
 from anfjit.ir.loops import layout, numbers, ops
 from anfjit.ir.loops import statements as st
 from anfjit.ir.loops.builder import Builder
@@ -45,11 +46,12 @@ def _number(value: Any, kind: Abstract) -> Expr | None:
 
 
 def hash_of(c: Lowering, key: Any, kind: Abstract) -> Expr:
-    return ops.convert(_mix(ops.const(0, U64), _digest(c.b, key, kind)) >> 32, I64)
+    return ops.convert(_mix(ops.const(0, U64), _digest(c, key, kind)) >> 32, I64)
 
 
-def _digest(b: Builder, key: Any, kind: Abstract) -> Expr:
+def _digest(c: Lowering, key: Any, kind: Abstract) -> Expr:
     """64 bits that are the same for equal keys, such as 1, 1.0 and True."""
+    b = c.b
     result = b.variable_of(ops.const(0, U64))
     for test, value, member in values.cases(key, kind):
         with b.when(test):
@@ -66,22 +68,57 @@ def _digest(b: Builder, key: Any, kind: Abstract) -> Expr:
                     b.set(result, _mix(b.get(result), value[0].get(b, [position])))
             elif isinstance(member, Tuple):
                 for item in zip(value, member.items, strict=True):
-                    b.set(result, _mix(b.get(result), _digest(b, *item)))
+                    b.set(result, _mix(b.get(result), _digest(c, *item)))
+            elif isinstance(member, Container):
+                items = Items(b, value, member)
+                with b.count(0, items.length()) as position:
+                    held = _digest(c, _held(c, items, position), member.item)
+                    b.set(result, _mix(b.get(result), held))
             else:
                 b.set(result, zlib.crc32(str(member).encode()))
     return b.get(result)
 
 
-def _equal(b: Builder, left: Any, left_kind: Abstract, right: Any, right_kind: Abstract) -> Expr:
+def _held(c: Lowering, items: Items, position: Expr) -> Any:
+    return c.load_value(items.item(position), items.kind.item, ITEM_ZONE)
+
+
+def _equal_contents(c: Lowering, items: Items, y: Any, y_kind: Abstract) -> Expr:
+    """Of a tuple of run-time length or a frozen instance, and any other key."""
+    b, kind = c.b, items.kind
+    if isinstance(y_kind, Container) and family(kind) == family(y_kind):
+        others = Items(b, y, y_kind)
+        same = b.variable_of(items.length().eq(others.length()))
+        with b.when(b.get(same)), b.count(0, items.length()) as position:
+            pair = _held(c, items, position), kind.item, _held(c, others, position), y_kind.item
+            b.set(same, _equal(c, *pair) & b.get(same))
+        return b.get(same)
+    if not (kind.kind == "sequence" and isinstance(y_kind, Tuple) and y_kind.kind == "tuple"):
+        return ops.FALSE
+    same = b.variable_of(items.length().eq(len(y)))
+    with b.when(b.get(same)):
+        for index, other in enumerate(zip(y, y_kind.items, strict=True)):
+            held = _held(c, items, ops.const(index))
+            b.set(same, _equal(c, held, kind.item, *other) & b.get(same))
+    return b.get(same)
+
+
+def _equal(c: Lowering, left: Any, left_kind: Abstract, right: Any, right_kind: Abstract) -> Expr:
+    b = c.b
     result = b.variable_of(ops.FALSE)
     for test, x, x_kind in values.cases(left, left_kind):
         for other_test, y, y_kind in values.cases(right, right_kind):
             with b.when(test & other_test):
-                b.set(result, _equal_members(b, x, x_kind, y, y_kind))
+                b.set(result, _equal_members(c, x, x_kind, y, y_kind))
     return b.get(result)
 
 
-def _equal_members(b: Builder, x: Any, x_kind: Abstract, y: Any, y_kind: Abstract) -> Expr:
+def _equal_members(c: Lowering, x: Any, x_kind: Abstract, y: Any, y_kind: Abstract) -> Expr:
+    b = c.b
+    if isinstance(x_kind, Container):
+        return _equal_contents(c, Items(b, x, x_kind), y, y_kind)
+    if isinstance(y_kind, Container):
+        return _equal_contents(c, Items(b, y, y_kind), x, x_kind)
     first, second = _number(x, x_kind), _number(y, y_kind)
     if first is not None and second is not None:
         return numbers.compare("eq", first, second)
@@ -90,7 +127,7 @@ def _equal_members(b: Builder, x: Any, x_kind: Abstract, y: Any, y_kind: Abstrac
     if x_kind.kind != y_kind.kind or len(x) != len(y):
         return ops.FALSE
     if x_kind.kind == "tuple":
-        return ops.all_of([_equal(b, *pair) for pair in zip(x, x_kind.items, y, y_kind.items)])
+        return ops.all_of([_equal(c, *pair) for pair in zip(x, x_kind.items, y, y_kind.items)])
     same = b.variable_of(x[0].shape[0].eq(y[0].shape[0]))
     with b.when(b.get(same)):
         b.set(same, b.call(I32, "memcmp", x[0].data, y[0].data, x[0].shape[0] * 4).eq(0))
@@ -121,7 +158,7 @@ def _find(c: Lowering, items: Items, key: Any, kind: Abstract) -> tuple[Expr, Ex
             b.exit_if(position < 0, done)
             with b.when(b.load(I64, items.entry(position), ITEM_ZONE).eq(code)):
                 stored = c.load_value(items.item(position), entry_type.items[0], ITEM_ZONE)
-                with b.when(_equal(b, stored, entry_type.items[0], key, kind)):
+                with b.when(_equal(c, stored, entry_type.items[0], key, kind)):
                     b.set(found, position)
                     b.exit(done)
             b.set(probe, slot + 1)
