@@ -29,6 +29,7 @@ from anfjit.ir.abstract import (
     Tuple,
     fits_int64,
     members_of,
+    parts_of,
     plain_order,
     scalar_of,
 )
@@ -163,11 +164,11 @@ def is_hashable(abstract: Abstract) -> bool:
                 return False
         elif isinstance(member, Container):
             by_value = member.kind == "instance" and classes.is_hashed_by_fields(member.label)
-            if (
-                not (by_value or member.kind == "sequence")
-                or contents.link_of(member)
-                or not is_hashable(member.item)
-            ):
+            # A look-up is ordered after the stores to its key, but not to what the key holds.
+            is_deep = any(getattr(part, "kind", "") == "instance" for part in parts_of(member.item))
+            if not (by_value or member.kind == "sequence") or is_deep or contents.link_of(member):
+                return False
+            if not is_hashable(member.item):
                 return False
         elif (scalar := scalar_of(member)) is not None:
             if scalar.dtype.kind == "c" or scalar.dtype == np.uint64:

@@ -122,8 +122,9 @@ freeze = Primitive(
 
 dict_get = _reader("dict_get", _value, dict.__getitem__, raises=True)
 dict_has = _reader("dict_has", lambda *_: BOOL, operator.contains, raises=False)
-dict_set = _writer("dict_set", _set)
-dict_remove = _writer("dict_remove", _remove, raises=True)
+# These read their keys, which may be instances.
+dict_set = replace(_writer("dict_set", _set), reads=True)
+dict_remove = replace(_writer("dict_remove", _remove, raises=True), reads=True)
 # dict_compact(dict): closes the gaps that removals left, which `dict_entry` needs.
 dict_compact = Primitive("dict_compact", lambda _: NONE, lambda _: None, raises=True, reads=True)
 # dict_entry(dict, position): a key and its value, in the order of insertion.

@@ -225,8 +225,8 @@ def _follow(s: Interpreter, rule: Rule, target: Any, positional: list[Node], kw:
     if kw or not rule.takes(len(positional)):
         _check_arguments(rule.signature, target, positional, kw)
     if rule.stands_alone and not s.in_library:
-        # NumPy reads a deque as it does a list.
-        positional = [s.call(list, x) if kind_of(x.type) == "deque" else x for x in positional]
+        if target is not np.random.Generator.shuffle:  # the others only read a deque, like a list
+            positional = [s.call(list, x) if kind_of(x.type) == "deque" else x for x in positional]
         reference = Reference(target, tuple(kw))
         return functions.call_library(s, graph, reference, [*positional, *kw.values()])
     return functions.call_graph(s, graph, positional, kw)

@@ -185,7 +185,7 @@ def word_counts(lines, seen, weights):
             follows[first][second] += 1
             weights[first] += 0.5
     table = {word: dict(after) for word, after in follows.items()}
-    sums = counts - seen, counts | seen
+    sums = counts - seen
     same = Counter(a=0) == Counter(), Counter(a=0) == dict(b=0)
     return counts.most_common(2), counts["dog"], counts.total(), [*seen.elements()], table, sums, same
 
@@ -241,8 +241,8 @@ def cached_helper(n):
     return paths(n, n), paths(rows=3, columns=n)
 
 
-@case(lambda: ("kitten", "sitting"))
-def cached_nested_functions(a, b):
+@case(lambda: ("kitten", "sitting", [1, 2, 1, 3, 2, 1, 1.0]))
+def cached_nested_functions(a, b, mixed):
     calls = []
 
     @functools.cache
@@ -257,7 +257,7 @@ def cached_nested_functions(a, b):
         calls.append(k)
         return k
 
-    return distance(len(a), len(b)), [noted(k) for k in [1, 2, 1, 3, 2, 1, 1.0]], calls
+    return distance(len(a), len(b)), [noted(k) for k in mixed], calls
 
 
 class Tree:

@@ -4,6 +4,7 @@ import copy
 import functools
 import json
 import random
+from collections import deque
 from dataclasses import dataclass
 from fractions import Fraction
 
@@ -178,3 +179,10 @@ def an_exception_leaves_what_python_did(items):
 @case(lambda: ([3, 4], {"b": 1, "a": 2}))
 def stars_in_a_call_to_python(parts, named):
     return Fraction(*parts), apply(dict, z=0, **named, c=3)
+
+
+@case(lambda: (np.random.default_rng(1),))
+def numpy_shuffles_a_deque(rng):
+    queue = deque(range(6))
+    rng.shuffle(queue)
+    return queue
