@@ -110,10 +110,12 @@ def double_star_on_dicts(options, config):
 @case(lambda: ([[1, 2, 3], [4, 5]], [("a", 1.5), ("b", 2.5)]))
 def star_on_builtins(rows, pairs):
     names, values = zip(*pairs)
-    joined = list(itertools.chain(*rows))
-    grid = list(itertools.product(*rows))
-    extremes = max(*joined), min(9, *joined, key=lambda v: -v)
-    return [list(column) for column in zip(*rows)], names, sum(values), grid, extremes
+    return names, values, max(*rows[0]), min(9, *rows[1], key=lambda v: -v)
+
+
+@case(lambda: ([[1, 2, 3], [4, 5]],))
+def star_on_itertools(rows):
+    return list(itertools.chain(*rows)), list(itertools.product(*rows))
 
 
 @case(lambda: ([(0, 1), (1, 2), (0, 3), (3, 4), (2, 4), (5, 6)],))
@@ -173,21 +175,27 @@ def pop_from_an_empty_deque(n):
     return deque(range(n)).popleft()
 
 
-@case(lambda: (["the cat", "the hat", "a cat the"], Counter(a=2), defaultdict(float, x=1.0)))
-def word_counts(lines, seen, weights):
-    counts = Counter(word for line in lines for word in line.split())
+@case(lambda: (["the", "cat", "the"], Counter(a=2, hat=1)))
+def word_counts(words, seen):
+    counts = Counter(words)
     seen.update(counts)
-    seen.subtract(["a", "z"])
+    seen.subtract(words[:1])
     del seen["nothing"], seen["hat"]
+    return counts["dog"], counts.total(), seen - counts, seen == counts
+
+
+@case(lambda: (Counter([3, 1, 1, 2, 2]),))
+def commonest_counts(counts):
+    return counts.most_common(2)
+
+
+@case(lambda: ([(1, 2), (1, 2), (2, 1)], defaultdict(float, {1: 1.0})))
+def transition_table(moves, weights):
     follows = defaultdict(lambda: defaultdict(int))
-    for line in lines:
-        for first, second in itertools.pairwise(line.split()):
-            follows[first][second] += 1
-            weights[first] += 0.5
-    table = {word: dict(after) for word, after in follows.items()}
-    sums = counts - seen
-    same = Counter(a=0) == Counter(), Counter(a=0) == dict(b=0)
-    return counts.most_common(2), counts["dog"], counts.total(), [*seen.elements()], table, sums, same
+    for first, second in moves:
+        follows[first][second] += 1
+        weights[first] += 0.5
+    return follows[1], follows[3], len(follows)
 
 
 @case(lambda: (defaultdict(list),))

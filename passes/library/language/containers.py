@@ -20,6 +20,7 @@ from anfjit.passes.library.meta import (
     dtype_of,
     is_constant,
     kind,
+    kind_of,
     typeof,
     unrolled,
     unsupported,
@@ -96,14 +97,19 @@ def range_item(numbers: Any, key: Any) -> Any:
     return numbers.start + numbers.step * _position_in(as_index(key), len(numbers), "range object")
 
 
-@expands(tuple)
-def _tuple(items: Any = ()) -> Any:
+@macro(tuple)
+def _tuple(s: S, items: Node | None = None) -> Node:
+    """Every `*` asks, so a tuple takes a short cut."""
+    if items is None or kind_of(items.type) == "tuple":
+        return s.pack(*(s.items(items) if items else ()))
+    return s.call(_gather, items)
+
+
+def _gather(items: Any) -> Any:
     if kind(items) == "range" and is_short(typeof(items)):
         return unrolled(items.start, items.stop, items.step)
     if kind(items) == "array" and items.ndim and is_constant(len(items)) and len(items) <= _SHORT:
         return tuple(items[position] for position in positions(items))
-    if kind(items) == "tuple":
-        return join_tuples(items)
     return items if kind(items) == "sequence" else prim.freeze(list(items))
 
 
