@@ -14,6 +14,7 @@ from anfjit.ir.contents import Link
 from anfjit.ir.errors import CompileError
 from anfjit.ir.graph import CNode, FuncGraph, all_graphs, all_nodes
 from anfjit.ir.lattice import HoldsItself
+from anfjit.ir.source import Span
 from anfjit.passes.resolve import Bindings
 from anfjit.passes.specialize import caching, sharing
 from anfjit.passes.specialize.fallback import hidden_record
@@ -35,6 +36,7 @@ def specialize(
         )
     shared: dict[object, CompileError] = {}
     links: dict[object, Link] = {}
+    causes: set[Span | None] = set()
     while True:
         interpreter, graph = _settle(source, abstracts, bindings, strict, shared, links)
         kept: set[Any] = set(all_nodes(graph))
@@ -45,7 +47,11 @@ def specialize(
             break
         if exposed.keys() <= shared.keys():
             raise next(iter(exposed.values()))
+        if not shared:
+            causes = {call.span for call in calls}
         shared = shared | exposed
+    if shared and sharing.costs_more_than_it_saves(graph, calls, causes):
+        raise next(iter(shared.values()))
     bindings.check_assigned()
     for abstract in (graph.output.type, *_outside_containers(graph)):
         if (kind := hidden_record(abstract)) is not None:

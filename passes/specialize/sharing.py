@@ -31,6 +31,7 @@ from anfjit.ir.abstract import (
 from anfjit.ir.contents import link_of
 from anfjit.ir.errors import CompileError
 from anfjit.ir.graph import CNode, FuncGraph, all_nodes
+from anfjit.ir.source import Span
 from anfjit.passes import intrinsics
 from anfjit.passes.parse.nested import Nested
 from anfjit.passes.specialize.interpreter import Interpreter
@@ -106,6 +107,29 @@ def exposed(s: Interpreter, top: FuncGraph, calls: list[CNode]) -> dict[object, 
         if has_copies and _may_run_users_code(call, has_objects=OBJECT in parts):
             found.setdefault(OUTSIDE, s.reasons[call])
     return found
+
+
+def costs_more_than_it_saves(top: FuncGraph, calls: list[CNode], causes: set[Span | None]) -> bool:
+    """Whether sharing alone has put calls into Python in all of the most deeply nested loops.
+
+    An operation through such a call is several times slower than in CPython. `causes` are the
+    places of the calls that had to be made anyway.
+    """
+    induced = {call for call in calls if call.span not in causes}
+    deepest = {True: 0, False: 0}  # of the loops that sharing alone has spoilt, and of the others
+    pending, seen = [(top, 0)], {top}
+    for graph, depth in pending:
+        for node in graph.order:
+            is_loop = node.callee is prim.for_range or node.callee is prim.while_loop
+            if is_loop:
+                inside = {x for region in node.regions for x in all_nodes(region)}.intersection(
+                    calls
+                )
+                is_spoilt = bool(inside) and inside <= induced
+                deepest[is_spoilt] = max(deepest[is_spoilt], depth + 1)
+            pending += [(inner, depth + is_loop) for inner in node.graphs if inner not in seen]
+            seen.update(node.graphs)
+    return deepest[True] > deepest[False]
 
 
 def _is_copy(part: Abstract) -> bool:

@@ -74,13 +74,13 @@ def python_keeps_a_list_and_sees_later_changes(n):
     keeper, items = apply(list), [0]
     keeper.append(items)
     for i in range(n):
-        items.append(i)
+        items.append(apply(len, keeper[0]) + i)
     return keeper, keeper[0] is items, items
 
 
 @case(lambda: (3,))
 def nested_containers_keep_their_identity(n):
-    row = [k * k for k in range(n)]
+    row = [apply(abs, -k) for k in range(n)]
     table = {"a": row, "b": row, "c": {1, 2}}
     twin = copy.deepcopy(table)
     grow(row, None)

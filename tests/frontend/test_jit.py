@@ -207,6 +207,20 @@ def test_a_loop_over_a_python_iterable_stays_compiled(pipeline):
         assert anfjit.jit(total, pipeline)(iter([1, Fraction(1, 2), "2"])) == 3.5
 
 
+def test_python_runs_it_all_if_the_innermost_loop_would_only_call_python():
+    def sums(n):
+        found = []
+        for i in range(n):
+            total = 0
+            for k in range(i):
+                total += k
+            found.append(Log()(lambda: total, 0))
+        return found
+
+    with pytest.warns(anfjit.FallbackWarning, match="the whole function runs in Python"):
+        assert_matches(sums, lambda: (3,), strict=False)
+
+
 def test_strict_names_the_line_and_its_callers():
     def outer(x):
         return half_in_python(x, print)
