@@ -33,8 +33,8 @@ must stand in the block that makes it.
   `argpartition` holds the same elements in another order.
 - A new array has NumPy's memory order, but it is contiguous even where NumPy returns a view with
   gaps of a private array: `nonzero`, `unravel_index`, `eig` and `eigvals`. `qr` in the mode "raw"
-  may have another order. This shows in `.strides`, `.flags` and `order="K"`, and in whether a
-  later `reshape` copies.
+  and a zeroth `matrix_power` may have another order. This shows in `.strides`, `.flags` and
+  `order="K"`, and in whether a later `reshape` copies.
 - `as_strided` leaves compiled code if the view is unaligned or reaches outside its operand. As in
   NumPy, an assignment to a view whose elements coincide has no defined result.
 - Of a complex result with an infinite or NaN part, the other part and the signs may differ.

@@ -127,7 +127,7 @@ def _nesting(blocks: Abstract) -> tuple[int, int]:
 @expands(np.block)  # it takes lists only, so they must not become tuples
 def _block(arrays: Any) -> Any:
     depth, ndim = _nesting(typeof(arrays))
-    return _joined(arrays, depth, ndim, found_dtype(arrays)) if depth else np.array(arrays)
+    return _joined(arrays, depth, ndim, found_dtype(arrays)) if depth else np.copy(arrays, "C")
 
 
 def _joined(blocks: Any, depth: int, ndim: int, dtype: Any) -> Any:
