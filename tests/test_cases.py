@@ -1,5 +1,7 @@
 """The example programs give CPython's results on both back ends, with nothing left to Python."""
 
+import functools
+
 import numpy as np
 import pytest
 
@@ -65,35 +67,19 @@ def test_code_stays_compiled_around_what_python_shares(name, pipeline):
     assert len(caught) == 1
 
 
-WORKLOADS = load("speed")
+WORKLOADS = load("speed") | load("more_speed")
 
 
-def _head(value):
-    return value[:12].copy() if isinstance(value, np.ndarray) else value
-
-
-# How to make each workload's arguments small, where cutting the first axes does not do.
-SMALLER = {
-    "escape_counts": lambda height, width, limit: (9, 7, 20),
-    "queens": lambda n, *rest: (6, *rest),
-    "sparse_matvec": lambda starts, columns, values, x: (starts[:6], columns, values, x),
-    "blur": lambda image, kernel: (image[:9, :8].copy(), kernel),
-    "commonest_label": lambda labels: (labels[:200] % 17,),
-    "heat": lambda plate, steps: (plate[:9, :11].copy(), 4),
-    "runge_kutta": lambda state, dt, steps: (state, dt, 20),
-    "eliminate": lambda a: (a[:9, :9].copy(),),
-    "best_path_score": lambda moves, evidence: (moves, evidence[:12]),
-}
-
-
-@pytest.mark.parametrize("name", WORKLOADS)
+@pytest.mark.parametrize("name", load("speed"))
 def test_workload_matches_cpython_natively(name):
     assert_matches(*WORKLOADS[name], exact=must_be_exact(*WORKLOADS[name]))
 
 
-@pytest.mark.parametrize("name", WORKLOADS)
-def test_small_workload_matches_cpython_on_the_vm(name):
+@pytest.mark.parametrize(
+    ("name", "pipeline"),
+    [(name, "vm") for name in WORKLOADS] + [(name, "native") for name in load("more_speed")],
+)
+def test_small_workload_matches_cpython(name, pipeline):
     function, make_args = WORKLOADS[name]
-    shrink = SMALLER.get(name, lambda *args: tuple(map(_head, args)))
-    exact = must_be_exact(function, make_args)
-    assert_matches(function, lambda: shrink(*make_args()), "vm", exact=exact)
+    small = functools.partial(make_args, 0.002 if pipeline == "vm" else 0.02)
+    assert_matches(function, small, pipeline, exact=must_be_exact(function, small))
