@@ -12,5 +12,6 @@ actions:
   - validate
   - task_emit:
       backend: native
-      passes: [fuse, split_ranges, prune, parallelize, vectorize]
+      passes:
+        [fuse, version_loops, thread_loops, widen_loops, split_ranges, prune, parallelize, vectorize]
   - execute

@@ -11,7 +11,7 @@ from anfjit._derivatives import (
     vjp,
 )
 from anfjit._jit import jit
-from anfjit._mapping import vmap
+from anfjit._mapping import prange, vmap
 from anfjit.backends.native.runtime.settings import set_num_threads
 from anfjit.ir.errors import CompileError, FallbackWarning
 
@@ -24,6 +24,7 @@ __all__ = [
     "jacobian",
     "jit",
     "jvp",
+    "prange",
     "set_num_threads",
     "stop_gradient",
     "value_and_grad",

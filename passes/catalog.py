@@ -12,7 +12,10 @@ from anfjit.passes.fuse import fuse
 from anfjit.passes.loops.parallelize import parallelize
 from anfjit.passes.loops.prune import prune
 from anfjit.passes.loops.split_ranges import split_ranges
+from anfjit.passes.loops.teams import thread_loops
 from anfjit.passes.loops.vectorize import vectorize
+from anfjit.passes.loops.versions import version_loops
+from anfjit.passes.loops.widen import widen_loops
 from anfjit.passes.optimize.constant_fold import constant_fold
 from anfjit.passes.optimize.cse import cse
 from anfjit.passes.optimize.dce import dce
@@ -55,7 +58,16 @@ GRAPH_PASSES: dict[str, Callable[[FuncGraph], None]] = {
     "fuse": fuse,
 }
 LOOP_PASSES: dict[str, Callable[[Module], None]] = {
-    run.__name__: run for run in (split_ranges, prune, parallelize, vectorize)
+    run.__name__: run
+    for run in (
+        version_loops,
+        thread_loops,
+        widen_loops,
+        split_ranges,
+        prune,
+        parallelize,
+        vectorize,
+    )
 }
 
 DEFAULT_PASSES = (
@@ -69,4 +81,13 @@ DEFAULT_PASSES = (
     "dce",
     "schedule",
 )
-DEFAULT_LOWERING = ("fuse", "split_ranges", "prune", "parallelize", "vectorize")
+DEFAULT_LOWERING = (
+    "fuse",
+    "version_loops",
+    "thread_loops",
+    "widen_loops",
+    "split_ranges",
+    "prune",
+    "parallelize",
+    "vectorize",
+)

@@ -25,6 +25,8 @@ class FunctionWriter:
         self.values = ValueWriter(module)
         self.line, self.instruction = self.values.line, self.values.instruction
         self.slots: dict[st.Variable, str] = {}
+        # Inside a vector loop: writes a statement if that differs by lane, and says so.
+        self.in_lanes: Callable[[st.Statement], bool] | None = None
         self._allocas: list[str] = []
         self._ends: dict[st.Label, str] = {}
         self._cleanups: dict[tuple[str, str, bool], str] = {}
@@ -53,7 +55,16 @@ class FunctionWriter:
 
     def body(self, body: st.Body) -> None:
         for statement in body:
-            self.statement(statement)
+            if self.in_lanes is None or not self.in_lanes(statement):
+                self.statement(statement)
+
+    def _pointer(self, access: st.Load | st.Store) -> str:
+        """An access that is masked off goes to a spare word."""
+        pointer = self.values.typed(access.address)
+        if access.mask is None:
+            return pointer + self.module.zone(access.zone)
+        test = self.values.typed(ops.across_lanes("any", access.mask))
+        return "ptr " + self.instruction(f"select {test}, {pointer}, ptr {self.alloca('i64')}")
 
     def statement(self, statement: st.Statement) -> None:
         values, line, emit = self.values, self.line, self.instruction
@@ -68,13 +79,13 @@ class FunctionWriter:
                 )
             case st.Set(variable=variable, value=value):
                 line(f"store {values.typed(value)}, ptr {self.slots[variable]}")
-            case st.Load(result=result, address=address, zone=zone):
-                place = f"{values.typed(address)}{self.module.zone(zone)}"
+            case st.Load(result=result):
+                place = self._pointer(statement)
                 values.define(result, emit(f"load {llvm_type(result.type)}, {place}"))
-            case st.Store(address=address, value=value, zone=zone):
-                line(
-                    f"store {values.typed(value)}, {values.typed(address)}{self.module.zone(zone)}"
-                )
+            case st.Store(value=value):
+                line(f"store {values.typed(value)}, {self._pointer(statement)}")
+            case st.Aside(body=body):
+                self.body(body)
             case st.Stack(result=result, size=size):
                 alignment = f", align {64 if size >= 256 else 8}"
                 values.define(result, self.alloca(f"[{max(size, 1)} x i8]", alignment))
@@ -225,9 +236,22 @@ class FunctionWriter:
         piece.run_range(loop, *bounds)
         piece.line("ret i64 0")
         name = self.module.unique("piece")
-        self.module.add(piece.finish(f"internal i64 {name}(ptr %shared, i64 %low, i64 %high)"))
+        header = f"internal i64 {name}(ptr %shared, i64 %low, i64 %high)"
+        self.module.add(piece.finish(header, "noinline "))
 
         assert loop.grain is not None and loop.grain.type is I64
         count, grain = self.instruction(f"sub i64 {stop}, {start}"), self.values.typed(loop.grain)
-        pool = self.module.external("anfjit_parallel_for", "i64", ["ptr", "ptr", "i64", "i64"])
-        self.instruction(f"call i64 {pool}(ptr {name}, ptr {memory}, i64 {count}, {grain})")
+        watch = "ptr null, ptr null"
+        if loop.while_waiting is not None and loop.watched is not None:
+            watch = (
+                f"ptr {self.module.function(loop.while_waiting)}, {self.values.typed(loop.watched)}"
+            )
+        pool = self.module.external(
+            "anfjit_watched_for", "i64", ["ptr", "ptr", "i64", "i64", "ptr", "ptr"]
+        )
+        with self.when(self.instruction(f"icmp sge {grain}, {count}")) as otherwise:
+            self.instruction(f"call i64 {name}(ptr {memory}, i64 0, i64 {count})")
+            otherwise()
+            self.instruction(
+                f"call i64 {pool}(ptr {name}, ptr {memory}, i64 {count}, {grain}, {watch})"
+            )

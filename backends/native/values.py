@@ -11,9 +11,11 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING
 
+from anfjit.backends.native.wide_tests import WideTests
 from anfjit.ir.loops.lanes import Lanes
 from anfjit.ir.loops.node import Expr
-from anfjit.ir.loops.types import BOOL, F32, I64, Type
+from anfjit.ir.loops.ops import ACROSS_LANES
+from anfjit.ir.loops.types import BOOL, F32, I32, I64, Type, number_type
 
 if TYPE_CHECKING:
     from anfjit.backends.native.module import ModuleWriter
@@ -67,6 +69,10 @@ def _literal(expr: Expr) -> str:
     return ("true" if expr.value else "false") if expr.type is BOOL else str(expr.value)
 
 
+def _fits_i32(expr: Expr) -> bool:
+    return expr.type is I64 and I32.lowest <= expr.lo and expr.hi <= I32.highest
+
+
 @dataclass
 class _Scope:
     repeats: bool
@@ -81,6 +87,9 @@ class ValueWriter:
         self.module = module
         self.scopes = [_Scope(repeats=False)]
         self.lanes: Lanes | None = None  # set inside a vector loop
+        self.width = 1  # of that loop
+        self.mask: str | None = None  # its lanes that are in use, if not all are
+        self.tests: WideTests | None = None  # set if that loop keeps its tests as integers
         self._known: dict[_Key, tuple[str, int]] = {}  # the operand, and its scope
         self._count = 0
 
@@ -129,18 +138,83 @@ class ValueWriter:
                 text = _literal(expr)
                 known[key] = text if lanes == 1 else f"splat ({llvm_type(expr.type)} {text})", 0
                 continue
+            if (
+                not is_splat
+                and self.tests
+                and (twin := self.tests.in_place_of(expr, lanes)) is not None
+            ):
+                if (twin, lanes) in known:
+                    self.define(expr, known[twin, lanes][0], lanes, known[twin, lanes][1])
+                else:
+                    pending.append((twin, lanes))
+                continue
             assert expr.op != "temp" or is_splat, f"{expr!r} is used where it is not defined"
             needs = [(expr, 1)] if is_splat else [(arg, lanes) for arg in expr.args]
+            if not is_splat and self._spans_lanes(expr):
+                needs[-1] = expr.args[-1], self.width
             if missing := [need for need in needs if need not in known]:
                 pending += missing
                 continue
             level = self._outside_loops(max([0, *(known[need][1] for need in needs)]))
+            level = len(self.scopes) - 1 if expr.op == "fold" else level
             saved, self.scopes = self.scopes, self.scopes[: level + 1]
             operands = [known[need][0] for need in needs]
             write: Callable[..., str] = self.splat if is_splat else self._operation
             self.define(expr, write(expr.type if is_splat else expr, lanes, *operands), lanes)
             self.scopes = saved
         return known[root, width][0]
+
+    def _spans_lanes(self, expr: Expr) -> bool:
+        is_any = expr.op == "any" and self.lanes is not None and self.lanes.varies(expr.args[0])
+        return is_any or (expr.op == "fold" and self.lanes is not None)
+
+    def _across_lanes(self, expr: Expr, *operands: str) -> str:
+        emit, kind, terms = self.instruction, llvm_type(expr.type), operands[-1]
+        is_float = expr.type.kind == "f"
+        if not self._spans_lanes(expr):
+            add = f"{'fadd' if is_float else 'add'} {kind} {', '.join(operands)}"
+            return emit(add) if expr.op == "fold" else terms
+        item = expr.args[-1].type
+        wide, name = llvm_type(item, self.width), suffix(item, self.width)
+        if self.mask is not None:
+            nothing = f"splat ({kind} -0.0)" if is_float else "zeroinitializer"
+            used = f"{llvm_type(BOOL, self.width)} {self.mask}"
+            terms = emit(f"select {used}, {wide} {terms}, {wide} {nothing}")
+        if expr.op == "any" and item is not BOOL:
+            return self._any_sign(item, terms)
+        if expr.op == "any":
+            return emit(f"call i1 @llvm.vector.reduce.or.{name}({wide} {terms})")
+        if is_float:
+            return emit(
+                f"call {kind} @llvm.vector.reduce.fadd.{name}({kind} {operands[0]}, {wide} {terms})"
+            )
+        total = emit(f"call {kind} @llvm.vector.reduce.add.{name}({wide} {terms})")
+        return emit(f"add {kind} {operands[0]}, {total}")
+
+    def _any_sign(self, item: Type, vector: str) -> str:
+        emit, lanes = self.instruction, self.width
+        while lanes * item.size > self.module.target.vector_bytes:
+            whole, lanes = llvm_type(item, lanes), lanes // 2
+            picks = (", ".join(f"i32 {k}" for k in range(at, at + lanes)) for at in (0, lanes))
+            low, high = (
+                emit(f"shufflevector {whole} {vector}, {whole} poison, <{lanes} x i32> <{x}>")
+                for x in picks
+            )
+            vector = emit(f"or {llvm_type(item, lanes)} {low}, {high}")
+        signs = emit(f"icmp slt {llvm_type(item, lanes)} {vector}, zeroinitializer")
+        return emit(f"call i1 @llvm.vector.reduce.or.v{lanes}i1(<{lanes} x i1> {signs})")
+
+    def _spread(self, item: Type, lanes: int, test: str) -> str:
+        """The fence keeps LLVM from turning the integers back into bits."""
+        emit, wide = self.instruction, llvm_type(item, lanes)
+        spread = emit(f"sext {test} to {wide}")
+        if lanes == 1:
+            return spread
+        floating = number_type("f", item.size)
+        floats = llvm_type(floating, lanes)
+        fence = f"call {floats} @llvm.arithmetic.fence.{suffix(floating, lanes)}"
+        held = emit(f"{fence}({floats} {emit(f'bitcast {wide} {spread} to {floats}')})")
+        return emit(f"bitcast {floats} {held} to {wide}")
 
     def _outside_loops(self, level: int) -> int:
         for deeper in range(level + 1, len(self.scopes)):
@@ -156,6 +230,8 @@ class ValueWriter:
 
     def _operation(self, expr: Expr, lanes: int, *operands: str) -> str:
         op, emit, result = expr.op, self.instruction, llvm_type(expr.type, lanes)
+        if op in ACROSS_LANES:
+            return self._across_lanes(expr, *operands)
         typed = [f"{llvm_type(arg.type, lanes)} {x}" for arg, x in zip(expr.args, operands)]
         listed = ", ".join(typed)
         column = {"f": 0, "i": 1}.get(expr.args[0].type.kind, 2) if expr.args else 0
@@ -169,6 +245,8 @@ class ValueWriter:
         match op:
             case "sum":
                 return self._sum(expr, lanes, operands)
+            case "spread":
+                return self._spread(expr.type, lanes, listed)
             case "neg":
                 return emit(f"fneg {listed}")
             case "not":
@@ -187,6 +265,9 @@ class ValueWriter:
                 a, b, modulus = (emit(f"zext {operand} to i128") for operand in typed)
                 rest = emit(f"urem i128 {emit(f'mul i128 {a}, {b}')}, {modulus}")
                 return emit(f"trunc i128 {rest} to i64")
+            case "convert" if lanes > 1 and expr.type.kind == "f" and _fits_i32(expr.args[0]):
+                short = self._convert(I64, I32, lanes, operands[0])  # AVX2 converts only these
+                return self._convert(I32, expr.type, lanes, short)
             case "convert":
                 return self._convert(expr.args[0].type, expr.type, lanes, operands[0])
             case "math":

@@ -10,12 +10,13 @@ from __future__ import annotations
 from typing import TYPE_CHECKING
 
 from anfjit.backends.native.values import llvm_type, suffix
+from anfjit.backends.native.wide_tests import WideTests
 from anfjit.ir.loops import ops
 from anfjit.ir.loops import statements as st
 from anfjit.ir.loops.cost import cost_of
 from anfjit.ir.loops.lanes import Lanes, access
 from anfjit.ir.loops.node import Expr, postorder, temporary
-from anfjit.ir.loops.types import BOOL, I32, I64, Type
+from anfjit.ir.loops.types import BOOL, I32, I64, Type, number_type
 
 if TYPE_CHECKING:
     from anfjit.backends.native.functions import FunctionWriter
@@ -41,7 +42,6 @@ class _VectorLoop:
     def __init__(self, f: FunctionWriter, loop: st.For) -> None:
         self.f, self.values, self.loop = f, f.values, loop
         self.lanes = lanes = Lanes(loop)
-        self.mask: str | None = None
         self.slots: dict[st.Variable, str] = {}
 
         statements = list(st.walk(loop.body))
@@ -51,8 +51,11 @@ class _VectorLoop:
         widest = max([size for _, size in places] + [e.type.size for e in data], default=8)
         target, cost = f.module.target, cost_of(data)
         self.is_heavy = cost > HEAVY
+        branches = any(isinstance(s, st.If) for s in statements)
+        keeps_wide = branches and widest >= 4 and not target.has_masks
+        self.tests = WideTests(number_type("i", widest), lanes) if keeps_wide else None
         # Chains of dependent operations need several in flight; a long body has enough of its own.
-        chained = bool(loop.reductions) or any(isinstance(s, st.For) for s in statements)
+        chained = bool(loop.reductions) or any(isinstance(s, st.For | st.Loop) for s in statements)
         registers = 1 if self.is_heavy else 4 if chained and cost <= LIGHT else 2
         self.width = min(target.vector_bytes // widest * registers, MAX_LANES)
         trips = loop.stop - loop.start
@@ -78,7 +81,7 @@ class _VectorLoop:
             self._declare(reduction.variable)
             identity = values.typed(reduction.identity, width)
             f.line(f"store {identity}, ptr {self.slots[reduction.variable]}")
-        values.lanes = self.lanes
+        values.lanes, values.width, values.tests = self.lanes, width, self.tests
         # A heavy body is written once, under a mask: the mask costs less than compiling it twice.
         if self.is_exact or not (self.masks and self.is_heavy):
             with f.counting(counter, f.instruction(f"sub i64 {stop}, {width - 1}"), width) as index:
@@ -89,7 +92,7 @@ class _VectorLoop:
                 left = f.instruction(f"call i64 @llvm.smin.i64(i64 {left}, i64 {width})")
                 limit = values.splat(I32, width, f.instruction(f"trunc i64 {left} to i32"))
                 self._pass(index, f.instruction(f"icmp slt {self._steps('i32')}, {limit}"))
-        values.lanes = None
+        values.lanes = values.tests = None
         for reduction in self.loop.reductions:
             self._combine_lanes(reduction)
         return self.masks or self.is_exact
@@ -99,53 +102,69 @@ class _VectorLoop:
         return f"<{len(numbers)} x {kind}> <{', '.join(f'{kind} {n}' for n in numbers)}>"
 
     def _pass(self, index: str, mask: str | None) -> None:
-        self.mask = mask
-        spread = self.values.splat(I64, self.width, index)
-        self.values.define(self.loop.index, index)
-        each = self.f.instruction(f"add {self._steps('i64')}, {spread}")
-        self.values.define(self.loop.index, each, self.width)
-        self._body(self.loop.body)
+        f, values = self.f, self.values
+        spread = values.splat(I64, self.width, index)
+        values.define(self.loop.index, index)
+        values.define(
+            self.loop.index, f.instruction(f"add {self._steps('i64')}, {spread}"), self.width
+        )
+        f.in_lanes, values.mask = self._statement, mask
+        f.body(self.loop.body)
+        f.in_lanes = values.mask = None
 
     def _declare(self, variable: st.Variable) -> None:
-        self.slots[variable] = self.f.alloca(llvm_type(variable.type, self.width))
+        self.slots[variable] = self.f.alloca(self._slot_type(variable))
 
-    def _body(self, body: st.Body) -> None:
-        f, values, width, lanes = self.f, self.values, self.width, self.lanes
-        for statement in body:
-            match statement:
-                case st.Declare(variable=variable) if variable in lanes.variables:
-                    self._declare(variable)
-                case st.Get(result=result, variable=variable) if variable in lanes.variables:
-                    values.define(result, self._get(variable), width)
-                case st.Set(variable=variable, value=value) if variable in lanes.variables:
-                    self._set(variable, value)
-                case st.Load(result=result, address=address, zone=zone) if lanes.varies(address):
-                    values.define(result, self._load(result.type, address, zone), width)
-                case st.Store(address=address, value=value, zone=zone) if lanes.varies(address):
-                    self._store(address, value, zone)
-                case st.For(index=index, start=start, stop=stop, body=inner):
-                    counter = f.alloca("i64")
-                    f.line(f"store {values.typed(start)}, ptr {counter}")
-                    with f.counting(counter, values.value(stop), 1) as position:
-                        values.define(index, position)
-                        self._body(inner)
-                case _:
-                    f.statement(statement)
+    def _slot_type(self, variable: st.Variable) -> str:
+        return llvm_type(
+            self.tests.kind if self.tests and variable.type is BOOL else variable.type, self.width
+        )
+
+    def _statement(self, statement: st.Statement) -> bool:
+        values, width, lanes = self.values, self.width, self.lanes
+        match statement:
+            case st.Declare(variable=variable) if variable in lanes.variables:
+                self._declare(variable)
+            case st.Get(result=result, variable=variable) if variable in lanes.variables:
+                self._read(result, variable)
+            case st.Set(variable=variable, value=value) if variable in lanes.variables:
+                self._set(variable, value)
+            case st.Load(result=result, address=address) if lanes.varies(address):
+                values.define(result, self._load(statement), width)
+            case st.Store(address=address) if lanes.varies(address):
+                self._store(statement)
+            case _:
+                return False
+        return True
 
     def _get(self, variable: st.Variable) -> str:
-        kind = llvm_type(variable.type, self.width)
-        return self.f.instruction(f"load {kind}, ptr {self.slots[variable]}")
+        return self.f.instruction(f"load {self._slot_type(variable)}, ptr {self.slots[variable]}")
+
+    def _read(self, result: Expr, variable: st.Variable) -> None:
+        held = self._get(variable)
+        if self.tests and result.type is BOOL:
+            self.values.define(self.tests.wide(result), held, self.width)
+            held = self.f.instruction(
+                f"icmp slt {self._slot_type(variable)} {held}, zeroinitializer"
+            )
+        self.values.define(result, held, self.width)
 
     def _set(self, variable: st.Variable, value: Expr) -> None:
-        kind, new = llvm_type(value.type, self.width), self.values.value(value, self.width)
-        if self.mask is not None and any(r.variable is variable for r in self.loop.reductions):
-            new = self.f.instruction(
-                f"select {self._mask()}, {kind} {new}, {kind} {self._get(variable)}"
-            )
+        value = self.tests.wide(value) if self.tests and value.type is BOOL else value
+        kind, new = self._slot_type(variable), self.values.value(value, self.width)
+        if self.values.mask is not None and any(
+            r.variable is variable for r in self.loop.reductions
+        ):
+            old = self._get(variable)
+            new = self.f.instruction(f"select {self._mask(None)}, {kind} {new}, {kind} {old}")
         self.f.line(f"store {kind} {new}, ptr {self.slots[variable]}")
 
-    def _mask(self) -> str:
-        return f"{llvm_type(BOOL, self.width)} {self.mask or 'splat (i1 true)'}"
+    def _mask(self, own: Expr | None) -> str:
+        kind, used = llvm_type(BOOL, self.width), self.values.mask
+        if own is None:
+            return f"{kind} {used or 'splat (i1 true)'}"
+        both = self.values.value(own, self.width)
+        return f"{kind} {self.f.instruction(f'and {kind} {both}, {used}') if used else both}"
 
     def _masked(self, kind: Type, address: Expr, names: tuple[str, str]) -> tuple[str, str]:
         """The intrinsic for a masked or scattered access, and its address operand."""
@@ -155,27 +174,44 @@ class _VectorLoop:
         pointer = self.values.value(address, lanes)
         return name, f"{llvm_type(address.type, lanes)} align {kind.size} {pointer}"
 
-    def _is_plain(self, kind: Type, address: Expr) -> bool:
-        return self.mask is None and self.lanes.adjacent(address, kind.size) is not ops.FALSE
+    def _pointers(self, access: st.Load | st.Store, size: int) -> list[str] | None:
+        """With no mask: the one address of adjacent elements, or each of evenly spaced ones."""
+        address, stride = access.address, self.lanes.stride(access.address)
+        if self.values.mask is not None or access.mask is not None or stride is None:
+            return None
+        count = 1 if self.lanes.adjacent(address, size) is not ops.FALSE else self.width
+        tag = f", align {size}{self.f.module.zone(access.zone)}"
+        return [self.values.typed(ops.offset(address, stride * k)) + tag for k in range(count)]
 
-    def _load(self, kind: Type, address: Expr, zone: int) -> str:
-        wide, tag = llvm_type(kind, self.width), self.f.module.zone(zone)
-        if self._is_plain(kind, address):
-            return self.f.instruction(
-                f"load {wide}, {self.values.typed(address)}, align {kind.size}{tag}"
+    def _load(self, load: st.Load) -> str:
+        emit, kind = self.f.instruction, load.result.type
+        item, wide = llvm_type(kind), llvm_type(kind, self.width)
+        if (pointers := self._pointers(load, kind.size)) is None:
+            name, place = self._masked(kind, load.address, ("load", "gather"))
+            tag = self.f.module.zone(load.zone)
+            return emit(
+                f"call {wide} {name}({place}, {self._mask(load.mask)}, {wide} zeroinitializer){tag}"
             )
-        name, place = self._masked(kind, address, ("load", "gather"))
-        return self.f.instruction(
-            f"call {wide} {name}({place}, {self._mask()}, {wide} zeroinitializer){tag}"
-        )
+        if len(pointers) == 1:
+            return emit(f"load {wide}, {pointers[0]}")
+        found = "poison"
+        for lane, pointer in enumerate(pointers):
+            element = emit(f"load {item}, {pointer}")
+            found = emit(f"insertelement {wide} {found}, {item} {element}, i32 {lane}")
+        return found
 
-    def _store(self, address: Expr, value: Expr, zone: int) -> None:
-        kind, data, tag = value.type, self.values.typed(value, self.width), self.f.module.zone(zone)
-        if self._is_plain(kind, address):
-            self.f.line(f"store {data}, {self.values.typed(address)}, align {kind.size}{tag}")
+    def _store(self, store: st.Store) -> None:
+        f, kind, data = self.f, store.value.type, self.values.typed(store.value, self.width)
+        if (pointers := self._pointers(store, kind.size)) is None:
+            name, place = self._masked(kind, store.address, ("store", "scatter"))
+            tag = f.module.zone(store.zone)
+            f.line(f"call void {name}({data}, {place}, {self._mask(store.mask)}){tag}")
+        elif len(pointers) == 1:
+            f.line(f"store {data}, {pointers[0]}")
         else:
-            name, place = self._masked(kind, address, ("store", "scatter"))
-            self.f.line(f"call void {name}({data}, {place}, {self._mask()}){tag}")
+            for lane, pointer in enumerate(pointers):
+                element = f.instruction(f"extractelement {data}, i32 {lane}")
+                f.line(f"store {llvm_type(kind)} {element}, {pointer}")
 
     def _combine_lanes(self, reduction: st.Reduction) -> None:
         f, values, kind = self.f, self.values, reduction.variable.type

@@ -27,6 +27,11 @@ class Builder:
         self.bodies: list[Body] = [self.function.body]
         self.span: Span | None = None
 
+    @staticmethod
+    def scratch() -> Builder:
+        """For statements that the caller takes from `function.body`."""
+        return Builder("", [], I64)
+
     @property
     def depth(self) -> int:
         return len(self.bodies) - 1
@@ -135,6 +140,12 @@ class Builder:
         self.emit(st.Block(label, body))
 
     @contextmanager
+    def aside(self, is_poll: bool) -> Iterator[None]:
+        with self.nested() as body:
+            yield
+        self.emit(st.Aside(body, is_poll))
+
+    @contextmanager
     def loop(self) -> Iterator[Label]:
         """Repeat until the label is left."""
         with self.block() as label:
@@ -149,12 +160,15 @@ class Builder:
         stop: Operand,
         independent: bool = False,
         reductions: tuple[st.Reduction, ...] = (),
+        **marks: bool,
     ) -> Iterator[Expr]:
         start, stop = ops.integer(start), ops.integer(stop)
         index = loop_index(start, stop, self.depth + 1)
         with self.nested() as body:
             yield index
-        self.emit(st.For(index, start, stop, body, independent, reductions, span=self.span))
+        self.emit(
+            st.For(index, start, stop, body, independent, reductions, span=self.span, **marks)
+        )  # type: ignore[arg-type]
 
 
 def loop_index(start: Expr, stop: Expr, depth: int) -> Expr:

@@ -51,7 +51,7 @@ class Lanes:
 
 
 def _stride(expr: Expr, steps: list[Expr | None]) -> Expr | None:
-    if all(step is ops.ZERO for step in steps):
+    if expr.op in ops.ACROSS_LANES or all(step is ops.ZERO for step in steps):
         return ops.ZERO
     known = [step for step in steps if step is not None]
     if len(known) < len(steps) or (expr.type is not ops.ZERO.type and expr.op != "offset"):

@@ -16,6 +16,12 @@ LIST_ITEMS = 40
 LIST_EXTRA = 48
 LIST_SPARE = 56
 
+# What the pieces of a threaded loop share: the earliest piece that failed, with the four words of
+# its failure; whether Ctrl-C has stopped them; the calling thread, its record and its pace.
+TEAM_LOCK, TEAM_FAILED, TEAM_REPORT, TEAM_STOPPED = 0, 8, 16, 48
+TEAM_OWNER, TEAM_RECORD, TEAM_PACE, TEAM_SIZE = 56, 64, 72, 88
+REPORT_WORDS = 4
+
 BOX_WRITEABLE = 1
 BOX_WHOLE = 2
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import itertools
 import weakref
-from collections.abc import Callable, Container, Iterable, Iterator
+from collections.abc import Container, Iterable, Iterator
 from typing import Any, TypeAlias
 
 from anfjit.ir.loops.types import Type
@@ -131,7 +131,7 @@ def make(
 
 
 def temporary(type: Type, depth: int, bounds: tuple[int, int] | None = None) -> Expr:
-    """A leaf that one statement defines. The `value` of a loop index is its (start, stop)."""
+    """A leaf that one statement defines. The `value` of an index is its (start, stop)."""
     leaf = Expr("temp", type, bounds=bounds)
     leaf.depth = depth
     return leaf
@@ -155,17 +155,18 @@ def leaves(roots: Iterable[Expr]) -> list[Expr]:
     return [expr for expr in postorder(roots) if expr.op == "temp"]
 
 
-def substitution(replacements: dict[Expr, Expr]) -> Callable[[Expr], Expr]:
-    """A function that rebuilds an expression with `replacements` applied."""
-    done = dict(replacements)
+class Substitution:
+    """A function that rebuilds an expression with the replacements in `done` applied."""
 
-    def apply(root: Expr) -> Expr:
+    def __init__(self, replacements: dict[Expr, Expr]) -> None:
+        self.done = dict(replacements)
+
+    def __call__(self, root: Expr) -> Expr:
+        done = self.done
         for expr in postorder([root], done):
             args = tuple(done[arg] for arg in expr.args)
             done[expr] = expr if args == expr.args else ops.rebuild(expr, args)
         return done[root]
-
-    return apply
 
 
 from anfjit.ir.loops import ops  # noqa: E402  (the operators above and `ops` need each other)

@@ -149,6 +149,8 @@ def bitwise(op: str, a: Expr, b: Expr) -> Expr:
             return {"and": a, "or": b}[op] if op != "xor" else invert(a)
     if a is b:
         return const(0, a.type) if op == "xor" else a
+    if a.type is BOOL and a is invert(b):
+        return const(op != "and", BOOL)
     bounds = None
     if op == "and" and (a.lo >= 0 or b.lo >= 0):
         bounds = 0, min(x.hi for x in (a, b) if x.lo >= 0)
@@ -171,9 +173,19 @@ def shift(op: str, a: Expr, count: Expr) -> Expr:
     return _arithmetic(op, function, a, count)
 
 
+def _is_choice(a: Expr, depth: int = 3) -> bool:
+    """Whether it picks one of a few integer constants, as the status of a loop's body does."""
+    arms = a.args[1:] if a.op == "select" and depth and a.type.is_integer else ()
+    return bool(arms) and all(arm.op == "const" or _is_choice(arm, depth - 1) for arm in arms)
+
+
 def compare(op: str, a: Expr, b: Expr) -> Expr:
     if a.op == b.op == "const":
         return const(getattr(operator, op)(a.value, b.value), BOOL)
+    if b.op == "const" and _is_choice(a):
+        return select(a.args[0], *(compare(op, arm, b) for arm in a.args[1:]))
+    if a.op == "const" and _is_choice(b):
+        return select(b.args[0], *(compare(op, a, arm) for arm in b.args[1:]))
     if a.type.kind in "biu":
         if a.type is I64:
             least, most = linear.least_difference(a, b), -linear.least_difference(b, a)
@@ -205,6 +217,14 @@ def select(test: Expr, a: Expr, b: Operand) -> Expr:
         return test | b if a.value else ~test & b
     if b is FALSE:
         return test & a
+    if b is TRUE:
+        return ~test | a
+    if test.op in ("lt", "le") and a.type.is_integer and {a, b} == set(test.args):
+        return minimum(a, b) if a is test.args[0] else maximum(a, b)
+    if a.op == "select" and a.args[0] is test:
+        return select(test, a.args[1], b)
+    if b.op == "select" and b.args[0] is test:
+        return select(test, a, b.args[2])
     return make("select", a.type, (test, a, b), bounds=(min(a.lo, b.lo), max(a.hi, b.hi)))
 
 
@@ -277,6 +297,18 @@ def libm(name: str, *args: Expr, part: int | None = None) -> Expr:
 def apply(function: Any, *args: Expr) -> Expr:
     """A call of a loop IR function that is pure and always returns."""
     return make("apply", function.result, args, function)
+
+
+ACROSS_LANES = ("any", "first", "fold")
+
+
+def across_lanes(op: str, *args: Expr) -> Expr:
+    """One value from all the lanes of a vector loop, as if there were one lane elsewhere.
+
+    "any" is whether a test holds in some lane, "first" the value in the first, and "fold" the sum
+    of its first operand and then each lane's second, in order.
+    """
+    return args[0] if op != "fold" and args[0].op == "const" else make(op, args[0].type, args)
 
 
 def offset(pointer: Expr, amount: Operand) -> Expr:

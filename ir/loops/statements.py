@@ -84,13 +84,15 @@ class Load(Statement):
     """Accesses in different nonzero `zone`s never overlap.
 
     A loaded reference is counted anew, unless the load `takes` it over from the memory.
+    Where a `mask` is false, nothing is accessed.
     """
 
     result: Expr
     address: Expr
     zone: int = 0
     takes: bool = False
-    USES = ("address",)
+    mask: Expr | None = None
+    USES = ("address", "mask")
 
 
 @dataclass(eq=False)
@@ -100,7 +102,8 @@ class Store(Statement):
     address: Expr
     value: Expr
     zone: int = 0
-    USES = ("address", "value")
+    mask: Expr | None = None
+    USES = ("address", "value", "mask")
 
 
 @dataclass(eq=False)
@@ -163,7 +166,8 @@ class For(Statement):
 
     `independent` promises that iterations share only `reductions`, and that none leaves the loop.
     A loop with a `grain` runs on the thread pool, in multiples of that many iterations. A `simd`
-    loop runs in vector lanes when that test holds.
+    loop runs in vector lanes when that test holds. If it is not independent too, its body says how
+    the lanes combine (see `ops.across_lanes`), and branches only on what they all agree on.
     """
 
     index: Expr
@@ -175,7 +179,13 @@ class For(Statement):
     grain: Expr | None = None
     simd: Expr | None = None
     span: Span | None = None
-    USES = ("start", "stop", "grain", "simd")
+    is_written: bool = False  # as a loop in Python, and not to work through an array
+    is_promised: bool = False  # by `prange`
+    apart: bool = False  # its passes share nothing but sums, though they may raise
+    is_spare: bool = False  # it runs only where a faster version cannot
+    while_waiting: Function | None = None  # the caller calls this on `watched` until threads end
+    watched: Expr | None = None
+    USES = ("start", "stop", "grain", "simd", "watched")
     BODIES = ("body",)
 
 
@@ -191,6 +201,15 @@ class Loop(Statement):
 class Block(Statement):
     label: Label
     body: Body
+    BODIES = ("body",)
+
+
+@dataclass(eq=False)
+class Aside(Statement):
+    """Bookkeeping: a poll for Ctrl-C, or else a note that the call has had an effect."""
+
+    body: Body
+    is_poll: bool
     BODIES = ("body",)
 
 
@@ -214,6 +233,8 @@ class Function:
     output: Variable
     body: Body = field(default_factory=list)
     is_aside: bool = False
+    polls: bool = False  # for Ctrl-C, whenever it is called
+    record: Expr | None = None  # the call record, where failures are noted
 
     @property
     def result(self) -> Type:
@@ -232,6 +253,14 @@ class Module:
     objects: list[Any]
     externals: list[Callable[[], Any]]
     counted: bool = False  # whether reference counts have been added
+    has_handlers: bool = False  # whether the program can catch an exception
+    private_zones: frozenset[int] = frozenset()  # those that nothing sees after an exception
+    # What a pass left undone and why, by source line and outcome.
+    remarks: dict[tuple[Span, str], str] = field(default_factory=dict)
+
+    def remark(self, span: Span | None, outcome: str, reason: str) -> None:
+        if span is not None:
+            self.remarks.setdefault((span, outcome), reason)
 
     def __str__(self) -> str:
         from anfjit.ir.loops.text import to_text

@@ -63,7 +63,8 @@ class _Printer:
         return f"{expr.op}{detail}({', '.join(args)})"
 
     def statement(self, statement: st.Statement) -> str:
-        name = self.name
+        name, mask = self.name, getattr(statement, "mask", None)
+        masked = "" if mask is None else f" if {name(mask)}"
         match statement:
             case st.Declare(variable=variable):
                 return f"var {name(variable)}: {variable.type}"
@@ -72,9 +73,9 @@ class _Printer:
             case st.Set(variable=variable, value=value):
                 return f"set {name(variable)}, {name(value)}"
             case st.Load(address=address, zone=zone, takes=takes):
-                return f"{'take' if takes else 'load'} {name(address)} zone {zone}"
+                return f"{'take' if takes else 'load'} {name(address)} zone {zone}{masked}"
             case st.Store(address=address, value=value, zone=zone):
-                return f"store {name(address)}, {name(value)} zone {zone}"
+                return f"store {name(address)}, {name(value)} zone {zone}{masked}"
             case st.Stack(size=size):
                 return f"stack {size}"
             case st.Call(callee=callee, arguments=arguments):
@@ -95,7 +96,7 @@ class _Printer:
     def loop(self, loop: st.For) -> str:
         name = self.name
         words = [f"for {name(loop.index)} in {name(loop.start)}..{name(loop.stop)}"]
-        words += ["independent"] * loop.independent
+        words += ["independent"] * loop.independent + ["apart"] * loop.apart
         words += [f"reduce({name(reduction.variable)})" for reduction in loop.reductions]
         words += [] if loop.grain is None else [f"threads(grain {name(loop.grain)})"]
         words += [] if loop.simd is None else [f"simd(if {name(loop.simd)})"]

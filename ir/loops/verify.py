@@ -124,10 +124,7 @@ class _Checker:
                 self.targets[label] = _Target(frozenset(self.owned), len(self.private))
             case st.For(index=index, start=start, stop=stop):
                 check(start.type is stop.type is I64, "needs i64 bounds")
-                check(
-                    statement.independent or statement.grain is statement.simd is None,
-                    "is not independent",
-                )
+                check(statement.independent or statement.grain is None, "is not independent")
                 self.define(index, statement)
                 if statement.independent:
                     self.private.append({reduction.variable for reduction in statement.reductions})

@@ -23,6 +23,7 @@ __all__ = [
     "make_tuple",
     "mapped",
     "narrow",
+    "parallel",
     "partial",
     "product_and",
     "product_remainder",
@@ -98,6 +99,8 @@ while_loop = Primitive("while_loop")
 for_range = Primitive("for_range")
 # mapped(index): the index of a `for_range` from 0 whose passes are the examples of a `vmap`.
 mapped = Primitive("mapped", lambda _: INT, lambda index: index)
+# parallel(stop): the end of a `for_range` whose passes the user promises to be independent.
+parallel = Primitive("parallel", lambda _: INT, lambda stop: stop)
 # try_except(body, handler): runs handler(exception) if the body raises.
 try_except = Primitive("try_except")
 # raise_(exception)

@@ -10,7 +10,7 @@ from anfjit.ir.loops.types import F64, I64
 
 PIECE_WORK = 60_000  # scalar operations: some microseconds in vector code, well above a hand-over
 LANE_MULTIPLE = 64  # pieces of an innermost loop hold whole vectors and whole cache lines
-UNKNOWN_TRIPS = 256
+UNKNOWN_TRIPS, WHILE_TRIPS = 128, 16
 
 
 def parallelize(module: st.Module) -> None:
@@ -24,9 +24,9 @@ def parallelize(module: st.Module) -> None:
 def _try_threads(loop: st.For) -> bool:
     if not loop.independent or loop.reductions:
         return False
-    work = _work(loop.body, st.defined_in(loop.body) | {loop.index})
-    passes = PIECE_WORK / ops.select(work > 1, work, 1) + 1
-    grain = ops.const(passes.value) if passes.op == "const" else ops.convert(passes, I64)
+    if loop.grain is not None:
+        return True
+    grain = grain_of(loop)
     if not any(
         isinstance(inner, st.Call) or (isinstance(inner, st.For) and inner.independent)
         for inner in st.walk(loop.body)
@@ -38,6 +38,15 @@ def _try_threads(loop: st.For) -> bool:
     return True
 
 
+def grain_of(loop: st.For) -> Expr:
+    """How many passes are worth handing to a thread."""
+    work = _work(loop.body, st.defined_in(loop.body) | {loop.index})
+    passes = PIECE_WORK / ops.select(work > 1, work, 1) + 1
+    if passes.op == "const":
+        return ops.const(passes.value)
+    return ops.assume(ops.convert(passes, I64), 1, PIECE_WORK + 1)
+
+
 def _work(body: st.Body, inner: set[Expr]) -> Expr:
     """The operations in one run of `body`, in terms of values from outside the loop."""
 
@@ -46,12 +55,14 @@ def _work(body: st.Body, inner: set[Expr]) -> Expr:
             return ops.convert(expr, F64)
         return ops.const(min(max(expr.hi, 1), UNKNOWN_TRIPS), F64)
 
+    body = [statement for statement in body if not isinstance(statement, st.Aside)]
     own = cost_of(postorder(expr for statement in body for expr in statement.operands))
     total = ops.const(own + sum(isinstance(s, st.Load | st.Store) for s in body), F64)
     for statement in body:
         if isinstance(statement, st.Call) and statement.work is not None:
             total += known(statement.work)
-        for nested in statement.bodies:
-            trips = statement.stop - statement.start if isinstance(statement, st.For) else ops.ONE
+        for nested in statement.bodies[getattr(statement, "rare", False) :]:
+            trips = ops.const(WHILE_TRIPS if isinstance(statement, st.Loop) else 1)
+            trips = statement.stop - statement.start if isinstance(statement, st.For) else trips
             total += known(trips) * _work(nested, inner)
     return total

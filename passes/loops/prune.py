@@ -8,7 +8,7 @@ from anfjit.ir.loops import statements as st
 from anfjit.ir.loops.node import Expr, postorder
 from anfjit.ir.loops.types import REF
 
-_STRUCTURES = (st.If, st.For, st.Block)
+_STRUCTURES = (st.If, st.For, st.Block, st.Aside)
 
 
 def prune(module: st.Module) -> None:

@@ -10,7 +10,7 @@ from anfjit.ir.loops import linear, ops
 from anfjit.ir.loops import statements as st
 from anfjit.ir.loops.builder import Builder
 from anfjit.ir.loops.lanes import access
-from anfjit.ir.loops.node import Expr, leaves, postorder, substitution
+from anfjit.ir.loops.node import Expr, Substitution, leaves, postorder
 from anfjit.ir.loops.types import I64
 
 
@@ -40,7 +40,7 @@ def _cuts(loop: st.For) -> dict[Expr, Expr]:
 
 
 def _in_pieces(loop: st.For, cuts: dict[Expr, Expr]) -> st.Statement:
-    b = Builder("", [], I64)
+    b = Builder.scratch()
     with b.block():
         cursor = b.variable_of(loop.start, (loop.start.lo, max(loop.start.hi, loop.stop.hi)))
         with b.loop() as done:
@@ -48,7 +48,7 @@ def _in_pieces(loop: st.For, cuts: dict[Expr, Expr]) -> st.Statement:
             b.exit_if(start >= stop, done)
             for cut in dict.fromkeys(cuts.values()):
                 stop = ops.select(start < cut, ops.minimum(stop, cut), stop)
-            change = substitution({test: start < cut for test, cut in cuts.items()})
+            change = Substitution({test: start < cut for test, cut in cuts.items()})
             for statement in st.walk(loop.body):
                 statement.rewrite(change)
             loop.start, loop.stop = start, stop

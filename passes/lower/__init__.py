@@ -79,7 +79,9 @@ def lower(top: FuncGraph) -> Module:
         b.run("PyErr_SetObject", b.load(PTR, ops.offset(error, cpython.OBJECT_TYPE)), error)
         b.run("Py_DecRef", error)
     externals = [_reader(node) for node, _ in unit.captures.values()]
-    return Module([b.function, *unit.functions.values()], unit.objects, externals)
+    module = Module([b.function, *unit.functions.values()], unit.objects, externals)
+    module.has_handlers, module.private_zones = unit.has_handlers, unit.private_zones
+    return module
 
 
 def _reader(node: ValueNode) -> Callable[[], Any]:

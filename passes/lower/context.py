@@ -66,6 +66,9 @@ class Unit:
                 self.record_size += 8 * len(values.slots(node.type))
         aliases = Aliases(top)
         self.zones = _zones(top, aliases)
+        self.has_handlers = any(node.callee is prim.try_except for node in all_nodes(top))
+        seen = {zone for node, zone in self.zones.items() if aliases.roots(node) & aliases.kept}
+        self.private_zones = frozenset(() if self.has_handlers else set(self.zones.values()) - seen)
         self.outside_effects = outside_effects(top, aliases)
         self.local_cells = _local_cells(top)
         self.held_sources: int | None = None  # where the record lists the generators it has locked
@@ -126,7 +129,7 @@ class Lowering:
     def __init__(self, unit: Unit, b: Builder, record: Expr, budget: Expr) -> None:
         self.unit = unit
         self.b = b
-        self.record = record
+        self.record = b.function.record = record
         self.budget = budget  # how many more calls may nest
         self.is_entry = False
         self.has_had_effect: Variable | None = None  # the entry's; others use the call record
@@ -161,10 +164,11 @@ class Lowering:
         return self.value(graph.output)
 
     def _note_effect(self) -> None:
-        if self.has_had_effect is None:
-            self.b.store(self.field(HAS_HAD_EFFECT), ops.ONE, POLL_ZONE)
-        else:  # only the way out reads the variable, so a hot loop pays no store
-            self.b.set(self.has_had_effect, 1)
+        with self.b.aside(is_poll=False):
+            if self.has_had_effect is None:
+                self.b.store(self.field(HAS_HAD_EFFECT), ops.ONE, POLL_ZONE)
+            else:  # only the way out reads the variable, so a hot loop pays no store
+                self.b.set(self.has_had_effect, 1)
 
     def store_captures(self, given: list[Any], shared: bool) -> None:
         """Other functions borrow these from the entry, which must then keep them to its end."""

@@ -7,7 +7,7 @@ from typing import Any
 from anfjit.ir import prim
 from anfjit.ir.abstract import BOOL, NEVER, Abstract, Tuple
 from anfjit.ir.errors import LeavesNativeRange
-from anfjit.ir.graph import CNode, FuncGraph
+from anfjit.ir.graph import CNode, FuncGraph, is_call
 from anfjit.ir.lattice import family
 from anfjit.ir.loops import ops
 from anfjit.ir.loops import statements as st
@@ -53,8 +53,8 @@ def _narrow(c: Lowering, node: CNode, value: Any, _: None) -> Any:
     return values.convert(value, node.inputs[1].type, node.type, c.extents)
 
 
-@lowers(prim.mapped)
-def _mapped(c: Lowering, node: CNode, _: Any) -> Expr:
+@lowers(prim.mapped, prim.parallel)
+def _marked(c: Lowering, node: CNode, _: Any) -> Expr:
     return c.integer(node.inputs[1])
 
 
@@ -79,7 +79,7 @@ def _branch(c: Lowering, node: CNode, *_: Any) -> Any:
     parts: list[Expr | st.Variable] = []
     is_pure = not then and not otherwise
     for x, y in zip(yes, no, strict=True):
-        if x is y or (is_pure and _is_cheap(x) and _is_cheap(y)):
+        if x is y or (x.op == y.op == "const") or (is_pure and _is_cheap(x) and _is_cheap(y)):
             parts.append(ops.select(test, x, y))
         else:
             parts.append(variable := b.variable(x.type, (min(x.lo, y.lo), max(x.hi, y.hi))))
@@ -118,8 +118,9 @@ def _while_loop(c: Lowering, node: CNode, *_: Any) -> Any:
 def _for_range(c: Lowering, node: CNode, *_: Any) -> Any:
     start, stop, step = map(c.integer, node.inputs[1:4])
     state = _LoopState(c, node, node.inputs[5:])
+    marks: Any = {"is_written": True, "is_promised": is_call(node.inputs[2], prim.parallel)}
     if step is ops.ONE:
-        with c.b.block() as done, c.b.count(start, stop) as index:
+        with c.b.block() as done, c.b.count(start, stop, **marks) as index:
             state.step([index], done)
             interrupts.poll_in_loop(c, stop - start)
         return state.result()
@@ -134,7 +135,7 @@ def _for_range(c: Lowering, node: CNode, *_: Any) -> Any:
         )
         passes = ops.minimum(ops.quotient(distance - 1, stride), I64.highest - 1) + 1
         count = ops.select(low < high, ops.convert(passes, I64), 0)
-    with c.b.block() as done, c.b.count(0, count) as number:
+    with c.b.block() as done, c.b.count(0, count, **marks) as number:
         index = ops.assume(
             start + number * step, min(start.lo, stop.lo + 1), max(start.hi, stop.hi - 1)
         )
@@ -192,7 +193,7 @@ def _function(caller: Lowering, graph: FuncGraph) -> st.Function:
     unit.functions[graph] = b.function
     record, budget, out, *given = b.function.parameters
     c = Lowering(unit, b, record, budget)
-    b.span = graph.span
+    b.span, b.function.polls = graph.span, True
     b.set(b.function.output, 1)
     with c.catching():
         c.fail_if(budget <= 0, RecursionError("maximum recursion depth exceeded"))

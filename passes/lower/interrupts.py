@@ -20,6 +20,7 @@ from anfjit.passes.lower.context import COUNTDOWN, LAST_SIGNAL_CHECK, POLL_ZONE,
 
 _LOOK_EVERY, _CHECK_EVERY = 2_000_000, 50_000_000  # nanoseconds
 _FIRST_BUDGET, _MAX_BUDGET = 4, 1 << 22
+PACER = "pace loop"  # no function of the user's has such a name
 _SHORT = 64  # passes, which an enclosing loop can wait for
 
 
@@ -33,23 +34,36 @@ def poll_in_loop(c: Lowering, passes: Expr | None) -> None:
     if passes is not None and passes.hi <= EXTENT_BOUNDS[1]:
         if passes.hi <= _SHORT or not any(map(_is_heavy, st.walk(c.b.bodies[-1]))):
             return
-    if not c.is_entry:
-        poll(c)
-        return
     b = c.b
+    if not c.is_entry:
+        if not _always_calls(b.bodies[-1]):
+            poll(c)
+        return
     with b.at_depth(0):
         left, pace = b.variable_of(ops.const(_FIRST_BUDGET)), b.words([ops.ZERO, ops.ZERO])
-    b.set(left, remaining := b.get(left) - 1)
-    with b.when(remaining < 0, rare=True):
-        b.set(left, _renew(c, pace))
+    with b.aside(is_poll=True):
+        b.set(left, remaining := b.get(left) - 1)
+        with b.when(remaining < 0, rare=True):
+            b.set(left, _renew(c, pace))
 
 
 def poll(c: Lowering) -> None:
     """Functions below the entry share one count, since each call of theirs may be brief."""
     b, place = c.b, c.field(COUNTDOWN)
-    b.store(place, remaining := b.load(I64, place, POLL_ZONE) - 1, POLL_ZONE)
-    with b.when(remaining < 0, rare=True):
-        b.store(place, _renew(c, c.field(COUNTDOWN + 8)), POLL_ZONE)
+    with b.aside(is_poll=True):
+        b.store(place, remaining := b.load(I64, place, POLL_ZONE) - 1, POLL_ZONE)
+        with b.when(remaining < 0, rare=True):
+            b.store(place, _renew(c, c.field(COUNTDOWN + 8)), POLL_ZONE)
+
+
+def _always_calls(body: st.Body) -> bool:
+    """Whether a pass that gets to the end of `body` has called a function, which has polled."""
+    leaving = {
+        s.test for s in body if isinstance(s, st.If) and s.then[:1] and type(s.then[0]) is st.Exit
+    }
+    taken = (s.then for s in body if isinstance(s, st.If) and ~s.test in leaving)
+    calls = (s for arm in (body, *taken) for s in arm if isinstance(s, st.Call))
+    return any(isinstance(call.callee, st.Function) and call.callee.polls for call in calls)
 
 
 def _is_heavy(statement: st.Statement) -> bool:
@@ -68,7 +82,7 @@ def _pacer(caller: Lowering) -> st.Function:
 
     if "pacer" in caller.unit.functions:
         return caller.unit.functions["pacer"]
-    b = Builder("pace_loop", [PTR, PTR], I64)
+    b = Builder(PACER, [PTR, PTR], I64)
     caller.unit.functions["pacer"] = b.function
     b.function.is_aside = True
     record, pace = b.function.parameters

@@ -35,7 +35,7 @@ _PARTS = [
     Part("buffers", ("anfjit_buffer", "anfjit_destroy_buffer")),
     Part("lists", ("anfjit_list", "anfjit_list_reserve", "anfjit_registry", "anfjit_enrol")),
     Part("boxing", ("anfjit_box_array", "anfjit_box_scalar"), speed_level=0),
-    Part("threads", ("anfjit_parallel_for",), speed_level=0),
+    Part("threads", ("anfjit_parallel_for", "anfjit_watched_for", "anfjit_report"), speed_level=0),
     Part("pcg", ("anfjit_seed_pcg",)),
     *(Part("gemm", (f"anfjit_gemm_{letter}",), (letter,)) for letter in "sdcz"),
     *(Part("gesv", (f"anfjit_gesv_{letter}",), (letter,)) for letter in "sdcz"),

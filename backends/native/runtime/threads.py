@@ -11,6 +11,7 @@ import time
 
 from anfjit.backends.native.runtime import settings
 from anfjit.backends.native.runtime.builder import I32, Function, Module, Operand, Word
+from anfjit.ir.loops import layout
 from anfjit.ir.loops.layout import WORD
 
 _CHUNKS_PER_THREAD = 16
@@ -37,7 +38,8 @@ def define(module: Module) -> None:
     module.zeros("seats", settings.MAX_THREADS * _SEAT_BYTES)
     for body in (run_chunk, take_part, now, await_ticket, worker, start_workers):
         module.define(body)
-    module.define(anfjit_parallel_for)
+    for export in (anfjit_watched_for, anfjit_parallel_for, anfjit_report):
+        module.define(export)
 
 
 def _seat(f: Function, index: Word) -> Word:
@@ -143,7 +145,25 @@ def start_workers(f: Function, team: Word) -> None:
     f.call("pthread_attr_destroy", attributes)
 
 
+def anfjit_report(f: Function, team: Word, piece: Word, failure: Word) -> None:
+    """Keep the failure of a piece of a loop, unless an earlier piece has failed."""
+    with f.loop():
+        f.break_if(team.try_swap(layout.TEAM_LOCK, 0, 1))
+        f.call("sched_yield")
+    with f.when(piece < team[layout.TEAM_FAILED]):
+        f.call("memcpy", team + layout.TEAM_REPORT, failure, layout.REPORT_WORDS * WORD)
+        team.publish(layout.TEAM_FAILED, piece)
+    team.publish(layout.TEAM_LOCK, 0)
+
+
 def anfjit_parallel_for(f: Function, body: Word, env: Word, count: Word, grain: Word) -> Operand:
+    return f.call("anfjit_watched_for", body, env, count, grain, 0, 0)
+
+
+def anfjit_watched_for(
+    f: Function, body: Word, env: Word, count: Word, grain: Word, watch: Word, watched: Word
+) -> Operand:
+    """While it waits for other threads, the caller keeps calling `watch(watched)`, if given."""
     f.return_if(count <= 0)
     shared, job = f.address(settings.SYMBOL), f.address("job")
     grain = grain.max(1)
@@ -176,6 +196,8 @@ def anfjit_parallel_for(f: Function, body: Word, env: Word, count: Word, grain: 
         spins.set(spins + 1)
         with f.when(spins > _SPINS_BEFORE_YIELDING):
             f.call("sched_yield")  # The straggler may be waiting for this very core.
+            with f.when(watch != 0):
+                f.call(watch, watched)
     failed = job[_FIRST_FAILED]
     status = f.variable(0)
     with f.when(failed < chunks):

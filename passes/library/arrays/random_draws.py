@@ -22,9 +22,10 @@ def sample(rng: Any, name: str, result: Any, *arguments: Any) -> Any:
     source = prim.tuple_get(rng, 0)
     # The samplers' own last step, done here so that it can be differentiated.
     if name in ("normal", "uniform"):
-        return arguments[0] + arguments[1] * prim.c_call((source, 0.0, 1.0), _symbol(name), result)
+        unit = prim.c_call((source, 0.0, 1.0), _symbol(name), result)
+        return float(arguments[0] + arguments[1] * unit)
     if name == "exponential":
-        return arguments[0] * prim.c_call((source, 1.0), _symbol(name), result)
+        return float(arguments[0] * prim.c_call((source, 1.0), _symbol(name), result))
     return prim.c_call((source,) + arguments, _symbol(name), result)
 
 

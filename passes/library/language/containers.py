@@ -8,6 +8,7 @@ from anfjit.ir import prim
 from anfjit.ir.abstract import (
     INT,
     Abstract,
+    Marker,
     Tuple,
     scalar_of,
 )
@@ -83,6 +84,12 @@ def _range(first: Any, stop: Any = (), step: Any = 1) -> Any:
     if bounds[2] == 0:
         raise ValueError("range() arg 3 must not be zero")
     return prim.make_record("range", None, bounds[0], bounds[1], bounds[2])
+
+
+@expands(Marker("prange"))
+def _prange(*bounds: Any) -> Any:
+    numbers = range(*bounds)
+    return prim.make_record("range", None, numbers.start, prim.parallel(numbers.stop), numbers.step)
 
 
 def range_length(start: int, stop: int, step: int) -> int:

@@ -50,11 +50,13 @@ def checked_index(c: Lowering, index: Expr, extent: Expr, error: IndexError) -> 
         c.fail_if(is_outside(position, extent), error, index, extent)
         return position
     # A negative index is the rare case, so one comparison on the usual path does for both.
-    found = c.b.variable_of(index, EXTENT_BOUNDS)
+    found = c.b.variable_of(index, (0, max(extent.hi - 1, 0)))
     with c.b.when(is_outside(index, extent), rare=True):
         c.fail_if(is_outside(index + extent, extent) | (index >= 0), error, index, extent)
         c.b.set(found, index + extent)
-    return c.b.get(found)
+    position = c.b.get(found)
+    position.value = ops.ZERO, extent
+    return position
 
 
 def out_of_bounds(axis: int) -> IndexError:

@@ -112,7 +112,7 @@ def test_softmax_is_vector_code_without_libm():
 
 def test_option_prices_runs_on_the_pool():
     assert (
-        "call i64 @anfjit_parallel_for" in compiled_workload("option_prices")["compiled"].llvm_ir()
+        "call i64 @anfjit_watched_for" in compiled_workload("option_prices")["compiled"].llvm_ir()
     )
 
 
