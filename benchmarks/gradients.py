@@ -16,12 +16,12 @@ from typing import Any
 
 import numpy as np
 from peers import Anfjit, Contender, Function, Jax, rebind
+from processes import Measurement, add_choice, add_limits, environment, measure
 from report import duration
 from rich import box
 from rich.console import Console
 from rich.table import Table
-from run import add_timing_options, environment, measure, prepare_environment
-from worker import Measurement, cases, summary, time_calls
+from worker import cases, summary, time_calls
 
 LONG_RUN = 100_000  # steps of `conductivity_misfit`, for the peak memory
 
@@ -103,7 +103,7 @@ def work(workload: str, name: str, seconds: float, parent: Connection) -> None:
         parent.send(Measurement("refused", summary(error)))
 
 
-def long_run(workload: str, _: str, __: float, parent: Connection) -> None:
+def long_run(workload: str, parent: Connection) -> None:
     fn, make_args = workloads()[workload]
     args = (*make_args()[:2], LONG_RUN)
     compiled = AnfjitGradient().compile(fn, args)
@@ -124,12 +124,16 @@ def _ratio(row: dict[str, Measurement], slow: str, fast: str) -> float | None:
 
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
-    add_timing_options(parser, list(workloads()), list(CONTENDERS))
+    add_choice(parser, "--workloads", list(workloads()))
+    add_choice(parser, "--peers", list(CONTENDERS))
+    add_limits(parser, seconds=1, compile_limit=60)
     parser.add_argument("--no-memory", action="store_true", help="leave out the long run")
     options = parser.parse_args()
-    prepare_environment()
     results = {
-        w: {name: measure(work, w, name, options) for name in options.peers}
+        w: {
+            name: measure(work, (w, name, options.seconds), options.compile_limit)[0]
+            for name in options.peers
+        }
         for w in options.workloads
     }
     ratios = {
@@ -158,7 +162,7 @@ def main() -> int:
                 f"{label}: {statistics.geometric_mean(known):.2f} (geometric mean of {len(known)})"
             )
     if not options.no_memory:
-        run = measure(long_run, "conductivity_misfit", "gradient", options)
+        run = measure(long_run, ("conductivity_misfit",))[0]
         console.print(
             f"conductivity_misfit, {LONG_RUN:,} steps: {run.reason}, {run.first_call or 0:.1f} s"
         )

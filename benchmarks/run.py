@@ -1,146 +1,120 @@
-"""Time the workloads of speed.py, unchanged, under NumPy, Numba, JAX and anfjit.
+"""Time the workloads, unchanged, under NumPy, Numba, JAX, torch.compile and anfjit.
 
-Each pair of workload and contender runs alone in a fresh process, and its answer is checked.
+Each pair of workload and contender runs alone in a process of its own, and its answer is checked.
 The exit status is 1 if anfjit refuses a workload or gets one wrong.
 """
 
 import argparse
-import dataclasses
-import importlib.metadata
-import json
-import multiprocessing
-import os
-import platform
+import math
 import sys
-from collections.abc import Callable
+import tempfile
+import time
 from pathlib import Path
 
-from peers import CONTENDERS
-from report import Results, geometric_means, print_report
-from rich.console import Console
-from rich.progress import MofNCompleteColumn, Progress, TimeElapsedColumn
-from worker import Measurement, work, workloads
+from peers import CONTENDERS, PEERS, lines_run
+from processes import Measurement, add_choice, add_limits, environment, measure
+from results import VARIANTS, Results, Row, fastest_peer, load, save
+from worker import SETS, Job, cases, work, workloads
 
-# The first two slow NumPy's BLAS down; the others would change what anfjit does.
-UNSET = ("OPENBLAS_CORETYPE", "OPENBLAS_L2_SIZE", "ANFJIT_VERIFY", "ANFJIT_DUMP", "ANFJIT_DISABLE")
-STAGE_LIMIT = 300.0  # seconds for any stage but compiling
+CLOSE = 1.3  # a peer that comes within this factor of the best so far also runs at the large size
+QUICK = 0.05  # seconds: so does any that is this quick, until there is a best
 
 
-def measure(
-    work: Callable[..., None],
-    workload: str,
-    name: str,
-    options: argparse.Namespace,
-    on_stage: Callable[[str], None] = lambda _: None,
-) -> Measurement:
-    context = multiprocessing.get_context("spawn")
-    receiver, sender = context.Pipe(duplex=False)
-    process = context.Process(target=work, args=(workload, name, options.seconds, sender))
-    process.start()
-    sender.close()
-    stage = "starting"
-    try:
-        while True:
-            on_stage(stage)
-            limit = (
-                options.compile_limit if stage == "compiling" and name != "numpy" else STAGE_LIMIT
-            )
-            if not receiver.poll(limit):
-                return Measurement("timeout", f"still {stage} after {limit:g} s")
-            message = receiver.recv()
-            if isinstance(message, Measurement):
-                return message
-            stage = message
-    except EOFError:
-        process.join()
-        return Measurement("crashed", f"exit status {process.exitcode} while {stage}")
-    finally:
-        process.kill()
-        process.join()
-        receiver.close()
+class Series:
+    """Fills in what one workload's row lacks."""
 
+    def __init__(self, workload: str, row: Row, options: argparse.Namespace, answers: Path) -> None:
+        self.workload, self.row, self.options, self.answers = workload, row, options, answers
 
-def measure_all(options: argparse.Namespace) -> Results:
-    results: Results = {workload: {} for workload in options.workloads}
-    pairs = [(workload, name) for workload in results for name in dict.fromkeys(options.peers)]
-    console = Console(stderr=True, markup=False, highlight=False)
-    columns = MofNCompleteColumn(), TimeElapsedColumn(), "{task.description} {task.fields[stage]}"
-    # No refresh thread: it would take time from the process being measured.
-    with Progress(*columns, console=console, auto_refresh=False, transient=True) as progress:
-        task = progress.add_task("", total=len(pairs), stage="")
-        for done, (workload, name) in enumerate(pairs):
-            progress.update(task, completed=done, description=f"{workload}, {name}:")
-            result = results[workload][name] = measure(
-                work,
-                workload,
-                name,
-                options,
-                lambda now: progress.update(task, stage=now, refresh=True),
-            )
-            if not console.is_terminal:
-                console.print(f"{done + 1}/{len(pairs)} {workload}, {name}: {result.status}")
-    return results
+    def complete(self) -> None:
+        for name in PEERS:
+            if name in self.options.peers:
+                self._run_peer(name)
+        if best := fastest_peer(self.row["usual"]):
+            self._run(best, ["large"])
+        self._run("numpy", ["memory"])
+        self._run("anfjit", ["usual", "general", "large"])
+        self._run("anfjit", ["memory"])
 
+    def _run_peer(self, name: str) -> None:
+        usual = self.row["usual"]
+        if name in usual or "usual" not in self.options.variants:
+            return
+        if reason := self._reason_to_skip(name):
+            usual[name] = Measurement("skipped", reason)
+            return
+        best = fastest_peer(usual)
+        variants = ["memory"] * (name == "numpy") + ["usual", "large"]
+        self._run(name, variants, CLOSE * usual[best].warm if best else QUICK)
 
-def environment() -> dict[str, object]:
-    installed = {d.name.lower(): d.version for d in importlib.metadata.distributions()}
-    packages = ("anfjit", "numpy", "llvmlite", "numba", "jax")
-    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
-    return {
-        "machine": platform.machine(),
-        "cores": cores,
-        "python": platform.python_version(),
-        **{name: installed[name] for name in packages if name in installed},
-    }
+    def _reason_to_skip(self, name: str) -> str | None:
+        contender, limit = CONTENDERS[name], self.options.unroll_limit
+        if contender.unrolls and lines_run(*workloads()[self.workload], limit) > limit:
+            return f"it would unroll more than {limit} lines"
+        base = self.row["usual"].get(contender.builds_on)
+        return f"{contender.builds_on} refused it" if base and base.status == "refused" else None
 
-
-def prepare_environment() -> None:
-    for variable in UNSET:  # the workers inherit this environment
-        os.environ.pop(variable, None)
-
-
-def add_timing_options(
-    parser: argparse.ArgumentParser, programs: list[str], peers: list[str]
-) -> None:
-    for flag, names in (("--workloads", programs), ("--peers", peers)):
-        text = f"any of {', '.join(names)} (default: all)"
-        parser.add_argument(
-            flag, nargs="+", choices=names, default=names, metavar="NAME", help=text
-        )
-    parser.add_argument(
-        "--seconds",
-        type=float,
-        default=1.0,
-        help="time spent on each pair's warm calls (default 1)",
-    )
-    parser.add_argument(
-        "--compile-limit", type=float, default=60.0, help="seconds for a first call (default 60)"
-    )
+    def _run(self, name: str, variants: list[str], contention: float = math.inf) -> None:
+        options = self.options
+        variants = [v for v in variants if v in options.variants and name not in self.row[v]]
+        if variants and name in options.peers:
+            job = Job(self.workload, name, variants, options.seconds, self.answers, contention)
+            found = measure(work, (job,), options.compile_limit, CONTENDERS[name].preload)
+            for variant, measurement in zip(variants, found):
+                self.row[variant][name] = measurement
 
 
 def parse_options() -> argparse.Namespace:
     parser = argparse.ArgumentParser(description=__doc__)
-    add_timing_options(parser, list(workloads()), list(CONTENDERS))
-    parser.add_argument("--json", type=Path, metavar="FILE", help="also write the results here")
+    add_choice(parser, "--sets", SETS)
+    add_choice(parser, "--workloads", list(workloads()))
+    add_choice(parser, "--peers", list(CONTENDERS))
+    add_choice(parser, "--variants", VARIANTS)
+    add_limits(parser, seconds=0.25, compile_limit=20)
+    parser.add_argument(
+        "--unroll-limit",
+        type=int,
+        default=300,
+        metavar="LINES",
+        help="JAX and torch.compile skip a workload that runs more lines than this (default 300)",
+    )
+    parser.add_argument("--json", type=Path, metavar="FILE", help="write the results here")
+    parser.add_argument(
+        "--resume",
+        nargs="*",
+        choices=list(CONTENDERS),
+        metavar="NAME",
+        help="keep what FILE holds, but measure these contenders again",
+    )
     options = parser.parse_args()
     if options.json and (options.json.is_dir() or not options.json.parent.is_dir()):
         parser.error(f"cannot write to {options.json}")
+    if options.resume is not None and not (options.json and options.json.is_file()):
+        parser.error("--resume needs --json with a file from an earlier run")
     return options
 
 
 def main() -> int:
-    options = parse_options()
-    prepare_environment()
-    results = measure_all(options)
+    from report import markdown  # here, because each worker imports this module
 
-    console = Console(markup=False, highlight=False, width=None if sys.stdout.isatty() else 110)
-    console.print(", ".join(f"{key} {value}" for key, value in environment().items()), end="\n\n")
-    print_report(results, console)
-    if options.json:
-        summary = {"environment": environment(), "means": geometric_means(results)}
-        text = json.dumps({**summary, "results": results}, indent=2, default=dataclasses.asdict)
-        options.json.write_text(text + "\n", encoding="utf-8")
-    return any(row["anfjit"].status != "ok" for row in results.values() if "anfjit" in row)
+    options = parse_options()
+    results: Results = {} if options.resume is None else load(options.json)[1]
+    chosen = [(s, w) for s in options.sets for w in cases.load(s) if w in options.workloads]
+    start = time.monotonic()
+    for done, (group, workload) in enumerate(chosen, 1):
+        row = results.setdefault(group, {}).setdefault(workload, {v: {} for v in VARIANTS})
+        for variant in options.variants:
+            for name in options.resume or ():
+                row[variant].pop(name, None)
+        with tempfile.TemporaryDirectory() as answers:
+            Series(workload, row, options, Path(answers)).complete()
+        if options.json:
+            save(options.json, environment(), results)
+        print(f"{done}/{len(chosen)} {workload}, {time.monotonic() - start:.0f} s", file=sys.stderr)
+    print(markdown(environment(), results))
+    rows = [row for group in results.values() for row in group.values()]
+    ours = [found["anfjit"] for row in rows for found in row.values() if "anfjit" in found]
+    return any(measurement.status not in ("ok", "skipped") for measurement in ours)
 
 
 if __name__ == "__main__":

@@ -1,6 +1,9 @@
-"""Times one workload under one contender, in a process of its own."""
+"""Measures one workload under one contender, and checks the answers."""
 
+import ctypes
 import gc
+import pickle
+import re
 import statistics
 import sys
 import time
@@ -12,83 +15,125 @@ from typing import Any
 
 import numpy as np
 from peers import CONTENDERS, Contender, Function
+from processes import Measurement
 
 sys.path.append(str(Path(__file__).resolve().parent.parent / "tests"))
 from support import cases, compare
 
+SETS = ("speed", "more_speed")
+LARGE, SMALL, TINY = 10, 0.3, 0.002  # factors on a workload's usual amount of work
 MIN_CALLS = 3
+SLOW = 0.2  # seconds: plain NumPy has nothing to warm up, so a call this long is timed once
 
 
 @dataclass
-class Measurement:
-    status: str  # ok, refused, wrong, memoised, timeout, crashed or missing; only ok is counted
-    reason: str = ""
-    first_call: float | None = None  # seconds, compiling included
-    warm: float | None = None  # median seconds
-    calls: int = 0
+class Job:
+    workload: str
+    contender: str
+    variants: list[str]
+    seconds: float
+    answers: Path  # a private folder, where the first worker leaves its answer for the others
+    contention: float  # a contender that takes longer than this does not go on to the large size
 
 
 def workloads() -> dict[str, tuple[Function, Function]]:
-    return cases.load("speed")
+    return {name: case for module in SETS for name, case in cases.load(module).items()}
 
 
-def work(workload: str, name: str, seconds: float, parent: Connection) -> None:
-    """Send the name of each stage as it begins, and then the Measurement."""
-    warnings.simplefilter("ignore")  # Numba's advice on speed would break up the progress bar
+def work(job: Job, parent: Connection) -> None:
+    """Send a Measurement for each variant, until one fails or shows that it cannot be fastest."""
+    warnings.simplefilter("ignore")  # the peers' advice on speed
     try:
-        contender = CONTENDERS[name]()
+        trial = _Trial(job, CONTENDERS[job.contender](), parent)
     except ImportError as error:
         parent.send(Measurement("missing", f'{error}; run pip install ".[bench]"'))
         return
-    try:
-        parent.send(_measure(*workloads()[workload], name, contender, seconds, parent))
-    except Exception as error:
-        parent.send(Measurement("refused", summary(error)))
+    for variant in job.variants:
+        try:
+            measurement = getattr(trial, variant)()
+        except AssertionError as error:
+            measurement = Measurement("wrong", summary(error))
+        except Exception as error:
+            measurement = Measurement("refused", summary(error))
+        parent.send(measurement)
+        if variant == "usual" and (measurement.status != "ok" or measurement.warm > job.contention):
+            return
 
 
-def _measure(
-    fn: Function,
-    make_args: Function,
-    name: str,
-    contender: Contender,
-    seconds: float,
-    parent: Connection,
-) -> Measurement:
-    args = contender.arguments(make_args())
-    parent.send("compiling")
-    start = time.perf_counter()
-    compiled = contender.compile(fn, args)
-    first = compare.observe(compiled, args)
-    first_call = time.perf_counter() - start
-    if first.error is not None:
-        raise first.error
+class _Trial:
+    """Each public method is a variant."""
 
-    parent.send("timing")
-    times = time_calls(compiled, lambda: contender.arguments(make_args()), seconds)
-    measurement = Measurement("ok", "", first_call, statistics.median(times), len(times))
+    def __init__(self, job: Job, contender: Contender, parent: Connection) -> None:
+        self.job, self.contender, self.parent = job, contender, parent
+        self.fn, self.make_args = workloads()[job.workload]
 
-    # The reference runs last, so that NumPy's BLAS threads do not spin beside the timed calls.
-    parent.send("checking")
-    warm = compare.observe(compiled, contender.arguments(make_args()))
-    expected = compare.observe(fn, make_args())
-    try:
-        for actual in (first, warm):
-            if name == "anfjit":
-                compare.assert_outcomes_match(expected, actual, exact=False)
+    def usual(self) -> Measurement:
+        return self._time(1)
+
+    def large(self) -> Measurement:
+        return self._time(LARGE)
+
+    def general(self) -> Measurement:
+        """The usual size, after a call with other extents."""
+        small, usual = self.make_args(SMALL), self.make_args()
+        if list(map(np.shape, small)) == list(map(np.shape, usual)):
+            return Measurement("skipped", "no argument has an extent that varies")
+        compiled = self.contender.compile(self.fn, small)
+        compiled(*self.contender.arguments(small))
+        return self._time(1, compiled)
+
+    def memory(self) -> Measurement:
+        """The first call of its size in the process, so that no pool holds its buffers yet."""
+        for scale in (TINY, 1):  # the first pays for what a process sets up once
+            args = self.make_args(scale)
+            try:
+                peak = _peak_of(self.contender.ready(self.fn, args), args)
+            except OSError as error:
+                return Measurement("skipped", f"it needs Linux and glibc: {error}")
+        return Measurement("ok", peak=peak)
+
+    def _time(self, scale: float, compiled: Function | None = None) -> Measurement:
+        original = self.make_args(scale)
+
+        def fresh() -> tuple:
+            copies = (arg.copy() if isinstance(arg, np.ndarray) else arg for arg in original)
+            return self.contender.arguments(tuple(copies))
+
+        args, is_plain = fresh(), self.job.contender == "numpy"
+        self.parent.send("running" if is_plain else "compiling")
+        start = time.perf_counter()
+        compiled = compiled or self.contender.compile(self.fn, args)
+        results = [compiled(*args)]
+        times = [first_call := time.perf_counter() - start]
+        if not (is_plain and first_call > SLOW):
+            self.parent.send("timing")
+            times = time_calls(compiled, fresh, self.job.seconds)
+            results.append(compiled(*fresh()))
+        self.parent.send("checking")
+        self._check(results, scale)
+        if self.contender.memoises(args):
+            return Measurement("memoised", "every argument is static, so the answer is stored")
+        return Measurement("ok", "", first_call, statistics.median(times), len(times))
+
+    def _check(self, results: list[Any], scale: float) -> None:
+        """Against NumPy; or, at the large size, against the first peer that got that far."""
+        path, is_ours = self.job.answers / str(scale), self.job.contender == "anfjit"
+        if path.exists():
+            expected = pickle.loads(path.read_bytes())
+        else:
+            is_trusted = self.job.contender == "numpy" or (scale == LARGE and not is_ours)
+            expected = results[0] if is_trusted else self.fn(*self.make_args(scale))
+            path.write_bytes(pickle.dumps(expected))
+        for actual in results:
+            if is_ours and scale != LARGE:
+                outcomes = (compare.Outcome((), [], [], result) for result in (expected, actual))
+                compare.assert_outcomes_match(*outcomes, exact=False)
             else:
-                _assert_similar_values(expected.result, actual.result)
-    except AssertionError as error:
-        measurement.status, measurement.reason = "wrong", summary(error)
-        return measurement
-    if contender.memoises(args):
-        measurement.status = "memoised"
-        measurement.reason = "every argument is static, so warm calls return a stored answer"
-    return measurement
+                _assert_similar_values(expected, actual)
 
 
 def time_calls(compiled: Function, make_args: Function, seconds: float) -> list[float]:
     times: list[float] = []
-    gc.collect()
     gc.disable()
     deadline = time.perf_counter() + seconds
     while len(times) < MIN_CALLS or time.perf_counter() < deadline:
@@ -99,6 +144,23 @@ def time_calls(compiled: Function, make_args: Function, seconds: float) -> list[
         del result  # outside the timer
     gc.enable()
     return times
+
+
+def _peak_of(function: Function, args: tuple) -> int:
+    """How far the call raises the resident memory of the process, in bytes."""
+
+    def resident(field: str) -> int:
+        status = Path("/proc/self/status").read_text()
+        return 1024 * int(re.findall(rf"{field}:\s*(\d+)", status)[0])
+
+    gc.collect()
+    ctypes.CDLL("libc.so.6").malloc_trim(0)  # or the call would reuse free pages unseen
+    Path("/proc/self/clear_refs").write_text("5")  # resets the high-water mark
+    before = resident("VmRSS")
+    result = function(*args)
+    peak = resident("VmHWM")
+    del result
+    return max(peak - before, 0)
 
 
 def _assert_similar_values(expected: Any, actual: Any) -> None:
@@ -114,7 +176,7 @@ def _assert_similar_values(expected: Any, actual: Any) -> None:
     if expected.dtype.kind in "fc":
         slack = np.finfo(expected.dtype).eps ** 0.5 * np.abs(expected[np.isfinite(expected)]).max()
     wrong = ~np.isclose(actual, expected, rtol=0, atol=slack, equal_nan=True)
-    assert not wrong.any(), f"{wrong.sum()} of {wrong.size} values differ from NumPy's"
+    assert not wrong.any(), f"{wrong.sum()} of {wrong.size} values differ"
 
 
 def summary(error: Exception) -> str:
