@@ -3,24 +3,32 @@
 from __future__ import annotations
 
 import inspect
+import types
 from collections.abc import Iterable
 from typing import Any
 
 from anfjit.ir.abstract import Abstract, has_memory
 from anfjit.ir.graph import FuncGraph
 from anfjit.ir.values import abstract_of, constant_type
+from anfjit.passes.guards import Guards
 
 
 class Binder:
     def __init__(self, source: Any, static: Iterable[str | int] | str | int) -> None:
         self.source = source
-        self._bound, self._defaults = self._signature(), getattr(source, "__defaults__", None)
+        self._read_parameters()
+        given = [static] if isinstance(static, str | int) else static
+        self._declared = self._static = frozenset(map(self._position, given))
+
+    def _read_parameters(self) -> None:
+        self._guards = Guards()
+        if isinstance(self.source, types.FunctionType):
+            self._guards.watch(self.source)
+        self._bound = self._signature()
         parameters = self._bound.parameters
         self._names = list(parameters)
         plain = all(p.kind < p.VAR_POSITIONAL for p in parameters.values())
         self._plain_count = len(parameters) if plain else -1
-        given = [static] if isinstance(static, str | int) else static
-        self._declared = self._static = frozenset(map(self._position, given))
 
     def _signature(self) -> inspect.Signature:
         if not isinstance(self.source, FuncGraph):
@@ -37,10 +45,10 @@ class Binder:
         raise ValueError(f"`static` names {parameter!r}, but the parameters are {self._names}")
 
     def values(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> tuple[Any, ...]:
+        if not self._guards.hold():
+            self._read_parameters()
         if len(args) == self._plain_count and not kwargs:
             return args
-        if self._defaults is not getattr(self.source, "__defaults__", None):
-            self._defaults, self._bound = self.source.__defaults__, self._signature()
         bound = self._bound.bind(*args, **kwargs)
         bound.apply_defaults()
         return tuple(bound.arguments.values())

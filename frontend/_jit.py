@@ -11,6 +11,8 @@ from collections.abc import Callable, Iterable
 from typing import Any
 
 from anfjit._arguments import Binder
+from anfjit._dispatching import Dispatching
+from anfjit.backends import store
 from anfjit.ir.errors import CompileError, FallbackWarning, LeavesNativeRange
 from anfjit.ir.graph import FuncGraph
 from anfjit.ir.markers import Transformation, Wrapper
@@ -34,9 +36,10 @@ def jit(
     strict: raise `CompileError` rather than leave anything to Python
     static: names or positions of the parameters whose values are compiled in
     dump: a folder for every stage of each compilation; `ANFJIT_DUMP` if omitted
-    fastmath, cache: permit reordered float arithmetic, and a disk cache; neither is used yet
+    fastmath: permit reordered float arithmetic; no pass uses the permission yet
+    cache: keep the machine code on disk, in `ANFJIT_CACHE_DIR` or the user's cache folder
     """
-    options = pipeline, strict, static, dump, fastmath
+    options = pipeline, strict, static, dump, fastmath, cache
     if fn is None:
         return lambda function: jit(function, *options)
     if isinstance(fn, Transformation):
@@ -44,7 +47,7 @@ def jit(
     return Jitted(fn, *options)
 
 
-class Jitted(Wrapper):
+class Jitted(Dispatching, Wrapper):
     """A function that runs as compiled code."""
 
     def __init__(
@@ -55,6 +58,8 @@ class Jitted(Wrapper):
         static: Iterable[str | int] | str | int,
         dump: _Path | None,
         fastmath: bool,
+        cache: bool = True,
+        subject: Any = None,
     ) -> None:
         fn = fn.__wrapped__ if isinstance(fn, Jitted) else fn
         self._receiver = (fn.__self__,) if isinstance(fn, types.MethodType) else ()
@@ -64,14 +69,28 @@ class Jitted(Wrapper):
         functools.update_wrapper(self, fn, updated=())
         self._binder = Binder(self._source, static)
         self._pipeline = Pipeline.load(pipeline or os.environ.get("ANFJIT_PIPELINE") or "native")
-        self._executor = Executor(strict=strict, fastmath=fastmath, dump=dump)
+        self._executor = Executor(
+            strict=strict, fastmath=fastmath, dump=dump, cache=cache, subject=subject
+        )
+        self._cache = cache
         is_graph = isinstance(fn, FuncGraph)  # Python cannot run one
         self._falls_back = not strict and not is_graph
         self._disabled = not is_graph and os.environ.get("ANFJIT_DISABLE", "0") not in ("", "0")
         self._warned: set[object] = set()
-        self._options = pipeline, strict, static, dump, fastmath
+        self._options = pipeline, strict, static, dump, fastmath, cache
+        super().__init__(self._call)
 
-    def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
+    def _call(self, /, *args: Any, **kwargs: Any) -> Any:
+        return self._run(args, kwargs, self, ())
+
+    def _run(
+        self,
+        args: tuple[Any, ...],
+        kwargs: dict[str, Any],
+        caller: Dispatching,
+        named: tuple[str, ...],
+    ) -> Any:
+        """A call that `caller` had no shortcut for. It was given the last `args` by `named`."""
         if self._disabled:
             return self.__wrapped__(*args, **kwargs)
         values = self._binder.values(self._receiver + args, kwargs)
@@ -84,15 +103,41 @@ class Jitted(Wrapper):
         else:
             if resource.fallbacks:
                 self._warn(resource.fallbacks[0], "that part runs in Python")
+            if caller._wants_shortcut(resource):
+                self._add_shortcut(resource, args, kwargs, caller, named)
             try:
                 return resource.results["output"](*values)
             except LeavesNativeRange as escape:
                 self._check_can_redo(resource, escape)
         return self.__wrapped__(*args, **kwargs)
 
+    def _add_shortcut(
+        self,
+        resource: Resource,
+        args: tuple[Any, ...],
+        kwargs: dict[str, Any],
+        caller: Dispatching,
+        named: tuple[str, ...],
+    ) -> None:
+        from anfjit.pipeline.shortcuts import Argument, make_shortcut
+
+        given = [Argument(*pair) for pair in enumerate((*args, *kwargs.values()))]
+        positional, keywords = given[: len(args)], dict(zip(kwargs, given[len(args) :]))
+        values = self._binder.values((*self._receiver, *positional), keywords)
+        redo = functools.partial(self._redo, resource)
+        shortcut = make_shortcut(resource, len(given), named or tuple(kwargs), values, redo)
+        with store.switched(self._cache):
+            caller._take_shortcut(resource, shortcut)
+
+    def _redo(self, resource: Resource, escape: LeavesNativeRange) -> Any:
+        """The function to call instead."""
+        self._check_can_redo(resource, escape)
+        return self.__wrapped__
+
     def compile(self, /, *args: Any, **kwargs: Any) -> Resource:
         """Run the whole pipeline for these arguments, without calling the function."""
         values = self._binder.values(self._receiver + args, kwargs)
+        self._forget_shortcuts()
         return self._obtain(self._executor.compile, values)
 
     def _obtain(self, request: Callable[..., Resource], values: tuple[Any, ...]) -> Resource:
@@ -110,14 +155,15 @@ class Jitted(Wrapper):
             for note in getattr(escape, "__notes__", ()):
                 error.add_note(note)
             raise error from None
-        self._warn(CompileError(str(escape), resource.graph.span), "the call is redone in Python")
+        self._warn(CompileError(str(escape), resource.span), "the call is redone in Python")
 
     def _warn(self, cause: CompileError, outcome: str) -> None:
         key = cause.reason, cause.span
         if key not in self._warned:
             self._warned.add(key)
             where = f"\n{cause.span.excerpt()}" if cause.span else ""
-            warnings.warn(f"{cause.reason}; {outcome}{where}", FallbackWarning, stacklevel=3)
+            message = f"{cause.reason}; {outcome}{where}"
+            warnings.warn(message, FallbackWarning, stacklevel=_callers_level())
 
     def __get__(self, instance: object, owner: type | None = None) -> Any:
         return self if instance is None or self._receiver else types.MethodType(self, instance)
@@ -131,3 +177,11 @@ class Jitted(Wrapper):
 
     def __repr__(self) -> str:
         return f"<jit of {self.__wrapped__!r}>"
+
+
+def _callers_level() -> int:
+    """The `stacklevel`, for the function that asks, of the first frame outside the front end."""
+    frame, level = sys._getframe(1), 1
+    while frame.f_back and frame.f_globals.get("__package__") == __package__:
+        frame, level = frame.f_back, level + 1
+    return level

@@ -10,18 +10,18 @@ import types
 from collections.abc import Callable, Hashable
 from typing import Any
 
+from anfjit._dispatching import Dispatching
 from anfjit._jit import Jitted
-from anfjit.ir import prim
 from anfjit.ir.graph import FuncGraph
 from anfjit.ir.markers import Transformation
 from anfjit.ir.source import Span
 from anfjit.pipeline import Resource
 
-_DEFAULT_OPTIONS = None, False, (), None, False
+_DEFAULT_OPTIONS = None, False, (), None, False, True
 _REMEMBERED = 64
 
 
-class Transformed(Transformation):
+class Transformed(Dispatching, Transformation):
     def __init__(
         self,
         maker: Callable[..., Any],
@@ -36,15 +36,18 @@ class Transformed(Transformation):
             setattr(self, f"operand{position}", _compilable(operand) if operand is fn else operand)
         self._options = options or getattr(fn, "_options", _DEFAULT_OPTIONS)
         self._by_call: dict[Hashable, Jitted] = {}
+        super().__init__(self._call)
 
     def with_options(self, options: tuple[Any, ...]) -> Transformed:
         return Transformed(self.maker, self.__wrapped__, self.operands, self.keywords, options)
 
-    def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
-        return self._jitted(len(args), *kwargs)(*args, *kwargs.values())
+    def _call(self, /, *args: Any, **kwargs: Any) -> Any:
+        jitted = self._jitted(len(args), *kwargs)
+        return jitted._run((*args, *kwargs.values()), {}, self, tuple(kwargs))
 
     def compile(self, /, *args: Any, **kwargs: Any) -> Resource:
         """Run the whole pipeline for these arguments, without calling the function."""
+        self._forget_shortcuts()
         return self._jitted(len(args), *kwargs).compile(*args, *kwargs.values())
 
     def _jitted(self, count: int, *keywords: str) -> Jitted:
@@ -53,7 +56,9 @@ class Transformed(Transformation):
             names = [*self._positional_names(count), *keywords]
             wanted = [static] if isinstance(static, str | int) else static
             places = [i for i, name in enumerate(names) if i in wanted or name in wanted]
-            found = Jitted(self._graph(names, count), pipeline, strict, places, *rest)
+            graph = self._graph(names, count)
+            subject = self, tuple(names), count, graph.name, graph.span
+            found = Jitted(graph, pipeline, strict, places, *rest, subject=subject)  # type: ignore[misc]
             self._by_call[count, keywords] = found
         return found
 
@@ -71,6 +76,8 @@ class Transformed(Transformation):
             graph.span = Span(code.co_filename, code.co_firstlineno, function=name)
         operands: list[Any] = [graph.add_parameter(own) for own in names]
         for position in range(count, len(names)):
+            from anfjit.ir import prim  # part of the compiler, which few cached calls need
+
             operands[position] = graph.new_cnode(
                 prim.make_record, "keyword", names[position], operands[position]
             )

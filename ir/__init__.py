@@ -1,8 +1,26 @@
 """Graphs, their nodes, and the primitives that nodes apply."""
 
-from anfjit.ir import prim
-from anfjit.ir.graph import CNode, FuncGraph, Parameter, ValueNode
-from anfjit.ir.manager import manage
-from anfjit.ir.verifier import verify
+import importlib
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from anfjit.ir import prim
+    from anfjit.ir.graph import CNode, FuncGraph, Parameter, ValueNode
+    from anfjit.ir.manager import manage
+    from anfjit.ir.verifier import verify
 
 __all__ = ["CNode", "FuncGraph", "Parameter", "ValueNode", "manage", "prim", "verify"]
+
+_HOMES = {"prim": "prim", "manage": "manager", "verify": "verifier"}
+
+
+def __getattr__(name: str) -> Any:
+    """They are imported on first use, since code from the disk cache needs none of them."""
+    if name not in __all__:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    home = importlib.import_module(f"{__name__}.{_HOMES.get(name, 'graph')}")
+    return home if name == "prim" else getattr(home, name)
+
+
+def __dir__() -> list[str]:
+    return sorted({*globals(), *__all__})

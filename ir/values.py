@@ -77,6 +77,16 @@ class External:
         return f"external({self.key})"
 
 
+@dataclass(frozen=True, eq=False)
+class Held:
+    """The `read` of an external that is always the same object."""
+
+    value: Any
+
+    def __call__(self) -> Any:
+        return self.value
+
+
 class _Recursive(Exception):
     """A value holds another of its own class, so its type would have no end."""
 

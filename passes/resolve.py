@@ -3,22 +3,19 @@
 from __future__ import annotations
 
 import functools
-import linecache
-import operator
-import re
 import types
 from typing import Any
 
 from anfjit.ir import prim
-from anfjit.ir.abstract import OUTSIDE, UNBOUND, Const, Container, Scalar, Tuple, has_memory
-from anfjit.ir.classes import FOREIGN_PACKAGES, Fields, is_foreign
+from anfjit.ir.abstract import OUTSIDE, UNBOUND, Const, Container, Tuple, has_memory
+from anfjit.ir.classes import Fields, is_foreign
 from anfjit.ir.errors import CompileError
 from anfjit.ir.graph import CNode, FuncGraph, Node, ValueNode, all_graphs, dependencies
 from anfjit.ir.manager import Manager
-from anfjit.ir.markers import Wrapper
-from anfjit.ir.values import External, abstract_of
+from anfjit.ir.values import External, Held, abstract_of
 from anfjit.passes import intrinsics, library
 from anfjit.passes.frozen_lists import freeze_displays, freeze_named_list, takes_sequences
+from anfjit.passes.guards import Guards
 from anfjit.passes.library.registry import DERIVATIVES
 from anfjit.passes.parse import parse
 from anfjit.passes.parse.source import is_library
@@ -27,22 +24,18 @@ from anfjit.passes.symbols import MISSING, Symbol
 _PURE = (prim.make_tuple, prim.make_record, prim.tuple_get, prim.switch, prim.partial)
 
 
-class Bindings:
-    """What one compilation took from outside, and the check that it still holds.
+class Bindings(Guards):
+    """Reads what one compilation takes from outside, and guards it.
 
-    Immutable values are compiled in and guarded by identity. Mutable ones, and the numbers in
-    `changing`, are read at every call and guarded by type.
+    Immutable values are compiled in. Mutable ones, and the numbers in `changing`, are read at
+    every call.
     """
 
     def __init__(self, changing: frozenset[Symbol] = frozenset()) -> None:
+        super().__init__()
         self.changing = changing
-        self.constants: dict[Symbol, Any] = {}
-        self.externals: dict[Symbol, External] = {}
         self.graphs: dict[types.FunctionType, FuncGraph] = {}
-        self.assigned: set[object] = set()  # the places of the variables that compiled code assigns
         self._holders: dict[object, tuple[External, str]] = {}
-        self._declared: dict[object, frozenset[str]] = {}
-        self._code: dict[types.FunctionType, tuple[Any, ...]] = {}
         self._refused: dict[types.FunctionType, CompileError] = {}
 
     def value(self, symbol: Symbol) -> Any:
@@ -82,7 +75,7 @@ class Bindings:
             )
             label = Fields(type(instance), (field,))
             kind = Container("instance", Tuple((abstract,)), frozenset({OUTSIDE}), label)
-            self._holders[symbol.place] = External(symbol.name, lambda: instance, kind), field
+            self._holders[symbol.place] = External(symbol.name, Held(instance), kind), field
         return self._holders[symbol.place]
 
     def member(self, cls: type, name: str) -> Any:
@@ -104,43 +97,10 @@ class Bindings:
             except CompileError as error:
                 self._refused[function] = error
                 raise
-            self.watch(function, graph)
+            self.watch(function)
+            self.graphs[function] = graph
             resolve_symbols(graph, self)
         return self.graphs[function]
-
-    def watch(self, function: types.FunctionType, graph: FuncGraph | None = None) -> None:
-        """Guard the function's code and defaults, which reloading tools replace in place."""
-        self._code[function] = _code_of(function)
-        if graph is not None:
-            self.graphs[function] = graph
-
-    def hold(self) -> bool:
-        """Whether everything is still as it was when it was compiled."""
-        for symbol, value in self.constants.items():
-            if symbol.read() is not value:
-                return False
-        for symbol, external in self.externals.items():
-            if (value := symbol.read()) is MISSING or abstract_of(value) != external.abstract:
-                return False
-        for function, code in self._code.items():
-            if not all(map(operator.is_, code, _code_of(function))):
-                return False
-        return True
-
-    def rebound_numbers(self) -> frozenset[Symbol]:
-        return frozenset(
-            symbol
-            for symbol, value in self.constants.items()
-            if symbol.read() is not value and isinstance(abstract_of(value), Scalar)
-        )
-
-    def is_rebindable(self, symbol: Symbol) -> bool:
-        """Whether some function of the symbol's module declares it `global` or `nonlocal`."""
-        owner = symbol.owner
-        if owner not in self._declared:
-            texts = ("".join(linecache.getlines(file)) for file in _files_around(owner))
-            self._declared[owner] = frozenset().union(*map(_declared_in, texts))
-        return symbol.name in self._declared[owner]
 
     def check_assigned(self) -> None:
         """Refuse if a variable that is assigned was also taken for a constant."""
@@ -154,35 +114,6 @@ class _Globals:
 
     def __init__(self, variables: Any) -> None:
         self.__dict__ = variables
-
-
-_code_of = operator.attrgetter("__code__", "__defaults__", "__kwdefaults__")
-_DECLARATION = re.compile(
-    r"(?:^|[:;])[ \t]*(?:global|nonlocal)\b((?:[\w, \t]|\\\n)+)", re.MULTILINE
-)
-
-
-def _files_around(owner: Any) -> set[str]:
-    """The functions of a notebook share their globals, but each cell is a file."""
-    if isinstance(owner, types.FunctionType):
-        variables, files = owner.__globals__, {owner.__code__.co_filename}
-    elif (
-        isinstance(owner, types.ModuleType)
-        and owner.__name__.partition(".")[0] not in FOREIGN_PACKAGES
-    ):
-        variables, files = vars(owner), {vars(owner).get("__file__") or ""}
-    else:
-        return set()
-    for value in list(variables.values()):
-        function = value.__wrapped__ if issubclass(type(value), Wrapper) else value
-        if type(function) is types.FunctionType and function.__globals__ is variables:
-            files.add(function.__code__.co_filename)
-    return files
-
-
-@functools.lru_cache(maxsize=256)
-def _declared_in(text: str) -> frozenset[str]:
-    return frozenset(re.findall(r"\w+", " ".join(_DECLARATION.findall(text))))
 
 
 @functools.cache

@@ -8,7 +8,7 @@ from collections.abc import Callable
 from anfjit.ir import prim
 from anfjit.ir.abstract import has_memory
 from anfjit.ir.graph import CNode, FuncGraph, Node, ValueNode, all_graphs, is_call
-from anfjit.ir.values import External, abstract_of
+from anfjit.ir.values import External, Held, abstract_of
 from anfjit.passes.resolve import drop_unused
 
 
@@ -91,5 +91,5 @@ def default_node(value: object) -> Node:
     """A default argument. A mutable one is shared between calls, so it is read at run time."""
     abstract = abstract_of(value)
     if has_memory(abstract) and type(value) is not int:
-        return ValueNode(External("default", lambda: value, abstract))
+        return ValueNode(External("default", Held(value), abstract))
     return ValueNode(value)

@@ -12,7 +12,9 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
+from anfjit.backends import store
 from anfjit.ir.errors import CompileError
+from anfjit.pipeline.cache import Entry
 from anfjit.pipeline.pipeline import Pipeline
 from anfjit.pipeline.resource import Resource
 from anfjit.pipeline.signatures import Signature, generalize, outline
@@ -77,7 +79,11 @@ class Executor:
         strict: bool = False,
         fastmath: bool = False,
         dump: str | os.PathLike[str] | None = None,
+        cache: bool = False,
+        subject: Any = None,
     ) -> None:
+        """`subject` stands for a graph in the disk cache, which can describe only functions."""
+        self._cache, self._subject = cache, subject
         self._strict, self._fastmath, self._dump = strict, fastmath, dump
         self._phases: dict[PhaseKey, _Phase] = {}
         self._by_call: dict[tuple[Any, Signature, Hashable], _Phase] = {}
@@ -149,26 +155,39 @@ class Executor:
         return self._run(key, pipeline, keep_snapshots=False)
 
     def _run(self, key: PhaseKey, pipeline: Pipeline, keep_snapshots: bool) -> _Phase:
-        from anfjit.passes.resolve import Bindings
-
-        bindings = Bindings(self._changing.get(key.source, frozenset()))
-        if isinstance(key.source, types.FunctionType):
-            bindings.watch(key.source)
-        phase = _Phase(
-            Resource(
-                key.source,
-                key.signature,
-                strict=self._strict,
-                fastmath=self._fastmath,
-                dump=self._dump or os.environ.get("ANFJIT_DUMP") or None,
-                bindings=bindings,
-                keep_snapshots=keep_snapshots,
-            )
+        changing = self._changing.get(key.source, frozenset())
+        resource = Resource(
+            key.source,
+            key.signature,
+            strict=self._strict,
+            fastmath=self._fastmath,
+            dump=self._dump or os.environ.get("ANFJIT_DUMP") or None,
+            keep_snapshots=keep_snapshots,
         )
-        try:
-            with _without_cycle_collection():
-                pipeline.run(phase.resource)
-        except CompileError as error:
-            phase.refusal = error.with_traceback(None)
-        self._phases[key] = phase
+        entry = None
+        if self._cache and not resource.keep_snapshots and not pipeline.has_user_actions:
+            entry = Entry(resource, self._subject or key.source, pipeline.key, changing)
+        with store.switched(self._cache), _without_cycle_collection():
+            if entry and (found := entry.restore()):
+                refusal = found if isinstance(found, CompileError) else None
+            else:
+                refusal = _compile(resource, pipeline, changing)
+                if entry:
+                    entry.save(refusal)
+        self._phases[key] = phase = _Phase(resource, refusal)
         return phase
+
+
+def _compile(
+    resource: Resource, pipeline: Pipeline, changing: frozenset[Any]
+) -> CompileError | None:
+    from anfjit.passes.resolve import Bindings
+
+    resource.bindings = Bindings(changing)
+    if isinstance(resource.source, types.FunctionType):
+        resource.bindings.watch(resource.source)
+    try:
+        pipeline.run(resource)
+    except CompileError as error:
+        return error.with_traceback(None)
+    return None

@@ -14,6 +14,8 @@ if TYPE_CHECKING:
 
     from anfjit.ir import FuncGraph
     from anfjit.ir.manager import Manager
+    from anfjit.ir.source import Span
+    from anfjit.passes.guards import Guards
     from anfjit.passes.resolve import Bindings
 
 
@@ -47,7 +49,8 @@ class Resource:
         self.timings: dict[str, float] = {}
         self.snapshots: dict[str, str] = {}
         self.node_counts: dict[str, int] = {}
-        self._bindings = bindings
+        self.span: Span | None = None  # of the function, for messages
+        self._bindings: Any = bindings
         self._graph: FuncGraph | None = None
 
     @property
@@ -63,7 +66,7 @@ class Resource:
 
     @graph.setter
     def graph(self, graph: FuncGraph) -> None:
-        self._graph = graph
+        self._graph, self.span = graph, graph.span
 
     @property
     def manager(self) -> Manager:
@@ -79,6 +82,15 @@ class Resource:
 
             self._bindings = Bindings()
         return self._bindings
+
+    @bindings.setter
+    def bindings(self, guards: Guards) -> None:
+        self._bindings = guards
+
+    @property
+    def is_native(self) -> bool:
+        """Whether the output is machine code, which no action has wrapped."""
+        return type(self.results.get("output")).__module__ == "anfjit.backends.native.compiled"
 
     @property
     def name(self) -> str:

@@ -11,5 +11,7 @@ ROOT = Path(__file__).resolve().parent.parent
 sys.path[:] = [entry for entry in sys.path if Path(entry).resolve() != ROOT]
 
 os.environ["ANFJIT_VERIFY"] = "1"
+# No folder can be made there. A hit would hide a fault that a test has planted in the compiler.
+os.environ["ANFJIT_CACHE_DIR"] = os.devnull
 for variable in ("ANFJIT_PIPELINE", "ANFJIT_DUMP", "ANFJIT_DISABLE"):
     os.environ.pop(variable, None)

@@ -10,6 +10,11 @@ if TYPE_CHECKING:
 
 
 def compile_loops(module: Module) -> CompiledFunction:
-    from anfjit.backends.native.compiled import CompiledFunction  # loading LLVM takes a while
+    # Deferred, since loading LLVM takes a while.
+    from anfjit.backends.native.compiled import CompiledFunction
+    from anfjit.backends.native.engine import compile_module
+    from anfjit.backends.native.module import write_module
+    from anfjit.backends.native.target import host
 
-    return CompiledFunction(module)
+    code = compile_module(write_module(module, host()))
+    return CompiledFunction(code, module.objects, module.externals)

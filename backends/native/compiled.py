@@ -3,15 +3,13 @@
 from __future__ import annotations
 
 import ctypes
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
-from anfjit.backends.native.engine import compile_module
-from anfjit.backends.native.module import ENTRY, write_module
-from anfjit.backends.native.target import host
-from anfjit.ir.loops.statements import Module
+from anfjit.backends.native.engine import MachineCode
 
-_FASTCALL = 0x80
+ENTRY = "entry"
+_FASTCALL, _KEYWORDS = 0x80, 0x2
 
 
 class _MethodDefinition(ctypes.Structure):
@@ -28,29 +26,33 @@ _new_function = ctypes.PYFUNCTYPE(
 )(("PyCFunction_NewEx", ctypes.pythonapi))
 
 
+def builtin_function(address: int, objects: tuple[Any, ...], keywords: bool = False) -> Any:
+    """A fast-call function of CPython's, whose `self` is a tuple that starts with `objects`."""
+    definition = _MethodDefinition(b"compiled", address, _FASTCALL | _KEYWORDS * keywords, None)
+    # The function holds its `self`, so putting the definition there keeps it as long as it lives.
+    return _new_function(definition, (*objects, definition), None)
+
+
 class CompiledFunction:
     """Its entry checks the arguments' types itself, and raises TypeError on others."""
 
-    def __init__(self, module: Module) -> None:
-        target = host()
-        self._text = write_module(module, target)
-        self._code = compile_module(self._text, target)
-        self._externals = module.externals
-        definition = _MethodDefinition(b"compiled", self._code.address(ENTRY), _FASTCALL, None)
-        # The function holds its `self`, so putting these there keeps them as long as it lives.
-        objects = (*module.objects, definition, self._code)
-        self._entry: Callable[..., Any] = _new_function(definition, objects, None)
+    def __init__(
+        self, code: MachineCode, objects: Sequence[Any], externals: Sequence[Callable[[], Any]]
+    ) -> None:
+        self.code, self.objects, self.externals = code, objects, externals
+        self.address = code.address(ENTRY)
+        self.entry = builtin_function(self.address, (*objects, code))
 
     def __call__(self, *arguments: Any) -> Any:
-        if self._externals:
-            return self._entry(*arguments, *[read() for read in self._externals])
-        return self._entry(*arguments)
+        if self.externals:
+            return self.entry(*arguments, *[read() for read in self.externals])
+        return self.entry(*arguments)
 
     def llvm_ir(self) -> str:
-        return self._text
+        return self.code.source[0]
 
     def optimized_ir(self) -> str:
-        return self._code.optimized_ir()
+        return self.code.optimized_ir()
 
     def assembly(self) -> str:
-        return self._code.assembly()
+        return self.code.assembly()

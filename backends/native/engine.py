@@ -11,6 +11,7 @@ from collections.abc import Iterator, Mapping, Sequence
 
 import llvmlite.binding as llvm
 
+from anfjit.backends import store
 from anfjit.backends.native.runtime import parts
 from anfjit.backends.native.target import Target, host, target_machine
 from anfjit.ir import libraries
@@ -21,12 +22,13 @@ os.register_at_fork(
     before=_lock.acquire, after_in_parent=_lock.release, after_in_child=_lock.release
 )
 _library_numbers = itertools.count()
-_runtime_libraries: dict[parts.Part, Mapping[str, int]] = {}
+_runtime: dict[parts.Part, "MachineCode"] = {}
 
 # Imports are read off the object's string table, so that the bytes alone are enough to load it.
 _RUNTIME_NAME = re.compile(rb"anfjit_\w+(?=\0)")
 _LIBRARY_NAME = re.compile(rb"(?:scipy|random)_\w+(?=\0)")
 _HELPER_NAME = re.compile(rb"__[a-z]+(?:[sdt]i|[hsd][fc])[234]?(?=\0)")
+_DECLARED_NAME = re.compile(r'(?:declare [^@]*@"?|@"?(?=[\w."]+ = external))([\w.]+)')
 
 
 class LLVMError(RuntimeError):
@@ -37,15 +39,30 @@ class LLVMError(RuntimeError):
 _MAX_BRANCHES = 700
 
 
-class MachineCode:
-    """A loaded module. Its addresses are valid for as long as this object lives."""
+_Source = tuple[str, Target, int, bool]  # the text, the target, the speed level, and `brief`
 
-    def __init__(self, text: str, target: Target, speed_level: int) -> None:
-        brief = text.count(" br i1 ") > _MAX_BRANCHES
-        self._source = (text, target, speed_level, brief)
+
+class MachineCode:
+    """A loaded object file. Its addresses are valid for as long as this object lives."""
+
+    def __init__(
+        self,
+        object_code: bytes,
+        exports: Sequence[str],
+        imports: Mapping[str, int] | None = None,
+        source: _Source | None = None,
+    ) -> None:
+        self.object_code, self._source = object_code, source
         with _lock:
-            built = _build(text, target, speed_level, {}, brief)
-        self.object_code, self._library, self._addresses = built
+            imports = {**_imports_of(object_code, exports), **(imports or {})}
+            try:
+                self._library = _load(object_code, exports, imports)
+            except RuntimeError as error:
+                declared = _DECLARED_NAME.findall(source[0]) if source else []
+                missing = [name for name in declared if name not in imports and _is_missing(name)]
+                reason = f"undefined symbol {', '.join(missing)}" if missing else str(error)
+                raise LLVMError(f"cannot link the module: {reason}") from None
+        self._addresses = {name: self._library[name] for name in exports}
 
     def address(self, name: str) -> int:
         """Return the address of a function or variable that the module exports."""
@@ -53,14 +70,23 @@ class MachineCode:
             raise KeyError(f"the module exports no symbol named {name!r}")
         return self._addresses[name]
 
+    def keep_for_ever(self) -> None:
+        self._library.detach()
+
+    @property
+    def source(self) -> _Source:
+        if self._source is None:
+            raise ValueError("code from the disk cache has no LLVM text; `compile` gives it")
+        return self._source
+
     def optimized_ir(self) -> str:
         """Return the optimised module. It is optimised anew, since only dumps need it."""
-        with _lock, _optimized(*self._source) as (module, _):
+        with _lock, _optimized(*self.source) as (module, _):
             return str(module)
 
     def assembly(self) -> str:
         """Return the assembly listing. It is compiled anew, since only dumps need it."""
-        with _lock, _optimized(*self._source) as (module, machine):
+        with _lock, _optimized(*self.source) as (module, machine):
             return machine.emit_assembly(module)
 
 
@@ -68,43 +94,45 @@ def compile_module(text: str, target: Target | None = None, speed_level: int = 2
     """Parse, verify, optimise, emit and load a module."""
     if speed_level not in range(4):
         raise ValueError(f"speed_level must be 0, 1, 2 or 3; got {speed_level!r}")
-    return MachineCode(text, target or host(), speed_level)
+    source = text, target or host(), speed_level, text.count(" br i1 ") > _MAX_BRANCHES
+    return MachineCode(*_emit(source), source=source)
 
 
 def runtime_address(name: str) -> int:
-    """Return the address of a runtime function, building its part of the runtime on first use."""
+    """Return the address of a runtime function, loading its part of the runtime on first use."""
     part = parts.PART_OF[name]
     with _lock:
-        if part not in _runtime_libraries:
-            target = host()
-            text, imports = part.generate(target)
-            _, library, addresses = _build(text, target, part.speed_level, imports, brief=True)
+        if part not in _runtime:
+            _runtime[part] = _runtime_part(part)
             # Arrays and worker threads call into this code until the process ends.
-            library.detach()
-            _runtime_libraries[part] = addresses
-        return _runtime_libraries[part][name]
+            _runtime[part].keep_for_ever()
+        return _runtime[part].address(name)
 
 
-def _build(
-    text: str, target: Target, speed_level: int, imports: Mapping[str, int], brief: bool = False
-) -> tuple[bytes, llvm.ResourceTracker, dict[str, int]]:
-    exports: list[str] = []
-    declared: list[str] = []
-    with _optimized(text, target, speed_level, brief) as (module, machine):
-        for value in itertools.chain(module.functions, module.global_variables):
-            if value.is_declaration:
-                declared.append(value.name)
-            elif value.linkage == llvm.Linkage.external:
-                exports.append(value.name)
-        object_code = machine.emit_object(module)
-    imports = {**_imports_of(object_code, exports), **imports}
-    try:
-        library = _load(object_code, exports, imports)
-    except RuntimeError as error:
-        missing = [name for name in declared if name not in imports and _is_missing(name)]
-        reason = f"undefined symbol {', '.join(missing)}" if missing else str(error)
-        raise LLVMError(f"cannot link the module: {reason}") from None
-    return object_code, library, {name: library[name] for name in exports}
+def _runtime_part(part: parts.Part) -> MachineCode:
+    key = store.key("runtime", part.exports, host())
+    imports = part.prepare()
+    if (object_code := store.read(key)) is not None:
+        with contextlib.suppress(LLVMError):
+            return MachineCode(object_code, part.exports, imports)
+    text, own_imports = part.generate(host())
+    source = text, host(), part.speed_level, True
+    object_code, _ = _emit(source)
+    # Another process finds the imports by their names alone, or not at all.
+    if own_imports.items() <= (imports | _imports_of(object_code, part.exports)).items():
+        store.write(key, object_code)
+    return MachineCode(object_code, part.exports, imports | own_imports, source)
+
+
+def _emit(source: _Source) -> tuple[bytes, list[str]]:
+    """Return the object file, and the names that it exports."""
+    with _lock, _optimized(*source) as (module, machine):
+        exports = [
+            value.name
+            for value in itertools.chain(module.functions, module.global_variables)
+            if not value.is_declaration and value.linkage == llvm.Linkage.external
+        ]
+        return machine.emit_object(module), exports
 
 
 @contextlib.contextmanager

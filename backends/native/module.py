@@ -5,12 +5,11 @@ from __future__ import annotations
 import re
 
 from anfjit.backends.native import mathlib
+from anfjit.backends.native.compiled import ENTRY
 from anfjit.backends.native.functions import FunctionWriter
 from anfjit.backends.native.target import Target
 from anfjit.ir.loops.statements import Function, Module
 from anfjit.ir.loops.types import Type
-
-ENTRY = "entry"
 
 
 def write_module(module: Module, target: Target) -> str:

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import Any
 
+from anfjit.ir import cpython
 from anfjit.ir.abstract import Tuple
 from anfjit.ir.graph import FuncGraph, ValueNode, all_nodes, recursive_graphs
 from anfjit.ir.loops import ops
@@ -12,7 +13,7 @@ from anfjit.ir.loops.builder import Builder
 from anfjit.ir.loops.statements import Call, For, Loop, Module, walk
 from anfjit.ir.loops.types import I32, I64, PTR
 from anfjit.ir.primitive import Primitive
-from anfjit.ir.values import External
+from anfjit.ir.values import External, Held
 from anfjit.passes.loading import load_modules
 from anfjit.passes.lower import control, interrupts, kernels, locks, objects, values
 from anfjit.passes.lower.context import (
@@ -25,7 +26,7 @@ from anfjit.passes.lower.context import (
     Unit,
     rule_for,
 )
-from anfjit.passes.lower.objects import containers, cpython, python
+from anfjit.passes.lower.objects import containers, python
 from anfjit.passes.lower.objects.boxing import Boxer, error_is_set
 from anfjit.passes.lower.objects.census import Census
 from anfjit.passes.lower.objects.unboxing import Unboxer
@@ -85,7 +86,7 @@ def lower(top: FuncGraph) -> Module:
 
 
 def _reader(node: ValueNode) -> Callable[[], Any]:
-    return node.value.read if isinstance(node.value, External) else lambda: node.value
+    return node.value.read if isinstance(node.value, External) else Held(node.value)
 
 
 def _run_and_box(c: Lowering, top: FuncGraph, arguments: list[Any], census: Census) -> None:

@@ -11,6 +11,7 @@ from anfjit.ir import prim
 from anfjit.ir.abstract import NEVER, Abstract, Array, scalar_of
 from anfjit.ir.elementwise import Elementwise
 from anfjit.ir.errors import LeavesNativeRange
+from anfjit.ir.failures import Failure, Template
 from anfjit.ir.graph import CNode, FuncGraph, Node, ValueNode, all_graphs, all_nodes, local_graphs
 from anfjit.ir.libraries import SAMPLER_PREFIX
 from anfjit.ir.loops import ops
@@ -22,9 +23,8 @@ from anfjit.ir.loops.types import I64, PTR, REF
 from anfjit.ir.primitive import Primitive
 from anfjit.ir.values import known_value
 from anfjit.passes.alias import Aliases
-from anfjit.passes.lower import failures, values
+from anfjit.passes.lower import values
 from anfjit.passes.lower.array_values import Memory
-from anfjit.passes.lower.failures import Failure
 from anfjit.passes.outside import outside_effects
 
 # The call record, which every function of one call shares.
@@ -248,7 +248,7 @@ class Lowering:
     def fail(self, error: BaseException, *payload: Expr) -> None:
         """Raise `error`. The payload fills the `{}` in its message."""
         self.fail_with(
-            failures.from_template(error, len(payload)),
+            Template(error, len(payload)),
             payload,
             isinstance(error, LeavesNativeRange),
         )

@@ -31,7 +31,7 @@ from anfjit.ir.graph import CNode, FuncGraph, Node, ValueNode, as_node
 from anfjit.ir.lattice import hold, join, join_all
 from anfjit.ir.primitive import Primitive
 from anfjit.ir.source import Span
-from anfjit.ir.values import External, is_known, known_value
+from anfjit.ir.values import External, Held, is_known, known_value
 from anfjit.passes.folding import evaluate_constant
 from anfjit.passes.resolve import Bindings, drop_unused
 from anfjit.passes.variadic import bind_arguments
@@ -327,7 +327,7 @@ class Interpreter:
         value = node.value
         if id(value) not in self._outside:
             key, read = (
-                (value.key, value.read) if isinstance(value, External) else ("", lambda: value)
+                (value.key, value.read) if isinstance(value, External) else ("", Held(value))
             )
             adopted = self.adopt(node.type)
             twin = node if adopted == node.type else ValueNode(External(key, read, adopted))

@@ -1,8 +1,5 @@
 """Makes NumPy arrays and scalars from native values. Everything here runs under the GIL."""
 
-import ctypes
-import importlib
-
 from anfjit.backends.native.runtime.builder import I32, Function, Module, Operand, Word, as_words
 from anfjit.ir.loops.layout import (
     BOX_WHOLE,
@@ -14,14 +11,7 @@ from anfjit.ir.loops.layout import (
     WORD,
 )
 
-# NumPy 2's ABI: slots of its API table, fields of an array and a dtype, and array flags.
-_API_SLOTS = {
-    "PyArray_Type": 2,
-    "PyArray_Scalar": 60,
-    "PyArray_NewCopy": 85,
-    "PyArray_NewFromDescr": 94,
-    "PyArray_SetBaseObject": 282,
-}
+# NumPy 2's ABI: fields of an array and a dtype, and array flags.
 _OBJECT_COUNT = 0
 _ARRAY_FLAGS, _ARRAY_HANDLER = 64, 88
 _DTYPE_ITEMSIZE = 40
@@ -36,7 +26,6 @@ _HANDLER_CAPSULE = len(_HANDLER_NAME_AND_VERSION) + 5 * WORD
 
 
 def define(module: Module) -> None:
-    module.imports.update(_numpy_api())
     allocator = (data_malloc, data_calloc, data_realloc, data_free)
     for body in (data_malloc, data_calloc, data_free, data_realloc):
         module.define(body)
@@ -46,15 +35,6 @@ def define(module: Module) -> None:
     module.words("capsule_name", as_words(b"mem_handler\0"))
     for function in (new_array, adopt, base_for_view, anfjit_box_array, anfjit_box_scalar):
         module.define(function)
-
-
-def _numpy_api() -> dict[str, int]:
-    capsule = importlib.import_module("numpy._core._multiarray_umath")._ARRAY_API
-    prototype = ctypes.PYFUNCTYPE(
-        ctypes.POINTER(ctypes.c_size_t), ctypes.py_object, ctypes.c_char_p
-    )
-    table = prototype(("PyCapsule_GetPointer", ctypes.pythonapi))(capsule, None)
-    return {name: table[slot] for name, slot in _API_SLOTS.items()}
 
 
 def _new_data(f: Function, size: Word, zeroed: int) -> Word:

@@ -19,13 +19,18 @@ class Part:
     # Level 0 builds six times sooner, which suits code whose time goes to calls and atomics.
     speed_level: int = 1
 
+    def prepare(self) -> dict[str, int]:
+        """Ready this process for the part's code. Return the imports that have no library."""
+        if self.file == "threads":
+            settings.get_num_threads()  # Settles the default, which native code cannot work out.
+        return {settings.SYMBOL: settings.ADDRESS, **_numpy_api()}
+
     def generate(self, target: Target) -> tuple[str, dict[str, int]]:
-        """Return the part's LLVM text, and the addresses of what it imports."""
+        """Return the part's LLVM text, and the addresses of the routines that it links."""
         # Deferred, as a process that links no part has no use for `llvmlite.ir`.
         from anfjit.backends.native.runtime.builder import Module
 
         module = Module(target)
-        module.imports[settings.SYMBOL] = settings.ADDRESS
         importlib.import_module(f"{__package__}.{self.file}").define(module, *self.arguments)
         return str(module.ir), module.imports
 
@@ -36,6 +41,7 @@ _PARTS = [
     Part("lists", ("anfjit_list", "anfjit_list_reserve", "anfjit_registry", "anfjit_enrol")),
     Part("boxing", ("anfjit_box_array", "anfjit_box_scalar"), speed_level=0),
     Part("threads", ("anfjit_parallel_for", "anfjit_watched_for", "anfjit_report"), speed_level=0),
+    Part("dispatch", ("anfjit_dispatch",)),
     Part("pcg", ("anfjit_seed_pcg",)),
     *(Part("gemm", (f"anfjit_gemm_{letter}",), (letter,)) for letter in "sdcz"),
     *(Part("gesv", (f"anfjit_gesv_{letter}",), (letter,)) for letter in "sdcz"),
@@ -46,3 +52,22 @@ PART_OF = {name: part for part in _PARTS for name in part.exports}
 def address_of(function: Any) -> int:
     """Return the address of a `ctypes` function."""
     return ctypes.cast(function, ctypes.c_void_p).value or 0
+
+
+# Slots of the table of NumPy 2's C API.
+_API_SLOTS = {
+    "PyArray_Type": 2,
+    "PyArray_Scalar": 60,
+    "PyArray_NewCopy": 85,
+    "PyArray_NewFromDescr": 94,
+    "PyArray_SetBaseObject": 282,
+}
+
+
+def _numpy_api() -> dict[str, int]:
+    capsule = importlib.import_module("numpy._core._multiarray_umath")._ARRAY_API
+    prototype = ctypes.PYFUNCTYPE(
+        ctypes.POINTER(ctypes.c_size_t), ctypes.py_object, ctypes.c_char_p
+    )
+    table = prototype(("PyCapsule_GetPointer", ctypes.pythonapi))(capsule, None)
+    return {name: table[slot] for name, slot in _API_SLOTS.items()}

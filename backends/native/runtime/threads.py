@@ -33,7 +33,6 @@ _HALF = 32
 
 
 def define(module: Module) -> None:
-    settings.get_num_threads()  # Settles the default, which native code cannot work out.
     module.zeros("job", _STATUSES + settings.MAX_THREADS * _CHUNKS_PER_THREAD * WORD)
     module.zeros("seats", settings.MAX_THREADS * _SEAT_BYTES)
     for body in (run_chunk, take_part, now, await_ticket, worker, start_workers):

@@ -11,7 +11,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
 
-from anfjit.ir import contents, records
+from anfjit.ir import contents, cpython, records
 from anfjit.ir.abstract import Abstract, Array, Const, Container, Object, Scalar, Tuple, Union
 from anfjit.ir.loops import layout, numbers, ops
 from anfjit.ir.loops.node import Expr
@@ -19,7 +19,7 @@ from anfjit.ir.loops.types import I64, PTR
 from anfjit.passes.lower import values
 from anfjit.passes.lower.array_values import Memory, store_number
 from anfjit.passes.lower.context import ITEM_ZONE, Lowering
-from anfjit.passes.lower.objects import cpython, tables
+from anfjit.passes.lower.objects import tables
 from anfjit.passes.lower.objects.containers import Items
 
 _MAKERS = {

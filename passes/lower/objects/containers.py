@@ -9,7 +9,7 @@ from __future__ import annotations
 
 from typing import Any
 
-from anfjit.ir import prim
+from anfjit.ir import cpython, prim
 from anfjit.ir.abstract import (
     UNBOUND,
     Abstract,
@@ -31,7 +31,6 @@ from anfjit.passes.lower.array_values import EXTENT_BOUNDS, Memory
 from anfjit.passes.lower.context import HEADER_ZONE, ITEM_ZONE, REGISTRY, Lowering, lowers
 from anfjit.passes.lower.control import store_value
 from anfjit.passes.lower.kernels.views import checked_index
-from anfjit.passes.lower.objects import cpython
 
 NO_MEMORY = MemoryError("cannot allocate a container")
 TABLES = ("dict", "set")

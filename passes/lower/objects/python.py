@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
 
-from anfjit.ir import prim, records
+from anfjit.ir import failures, prim
 from anfjit.ir.abstract import INT, NEVER, Abstract, Const, Tuple, parts_of, scalar_of
 from anfjit.ir.errors import LeavesNativeRange
 from anfjit.ir.graph import CNode
@@ -16,7 +16,7 @@ from anfjit.ir.loops.node import Expr
 from anfjit.ir.loops.statements import Function
 from anfjit.ir.loops.types import I32, I64, PTR, REF
 from anfjit.ir.values import known_value
-from anfjit.passes.lower import failures, locks, values
+from anfjit.passes.lower import locks, values
 from anfjit.passes.lower.context import (
     EXCEPTION,
     PAYLOAD,
@@ -165,16 +165,9 @@ def throw(c: Lowering, error: Any, kind: Abstract) -> None:
         c.b.exit(c.handler)
         return
 
-    def build(part: Abstract, integers: Iterator[int]) -> Any:
-        if isinstance(part, Tuple):
-            return records.construct(
-                part.kind, part.label, [build(x, integers) for x in part.items]
-            )
-        return part.value if isinstance(part, Const) else next(integers)
-
     is_fatal = isinstance(kind, Tuple) and kind.label is LeavesNativeRange
     payload = values.flatten(error, kind, kind)
-    c.fail_with(lambda *integers: build(kind, iter(integers)), payload, is_fatal)
+    c.fail_with(failures.Assembly(kind), payload, is_fatal)
 
 
 @lowers(prim.try_except)

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from anfjit.ir import contents, records
+from anfjit.ir import contents, cpython, records
 from anfjit.ir.abstract import (
     NEVER,
     OUTSIDE,
@@ -30,7 +30,7 @@ from anfjit.passes.lower import values
 from anfjit.passes.lower.array_values import EXTENT_BOUNDS, Memory, dense_strides, load_number
 from anfjit.passes.lower.context import Lowering
 from anfjit.passes.lower.kernels.views import is_dense
-from anfjit.passes.lower.objects import containers, cpython, tables
+from anfjit.passes.lower.objects import containers, tables
 from anfjit.passes.lower.objects.census import Census
 
 _FOREIGN_ORDER = ord(">" if sys.byteorder == "little" else "<")

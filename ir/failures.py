@@ -1,13 +1,18 @@
-"""The Python side of raising: native code only records which of these to call."""
+"""The Python side of raising: native code only records which of these to call.
+
+They are data and not closures, so that the disk cache can store them.
+"""
 
 from __future__ import annotations
 
 import copy
 import struct
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import Any, NoReturn
 
+from anfjit.ir import records
+from anfjit.ir.abstract import Abstract, Const, Tuple
 from anfjit.ir.source import Span
 
 MAX_PAYLOAD = 3
@@ -35,10 +40,34 @@ class Thrower:
         raise _located(error, self.span) if is_new else error
 
 
-def from_template(error: BaseException, count: int) -> Callable[..., BaseException]:
-    if not count:
-        return lambda *_: copy.copy(error)
-    return lambda *payload: type(error)(str(error).format(*payload))
+@dataclass(frozen=True)
+class Template:
+    """Builds a copy of `error`, with the first `count` integers in the `{}` of its message."""
+
+    error: BaseException
+    count: int
+
+    def __call__(self, *payload: int) -> BaseException:
+        if not self.count:
+            return copy.copy(self.error)
+        return type(self.error)(str(self.error).format(*payload))
+
+
+@dataclass(frozen=True)
+class Assembly:
+    """Builds the exception of a type whose only unknown parts are integers."""
+
+    kind: Abstract
+
+    def __call__(self, *payload: int) -> BaseException:
+        return _assembled(self.kind, iter(payload))
+
+
+def _assembled(part: Abstract, integers: Iterator[int]) -> Any:
+    if isinstance(part, Tuple):
+        items = [_assembled(item, integers) for item in part.items]
+        return records.construct(part.kind, part.label, items)
+    return part.value if isinstance(part, Const) else next(integers)
 
 
 def _located(error: BaseException, span: Span | None) -> BaseException:

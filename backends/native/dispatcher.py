@@ -1,0 +1,88 @@
+"""Shortcuts: tables of checks on a call, which the runtime follows to a compiled entry.
+
+One routine, `runtime/dispatch.py`, reads every table, so a shortcut costs no compilation.
+"""
+
+from __future__ import annotations
+
+import ctypes
+import struct
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from anfjit.backends.native.compiled import CompiledFunction, builtin_function
+from anfjit.backends.native.engine import runtime_address
+from anfjit.backends.native.runtime.parts import address_of
+from anfjit.ir.errors import LeavesNativeRange
+
+# A step computes one word from an earlier one: it adds to it, loads through it, or else calls the
+# function whose address stands in place of these.
+ADD, LOAD = 0, 1
+# Then it may require that the word equals an earlier one plus a constant, or that it does not.
+UNEQUAL, EQUAL, UNTESTED = 0, 1, 2
+# The words that are there before the first step.
+ZERO, COUNT, ARGUMENTS, NAMES, FIRST_WORD = range(5)
+MAX_WORDS = 1024
+
+# Byte offsets in the head of a table, in a step, and in the items of the dispatcher's `self`.
+SIZE, ENTRY, OBJECTS, REDO, OPERANDS, HEAD_BYTES = range(0, 48, 8)
+ACTION, SOURCE, CONSTANT, MASK, TEST, OTHER, EXPECTED, STEP_BYTES = range(0, 64, 8)
+TABLES, GENERAL, ESCAPE = range(0, 24, 8)
+
+
+class Shortcut:
+    """A table under construction. Its methods take and give the numbers of words."""
+
+    def __init__(self) -> None:
+        self._steps: list[list[int]] = []
+        self._kept: list[Any] = []
+        self.table = b""
+        self.is_general = False  # whether it takes arrays of many sizes
+
+    def _step(self, action: int, source: int, constant: int, mask: int = -1) -> int:
+        self._steps.append([action, 8 * source, constant, mask, UNTESTED, 0, 0])
+        return FIRST_WORD + len(self._steps) - 1
+
+    def address(self, value: Any) -> int:
+        """The address of an object, which now lives as long as the shortcut. It is no word."""
+        self._kept.append(value)
+        return id(value)
+
+    def object(self, value: Any) -> int:
+        return self._step(ADD, ZERO, self.address(value))
+
+    def load(self, source: int, offset: int, mask: int = -1) -> int:
+        return self._step(LOAD, source, offset, mask)
+
+    def call(self, function: str, source: int, constant: int = 0, mask: int = -1) -> int:
+        """A function of CPython's that runs no Python code, and gives no new reference."""
+        return self._step(address_of(getattr(ctypes.pythonapi, function)), source, constant, mask)
+
+    def require(self, word: int, expected: int = 0, test: int = EQUAL, plus: int = ZERO) -> None:
+        is_last = self._steps and word == FIRST_WORD + len(self._steps) - 1
+        if not is_last or self._steps[-1][TEST // 8] != UNTESTED:
+            self._step(ADD, word, 0)
+        self._steps[-1][TEST // 8 :] = test, 8 * plus, expected
+
+    def finish(
+        self, function: CompiledFunction, operands: Sequence[int], redo: Callable[..., Any]
+    ) -> bool:
+        """Returns whether the table is small enough to use.
+
+        `redo` takes a `LeavesNativeRange`, and raises or gives the function to call instead.
+        """
+        for operand in operands:
+            self._step(ADD, operand, 0)
+        words = [word for step in self._steps for word in step]
+        size, objects = HEAD_BYTES + 8 * len(words), self.address(function.entry.__self__)
+        head = size, function.address, objects, self.address(redo), len(operands)
+        self.table = struct.pack(f"{size // 8}q", *head, *words)
+        return FIRST_WORD + len(self._steps) <= MAX_WORDS
+
+
+def dispatcher(shortcuts: Sequence[Shortcut], general: Callable[..., Any]) -> Callable[..., Any]:
+    """A function that takes the first shortcut which fits its call, or else calls `general`."""
+    ordered = sorted(shortcuts, key=lambda shortcut: shortcut.is_general)
+    tables = b"".join(shortcut.table for shortcut in ordered) + bytes(8)
+    objects = tables, general, LeavesNativeRange, ordered
+    return builtin_function(runtime_address("anfjit_dispatch"), objects, keywords=True)

@@ -1,0 +1,70 @@
+"""Follows the tables of `dispatcher.py`. It is a CPython function, so it runs under the GIL."""
+
+from anfjit.backends.native import dispatcher as d
+from anfjit.backends.native.runtime.builder import I32, Function, Module, Word
+from anfjit.ir.cpython import BYTES_DATA, TUPLE_ITEMS
+from anfjit.ir.loops.layout import WORD
+
+
+def define(module: Module) -> None:
+    for body in (run_steps, redo, anfjit_dispatch):
+        module.define(body)
+
+
+def run_steps(f: Function, table: Word, words: Word) -> Word:
+    """Return the end of the words that were computed, or null if a test failed."""
+    step, place = f.variable(table + d.HEAD_BYTES), f.variable(words + d.FIRST_WORD * WORD)
+    end, found = table + table[d.SIZE], f.variable(0)
+    with f.loop():
+        f.break_if(step == end)
+        action, source, constant = step[d.ACTION], words[step[d.SOURCE]], step[d.CONSTANT]
+        found.set(source + constant)
+        with f.when(action == d.LOAD):
+            found.set(found[0])
+        with f.when(action > d.LOAD):
+            found.set(f.call(action, source, constant))
+        place[0] = word = found & step[d.MASK]
+        is_equal = word == words[step[d.OTHER]] + step[d.EXPECTED]
+        f.return_if(is_equal.choose(d.UNEQUAL, d.EQUAL) == step[d.TEST])
+        step.set(step + d.STEP_BYTES)
+        place.set(place + WORD)
+    return place
+
+
+def redo(f: Function, table: Word, arguments: Word, count: Word, names: Word) -> Word:
+    error = f.stack(3)
+    parts = error, error + WORD, error + 2 * WORD
+    f.call("PyErr_Fetch", *parts)
+    f.call("PyErr_NormalizeException", *parts)
+    function = f.call("PyObject_CallOneArg", table[d.REDO], error[WORD])
+    for part in parts:
+        f.call("Py_DecRef", part[0])
+    f.return_if(function == 0)
+    result = f.call("PyObject_Vectorcall", function, arguments, count, names)
+    f.call("Py_DecRef", function)
+    return result
+
+
+def anfjit_dispatch(f: Function, own: Word, arguments: Word, count: Word, names: Word) -> Word:
+    items, words = own + TUPLE_ITEMS, f.stack(d.MAX_WORDS)
+    for word, value in ((d.COUNT, count), (d.ARGUMENTS, arguments), (d.NAMES, names)):
+        words[word * WORD] = value
+    words[d.ZERO * WORD] = 0
+    table = f.variable(items[d.TABLES] + BYTES_DATA)
+    with f.loop():
+        f.break_if(table[d.SIZE] == 0)
+        end = f.call("run_steps", table, words)
+        with f.when(end != 0):
+            total = table[d.OPERANDS]
+            operands = end - total * WORD
+            # Another thread may rebind a global that is among them while the code runs.
+            with f.range(0, total) as index:
+                f.call("Py_IncRef", operands[index * WORD])
+            result = f.call(table[d.ENTRY], table[d.OBJECTS], operands, total)
+            with f.range(0, total) as index:
+                f.call("Py_DecRef", operands[index * WORD])
+            f.return_if(result != 0, result)
+            f.return_if(f.call("PyErr_ExceptionMatches", items[d.ESCAPE], returns=I32) == I32(0))
+            f.ret(f.call("redo", table, arguments, count, names))
+        table.set(table + table[d.SIZE])
+    return f.call("PyObject_Vectorcall", items[d.GENERAL], arguments, count, names)

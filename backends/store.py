@@ -1,0 +1,159 @@
+"""The disk cache's folder: checked blobs under keys, for this user and this build of anfjit.
+
+What is read from here is run as machine code. So the folder is used only while nobody else can
+reach into it, and every file is opened through the descriptor on which that was checked.
+"""
+
+from __future__ import annotations
+
+import contextlib
+import functools
+import hashlib
+import os
+import sys
+import time
+from collections.abc import Iterator
+from contextvars import ContextVar
+
+import numpy as np
+
+import anfjit.ir
+
+FORMAT = 1
+MAX_BYTES = 256 << 20
+_SHARDS = 16  # by a key's first digit, so that a write looks at the sizes of few files
+_BLOCK = 4096  # the least that a file takes
+_CHECKSUM_BYTES = 32
+
+_IMPORTED_AT = time.time_ns()
+_is_on = ContextVar("is_on", default=True)
+
+
+@contextlib.contextmanager
+def switched(on: bool) -> Iterator[None]:
+    token = _is_on.set(on)
+    try:
+        yield
+    finally:
+        _is_on.reset(token)
+
+
+def key(*parts: object) -> str:
+    """The key of plain data, whose `repr` says all about it."""
+    return hashlib.sha256(ascii((_build(), parts)).encode()).hexdigest()
+
+
+def read(name: str) -> bytes | None:
+    """None if there is no such entry, or it is damaged."""
+    with contextlib.suppress(OSError), _folder(create=False) as folder:
+        with open(name, "rb", opener=functools.partial(os.open, dir_fd=folder)) as file:
+            checksum, blob = file.read(_CHECKSUM_BYTES), file.read(MAX_BYTES // _SHARDS)
+        if checksum == _checksum(name, blob):
+            with contextlib.suppress(OSError):
+                os.utime(name, dir_fd=folder)  # what goes first is what was used longest ago
+            return blob
+    return None
+
+
+def can_write() -> bool:
+    with contextlib.suppress(OSError), _folder(create=True):
+        return _sources() == _first_sources()  # or the code may be that of neither version
+    return False
+
+
+def write(name: str, blob: bytes) -> None:
+    """Readers see the whole entry or none of it. A failure only loses the entry."""
+    draft = f"{name}.{os.urandom(8).hex()}"
+    if not can_write():
+        return
+    with contextlib.suppress(OSError), _folder(create=True) as folder:
+        opener = functools.partial(os.open, mode=0o600, dir_fd=folder)
+        try:
+            with open(draft, "xb", opener=opener) as file:
+                file.write(_checksum(name, blob) + blob)
+            os.replace(draft, name, src_dir_fd=folder, dst_dir_fd=folder)
+        except BaseException:
+            os.unlink(draft, dir_fd=folder)
+            raise
+        _trim(folder, name[0])
+
+
+def location() -> str:
+    """A folder of its own, since `ANFJIT_CACHE_DIR` may name one that holds other things."""
+    if not (root := os.environ.get("ANFJIT_CACHE_DIR")):
+        root = os.path.join(os.environ.get("XDG_CACHE_HOME") or "~/.cache", "anfjit")
+    if (root := os.path.expanduser(root)).startswith("~"):
+        raise FileNotFoundError("the user has no home folder")
+    return os.path.join(root, f"v{FORMAT}-user{os.geteuid()}")
+
+
+@contextlib.contextmanager
+def _folder(create: bool) -> Iterator[int]:
+    if not _is_on.get() or _build() is None:
+        raise PermissionError("the cache is off")
+    path = location()
+    if create and not os.path.isdir(path):
+        os.makedirs(os.path.dirname(path), 0o700, exist_ok=True)
+        os.makedirs(path, 0o700, exist_ok=True)
+    folder = os.open(path, os.O_RDONLY | os.O_DIRECTORY | os.O_NOFOLLOW)
+    try:
+        status = os.fstat(folder)
+        if status.st_uid != os.geteuid() or status.st_mode & 0o077:
+            raise PermissionError("the cache is not private")
+        yield folder
+    finally:
+        os.close(folder)
+
+
+def _checksum(name: str, blob: bytes) -> bytes:
+    return hashlib.sha256(name.encode() + blob).digest()
+
+
+def _trim(folder: int, shard: str) -> None:
+    files = []
+    for name in os.listdir(folder):
+        if name.startswith(shard):
+            with contextlib.suppress(FileNotFoundError):  # another process may be trimming too
+                status = os.stat(name, dir_fd=folder)
+                files.append((status.st_mtime_ns, max(status.st_size, _BLOCK), name))
+    room = MAX_BYTES // _SHARDS
+    for _, size, name in sorted(files, reverse=True):
+        if (room := room - size) < 0:
+            with contextlib.suppress(FileNotFoundError):
+                os.unlink(name, dir_fd=folder)
+
+
+@functools.cache
+def _build() -> str | None:
+    """What every entry depends on. None if anfjit's files may not be those that were imported."""
+    import llvmlite
+
+    files = _first_sources()
+    if not files or any(changed > _IMPORTED_AT for _, changed, _ in files):
+        return None
+    versions = FORMAT, sys.version, sys.flags.optimize, np.__version__, llvmlite.__version__
+    return hashlib.sha256(ascii((versions, files)).encode()).hexdigest()
+
+
+def _sources() -> list[tuple[str, int, int]]:
+    """Each of anfjit's files, with the time of its last change, which no tool can set back."""
+    package = os.path.dirname(os.path.dirname(anfjit.ir.__file__))
+    layers = ("backends", "configs", "ir", "passes", "pipeline")
+    # In a checkout the front end is a folder beside the others, and in a wheel it is their parent.
+    front = os.path.dirname(sys.modules["anfjit"].__file__ or "")
+    folders = [front] if front == package else [front, *(os.path.join(package, x) for x in layers)]
+    found = []
+    try:
+        for folder in folders:
+            for entry in list(os.scandir(folder)):
+                if entry.name.endswith((".py", ".yaml")):
+                    status = entry.stat()
+                    found.append((entry.path, status.st_ctime_ns, status.st_size))
+                elif entry.name != "__pycache__" and entry.is_dir():
+                    folders.append(entry.path)
+    except OSError:
+        return []
+    return sorted(found)
+
+
+_first_sources = functools.cache(_sources)

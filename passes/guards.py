@@ -1,0 +1,96 @@
+"""What compiled code assumes of the world outside it. Checking that needs no compiler."""
+
+from __future__ import annotations
+
+import functools
+import linecache
+import operator
+import re
+import types
+from typing import Any
+
+from anfjit.ir.abstract import Scalar
+from anfjit.ir.classes import FOREIGN_PACKAGES
+from anfjit.ir.markers import Wrapper
+from anfjit.ir.values import External, abstract_of
+from anfjit.passes.symbols import MISSING, Symbol
+
+
+class Guards:
+    """Constants and code are guarded by identity, and externals by type."""
+
+    def __init__(self) -> None:
+        self.constants: dict[Symbol, Any] = {}
+        self.externals: dict[Symbol, External] = {}
+        self.code: dict[types.FunctionType, tuple[Any, ...]] = {}
+        self.declared: dict[Any, frozenset[str]] = {}  # by the owners of symbols
+        self.assigned: set[object] = set()  # the places of the variables that compiled code assigns
+
+    def watch(self, function: types.FunctionType) -> None:
+        """Guard the function's code and defaults, which reloading tools replace in place."""
+        self.code[function] = _code_of(function)
+
+    def hold(self) -> bool:
+        """Whether everything is still as it was when it was compiled."""
+        for symbol, value in self.constants.items():
+            if symbol.read() is not value:
+                return False
+        for symbol, external in self.externals.items():
+            if (value := symbol.read()) is MISSING or abstract_of(value) != external.abstract:
+                return False
+        for function, code in self.code.items():
+            now = _code_of(function)
+            if len(now) != len(code) or not all(map(operator.is_, code, now)):
+                return False
+        return True
+
+    def rebound_numbers(self) -> frozenset[Symbol]:
+        return frozenset(
+            symbol
+            for symbol, value in self.constants.items()
+            if symbol.read() is not value and isinstance(abstract_of(value), Scalar)
+        )
+
+    def is_rebindable(self, symbol: Symbol) -> bool:
+        """Whether some function of the symbol's module declares it `global` or `nonlocal`."""
+        return symbol.name in self.declared_around(symbol.owner)
+
+    def declared_around(self, owner: Any) -> frozenset[str]:
+        if owner not in self.declared:
+            texts = ("".join(linecache.getlines(file)) for file in _files_around(owner))
+            self.declared[owner] = frozenset().union(*map(_declared_in, texts))
+        return self.declared[owner]
+
+
+def _code_of(function: types.FunctionType) -> tuple[Any, ...]:
+    """The dict of keyword defaults can be changed in place, so its values count too."""
+    keywords = function.__kwdefaults__
+    return function.__code__, function.__defaults__, keywords, *(keywords or {}).values()
+
+
+_DECLARATION = re.compile(
+    r"(?:^|[:;])[ \t]*(?:global|nonlocal)\b((?:[\w, \t]|\\\n)+)", re.MULTILINE
+)
+
+
+def _files_around(owner: Any) -> set[str]:
+    """The functions of a notebook share their globals, but each cell is a file."""
+    if isinstance(owner, types.FunctionType):
+        variables, files = owner.__globals__, {owner.__code__.co_filename}
+    elif (
+        isinstance(owner, types.ModuleType)
+        and owner.__name__.partition(".")[0] not in FOREIGN_PACKAGES
+    ):
+        variables, files = vars(owner), {vars(owner).get("__file__") or ""}
+    else:
+        return set()
+    for value in list(variables.values()):
+        function = value.__wrapped__ if issubclass(type(value), Wrapper) else value
+        if type(function) is types.FunctionType and function.__globals__ is variables:
+            files.add(function.__code__.co_filename)
+    return files
+
+
+@functools.lru_cache(maxsize=256)
+def _declared_in(text: str) -> frozenset[str]:
+    return frozenset(re.findall(r"\w+", " ".join(_DECLARATION.findall(text))))

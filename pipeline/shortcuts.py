@@ -1,0 +1,224 @@
+"""Writes down what makes another call like this one, as checks that need no Python.
+
+A call that passes them has arguments of the resource's types, and finds its guards holding. The
+checks may be stricter than that: a call that fails them only takes the general way.
+"""
+
+from __future__ import annotations
+
+import ctypes
+import sys
+import types
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from anfjit.backends.native.dispatcher import (
+    ARGUMENTS,
+    COUNT,
+    EQUAL,
+    NAMES,
+    UNEQUAL,
+    ZERO,
+    Shortcut,
+)
+from anfjit.ir import cpython
+from anfjit.ir.abstract import INT, STR, Abstract, Array, Const, Container, Scalar, Tuple
+from anfjit.ir.classes import class_member
+from anfjit.ir.values import Held
+from anfjit.passes.guards import Guards
+from anfjit.passes.symbols import MISSING, Symbol
+from anfjit.pipeline.resource import Resource
+
+_C_INT = 0xFFFF_FFFF
+_CONTIGUOUS = cpython.C_CONTIGUOUS | cpython.F_CONTIGUOUS
+_LAYOUT = _CONTIGUOUS | cpython.ALIGNED | cpython.WRITEABLE
+_overflow = ctypes.c_int64()  # used only under the GIL
+
+
+@dataclass(frozen=True)
+class Argument:
+    """What a call gave at one position, where keywords' values follow the others."""
+
+    position: int
+    value: Any
+
+
+class _NeedsPython(Exception):
+    """Only Python can check this: the types of a list's items, say."""
+
+
+def make_shortcut(
+    resource: Resource,
+    count: int,
+    names: tuple[str, ...],
+    values: Sequence[Any],
+    redo: Callable[..., Any],
+) -> Shortcut | None:
+    """For calls of `count` arguments, the last by `names`. `values` go with the parameters."""
+    function, checks = resource.results["output"], _Checks()
+    try:
+        checks.form_of_call(count, names)
+        operands = list(map(checks.parameter, values, resource.abstracts))
+        found = checks.guards(resource.bindings)
+        for read in function.externals:
+            if not isinstance(read, Held) and read not in found:
+                raise _NeedsPython
+            operands.append(checks.t.object(read.value) if isinstance(read, Held) else found[read])
+    except _NeedsPython:
+        return None
+    is_usable = checks.t.finish(function, operands, redo)
+    return checks.t if is_usable and resource.bindings.hold() else None
+
+
+class _Checks:
+    def __init__(self) -> None:
+        self.t = Shortcut()
+        self._extents: dict[str, int] = {}
+
+    def form_of_call(self, count: int, names: tuple[str, ...]) -> None:
+        t = self.t
+        t.require(COUNT, count - len(names))
+        t.require(NAMES, 0, UNEQUAL if names else EQUAL)
+        if names:
+            t.require(t.load(NAMES, cpython.SEQUENCE_SIZE), len(names))
+        for position, name in enumerate(names):
+            self._is(t.load(NAMES, cpython.TUPLE_ITEMS + 8 * position), sys.intern(str(name)))
+
+    def parameter(self, value: Any, kind: Abstract) -> int:
+        if isinstance(value, Argument):
+            word, value = self.t.load(ARGUMENTS, 8 * value.position), value.value
+        elif type(value) is tuple and any(isinstance(item, Argument) for item in value):
+            raise _NeedsPython  # to gather `*args`
+        else:
+            word = self.t.object(value)  # a default, or the receiver of a bound method
+        self._has_type(word, value, kind)
+        return word
+
+    def guards(self, guards: Guards) -> dict[Any, int]:
+        """Returns the word of each external, by its `read`."""
+        t, found, places = self.t, {}, set()
+        for function, (code, defaults, keywords, *values) in guards.code.items():
+            word = t.object(function)
+            self._is(t.call("PyFunction_GetCode", word), code)
+            if code.co_argcount:
+                t.require(t.call("PyFunction_GetDefaults", word), self._or_null(defaults))
+            if code.co_kwonlyargcount:
+                t.require(t.call("PyFunction_GetKwDefaults", word), self._or_null(keywords))
+            for name, value in zip(keywords or (), values):
+                self._is(self._item(t.object(keywords), name), value)
+        for symbol, value in guards.constants.items():
+            if (place := symbol.place) not in places:
+                places.add(place)
+                t.require(self._read(symbol), 0 if value is MISSING else t.address(value))
+        for symbol, external in guards.externals.items():
+            found[external.read] = word = self._read(symbol)
+            t.require(word, 0, UNEQUAL)
+            self._has_type(word, symbol.read(), external.abstract)
+        return found
+
+    def _or_null(self, value: Any) -> int:
+        return 0 if value is None else self.t.address(value)
+
+    def _is(self, word: int, value: Any) -> None:
+        self.t.require(word, self.t.address(value))
+
+    def _item(self, table: int, name: str) -> int:
+        return self.t.call("PyDict_GetItem", table, self.t.address(sys.intern(name)))
+
+    def _read(self, symbol: Symbol) -> int:
+        """Null stands for a name that is not defined."""
+        t, owner, name = self.t, symbol.owner, symbol.name
+        if isinstance(owner, type):
+            return t.call("_PyType_Lookup", t.object(owner), t.address(sys.intern(name)))
+        if isinstance(home := symbol.home, types.CellType):
+            return t.load(t.object(home), cpython.CELL_CONTENTS)
+        if type(home) is not dict:
+            raise _NeedsPython
+        word = self._item(t.object(home), name)
+        if not isinstance(owner, types.FunctionType):
+            if home.get(name, home) is not symbol.read():
+                raise _NeedsPython  # a module's `__getattr__`, or a property
+        elif name not in home:
+            t.require(word, 0)
+            return self._item(t.object(owner.__builtins__), name)  # type: ignore[attr-defined]
+        return word
+
+    def _has_type(self, word: int, value: Any, kind: Abstract) -> None:
+        t = self.t
+        self._is(t.load(word, cpython.OBJECT_TYPE), type(value))
+        match kind:
+            case Const():
+                self._equals(word, kind.value)
+            case Scalar():
+                if kind == INT:
+                    self._integer(word)
+            case Array() if type(value) is np.ndarray:
+                self._array(word, value, kind)
+            case Tuple(kind="tuple", items=items) if isinstance(value, tuple):
+                t.require(t.load(word, cpython.SEQUENCE_SIZE), len(items))
+                for position, pair in enumerate(zip(value, items)):
+                    self._has_type(t.load(word, cpython.TUPLE_ITEMS + 8 * position), *pair)
+            case Container(kind="instance", item=Tuple(items=items)):
+                self._instance(word, value, dict(zip(kind.label.names, items)))
+            case _ if kind != STR and type(value) is not np.random.Generator:
+                raise _NeedsPython
+
+    def _equals(self, word: int, value: Any) -> None:
+        t = self.t
+        if type(value) is str:
+            t.require(t.call("PyUnicode_Compare", word, t.address(value), _C_INT), 0)
+        elif type(value) is int and abs(value) < 2**63:
+            self._integer(word, value)
+        elif type(value) is float:
+            t.require(t.load(word, cpython.NUMBER_VALUE), int(np.float64(value).view(np.int64)))
+        else:
+            self._is(word, value)
+
+    def _integer(self, word: int, value: int | None = None) -> None:
+        t, flag = self.t, ctypes.addressof(_overflow)
+        found = t.call("PyLong_AsLongLongAndOverflow", word, flag)
+        if value is not None:
+            t.require(found, value)
+        t.require(t.load(ZERO, flag), 0)
+
+    def _array(self, word: int, array: np.ndarray[Any, Any], kind: Array) -> None:
+        t, flags = self.t, array.flags.num & _LAYOUT
+        t.require(t.load(word, cpython.ARRAY_FLAGS, _LAYOUT), flags)
+        t.require(t.load(word, cpython.ARRAY_NDIM, _C_INT), kind.ndim)
+        dtype = t.load(word, cpython.ARRAY_DTYPE)
+        self._is(t.load(dtype, cpython.OBJECT_TYPE), type(array.dtype))
+        t.require(t.load(dtype, cpython.DTYPE_BYTE_ORDER, 0xFF), ord(array.dtype.byteorder))
+        # Where the flags do not tell the layout, it follows from the strides and the shape.
+        is_plain = flags & _CONTIGUOUS or kind.ndim == 1
+        if not flags & _CONTIGUOUS:
+            strides = t.load(word, cpython.ARRAY_STRIDES)
+            for axis, stride in enumerate(array.strides):
+                t.require(t.load(strides, 8 * axis), stride)
+        shape = t.load(word, cpython.ARRAY_SHAPE)
+        for axis, extent in enumerate(kind.shape):
+            found = t.load(shape, 8 * axis)
+            if not is_plain or not isinstance(extent, str):
+                t.require(found, array.shape[axis])
+            if isinstance(extent, str):
+                t.is_general = True
+                if (first := self._extents.setdefault(extent, found)) == found:
+                    t.require(found, 1, UNEQUAL)
+                else:
+                    t.require(found, plus=first)
+
+    def _instance(self, word: int, value: Any, fields: dict[str, Abstract]) -> None:
+        t, own = self.t, getattr(value, "__dict__", None)
+        slots = (class_member(type(value), name) for name in fields)
+        if own is None or any(isinstance(slot, types.MemberDescriptorType) for slot in slots):
+            raise _NeedsPython
+        t.require(place := t.call("_PyObject_GetDictPtr", word), 0, UNEQUAL)
+        t.require(table := t.load(place, 0), 0, UNEQUAL)
+        t.require(t.call("PyDict_Size", table), len(own))
+        for name, item in list(own.items()):
+            if name not in fields:
+                raise _NeedsPython
+            t.require(found := self._item(table, name), 0, UNEQUAL)
+            self._has_type(found, item, fields[name])
