@@ -13,7 +13,7 @@ import importlib
 import sys
 import types
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, cast
 
 import numpy as np
 
@@ -43,7 +43,7 @@ _RECORDS: dict[str, Any] = {
 _SINGLETONS: tuple[Any, ...] = (
     *(Ellipsis, NotImplemented, abstract.UNBOUND, abstract.OUTSIDE, MISSING, dataclasses.MISSING),
     *(types.NoneType, types.EllipsisType, types.NotImplementedType, types.FunctionType),
-    *(types.BuiltinFunctionType, types.ModuleType, types.MethodDescriptorType),
+    *(types.BuiltinFunctionType, types.ModuleType, types.MethodDescriptorType, types.CellType),
     *(
         np.r_,
         np.c_,
@@ -55,7 +55,7 @@ _SINGLETONS: tuple[Any, ...] = (
     ),
 )
 _SINGLETON_NUMBERS = {id(value): number for number, value in enumerate(_SINGLETONS)}
-_DTYPES = {np.dtype(code).char: np.dtype(code) for code in "?bBhHiIlLqQefdFD"}
+_DTYPES: dict[str, Any] = {np.dtype(code).char: np.dtype(code) for code in "?bBhHiIlLqQefdFD"}
 _MAX_ARRAY_BYTES = 1 << 20
 
 
@@ -98,8 +98,10 @@ def name_of(value: Any) -> list[str] | None:
         modules, path = [value.__name__], ""
     elif type(value) is np.ufunc:
         modules, path = ["numpy", "scipy.special"], value.__name__
-    elif callable(value) and isinstance(path := getattr(value, "__qualname__", None), str):
-        modules = [str(getattr(getattr(value, "__objclass__", value), "__module__", ""))]
+    elif callable(value) and isinstance(getattr(value, "__qualname__", None), str):
+        path = value.__qualname__
+        owner = getattr(value, "__objclass__", None) or getattr(value, "__self__", None)
+        modules = [str(getattr(owner if isinstance(owner, type) else value, "__module__", ""))]
     else:
         return None
     for module in modules:
@@ -139,7 +141,7 @@ def encode(value: Any, world: World) -> Any:
         parts = kind, value.reason, value.span, value.hint, value.wants_constant
         return ["refusal", *map(inner, parts)]
     if isinstance(value, BaseException) and name_of(kind):
-        cls, arguments, *state = value.__reduce__()
+        cls, arguments, *state = cast(Any, value).__reduce__()
         if cls is kind and not any(state):
             return ["exception", inner(cls), *map(inner, arguments)]
     # Whatever the user can change is in the world, so this array is one that the compiler made.

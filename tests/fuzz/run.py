@@ -18,6 +18,7 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 sys.path[0] = str(Path(__file__).resolve().parents[1])
+os.environ["ANFJIT_CACHE_DIR"] = os.devnull  # a planted fault must neither be hidden nor be stored
 
 # For one program. On a busy machine the clock says little, so its limit is only for a deadlock.
 CPU_SECONDS, WALL_SECONDS = 120, 1800

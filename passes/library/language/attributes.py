@@ -12,7 +12,7 @@ import numpy as np
 
 from anfjit.ir import prim
 from anfjit.ir.abstract import Const, Tuple, has_memory, scalar_of
-from anfjit.ir.classes import is_foreign
+from anfjit.ir.classes import FOREIGN_PACKAGES, is_foreign
 from anfjit.ir.errors import AlwaysRaises, CompileError
 from anfjit.ir.graph import Node, ValueNode
 from anfjit.ir.values import abstract_of, is_known, known_value
@@ -77,16 +77,15 @@ def get_attribute(s: S, owner: Node, attribute: Node, default: Node | None = Non
 def _of_namespace(s: S, owner: types.ModuleType | type, name: str) -> Node:
     if (owner, name) in _CLASS_METHODS:
         return ValueNode(_CLASS_METHODS[owner, name])  # type: ignore[index]
-    if isinstance(owner, types.ModuleType) and not s.in_library:
-        if s.bindings.is_rebindable(symbol := Symbol(name, owner)):
-            return s.call(prim.list_get, symbol, 0)
-        return s.outside(ValueNode(s.bindings.value(symbol)))
-    if (
-        isinstance(owner, type)
-        and not is_foreign(owner)
-        and not isinstance(getattr(owner, name), enum.Enum)
-    ):
-        if (member := s.bindings.member(owner, name)) is not MISSING:
+    if isinstance(owner, types.ModuleType):
+        if not s.in_library or owner.__name__.partition(".")[0] not in FOREIGN_PACKAGES:
+            if s.bindings.is_rebindable(symbol := Symbol(name, owner)):
+                return s.call(prim.list_get, symbol, 0)
+            return s.outside(ValueNode(s.bindings.value(symbol)))
+    elif not (s.in_library and is_foreign(owner)):
+        member = s.bindings.member(owner, name)
+        is_own = not is_foreign(owner) and not isinstance(getattr(owner, name), enum.Enum)
+        if is_own and member is not MISSING:
             return instances.bound(s, owner, name, member, None)
     return s.outside(ValueNode(getattr(owner, name)))
 
