@@ -13,5 +13,13 @@ actions:
   - task_emit:
       backend: native
       passes:
-        [fuse, version_loops, thread_loops, widen_loops, split_ranges, prune, parallelize, vectorize]
+        - fuse
+        - version_loops
+        - thread_loops
+        - widen_loops
+        - split_stages
+        - split_ranges
+        - prune
+        - parallelize
+        - vectorize
   - execute

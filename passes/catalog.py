@@ -12,6 +12,7 @@ from anfjit.passes.fuse import fuse
 from anfjit.passes.loops.parallelize import parallelize
 from anfjit.passes.loops.prune import prune
 from anfjit.passes.loops.split_ranges import split_ranges
+from anfjit.passes.loops.stages import split_stages
 from anfjit.passes.loops.teams import thread_loops
 from anfjit.passes.loops.vectorize import vectorize
 from anfjit.passes.loops.versions import version_loops
@@ -63,6 +64,7 @@ LOOP_PASSES: dict[str, Callable[[Module], None]] = {
         version_loops,
         thread_loops,
         widen_loops,
+        split_stages,
         split_ranges,
         prune,
         parallelize,
@@ -86,6 +88,7 @@ DEFAULT_LOWERING = (
     "version_loops",
     "thread_loops",
     "widen_loops",
+    "split_stages",
     "split_ranges",
     "prune",
     "parallelize",

@@ -54,9 +54,9 @@ class _VectorLoop:
         branches = any(isinstance(s, st.If) for s in statements)
         keeps_wide = branches and widest >= 4 and not target.has_masks
         self.tests = WideTests(number_type("i", widest), lanes) if keeps_wide else None
-        # Chains of dependent operations need several in flight; a long body has enough of its own.
+        # Chains of dependent operations need several in flight, as far as the registers go.
         chained = bool(loop.reductions) or any(isinstance(s, st.For | st.Loop) for s in statements)
-        registers = 1 if self.is_heavy else 4 if chained and cost <= LIGHT else 2
+        registers = 4 if chained and cost <= LIGHT else 2
         self.width = min(target.vector_bytes // widest * registers, MAX_LANES)
         trips = loop.stop - loop.start
         while self.width > 2 and (self.width >= 2 * trips.hi or self._wastes(trips, widest)):

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from contextlib import contextmanager
+from typing import Any
 
 from anfjit.ir.loops import ops
 from anfjit.ir.loops import statements as st
@@ -160,7 +161,7 @@ class Builder:
         stop: Operand,
         independent: bool = False,
         reductions: tuple[st.Reduction, ...] = (),
-        **marks: bool,
+        **marks: Any,
     ) -> Iterator[Expr]:
         start, stop = ops.integer(start), ops.integer(stop)
         index = loop_index(start, stop, self.depth + 1)
@@ -168,7 +169,7 @@ class Builder:
             yield index
         self.emit(
             st.For(index, start, stop, body, independent, reductions, span=self.span, **marks)
-        )  # type: ignore[arg-type]
+        )
 
 
 def loop_index(start: Expr, stop: Expr, depth: int) -> Expr:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import itertools
 from collections import defaultdict
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import TypeAlias
 
@@ -104,7 +105,7 @@ class Dependence:
         first, second = self.terms(a.offset), self.terms(b.offset)
         stride, other = (terms.pop(self.loop.index, ops.ZERO) for terms in (first, second))
         distance = first.get(ops.ONE, ops.ZERO) - second.get(ops.ONE, ops.ZERO)
-        ways = []
+        ways: list[Callable[..., Expr]] = []
         if stride is other and stride is not ops.ZERO:
             if _is_some_passes_off(distance, stride) and _moving(first) == _moving(second):
                 return ops.FALSE
@@ -138,11 +139,8 @@ class Dependence:
         elif value.op == "assume":
             parts = [(value.args[0], ops.ONE)]
         elif value.op == "mul" and not all(map(self.ranges.varies, value.args)):
-            parts = (
-                [(value.args[0], value.args[1])]
-                if self.ranges.varies(value.args[0])
-                else [value.args[::-1]]
-            )  # type: ignore[list-item]
+            a, b = value.args
+            parts = [(a, b) if self.ranges.varies(a) else (b, a)]
         else:
             return {value: ops.ONE}
         found: defaultdict[Expr, Expr] = defaultdict(lambda: ops.ZERO)

@@ -204,7 +204,7 @@ class Predication:
         self.values = {v: _either(test, yes[v], no[v]) for v in start[0]}
         for key, store in (stores | others).items():
             a, b = stores.get(key), others.get(key)
-            value = _either(test, a and a.value, b and b.value)
+            value = _either(test, a.value if a else None, b.value if b else None)
             mask = ops.select(test, a.mask if a else ops.FALSE, b.mask if b else ops.FALSE)
             assert value is not None
             self.waiting[key] = _Waiting(store.place, store.address, value, mask)

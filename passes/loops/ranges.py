@@ -153,7 +153,7 @@ class Ranges:
                 low, high = args[::-1] if holds else args
                 return self._ordered(low, high, int((test.op == "le") == holds))
             case "eq" if args[0].type is I64 and holds:
-                return self.at_most(*args, 1) | self.at_most(*args[::-1], 1)  # type: ignore[call-arg]
+                return self.at_most(args[0], args[1], 1) | self.at_most(args[1], args[0], 1)
             case "overflows" if holds and args[0].type is I64:
                 limit = 2**31 if test.value == "mul" else 2**57
                 return ops.all_of(

@@ -131,7 +131,7 @@ class Promotion:
 
 
 class _Regrouping:
-    """Takes the `late` values last in a least or greatest of integers, so that less waits on them."""
+    """Takes the `late` values last in a `min` or `max` of integers, so that less waits on them."""
 
     def __init__(self, late: set[Expr]) -> None:
         self.late = late
