@@ -1,4 +1,4 @@
-"""Finds the C routines that compiled code calls by name: OpenBLAS's, and NumPy's samplers."""
+"""Finds the C routines that compiled code calls by name: OpenBLAS's, and two kinds of NumPy's."""
 
 import ctypes
 import functools
@@ -8,13 +8,15 @@ import os
 from pathlib import Path
 from typing import Any
 
-OPENBLAS_PREFIX, SAMPLER_PREFIX = "scipy_", "random_"
+OPENBLAS_PREFIX, SAMPLER_PREFIX, FOURIER_PREFIX = "scipy_", "random_", "pocketfft_"
 # OpenBLAS's extents and strides are C `int`s.
 MAX_EXTENT = 2**31 - 1
 
 
 def routine(name: str) -> Any:
     """A `ctypes` function of the caller's own, or None if no library has that name."""
+    if name.startswith(FOURIER_PREFIX):
+        return _fourier_loop(*name.removeprefix(FOURIER_PREFIX).rsplit("_", 1))
     if not name.startswith((OPENBLAS_PREFIX, SAMPLER_PREFIX)):
         return None
     if name.startswith(SAMPLER_PREFIX):
@@ -24,6 +26,40 @@ def routine(name: str) -> Any:
     else:
         library = openblas()
     return library[name] if hasattr(library, name) else None
+
+
+class _Ufunc(ctypes.Structure):
+    """The start of NumPy's `PyUFuncObject`."""
+
+    _fields_ = (
+        ("head", ctypes.c_char * object.__basicsize__),
+        ("counts", ctypes.c_int * 4),
+        ("functions", ctypes.POINTER(ctypes.c_void_p)),
+        ("data", ctypes.POINTER(ctypes.POINTER(ctypes.c_bool))),
+    )
+
+
+def fourier_ufunc(name: str) -> Any:
+    try:
+        return getattr(importlib.import_module("numpy.fft._pocketfft_umath"), name, None)
+    except ImportError:
+        return None
+
+
+def _fourier_loop(name: str, letter: str = "") -> Any:
+    """The inner loop of one of NumPy's transforms, for a real dtype's letter. It needs no GIL.
+
+    That of `fft` and `ifft` takes the address of a flag that says whether to go forward.
+    """
+    ufunc = fourier_ufunc(name)
+    factors = [types[1] for types in getattr(ufunc, "types", ())]
+    if letter not in factors:
+        return None
+    fields, position = _Ufunc.from_address(id(ufunc)), factors.index(letter)
+    flag = fields.data[position] if fields.data else None
+    if (flag[0] if flag else None) != {"fft": True, "ifft": False}.get(name):
+        return None
+    return ctypes.CFUNCTYPE(None)(fields.functions[position])
 
 
 @functools.cache

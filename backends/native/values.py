@@ -14,8 +14,8 @@ from typing import TYPE_CHECKING
 from anfjit.backends.native.wide_tests import WideTests
 from anfjit.ir.loops.lanes import Lanes
 from anfjit.ir.loops.node import Expr
-from anfjit.ir.loops.ops import ACROSS_LANES
-from anfjit.ir.loops.types import BOOL, F32, I32, I64, Type, number_type
+from anfjit.ir.loops.ops import ACROSS_LANES, const
+from anfjit.ir.loops.types import BOOL, F32, F64, I32, I64, Type, number_type
 
 if TYPE_CHECKING:
     from anfjit.backends.native.module import ModuleWriter
@@ -268,6 +268,8 @@ class ValueWriter:
             case "convert" if lanes > 1 and expr.type.kind == "f" and _fits_i32(expr.args[0]):
                 short = self._convert(I64, I32, lanes, operands[0])  # AVX2 converts only these
                 return self._convert(I32, expr.type, lanes, short)
+            case "convert" if lanes > 1 and (expr.args[0].type, expr.type) == (I64, F64):
+                return self._in_halves(lanes, operands[0])
             case "convert":
                 return self._convert(expr.args[0].type, expr.type, lanes, operands[0])
             case "math":
@@ -283,6 +285,22 @@ class ValueWriter:
             case "anchor" | "assume":
                 return operands[0]
         raise AssertionError(f"no instruction for `{op}`")
+
+    def _in_halves(self, lanes: int, integers: str) -> str:
+        """i64 to f64 without an instruction for it. Both halves are exact, so it rounds once."""
+        if self.module.target.has_masks or not self.module.target.is_x86:
+            return self._convert(I64, F64, lanes, integers)
+        emit, wide, floats = self.instruction, llvm_type(I64, lanes), llvm_type(F64, lanes)
+
+        def biased(part: str, exponent: int) -> str:
+            return emit(
+                f"bitcast {wide} {emit(f'xor {wide} {part}, splat (i64 {exponent})')} to {floats}"
+            )
+
+        low = biased(emit(f"and {wide} {integers}, splat (i64 {2**32 - 1})"), 0x4330 << 48)
+        high = biased(emit(f"lshr {wide} {integers}, splat (i64 32)"), 0x4530 << 48 | 1 << 31)
+        bias = _literal(const(2.0**84 + 2.0**63 + 2.0**52, F64))
+        return emit(f"fadd {floats} {emit(f'fsub {floats} {high}, splat (double {bias})')}, {low}")
 
     def _libm(self, kind: Type, typed: list[str], name: str, part: int | None) -> str:
         emit, item = self.instruction, llvm_type(kind)

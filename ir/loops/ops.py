@@ -17,6 +17,8 @@ from anfjit.ir.loops.node import Expr, Operand, make
 from anfjit.ir.loops.types import BOOL, F32, I64, PTR, REF, Type
 
 MAX_TERMS = 10
+_WHOLE = ("floor", "ceil", "trunc", "rint")
+_CHECKED = "checked"
 
 
 def const(value: Any, type: Type = I64) -> Expr:
@@ -272,8 +274,16 @@ def convert(a: Expr, type: Type) -> Expr:
         source = np.array(a.value, a.type.name if a.type is BOOL else f"{a.type.kind}8")
         with np.errstate(over="ignore"):
             return const(source.astype(f"{type.kind}{type.size}").item(), type)
+    if a.op == "convert" and a.value == _CHECKED and a.args[0].type is type:
+        real = a.args[0]
+        return (real if real.op in _WHOLE else float_op("trunc", real)) + 0.0  # no negative zero
     bounds = (a.lo, a.hi) if a.type.kind in "biu" and type.is_integer else None
     return make("convert", type, (a,), bounds=bounds)
+
+
+def whole_number(a: Expr) -> Expr:
+    """The i64 of a float that checks have shown to be in its range."""
+    return make("convert", I64, (a,), _CHECKED)
 
 
 def float_op(op: str, *args: Expr) -> Expr:
@@ -363,7 +373,7 @@ def rebuild(expr: Expr, args: tuple[Expr, ...]) -> Expr:
             return bitwise(expr.op, *args)
         case "lt" | "le" | "eq":
             return compare(expr.op, *args)
-        case "convert":
+        case "convert" if expr.value is None:
             return convert(args[0], expr.type)
         case "assume":
             return assume(args[0], *expr.value)

@@ -13,13 +13,13 @@ from typing import Any
 import numpy as np
 
 from anfjit.ir import libraries
-from anfjit.ir.abstract import INT, NONE, SCALAR_TYPES, Abstract
+from anfjit.ir.abstract import INT, NONE, SCALAR_TYPES, Abstract, Array, extent_of
 from anfjit.ir.bit_sources import generator_of
 from anfjit.ir.errors import CompileError, PipelineError
 from anfjit.ir.primitive import Primitive
 from anfjit.ir.values import known_value
 
-__all__ = ["c_call", "lapack"]
+__all__ = ["c_call", "fourier", "lapack"]
 
 TOO_LARGE = "the matrix is too large for LAPACK's 32-bit sizes"
 
@@ -42,6 +42,32 @@ def _infer_c_call(_arguments: Abstract, name: Abstract, result: Abstract) -> Abs
 def _infer_lapack(_arguments: Abstract, name: Abstract) -> Abstract:
     _require(lapack_symbol(known_value(name)))
     return INT
+
+
+def fourier_symbols(name: str, dtype: Any) -> list[str]:
+    """For an even length, and then for an odd one if that differs."""
+    names = ("rfft_n_even", "rfft_n_odd") if name == "rfft" else (name,)
+    return [f"{libraries.FOURIER_PREFIX}{own}_{np.finfo(dtype).dtype.char}" for own in names]
+
+
+def _infer_fourier(x: Any, name: Abstract, length: Abstract, _factor: Abstract) -> Abstract:
+    kind, count = known_value(name), extent_of(length)
+    if not isinstance(x, Array) or x.ndim != 2 or x.dtype.kind != ("f" if kind == "rfft" else "c"):
+        raise CompileError(f"the fourier primitive cannot take {x} for `{kind}`")
+    for symbol in fourier_symbols(kind, x.dtype):
+        _require(symbol)
+    if kind == "rfft":
+        count = count // 2 + 1 if isinstance(count, int) else None
+    dtype = np.finfo(x.dtype).dtype if kind == "irfft" else np.result_type(x.dtype, np.complex64)
+    return Array.fresh(dtype, (x.shape[0], count))
+
+
+def _fourier(x: Any, name: str, length: int, factor: float) -> Any:
+    real = np.finfo(x.dtype).dtype
+    shape = len(x), length // 2 + 1 if name == "rfft" else length
+    out = np.empty(shape, real if name == "irfft" else np.result_type(real, np.complex64))
+    name = f"rfft_n_{'odd' if length % 2 else 'even'}" if name == "rfft" else name
+    return libraries.fourier_ufunc(name)(x, real.type(factor), out=out)
 
 
 def _by_value(x: Any) -> Any:
@@ -80,5 +106,8 @@ def _lapack(arguments: tuple[Any, ...], name: str) -> int:
 
 # c_call(arguments, name, type of the result or None): real numbers go by value.
 c_call = Primitive("c_call", _infer_c_call, _c_call, reads=True, writes=True)
+# fourier(rows, "fft" | "ifft" | "rfft" | "irfft", length, factor): of each row, cut or padded to
+# suit the length, which is positive. The sums are scaled by the factor alone.
+fourier = Primitive("fourier", _infer_fourier, _fourier, reads=True)
 # lapack(arguments, name): ints, floats and letters go by reference. Adds `info`, and returns it.
 lapack = Primitive("lapack", _infer_lapack, _lapack, raises=True, reads=True, writes=True)

@@ -5,7 +5,7 @@ from __future__ import annotations
 from anfjit.ir import prim
 from anfjit.ir.abstract import Array, Scalar
 from anfjit.ir.elementwise import Elementwise, element_type
-from anfjit.ir.graph import CNode, FuncGraph, Node, ValueNode
+from anfjit.ir.graph import CNode, Node, ValueNode
 from anfjit.passes.autodiff import partials
 from anfjit.passes.autodiff.leaves import Group, Leaf
 from anfjit.passes.autodiff.linear import transposes_of
@@ -91,11 +91,10 @@ class Forward(Mirroring):
                 )
             ]
         linear = {0: True} if callee in (prim.load, prim.gather) else transposes_of(node)
-        function = callee.derivative.function if isinstance(callee, FuncGraph) else callee
         return [
             tangent
             if linear[position] is None
-            else w.call(function, *operands[:position], tangent, *operands[position + 1 :])
+            else w.emit(callee, *operands[:position], tangent, *operands[position + 1 :])
             for position, tangent in tangents.items()
             if position in linear
         ]

@@ -12,7 +12,6 @@ from typing import Any
 from anfjit.ir import prim
 from anfjit.ir.graph import CNode
 from anfjit.ir.values import known_value
-from anfjit.passes.library.registry import Transpose
 from anfjit.passes.library.transforms import transposes
 
 Transposes = dict[int, Callable[..., Any] | None]  # by operand; None stands for the identity
@@ -25,6 +24,7 @@ _TRANSPOSES: dict[Any, Transposes] = {
     prim.full: {0: None},
     prim.rotate: {0: transposes.rotate},
     prim.matmul: {0: transposes.left_factor, 1: transposes.right_factor},
+    prim.fourier: {0: transposes.fourier},
     prim.solve: {1: transposes.solve},
 }
 _SUMS: dict[Any, Transposes] = {
@@ -37,6 +37,4 @@ def transposes_of(node: CNode) -> Transposes:
     callee = node.callee
     if callee in _SUMS:
         return _SUMS[callee] if known_value(node.inputs[1].type) is prim.add else {}
-    if isinstance(rule := getattr(callee, "derivative", None), Transpose):
-        return {0: rule.transpose}
     return _TRANSPOSES.get(callee, {})

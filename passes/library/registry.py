@@ -38,14 +38,6 @@ class Rule:
         )
 
 
-@dataclass(frozen=True)
-class Transpose:
-    """The derivative of a library function that is linear in its first operand."""
-
-    function: Callable[..., Any]
-    transpose: Callable[..., Any]
-
-
 RULES: dict[Any, Rule] = {}
 DERIVATIVES: dict[Any, Any] = {}
 
@@ -80,16 +72,6 @@ def linearizes(*targets: Any) -> Callable[[F], F]:
 
     def register(function: F) -> F:
         DERIVATIVES.update(dict.fromkeys(targets, function))
-        return function
-
-    return register
-
-
-def transposes(target: Callable[..., Any]) -> Callable[[F], F]:
-    """The decorated function maps `(cotangent, *operands)` to the first operand's cotangent."""
-
-    def register(function: F) -> F:
-        DERIVATIVES[target] = Transpose(target, function)
         return function
 
     return register

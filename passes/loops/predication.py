@@ -16,7 +16,7 @@ from anfjit.ir.loops import statements as st
 from anfjit.ir.loops.builder import Builder
 from anfjit.ir.loops.cost import cost_of
 from anfjit.ir.loops.node import Expr, postorder
-from anfjit.ir.loops.types import BOOL, REF
+from anfjit.ir.loops.types import BOOL, I32, I64, REF
 from anfjit.passes.loops.accumulators import Accumulator, accumulators
 from anfjit.passes.loops.copying import Copier, is_check, walk_usual
 from anfjit.passes.loops.dependence import Access, Obstacle
@@ -82,6 +82,7 @@ class Predication:
     def _body(self, body: st.Body) -> None:
         declared = {s.variable for s in body if isinstance(s, st.Declare)}
         for statement in body:
+            self._narrow(statement.operands)
             kinds = [
                 x.type
                 for x in (statement.defines, getattr(statement, "variable", None))
@@ -127,6 +128,19 @@ class Predication:
         frozen = (self._value(flag) for flag, free in self.open.values() if variable not in free)
         old = self.values[variable]
         self.values[variable] = value if old is None else ops.select(ops.all_of(frozen), value, old)
+
+    def _narrow(self, operands: list[Expr]) -> None:
+        """Vectors turn floats into 32-bit integers only. One that needs more abandons the pass."""
+        for expr in list(postorder(operands, self.expr.done)):
+            if expr.op == "convert" and expr.value is not None and not self.stores:
+                real = self.expr(expr.args[0])
+                self._check(~(ops.float_op("abs", real) < 2.0**31 - 1))
+                self.expr.done[expr] = ops.convert(ops.convert(real, I32), I64)
+
+    def _forget(self, count: int) -> None:
+        """What was narrowed under a mask holds only there."""
+        while len(self.expr.done) > count:
+            self.expr.done.popitem()
 
     def _check(self, test: Expr) -> None:
         if test is ops.FALSE:
@@ -193,12 +207,14 @@ class Predication:
                 dict(start[1]),
                 around & taken,
             )
+            known = len(self.expr.done)
             if self._is_costly(body):
                 with self._region(body, nullcontext):
                     self._body(body)
             elif taken is not ops.FALSE:
                 self._body(body)
             arms.append((self.values, self.waiting))
+            self._forget(known)
         (yes, stores), (no, others) = arms
         self.branches, self.waiting = around, {}
         self.values = {v: _either(test, yes[v], no[v]) for v in start[0]}
@@ -227,7 +243,9 @@ class Predication:
         free |= {variable for variable in declared if reads[variable] == self._reads[variable]}
         flag = st.Variable(BOOL)
         self.open[block.label], self.values[flag] = (flag, free), ops.TRUE
+        known = len(self.expr.done)
         self._body(block.body)
+        self._forget(known)
         del self.open[block.label], self.values[flag]
 
     def _loop(self, loop: st.For | st.Loop) -> None:

@@ -128,7 +128,7 @@ def _vector_cost(body: st.Body, lanes: Lanes, seen: set[Expr]) -> float:
         if (place := access(statement)) is not None:
             is_scattered = lanes.varies(place[0]) and lanes.adjacent(*place) is ops.FALSE
             is_masked = statement.mask is not None  # type: ignore[attr-defined]
-            total += GATHER * (1 + is_masked) if is_scattered else 1 / LANES
+            total += GATHER * (1 + 2 * is_masked) if is_scattered else 1 / LANES
             total += MASKED_STORE * (is_masked and isinstance(statement, st.Store))
         if not is_check(statement):
             total += _passes(statement) * sum(
@@ -145,7 +145,7 @@ def _operation_cost(expr: Expr, lanes: Lanes) -> float:
     if expr.op in ("apply", "libm"):
         raise Obstacle("an operation in it has no vector form")
     is_wide_product = expr.op == "overflows" and expr.value == "mul"
-    changes_kind = expr.op == "convert" and {expr.type.kind, expr.args[0].type.kind} == {"i", "f"}
+    changes_kind = expr.op == "convert" and expr.type is I64 and expr.args[0].type.kind == "f"
     if expr.op in _ONE_LANE_AT_A_TIME or is_wide_product or changes_kind:
         return cost_of([expr]) + 2
     return cost_of([expr]) / LANES

@@ -1,4 +1,4 @@
-"""`np.fft`. Every transform is computed in double precision, and then rounded."""
+"""`np.fft`, by the routines that NumPy uses."""
 
 from __future__ import annotations
 
@@ -7,8 +7,9 @@ from typing import Any
 import numpy as np
 
 from anfjit.ir import prim
-from anfjit.passes.library.arrays.fft_passes import transform
-from anfjit.passes.library.meta import dtype_of, kind, one_axis, unrolled, unsupported
+from anfjit.passes.library.arrays.common import product
+from anfjit.passes.library.arrays.creation import cast
+from anfjit.passes.library.meta import dtype_of, kind, one_axis, typeof, unrolled, unsupported
 from anfjit.passes.library.registry import compile_time, implements
 
 
@@ -40,74 +41,43 @@ def _length(a: Any, n: Any, axis: int) -> Any:
     return length
 
 
-def _padded(a: Any, axis: int, n: Any, used: Any) -> Any:
-    """The first `used` points along `axis`, which comes first, and zeros up to `n`."""
-    moved = np.moveaxis(a, one_axis(axis, a.ndim), 0)
-    points = np.zeros((n,) + moved.shape[1:], complex)
-    kept = min(used, len(moved))
-    points[:kept] = moved[:kept]
-    return points
-
-
-def transformed(points: Any, scaling: str) -> Any:
-    """Uses up `points`, which nothing may read afterwards."""
-    n = len(points)
-    spectrum = transform(points.reshape((n, points.size // n))).reshape(points.shape)
-    if scaling == "one":
-        return spectrum
-    return spectrum * (1 / (np.sqrt(n) if scaling == "root" else n))
-
-
-def _like(a: Any, axis: int, points: Any) -> Any:
-    """The result, in the layout and the precision of `a`."""
-    moved = np.moveaxis(points, 0, axis)
-    result = np.empty_like(a, _result_dtype(a.dtype, points.dtype.kind == "f"), shape=moved.shape)
-    prim.assign(result, moved)
+def _transformed(name: str, a: Any, n: Any, axis: int, scaling: str) -> Any:
+    """The result has the layout and the precision of `a`."""
+    moved = np.moveaxis(a, one_axis(axis, a.ndim), -1)
+    rows = moved.reshape(product(moved.shape[:-1]), moved.shape[-1])
+    length = _result_dtype(a.dtype, True).type(n)
+    factor = 1 / (np.sqrt(length) if scaling == "root" else length if scaling == "length" else 1)
+    found = prim.fourier(cast(rows, _result_dtype(a.dtype, name == "rfft")), name, n, factor)
+    found = np.moveaxis(prim.reshape(found, *moved.shape[:-1], found.shape[1]), -1, axis)
+    if typeof(found).order == typeof(a).order:
+        return found
+    result = np.empty_like(a, found.dtype, shape=found.shape)
+    prim.assign(result, found)
     return result
 
 
 @implements(np.fft.fft)
 def _fft(a: Any, n: Any = None, axis: int = -1, norm: Any = None) -> Any:
     a = np.asarray(a)
-    n = _length(a, n, axis)
-    return _like(a, axis, transformed(_padded(a, axis, n, n), _scaling(norm, False)))
+    return _transformed("fft", a, _length(a, n, axis), axis, _scaling(norm, False))
 
 
 @implements(np.fft.ifft)
 def _ifft(a: Any, n: Any = None, axis: int = -1, norm: Any = None) -> Any:
     a = np.asarray(a)
-    n = _length(a, n, axis)
-    points = _padded(np.conjugate(a) if a.dtype.kind == "c" else a, axis, n, n)
-    return _like(a, axis, _mirror_image(transformed(points, _scaling(norm, True))))
-
-
-def _mirror_image(z: Any) -> Any:
-    """The conjugate, but with no negative zeros, which would flip the angle of a real number."""
-    return np.conjugate(z) + 0j
+    return _transformed("ifft", a, _length(a, n, axis), axis, _scaling(norm, True))
 
 
 def _from_real(a: Any, n: Any, axis: int, scaling: str) -> Any:
     n = _length(a, n, axis)
     if a.dtype.kind == "c":
         raise TypeError("a real transform cannot take complex input")
-    spectrum = transformed(_padded(a, axis, n, n), scaling)[: n // 2 + 1]
-    _make_ends_real(spectrum, n)
-    return _like(a, axis, spectrum)
-
-
-def _make_ends_real(spectrum: Any, n: Any) -> None:
-    """The terms that are their own mirror images: the constant, and the highest if `n` is even."""
-    for end in range(2 - n % 2):
-        row = spectrum[end * (n // 2), ...]
-        prim.assign(row, prim.real(row))
+    return _transformed("rfft", a, n, axis, scaling)
 
 
 def _to_real(a: Any, n: Any, axis: int, scaling: str) -> Any:
     n = _length(a, 2 * (a.shape[_indexed_axis(axis, a.ndim)] - 1) if n is None else n, axis)
-    points = _padded(a, axis, n, n // 2 + 1)
-    _make_ends_real(points, n)
-    points[n // 2 + 1 :] = np.conjugate(points[1 : (n + 1) // 2][::-1])
-    return _like(a, axis, prim.real(transformed(points, scaling)))
+    return _transformed("irfft", a, n, axis, scaling)
 
 
 @implements(np.fft.rfft)
@@ -117,13 +87,13 @@ def _rfft(a: Any, n: Any = None, axis: int = -1, norm: Any = None) -> Any:
 
 @implements(np.fft.irfft)
 def _irfft(a: Any, n: Any = None, axis: int = -1, norm: Any = None) -> Any:
-    a = np.asarray(a)
-    return _to_real(np.conjugate(a) if a.dtype.kind == "c" else a, n, axis, _scaling(norm, True))
+    return _to_real(np.asarray(a), n, axis, _scaling(norm, True))
 
 
 @implements(np.fft.hfft)
 def _hfft(a: Any, n: Any = None, axis: int = -1, norm: Any = None) -> Any:
-    return _to_real(np.asarray(a), n, axis, _scaling(norm, False))
+    a = np.asarray(a)
+    return _to_real(np.conjugate(a) if a.dtype.kind == "c" else a, n, axis, _scaling(norm, False))
 
 
 @implements(np.fft.ihfft)

@@ -14,6 +14,7 @@ from anfjit.ir.graph import Node, ValueNode
 from anfjit.ir.prim.views import is_index, is_slice
 from anfjit.ir.shapes import result_order
 from anfjit.passes.library.arrays.common import each
+from anfjit.passes.library.arrays.compression import compressed
 from anfjit.passes.library.arrays.creation import natural_dtype
 from anfjit.passes.library.arrays.reshaping import flat
 from anfjit.passes.library.language import containers
@@ -236,12 +237,8 @@ def _fill_masked(target: Any, mask: Any, value: Any) -> None:
 
 def _select_masked(source: Any, mask: Any) -> Any:
     _check_mask(source, mask, 0)
-    values, wanted, count = flat(source), flat(mask), int(mask.sum())
-    found, used = np.empty(count + 1, source.dtype), 0
-    for position in range(len(values)):  # no branch: a slot is overwritten until it is kept
-        found[used] = values[position]
-        used += int(wanted[position])
-    return found[:count]
+    values = flat(source)
+    return compressed(flat(mask), source.dtype, lambda position: values[position])
 
 
 def _mask_indices(owner: Any, mask: Any, axis: int) -> Any:

@@ -9,6 +9,7 @@ from numpy.lib._arraysetops_impl import UniqueAllResult, UniqueCountsResult, Uni
 
 from anfjit.ir import prim
 from anfjit.passes.library.arrays.common import common_dtype, flag, function_and_method, unwrapped
+from anfjit.passes.library.arrays.compression import compressed
 from anfjit.passes.library.arrays.creation import cast
 from anfjit.passes.library.arrays.reshaping import flat
 from anfjit.passes.library.arrays.sorting import precedes, stable_order
@@ -18,13 +19,7 @@ from anfjit.passes.library.registry import implements
 
 @implements(np.flatnonzero)
 def flatnonzero(a: Any) -> Any:
-    present = flat(a) != 0
-    count = int(present.sum())
-    found, used = np.empty(count + 1, np.int64), 0
-    for position in range(len(present)):  # no branch: a slot is overwritten until it is kept
-        found[used] = position
-        used += int(present[position])
-    return found[:count]
+    return compressed(flat(a) != 0, np.int64, lambda position: position)
 
 
 @implements(np.nonzero, np.ndarray.nonzero)

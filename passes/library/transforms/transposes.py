@@ -11,11 +11,10 @@ import numpy as np
 from anfjit.ir import prim
 from anfjit.ir.abstract import NONE, Abstract, Array, Const, Tuple
 from anfjit.ir.prim.views import is_whole_slice
-from anfjit.passes.library.arrays import fft
 from anfjit.passes.library.arrays.common import each
 from anfjit.passes.library.arrays.lapack import adjoint
 from anfjit.passes.library.meta import along, kind, typeof, unrolled, with_new_axes
-from anfjit.passes.library.registry import compile_time, transposes
+from anfjit.passes.library.registry import compile_time
 
 _BACKWARDS = slice(None, None, -1)
 
@@ -96,9 +95,16 @@ def solve(cotangent: Any, a: Any, b: Any) -> Any:
     return prim.solve(adjoint(a), cotangent)
 
 
-@transposes(fft.transformed)
-def _fourier(cotangent: Any, points: Any, scaling: str) -> Any:
-    return np.conjugate(fft.transformed(np.conjugate(cotangent), scaling))
+def fourier(cotangent: Any, x: Any, name: str, length: Any, factor: Any) -> Any:
+    if name == "irfft":  # each term but the first and the highest stands for two
+        found = prim.fourier(cotangent, "rfft", length, factor)
+        twice = 2 * prim.iota(found.shape[1]) % length != 0
+        found = np.where(twice, found + found, found)
+    else:
+        found = prim.fourier(cotangent, "fft" if name == "ifft" else "ifft", length, factor)
+    result, kept = np.zeros(x.shape, found.dtype), min(x.shape[1], found.shape[1])
+    result[:, :kept] = found[:, :kept]
+    return result
 
 
 def add_at(target: Any, indices: Any, cotangent: Any) -> None:

@@ -187,6 +187,7 @@ def _as_python(c: Lowering, node: CNode, *_: Any) -> Number:
         with c.b.when(~((real >= -(2.0**63)) & (real < 2.0**63)), rare=True):
             _truncate(c, real)
             c.fail(too_large)
+        return ops.whole_number(real)
     elif real.hi > I64.highest:
         c.fail_if(real > I64.highest, too_large)
     return ops.convert(real, I64)

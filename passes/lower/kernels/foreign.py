@@ -4,18 +4,26 @@ from __future__ import annotations
 
 from typing import Any
 
+import numpy as np
+
 from anfjit.ir import prim
-from anfjit.ir.abstract import Abstract, Const, Tuple, scalar_of
+from anfjit.ir.abstract import Abstract, Array, Const, Tuple, scalar_of
 from anfjit.ir.graph import CNode
 from anfjit.ir.libraries import MAX_EXTENT
-from anfjit.ir.loops import ops
+from anfjit.ir.loops import numbers, ops
 from anfjit.ir.loops.node import Expr
+from anfjit.ir.loops.statements import Call
 from anfjit.ir.loops.types import I32, I64, U8, machine_type
-from anfjit.ir.prim.foreign import TOO_LARGE, lapack_symbol
+from anfjit.ir.prim.foreign import TOO_LARGE, fourier_symbols, lapack_symbol
 from anfjit.ir.values import known_value
 from anfjit.passes.lower import locks, values
 from anfjit.passes.lower.array_values import Memory
 from anfjit.passes.lower.context import Lowering, is_draw, lowers
+from anfjit.passes.lower.kernels.nests import allocate, checked_extents
+
+_ROWS_PER_CALL = 32  # each call works out its twiddle factors anew
+_LONG_ROW = 1 << 16
+_WORK = 20  # operations per point
 
 
 def _kinds(node: CNode) -> tuple[Abstract, ...]:
@@ -65,3 +73,24 @@ def _lapack(c: Lowering, node: CNode, arguments: tuple[Any, ...], _: Any) -> Exp
     lengths = [1 for kind in kinds if _is_letter(kind)]  # Fortran's hidden arguments
     c.b.run(lapack_symbol(known_value(node.inputs[2].type)), *given, info, *lengths)
     return ops.convert(c.b.load(I32, info), I64)
+
+
+@lowers(prim.fourier)
+def _fourier(c: Lowering, node: CNode, rows: Memory, *_: Any) -> Memory:
+    b, name, kind = c.b, known_value(node.inputs[2].type), node.type
+    assert isinstance(kind, Array)
+    (count, given), [length] = rows.shape, checked_extents(c, [c.integer(node.inputs[3])])
+    result = allocate(c, kind, [count, (length >> 1) + 1 if name == "rfft" else length], node)
+    factor = numbers.parts(numbers.cast(c.number(node.inputs[4]), np.finfo(kind.dtype).dtype))
+    symbols, is_odd = fourier_symbols(name, kind.dtype), (length & 1).ne(0)
+    # A routine that runs out of memory can report that only on the calling thread.
+    batch = ops.select(length > _LONG_ROW, ops.maximum(count, 1), _ROWS_PER_CALL)
+    with b.count(0, ops.ceiling_quotient(count, batch), independent=True) as piece:
+        first, own = [piece * batch, ops.ZERO], ops.minimum(count - piece * batch, batch)
+        pointers = b.words([rows.address(first), b.words(factor), result.address(first)])
+        sizes = b.words([own, given, result.shape[1]])
+        steps = [rows.strides[0], ops.ZERO, result.strides[0], rows.strides[1], result.strides[1]]
+        arguments = [pointers, sizes, b.words(steps), b.words([ops.const(name == "fft")])]
+        calls = [[Call(None, symbol, arguments, batch * length * _WORK)] for symbol in symbols]
+        b.branch(is_odd if name == "rfft" else ops.FALSE, [*calls[-1]], [*calls[0]])
+    return result
