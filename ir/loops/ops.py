@@ -200,8 +200,8 @@ def compare(op: str, a: Expr, b: Expr) -> Expr:
         }[op]
         if holds or fails:
             return const(holds, BOOL)
-    elif a is b and a.type.kind == "p":
-        return const(op != "lt", BOOL)
+    elif a.type.kind == "p" and (x := base_and_offset(a))[0] is (y := base_and_offset(b))[0]:
+        return compare(op, x[1], y[1])
     if op == "eq" and a.serial > b.serial:
         a, b = b, a
     return make(op, BOOL, (a, b))
@@ -329,6 +329,14 @@ def offset(pointer: Expr, amount: Operand) -> Expr:
     if amount is ZERO and pointer.type is PTR:
         return pointer
     return make("offset", PTR, (pointer, amount))
+
+
+def base_and_offset(pointer: Expr) -> tuple[Expr, Expr]:
+    amount = ZERO
+    while pointer.op in ("offset", "anchor"):
+        amount += pointer.args[1] if pointer.op == "offset" else ZERO
+        pointer = pointer.args[0]
+    return pointer, amount
 
 
 def anchor(pointer: Expr, owner: Expr) -> Expr:

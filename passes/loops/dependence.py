@@ -34,11 +34,10 @@ class Access:
 
     @staticmethod
     def of(statement: st.Load | st.Store) -> Access:
-        base, size = access(statement)  # type: ignore[misc]
-        offset = ops.ZERO
-        while base.op in ("offset", "anchor"):
-            base, offset = base.args[0], offset + base.args[1] if base.op == "offset" else offset
-        return Access(base, offset, size, statement.zone, isinstance(statement, st.Store))
+        address, size = access(statement)  # type: ignore[misc]
+        return Access(
+            *ops.base_and_offset(address), size, statement.zone, isinstance(statement, st.Store)
+        )
 
     def may_meet(self, other: Access, apart: Pairs) -> bool:
         if self.zone and other.zone and self.zone != other.zone:

@@ -25,6 +25,7 @@ from anfjit.passes.lower.array_values import (
     scattered,
 )
 from anfjit.passes.lower.context import Lowering, as_index, lowers
+from anfjit.passes.lower.kernels import stencils
 from anfjit.passes.lower.kernels.elementwise import broadcast, broadcast_shape
 from anfjit.passes.lower.kernels.nests import allocate, checked_extents, fill, place
 from anfjit.passes.lower.kernels.reductions import reduce_all
@@ -140,9 +141,18 @@ def _assign(c: Lowering, node: CNode, target: Memory, given: Any) -> None:
 
     kind = replace(spread.type, dtype=dtype)
     source = Lazy(kind, target.shape, element, weight=spread.cost, flat=spread.is_flat)
-    hazard = ops.any_of(_hazard(target, *read) for read in spread.reads)
+    hazards = {read: _hazard(target, *read) for read in spread.reads}
+    shifts = {read: stencils.distance(target, *read) for read in hazards}
+    shifted = {read: shift for read, shift in shifts.items() if shift not in (None, ops.ZERO)}
+    hazard = ops.any_of(hazards.values())
     if hazard is ops.FALSE:
         fill(Kernel(c.b), target, source)
+    elif any(hazards[read] is not ops.FALSE for read in shifted) and stencils.is_worthwhile(target):
+        is_tangled = ops.any_of(
+            ops.any_of(map(Expr.ne, read[0].shape, target.shape)) if read in shifted else test
+            for read, test in hazards.items()
+        )
+        stencils.assign_by_rows(c, target, source, list(shifted.values()), is_tangled)  # type: ignore[arg-type]
     else:
         _assign_with_care(c, target, source, hazard)
 
