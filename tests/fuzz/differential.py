@@ -26,11 +26,11 @@ def load(program, folder):
     return runpy.run_path(str(path))["program"]
 
 
-def program_for(seed, folder):
+def program_for(seed, folder, generate=generate):
     """Nine times out of ten, a program whose first call raises gives way to another."""
     for attempt in itertools.count():
         program = generate(seed, attempt)
-        error = _observe(load(program, folder), program, 0).error
+        error = observe_call(load(program, folder), program, 0).error
         if error is None or random.Random(f"keep {seed}/{attempt}").random() < 0.1:
             return program
 
@@ -54,32 +54,37 @@ def pipelines_for(seed, folder):
     return ["vm", path]
 
 
-def _observe(fn, program, call):
+def observe_call(fn, program, call):
     with warnings.catch_warnings(action="ignore"):
         return observe(fn, program.arguments(call))
 
 
-def check(program, folder, pipelines):
+def check(program, folder, pipelines, messages=False):
     """Raise `Difference`, or return how many of the calls ran to their end."""
     fn = load(program, folder)
-    expected = [_observe(fn, program, call) for call in range(len(program.shapes))]
+    expected = [observe_call(fn, program, call) for call in range(len(program.shapes))]
     for pipeline in pipelines:
         compiled = anfjit.jit(fn, pipeline=pipeline, strict=True)
         for call, outcome in enumerate(expected):
-            actual = _observe(compiled, program, call)
+            actual = observe_call(compiled, program, call)
             try:
                 assert_outcomes_match(outcome, actual)
+                if messages:
+                    _assert_same_message(outcome.error, actual.error)
             except AssertionError as error:
                 name = getattr(pipeline, "name", pipeline)
                 raise Difference(f"seed {program.seed}, {name}, call {call}: {error}") from error
     return sum(outcome.error is None for outcome in expected)
 
 
-def check_seed(seed, folder):
-    return check(program_for(seed, folder), folder, pipelines_for(seed, folder))
+def _assert_same_message(expected, actual):
+    """It tells which pass of a loop failed. Those about arithmetic vary, and name no value."""
+    assert isinstance(expected, ArithmeticError) or str(expected) == str(actual), (
+        f"expected {expected!r}, got {actual!r}"
+    )
 
 
-def shrink(program, folder, pipelines):
+def shrink(program, folder, pipelines, check=check):
     """Delete statements for as long as a difference remains."""
     for start in reversed(range(len(program.body))):
         body = program.body
@@ -89,10 +94,11 @@ def shrink(program, folder, pipelines):
             program, body=body[:start] + body[start + 1 + len([*nested]) :]
         )
         try:
-            if type(_observe(load(smaller, folder), smaller, 0).error) is not NameError:
+            if not isinstance(observe_call(load(smaller, folder), smaller, 0).error, NameError):
                 check(smaller, folder, pipelines)
         except SyntaxError:
             continue
         except Difference as difference:
-            program = program if "NameError" in str(difference) else smaller
+            is_broken = "NameError" in str(difference) or "not defined" in str(difference)
+            program = program if is_broken else smaller
     return program

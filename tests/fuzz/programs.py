@@ -38,7 +38,7 @@ LARGE = ((257, 301), (40, 2100), (2100, 35), (3, 20011), (1100, 3))
 @dataclasses.dataclass
 class Program:
     seed: int
-    body: list  # of lines
+    body: list = dataclasses.field(repr=False)  # of lines
     dtypes: tuple  # of the matrices, u and v
     layouts: tuple  # of a, b, u and v
     sharing: str
@@ -81,6 +81,15 @@ def _array(rng, shape, dtype, layout):
     return data[(slice(None, None, steps[layout]),) * len(shape)] if layout in steps else data
 
 
+def laid_out(data, layout):
+    """The same values in another order in memory."""
+    if layout == "strided":
+        return np.repeat(data, 2, axis=-1)[..., ::2]
+    if layout == "reversed":
+        return np.flip(np.flip(data).copy())
+    return data.copy(order="F" if layout == "fortran" else "C")
+
+
 def generate(seed, attempt=0):
     rng = random.Random(f"{seed}/{attempt}")
     common = rng.choice(DTYPES)
@@ -90,7 +99,7 @@ def generate(seed, attempt=0):
     shapes = [_shape(rng) for _ in range(rng.choice([1, 1, 3]))]
     arrays = {"a": (N, M), "b": (N, M), "u": (N,), "v": (M,)}
     typed = {k: (dtype, axes) for (k, axes), dtype in zip(arrays.items(), (dtypes[0], *dtypes))}
-    writer = _Statements(rng, typed)
+    writer = Statements(rng, typed)
     body = writer.block(rng.randint(2, 4), 2, keep=True)
     fresh = [name for name in writer.arrays if name not in arrays]
     results = [name for name in fresh if rng.random() < 0.4]
@@ -109,11 +118,11 @@ def _shape(rng):
     return rng.choice(sizes), rng.choice(sizes)
 
 
-def _indented(lines):
+def indented(lines):
     return [f"    {line}" for line in lines]
 
 
-class _Statements(Expressions):
+class Statements(Expressions):
     """Each method writes one kind of statement, as a list of lines."""
 
     def __init__(self, rng, arrays):
@@ -142,7 +151,7 @@ class _Statements(Expressions):
         return lines
 
     def inner(self, depth):
-        return _indented(self.block(self.rng.randint(1, 2), depth))
+        return indented(self.block(self.rng.randint(1, 2), depth))
 
     def _define_statement(self, depth, axes=None, prefer=None):
         axes, name = axes or self.axes(), self.fresh("w")
@@ -219,7 +228,7 @@ class _Statements(Expressions):
         value = castable(Value(f"{source}[{name}{shift}]", dtypes[1]), dtypes[0])
         loop = [f"for {name} in range({bounds}):"]
         loop.append(f"    {target}[{name}] += {_wrapping(value, dtypes[0])}")
-        return ["try:", *_indented(loop), "except IndexError:", "    k += 1"]
+        return ["try:", *indented(loop), "except IndexError:", "    k += 1"]
 
     def _attempt_statement(self, depth):
         body = self.inner(depth)
@@ -228,7 +237,7 @@ class _Statements(Expressions):
         caught = self.rng.choice(["IndexError", "(IndexError, ArithmeticError, ValueError)"])
         lines = ["try:", *body, f"except {caught}:", *self.inner(0)]
         return lines + (
-            ["finally:", *_indented(self._update_statement(0))] if self.rng.random() < 0.3 else []
+            ["finally:", *indented(self._update_statement(0))] if self.rng.random() < 0.3 else []
         )
 
     def _unbound_statement(self, depth):

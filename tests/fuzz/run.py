@@ -1,6 +1,7 @@
 """The long run of the program generator: `python tests/fuzz/run.py --count 5000`.
 
 Programs run in worker processes, so a crash or a hang is reported with its seed.
+`--kind` chooses array programs, nests of loops over elements, or programs to differentiate.
 `--show SEED` prints one program, cut down to the statements that its failure needs.
 `--planted` plants miscompilations, and names the first seed that catches each.
 """
@@ -25,23 +26,23 @@ CPU_SECONDS, WALL_SECONDS = 120, 1800
 SEEDS_PER_WORKER = 250
 
 
-def work(seeds, folder):
+def work(kind, seeds, folder):
     """Print one line of JSON per seed."""
-    from fuzz.differential import Difference, check, pipelines_for, program_for
+    from fuzz.differential import Difference
 
     for seed in seeds:
         signal.setitimer(signal.ITIMER_PROF, CPU_SECONDS)
         signal.alarm(WALL_SECONDS)
-        program = program_for(seed, folder)
+        program = kind.program_for(seed, folder)
         report = {"calls": len(program.shapes)}
         try:
-            report["returned"] = check(program, folder, pipelines_for(seed, folder))
+            report["returned"] = kind.check(program, folder, kind.pipelines_for(seed, folder))
         except Difference as difference:
             report["failure"] = str(difference)[:400]
         print(json.dumps(report), flush=True)
 
 
-def supervise(seeds):
+def supervise(kind, seeds):
     """Run the seeds in a worker, and start another after each seed that kills one."""
     totals, pending = collections.Counter(), collections.deque(seeds)
 
@@ -52,7 +53,7 @@ def supervise(seeds):
             print(failure, flush=True)
 
     while pending:
-        command = [sys.executable, __file__, "--worker", *map(str, pending)]
+        command = [sys.executable, __file__, f"--kind={kind}", "--worker", *map(str, pending)]
         with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as worker:
             for line in worker.stdout:
                 record(**json.loads(line))
@@ -61,33 +62,33 @@ def supervise(seeds):
     return totals
 
 
-def show(seed, folder):
-    from fuzz.differential import check, pipelines_for, program_for, shrink
+def show(kind, seed, folder):
+    from fuzz.differential import shrink
 
-    program, pipelines = program_for(seed, folder), pipelines_for(seed, folder)
-    print(program.dtypes, program.layouts, program.sharing, program.shapes)
+    program, pipelines = kind.program_for(seed, folder), kind.pipelines_for(seed, folder)
+    print(program)
     print(*(path.read_text() for path in pipelines if isinstance(path, Path)))
     print(*program.body, "", sep="\n", flush=True)
-    smallest = shrink(program, folder, pipelines)
+    smallest = shrink(program, folder, pipelines, kind.check)
     if smallest is not program:
         print("cut down to:", *smallest.body, sep="\n", flush=True)
-    check(smallest, folder, pipelines)
+    kind.check(smallest, folder, pipelines)
 
 
-def hunt(names, seeds, folder):
+def hunt(kind, names, seeds, folder):
     """Plant each fault in turn, and print the first seed that fails with it and not without."""
-    from fuzz.differential import Difference, check, program_for
+    from fuzz.differential import Difference
     from fuzz.planted import FAULTS
 
     def passes(program):
         try:
-            check(program, folder, ["native"])
+            kind.check(program, folder, ["native"])
         except Difference:
             return False
         return True
 
     def catches(name, seed):
-        program = program_for(seed, folder)
+        program = kind.program_for(seed, folder)
         with FAULTS[name]():
             failed = not passes(program)
         return failed and passes(program)
@@ -101,7 +102,10 @@ def hunt(names, seeds, folder):
 
 
 def main():
+    from fuzz.kinds import KINDS
+
     parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--kind", choices=list(KINDS), default="arrays")
     parser.add_argument("--count", type=int, default=5000, help="how many programs")
     parser.add_argument("--start", type=int, default=0, help="the first seed")
     parser.add_argument("--jobs", type=int, default=os.cpu_count(), help="worker processes")
@@ -110,23 +114,24 @@ def main():
     parser.add_argument("--planted", nargs="*", metavar="FAULT", help="hunt for planted faults")
     options = parser.parse_args()
     seeds, started = range(options.start, options.start + options.count), time.monotonic()
+    kind = KINDS[options.kind]
     with tempfile.TemporaryDirectory() as name:
         if options.worker:
-            return work(options.worker, Path(name))
+            return work(kind, options.worker, Path(name))
         if options.show is not None:
-            return show(options.show, Path(name))
+            return show(kind, options.show, Path(name))
         if options.planted is not None:
-            return hunt(options.planted, seeds, Path(name))
+            return hunt(kind, options.planted, seeds, Path(name))
 
     batches = options.jobs * -(-len(seeds) // (SEEDS_PER_WORKER * options.jobs))
     size = -(-len(seeds) // max(batches, 1))
     with ThreadPoolExecutor(options.jobs) as pool:
-        parts = pool.map(supervise, (seeds[n * size : (n + 1) * size] for n in range(batches)))
+        parts = pool.map(lambda n: supervise(options.kind, seeds[n * size : (n + 1) * size]), range(batches))
         totals = sum(parts, collections.Counter())
     print(
         f"{totals['programs']} programs, {totals['failures']} failed, in "
         f"{time.monotonic() - started:.0f} s; {totals['returned']} of {totals['calls']} calls "
-        "returned without an exception"
+        "had a result to compare"
     )
     return int(totals["failures"] > 0)
 

@@ -1,0 +1,91 @@
+"""The kinds of generated program, each with its way of being checked."""
+
+import random
+from collections.abc import Callable
+from typing import NamedTuple
+from unittest import mock
+
+import numpy as np
+
+import anfjit
+from anfjit.passes.loops import parallelize
+from fuzz import differential, nests, programs, smooth
+from fuzz.differential import Difference, load, observe_call
+from support.derivatives import direction_like, moved, slope
+
+FLOAT_ARGUMENTS = (0, 1, 2, 3, 8)  # of a smooth program
+
+
+class Kind(NamedTuple):
+    generate: Callable
+    pipelines_for: Callable
+    check: Callable  # raises `Difference`, or returns how many calls had a result to compare
+
+    def program_for(self, seed, folder):
+        return differential.program_for(seed, folder, self.generate)
+
+    def check_seed(self, seed, folder):
+        return self.check(self.program_for(seed, folder), folder, self.pipelines_for(seed, folder))
+
+
+def check_nests(program, folder, pipelines):
+    """Threads get far smaller pieces than usual, so that CPython need not run long loops."""
+    work = random.Random(f"pieces {program.seed}").choice([10, 100, 1000])
+    with mock.patch.object(parallelize, "PIECE_WORK", work):
+        return differential.check(program, folder, pipelines, messages=True)
+
+
+def check_derivatives(program, folder, pipelines):
+    """Both modes agree on the slope along a direction, and with finite differences in CPython."""
+    fn, compared = load(program, folder), 0
+    budget = {"tape_bytes": 256} if program.seed % 3 == 0 else {}
+
+    def forward(a, b, u, v, i, j, step, one, x, flag, tangents):
+        def fixed(a, b, u, v, x):
+            return fn(a, b, u, v, i, j, step, one, x, flag)
+
+        return anfjit.jvp(fixed, (a, b, u, v, x), tangents)
+
+    both = anfjit.value_and_grad(fn, FLOAT_ARGUMENTS, **budget), forward
+    compiled = {p: [anfjit.jit(f, pipeline=p, strict=True) for f in both] for p in pipelines}
+    for call in range(len(program.shapes)):
+        outcome, args = observe_call(fn, program, call), program.arguments(call)
+        if outcome.error is not None or not np.isfinite(outcome.result):
+            continue
+        directions = tuple(direction_like(args[k], k) for k in FLOAT_ARGUMENTS)
+
+        def value_at(distance):
+            args = list(program.arguments(call))
+            for k, direction in zip(FLOAT_ARGUMENTS, directions):
+                args[k] = moved(args[k], direction, distance)
+            return fn(*args)
+
+        coarse, fine = slope(value_at, 1e-5), slope(value_at, 1e-6)
+        scale = max(1, abs(fine), abs(outcome.result))
+        if not abs(coarse - fine) < 1e-7 * scale:  # a kink or a jump lies within the step
+            continue
+        for pipeline, (reverse, forward) in compiled.items():
+            where = f"seed {program.seed}, {pipeline}, call {call}"
+            try:
+                value, gradients = reverse(*program.arguments(call))
+                other_value, tangent = forward(*program.arguments(call), directions)
+            except Exception as error:
+                raise Difference(f"{where}: {error!r}") from error
+            along = sum(np.sum(g * direction) for g, direction in zip(gradients, directions))
+            for what, actual, expected, tolerance in (
+                ("the value in reverse mode", value, outcome.result, 1e-8),
+                ("the value in forward mode", other_value, outcome.result, 1e-8),
+                ("the slope in forward mode", tangent, fine, 1e-6),
+                ("the slope in reverse mode", along, tangent, 1e-9),
+            ):
+                if not abs(actual - expected) <= tolerance * scale:
+                    raise Difference(f"{where}: {what} is {actual}, not {expected}")
+        compared += 1
+    return compared
+
+
+KINDS = {
+    "arrays": Kind(programs.generate, differential.pipelines_for, differential.check),
+    "nests": Kind(nests.generate, lambda *_: ["native"], check_nests),
+    "gradients": Kind(smooth.generate, lambda *_: ["vm", "native"], check_derivatives),
+}
