@@ -8,7 +8,7 @@ import sys
 import types
 import warnings
 from collections.abc import Callable, Iterable
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from anfjit._arguments import Binder
 from anfjit._dispatching import Dispatching
@@ -17,6 +17,9 @@ from anfjit.ir.errors import CompileError, FallbackWarning, LeavesNativeRange
 from anfjit.ir.graph import FuncGraph
 from anfjit.ir.markers import Transformation, Wrapper
 from anfjit.pipeline import Executor, Pipeline, Resource
+
+if TYPE_CHECKING:
+    from anfjit.pipeline.explanation import Explanation
 
 _Path = str | os.PathLike[str]
 
@@ -139,6 +142,17 @@ class Jitted(Dispatching, Wrapper):
         values = self._binder.values(self._receiver + args, kwargs)
         self._forget_shortcuts()
         return self._obtain(self._executor.compile, values)
+
+    def explain(self, /, *args: Any, **kwargs: Any) -> Explanation:
+        """The source, with what the compiler makes of each line for these arguments."""
+        from anfjit.pipeline.explain import explain, explain_refusal
+
+        try:
+            return explain(self.compile(*args, **kwargs))
+        except CompileError as error:
+            if not self._falls_back:
+                raise error.with_traceback(None) from None
+            return explain_refusal(self._source, error)
 
     def _obtain(self, request: Callable[..., Resource], values: tuple[Any, ...]) -> Resource:
         while True:

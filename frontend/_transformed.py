@@ -8,7 +8,7 @@ import inspect
 import threading
 import types
 from collections.abc import Callable, Hashable
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from anfjit._dispatching import Dispatching
 from anfjit._jit import Jitted
@@ -16,6 +16,9 @@ from anfjit.ir.graph import FuncGraph
 from anfjit.ir.markers import Transformation
 from anfjit.ir.source import Span
 from anfjit.pipeline import Resource
+
+if TYPE_CHECKING:
+    from anfjit.pipeline.explanation import Explanation
 
 _DEFAULT_OPTIONS = None, False, (), None, False, True
 _REMEMBERED = 64
@@ -49,6 +52,11 @@ class Transformed(Dispatching, Transformation):
         """Run the whole pipeline for these arguments, without calling the function."""
         self._forget_shortcuts()
         return self._jitted(len(args), *kwargs).compile(*args, *kwargs.values())
+
+    def explain(self, /, *args: Any, **kwargs: Any) -> Explanation:
+        """The source, with what the compiler makes of each line for these arguments."""
+        self._forget_shortcuts()
+        return self._jitted(len(args), *kwargs).explain(*args, *kwargs.values())
 
     def _jitted(self, count: int, *keywords: str) -> Jitted:
         if (found := self._by_call.get((count, keywords))) is None:

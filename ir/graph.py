@@ -57,10 +57,10 @@ class CNode(Node):
 
     `after` holds the effect edges: earlier nodes of the same graph that must run first although
     no value comes from them. `placement` is the `fuse` pass's decision on where an array lives
-    (see there); None means the heap. `note` is a remark for dumps.
+    (see there); None means the heap, and `why_stored` then tells the user why. `note` is for dumps.
     """
 
-    __slots__ = ("after", "graph", "inputs", "note", "placement", "span")
+    __slots__ = ("after", "graph", "inputs", "note", "placement", "span", "why_stored")
 
     def __init__(
         self,
@@ -76,6 +76,7 @@ class CNode(Node):
         self.after: tuple[CNode, ...] = ()
         self.placement: str | None = None
         self.note: str | None = None
+        self.why_stored: str | None = None
 
     @property
     def callee(self) -> Any:

@@ -210,23 +210,33 @@ class _Planner:
 
     def _place(self, node: CNode, kind: Array, demands: set[_Demand]) -> str | None:
         small = kind.size is not None and kind.size * kind.dtype.itemsize <= MAX_STACK_BYTES
-        stored = "stack" if small and node not in self.leaked else None
-        if node in self.pinned or not _is_lazy(node):
-            return stored
+
+        def stored(reason: str | None) -> str | None:
+            node.why_stored = reason
+            return "stack" if small and node not in self.leaked else None
+
+        if node in self.leaked:
+            return stored("it is returned, passed on or carried by a loop")
+        if node in self.pinned:
+            return stored("it is indexed, changed in place, or given to a routine")
+        if not _is_lazy(node):
+            return stored("each element needs the one before" if node.callee is prim.scan else None)
         if node in self.generated:
             return "inline"
         if _fits_registers(node, kind):
             return "registers"
         if node in self.picked or node.callee is prim.pack or self.chain[node] > MAX_CHAIN:
-            return stored
-        if not self._can_wait(node, demands) or any(demand.repeats for demand in demands):
-            return stored
+            return stored("it is used element by element, or by a very long expression")
+        if not self._can_wait(node, demands):
+            return stored("it is used in another block, or after its operands may have changed")
+        if any(demand.repeats for demand in demands):
+            return stored("it is broadcast, so each element is read many times")
         if node.callee is prim.reduce and demands and not _reduces_in_place(node, demands):
-            return stored
+            return stored("the reduction is faster in a loop of its own")
         if len(demands) <= 1 or (len(demands) == 2 and self.weight[node] <= CHEAP):
             return "inline"
         rows = _shared_rows(kind, demands)
-        return f"row:{rows}" if rows else stored
+        return f"row:{rows}" if rows else stored("it is used several times")
 
     def _can_wait(self, node: CNode, demands: set[_Demand]) -> bool:
         """Whether what the node reads is still the same when the last of its roots runs."""

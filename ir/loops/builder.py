@@ -105,12 +105,12 @@ class Builder:
         self, type: Type, callee: Function | str, *arguments: Operand, work: Expr | None = None
     ) -> Expr:
         result = temporary(type, self.depth)
-        self.emit(st.Call(result, callee, _operands(arguments), work))
+        self.emit(st.Call(result, callee, _operands(arguments), work, self.span))
         return result
 
     def run(self, callee: Function | str, *arguments: Operand) -> None:
         """Call a C function that returns nothing."""
-        self.emit(st.Call(None, callee, _operands(arguments)))
+        self.emit(st.Call(None, callee, _operands(arguments), span=self.span))
 
     def exit(self, label: Label) -> None:
         self.emit(st.Exit(label))

@@ -125,6 +125,7 @@ class Call(Statement):
     callee: Function | str
     arguments: list[Expr]
     work: Expr | None = None
+    span: Span | None = None
     USES = ("arguments", "work")
 
 

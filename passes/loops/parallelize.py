@@ -17,11 +17,11 @@ def parallelize(module: st.Module) -> None:
     for function in module.functions:
         pending = list(function.body)
         for statement in pending:
-            if not (isinstance(statement, st.For) and _try_threads(statement)):
+            if not (isinstance(statement, st.For) and _try_threads(module, statement)):
                 pending += [inner for body in statement.bodies for inner in body]
 
 
-def _try_threads(loop: st.For) -> bool:
+def _try_threads(module: st.Module, loop: st.For) -> bool:
     if not loop.independent or loop.reductions:
         return False
     if loop.grain is not None:
@@ -33,6 +33,7 @@ def _try_threads(loop: st.For) -> bool:
     ):
         grain = (grain + (LANE_MULTIPLE - 1)) & -LANE_MULTIPLE
     if (loop.stop - loop.start <= grain) is ops.TRUE:
+        module.remark(loop.span, "one thread", "it has too little work")
         return False
     loop.grain = grain
     return True

@@ -11,6 +11,7 @@ from anfjit.ir.loops import statements as st
 from anfjit.ir.loops.cost import cost_of
 from anfjit.ir.loops.lanes import Lanes, access
 from anfjit.ir.loops.node import Expr, postorder
+from anfjit.passes.loops.dependence import Obstacle
 
 GATHER_COST = 3  # per element, in operations that vectors would have to save
 _WIDENABLE = (st.Load, st.Store, st.Get, st.Set, st.Declare, st.For)
@@ -20,23 +21,28 @@ def vectorize(module: st.Module) -> None:
     for function in module.functions:
         for loop in reversed(list(st.walk(function.body))):  # inner loops first
             if isinstance(loop, st.For) and loop.independent:
-                loop.simd = _condition(loop)
+                try:
+                    loop.simd = _condition(loop)
+                except Obstacle as obstacle:
+                    module.remark(loop.span, "scalar", str(obstacle))
 
 
-def _condition(loop: st.For) -> Expr | None:
+def _condition(loop: st.For) -> Expr:
     """The test that strides which are not known yet are those of adjacent elements."""
     statements = list(st.walk(loop.body))
-    if not all(isinstance(s, _WIDENABLE) for s in statements) or (loop.stop - loop.start).hi < 2:
-        return None
+    if not all(isinstance(s, _WIDENABLE) for s in statements):
+        raise Obstacle("it branches or calls a routine")
+    if (loop.stop - loop.start).hi < 2:
+        raise Obstacle("it is too short")
     lanes = Lanes(loop)
     for inner in statements:
         if isinstance(inner, st.For) and (
             inner.simd is not None or lanes.varies(inner.start) or lanes.varies(inner.stop)
         ):
-            return None
+            raise Obstacle("a loop inside it has the lanes, or differs from pass to pass")
     varying = [e for e in postorder(x for s in statements for x in s.operands) if lanes.varies(e)]
     if any(expr.op in ("apply", "libm") for expr in varying):
-        return None
+        raise Obstacle("an operation in it has no vector form")
     tests = [
         lanes.adjacent(*place)
         for s in statements
@@ -44,5 +50,5 @@ def _condition(loop: st.For) -> Expr | None:
     ]
     gathers = tests.count(ops.FALSE)
     if gathers * GATHER_COST > cost_of(varying) + len(tests) - gathers:
-        return None
+        raise Obstacle("its elements are not next to each other")
     return ops.all_of(test for test in dict.fromkeys(tests) if test is not ops.FALSE)

@@ -243,7 +243,7 @@ class _Writer:
             index = along[-1] if along and hazard < 0.3 else along and self.rng.choice(along)
             unused = [other for other in unused if other != index]
             parts.append(self._position(axis, index, hazard))
-        return f"{name}[{self.rng.choice([', '] * 5 + [']['] ).join(parts)}]"
+        return f"{name}[{self.rng.choice([', '] * 5 + ['][']).join(parts)}]"
 
     def _position(self, axis, index, hazard):
         other = self.rng.choice(self.indices).name
@@ -275,7 +275,13 @@ class _Writer:
                     return "total"
             return self.rng.choice(["x", "0.25", "-3.0", f"({self.integer(0)} * 0.5)"])
         forms = ["({} + {})", "({} - {})", "({} * {})"] * 3 + ["({} / (abs({}) + 0.5))"]
-        forms += ["min({}, {})", "max({}, {})", "math.sqrt(abs({}))", "(-{})", "({} if {test} else {})"]
+        forms += [
+            "min({}, {})",
+            "max({}, {})",
+            "math.sqrt(abs({}))",
+            "(-{})",
+            "({} if {test} else {})",
+        ]
         operands = self.real(depth - 1), self.real(depth - 1)
         return self.rng.choice(forms).format(*operands, test=self.test(0))
 

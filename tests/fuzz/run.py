@@ -126,7 +126,9 @@ def main():
     batches = options.jobs * -(-len(seeds) // (SEEDS_PER_WORKER * options.jobs))
     size = -(-len(seeds) // max(batches, 1))
     with ThreadPoolExecutor(options.jobs) as pool:
-        parts = pool.map(lambda n: supervise(options.kind, seeds[n * size : (n + 1) * size]), range(batches))
+        parts = pool.map(
+            lambda n: supervise(options.kind, seeds[n * size : (n + 1) * size]), range(batches)
+        )
         totals = sum(parts, collections.Counter())
     print(
         f"{totals['programs']} programs, {totals['failures']} failed, in "
