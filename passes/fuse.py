@@ -32,10 +32,11 @@ MAX_STACK_BYTES = 2048
 MAX_ROW_BYTES = 1 << 19
 MAX_CHAIN = 40  # operations between a root and an operand; bounds the recursion in lowering
 CHEAP = 4  # operations and loads that are better repeated than stored
+CHEAP_BESIDE_MEMORY = 14
 
 _VIEWS = (prim.view, prim.transpose)
 _GENERATORS = (prim.full, prim.iota)
-_LAZY = (*_GENERATORS, prim.astype, prim.pack, prim.rotate, prim.gather, prim.reduce)
+_LAZY = (*_GENERATORS, prim.astype, prim.pack, prim.rotate, prim.embed, prim.gather, prim.reduce)
 _NEED_MEMORY = (prim.load, prim.store, prim.matmul, prim.solve, prim.is_c_contiguous)
 
 _Loop: TypeAlias = tuple[CNode, int]
@@ -201,6 +202,9 @@ class _Planner:
         for demand in demands:
             if node.callee is prim.reduce:
                 self._request(node, node.inputs[2], _through_reduction(node, demand))
+            elif node.callee is prim.embed:
+                moved = tuple(_shifted(part, node) for part in demand.index)
+                self._request(node, node.inputs[1], replace(demand, index=moved))
             elif node.callee is prim.rotate:
                 index, axis = list(demand.index), known_value(node.inputs[3].type)
                 index[axis] = _shifted(index[axis], node)
@@ -233,7 +237,9 @@ class _Planner:
             return stored("it is broadcast, so each element is read many times")
         if node.callee is prim.reduce and demands and not _reduces_in_place(node, demands):
             return stored("the reduction is faster in a loop of its own")
-        if len(demands) <= 1 or (len(demands) == 2 and self.weight[node] <= CHEAP):
+        if len(demands) <= 1 or (
+            len(demands) == 2 and self.weight[node] <= _worth_repeating(kind, demands)
+        ):
             return "inline"
         rows = _shared_rows(kind, demands)
         return f"row:{rows}" if rows else stored("it is used several times")
@@ -248,6 +254,12 @@ class _Planner:
         stop = bisect.bisect_left(self.writers, last, key=place)
         reads = frozenset().union(*map(self.effects.aliases.roots, node.operands))
         return all(reads.isdisjoint(self.effects[w].writes) for w in self.writers[first:stop])
+
+
+def _worth_repeating(kind: Array, demands: set[_Demand]) -> int:
+    """More, if the array would not stay in the cache and a row of it could not stand in."""
+    is_large = kind.size is None or kind.size * kind.dtype.itemsize > MAX_ROW_BYTES
+    return CHEAP_BESIDE_MEMORY if is_large and not _shared_rows(kind, demands) else CHEAP
 
 
 def _fits_registers(node: CNode, kind: Array) -> bool:

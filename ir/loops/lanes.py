@@ -61,6 +61,8 @@ def _stride(expr: Expr, steps: list[Expr | None]) -> Expr | None:
             return sum((step * k for step, k in zip(known, expr.value[0], strict=True)), ops.ZERO)
         case "add" | "offset":
             return known[0] + known[1]
+        case "select" if known[0] is ops.ZERO:
+            return ops.select(expr.args[0], known[1], known[2])
         case "assume":
             return known[0]
         case "mul" if ops.ZERO in known:

@@ -15,7 +15,7 @@ from anfjit.ir.prim.views import array_operand, check_indices, is_index, may_be_
 from anfjit.ir.primitive import Primitive
 from anfjit.ir.values import known_value
 
-__all__ = ["assign", "empty", "full", "gather", "iota", "pack", "rotate", "store"]
+__all__ = ["assign", "embed", "empty", "full", "gather", "iota", "pack", "rotate", "store"]
 
 
 def _shape(extents: tuple[Abstract, ...]) -> shapes.Shape:
@@ -55,6 +55,20 @@ def _infer_pack(shape: Abstract, *elements: Abstract) -> Abstract:
 def _infer_rotate(x: Abstract, _shift: Abstract, _axis: Abstract) -> Abstract:
     array = array_operand(x)
     return Array.fresh(array.dtype, array.shape, array.order)
+
+
+def _infer_embed(x: Abstract, starts: Abstract, shape: Abstract) -> Abstract:
+    array, extents = array_operand(x), known_value(shape)
+    axes = zip(known_value(starts), array.shape, extents, strict=True)
+    if not array.size or not all(0 <= start <= room - n for start, n, room in axes):  # type: ignore[operator]
+        raise CompileError(f"cannot embed {array} in an array of shape {extents}")
+    return Array.fresh(array.dtype, extents, array.order)
+
+
+def _embed(x: Any, starts: tuple[int, ...], shape: tuple[int, ...]) -> Any:
+    result = np.zeros_like(x, shape=shape)
+    result[tuple(slice(start, start + n) for start, n in zip(starts, x.shape, strict=True))] = x
+    return result
 
 
 def _infer_gather(x: Abstract, *indices: Abstract) -> Abstract:
@@ -114,6 +128,8 @@ iota = Primitive(
 pack = Primitive("pack", _infer_pack, lambda shape, *xs: np.array(xs).reshape(shape).copy())
 # rotate(array, shift, axis): np.roll along one axis.
 rotate = Primitive("rotate", _infer_rotate, np.roll, reads=True)
+# embed(array, starts, shape): zeros, but for the array, whose own shape is known and not empty.
+embed = Primitive("embed", _infer_embed, _embed, reads=True)
 # gather(array, *indices): integer arrays, broadcast together, index the leading axes.
 gather = Primitive(
     "gather", _infer_gather, lambda x, *indices: x[indices].copy(), raises=True, reads=True

@@ -25,6 +25,7 @@ _TRANSPOSES: dict[Any, Transposes] = {
     prim.rotate: {0: transposes.rotate},
     prim.matmul: {0: transposes.left_factor, 1: transposes.right_factor},
     prim.fourier: {0: transposes.fourier},
+    prim.embed: {0: transposes.embed},
     prim.solve: {1: transposes.solve},
 }
 _SUMS: dict[Any, Transposes] = {

@@ -137,7 +137,7 @@ class Reverse(Mirroring):
             self.later(step)
 
     def _undo_view(self, node: CNode, cotangent: Node) -> Node | None:
-        """The cotangent of the source, if the view shows all of it."""
+        """The cotangent of the source, if the view shows all of it or nearly."""
         w, source, rest = self.w, node.inputs[1], node.inputs[2:]
         if not isinstance(cotangent.type, Array):
             return None
@@ -146,7 +146,13 @@ class Reverse(Mirroring):
             return w.emit(prim.transpose, cotangent, axes)
         if node.callee is prim.reshape:
             return w.call(transposes.reshape, cotangent, source)
-        key = transposes.inverse_key(source.type, [part.type for part in rest])
+        parts = [part.type for part in rest]
+        is_local = (
+            getattr(source, "graph", None) is node.graph and source not in self.activity.outside
+        )
+        starts = transposes.corner(source.type, cotangent.type, parts)
+        if (key := transposes.inverse_key(source.type, parts)) is None and is_local and starts:
+            return w.emit(prim.embed, cotangent, starts, source.type.shape)  # type: ignore[attr-defined]
         return None if key is None else w.emit(prim.view, cotangent, *key)
 
     def compute(self, node: CNode) -> None:

@@ -9,6 +9,7 @@ from anfjit.ir.loops.node import Expr, leaves, postorder
 from anfjit.ir.loops.types import F64, I64
 
 PIECE_WORK = 60_000  # scalar operations: some microseconds in vector code, well above a hand-over
+MIN_PIECES = 4  # in less work, moving the data between the caches costs more than threads gain
 LANE_MULTIPLE = 64  # pieces of an innermost loop hold whole vectors and whole cache lines
 UNKNOWN_TRIPS, WHILE_TRIPS = 128, 16
 
@@ -39,13 +40,20 @@ def _try_threads(module: st.Module, loop: st.For) -> bool:
     return True
 
 
+def work_of(loop: st.For) -> Expr:
+    """The operations in one pass."""
+    work = _work(loop.body, st.defined_in(loop.body) | {loop.index})
+    return ops.select(work > 1, work, 1)
+
+
 def grain_of(loop: st.For) -> Expr:
     """How many passes are worth handing to a thread."""
-    work = _work(loop.body, st.defined_in(loop.body) | {loop.index})
-    passes = PIECE_WORK / ops.select(work > 1, work, 1) + 1
-    if passes.op == "const":
-        return ops.const(passes.value)
-    return ops.assume(ops.convert(passes, I64), 1, PIECE_WORK + 1)
+    work = work_of(loop)
+    passes = PIECE_WORK / work + 1
+    grain = ops.const(passes.value) if passes.op == "const" else ops.convert(passes, I64)
+    trips = ops.maximum(loop.stop - loop.start, 1)
+    is_small = ops.convert(trips, F64) * work < MIN_PIECES * PIECE_WORK
+    return ops.assume(ops.select(is_small, trips, grain), 1, MIN_PIECES * PIECE_WORK + 1)
 
 
 def _work(body: st.Body, inner: set[Expr]) -> Expr:

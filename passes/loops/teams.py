@@ -16,11 +16,11 @@ from anfjit.passes.loops import team_polls, widen
 from anfjit.passes.loops.accumulators import Accumulator, accumulators
 from anfjit.passes.loops.copying import is_check, walk_usual
 from anfjit.passes.loops.dependence import Obstacle, shared_accesses
-from anfjit.passes.loops.parallelize import grain_of
+from anfjit.passes.loops.parallelize import grain_of, work_of
 from anfjit.passes.lower import context
 
 SLAB = 1 << 13  # terms that a loop with sums works through at a time
-MAX_GRAIN_WITH_SUMS = SLAB // 4
+LIGHT = 30  # operations in a pass
 WHOLE_VECTORS = 16
 PIECES_BITS = 8  # more pieces than about two to this power would only add overhead
 _FAILURE_WORDS = range(context.SITE, context.EXCEPTION, 8)
@@ -62,9 +62,7 @@ class _Team:
             loop.stop - loop.start,
             not any(isinstance(s, st.For | st.Loop) for s in inside),
         )
-        is_light = is_flat and (self.grain.constant or 0) > (
-            MAX_GRAIN_WITH_SUMS if self.sums else SLAB // 2
-        )
+        is_light = is_flat and (work_of(loop).constant or LIGHT) < LIGHT
         if (passes <= self.grain) is ops.TRUE or (
             is_light and (self.sums or (is_repeated and passes.op != "const"))
         ):

@@ -22,7 +22,8 @@ _ALIAS_PERIOD = 4096
 _COLOUR_STEP = 17 * _LINE
 
 POOL_MAX_BYTES = 256 << 20
-_POOL_MAX_BLOCKS = 64
+_POOL_MAX_BLOCKS = 2048  # the tape of a gradient frees many at once
+_SEARCHED = 64  # of the newest
 # The pool's fields. Its blocks are listed oldest first.
 _LOCK, _LENGTH, _TOTAL, _COLOUR, _BLOCKS = 0, 8, 16, 24, 32
 _LOCK_TRIES = 256
@@ -63,7 +64,7 @@ def reuse_block(f: Function, capacity: Word) -> Word:
     pool = f.address("pool")
     length = pool[_LENGTH]
     found = f.variable(0)
-    with f.range(0, length) as age:
+    with f.range(0, length.min(_SEARCHED)) as age:
         index = length - 1 - age
         with f.when(pool[index * WORD + _BLOCKS][_CAPACITY] == capacity):
             found.set(f.call("remove_block", index))

@@ -10,13 +10,15 @@ import numpy as np
 
 from anfjit.ir import prim
 from anfjit.ir.abstract import NONE, Abstract, Array, Const, Tuple
-from anfjit.ir.prim.views import is_whole_slice
+from anfjit.ir.prim.views import is_slice, is_whole_slice
+from anfjit.ir.values import is_known, known_value
 from anfjit.passes.library.arrays.common import each
 from anfjit.passes.library.arrays.lapack import adjoint
 from anfjit.passes.library.meta import along, kind, typeof, unrolled, with_new_axes
 from anfjit.passes.library.registry import compile_time
 
 _BACKWARDS = slice(None, None, -1)
+_LARGE = 4096  # elements
 
 
 @compile_time
@@ -67,6 +69,13 @@ def running_total(cotangent: Any, _: Any, x: Any, axis: int) -> Any:
 
 def rotate(cotangent: Any, x: Any, shift: Any, axis: int) -> Any:
     return prim.rotate(cotangent, -(int(shift) % max(x.shape[axis], 1)), axis)
+
+
+def embed(cotangent: Any, x: Any, starts: Any, _: Any) -> Any:
+    key: Any = ()
+    for axis in unrolled(x.ndim):
+        key += (slice(starts[axis], starts[axis] + x.shape[axis]),)
+    return cotangent[key]
 
 
 def reshape(cotangent: Any, x: Any) -> Any:
@@ -148,6 +157,15 @@ def zeros_with_strides_of(x: Any) -> Any:
         low, high = low + min(reach, 0), high + max(reach, 0)
     block = np.zeros((high - low) // x.itemsize + 2, x.dtype)
     return prim.restride(block, x.dtype, True, -low, *x.shape, *x.strides)
+
+
+def corner(source: Any, view: Any, key: Sequence[Abstract]) -> tuple[int, ...] | None:
+    """Where a view starts, if it is a box of known size that fills most of its large source."""
+    slices = [known_value(part) for part in key if is_slice(part) and is_known(part)]
+    if len(slices) < len(key) or not view.size or not _LARGE < (source.size or 0) <= 2 * view.size:
+        return None
+    spans = [range(n)[part] for part, n in zip(slices, source.shape, strict=True)]
+    return tuple(span.start for span in spans) if all(span.step == 1 for span in spans) else None
 
 
 def inverse_key(source: Any, key: Sequence[Abstract]) -> list[Any] | None:

@@ -83,6 +83,23 @@ def _rotate(c: Lowering, node: CNode, array: ArrayValue, *_: Any) -> ArrayValue:
     return place(c, node, result)
 
 
+@lowers(prim.embed)
+def _embed(c: Lowering, node: CNode, array: ArrayValue, *_: Any) -> ArrayValue:
+    starts, shape = (known_value(operand.type) for operand in node.inputs[2:])
+    zero = numbers.literal(0, array.type.dtype)
+
+    def element(k: Kernel, index: Index) -> Number:
+        # As for `rotate`, the comparisons leave the loop. Outside, element 0 is read in vain.
+        tests = [~(i < start) & (i < n + start) for i, start, n in zip(index, starts, array.shape)]
+        source = [ops.select(test, i - start, 0) for test, i, start in zip(tests, index, starts)]
+        return numbers.choose(ops.all_of(tests), array.at(k, source), zero)
+
+    extents = list(map(ops.const, shape))
+    return place(
+        c, node, Lazy(_array_type(node), extents, element, scattered(array), array.cost + 1)
+    )
+
+
 @lowers(prim.gather)
 def _gather(c: Lowering, node: CNode, source: ArrayValue, *given: Any) -> ArrayValue:
     kind = _array_type(node)

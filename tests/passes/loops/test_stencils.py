@@ -41,7 +41,7 @@ def one_row_broadcast(a):
 def test_any_shape_gives_numpys_result(fn):
     compiled = anfjit.jit(fn, strict=True)
     for shape in ((613, 301), (80, 70), (7, 5), (8, 2000), (2, 2), (4099, 33)):
-        assert_same_outcome(fn, compiled, lambda: (np.random.default_rng(0).random(shape),))  # noqa: B023
+        assert_same_outcome(fn, compiled, lambda: (np.random.default_rng(0).random(shape),))
 
 
 def test_three_dimensions_in_fortran_order():
