@@ -57,16 +57,16 @@ def read(name: str) -> bytes | None:
 
 def can_write() -> bool:
     with contextlib.suppress(OSError), _folder(create=True):
-        return _sources() == _first_sources()  # or the code may be that of neither version
+        return True
     return False
 
 
 def write(name: str, blob: bytes) -> None:
     """Readers see the whole entry or none of it. A failure only loses the entry."""
     draft = f"{name}.{os.urandom(8).hex()}"
-    if not can_write():
-        return
     with contextlib.suppress(OSError), _folder(create=True) as folder:
+        if _sources() != _first_sources():
+            return  # the code may be that of neither version
         opener = functools.partial(os.open, mode=0o600, dir_fd=folder)
         try:
             with open(draft, "xb", opener=opener) as file:

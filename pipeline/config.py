@@ -3,14 +3,15 @@
 import os
 from collections.abc import Mapping
 from pathlib import Path
+from types import SimpleNamespace
 from typing import Any
 
-from anfjit.pipeline import schema
 from anfjit.pipeline.actions import ACTIONS, BACKENDS
 from anfjit.pipeline.builtin import builtin_paths, looks_like_path
 from anfjit.pipeline.document import Address, Document, read_document
 from anfjit.pipeline.steps import Step, check_order, unknown
 
+VERSION = 1
 MAX_EXTENDS = 32
 _EDITS = ("drop", "insert", "change")
 
@@ -19,7 +20,7 @@ def read_config(path: Path, extended_by: tuple[Path, ...] = ()) -> tuple[str, li
     """The name and the steps of the pipeline in a file."""
     document = read_document(path)
     _check_version(document)
-    file = schema.checked(schema.PipelineFile, document.data, document, ())
+    file = _checked("file", document.data, document, ())
     edits = [key for key in _EDITS if getattr(file, key)]
     if file.extends is not None:
         if file.actions is not None:
@@ -38,14 +39,28 @@ def read_config(path: Path, extended_by: tuple[Path, ...] = ()) -> tuple[str, li
     return file.name or path.stem, steps
 
 
+class _Unchecked(SimpleNamespace):
+    def __getattr__(self, key: str) -> None:
+        return None
+
+
+def _checked(section: str, value: Any, document: Document, address: Address) -> Any:
+    """Loading pydantic would be a quarter of a first call, so tests check the built-in files."""
+    if document.path in builtin_paths().values():
+        return _Unchecked(**value)
+    from anfjit.pipeline import schema
+
+    return schema.checked(schema.MODELS.get(section, schema.Section), value, document, address)
+
+
 def _check_version(document: Document) -> None:
     """Comes before the other checks, since a newer file may have keys that they do not know."""
     if document.data is None:
         raise document.error((), "the file is empty; a pipeline needs `actions` or `extends`")
     version = document.data.get("version") if isinstance(document.data, dict) else None
-    if isinstance(version, int) and version != schema.VERSION:
-        advice = "upgrade anfjit" if version > schema.VERSION else "there is no such version"
-        message = f"this file is version {version}, but anfjit reads version {schema.VERSION}"
+    if isinstance(version, int) and version != VERSION:
+        advice = "upgrade anfjit" if version > VERSION else "there is no such version"
+        message = f"this file is version {version}, but anfjit reads version {VERSION}"
         raise document.error(("version",), f"{message}; {advice}")
 
 
@@ -63,7 +78,7 @@ def _find_base(name: str, document: Document, chain: tuple[Path, ...]) -> Path:
     return path
 
 
-def _edit(base: list[Step], file: schema.PipelineFile, document: Document) -> list[Step]:
+def _edit(base: list[Step], file: Any, document: Document) -> list[Step]:
     names = [step.action for step in base]
     dropped = file.drop or []
     for i, name in enumerate(dropped):
@@ -84,7 +99,7 @@ def _edit(base: list[Step], file: schema.PipelineFile, document: Document) -> li
     slots = [(step.action, [] if step.action in dropped else [step]) for step in steps]
     inserted_after: dict[str, str] = {}
     for i, entry in enumerate(file.insert or []):
-        insertion = schema.checked(schema.Insertion, entry, document, ("insert", i))
+        insertion = _checked("insertion", entry, document, ("insert", i))
         if (insertion.before is None) == (insertion.after is None):
             raise document.error(("insert", i), "give exactly one of `before` and `after`")
         side = "before" if insertion.after is None else "after"
@@ -128,8 +143,8 @@ def _options(
 ) -> dict[str, Any]:
     given = {} if given is None else given
     if action not in ACTIONS:
-        return {**inherited, **schema.checked(schema.UserOptions, given, document, address).root}
-    schema.checked(schema.OPTIONS.get(action, schema.Section), given, document, address)
+        return {**inherited, **_checked("user", given, document, address).root}
+    _checked(action, given, document, address)
     options = {**inherited, **given}
     backend = options.get("backend", "native")
     if backend not in BACKENDS:

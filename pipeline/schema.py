@@ -7,8 +7,6 @@ from pydantic import BaseModel, ConfigDict, RootModel, ValidationError
 from anfjit.pipeline.document import Address, Document
 from anfjit.pipeline.steps import unknown
 
-VERSION = 1
-
 
 class Section(BaseModel):
     """A mapping with no keys but its fields. By itself: the options of an action that has none."""
@@ -17,7 +15,7 @@ class Section(BaseModel):
 
 
 class PipelineFile(Section):
-    version: int = VERSION
+    version: int = 1
     name: str | None = None
     actions: list[Any] | None = None
     extends: str | None = None
@@ -45,7 +43,14 @@ class UserOptions(RootModel[dict[str, Any]]):
     """Keyword arguments for a user's action."""
 
 
-OPTIONS: dict[str, type[Section]] = {"optimize": OptimizeOptions, "task_emit": EmitOptions}
+# By the section of a file, or by the action whose options they are.
+MODELS: dict[str, type[BaseModel]] = {
+    "file": PipelineFile,
+    "insertion": Insertion,
+    "user": UserOptions,
+    "optimize": OptimizeOptions,
+    "task_emit": EmitOptions,
+}
 
 _Model = TypeVar("_Model", bound=BaseModel)
 

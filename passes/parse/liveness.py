@@ -7,7 +7,7 @@ import enum
 from collections.abc import Mapping
 from typing import TypeAlias
 
-from anfjit.passes.parse.scopes import NOTHING, Names, own_nodes
+from anfjit.passes.parse.scopes import NOTHING, Names, own_nodes, walk
 
 
 class Outcome(enum.IntEnum):
@@ -25,7 +25,7 @@ Live: TypeAlias = Mapping[Outcome, Names]
 
 def used(*trees: ast.AST | None) -> Names:
     names = set()
-    for node in (node for tree in trees if tree is not None for node in ast.walk(tree)):
+    for node in (node for tree in trees if tree is not None for node in walk(tree)):
         if isinstance(node, ast.Name) and not isinstance(node.ctx, ast.Store):
             names.add(node.id)
         elif isinstance(node, ast.AugAssign) and isinstance(node.target, ast.Name):

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ast
+import functools
 import itertools
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any, TypeAlias
@@ -20,13 +21,38 @@ EAGER_BUILTINS = frozenset(
 )
 
 
+@functools.cache
+def _branches(kind: type[ast.AST]) -> tuple[str, ...]:
+    leaves = ("ctx", "op", "ops", "id", "attr", "type_comment")
+    return () if kind is ast.Constant else tuple(x for x in kind._fields if x not in leaves)
+
+
+def children(node: ast.AST) -> list[ast.AST]:
+    """Those of `ast.iter_child_nodes` but for contexts and operators, several times sooner."""
+    found = []
+    for name in _branches(type(node)):  # type: ignore[arg-type]
+        child = getattr(node, name, None)
+        if isinstance(child, ast.AST):
+            found.append(child)
+        elif type(child) is list:
+            found += [item for item in child if isinstance(item, ast.AST)]
+    return found
+
+
+def walk(tree: ast.AST) -> list[ast.AST]:
+    nodes = [tree]
+    for node in nodes:
+        nodes += children(node)
+    return nodes
+
+
 def own_nodes(trees: Iterable[ast.AST]) -> Iterator[ast.AST]:
     """Walk, but stop at nested functions."""
     pending = list(trees)
     for node in pending:
         yield node
         if not isinstance(node, FUNCTIONS):
-            pending.extend(ast.iter_child_nodes(node))
+            pending.extend(children(node))
 
 
 def _bindings(trees: Iterable[ast.AST]) -> Iterator[tuple[str, ast.AST]]:
@@ -39,7 +65,7 @@ def _bindings(trees: Iterable[ast.AST]) -> Iterator[tuple[str, ast.AST]]:
         if isinstance(node, ast.comprehension):
             pending += [node.iter, *node.ifs]
         elif not isinstance(node, FUNCTIONS):
-            pending.extend(ast.iter_child_nodes(node))
+            pending.extend(children(node))
 
 
 def assigned(trees: Iterable[ast.AST]) -> Names:
@@ -52,8 +78,18 @@ def parameter_names(arguments: ast.arguments) -> list[str]:
     return [argument.arg for argument in (*found, arguments.kwarg) if argument is not None]
 
 
+def _own_statements(body: list[ast.stmt]) -> list[ast.AST]:
+    """As `own_nodes`, without the expressions."""
+    nodes: list[ast.AST] = list(body)
+    for node in nodes:
+        if not isinstance(node, FUNCTIONS):
+            for name in ("body", "orelse", "finalbody", "handlers", "cases"):
+                nodes += getattr(node, name, ())
+    return nodes
+
+
 def declared(body: list[ast.stmt], kind: type[ast.Global | ast.Nonlocal]) -> Names:
-    found = (node for node in own_nodes(body) if isinstance(node, kind))
+    found = (node for node in _own_statements(body) if isinstance(node, kind))
     return frozenset(name for node in found for name in node.names)
 
 
@@ -66,14 +102,14 @@ def free_names(tree: ast.AST) -> Names:
         own |= frozenset(parameter_names(tree.args))
     elif isinstance(tree, (*COMPREHENSIONS, ast.GeneratorExp)):
         own = assigned(clause.target for clause in tree.generators)
-    found, pending = set(), list(ast.iter_child_nodes(tree))
+    found, pending = set(), list(children(tree))
     for node in pending:
         if isinstance(node, ast.Name):
             found.add(node.id)
         elif isinstance(node, (*FUNCTIONS, *COMPREHENSIONS)):
             found |= free_names(node) | _evaluated_outside(node)
         elif not isinstance(node, ast.arguments):
-            pending.extend(ast.iter_child_nodes(node))
+            pending.extend(children(node))
     return frozenset(found - own)
 
 
@@ -82,11 +118,11 @@ def _evaluated_outside(tree: ast.AST) -> Names:
         parts: list[ast.AST] = [tree.args]
     else:
         parts = [tree.generators[0].iter]  # type: ignore[attr-defined]
-    return frozenset(n.id for part in parts for n in ast.walk(part) if isinstance(n, ast.Name))
+    return frozenset(n.id for part in parts for n in walk(part) if isinstance(n, ast.Name))
 
 
 def _rebound_inside(function: ast.AST) -> Names:
-    found = (node for node in ast.walk(function) if isinstance(node, ast.Nonlocal))
+    found = (node for node in walk(function) if isinstance(node, ast.Nonlocal))
     return frozenset(name for node in found for name in node.names)
 
 
@@ -102,7 +138,7 @@ def lasting_functions(
         if node.func.id in EAGER_BUILTINS and is_builtin(node.func.id)
         for argument in (*node.args[:1], *(k.value for k in node.keywords if k.arg == "key"))
         # What it yields could be a function in its turn.
-        if not any(isinstance(x, ast.Lambda) and x is not argument for x in ast.walk(argument))
+        if not any(isinstance(x, ast.Lambda) and x is not argument for x in walk(argument))
     }
     return (node for node in nodes if isinstance(node, FUNCTIONS) and node not in brief)
 
@@ -112,7 +148,7 @@ def function_groups(body: list[ast.stmt]) -> dict[ast.AST, tuple[ast.FunctionDef
     groups: dict[ast.AST, tuple[ast.FunctionDef, ...]] = {}
     fields = (
         value
-        for node in own_nodes(body)
+        for node in _own_statements(body)
         if not isinstance(node, FUNCTIONS)
         for _, value in ast.iter_fields(node)
     )
@@ -130,7 +166,7 @@ def function_groups(body: list[ast.stmt]) -> dict[ast.AST, tuple[ast.FunctionDef
 def _is_plain_definition(tree: object) -> bool:
     if not isinstance(tree, ast.FunctionDef) or tree.decorator_list:
         return False
-    return not any(isinstance(node, ast.Call) for node in ast.walk(tree.args))
+    return not any(isinstance(node, ast.Call) for node in walk(tree.args))
 
 
 def cell_names(body: list[ast.stmt], is_builtin: Callable[[str], bool]) -> Names:
@@ -138,11 +174,13 @@ def cell_names(body: list[ast.stmt], is_builtin: Callable[[str], bool]) -> Names
 
     Also those that `:=` binds in a comprehension, whose loop carries no variables.
     """
-    cells = set(assigned(node for node in own_nodes(body) if isinstance(node, COMPREHENSIONS)))
-    functions = list(lasting_functions(body, is_builtin))
+    nodes = list(own_nodes(body))
+    cells = set(assigned(node for node in nodes if isinstance(node, COMPREHENSIONS)))
+    has_any = any(isinstance(node, FUNCTIONS) for node in nodes)
+    functions = list(lasting_functions(body, is_builtin)) if has_any else []
     if not functions:
         return frozenset(cells)
-    loops = [set(ast.walk(node)) for node in own_nodes(body) if isinstance(node, _LOOPS)]
+    loops = [set(walk(node)) for node in nodes if isinstance(node, _LOOPS)]
     bindings, groups = list(_bindings(body)), function_groups(body)
     for function in functions:
         captured = free_names(function)

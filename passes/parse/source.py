@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ast
+import contextlib
 import dis
 import functools
 import linecache
@@ -14,6 +15,7 @@ from typing import Any, TypeAlias
 
 from anfjit.ir.errors import CompileError
 from anfjit.ir.source import Span
+from anfjit.passes.parse.scopes import children
 
 Definition: TypeAlias = ast.FunctionDef | ast.Lambda
 LIBRARY = "anfjit.passes.library"
@@ -32,26 +34,41 @@ def find_definition(function: types.FunctionType) -> Definition:
     for refresh in (False, True):
         if refresh:
             linecache.checkcache(code.co_filename)
-        text = "".join(linecache.getlines(code.co_filename, function.__globals__))
+        lines = linecache.getlines(code.co_filename, function.__globals__)
         if code.co_filename == "<string>" and "-c" in sys.orig_argv[:-1]:
-            text = sys.orig_argv[sys.orig_argv.index("-c") + 1]
-        if not text:
+            lines = [sys.orig_argv[sys.orig_argv.index("-c") + 1]]
+        if not any(lines):
             raise CompileError(
                 f"cannot find the source of `{function.__qualname__}`",
                 span,
                 hint="define the function in a file or a notebook",
             )
-        try:
-            definition = _locate(_definitions(text), code)
-            if definition is not None and (is_library(function) or _is_current(text, code)):
-                return definition
-        except (SyntaxError, ValueError):
-            pass
+        for text in filter(None, (_excerpt(lines, code), "".join(lines))):
+            with contextlib.suppress(SyntaxError, ValueError):
+                definition = _locate(_definitions(text), code)
+                if definition is not None and (is_library(function) or _is_current(text, code)):
+                    return definition
     raise CompileError(
         f"the source of `{function.__qualname__}` is not the code that Python loaded",
         span,
         hint="the file may have changed since it was imported; import it again",
     )
+
+
+def _excerpt(lines: list[str], code: types.CodeType) -> str:
+    """A function at the top of its file, on its own lines, to spare parsing the rest.
+
+    If this cuts a string or a bracket short, the text does not parse.
+    """
+    start = end = code.co_firstlineno - 1
+    while end < len(lines) and lines[end].startswith("@"):
+        end += 1
+    if end >= len(lines) or not lines[end].startswith(f"def {code.co_qualname}("):
+        return ""
+    end += 1
+    while end < len(lines) and (lines[end][:1].isspace() or lines[end][:1] in "#)"):
+        end += 1
+    return "\n" * start + "".join(lines[start:end])
 
 
 @functools.lru_cache(maxsize=64)
@@ -68,7 +85,7 @@ def _definitions(text: str) -> dict[tuple[str, int], list[Definition]]:
         elif isinstance(node, ast.Lambda):
             found["<lambda>", node.lineno].append(node)  # type: ignore[arg-type]
         if has_lambda or not isinstance(node, ast.expr):
-            pending.extend(ast.iter_child_nodes(node))
+            pending.extend(children(node))
     return dict(found)  # type: ignore[arg-type]
 
 
