@@ -8,6 +8,7 @@ import pytest
 
 from anfjit.ir.errors import PipelineError
 from anfjit.pipeline import Pipeline
+from anfjit.pipeline.builtin import builtin_paths
 
 NINE = [
     "parse",
@@ -45,6 +46,12 @@ def test_native_lists_the_default_passes(load):
           task_emit: {{passes: {list(DEFAULT_LOWERING)}}}
     """)
     assert defaults.key == load("extends: native").key
+
+
+@pytest.mark.parametrize("path", builtin_paths().values())
+def test_a_built_in_file_passes_the_checks_that_it_is_spared(path, tmp_path):
+    (copy := tmp_path / path.name).write_bytes(path.read_bytes())
+    assert Pipeline.load(copy).key == Pipeline.load(path).key
 
 
 def test_naming_a_built_in_pipeline_imports_no_slow_library():

@@ -1,8 +1,12 @@
-"""A small C-like layer over `llvmlite.ir`, in which addresses are plain 64-bit integers."""
+"""A small C-like layer that writes LLVM text, in which addresses are plain 64-bit integers.
+
+Types and constants are those of `llvmlite.ir`, whose own builder would take five times as long.
+"""
 
 from __future__ import annotations
 
 import contextlib
+import itertools
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any, TypeAlias
 
@@ -17,14 +21,14 @@ VOID = ir.VoidType()
 
 def _arithmetic(name: str) -> Callable[[Word, Operand], Word]:
     def apply(self: Word, other: Operand) -> Word:
-        return Word(self.f, getattr(self.f.builder, name)(self.value, _lower(other)))
+        return self.f.compute(self.type, f"{name} {_typed(self)}, {_name(other)}")
 
     return apply
 
 
-def _comparison(operator: str) -> Callable[[Word, Any], Any]:
+def _comparison(name: str) -> Callable[[Word, Any], Any]:
     def apply(self: Word, other: Operand) -> Word:
-        return Word(self.f, self.f.builder.icmp_signed(operator, self.value, _lower(other)))
+        return self.f.compute("i1", f"icmp {name} {_typed(self)}, {_name(other)}")
 
     return apply
 
@@ -32,24 +36,23 @@ def _comparison(operator: str) -> Callable[[Word, Any], Any]:
 class Word:
     """A signed integer, an address or a condition. `word[offset]` is the word at a byte offset."""
 
-    def __init__(self, f: Function, value: ir.Value) -> None:
-        self.f = f
-        self._value = value
+    def __init__(self, f: Function, type: str, name: str) -> None:
+        self.f, self.type, self._name = f, type, name
 
     @property
-    def value(self) -> ir.Value:
-        return self._value
+    def name(self) -> str:
+        return self._name
 
     __add__, __sub__, __mul__ = _arithmetic("add"), _arithmetic("sub"), _arithmetic("mul")
     __floordiv__, __mod__ = _arithmetic("sdiv"), _arithmetic("srem")
-    __and__, __or__ = _arithmetic("and_"), _arithmetic("or_")
+    __and__, __or__, __xor__ = _arithmetic("and"), _arithmetic("or"), _arithmetic("xor")
     __lshift__, __rshift__ = _arithmetic("shl"), _arithmetic("lshr")
-    __eq__, __ne__ = _comparison("=="), _comparison("!=")
-    __lt__, __le__ = _comparison("<"), _comparison("<=")
-    __gt__, __ge__ = _comparison(">"), _comparison(">=")
+    __eq__, __ne__ = _comparison("eq"), _comparison("ne")
+    __lt__, __le__ = _comparison("slt"), _comparison("sle")
+    __gt__, __ge__ = _comparison("sgt"), _comparison("sge")
 
     def __invert__(self) -> Word:
-        return Word(self.f, self.f.builder.not_(self.value))
+        return self ^ -1
 
     def __bool__(self) -> bool:
         raise TypeError("a generated value is unknown while generating: use `with f.when(...)`")
@@ -60,37 +63,37 @@ class Word:
     def __setitem__(self, offset: Operand, value: Operand) -> None:
         self.store(offset, value)
 
-    def _pointer(self, offset: Operand, type: ir.Type = I64) -> ir.Value:
+    def _pointer(self, offset: Operand) -> str:
         address = self if isinstance(offset, int) and offset == 0 else self + offset
-        return self.f.builder.inttoptr(address.value, type.as_pointer())
+        return _typed(address.convert("inttoptr", "ptr"))
 
     def load(self, offset: Operand, type: ir.Type) -> Word:
         """Load from memory of any alignment."""
-        return Word(self.f, self.f.builder.load(self._pointer(offset, type), align=1))
+        return self.f.compute(str(type), f"load {type}, {self._pointer(offset)}, align 1")
 
     def store(self, offset: Operand, value: Operand) -> None:
-        lowered = _lower(value)
-        self.f.builder.store(lowered, self._pointer(offset, lowered.type), align=1)
+        self.f.write(f"store {_typed(value)}, {self._pointer(offset)}, align 1")
 
     def atomic_load(self, offset: Operand) -> Word:
-        return Word(self.f, self.f.builder.load_atomic(self._pointer(offset), "seq_cst", WORD))
+        return self.f.compute("i64", f"load atomic i64, {self._pointer(offset)} seq_cst, align 8")
 
     def publish(self, offset: Operand, value: Operand) -> None:
         """Store so that whoever loads this value also sees the stores before it."""
-        self.f.builder.store_atomic(_lower(value), self._pointer(offset), "release", WORD)
+        self.f.write(f"store atomic {_typed(value)}, {self._pointer(offset)} release, align 8")
 
     def atomic(self, operation: str, offset: Operand, value: Operand) -> Word:
         """Update a word in one step, and return what it held."""
-        pointer = self._pointer(offset)
-        return Word(self.f, self.f.builder.atomic_rmw(operation, pointer, _lower(value), "seq_cst"))
+        operands = f"{self._pointer(offset)}, {_typed(value)}"
+        return self.f.compute("i64", f"atomicrmw {operation} {operands} seq_cst")
 
     def try_swap(self, offset: Operand, old: Operand, new: Operand) -> Word:
         """Replace `old` by `new` in one step, and return whether the word held `old`."""
-        pair = self.f.builder.cmpxchg(self._pointer(offset), _lower(old), _lower(new), "seq_cst")
-        return Word(self.f, self.f.builder.extract_value(pair, 1))
+        operands = f"{self._pointer(offset)}, {_typed(old)}, {_typed(new)}"
+        pair = self.f.compute("{i64, i1}", f"cmpxchg {operands} seq_cst seq_cst")
+        return self.f.compute("i1", f"extractvalue {_typed(pair)}, 1")
 
     def choose(self, yes: Operand, no: Operand) -> Word:
-        return Word(self.f, self.f.builder.select(self.value, _lower(yes), _lower(no)))
+        return self.f.compute(_type(yes), f"select {_typed(self)}, {_typed(yes)}, {_typed(no)}")
 
     def min(self, other: Operand) -> Word:
         return (self < other).choose(self, other)
@@ -105,73 +108,96 @@ class Word:
         """Divide a positive number, rounding up, without overflow."""
         return (self - 1) // divisor + 1
 
+    def convert(self, instruction: str, type: ir.Type | str) -> Word:
+        return self.f.compute(str(type), f"{instruction} {_typed(self)} to {type}")
+
     def narrow(self) -> Word:
         """Convert to a C `int`."""
-        return Word(self.f, self.f.builder.trunc(self.value, I32))
+        return self.convert("trunc", I32)
 
     def widen(self) -> Word:
-        return Word(self.f, self.f.builder.sext(self.value, I64))
+        return self.convert("sext", I64)
 
 
 class Variable(Word):
     """A word that can be set. Each use reads its latest value."""
 
     @property
-    def value(self) -> ir.Value:
-        return self.f.builder.load(self._value)
+    def name(self) -> str:
+        return self.f.compute("i64", f"load i64, ptr {self._name}").name
 
     def set(self, value: Operand) -> None:
-        self.f.builder.store(_lower(value), self._value)
+        self.f.write(f"store {_typed(value)}, ptr {self._name}")
 
 
-Operand: TypeAlias = Word | int | ir.Value
+Operand: TypeAlias = Word | int | ir.Constant
 
 
-def _lower(operand: Operand) -> ir.Value:
+def _type(operand: Operand) -> str:
+    return "i64" if isinstance(operand, int) else str(operand.type)
+
+
+def _name(operand: Operand) -> str:
     if isinstance(operand, Word):
-        return operand.value
-    return I64(operand) if isinstance(operand, int) else operand
+        return operand.name
+    return str(int(operand)) if isinstance(operand, int) else operand.get_reference()
+
+
+def _typed(operand: Operand) -> str:
+    return f"{_type(operand)} {_name(operand)}"
 
 
 class Function:
     """The function being generated, with structured control flow."""
 
-    def __init__(self, module: Module, function: ir.Function) -> None:
+    def __init__(self, module: Module) -> None:
         self.module = module
-        entry, body = function.append_basic_block(), function.append_basic_block()
-        self._entry = ir.IRBuilder(entry)
-        self._entry.position_before(self._entry.branch(body))
-        self.builder = ir.IRBuilder(body)
-        self._loop_exits: list[ir.Block] = []
+        self.frame: list[str] = []
+        self.lines: list[str] = []
+        self._names = map("v{}".format, itertools.count())
+        self._loop_exits: list[str] = []
+
+    def write(self, instruction: str) -> None:
+        self.lines.append(instruction)
+
+    def compute(self, type: str, instruction: str) -> Word:
+        name = f"%{next(self._names)}"
+        self.lines.append(f"{name} = {instruction}")
+        return Word(self, type, name)
 
     def word(self, value: int) -> Word:
-        return Word(self, I64(value))
+        return Word(self, "i64", _name(value))
+
+    def _allocate(self, type: str) -> str:
+        name = f"%{next(self._names)}"
+        self.frame.append(f"{name} = alloca {type}")
+        return name
 
     def variable(self, initial: Operand) -> Variable:
-        variable = Variable(self, self._entry.alloca(I64))
+        variable = Variable(self, "i64", self._allocate("i64"))
         variable.set(initial)
         return variable
 
     def stack(self, words: int) -> Word:
         """Return the address of uninitialised memory in this call's frame."""
-        return Word(self, self.builder.ptrtoint(self._entry.alloca(ir.ArrayType(I64, words)), I64))
+        return Word(self, "ptr", self._allocate(f"[{words} x i64]")).convert("ptrtoint", I64)
 
     def address(self, name: str) -> Word:
-        """Return the address of a symbol, which is external unless it is already defined."""
-        module = self.module.ir
-        symbol = module.globals.get(name) or ir.GlobalVariable(module, I8, name)
-        return Word(self, symbol.ptrtoint(I64))
+        """Return the address of a symbol, which is external unless the module defines it."""
+        return Word(self, "i64", self.module.address(name))
 
     def call(self, callee: str | Word, *arguments: Operand, returns: ir.Type = I64) -> Word:
         """Call a symbol or an address. The signature is that of the arguments."""
-        values = [_lower(argument) for argument in arguments]
-        signature = ir.FunctionType(returns, [value.type for value in values])
         if isinstance(callee, Word):
-            function = self.builder.inttoptr(callee.value, signature.as_pointer())
+            function = callee.convert("inttoptr", "ptr").name
         else:
-            module = self.module.ir
-            function = module.globals.get(callee) or ir.Function(module, signature, callee)
-        return Word(self, self.builder.call(function, values))
+            function, types = f"@{callee}", ", ".join(map(_type, arguments))
+            self.module.declarations[callee] = f"declare {returns} {function}({types})"
+        call = f"call {returns} {function}({', '.join(map(_typed, arguments))})"
+        if returns != VOID:
+            return self.compute(str(returns), call)
+        self.write(call)
+        return self.word(0)
 
     def pause(self) -> None:
         """Tell the core that this is a spin loop."""
@@ -180,13 +206,19 @@ class Function:
         elif self.module.target.triple.startswith(("aarch64", "arm64")):
             self.call("llvm.aarch64.hint", I32(1), returns=VOID)
 
-    def ret(self, value: Operand = 0) -> None:
-        self.builder.ret(_lower(value))
+    def _leave(self, terminator: str, resume: str = "") -> None:
+        """End the block. What follows is the block `resume`, or else is never reached."""
+        self.lines += (terminator, f"{resume or next(self._names)}:")
 
-    def when(self, condition: Word) -> contextlib.AbstractContextManager[None]:
-        then, after = self.builder.append_basic_block(), self.builder.append_basic_block()
-        self.builder.cbranch(condition.value, then, after)
-        return self._block(then, falls_to=after, resume=after)
+    def ret(self, value: Operand = 0) -> None:
+        self._leave(f"ret {_typed(value)}")
+
+    @contextlib.contextmanager
+    def when(self, condition: Word) -> Iterator[None]:
+        then, after = next(self._names), next(self._names)
+        self._leave(f"br {_typed(condition)}, label %{then}, label %{after}", then)
+        yield
+        self._leave(f"br label %{after}", after)
 
     def return_if(self, condition: Word, value: Operand = 0) -> None:
         with self.when(condition):
@@ -195,34 +227,24 @@ class Function:
     @contextlib.contextmanager
     def loop(self) -> Iterator[None]:
         """Repeat until `break_if` or a return."""
-        head, after = self.builder.append_basic_block(), self.builder.append_basic_block()
-        self.builder.branch(head)
+        head, after = next(self._names), next(self._names)
+        self._leave(f"br label %{head}", head)
         self._loop_exits.append(after)
-        with self._block(head, falls_to=head, resume=after):
-            yield
-        self._loop_exits.pop()
+        yield
+        self._leave(f"br label %{head}", self._loop_exits.pop())
 
     def break_if(self, condition: Word) -> None:
-        rest = self.builder.append_basic_block()
-        self.builder.cbranch(condition.value, self._loop_exits[-1], rest)
-        self.builder.position_at_end(rest)
+        rest = next(self._names)
+        self._leave(f"br {_typed(condition)}, label %{self._loop_exits[-1]}, label %{rest}", rest)
 
     @contextlib.contextmanager
     def range(self, start: Operand, stop: Operand) -> Iterator[Word]:
         counter = self.variable(start)
         with self.loop():
-            index = Word(self, counter.value)
+            index = Word(self, "i64", counter.name)
             self.break_if(index >= stop)
             yield index
             counter.set(index + 1)
-
-    @contextlib.contextmanager
-    def _block(self, block: ir.Block, falls_to: ir.Block, resume: ir.Block) -> Iterator[None]:
-        self.builder.position_at_end(block)
-        yield
-        if not self.builder.block.is_terminated:
-            self.builder.branch(falls_to)
-        self.builder.position_at_end(resume)
 
 
 Body = Callable[..., Operand | None]
@@ -233,41 +255,44 @@ class Module:
 
     def __init__(self, target: Target) -> None:
         self.target = target
-        self.ir = ir.Module()
-        self.ir.triple, self.ir.data_layout = target.triple, target.data_layout
         self.imports: dict[str, int] = {}
+        self.declarations: dict[str, str] = {}
+        self._definitions: dict[str, str] = {}
 
-    def define(self, body: Body, name: str = "") -> None:
+    def __str__(self) -> str:
+        declared = (
+            text for name, text in self.declarations.items() if name not in self._definitions
+        )
+        return "\n".join([*self._definitions.values(), *declared])
+
+    def define(self, body: Body, name: str = "", returns: ir.Type = I64) -> None:
         """Generate `body(f, *words)` under its own name, exported if that starts with `anfjit_`.
 
-        Every function returns a word, so callers that expect a pointer or nothing agree with it.
+        It returns a word, so callers that expect a pointer or nothing agree with it.
         """
-        name = name or body.__name__
-        signature = ir.FunctionType(I64, [I64] * (body.__code__.co_argcount - 1))
-        function = self.ir.globals.get(name) or ir.Function(self.ir, signature, name)
-        function.attributes.add("nounwind")
-        if not name.startswith("anfjit_"):
-            function.linkage = "internal"
-        f = Function(self, function)
-        result = body(f, *(Word(f, argument) for argument in function.args))
+        name, f = name or body.__name__, Function(self)
+        words = [Word(f, "i64", f"%p{i}") for i in range(body.__code__.co_argcount - 1)]
+        result = body(f, *words)
         f.ret(0 if result is None else result)
+        linkage = "" if name.startswith("anfjit_") else "internal"
+        header = f"define {linkage} {returns} @{name}({', '.join(map(_typed, words))}) nounwind {{"
+        self._definitions[name] = "\n".join([header, *f.frame, *f.lines, "unreachable", "}"])
+
+    def address(self, name: str) -> str:
+        self.declarations.setdefault(name, f"@{name} = external global i8")
+        return f"ptrtoint (ptr @{name} to i64)"
 
     def zeros(self, name: str, size: int) -> None:
         """Define `size` zeroed bytes, aligned to a pair of cache lines."""
-        self._data(name, ir.ArrayType(I8, size)(None)).align = 128
+        self._data(name, f"[{size} x i8] zeroinitializer, align 128")
 
     def words(self, name: str, contents: Sequence[int | str]) -> None:
         """Define an array of integers and of the addresses of named symbols."""
-        values = [
-            self.ir.globals[item].ptrtoint(I64) if isinstance(item, str) else I64(item)
-            for item in contents
-        ]
-        self._data(name, ir.Constant.literal_array(values))
+        items = (f"i64 {self.address(x) if isinstance(x, str) else x}" for x in contents)
+        self._data(name, f"[{len(contents)} x i64] [{', '.join(items)}]")
 
-    def _data(self, name: str, initializer: ir.Constant) -> ir.GlobalVariable:
-        variable = ir.GlobalVariable(self.ir, initializer.type, name)
-        variable.linkage, variable.initializer = "internal", initializer
-        return variable
+    def _data(self, name: str, contents: str) -> None:
+        self._definitions[name] = f"@{name} = internal global {contents}"
 
 
 def as_words(data: bytes) -> list[int]:

@@ -27,12 +27,12 @@ class Part:
 
     def generate(self, target: Target) -> tuple[str, dict[str, int]]:
         """Return the part's LLVM text, and the addresses of the routines that it links."""
-        # Deferred, as a process that links no part has no use for `llvmlite.ir`.
+        # Deferred, as a process that builds no part has no use for the builder.
         from anfjit.backends.native.runtime.builder import Module
 
         module = Module(target)
         importlib.import_module(f"{__package__}.{self.file}").define(module, *self.arguments)
-        return str(module.ir), module.imports
+        return str(module), module.imports
 
 
 _PARTS = [

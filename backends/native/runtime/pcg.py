@@ -13,9 +13,8 @@ _STATE, _INCREMENT, _SPARE = (IS_HELD + words * WORD for words in (1, 3, 5))
 _SOURCES = ("pcg_next64", "pcg_next32", "pcg_next_double", "pcg_next64")
 
 
-def _wide(f: Function, high: Word, low: Word) -> Word:
-    top, bottom = (Word(f, f.builder.zext(half.value, I128)) for half in (high, low))
-    return (top << I128(64)) | bottom
+def _wide(high: Word, low: Word) -> Word:
+    return (high.convert("zext", I128) << I128(64)) | low.convert("zext", I128)
 
 
 def _step(own: Word) -> Word:
@@ -26,8 +25,8 @@ def _step(own: Word) -> Word:
 
 def pcg_next64(f: Function, own: Word) -> Word:
     state = _step(own)
-    high, low = (f.builder.trunc(half.value, I64) for half in (state >> I128(64), state))
-    mixed, turn = Word(f, f.builder.xor(high, low)), Word(f, high) >> 58
+    high, low = (half.convert("trunc", I64) for half in (state >> I128(64), state))
+    mixed, turn = high ^ low, high >> 58
     return (mixed >> turn) | (mixed << ((f.word(64) - turn) & 63))
 
 
@@ -40,15 +39,20 @@ def pcg_next32(f: Function, own: Word) -> Word:
     return bits & 0xFFFFFFFF
 
 
+def pcg_next_double(f: Function, own: Word) -> Word:
+    bits = (pcg_next64(f, own) >> 11).convert("sitofp", DOUBLE)
+    return f.compute("double", f"fmul double {bits.name}, {DOUBLE(2.0**-53).get_reference()}")
+
+
 def anfjit_seed_pcg(f: Function, own: Word, seed: Word) -> None:
     """`seed` is four words: the high and low halves of the state, then those of the stream."""
     own[0] = own
     own[IS_HELD] = 1  # no other thread can see it, so it has no lock
     for position, name in enumerate(_SOURCES, 1):
         own[position * WORD] = f.address(name)
-    increment = (_wide(f, seed[2 * WORD], seed[3 * WORD]) << I128(1)) | I128(1)
+    increment = (_wide(seed[2 * WORD], seed[3 * WORD]) << I128(1)) | I128(1)
     own.store(_INCREMENT, increment)
-    own.store(_STATE, increment + _wide(f, seed[0], seed[WORD]))
+    own.store(_STATE, increment + _wide(seed[0], seed[WORD]))
     own[_SPARE] = -1
     _step(own)
 
@@ -56,9 +60,5 @@ def anfjit_seed_pcg(f: Function, own: Word, seed: Word) -> None:
 def define(module: Module) -> None:
     module.define(pcg_next64)
     module.define(pcg_next32)
-    function = ir.Function(module.ir, ir.FunctionType(DOUBLE, [I64]), "pcg_next_double")
-    function.linkage = "internal"
-    f = Function(module, function)
-    bits = pcg_next64(f, Word(f, function.args[0])) >> 11
-    f.ret(f.builder.fmul(f.builder.sitofp(bits.value, DOUBLE), DOUBLE(2.0**-53)))
+    module.define(pcg_next_double, returns=DOUBLE)
     module.define(anfjit_seed_pcg)

@@ -74,11 +74,16 @@ def get_attribute(s: S, owner: Node, attribute: Node, default: Node | None = Non
     raise CompileError(f"cannot compile the attribute `{cls.__name__}.{name}`")
 
 
+def _is_users_module(value: object) -> bool:
+    is_module = isinstance(value, types.ModuleType)
+    return is_module and value.__name__.partition(".")[0] not in FOREIGN_PACKAGES  # type: ignore[attr-defined]
+
+
 def _of_namespace(s: S, owner: types.ModuleType | type, name: str) -> Node:
     if (owner, name) in _CLASS_METHODS:
         return ValueNode(_CLASS_METHODS[owner, name])  # type: ignore[index]
     if isinstance(owner, types.ModuleType):
-        if not s.in_library or owner.__name__.partition(".")[0] not in FOREIGN_PACKAGES:
+        if not s.in_library or _is_users_module(owner):
             if s.bindings.is_rebindable(symbol := Symbol(name, owner)):
                 return s.call(prim.list_get, symbol, 0)
             return s.outside(ValueNode(s.bindings.value(symbol)))
@@ -95,6 +100,8 @@ def _has_attribute(s: S, owner: Node, attribute: Node) -> Node:
     if (own := instances.users_class(owner.type)) is not None:
         return instances.has_attribute(s, owner, own, _name(attribute))
     if isinstance(owner.type, Const):
+        if _is_users_module(owner.type.value):
+            s.bindings.value(Symbol(_name(attribute), owner.type.value))  # for its guard
         return ValueNode(hasattr(owner.type.value, _name(attribute)))
     return ValueNode(hasattr(class_of(owner.type), _name(attribute)))
 
