@@ -7,8 +7,7 @@ from dataclasses import dataclass
 
 from anfjit.ir.loops import linear, ops
 from anfjit.ir.loops import statements as st
-from anfjit.ir.loops.node import Expr, postorder
-from anfjit.ir.loops.types import BOOL
+from anfjit.ir.loops.node import Expr, Substitution, postorder
 from anfjit.passes.loops.copying import walk_usual
 from anfjit.passes.loops.dependence import Obstacle
 
@@ -17,7 +16,7 @@ _CARRIED = "a variable carries a value from one pass to the next"
 
 @dataclass(frozen=True)
 class Accumulator:
-    """A sum; or, with a `flag`, a variable that is only ever set to that constant."""
+    """A sum; or, with a `flag`, a variable that a pass leaves alone or sets to that constant."""
 
     variable: st.Variable
     flag: Expr | None
@@ -26,7 +25,7 @@ class Accumulator:
     def neutral(self) -> Expr:
         kind = self.variable.type
         if self.flag is not None:
-            return ~self.flag if kind is BOOL else self.flag + 1
+            return self.flag ^ 1
         return ops.const(-0.0 if kind.kind == "f" else 0, kind)
 
     def combine(self, total: Expr, term: Expr) -> Expr:
@@ -43,7 +42,19 @@ def accumulators(loop: st.For) -> list[Accumulator]:
     shared = dict.fromkeys(
         s.variable for s in statements if isinstance(s, st.Set) and s.variable not in own
     )
-    return [_Web(loop, variable, own).accumulator() for variable in shared]
+    return [_latch(loop, x) or _Web(loop, x, own).accumulator() for x in shared]
+
+
+def _latch(loop: st.For, variable: st.Variable) -> Accumulator | None:
+    """A bit that stays as it is once it has one value: the tag of a sum that starts as `0.0`."""
+    uses = [s for s in st.walk(loop.body) if getattr(s, "variable", None) is variable]
+    match uses:
+        case [st.Get() as get, st.Set() as put] if variable.bounds == (0, 1) and put in loop.body:
+            others = (x for s in st.walk(loop.body) if s is not put for x in s.operands)
+            for flag in () if get.result in postorder(others) else (ops.ZERO, ops.ONE):
+                if Substitution({get.result: flag})(put.value) is flag:
+                    return Accumulator(variable, flag)
+    return None
 
 
 class _Web:

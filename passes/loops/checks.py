@@ -6,7 +6,7 @@ from collections import defaultdict
 
 from anfjit.ir.loops import linear, ops
 from anfjit.ir.loops import statements as st
-from anfjit.ir.loops.node import Expr, leaves, postorder
+from anfjit.ir.loops.node import Expr, Substitution, leaves, postorder
 from anfjit.ir.loops.types import I64
 from anfjit.passes.loops.copying import is_check
 from anfjit.passes.loops.ranges import Ranges, Unbounded
@@ -38,6 +38,27 @@ def hoist_checks(loop: st.For) -> tuple[set[st.Statement], Expr]:
     visit(loop.body, frozenset())
     tests = dict.fromkeys(part for test in hoisted.values() for part in conjuncts(test))
     return set(hoisted), ops.all_of(tests)
+
+
+def simplify_remainders(loop: st.For) -> Expr:
+    """`(i + 1) % n` wraps at most once, so a comparison does for the division. Returns the test."""
+    ranges, statements = Ranges(loop), list(st.walk(loop.body))
+    tests, change = [], Substitution({})
+    for expr in postorder(x for statement in statements for x in statement.operands):
+        if expr.op == "rem" and expr.type is I64 and not ranges.varies(size := expr.args[1]):
+            try:
+                low, high, holds = ranges.span([(expr.args[0], 0)])
+            except Unbounded:
+                continue
+            below, beyond = low.constant, (high - size).constant
+            if below is not None and beyond is not None and max(-below, beyond) < _STEP:
+                if (test := holds & (size > max(-below, beyond, 0))) is not ops.FALSE:
+                    tests.append(test)
+                    value = change(expr.args[0])
+                    change.done[expr] = ops.select(value < size, value, value - size)
+    for statement in statements if tests else ():
+        statement.rewrite(change)
+    return ops.all_of(tests)
 
 
 def conjuncts(test: Expr) -> list[Expr]:

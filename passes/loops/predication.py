@@ -20,6 +20,7 @@ from anfjit.ir.loops.types import BOOL, I32, I64, REF
 from anfjit.passes.loops.accumulators import Accumulator, accumulators
 from anfjit.passes.loops.copying import Copier, is_check, walk_usual
 from anfjit.passes.loops.dependence import Access, Obstacle
+from anfjit.passes.loops.ranges import Ranges
 
 SKIPPED = 30  # the cost from which an arm is skipped when no lane takes it
 
@@ -49,6 +50,7 @@ class Predication:
         self._passing = st.defined_in(
             [loop]
         )  # what changes from pass to pass of the innermost loop
+        self._ranges = Ranges(loop)
         self._effects: list[st.Statement] = []
         self._reads = Counter(s.variable for s in st.walk(loop.body) if isinstance(s, st.Get))
         sums = accumulators(loop)
@@ -106,6 +108,10 @@ class Predication:
                     self._store(statement)
                 case st.If() if is_check(statement):
                     self._check(self.expr(statement.test))
+                case st.If(test=test) if not self._ranges.varies(test):
+                    for arm, taken in zip(statement.bodies, (test, ~test), strict=True):
+                        with self._region(arm, nullcontext, only_if=taken):
+                            self._body(arm)
                 case st.If():
                     self._branch(statement)
                 case st.Block():
@@ -283,6 +289,7 @@ class Predication:
         body: st.Body,
         repeating: Callable[[], AbstractContextManager[st.Label | None]],
         ends_early: bool = False,
+        only_if: Expr = ops.TRUE,
     ) -> Iterator[None]:
         """Real control flow, entered if any lane is on. What it changes goes through variables."""
         b, inside = self.b, list(walk_usual(body))
@@ -295,7 +302,7 @@ class Predication:
             v: b.variable_of(self._value(v)) for v in dict.fromkeys(changed + self._left_by(body))
         }
         outer, self.waiting, values = self.waiting, {}, dict(self.values)
-        with b.when(ops.across_lanes("any", self.mask)), repeating() as done:
+        with b.when(only_if & ops.across_lanes("any", self.mask)), repeating() as done:
             self.values.update((variable, b.get(own)) for variable, own in real.items())
             yield
             self._flush(lambda _: True)

@@ -10,7 +10,12 @@ from anfjit.ir.loops import ops
 from anfjit.ir.loops import statements as st
 from anfjit.ir.loops.node import Expr
 from anfjit.passes.loops.accumulators import accumulators
-from anfjit.passes.loops.checks import conjuncts, drop_counter_checks, hoist_checks
+from anfjit.passes.loops.checks import (
+    conjuncts,
+    drop_counter_checks,
+    hoist_checks,
+    simplify_remainders,
+)
 from anfjit.passes.loops.copying import Copier, is_check, walk_usual
 from anfjit.passes.loops.dependence import Dependence, Obstacle, Pairs, allocates
 from anfjit.passes.loops.prune import prune
@@ -55,7 +60,7 @@ class _Versioner:
             return [loop]
         hoisted, valid = hoist_checks(loop)
         fast: st.For = Copier(hoisted).copy([loop])[0]  # type: ignore[assignment]
-        tests = [valid]
+        tests = [valid, simplify_remainders(fast)]
         try:
             check_shape(fast)
             accumulators(fast)

@@ -58,7 +58,20 @@ def branch_out(n):
     return 1.0 if n < 2 else branch_out(n - 1) * 0.5 + branch_out(n - 2)
 
 
-@pytest.mark.parametrize("call", ["spin(0)", "count_up(2**60)", "branch_out(200)"])
+def last_one_spins(n):
+    """Threads share the outer loop, and the caller is done long before the last of them."""
+    ends = np.zeros(n)
+    for i in range(n):
+        x = 2.0 if i == n - 1 > 0 else 0.0
+        for _ in range(2**60 if x else 1000):
+            x = x * 0.5 + 1
+        ends[i] = x
+    return ends
+
+
+@pytest.mark.parametrize(
+    "call", ["spin(0)", "count_up(2**60)", "branch_out(200)", "last_one_spins(9000)"]
+)
 def test_ctrl_c_stops_native_code(call, tmp_path):
     name = call.partition("(")[0]
     code = inspect.getsource(globals()[name]) + textwrap.dedent(f"""
