@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import functools
 import math
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any, TypeAlias
 
@@ -58,6 +60,14 @@ class Object(Abstract):
         return "object"
 
 
+@functools.lru_cache(maxsize=512)
+def _identifier(kind: type) -> Callable[[Any], object] | None:
+    """What tells constants of a class apart, unless that is equality."""
+    if issubclass(kind, float | complex | np.inexact):
+        return lambda value: np.asarray(value).tobytes()  # tells -0.0 from 0.0
+    return None if issubclass(kind, int | str | bytes | np.generic | np.dtype | Abstract) else id
+
+
 class Const(Abstract):
     """One known, immutable value. It takes no space at run time."""
 
@@ -65,13 +75,8 @@ class Const(Abstract):
 
     def __init__(self, value: Any) -> None:
         self.value = value
-        self._key: tuple[type, object]
-        if isinstance(value, float | complex | np.inexact):
-            self._key = type(value), np.asarray(value).tobytes()  # tells -0.0 from 0.0
-        elif isinstance(value, int | str | bytes | np.generic | np.dtype | Abstract):
-            self._key = type(value), value
-        else:
-            self._key = type(value), id(value)
+        identify = _identifier(kind := type(value))  # type: ignore[arg-type]
+        self._key = kind, identify(value) if identify else value
 
     def __eq__(self, other: object) -> bool:
         return isinstance(other, Const) and self._key == other._key

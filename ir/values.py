@@ -217,9 +217,14 @@ def _may_overlap_itself(array: np.ndarray[Any, Any], order: tuple[int, ...]) -> 
     return False
 
 
+_MUTABLE = (np.ndarray, list, dict, set, deque, defaultdict, Counter, np.random.Generator)
+
+
 def constant_type(value: Any) -> Abstract:
     """The type of a value that stands in a graph. Mutable values are read at run time."""
     kind = type(value)
+    if kind is bool or kind is int or kind is str:
+        return Const(value)
     if kind is tuple:
         return Tuple(tuple(map(constant_type, value)))
     if isinstance(value, tuple) and classes.is_named_tuple(kind):
@@ -228,7 +233,7 @@ def constant_type(value: Any) -> Abstract:
         return Tuple(tuple(map(constant_type, records.fields(value))), kind.__name__)
     if kind is External:
         return value.abstract
-    if kind in (np.ndarray, list, dict, set, deque, defaultdict, Counter, np.random.Generator):
+    if kind in _MUTABLE:
         return abstract_of(value)
     return NEVER if value is DEAD else Const(value)
 

@@ -42,10 +42,10 @@ _STORES = (prim.append, prim.prepend, prim.list_set, prim.dict_set, prim.field_s
 
 def evaluate(s: Interpreter, node: CNode, values: Environment) -> Node:
     """The typed value of one untyped node."""
-    callee, *operands = (values.get(item) or s.outside(item) for item in node.inputs)
-    if isinstance(node.callee, Primitive) and node.callee in control.RULES:
-        return control.RULES[node.callee](s, values, *operands)
-    if _kind(callee) == "switch":
+    callee, *operands = [values.get(item) or s.outside(item) for item in node.inputs]
+    if isinstance(head := node.callee, Primitive) and head in control.RULES:
+        return control.RULES[head](s, values, *operands)
+    if head is None and (_kind(callee) == "switch" or control.is_region(callee)):
         return control.call_switch(s, values, callee, operands)
     positional, keywords = _arguments(s, operands)
     if s.in_library or s.strict:
@@ -119,6 +119,8 @@ def _call_known(s: Interpreter, target: Any, positional: list[Node], keywords: K
     def split_unions(then: Callable[[list[Node], Keywords], Node], deep: bool) -> Node:
         def regroup(nodes: list[Node]) -> Node:
             count = len(positional)
+            if not keywords:
+                return then(nodes, {})
             return then(nodes[:count], dict(zip(keywords, nodes[count:], strict=True)))
 
         return unions.split_all(s, [*positional, *keywords.values()], regroup, deep)
@@ -127,7 +129,7 @@ def _call_known(s: Interpreter, target: Any, positional: list[Node], keywords: K
         if target in _TRANSPARENT or target in _STORES:
             return _apply(s, target, positional)
         return split_unions(lambda nodes, _: _apply(s, target, nodes), deep=False)
-    if any(node.type == NEVER for node in (*positional, *keywords.values())):
+    if NEVER in [node.abstract for node in (*positional, *keywords.values())]:
         s.unreachable()
     if isinstance(target, types.MethodDescriptorType) and positional:
         if OBJECT in members_of(positional[0].type):

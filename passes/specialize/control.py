@@ -29,16 +29,24 @@ def _region(s: Interpreter, values: Environment, node: Node) -> Callable[..., No
 
 
 def _switch(s: Interpreter, _: Environment, test: Node, yes: Node, no: Node) -> Node:
+    if isinstance(test, ValueNode) and type(test.value) is bool:  # as most are in the library
+        if is_region(chosen := yes if test.value else no):
+            return chosen
     return s.record("switch", None, test, yes, no)
+
+
+def is_region(node: Node) -> bool:
+    return type(node) is ValueNode and type(node.value) is FuncGraph and node.value.is_region
 
 
 def call_switch(s: Interpreter, values: Environment, switch: Node, arguments: list[Node]) -> Node:
     def enter(function: Node) -> Node:
-        target = function.value if isinstance(function, ValueNode) else None
-        if isinstance(target, FuncGraph) and target.is_region:
-            return s.run(target, arguments, values)
+        if is_region(function):
+            return s.run(known_value(function.type), arguments, values)
         return s.call(function, *arguments)
 
+    if is_region(switch):
+        return enter(switch)
     test, yes, no = s.items(switch)
     return s.branch(s.call(operator.truth, test), lambda: enter(yes), lambda: enter(no))
 

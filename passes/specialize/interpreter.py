@@ -180,7 +180,8 @@ class Interpreter:
         if primitive is prim.field_get or primitive is prim.list_get:
             nodes[0] = self.follow(nodes[0])
         for node in nodes:
-            self._refresh(node)
+            if type(node.abstract) is Container:
+                self._refresh(node)
         kinds = [node.type for node in nodes]
         if NEVER in kinds and primitive not in _CARRY_DEAD_VALUES:
             self.unreachable()
@@ -322,7 +323,9 @@ class Interpreter:
 
     def outside(self, node: Node) -> Node:
         """A constant as this round sees it."""
-        if not isinstance(node, ValueNode) or not has_memory(node.type):
+        if type(node.abstract) is Const or not isinstance(node, ValueNode):
+            return node
+        if not has_memory(node.type):
             return node
         value = node.value
         if id(value) not in self._outside:

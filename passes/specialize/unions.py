@@ -31,6 +31,11 @@ def split_all(
     s: Interpreter, values: list[Node], then: Callable[[list[Node]], Node], deep: bool
 ) -> Node:
     """Call `then` with no union among `values`; if `deep`, nor in the records among them."""
+    for value in values:  # a plain loop, since nearly every call ends here
+        if type(value.abstract) is Union or (deep and type(value.abstract) is Tuple):
+            break
+    else:
+        return then(values)
     if math.prod(_cases(value.type, deep) for value in set(values)) > MAX_CASES:
         raise CompileError("the operands can have too many combinations of types")
     mixed = next((value for value in values if _cases(value.type, deep) > 1), None)
