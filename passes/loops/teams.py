@@ -93,11 +93,21 @@ class _Team:
                 effects = [s for s in body if isinstance(s, st.Aside) and not s.is_poll]
                 b.bodies[-1] += effects
                 body[:] = [s for s in body if s not in effects]
+            self._read_ahead()
             if not self.sums:
                 self._launch(loop.start, loop.stop)
             else:
                 self._in_slabs(loop.start, loop.stop)
         return b.function.body[0]
+
+    def _read_ahead(self) -> None:
+        """Other threads cannot see our variables. Those that the loop only reads are read here."""
+        inside = list(walk_usual(self.loop.body))
+        changing = {s.variable for s in inside if isinstance(s, st.Declare | st.Set)}
+        reads = [s for s in inside if isinstance(s, st.Get) and s.variable not in changing]
+        self.b.bodies[-1] += reads
+        for body in st.all_bodies(self.loop.body):
+            body[:] = [statement for statement in body if statement not in reads]
 
     def _in_slabs(self, start: Expr, stop: Expr) -> None:
         b, loop = self.b, self.loop

@@ -64,10 +64,10 @@ class _Versioner:
         try:
             check_shape(fast)
             accumulators(fast)
+            _check_calls(fast)
             dependence = Dependence(fast, self.record, apart)
             independent = dependence.independence()
             separate, apart = dependence.separation()
-            _check_calls(fast)
             tests += [independent, separate]
             fast.apart = True
         except Obstacle as obstacle:
@@ -115,6 +115,9 @@ def check_shape(loop: st.For) -> None:
     labels = {s.label for s in statements if isinstance(s, st.Block)}
     if any(isinstance(s, st.Exit) and s.label not in labels for s in statements):
         raise Obstacle("it may end early")
+    rare = (x for s in statements if is_check(s) or isinstance(s, st.Aside) for x in st.walk([s]))
+    if any(isinstance(s, st.Exit) and s.label in labels for s in rare):
+        raise Obstacle("it has a `try` inside")
     if any(isinstance(s, st.Retain) for s in statements):
         raise Obstacle("it stores in a container")
 

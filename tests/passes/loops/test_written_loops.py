@@ -133,6 +133,25 @@ def test_prange_stays_serial_around_a_list():
     assert_matches(squares, lambda: (9000,))
 
 
+def test_a_threaded_loop_reads_a_variable_that_a_closure_changes():
+    def scaled(a):
+        factor = 1.0
+
+        def double():
+            nonlocal factor
+            factor *= 2
+
+        out = np.empty_like(a)
+        for _ in range(3):
+            double()
+            for i in range(len(a)):
+                out[i] = a[i] * factor
+        return out
+
+    assert_matches(scaled, lambda: (RNG(0).random(5000),))
+    assert 10 in treatment(scaled, np.ones(5000))[0]
+
+
 def test_a_periodic_index_wraps_for_every_length():
     def ring(a):
         out, n = np.empty_like(a), len(a)
