@@ -9,7 +9,7 @@ from typing import Any
 
 from anfjit.ir.errors import PipelineError
 from anfjit.ir.primitive import Primitive
-from anfjit.pipeline.checks import blame, verify_graph, verifying
+from anfjit.pipeline.checks import blame, verify_graph, verify_loops
 from anfjit.pipeline.resource import Resource
 
 
@@ -142,7 +142,6 @@ def _emit_vm(resource: Resource, passes: Sequence[str] | None) -> Callable[..., 
 
 def _emit_native(resource: Resource, passes: Sequence[str] | None) -> Callable[..., Any]:
     from anfjit.backends.native import compile_loops
-    from anfjit.ir.loops.verify import verify
     from anfjit.passes.catalog import DEFAULT_LOWERING, LOOP_PASSES
     from anfjit.passes.loops.references import count_references
     from anfjit.passes.lower import lower
@@ -151,14 +150,12 @@ def _emit_native(resource: Resource, passes: Sequence[str] | None) -> Callable[.
     _run_graph_passes(resource, [name for name in names if name not in LOOP_PASSES])
     with blame("lowering to loops"):
         module = resource.results["loops"] = lower(resource.graph)
-        if verifying():
-            verify(module)
+        verify_loops(module)
     loop_passes = [(name, LOOP_PASSES[name]) for name in names if name in LOOP_PASSES]
     for name, run in [*loop_passes, ("count_references", count_references)]:
         with blame(f"pass `{name}`"):
             run(module)
-            if verifying():
-                verify(module)
+            verify_loops(module)
     return compile_loops(module)
 
 

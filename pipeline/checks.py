@@ -3,6 +3,7 @@
 import contextlib
 import os
 from collections.abc import Iterator
+from typing import Any
 
 from anfjit.ir.errors import CompileError, PipelineError
 from anfjit.pipeline.resource import Resource
@@ -18,6 +19,13 @@ def verify_graph(resource: Resource) -> None:
         from anfjit.ir import verify
 
         verify(resource.graph, typed="abstract_specialize" in resource.timings)
+
+
+def verify_loops(module: Any) -> None:
+    if verifying():
+        from anfjit.ir.loops.verify import verify
+
+        verify(module)
 
 
 @contextlib.contextmanager

@@ -142,7 +142,8 @@ def encode(value: Any, world: World) -> Any:
         return ["refusal", *map(inner, parts)]
     if isinstance(value, BaseException) and name_of(kind):
         cls, arguments, *state = cast(Any, value).__reduce__()
-        if cls is kind and not any(state):
+        extras = dict(*state)  # from Python 3.12 on, an AttributeError repeats its `args` here
+        if cls is kind and all(item is None or key == "args" for key, item in extras.items()):
             return ["exception", inner(cls), *map(inner, arguments)]
     # Whatever the user can change is in the world, so this array is one that the compiler made.
     if kind is np.ndarray and not value.flags.writeable and value.flags.c_contiguous:
