@@ -29,7 +29,7 @@ class Promotion:
 
     def run(self) -> st.Body | None:
         """What replaces the loop, if anything does."""
-        if not self._is_safe():
+        if (self.loop.start < self.loop.stop) is ops.FALSE or not self._is_safe():
             return None
         for store in [s for s in self.accesses if isinstance(s, st.Store)]:
             if store in self.accesses and store.zone and store.value.type is not REF:

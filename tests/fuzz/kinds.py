@@ -8,7 +8,7 @@ from unittest import mock
 import numpy as np
 
 import anfjit
-from anfjit.passes.loops import parallelize
+from anfjit.passes.loops import parallelize, widen
 from fuzz import differential, nests, programs, smooth
 from fuzz.differential import Difference, load, observe_call
 from support.derivatives import direction_like, moved, slope
@@ -29,9 +29,15 @@ class Kind(NamedTuple):
 
 
 def check_nests(program, folder, pipelines):
-    """Threads get far smaller pieces than usual, so that CPython need not run long loops."""
-    work = random.Random(f"pieces {program.seed}").choice([10, 100, 1000])
-    with mock.patch.object(parallelize, "PIECE_WORK", work):
+    """Threads get far smaller pieces than usual, so that CPython need not run long loops.
+
+    Most programs also get vector lanes where those would not pay.
+    """
+    rng = random.Random(f"thresholds {program.seed}")
+    with (
+        mock.patch.object(parallelize, "PIECE_WORK", rng.choice([10, 100, 1000])),
+        mock.patch.object(widen, "WORTHWHILE", rng.choice([widen.WORTHWHILE, 0.1, 0.1])),
+    ):
         return differential.check(program, folder, pipelines, messages=True)
 
 

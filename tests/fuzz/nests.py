@@ -27,6 +27,7 @@ FRESH = {"out": "nm", "row": "n", "col": "m", "tally": "n"}
 AXES = FLOATS | FRESH | {"c": "nm", "p": "n", "q": "m"}
 INTEGERS = ("c", "tally", "p", "q")
 POSITIONS = {"n": "p", "m": "q"}
+PARTNERS = {"a": "b", "b": "a", "u": "w", "w": "u"}  # which may share memory
 SIZES = (1, 2, 3, 5, 8, 9, 12, 16, 17, 23, 32, 37, 41)
 CALLS = 6
 
@@ -68,7 +69,8 @@ class Nests:
                 b, w = a, u
             case "shifted":
                 table, line = make("a", 1), make("u", 1)
-                a, b, u, w = table[1:, 1:], table[:-1, 1:], line[:-1], line[1:]
+                b, a = (table[1:, 1:], table[:-1, :-1])[:: 1 if call % 2 else -1]
+                w, u = (line[1:], line[:-1])[:: 1 if call % 2 else -1]
             case "mirrored":
                 b, w = a[::-1, ::-1], u[::-1]
             case "parts" if a.size:
@@ -86,7 +88,7 @@ def generate(seed, attempt=0):
     shapes = [(rng.choice(SIZES[4:]), rng.choice(SIZES[4:]))] * CALLS
     if rng.random() < 0.4:
         shapes[2:] = [(rng.choice(SIZES), rng.choice((0, *SIZES))) for _ in shapes[2:]]
-    ways = ["none", "same", "shifted", "mirrored", "parts"]
+    ways = ["same", "shifted", "shifted", "mirrored", "parts"]
     sharing = ["none"] * (CALLS - 2) + [rng.choice(ways)] * 2
     writer = _Writer(rng)
     body = [line for _ in range(rng.choice([1, 1, 2])) for line in writer.nest()]
@@ -185,6 +187,8 @@ class _Writer:
         name = self.rng.choice(deep or self.targets)
         symbol = self.rng.choice(["=", "=", "+=", "+=", "-=", "*="])
         value = self.integer() if name in INTEGERS else self.real()
+        if name not in INTEGERS and self.floats and self.rng.random() < 0.6:
+            value = f"{self.floats[-1]} + {self.real(1)}"  # or most of them would be dead
         if name in INTEGERS and (symbol != "=" or self.rng.random() < 0.7):
             value = f"{value} % 7"
         return [f"{self.element(name, self.hazard)} {symbol} {value}"]
@@ -261,7 +265,8 @@ class _Writer:
         return self.pick(**forms).format(i=index.name, j=other, x=axis, p=POSITIONS[axis])
 
     def load(self, names):
-        name = self.rng.choice([*names, *(name for name in names if name in self.targets)])
+        near = [*self.targets, *(PARTNERS.get(name) for name in self.targets * 3)]
+        name = self.rng.choice([*names, *(name for name in near if name in names)])
         return self.element(name, self.hazard if name in self.targets else 0.3)
 
     def real(self, depth=2):

@@ -8,7 +8,8 @@ from unittest import mock
 from anfjit.backends.native import vectors
 from anfjit.ir.loops import ops
 from anfjit.passes import effects, fuse
-from anfjit.passes.loops import split_ranges
+from anfjit.passes.autodiff import reverse
+from anfjit.passes.loops import dependence, split_ranges, teams
 from anfjit.passes.lower import array_values
 from anfjit.passes.lower.kernels import movement, reductions, views
 from anfjit.passes.optimize import cse, licm
@@ -92,3 +93,29 @@ def a_range_is_cut_one_too_late(original, loop):
 @fault(reductions._Plan, "fill_in_chunks")
 def chunks_leave_out_a_remainder(original, plan, b, partials, length):
     original(plan, b, partials, ops.select(partials.shape[0] > 1, length - 1, length))
+
+
+@fault(dependence.Dependence, "independence")
+def passes_are_always_independent(original, found):
+    return ops.TRUE
+
+
+@fault(dependence.Dependence, "separation")
+def arguments_never_overlap(original, found):
+    return ops.TRUE, original(found)[1]
+
+
+@fault(teams._Team, "_expand")
+def threads_lose_a_sum(original, team, total, address):
+    original(team, total, address)
+    team.loop.body[-1].value = ops.convert(total.neutral, team.loop.body[-1].value.type)
+
+
+@fault(reverse.Reverse, "_addend")
+def an_assignment_keeps_the_old_cotangent(original, mode, assignment):
+    return original(mode, assignment) or assignment.operands[1]
+
+
+@fault(reverse.Reverse, "_kept")
+def the_tape_holds_what_was_overwritten(original, mode, value, node):
+    return value

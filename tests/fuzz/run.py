@@ -3,7 +3,7 @@
 Programs run in worker processes, so a crash or a hang is reported with its seed.
 `--kind` chooses array programs, nests of loops over elements, or programs to differentiate.
 `--show SEED` prints one program, cut down to the statements that its failure needs.
-`--planted` plants miscompilations, and names the first seed that catches each.
+`--planted FAULT ...` plants miscompilations, and names the first seed that catches each.
 """
 
 import argparse
@@ -19,6 +19,7 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 sys.path[0] = str(Path(__file__).resolve().parents[1])
+os.environ["ANFJIT_VERIFY"] = "1"
 os.environ["ANFJIT_CACHE_DIR"] = os.devnull  # a planted fault must neither be hidden nor be stored
 
 # For one program. On a busy machine the clock says little, so its limit is only for a deadlock.
@@ -94,7 +95,7 @@ def hunt(kind, names, seeds, folder):
         return failed and passes(program)
 
     missed = False
-    for name in names or FAULTS:
+    for name in names:
         seed = next((seed for seed in seeds if catches(name, seed)), None)
         print(f"{name}: {'missed' if seed is None else f'caught by seed {seed}'}", flush=True)
         missed |= seed is None
@@ -111,7 +112,7 @@ def main():
     parser.add_argument("--jobs", type=int, default=os.cpu_count(), help="worker processes")
     parser.add_argument("--show", type=int, metavar="SEED", help="print and shrink one program")
     parser.add_argument("--worker", type=int, nargs="+", help=argparse.SUPPRESS)
-    parser.add_argument("--planted", nargs="*", metavar="FAULT", help="hunt for planted faults")
+    parser.add_argument("--planted", nargs="+", metavar="FAULT", help="hunt for planted faults")
     options = parser.parse_args()
     seeds, started = range(options.start, options.start + options.count), time.monotonic()
     kind = KINDS[options.kind]

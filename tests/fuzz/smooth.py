@@ -8,7 +8,8 @@ import numpy as np
 from fuzz.expressions import FLOAT, Value, number
 from fuzz.programs import SMALL, M, N, Program, Statements, indented, laid_out
 
-ROUGH = ("cast", "attempt", "unbound", "created")  # kinds that give no floats, or catch exceptions
+# Factors on the weights of kinds. Those left out give no floats, or catch exceptions.
+EMPHASIS = {"cast": 0, "attempt": 0, "unbound": 0, "created": 0, "elements": 4, "total": 2}
 
 
 @dataclasses.dataclass
@@ -27,14 +28,14 @@ def generate(seed, attempt=0):
     axes = {"a": (N, M), "b": (N, M), "u": (N,), "v": (M,)}
     writer = _Smooth(rng, {name: (FLOAT, own) for name, own in axes.items()})
     body = writer.block(rng.randint(2, 4), 2, keep=True)
-    kept = [name for name in writer.arrays if name == "a" or rng.random() < 0.7]
+    kept = [name for name in writer.arrays if name in "ab" or rng.random() < 0.8]
     body.append(f"return t + {' + '.join(f'np.sum(np.sin({name}))' for name in kept)}")
     return SmoothProgram(seed, body, (FLOAT,) * 3, layouts, "none", shapes)
 
 
 class _Smooth(Statements):
     def pick(self, **weights):
-        return super().pick(**{kind: w for kind, w in weights.items() if kind not in ROUGH})
+        return super().pick(**{kind: w * EMPHASIS.get(kind, 1) for kind, w in weights.items()})
 
     def _binary(self, axes, make):
         forms = ["({} + {})", "({} - {})", "({} * {})", "({} * {})", "({} / (1 + {} ** 2))"]

@@ -1,4 +1,4 @@
-"""The short run of the program generator, and the proof that it catches miscompilations."""
+"""The short run of the program generators, and the proof that they catch miscompilations."""
 
 import os
 import platform
@@ -8,35 +8,53 @@ from pathlib import Path
 
 import pytest
 
-from fuzz.differential import Difference, check, check_seed, program_for
+from fuzz.differential import Difference
+from fuzz.kinds import KINDS
 from fuzz.planted import FAULTS
 
-# After a change to the generator, `python tests/fuzz/run.py --planted` finds new seeds.
+COUNTS = {"arrays": 30, "nests": 20, "gradients": 5}
+# After a change to a generator, `python tests/fuzz/run.py --kind KIND --planted FAULT` finds new
+# seeds. With ANFJIT_NUM_THREADS=1 it finds those that need no race.
 CATCHING_SEEDS = {
-    "fusion_passes_a_write": 1277,
-    "cse_ignores_writes": 581,
-    "licm_ignores_writes": 447,
-    "a_write_overtakes_a_read": 7,
-    "overlap_is_never_tested": 4,
-    "overlap_test_forgets_negative_strides": 8,
-    "masked_lanes_join_a_reduction": 44,
-    "an_index_is_clamped_not_checked": 23,
-    "a_range_is_cut_one_too_late": 17,
-    "chunks_leave_out_a_remainder": 25,
+    "arrays": {
+        "fusion_passes_a_write": 1277,
+        "cse_ignores_writes": 581,
+        "licm_ignores_writes": 447,
+        "a_write_overtakes_a_read": 7,
+        "overlap_is_never_tested": 4,
+        "overlap_test_forgets_negative_strides": 8,
+        "masked_lanes_join_a_reduction": 44,
+        "an_index_is_clamped_not_checked": 23,
+        "a_range_is_cut_one_too_late": 17,
+        "chunks_leave_out_a_remainder": 25,
+    },
+    "nests": {
+        "passes_are_always_independent": 12,
+        "arguments_never_overlap": 57,
+        "threads_lose_a_sum": 10,
+    },
+    "gradients": {
+        "an_assignment_keeps_the_old_cotangent": 0,
+        "the_tape_holds_what_was_overwritten": 0,
+    },
 }
 
 
-@pytest.mark.parametrize("seed", range(30))
-def test_a_generated_program_matches_cpython(seed, tmp_path):
-    check_seed(seed, tmp_path)
+@pytest.mark.parametrize(
+    ("kind", "seed"), [(kind, seed) for kind, count in COUNTS.items() for seed in range(count)]
+)
+def test_a_generated_program_matches_cpython(kind, seed, tmp_path):
+    compared = KINDS[kind].check_seed(seed, tmp_path)
+    assert compared or kind != "gradients"  # which leaves out a call that raises or meets a kink
 
 
 @pytest.mark.parametrize("fault", FAULTS)
 def test_a_planted_miscompilation_is_caught(fault, tmp_path):
-    program = program_for(CATCHING_SEEDS[fault], tmp_path)
-    check(program, tmp_path, ["native"])
+    [(kind, seed)] = [(KINDS[k], own[fault]) for k, own in CATCHING_SEEDS.items() if fault in own]
+    program = kind.program_for(seed, tmp_path)
+    kind.check(program, tmp_path, ["native"])
     with FAULTS[fault](), pytest.raises(Difference) as caught:
-        check(program, tmp_path, ["native"])
+        kind.check(program, tmp_path, ["native"])
     assert "PipelineError" not in str(caught.value)  # a wrong answer, and not a broken compiler
 
 

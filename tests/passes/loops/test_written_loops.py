@@ -187,3 +187,12 @@ def test_large_integers_convert_exactly_in_lanes():
         )
 
     assert_matches(convert, arguments)
+
+
+def test_an_element_is_not_held_for_a_loop_that_never_runs():
+    def square(w):
+        for i in range(len(w)):
+            for _ in range(i % 4):
+                w[i] *= w[i]
+
+    assert_matches(square, lambda: (np.full(1, 3.0),))
