@@ -71,9 +71,9 @@ def overlap_test_forgets_negative_strides(original, memory):
 @fault(vectors._VectorLoop, "__init__")
 def masked_lanes_join_a_reduction(original, writer, *args):
     def unmasked_set(self, variable, value):
-        mask, self.mask = self.mask, None
+        mask, self.values.mask = self.values.mask, None
         type(self)._set(self, variable, value)
-        self.mask = mask
+        self.values.mask = mask
 
     original(writer, *args)
     writer.masks = True  # on any processor
