@@ -235,7 +235,10 @@ class _Writer:
         if self.rng.random() < 0.15:  # CPython overflows in the store, and we just before it
             return [f"{self.element('p', self.hazard)} = {whole} * 2**59"]
         forms = [f"math.sqrt({real} + 20)", f"x / float({real})", f"float(12 // {whole})"]
-        forms += [f"float(int(min({real}, 1e9)))", f"float(math.floor(max(-9.0, {real}) % 5))"]
+        forms += [
+            f"float(int(max(min({real}, 1e9), -1e9)))",
+            f"float(math.floor(max(-9.0, {real}) % 5))",
+        ]
         self.floats.append(name := self.fresh("t"))
         return [f"{name} = {self.rng.choice(forms)}"]
 
