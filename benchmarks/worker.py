@@ -23,7 +23,9 @@ from support import cases, compare
 SETS = ("speed", "more_speed")
 LARGE, SMALL, TINY = 10, 0.3, 0.002  # factors on a workload's usual amount of work
 MIN_CALLS = 3
-SLOW = 0.2  # seconds: plain NumPy has nothing to warm up, so a call this long is timed once
+# A call this long is timed once: by plain NumPy, which has nothing to warm up, or by a peer that is
+# this far from contention.
+SLOW, FAR = 0.2, 10
 
 
 @dataclass
@@ -107,8 +109,11 @@ class _Trial:
         times = [first_call := time.perf_counter() - start]
         if not (is_plain and first_call > SLOW):
             self.parent.send("timing")
-            times = time_calls(compiled, fresh, self.job.seconds)
-            results.append(compiled(*fresh()))
+            args, start = fresh(), time.perf_counter()
+            results.append(compiled(*args))
+            times = [time.perf_counter() - start]
+            if scale == LARGE or times[0] < max(SLOW, FAR * self.job.contention):
+                times = time_calls(compiled, fresh, self.job.seconds)
         self.parent.send("checking")
         self._check(results, scale)
         if self.contender.memoises(args):
