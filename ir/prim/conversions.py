@@ -40,7 +40,7 @@ def _infer_as_element(x: Abstract, dtype: Abstract) -> Abstract:
     return Scalar(target)
 
 
-def _as_element_raises(x: Abstract, dtype: Abstract) -> bool:
+def element_may_not_fit(x: Abstract, dtype: Abstract) -> bool:
     source, target = element_type(x), known_value(dtype)
     if source.python and source.dtype.kind == "i":
         return may_not_fit(x, target)
@@ -67,7 +67,7 @@ def _as_python_raises(x: Abstract, kind: Abstract) -> bool:
 # astype(x, dtype): a C cast of a number, or of each element into a new array.
 astype = Primitive("astype", _infer_astype, _astype, reads=True)
 # as_element(number, dtype): the number as `array[i] = number` converts it.
-as_element = Primitive("as_element", _infer_as_element, _as_element, raises=_as_element_raises)
+as_element = Primitive("as_element", _infer_as_element, _as_element, raises=element_may_not_fit)
 # as_python(number, bool | int | float | complex)
 as_python = Primitive(
     "as_python", _infer_as_python, lambda x, kind: kind(x), raises=_as_python_raises

@@ -11,6 +11,7 @@ from anfjit.ir import prim
 from anfjit.ir.abstract import NONE, Array, Const, Tuple, scalar_of
 from anfjit.ir.errors import AlwaysRaises, CompileError
 from anfjit.ir.graph import Node, ValueNode
+from anfjit.ir.prim.conversions import element_may_not_fit
 from anfjit.ir.prim.views import is_index, is_slice
 from anfjit.ir.shapes import result_order
 from anfjit.passes.library.arrays.common import each
@@ -44,6 +45,9 @@ def get_item(s: S, owner: Node, array: Array, key: Node) -> Node:
 def set_item(s: S, owner: Node, array: Array, key: Node, value: Node) -> Node:
     parts, whole = _parts(s, array, key)
     if scalar_of(value.type) is not None:
+        is_basic = not any(isinstance(part.type, Array) for part in parts)
+        if is_basic and element_may_not_fit(value.type, Const(array.dtype)):
+            s.emit(prim.view if whole else prim.load, owner, *parts)  # a bad index comes first
         value = s.emit(prim.as_element, value, array.dtype)
     elif not isinstance(value.type, Array):
         converted = s.call(np.array, value, array.dtype)  # its rank may depend on its items

@@ -196,3 +196,14 @@ def test_an_element_is_not_held_for_a_loop_that_never_runs():
                 w[i] *= w[i]
 
     assert_matches(square, lambda: (np.full(1, 3.0),))
+
+
+@pytest.mark.parametrize("pipeline", ["vm", "native"])
+@pytest.mark.parametrize("shape", [3, (3, 2)])
+@pytest.mark.parametrize("value", [-5, math.nan])
+def test_a_bad_index_is_reported_before_a_value_that_does_not_fit(value, shape, pipeline):
+    def put(a, i, x):
+        a[i] = x
+
+    compiled = assert_matches(put, lambda: (np.zeros(shape, np.uint8), 9, value), pipeline)
+    assert_same_outcome(put, compiled, lambda: (np.zeros(shape, np.uint8), 1, value))
