@@ -65,7 +65,21 @@ def _count(args: Any, axes: Any) -> int:
     _over_mapped(note, args, axes)
     if found[0] < 0:
         raise ValueError("vmap needs at least one array to map over")
-    return int(found[0])
+    known = _first_size(args, axes)
+    return int(found[0]) if known is None else known
+
+
+def _first_size(tree: Any, axes: Any) -> Any:
+    """Of a mapped array that is not in a container, whose type may tell the size; or None."""
+    size = None
+    if kind(tree) == "tuple":
+        own = _axes_of_items(axes, len(tree))
+        for position in unrolled(len(tree)):
+            if size is None:
+                size = _first_size(tree[position], own[position])
+    elif kind(tree) == "array" and axes is not None:
+        size = tree.shape[_axes_of_items(axes, 1)[0]]
+    return size
 
 
 @macro(keeps_unions=True)
