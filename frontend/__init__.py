@@ -12,6 +12,7 @@ from anfjit._derivatives import (
 )
 from anfjit._jit import jit
 from anfjit._mapping import prange, vmap
+from anfjit._saving import export, load
 from anfjit.backends.native.runtime.settings import set_num_threads
 from anfjit.ir.errors import CompileError, FallbackWarning
 
@@ -19,11 +20,13 @@ __all__ = [
     "CompileError",
     "FallbackWarning",
     "custom_vjp",
+    "export",
     "grad",
     "hessian",
     "jacobian",
     "jit",
     "jvp",
+    "load",
     "prange",
     "set_num_threads",
     "stop_gradient",

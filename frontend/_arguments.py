@@ -20,17 +20,21 @@ class Binder:
         given = [static] if isinstance(static, str | int) else static
         self._declared = self._static = frozenset(map(self._position, given))
 
+    @property
+    def declared_names(self) -> list[str]:
+        return [self.names[position] for position in self._declared]
+
     def _read_parameters(self) -> None:
         self._guards = Guards()
         if isinstance(self.source, types.FunctionType):
             self._guards.watch(self.source)
-        self._bound = self._signature()
-        parameters = self._bound.parameters
-        self._names = list(parameters)
+        self.signature = self._read_signature()
+        parameters = self.signature.parameters
+        self.names = list(parameters)
         plain = all(p.kind < p.VAR_POSITIONAL for p in parameters.values())
         self._plain_count = len(parameters) if plain else -1
 
-    def _signature(self) -> inspect.Signature:
+    def _read_signature(self) -> inspect.Signature:
         if not isinstance(self.source, FuncGraph):
             return inspect.signature(self.source, follow_wrapped=False)
         kind = inspect.Parameter.POSITIONAL_ONLY
@@ -38,18 +42,18 @@ class Binder:
         return self.source.signature or inspect.Signature(numbered)
 
     def _position(self, parameter: str | int) -> int:
-        if parameter in self._names:
-            return self._names.index(str(parameter))
-        if isinstance(parameter, int) and 0 <= parameter < len(self._names):
+        if parameter in self.names:
+            return self.names.index(str(parameter))
+        if isinstance(parameter, int) and 0 <= parameter < len(self.names):
             return parameter
-        raise ValueError(f"`static` names {parameter!r}, but the parameters are {self._names}")
+        raise ValueError(f"`static` names {parameter!r}, but the parameters are {self.names}")
 
     def values(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> tuple[Any, ...]:
         if not self._guards.hold():
             self._read_parameters()
         if len(args) == self._plain_count and not kwargs:
             return args
-        bound = self._bound.bind(*args, **kwargs)
+        bound = self.signature.bind(*args, **kwargs)
         bound.apply_defaults()
         return tuple(bound.arguments.values())
 
@@ -71,7 +75,7 @@ class Binder:
             if position not in self._declared:
                 return found
             raise TypeError(
-                f"the static argument `{self._names[position]}` must be a number, a string, None, "
+                f"the static argument `{self.names[position]}` must be a number, a string, None, "
                 f"a function, a dtype or a tuple of these, not {type(value).__name__}"
             )
         return constant_type(value)

@@ -13,6 +13,7 @@ from typing import TYPE_CHECKING, Any
 from anfjit._arguments import Binder
 from anfjit._dispatching import Dispatching
 from anfjit.backends import store
+from anfjit.ir.cloning import clone
 from anfjit.ir.errors import CompileError, FallbackWarning, LeavesNativeRange
 from anfjit.ir.graph import FuncGraph
 from anfjit.ir.markers import Transformation, Wrapper
@@ -65,12 +66,15 @@ class Jitted(Dispatching, Wrapper):
         subject: Any = None,
     ) -> None:
         fn = fn.__wrapped__ if isinstance(fn, Jitted) else fn
+        fn = clone(fn) if isinstance(fn, FuncGraph) else fn  # so that later edits leave it alone
         self._receiver = (fn.__self__,) if isinstance(fn, types.MethodType) else ()
         self._source = fn.__func__ if self._receiver else fn
         if not isinstance(self._source, types.FunctionType | FuncGraph):
             raise TypeError(f"jit takes a Python function or a FuncGraph, not {type(fn).__name__}")
         functools.update_wrapper(self, fn, updated=())
         self._binder = Binder(self._source, static)
+        if isinstance(fn, FuncGraph):
+            self.__name__, self.__signature__ = fn.name, self._binder.signature
         self._pipeline = Pipeline.load(pipeline or os.environ.get("ANFJIT_PIPELINE") or "native")
         self._executor = Executor(
             strict=strict, fastmath=fastmath, dump=dump, cache=cache, subject=subject

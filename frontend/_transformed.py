@@ -80,6 +80,7 @@ class Transformed(Dispatching, Transformation):
     def _graph(self, names: list[str], count: int) -> FuncGraph:
         name = getattr(self, "__name__", "function")
         graph = FuncGraph(f"{self.maker.__name__}_{name}")
+        graph.is_library = True  # leaving the call to Python would only lead back here
         if (code := getattr(inspect.unwrap(self), "__code__", None)) is not None:
             graph.span = Span(code.co_filename, code.co_firstlineno, function=name)
         operands: list[Any] = [graph.add_parameter(own) for own in names]
@@ -126,7 +127,10 @@ _lock = threading.Lock()
 
 def transformed(maker: Callable[..., Any], fn: Any, *operands: Any) -> Transformed:
     """Asking again gives the same object, so `grad(f)(x)` in a loop compiles once."""
-    if not callable(fn) and not isinstance(fn, FuncGraph):
+    if isinstance(graph := fn, FuncGraph):
+        fn = Jitted(graph, *_DEFAULT_OPTIONS)  # type: ignore[arg-type]
+        operands = tuple(fn if operand is graph else operand for operand in operands)
+    if not callable(fn):
         raise TypeError(f"a function is needed, not {type(fn).__name__}")
     key = maker, *map(_identity, operands)
     with _lock:

@@ -5,13 +5,34 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from anfjit.ir import prim
+    from anfjit.ir.cloning import clone
+    from anfjit.ir.errors import VerifyError
     from anfjit.ir.graph import CNode, FuncGraph, Parameter, ValueNode
     from anfjit.ir.manager import manage
+    from anfjit.ir.networks import to_networkx
     from anfjit.ir.verifier import verify
 
-__all__ = ["CNode", "FuncGraph", "Parameter", "ValueNode", "manage", "prim", "verify"]
+__all__ = [
+    "CNode",
+    "FuncGraph",
+    "Parameter",
+    "ValueNode",
+    "VerifyError",
+    "clone",
+    "manage",
+    "prim",
+    "to_networkx",
+    "verify",
+]
 
-_HOMES = {"prim": "prim", "manage": "manager", "verify": "verifier"}
+_HOMES = {
+    "VerifyError": "errors",
+    "clone": "cloning",
+    "manage": "manager",
+    "prim": "prim",
+    "to_networkx": "networks",
+    "verify": "verifier",
+}
 
 
 def __getattr__(name: str) -> Any:

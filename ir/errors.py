@@ -38,7 +38,15 @@ class PipelineError(Exception):
 
 
 class VerifyError(PipelineError):
-    """A graph or a loop module breaks an invariant of the IR."""
+    """A graph or a loop module breaks an invariant of the IR. `node` is the one at fault."""
+
+    def __init__(self, message: str, node: object = None) -> None:
+        super().__init__(message)
+        self.node = node
+
+
+class FormatError(ValueError):
+    """A file is not a saved graph that this version of anfjit can read."""
 
 
 class AlwaysRaises(Exception):

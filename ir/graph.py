@@ -133,6 +133,7 @@ class FuncGraph:
         self.origin: Any = None  # of a nested function: makes Python's own form of it
         self.is_library = False
         self.derivative: Any = None  # a library rule that replaces the body's
+        self.omits_rules = False  # it has the body of a `custom_vjp` function, but not the rule
         self.explicit_effects = False  # whether `after` edges carry every ordering constraint
 
     def add_parameter(self, name: str | None = None, abstract: Abstract | None = None) -> Parameter:
@@ -160,6 +161,11 @@ class FuncGraph:
         from anfjit.ir.text import to_text
 
         return to_text(self)
+
+    def _repr_svg_(self) -> str | None:
+        from anfjit.ir.drawing import to_svg
+
+        return to_svg(self)
 
 
 def as_node(value: Any) -> Node:

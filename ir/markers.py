@@ -15,6 +15,13 @@ TAPE_BYTES = 128 << 20  # the default budget of a gradient
 RECOGNISED: dict[Any, Marker] = {}
 
 
+# What plug-ins have added: primitives by name, and the functions that compile in place of others.
+PRIMITIVES: dict[str, Any] = {}
+IMPLEMENTATIONS: dict[
+    int, tuple[Any, Any]
+] = {}  # by the id of the first, which the second replaces
+
+
 def recognised(function: F) -> F:
     RECOGNISED[function] = Marker(function.__name__)
     return function

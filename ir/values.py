@@ -37,6 +37,7 @@ from anfjit.ir.contents import Variety
 from anfjit.ir.errors import CompileError
 from anfjit.ir.lattice import join_all
 from anfjit.ir.markers import Wrapper
+from anfjit.ir.primitive import Primitive
 
 MAX_NESTING = 8
 MAX_TUPLE = 256
@@ -57,6 +58,7 @@ STATIC_TYPES = (
     type(np.sum),
     type(np.random.default_rng),
     np.ufunc,
+    Primitive,
     np.vectorize,
     CACHE_WRAPPER,
     *map(type, (np.r_, np.c_, np.s_, np.mgrid, np.ogrid)),

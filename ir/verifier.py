@@ -33,16 +33,16 @@ def verify(top: FuncGraph, typed: bool = False) -> None:
         for graph in graphs:
             for value in (*graph.parameters, *graph.order):
                 if value.abstract is None:
-                    raise VerifyError(f"{value!r} has no type")
+                    raise VerifyError(f"{value!r} has no type", value)
         for graph in graphs:
             for node in graph.order:
-                _check_type(node)
+                check_type(node)
 
 
 def _check_scopes(graph: FuncGraph, visible: set[Node], entered: set[FuncGraph]) -> None:
     def check_use(item: Node, user: object) -> None:
         if not isinstance(item, ValueNode) and item not in visible:
-            raise VerifyError(f"{user!r} uses {item!r}, which is not defined before it")
+            raise VerifyError(f"{user!r} uses {item!r}, which is not defined before it", user)
 
     visible.update(graph.parameters)
     for node in graph.order:
@@ -63,10 +63,10 @@ def _check_scopes(graph: FuncGraph, visible: set[Node], entered: set[FuncGraph])
     visible.difference_update(graph.parameters, graph.order)
 
 
-def _check_type(node: CNode) -> None:
+def check_type(node: CNode) -> None:
     def expect(found: Abstract, wanted: Abstract, what: str) -> None:
         if not is_subtype(found, wanted):
-            raise VerifyError(f"{what} of {node!r} is {found}, which does not fit {wanted}")
+            raise VerifyError(f"{what} of {node!r} is {found}, which does not fit {wanted}", node)
 
     def enter(graph: FuncGraph, arguments: list[Abstract]) -> Abstract:
         if len(arguments) != len(graph.parameters):
@@ -102,6 +102,6 @@ def _check_type(node: CNode) -> None:
         except AlwaysRaises:
             pass  # sharper operand types can reveal this; the node's run-time check then fails
         except (CompileError, TypeError) as error:
-            raise VerifyError(f"{node!r} does not accept {types}: {error}") from None
+            raise VerifyError(f"{node!r} does not accept {types}: {error}", node) from None
     else:
         raise VerifyError(f"the callee of {node!r} is neither a typed primitive nor a graph")

@@ -26,7 +26,7 @@ from anfjit.passes.optimize.schedule import schedule
 from anfjit.passes.optimize.simplify import simplify
 
 
-def _invalidating_fusion(run: Callable[[FuncGraph], None]) -> Callable[[FuncGraph], None]:
+def invalidating_fusion(run: Callable[[FuncGraph], None]) -> Callable[[FuncGraph], None]:
     """Placements hold only for the graph that `fuse` saw, so any later rewrite drops them."""
 
     def apply(top: FuncGraph) -> None:
@@ -54,7 +54,7 @@ def batch(top: FuncGraph) -> None:
 
 _REWRITES = (autodiff, inline, constant_fold, simplify, cse, licm, batch, dce, schedule)
 GRAPH_PASSES: dict[str, Callable[[FuncGraph], None]] = {
-    **{run.__name__: _invalidating_fusion(run) for run in _REWRITES},
+    **{run.__name__: invalidating_fusion(run) for run in _REWRITES},
     "alias": annotate_aliases,
     "fuse": fuse,
 }

@@ -14,6 +14,7 @@ from typing import Any, NamedTuple
 
 from anfjit.backends import store
 from anfjit.ir.errors import CompileError
+from anfjit.ir.markers import IMPLEMENTATIONS
 from anfjit.pipeline.cache import Entry
 from anfjit.pipeline.pipeline import Pipeline
 from anfjit.pipeline.resource import Resource
@@ -24,6 +25,10 @@ _MAX_REMEMBERED_SIGNATURES = 4096
 
 # The compiler shares interned expressions and cached graphs, so it runs in one thread at a time.
 _compiling = threading.RLock()
+
+
+def compiler_lock() -> threading.RLock:
+    return _compiling
 
 
 def _reset_lock() -> None:
@@ -165,7 +170,8 @@ class Executor:
             keep_snapshots=keep_snapshots,
         )
         entry = None
-        if self._cache and not resource.keep_snapshots and not pipeline.has_user_actions:
+        is_extended = pipeline.has_user_actions or IMPLEMENTATIONS
+        if self._cache and not resource.keep_snapshots and not is_extended:
             entry = Entry(resource, self._subject or key.source, pipeline.key, changing)
         with store.switched(self._cache), _without_cycle_collection():
             if entry and (found := entry.restore()):

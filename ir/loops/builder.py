@@ -38,6 +38,7 @@ class Builder:
         return len(self.bodies) - 1
 
     def emit(self, statement: st.Statement) -> None:
+        statement.origin = statement.origin or self.span
         self.bodies[-1].append(statement)
 
     @contextmanager

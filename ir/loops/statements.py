@@ -30,6 +30,7 @@ class Statement:
 
     USES: ClassVar[tuple[str, ...]] = ()
     BODIES: ClassVar[tuple[str, ...]] = ()
+    origin: Span | None = None  # for dumps. Without one, it is that of the statement before
 
     @property
     def defines(self) -> Expr | None:

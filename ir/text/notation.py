@@ -126,12 +126,19 @@ class Notation:
         return ", ".join(map(self.type, abstracts))
 
     def _opaque(self, value: Any) -> str:
+        if id(value) not in self._opaque_names and (known := self.public_name(value)):
+            return f"${known}"
+        return f"${self.name(value, _wish(value))}"
+
+    def public_name(self, value: Any) -> str | None:
+        """A name that every reader can look up."""
+        return names.well_known_name(value)
+
+    def name(self, value: Any, wish: str) -> str:
         if id(value) not in self._opaque_names:
-            if known := names.well_known_name(value):
-                return f"${known}"
-            name = self._opaque_names[id(value)] = self._opaque_namer.fresh(_wish(value))
+            name = self._opaque_names[id(value)] = self._opaque_namer.fresh(wish)
             self.constants[name] = value
-        return f"${self._opaque_names[id(value)]}"
+        return self._opaque_names[id(value)]
 
 
 def _wish(value: Any) -> str:

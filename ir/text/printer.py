@@ -5,6 +5,7 @@ from __future__ import annotations
 import inspect
 import itertools
 from collections.abc import Iterator
+from dataclasses import dataclass, field
 from typing import Any
 
 from anfjit.ir.graph import CNode, FuncGraph, Node, ValueNode
@@ -17,10 +18,27 @@ def to_text(graph: FuncGraph, constants: dict[str, Any] | None = None) -> str:
 
     Constants without a literal form are added to `constants`, which `from_text` takes back.
     """
-    notation = Notation(constants)
+    return "\n".join(listing(graph, Notation(constants)).lines) + "\n"
+
+
+@dataclass
+class Listing:
+    """A text, and where in it each value is defined and each graph returns."""
+
+    functions: list[FuncGraph]
+    lines: list[str] = field(default_factory=list)
+    line_of: dict[Node | FuncGraph, int] = field(default_factory=dict)
+    names: dict[Node, str] = field(default_factory=dict)
+
+
+def listing(graph: FuncGraph, notation: Notation | None = None) -> Listing:
+    notation = notation or Notation()
     notation.graph_name(graph)
-    # Printing a graph appends its callees to this list.
-    return "\n".join([_Printer(function, notation).text() for function in notation.graphs])
+    found = Listing(notation.graphs)
+    for function in found.functions:  # printing a graph appends its callees
+        found.lines += ["", ""] if found.lines else [""]
+        _Printer(function, notation, found).run()
+    return found
 
 
 def region_of(node: Node) -> FuncGraph | None:
@@ -52,18 +70,18 @@ def printable(text: str) -> str:
 class _Printer:
     """Prints one function. It prints broken graphs too, since dumps of those matter most."""
 
-    def __init__(self, function: FuncGraph, notation: Notation) -> None:
+    def __init__(self, function: FuncGraph, notation: Notation, into: Listing) -> None:
         self.function = function
         self.notation = notation
         self.names = node_names(function)
-        self.lines = [""]
+        self.lines, self.line_of = into.lines, into.line_of
+        into.names |= self.names
         self.comment = ""  # goes at the end of the line being written
         self.source_line: tuple[str, int] | None = None
         self.printed = {function}
 
-    def text(self) -> str:
+    def run(self) -> None:
         self.graph(self.function, f"graph {self.notation.graph_name(self.function)}", 0)
-        return "\n".join(self.lines) + "\n"
 
     def write(self, text: str) -> None:
         self.lines[-1] += text
@@ -81,6 +99,7 @@ class _Printer:
             self.new_line(depth + 1)
             self.statement(node, depth + 1)
         self.new_line(depth + 1)
+        self.line_of[graph] = len(self.lines) - 1
         self.write(f"return {self.use(graph.output)}")
         self.new_line(depth)
         self.write("}")
@@ -140,7 +159,7 @@ class _Printer:
         return printable("  # ".join(parts)).strip()
 
     def definition(self, node: Node) -> str:
-        name = self.use(node)
+        name, self.line_of[node] = self.use(node), len(self.lines) - 1
         return name if node.abstract is None else f"{name}: {self.notation.type(node.abstract)}"
 
     def use(self, node: Node) -> str:

@@ -29,6 +29,7 @@ from anfjit.ir.abstract import (
     Union,
 )
 from anfjit.ir.graph import FuncGraph
+from anfjit.ir.markers import PRIMITIVES
 from anfjit.ir.primitive import Primitive
 from anfjit.ir.text import names
 from anfjit.ir.text.tokens import TextError, Token, Tokens
@@ -65,6 +66,8 @@ class Reader:
     def primitive(self) -> Primitive:
         token = self.tokens.take("name", "a primitive")
         name = token.text.removeprefix("prim.")
+        if name in PRIMITIVES:
+            return PRIMITIVES[name]
         if name not in prim.BY_NAME:
             [nearest] = difflib.get_close_matches(name, prim.BY_NAME, n=1, cutoff=0)
             raise self.tokens.error(f"unknown primitive `{name}`; did you mean `{nearest}`?", token)

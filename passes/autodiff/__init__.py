@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from anfjit.ir import prim
-from anfjit.ir.clone import clone
+from anfjit.ir.cloning import clone
 from anfjit.ir.graph import CNode, FuncGraph, Node, ValueNode, all_nodes, local_graphs
 from anfjit.ir.values import known_value
 from anfjit.passes.autodiff.forward import Forward

@@ -14,7 +14,7 @@ import numpy as np
 
 from anfjit.ir import prim
 from anfjit.ir.abstract import DEAD, INT, Array, Container, Tuple
-from anfjit.ir.clone import splice
+from anfjit.ir.cloning import splice
 from anfjit.ir.graph import CNode, FuncGraph, Node, ValueNode, local_graphs
 from anfjit.ir.values import is_known, known_value
 from anfjit.passes.autodiff.activity import LOOPS, loop_parts

@@ -9,24 +9,22 @@ import numpy as np
 from anfjit.ir import prim
 from anfjit.ir.abstract import Const
 from anfjit.ir.elementwise import Elementwise, element_type
+from anfjit.ir.formulas import Symbolic
 from anfjit.ir.graph import CNode, Node, as_node
 from anfjit.passes.autodiff.writer import Writer
 
 
-class Term(np.lib.mixins.NDArrayOperatorsMixin):
+class Term(Symbolic):
     """A node that writes further nodes when NumPy's operators and ufuncs are applied to it."""
 
     def __init__(self, w: Writer, node: Node) -> None:
         self.w, self.node = w, node
 
-    def __array_ufunc__(self, ufunc: np.ufunc, method: str, *operands: Any) -> Term:
+    def apply(self, primitive: Elementwise, *operands: Any) -> Term:
         nodes = [_node(operand) for operand in operands]
-        if ufunc is np.power and _constant(nodes[1]) == 1:
+        if primitive is prim.power and _constant(nodes[1]) == 1:
             return Term(self.w, nodes[0])
-        return Term(self.w, self.w.emit(prim.BY_NAME[ufunc.__name__], *nodes))
-
-    def __array_function__(self, function: Any, _: Any, operands: Any, __: Any) -> Term:
-        return Term(self.w, self.w.emit(prim.BY_NAME[function.__name__], *map(_node, operands)))
+        return Term(self.w, self.w.emit(primitive, *nodes))
 
     def scale(self, other: Any) -> Term:
         return Term(self.w, scale(self.w, self.node, _node(other)))

@@ -10,7 +10,7 @@ import numpy as np
 
 from anfjit.ir import prim
 from anfjit.ir.abstract import INT, NEVER, Array, Scalar, Tuple
-from anfjit.ir.clone import splice
+from anfjit.ir.cloning import splice
 from anfjit.ir.elementwise import Elementwise, element_type
 from anfjit.ir.graph import CNode, Node, ValueNode
 from anfjit.ir.values import known_value

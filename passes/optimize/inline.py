@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Callable
 
-from anfjit.ir.clone import splice
+from anfjit.ir.cloning import splice
 from anfjit.ir.graph import CNode, FuncGraph, Node, all_nodes, local_graphs, recursive_graphs
 from anfjit.passes.optimize.rewriting import forget_effect_edges, is_differentiated, rewrite
 

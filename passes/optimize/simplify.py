@@ -7,17 +7,17 @@ from collections.abc import Callable
 from typing import Any
 
 from anfjit.ir import prim
-from anfjit.ir.abstract import Array, Const, has_memory, scalar_of
+from anfjit.ir.abstract import Array, Const, has_memory
 from anfjit.ir.elementwise import element_type
 from anfjit.ir.graph import CNode, FuncGraph, Node, ValueNode, as_node
 from anfjit.ir.primitive import Primitive
 from anfjit.ir.values import known_value
 from anfjit.passes.alias import Aliases
+from anfjit.passes.optimize.patterns import X, match
 from anfjit.passes.optimize.rewriting import functions_of, rewrite
 
-# A pattern is (primitive, *patterns), a number, or X for any node. A rule gets the node and what
-# each X matched. It returns a node, (primitive, *operands) for a new one, or None to decline.
-X = object()
+# A rule gets the node and what each X matched. It returns a node, (primitive, *operands) for a new
+# one, or None to decline.
 _RULES: dict[Primitive, list[tuple[tuple[Any, ...], Callable[..., Any]]]] = {}
 
 
@@ -81,7 +81,7 @@ def simplify(top: FuncGraph) -> None:
     def apply(node: CNode) -> tuple[list[CNode], Node] | None:
         for pattern, function in _RULES.get(node.callee, ()):
             matched: list[Node] = []
-            found = function(node, *matched) if _match(pattern, node, matched) else None
+            found = function(node, *matched) if match(pattern, node, matched) else None
             if isinstance(found, tuple):
                 node.inputs = [as_node(item) for item in found]
             elif found is not None and found.type == node.type:
@@ -93,20 +93,3 @@ def simplify(top: FuncGraph) -> None:
 
     for function in functions_of(top):
         rewrite(function, apply)
-
-
-def _match(pattern: Any, node: Node, matched: list[Node]) -> bool:
-    if pattern is X:
-        matched.append(node)
-        return True
-    if not isinstance(pattern, tuple):
-        if not isinstance(node.type, Const) or (scalar := scalar_of(node.type)) is None:
-            return False
-        value = node.type.value
-        return scalar.dtype.kind != "c" and value == pattern and math.copysign(1, value) > 0
-    return (
-        isinstance(node, CNode)
-        and node.callee is pattern[0]
-        and len(node.inputs) == len(pattern)
-        and all(_match(p, item, matched) for p, item in zip(pattern[1:], node.operands))
-    )

@@ -5,7 +5,7 @@ from __future__ import annotations
 import types
 from typing import Any
 
-from anfjit.ir.clone import clone
+from anfjit.ir.cloning import clone
 from anfjit.ir.errors import CompileError
 from anfjit.ir.graph import FuncGraph
 from anfjit.passes.parse.functions import parse_function

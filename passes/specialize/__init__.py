@@ -57,6 +57,7 @@ def specialize(
         if (kind := hidden_record(abstract)) is not None:
             raise CompileError(f"cannot hand a {kind} from compiled code to Python", source.span)
     widen_products(graph)
+    graph.omits_rules = interpreter.omits_rules
     reasons = [*shared.values(), *(interpreter.reasons[node] for node in calls)]
     return graph, list({(why.reason, why.span): why for why in reasons}.values())
 

@@ -15,7 +15,7 @@ from anfjit.ir.elementwise import Elementwise, is_numeric
 from anfjit.ir.errors import AlwaysRaises, CompileError, DerivativeError
 from anfjit.ir.graph import CNode, FuncGraph, Node, Reference, ValueNode
 from anfjit.ir.lattice import hold
-from anfjit.ir.markers import Wrapper
+from anfjit.ir.markers import IMPLEMENTATIONS, Wrapper
 from anfjit.ir.primitive import Primitive
 from anfjit.ir.values import CACHE_WRAPPER, is_known, known_value
 from anfjit.passes import library
@@ -25,6 +25,7 @@ from anfjit.passes.library.registry import Rule
 from anfjit.passes.specialize import (
     caching,
     control,
+    declared,
     fallback,
     functions,
     spreading,
@@ -48,6 +49,8 @@ def evaluate(s: Interpreter, node: CNode, values: Environment) -> Node:
     if head is None and (_kind(callee) == "switch" or control.is_region(callee)):
         return control.call_switch(s, values, callee, operands)
     positional, keywords = _arguments(s, operands)
+    if node.abstract is not None:
+        return declared.laid_out_as(s, node, _compile(s, callee, positional, keywords))
     if s.in_library or s.strict:
         return _compile(s, callee, positional, keywords)
     return _compile_or_leave(s, callee, positional, keywords)
@@ -141,6 +144,8 @@ def _call_known(s: Interpreter, target: Any, positional: list[Node], keywords: K
             return _follow(s, rule, target, positional, keywords)
         deep = rule.stands_alone or rule.looks_into_records
         return split_unions(lambda *given: _follow(s, rule, target, *given), deep)
+    if id(target) in IMPLEMENTATIONS:
+        return dispatch(s, ValueNode(IMPLEMENTATIONS[id(target)][1]), positional, keywords)
     if isinstance(target, type) and issubclass(target, BaseException) and not keywords:
         fallback.check_exception_arguments(positional)
         return s.record("exception", target, *positional)
@@ -166,6 +171,10 @@ def _apply(s: Interpreter, primitive: Primitive, operands: list[Node]) -> Node:
     kinds = [operand.type for operand in operands]
     if primitive is prim.tuple_get and isinstance(kinds[0], Tuple):
         return s.item(operands[0], known_value(kinds[1]))
+    if primitive is prim.narrow:
+        return declared.narrowed(s, operands[0], known_value(kinds[1]))
+    if primitive is prim.link or primitive is prim.follow:
+        return operands[0]  # `s` writes its own, where this round needs them
     if primitive is prim.partial:
         if isinstance(kinds[0], Const) and isinstance(kinds[0].value, FuncGraph):
             if (cause := s.shared.get(kinds[0].value)) is not None:

@@ -13,6 +13,7 @@ from anfjit.ir.lattice import family, join, widen
 from anfjit.passes import intrinsics
 from anfjit.passes.library.language import strings
 from anfjit.passes.library.meta import is_string, kind_of
+from anfjit.passes.specialize.declared import admit
 from anfjit.passes.specialize.interpreter import Interpreter
 from anfjit.passes.variadic import bind_arguments
 
@@ -156,7 +157,12 @@ def call_outlined(s: Interpreter, source: FuncGraph, arguments: list[Node]) -> N
 def instantiate(s: Interpreter, source: FuncGraph, signature: tuple[Abstract, ...]) -> Instance:
     names = [parameter.name for parameter in source.parameters]
     key = source, signature, s.levels
-    instance = _memoised(s, key, source, signature, names, lambda *given: s.run(source, given, {}))
+
+    def body(*given: Node) -> Node:
+        admit(s, source, given)
+        return s.run(source, given, {})
+
+    instance = _memoised(s, key, source, signature, names, body)
     instance.graph.reference = source.reference
     return instance
 

@@ -76,6 +76,7 @@ class Interpreter:
         self._outside: dict[int, tuple[Any, Node]] = {}
         self.short_loops: dict[Node, Site] = {}  # by index; setting the item asks for unrolling
         self.consumed: set[Node] = set()  # iterators that have been used
+        self.omits_rules = False  # see `FuncGraph`
         self.levels: tuple[Any, ...] = ()  # the derivatives being taken, outermost first
 
     def run(self, source: FuncGraph, arguments: Sequence[Node], outer: Environment) -> Node:

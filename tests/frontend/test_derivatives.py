@@ -484,3 +484,8 @@ def test_an_exception_that_leaves_work_half_done_is_refused(strictly):
     with pytest.raises(NotImplementedError, match="exception that was caught"):
         strictly(grad(f))(X)
     assert jvp(strictly(f), (X,), (np.ones(3),))[1] == 2 * X.sum()
+
+
+def test_a_function_that_cannot_be_compiled_is_refused_by_name():
+    with pytest.raises(anfjit.CompileError, match="source"):
+        anfjit.grad(eval("lambda x: x * x"))(2.0)

@@ -51,6 +51,7 @@ def call_with_rule(
     if s.levels and s.levels[-1].mode == "forward":
         s.levels[-1].refusal = NeedsReverseMode("jvp cannot use a custom_vjp rule", s.span)
     if not s.levels or s.levels[-1].mode == "forward":
+        s.omits_rules = True
         return s.call(target.__wrapped__, *positional, **keywords)
     if _attribute(s, target, "forward").type == NONE:
         raise DerivativeError("this custom_vjp function has no rule yet", hint="call its defvjp")

@@ -1,0 +1,103 @@
+"""`export` and `load`."""
+
+from __future__ import annotations
+
+import inspect
+import os
+import types
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+from anfjit._arguments import Binder
+from anfjit._jit import Jitted
+from anfjit._transformed import Transformed
+from anfjit.ir.abstract import Abstract
+from anfjit.ir.errors import CompileError
+from anfjit.ir.graph import FuncGraph
+from anfjit.ir.values import External, Held, abstract_of
+
+_Dynamic = Mapping[str | int, int | Iterable[int] | bool] | bool
+
+
+def export(f: Any, /, *args: Any, path: str | os.PathLike[str], dynamic: _Dynamic = False) -> None:
+    """Save a function or a graph, with the arrays that it reads, for arguments like `args`.
+
+    dynamic: the axes that may have other lengths, as `{"x": 0}` or `{"x": (0, 1)}`; or True for all
+    A graph whose parameters have types, such as a loaded one, needs no `args`.
+    """
+    from anfjit.passes.saved import save
+
+    save(graph_for(f, args, dynamic), path)
+
+
+def load(path: str | os.PathLike[str]) -> FuncGraph:
+    """The graph in a file, which `jit` compiles. No code in the file runs."""
+    from anfjit.passes import saved
+
+    return saved.load(path)
+
+
+def graph_for(f: Any, args: tuple[Any, ...], dynamic: _Dynamic) -> FuncGraph:
+    from anfjit.pipeline.exporting import loosened, standalone_graph
+
+    if isinstance(f, Transformed):
+        f = f._jitted(len(args))
+    jitted = f if isinstance(f, Jitted) else Jitted(f, None, True, (), None, False)
+    source, static = jitted._source, jitted._binder.declared_names
+    if jitted._receiver:
+        source = _bound(source, *jitted._receiver)
+    binder = Binder(source, static)
+    axes = _axes(dynamic, binder.names)
+    declared = [p.abstract for p in source.parameters] if isinstance(source, FuncGraph) else [None]
+    any_layout = True
+    while True:
+        signature: Any = declared
+        if args or None in declared:
+            given = zip(binder.types(binder.values(args, {})), axes, binder.names)
+            signature = [loosened(*triple, any_layout) for triple in given]
+        elif dynamic:
+            raise TypeError("`dynamic` needs example arguments")
+        try:
+            return standalone_graph(source, tuple(signature))
+        except CompileError as error:
+            if binder.make_static(error.wants_constant):
+                continue
+            if not any_layout:
+                raise error.with_traceback(None) from None
+            any_layout = False  # a few operations, such as `ravel("K")`, must know the layout
+
+
+def _axes(dynamic: _Dynamic, names: list[str]) -> list[tuple[int, ...] | bool]:
+    if isinstance(dynamic, bool):
+        return [dynamic] * len(names)
+    if not isinstance(dynamic, Mapping):
+        raise TypeError("`dynamic` is True, or maps parameters to axes, as {'x': 0} does")
+    found: list[tuple[int, ...] | bool] = [False] * len(names)
+    for key, axes in dynamic.items():
+        if key not in names and key not in range(len(names)):
+            raise ValueError(f"`dynamic` names {key!r}, but the parameters are {names}")
+        position = names.index(key) if isinstance(key, str) else key
+        if isinstance(axes, bool):
+            found[position] = axes
+        else:
+            found[position] = tuple(axes) if isinstance(axes, Iterable) else (axes,)
+    return found
+
+
+def _bound(method: types.FunctionType, receiver: Any) -> FuncGraph:
+    """The object of a method is saved with it."""
+    from anfjit.ir import prim
+
+    graph = FuncGraph(method.__name__)
+    graph.signature = inspect.signature(types.MethodType(method, receiver), follow_wrapped=False)
+    kind: Abstract = abstract_of(receiver)
+    operands: list[Any] = [External("self", Held(receiver), kind)]
+    for name, own in graph.signature.parameters.items():
+        if own.kind in (own.VAR_POSITIONAL, own.VAR_KEYWORD):
+            raise TypeError(f"cannot export a method that takes {own}")
+        operand: Any = graph.add_parameter(name)
+        if own.kind is own.KEYWORD_ONLY:
+            operand = graph.new_cnode(prim.make_record, "keyword", name, operand)
+        operands.append(operand)
+    graph.set_output(graph.new_cnode(method, *operands))
+    return graph

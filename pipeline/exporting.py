@@ -1,0 +1,62 @@
+"""Turns a function into a graph of primitives that stands alone, for other shapes and processes."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Collection
+from dataclasses import replace
+from typing import Any
+
+from anfjit.ir.abstract import Abstract, Array, Container, Tuple, Union
+from anfjit.ir.graph import FuncGraph
+from anfjit.pipeline import actions
+from anfjit.pipeline.executor import compiler_lock
+from anfjit.pipeline.resource import Resource
+
+
+def standalone_graph(source: Any, signature: tuple[Abstract, ...]) -> FuncGraph:
+    """Library calls are expanded, but for those that have a derivative of their own."""
+    from anfjit.passes.catalog import GRAPH_PASSES
+    from anfjit.passes.optimize.inline import inline
+
+    resource = Resource(source, signature, strict=True)
+    with compiler_lock():
+        actions.parse(resource)
+        actions.symbol_resolve(resource)
+        actions.inference_opt_prepare(resource)
+        declared = resource.graph.signature
+        actions.abstract_specialize(resource)
+        graph = resource.graph
+        GRAPH_PASSES["autodiff"](graph)
+        inline(graph, keep=lambda callee: callee.derivative is not None)
+        for name in ("constant_fold", "cse", "dce"):
+            GRAPH_PASSES[name](graph)
+    graph.signature = declared
+    return graph
+
+
+def loosened(
+    abstract: Abstract, axes: Collection[int] | bool, name: str, any_layout: bool
+) -> Abstract:
+    """The type whose arrays may have any length along the `axes`."""
+    again = functools.partial(loosened, axes=axes, name=name, any_layout=any_layout)
+    match abstract:
+        case Array(shape=shape):
+            count = len(shape)
+            chosen = range(count * axes) if isinstance(axes, bool) else axes
+            if wrong := [axis for axis in chosen if not -count <= axis < count]:
+                raise ValueError(
+                    f"`dynamic` names axis {wrong[0]} of `{name}`, which is {abstract}"
+                )
+            free = {axis % count for axis in chosen}
+            extents = tuple(None if axis in free else n for axis, n in enumerate(shape))
+            if not any_layout:
+                return replace(abstract, shape=extents, writeable=None)
+            return Array(abstract.dtype, extents, tuple(range(count)), not shape, None)
+        case Tuple(kind="tuple", items=items):
+            return replace(abstract, items=tuple(map(again, items)))
+        case Union(members=members):
+            return Union(tuple(map(again, members)))
+        case Container(item=item):
+            return replace(abstract, item=again(item))
+    return abstract

@@ -1,0 +1,48 @@
+"""The example programs give CPython's results after `export` and `load`.
+
+Each runs on `vm`, and a seeded share on `native` too; `ANFJIT_TEST_EXHAUSTIVE=1` runs all on both.
+"""
+
+import os
+import zlib
+
+import numpy as np
+import pytest
+
+import anfjit
+from support.cases import load
+from support.compare import assert_same_outcome
+from support.rounding import must_be_exact
+
+MODULES = ("language", "mutation", "edges", "arrays", "gradients")
+BEYOND_NATIVE_DTYPES = {"big_endian_arguments", "quantize_float16_to_int8"}
+NEED_KNOWN_LENGTHS = {"triangle_normals"}  # `cross` does
+CASES = {name: case for module in MODULES for name, case in load(module).items()}
+CASES |= {
+    name: (function, lambda make_args=make_args: make_args(0.002))
+    for name, (function, make_args) in load("speed").items()
+}
+
+
+def takes_plain_arguments(name):
+    kinds = np.ndarray, np.generic, int, float, complex, str, type(None)
+    return all(isinstance(argument, kinds) for argument in CASES[name][1]())
+
+
+def pipelines_of(name):
+    is_chosen = os.environ.get("ANFJIT_TEST_EXHAUSTIVE") or zlib.crc32(name.encode()) % 4 == 0
+    return ["vm", "native"] if is_chosen else ["vm"]
+
+
+@pytest.mark.parametrize(
+    "name",
+    [name for name in CASES if name not in BEYOND_NATIVE_DTYPES and takes_plain_arguments(name)],
+)
+def test_case_matches_cpython_after_export(name, tmp_path):
+    function, make_args = CASES[name]
+    exact = must_be_exact(function, make_args)
+    for pipeline in pipelines_of(name):
+        dynamic = (len(name) + len(pipeline) // 4) % 2 == 0 and name not in NEED_KNOWN_LENGTHS
+        anfjit.export(function, *make_args(), path=tmp_path / "case.anf", dynamic=dynamic)
+        loaded = anfjit.jit(anfjit.load(tmp_path / "case.anf"), pipeline)
+        assert_same_outcome(function, loaded, make_args, exact)
