@@ -78,6 +78,24 @@ def write(name: str, blob: bytes) -> None:
         _trim(folder, name[0])
 
 
+def sizes() -> dict[str, int]:
+    """Of the entries, by key. Raises `OSError` if the folder is there but is not private."""
+    found = {}
+    with contextlib.suppress(FileNotFoundError, NotADirectoryError), _folder(False) as folder:
+        for name in os.listdir(folder):
+            with contextlib.suppress(FileNotFoundError):
+                found[name] = os.stat(name, dir_fd=folder).st_size
+    return found
+
+
+def clear() -> int:
+    """Returns how many entries there were."""
+    for name in (names := sizes()):
+        with contextlib.suppress(FileNotFoundError), _folder(create=False) as folder:
+            os.unlink(name, dir_fd=folder)
+    return len(names)
+
+
 def location() -> str:
     """A folder of its own, since `ANFJIT_CACHE_DIR` may name one that holds other things."""
     if not (root := os.environ.get("ANFJIT_CACHE_DIR")):

@@ -9,7 +9,8 @@ from typing import Any
 
 from anfjit.ir.errors import PipelineError
 from anfjit.ir.primitive import Primitive
-from anfjit.pipeline.checks import blame, verify_graph, verify_loops
+from anfjit.pipeline import plugins
+from anfjit.pipeline.checks import running_pass, verify_graph, verify_loops
 from anfjit.pipeline.resource import Resource
 
 
@@ -77,7 +78,7 @@ def optimize(resource: Resource, passes: Sequence[str] | None = None) -> None:
     from anfjit.passes.catalog import DEFAULT_PASSES
 
     names = DEFAULT_PASSES if passes is None else passes
-    _run_graph_passes(resource, names if "autodiff" in names else ["autodiff", *names])
+    run_graph_passes(resource, names if "autodiff" in names else ["autodiff", *names])
     if resource.graph.explicit_effects:  # inlining brings in effects that have no edges yet
         auto_monad(resource)
 
@@ -87,10 +88,10 @@ def validate(resource: Resource) -> None:
     from anfjit.ir import verify
     from anfjit.ir.graph import all_nodes
 
-    if resource.backend == "vm":
-        from anfjit.backends.vm import supports
-    else:
+    if resource.backend == "native":
         from anfjit.passes.lower import supports
+    else:  # a user's back end is left to say what it lacks
+        from anfjit.backends.vm import supports
 
     _expand_derivatives(resource)
     verify(resource.graph, typed=True)
@@ -106,7 +107,13 @@ def task_emit(
     resource: Resource, backend: str = "native", passes: Sequence[str] | None = None
 ) -> None:
     _expand_derivatives(resource)
-    resource.results["compiled"] = BACKENDS[backend](resource, passes)
+    if backend in BACKENDS:
+        resource.results["compiled"] = BACKENDS[backend](resource, passes)
+        return
+    emit = plugins.load("back end", backend, "task_emit")
+    run_graph_passes(resource, passes or ())
+    if not callable(resource.results.setdefault("compiled", emit(resource))):
+        raise PipelineError(f"the back end `{backend}` must return a callable")
 
 
 @_action(needs=("abstract_specialize",), not_after=("execute",))
@@ -123,20 +130,36 @@ def _expand_derivatives(resource: Resource) -> None:
     autodiff(resource.graph)
 
 
-def _run_graph_passes(resource: Resource, names: Sequence[str]) -> None:
-    from anfjit.passes.catalog import GRAPH_PASSES
+def run_graph_passes(resource: Resource, names: Sequence[str]) -> None:
+    from anfjit.ir import verify
+    from anfjit.passes.catalog import GRAPH_PASSES, invalidating_fusion
 
     for name in names:
-        with blame(f"pass `{name}`"):
-            GRAPH_PASSES[name](resource.graph)
-            verify_graph(resource)
+        run = GRAPH_PASSES.get(name) or invalidating_fusion(plugins.load("pass", name, "passes"))
+        with running_pass(resource, name):
+            run(resource.graph)
+            if name in GRAPH_PASSES:
+                verify_graph(resource)
+            else:
+                settle_types(resource)
+                verify(resource.graph, typed=True)
+
+
+def settle_types(resource: Resource) -> None:
+    """A user's pass or action may leave calls that only the specialiser can type."""
+    from anfjit.ir.graph import all_nodes
+
+    if any(node.abstract is None for node in all_nodes(resource.graph)):
+        earlier = resource.fallbacks
+        abstract_specialize(resource)
+        resource.fallbacks = earlier + resource.fallbacks
 
 
 def _emit_vm(resource: Resource, passes: Sequence[str] | None) -> Callable[..., Any]:
     from anfjit.backends.vm import compile_graph
     from anfjit.passes.outside import outside_effects
 
-    _run_graph_passes(resource, passes or ())
+    run_graph_passes(resource, passes or ())
     return compile_graph(resource.graph, outside_effects(resource.graph))
 
 
@@ -147,13 +170,13 @@ def _emit_native(resource: Resource, passes: Sequence[str] | None) -> Callable[.
     from anfjit.passes.lower import lower
 
     names = DEFAULT_LOWERING if passes is None else passes
-    _run_graph_passes(resource, [name for name in names if name not in LOOP_PASSES])
-    with blame("lowering to loops"):
+    run_graph_passes(resource, [name for name in names if name not in LOOP_PASSES])
+    with running_pass(resource, "lower"):
         module = resource.results["loops"] = lower(resource.graph)
         verify_loops(module)
     loop_passes = [(name, LOOP_PASSES[name]) for name in names if name in LOOP_PASSES]
     for name, run in [*loop_passes, ("count_references", count_references)]:
-        with blame(f"pass `{name}`"):
+        with running_pass(resource, name):
             run(module)
             verify_loops(module)
     return compile_loops(module)

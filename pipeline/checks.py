@@ -2,6 +2,7 @@
 
 import contextlib
 import os
+import time
 from collections.abc import Iterator
 from typing import Any
 
@@ -26,6 +27,15 @@ def verify_loops(module: Any) -> None:
         from anfjit.ir.loops.verify import verify
 
         verify(module)
+
+
+@contextlib.contextmanager
+def running_pass(resource: Resource, name: str) -> Iterator[None]:
+    with blame(f"pass `{name}`"):
+        start = time.perf_counter()
+        yield
+    if resource.after_pass is not None:
+        resource.after_pass(name, time.perf_counter() - start)
 
 
 @contextlib.contextmanager

@@ -6,6 +6,7 @@ from pathlib import Path
 from types import SimpleNamespace
 from typing import Any
 
+from anfjit.pipeline import plugins
 from anfjit.pipeline.actions import ACTIONS, BACKENDS
 from anfjit.pipeline.builtin import builtin_paths, looks_like_path
 from anfjit.pipeline.document import Address, Document, read_document
@@ -16,17 +17,20 @@ MAX_EXTENDS = 32
 _EDITS = ("drop", "insert", "change")
 
 
-def read_config(path: Path, extended_by: tuple[Path, ...] = ()) -> tuple[str, list[Step]]:
-    """The name and the steps of the pipeline in a file."""
+def read_config(
+    path: Path, extended_by: tuple[Path, ...] = ()
+) -> tuple[str, list[Step], dict[str, str]]:
+    """The name and the steps of the pipeline in a file, and its plug-ins with their lines."""
     document = read_document(path)
     _check_version(document)
     file = _checked("file", document.data, document, ())
     edits = [key for key in _EDITS if getattr(file, key)]
+    wanted: dict[str, str] = {}
     if file.extends is not None:
         if file.actions is not None:
             raise document.error(("actions",), "give either `actions` or `extends`, not both")
         chain = (*extended_by, path)
-        _, base = read_config(_find_base(file.extends, document, chain), chain)
+        _, base, wanted = read_config(_find_base(file.extends, document, chain), chain)
         steps = _edit(base, file, document)
         check_order(steps, document.where(tuple(edits[:1]) or ("extends",)))
     elif edits:
@@ -36,7 +40,16 @@ def read_config(path: Path, extended_by: tuple[Path, ...] = ()) -> tuple[str, li
     else:
         steps = [_step(entry, document, ("actions", i)) for i, entry in enumerate(file.actions)]
         check_order(steps, document.where(("actions",)))
-    return file.name or path.stem, steps
+    for i, name in enumerate(file.plugins or []):
+        if not plugins.names_code("plug-in", name):
+            raise document.error(("plugins", i), f"`{name}` is neither a module nor an entry point")
+        wanted[name] = document.where(("plugins", i))
+    return file.name or path.stem, steps, wanted
+
+
+def step_in_code(action: str, options: dict[str, Any]) -> Step:
+    """Checked as an entry of a file is."""
+    return _step({action: options}, Document(None, None, {}), ())
 
 
 class _Unchecked(SimpleNamespace):
@@ -66,6 +79,7 @@ def _check_version(document: Document) -> None:
 
 def _find_base(name: str, document: Document, chain: tuple[Path, ...]) -> Path:
     builtin = builtin_paths()
+    assert document.path is not None
     path = builtin.get(name) or document.path.parent / name
     if not os.path.isfile(path):
         missing = f"cannot find {path}" if looks_like_path(name) else None
@@ -125,17 +139,12 @@ def _step(entry: Any, document: Document, address: Address) -> Step:
         raise document.error(
             address, "an action is a name, or `name: {option: value}` with its options indented"
         )
-    if name not in ACTIONS and not _names_a_function(name):
-        message = unknown("action", name, ACTIONS)
+    if name not in ACTIONS and not plugins.names_code("action", name):
+        message = unknown("action", name, [*ACTIONS, *plugins.installed("action")])
         raise document.error(address, f"{message}; write your own as `module:function`")
     return Step(
         name, _options(name, options, document, (*address, name), {}), document.where(address)
     )
-
-
-def _names_a_function(name: str) -> bool:
-    module, _, function = name.partition(":")
-    return all(part.isidentifier() for part in (*module.split("."), *function.split(".")))
 
 
 def _options(
@@ -147,8 +156,9 @@ def _options(
     _checked(action, given, document, address)
     options = {**inherited, **given}
     backend = options.get("backend", "native")
-    if backend not in BACKENDS:
-        raise document.error((*address, "backend"), unknown("back end", backend, BACKENDS))
+    if backend not in BACKENDS and not plugins.names_code("back end", backend):
+        valid = [*BACKENDS, *plugins.installed("back end")]
+        raise document.error((*address, "backend"), unknown("back end", backend, valid))
     lowers = action == "task_emit" and backend == "native"
     _check_passes(options.get("passes") or [], lowers, document, (*address, "passes"))
     return options
@@ -164,8 +174,9 @@ def _check_passes(names: list[str], lowers: bool, document: Document, address: A
             if lowers:
                 continue
             problem = f"`{name}` is a loop pass: only `task_emit` with `backend: native` runs those"
-        elif name not in GRAPH_PASSES:
-            problem = unknown("pass", name, [*GRAPH_PASSES, *(LOOP_PASSES if lowers else ())])
+        elif name not in GRAPH_PASSES and not plugins.names_code("pass", name):
+            valid = [*GRAPH_PASSES, *(LOOP_PASSES if lowers else ()), *plugins.installed("pass")]
+            problem = unknown("pass", name, valid)
         elif i and names[i - 1] in LOOP_PASSES:
             problem = f"the graph pass `{name}` must come before the loop pass `{names[i - 1]}`"
         else:

@@ -8,6 +8,7 @@ from typing import Any
 import yaml
 
 from anfjit.ir.errors import PipelineError
+from anfjit.pipeline.steps import IN_CODE
 
 MAX_BYTES = 1_000_000
 MAX_VALUES = 10_000  # with every alias expanded
@@ -18,12 +19,14 @@ Address = tuple[Any, ...]  # the keys and indices that lead to a value
 
 @dataclass(frozen=True)
 class Document:
-    path: Path
+    path: Path | None  # None for what is given in code
     data: Any
     lines: dict[Address, int]  # by address, with each part as text
 
     def where(self, address: Address) -> str:
         """`file:line` of the value, or of the nearest container that is in the file."""
+        if self.path is None:
+            return IN_CODE
         address = tuple(map(str, address))
         while address and address not in self.lines:
             address = address[:-1]

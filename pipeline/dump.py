@@ -1,15 +1,17 @@
-"""Writes each stage of one compilation to its own file."""
+"""Writes each stage of one compilation to its own file, and a page that shows them all."""
 
 import contextlib
 import hashlib
 import re
+import time
 import traceback
 from collections.abc import Callable, Hashable, Iterator
 from pathlib import Path
 from typing import Any
 
-from anfjit.ir.errors import PipelineError
+from anfjit.ir.errors import CompileError, PipelineError
 from anfjit.pipeline.resource import Resource
+from anfjit.pipeline.viewer import Page
 
 # Suffix: the key of `resource.results`, and the method that gives its text.
 _PRODUCTS = {
@@ -18,7 +20,8 @@ _PRODUCTS = {
     ".opt.ll": ("compiled", "optimized_ir"),
     ".s": ("compiled", "assembly"),
 }
-_OUR_FILE = re.compile(r"\d{2,}_[\w.-]+\.(ir|dot|loops|ll|s|error)")
+_LOCATED = {".ll": "LLVM IR", ".s": "assembly"}
+_OUR_FILE = re.compile(r"index\.html|\d{2,}_[\w.-]+\.(ir|dot|loops|ll|s|error)")
 
 # Closures made by one `def` agree in all that a folder's name is made from, so they are numbered.
 _sources_by_folder: dict[Path, list[Any]] = {}
@@ -30,6 +33,8 @@ class Dump:
     def __init__(self, root: Path, resource: Resource, pipeline_key: Hashable) -> None:
         self.resource = resource
         self.written: set[str] = set()
+        self.page = Page(f"{resource.name}({resource.signature})")
+        self._own_seconds = 0.0  # spent on the page while an action runs
         self.folder = _claim(
             root.absolute() / _folder_name(resource, pipeline_key), resource.source
         )
@@ -38,16 +43,34 @@ class Dump:
             for stale in self.folder.iterdir():
                 if _OUR_FILE.fullmatch(stale.name):
                     stale.unlink(missing_ok=True)
+        resource.after_pass, resource.results["dump"] = self._add_pass, self.folder
 
-    def write(self, position: int, action: str, snapshot: str | None) -> None:
+    def _add_pass(self, name: str, seconds: float) -> None:
+        start = time.perf_counter()
+        if (loops := self.resource.results.get("loops")) is not None:
+            self.page.add_loops(name, seconds, str(loops))
+        else:
+            self.page.add_graph(name, "pass", seconds, self.resource.graph)
+        self._own_seconds += time.perf_counter() - start
+
+    def write(self, position: int, action: str) -> None:
         from anfjit.ir.dot import to_dot
 
-        stem = _stem(position, action)
-        if snapshot is not None:
+        resource, stem = self.resource, _stem(position, action)
+        resource.timings[action] -= self._own_seconds
+        if (snapshot := resource.snapshots.get(action)) is not None:
+            self.page.add_graph(action, "action", resource.timings[action], resource.graph)
             self._save(f"{stem}.ir", snapshot)
             self._save(f"{stem}.dot", to_dot(self.resource.graph))
         for suffix, text in self._new_products():
             self._save(stem + suffix, text())
+            if suffix in _LOCATED and hasattr(compiled := resource.results["compiled"], "located"):
+                self.page.add_text(_LOCATED[suffix], "product", compiled.located(suffix == ".s"))
+        self._own_seconds = 0.0
+
+    def finish(self) -> None:
+        self.resource.after_pass = None
+        self._save("index.html", self.page.html())
 
     def write_failure(self, position: int, action: str, error: Exception) -> None:
         """Save what a failed action left, as far as it prints: `error` matters more."""
@@ -61,6 +84,14 @@ class Dump:
         for suffix, text in texts.items():
             with contextlib.suppress(Exception):
                 self._save(_stem(position, action) + suffix, text())
+        with contextlib.suppress(Exception):
+            self.page.add_graph(action, "action", None, self.resource.graph)
+        with contextlib.suppress(Exception):
+            span = error.span if isinstance(error, CompileError) else None
+            lines = [*str(error).splitlines(), "", *texts[".error"]().splitlines()]
+            marked = [(line, None if number else span) for number, line in enumerate(lines)]
+            self.page.add_text(f"{action} failed", "failure", marked)
+            self.finish()
 
     def _new_products(self) -> Iterator[tuple[str, Callable[[], str]]]:
         results = self.resource.results
@@ -82,7 +113,7 @@ class Dump:
 
 
 def _stem(position: int, action: str) -> str:
-    return f"{position:02}_{_safe(action)}"
+    return f"{position:02}_{_safe(action.partition('#')[0])}"
 
 
 def _safe(text: str) -> str:

@@ -5,30 +5,41 @@ from __future__ import annotations
 import functools
 import os
 import time
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Callable, Hashable, Mapping, Sequence
 from pathlib import Path
+from typing import Any, NoReturn
 
 import numpy as np
 
 from anfjit.ir.errors import PipelineError
+from anfjit.pipeline import plugins
+from anfjit.pipeline.actions import settle_types
 from anfjit.pipeline.builtin import builtin_paths, looks_like_path
 from anfjit.pipeline.checks import blame, verify_graph
-from anfjit.pipeline.dump import Dump
 from anfjit.pipeline.resource import Resource
-from anfjit.pipeline.steps import Step, unknown
+from anfjit.pipeline.steps import IN_CODE, Step, check_order, unknown
+
+_Action = str | Callable[..., object]
 
 
 class Pipeline:
-    """An ordered list of actions. Make one with `load` or `from_yaml`."""
+    """An ordered list of actions. Make one with `load` or `from_yaml`. Edits give a new one."""
 
-    def __init__(self, name: str, steps: Sequence[Step] | None) -> None:
-        self.name = name
+    def __init__(
+        self,
+        name: str,
+        steps: Sequence[Step] | None,
+        wanted: Mapping[str, str] | None = None,
+        is_whole: bool = True,
+    ) -> None:
+        self.name, self._plugins, self._is_whole = name, dict(wanted or {}), is_whole
         # A built-in pipeline has no steps until they are needed: reading them imports YAML and
         # pydantic, which decorating a function should not pay for.
         self._given_steps = steps
         self.key: Hashable = name
         if steps is not None:
-            self.key = tuple((step.action, repr(sorted(step.options.items()))) for step in steps)
+            parts = ((s.function or s.action, repr(sorted(s.options.items()))) for s in steps)
+            self.key = (*parts, *self._plugins)
 
     @classmethod
     def from_yaml(cls, path: str | os.PathLike[str]) -> Pipeline:
@@ -65,19 +76,87 @@ class Pipeline:
 
     @property
     def has_user_actions(self) -> bool:
-        return any(step.is_users for step in self._given_steps or ())
+        return bool(self._plugins) or any(step.runs_users_code for step in self._given_steps or ())
+
+    def insert(
+        self,
+        action: _Action,
+        /,
+        before: str | None = None,
+        after: str | None = None,
+        **options: Any,
+    ) -> Pipeline:
+        """With a name or a function before the first action of a name, or after the last."""
+        if (before is None) == (after is None):
+            raise PipelineError("give exactly one of `before` and `after`")
+        place = self._places(before)[0] if after is None else self._places(after)[-1] + 1
+        return self._with([*self._steps[:place], _step(action, options), *self._steps[place:]])
+
+    def remove(self, name: str) -> Pipeline:
+        """Without the actions of this name."""
+        places = self._places(name)
+        return self._with([step for i, step in enumerate(self._steps) if i not in places])
+
+    def replace(self, name: str, action: _Action | None = None, /, **options: Any) -> Pipeline:
+        """With another action wherever this one is, or with this one under other options.
+
+        A function takes over the role of the action, for those that need it.
+        """
+        places, steps = self._places(name), list(self._steps)
+        for place in places:
+            old = steps[place]
+            if action is None:
+                steps[place] = _step(old.function or old.action, {**old.options, **options}, name)
+            else:
+                steps[place] = _step(action, options, name)
+        return self._with(steps)
+
+    def until(self, name: str) -> Pipeline:
+        """One that stops after an action. Use it with `f.compile`, and look at the resource."""
+        steps = self._steps[: self._places(name)[-1] + 1]
+        is_whole = self._is_whole and "execute" in [step.action for step in steps]
+        return Pipeline(self.name, steps, self._plugins, is_whole)
+
+    def _places(self, name: str | None) -> list[int]:
+        if name not in (actions := self.actions):
+            raise PipelineError(unknown("action", name, actions))
+        return [place for place, own in enumerate(actions) if own == name]
+
+    def _with(self, steps: list[Step]) -> Pipeline:
+        check_order(steps, IN_CODE, self._is_whole)
+        return Pipeline(self.name, steps, self._plugins, self._is_whole)
+
+    def to_yaml(self) -> str:
+        """A file that lists every action."""
+        import yaml
+
+        from anfjit.pipeline.config import VERSION
+
+        if given := [step.action for step in self._steps if step.function]:
+            raise PipelineError(
+                f"`{given[0]}` was given as a function; YAML needs `module:function`"
+            )
+        entries = [{s.action: dict(s.options)} if s.options else s.action for s in self._steps]
+        file = {"version": VERSION, "name": self.name, "plugins": list(self._plugins)}
+        kept = {key: value for key, value in file.items() if value}
+        return yaml.safe_dump(kept | {"actions": entries}, sort_keys=False, allow_unicode=True)
 
     def __repr__(self) -> str:
         return f"<Pipeline {self.name}: {', '.join(self.actions)}>"
 
     def run(self, resource: Resource) -> Resource:
         """Run every action, leaving the callable in `resource.results["output"]`."""
+        for name, origin in self._plugins.items():
+            plugins.load("plug-in", name, origin)
         functions = [step.resolve() for step in self._steps]
         for step in self._steps:
             if step.action == "task_emit":
                 resource.backend = step.options.get("backend", resource.backend)
-        dump = Dump(resource.dump, resource, self.key) if resource.dump else None
-        actions = self.actions
+        dump, actions = None, self.actions
+        if resource.dump:
+            from anfjit.pipeline.dump import Dump
+
+            dump = Dump(resource.dump, resource, self.key)
         for position, (step, function) in enumerate(zip(self._steps, functions)):
             repeat = actions[: position + 1].count(step.action)
             label = step.action if repeat == 1 else f"{step.action}#{repeat}"
@@ -85,16 +164,26 @@ class Pipeline:
                 self._run_step(step, function, label, resource)
             except Exception as error:
                 if dump:
-                    dump.write_failure(position, step.action, error)
+                    dump.write_failure(position, label, error)
                 raise
             if dump:
-                dump.write(position, step.action, resource.snapshots.get(label))
+                dump.write(position, label)
+        if dump:
+            dump.finish()
+        if not self._is_whole:
+            resource.results.setdefault("output", self._refuse_call)
         if "output" not in resource.results:
             raise PipelineError(
                 f"the pipeline `{self.name}` left nothing to call: end it with `execute`, or "
                 'store a callable in `resource.results["output"]`'
             )
         return resource
+
+    def _refuse_call(self, *_: Any) -> NoReturn:
+        raise PipelineError(
+            f"the pipeline stops after `{self.actions[-1]}`, so there is nothing to call; "
+            "`f.compile(...)` gives what it has made"
+        )
 
     def _run_step(
         self, step: Step, function: Callable[..., object], label: str, resource: Resource
@@ -111,9 +200,20 @@ class Pipeline:
             resource.timings[label] = time.perf_counter() - start
             if answer is False or answer is np.False_:
                 raise PipelineError("it returned False")
+            if step.is_users and resource.has_graph and "abstract_specialize" in resource.timings:
+                settle_types(resource)
             verify_graph(resource)
             if resource.keep_snapshots and resource.has_graph:
                 _take_snapshot(resource, label)
+
+
+def _step(action: _Action, options: dict[str, Any], role: str | None = None) -> Step:
+    from anfjit.pipeline.config import step_in_code
+
+    if callable(action):
+        name = role or getattr(action, "__name__", type(action).__name__)
+        return Step(name, options, IN_CODE, action)
+    return step_in_code(action, options)
 
 
 def _take_snapshot(resource: Resource, label: str) -> None:

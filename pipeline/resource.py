@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import io
 import os
+from collections.abc import Callable
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -50,6 +51,7 @@ class Resource:
         self.snapshots: dict[str, str] = {}
         self.node_counts: dict[str, int] = {}
         self.span: Span | None = None  # of the function, for messages
+        self.after_pass: Callable[[str, float], None] | None = None  # takes its name and time
         self._bindings: Any = bindings
         self._graph: FuncGraph | None = None
 

@@ -17,6 +17,7 @@ class Section(BaseModel):
 class PipelineFile(Section):
     version: int = 1
     name: str | None = None
+    plugins: list[str] | None = None
     actions: list[Any] | None = None
     extends: str | None = None
     insert: list[Any] | None = None

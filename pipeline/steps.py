@@ -1,14 +1,15 @@
 """A step is an action with its options, and the line of YAML that asked for it."""
 
 import difflib
-import functools
-import importlib
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 from anfjit.ir.errors import PipelineError
-from anfjit.pipeline.actions import ACTIONS
+from anfjit.pipeline import plugins
+from anfjit.pipeline.actions import ACTIONS, BACKENDS
+
+IN_CODE = "Pipeline"  # the origin of a step that no file has
 
 
 @dataclass(frozen=True)
@@ -16,27 +17,24 @@ class Step:
     action: str
     options: Mapping[str, Any]
     origin: str  # file:line
+    function: Callable[..., object] | None = None  # if the action was given in code
 
     @property
     def is_users(self) -> bool:
-        return self.action not in ACTIONS
+        return self.function is not None or self.action not in ACTIONS
+
+    @property
+    def runs_users_code(self) -> bool:
+        if self.is_users or self.options.get("backend", "native") not in BACKENDS:
+            return True
+        from anfjit.passes.catalog import GRAPH_PASSES, LOOP_PASSES
+
+        return not {*(self.options.get("passes") or ())} <= {*GRAPH_PASSES, *LOOP_PASSES}
 
     def resolve(self) -> Callable[..., object]:
-        """The function to run. This is the only place where a user's module is imported."""
         if not self.is_users:
             return ACTIONS[self.action].run
-        module_name, _, path = self.action.partition(":")
-        try:
-            module = importlib.import_module(module_name)
-            function = functools.reduce(getattr, path.split("."), module)
-        except Exception as error:
-            raise PipelineError(
-                f"{self.origin}: cannot import the action `{self.action}`: "
-                f"{type(error).__name__}: {error}"
-            ) from error
-        if not callable(function):
-            raise PipelineError(f"{self.origin}: the action `{self.action}` is not callable")
-        return function
+        return self.function or plugins.load("action", self.action, self.origin)
 
 
 def unknown(kind: str, name: object, valid: Iterable[str]) -> str:
@@ -49,7 +47,7 @@ def unknown(kind: str, name: object, valid: Iterable[str]) -> str:
     return f"unknown {kind} `{shown}`; did you mean `{nearest[0]}`? (valid: {', '.join(choices)})"
 
 
-def check_order(steps: Sequence[Step], origin: str) -> None:
+def check_order(steps: Sequence[Step], origin: str, is_whole: bool = True) -> None:
     """Refuse a list that cannot work. `origin` is the place in the file that made the list."""
     names = [step.action for step in steps]
     file = origin.rpartition(":")[0]
@@ -66,7 +64,7 @@ def check_order(steps: Sequence[Step], origin: str) -> None:
             if name in earlier:
                 problem = "run twice" if name == step.action else f"come after `{name}`"
                 raise PipelineError(f"{where}: `{step.action}` cannot {problem}")
-    if "execute" not in names and not any(step.is_users for step in steps):
+    if is_whole and "execute" not in names and not any(step.is_users for step in steps):
         raise PipelineError(f"{origin}: `execute` is missing, so there would be nothing to call")
 
 

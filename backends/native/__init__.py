@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 if TYPE_CHECKING:
     from anfjit.backends.native.compiled import CompiledFunction
     from anfjit.ir.loops.statements import Module
+    from anfjit.ir.source import Span
 
 
 def compile_loops(module: Module) -> CompiledFunction:
@@ -16,5 +17,6 @@ def compile_loops(module: Module) -> CompiledFunction:
     from anfjit.backends.native.module import write_module
     from anfjit.backends.native.target import host
 
-    code = compile_module(write_module(module, host()))
-    return CompiledFunction(code, module.objects, module.externals)
+    places: dict[Span, int] = {}
+    code = compile_module(write_module(module, host(), places))
+    return CompiledFunction(code, module.objects, module.externals, list(places))

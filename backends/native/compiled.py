@@ -7,6 +7,7 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from anfjit.backends.native.engine import MachineCode
+from anfjit.ir.source import Span
 
 ENTRY = "entry"
 _FASTCALL, _KEYWORDS = 0x80, 0x2
@@ -37,8 +38,13 @@ class CompiledFunction:
     """Its entry checks the arguments' types itself, and raises TypeError on others."""
 
     def __init__(
-        self, code: MachineCode, objects: Sequence[Any], externals: Sequence[Callable[[], Any]]
+        self,
+        code: MachineCode,
+        objects: Sequence[Any],
+        externals: Sequence[Callable[[], Any]],
+        spans: Sequence[Span] = (),
     ) -> None:
+        self._spans = spans
         self.code, self.objects, self.externals = code, objects, externals
         self.address = code.address(ENTRY)
         self.entry = builtin_function(self.address, (*objects, code))
@@ -56,3 +62,12 @@ class CompiledFunction:
 
     def assembly(self) -> str:
         return self.code.assembly()
+
+    def located(self, as_assembly: bool) -> list[tuple[str, Span | None]]:
+        """Each line of the LLVM text or of the assembly, with the source that it comes from."""
+        from anfjit.backends.native import places
+
+        lines = places.in_llvm(text := self.llvm_ir())
+        if as_assembly:
+            lines = places.in_assembly(self.code.assembly(places.with_locations(text)))
+        return [(line, None if place is None else self._spans[place]) for line, place in lines]

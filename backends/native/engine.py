@@ -84,9 +84,9 @@ class MachineCode:
         with _lock, _optimized(*self.source) as (module, _):
             return str(module)
 
-    def assembly(self) -> str:
-        """Return the assembly listing. It is compiled anew, since only dumps need it."""
-        with _lock, _optimized(*self.source) as (module, machine):
+    def assembly(self, text: str | None = None) -> str:
+        """Return the listing of the module, or of another form of it. It is compiled anew."""
+        with _lock, _optimized(text or self.source[0], *self.source[1:]) as (module, machine):
             return machine.emit_assembly(module)
 
 

@@ -54,7 +54,11 @@ class FunctionWriter:
         return name
 
     def body(self, body: st.Body) -> None:
+        span = None
         for statement in body:
+            if (own := getattr(statement, "span", None) or statement.origin) and own is not span:
+                self.line(self.module.mark(own))
+            span = None if statement.BODIES else own
             if self.in_lanes is None or not self.in_lanes(statement):
                 self.statement(statement)
 

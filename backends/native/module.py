@@ -7,13 +7,16 @@ import re
 from anfjit.backends.native import mathlib
 from anfjit.backends.native.compiled import ENTRY
 from anfjit.backends.native.functions import FunctionWriter
+from anfjit.backends.native.places import MARK
 from anfjit.backends.native.target import Target
 from anfjit.ir.loops.statements import Function, Module
 from anfjit.ir.loops.types import Type
+from anfjit.ir.source import Span
 
 
-def write_module(module: Module, target: Target) -> str:
-    writer = ModuleWriter(target)
+def write_module(module: Module, target: Target, places: dict[Span, int] | None = None) -> str:
+    """The places in the source that the text refers to by number are added to `places`."""
+    writer = ModuleWriter(target, places)
     writer.add(FunctionWriter(writer).whole(module.functions[0], f"@{ENTRY}", ""))
     return writer.finish()
 
@@ -21,8 +24,9 @@ def write_module(module: Module, target: Target) -> str:
 class ModuleWriter:
     """Functions, declarations and metadata are added as the code asks for them."""
 
-    def __init__(self, target: Target) -> None:
+    def __init__(self, target: Target, places: dict[Span, int] | None = None) -> None:
         self.target = target
+        self._places = {} if places is None else places
         self._definitions: list[str] = []
         self._names: dict[Function, str] = {}
         self._pending: list[Function] = []
@@ -52,6 +56,9 @@ class ModuleWriter:
             kind = self._node(f'!"zone {number}", {self._zone_root}, i64 0')
             self._zones[number] = f", !tbaa {self._node(f'{kind}, {kind}, i64 0')}"
         return self._zones[number]
+
+    def mark(self, span: Span) -> str:
+        return f"{MARK}{self._places.setdefault(span, len(self._places))}"
 
     def unique(self, hint: str) -> str:
         """A global name. Of the user's text, only ASCII letters and digits reach it."""

@@ -38,6 +38,7 @@ def test_the_native_pipeline_dumps_every_stage(tmp_path):
     [folder] = tmp_path.iterdir()
     stems = [f"{i:02}_{action}" for i, action in enumerate(pipeline.actions)]
     code = [f"07_task_emit.{suffix}" for suffix in ("loops", "ll", "opt.ll", "s")]
+    code.append("index.html")
     assert names(folder) == sorted([s + end for s in stems for end in (".ir", ".dot")] + code)
     typed = (folder / "03_abstract_specialize.ir").read_text()
     assert "f64[3,4]" in typed and "return 2 * x + 1" in typed
@@ -72,14 +73,14 @@ def test_a_failure_is_dumped_and_a_rerun_replaces_only_our_files(dump, user, tmp
     with pytest.raises(PipelineError):
         dump(scale)
     [folder] = (tmp_path / "dumps").iterdir()
-    first = ["00_user_graph.dot", "00_user_graph.ir"]
-    assert names(folder) == [*first, "01_user_finish.error", "01_user_finish.failed.ir"]
+    first, page = ["00_user_graph.dot", "00_user_graph.ir"], "index.html"
+    assert names(folder) == [*first, "01_user_finish.error", "01_user_finish.failed.ir", page]
     assert "ZeroDivisionError" in (folder / "01_user_finish.error").read_text()
 
     (folder / "notes.txt").touch()
     user.finish = finish
     dump(scale)
-    assert names(folder) == [*first, "01_user_finish.dot", "01_user_finish.ir", "notes.txt"]
+    assert names(folder) == [*first, "01_user_finish.dot", "01_user_finish.ir", page, "notes.txt"]
 
 
 def test_a_dump_folder_that_cannot_be_made_is_named(dump, tmp_path):

@@ -1,0 +1,217 @@
+"""One function per command. Its docstring is its help."""
+
+from __future__ import annotations
+
+import difflib
+import re
+import sys
+import time
+from argparse import Namespace
+from importlib import resources
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from rich.console import Console
+from rich.table import Table
+from rich.text import Text
+
+from anfjit import jit
+from anfjit._cli.inputs import (
+    UsageError,
+    read_argument,
+    read_graph,
+    read_target,
+    read_text,
+    users_code,
+)
+from anfjit.backends import store
+from anfjit.ir.errors import PipelineError
+from anfjit.ir.graph import all_nodes
+from anfjit.pipeline import Pipeline, Resource, actions, plugins
+from anfjit.pipeline.builtin import builtin_paths
+from anfjit.pipeline.checks import blame
+from anfjit.pipeline.steps import unknown
+
+
+def _say(*things: Any, stderr: bool = False) -> None:
+    """Strings are the user's text, and never markup."""
+    console = Console(stderr=stderr, markup=False, emoji=False, highlight=False)
+    for thing in things:
+        console.print(thing, soft_wrap=isinstance(thing, str | Text))
+
+
+def complain(error: Exception) -> None:
+    _say(Text.assemble(("error: ", "bold red"), str(error)), stderr=True)
+
+
+def _call_parts(options: Namespace, **more: Any) -> tuple[Any, list[Any]]:
+    rng = np.random.default_rng(abs(options.seed))
+    arguments = [read_argument(word, rng) for word in options.arguments]
+    target = read_target(options.target)
+    _, strict, static, *_ = own = getattr(target, "_options", (None, False, ()))
+    try:
+        pipeline = options.pipeline or own[0]
+        return jit(target, pipeline, options.strict or strict, static, **more), arguments
+    except TypeError as error:
+        raise UsageError(str(error)) from None
+
+
+def run(options: Namespace) -> None:
+    """Compile a function or a graph, call it, and print the result."""
+    if options.output and not options.output.endswith((".npy", ".npz")):
+        raise UsageError("the output is a .npy or a .npz file")
+    function, arguments = _call_parts(options)
+    start = time.perf_counter()
+    with users_code("the call"):
+        result = function(*arguments)
+    _say(Text(f"compiled and ran in {time.perf_counter() - start:.3f} s", "dim"), stderr=True)
+    if options.output:
+        _save(result, options.output)
+    else:
+        _say(repr(result))
+
+
+def _save(result: Any, path: str) -> None:
+    from anfjit.passes.saved.container import replacing
+
+    is_archive = path.endswith(".npz")
+    try:
+        with replacing(path) as file:
+            if is_archive:
+                parts = result if isinstance(result, tuple) else (result,)
+                np.savez(file, *map(_plain_array, parts))
+            else:
+                np.save(file, _plain_array(result))
+    except ValueError:
+        _say(repr(result))
+        raise UsageError(f"{path} cannot hold this result; .npz takes a tuple of arrays") from None
+
+
+def _plain_array(value: Any) -> Any:
+    if isinstance(value, tuple) or (array := np.asarray(value)).dtype.hasobject:
+        raise ValueError(value)
+    return array
+
+
+def dump(options: Namespace) -> None:
+    """Write every stage of a compilation to a folder, with a page to view them."""
+    function, arguments = _call_parts(options, dump=options.output)
+    with users_code("the call"):
+        resource = function.compile(*arguments)
+    _say(resource, str(resource.results["dump"] / "index.html"))
+
+
+def explain(options: Namespace) -> None:
+    """Show what becomes of each line of the source, and why."""
+    function, arguments = _call_parts(options)
+    with users_code("the call"):
+        explanation = function.explain(*arguments)
+    _say(explanation.__rich__())
+
+
+def diff(options: Namespace) -> int:
+    """Show how two stages differ, apart from the numbers of their nodes."""
+    names = [options.before, options.after]
+    if options.dump:
+        names = [_stage_file(Path(options.dump), name) for name in names]
+    texts = [read_text(name).splitlines() for name in names]
+    old, new = [[re.sub(r"%\d+|\s+# .*", "", line) for line in lines] for lines in texts]
+    groups = list(difflib.SequenceMatcher(None, old, new, autojunk=False).get_grouped_opcodes())
+    lines = [Text(f"--- {names[0]}", "bold"), Text(f"+++ {names[1]}", "bold")]
+    for group in groups:
+        lines.append(Text(f"@@ -{group[0][1] + 1} +{group[0][3] + 1} @@", "cyan"))
+        for change, i, i_end, j, j_end in group:
+            if change != "equal":
+                lines += [Text(f"-{line}", "red") for line in texts[0][i:i_end]]
+            mark, style = (" ", "") if change == "equal" else ("+", "green")
+            lines += [Text(mark + line, style) for line in texts[1][j:j_end]]
+    if groups:
+        _say(Text("\n").join(lines))
+    return int(bool(groups))
+
+
+def _stage_file(folder: Path, name: str) -> str:
+    files = sorted(folder.glob("*.ir")) or sorted(folder.glob("*/*.ir"))
+    if len({file.parent for file in files}) != 1:
+        raise UsageError(f"{folder} must be the folder of one dump")
+    by_name = {key: file for file in files for key in (*file.stem.split("_", 1), file.stem)}
+    if name not in by_name:
+        raise UsageError(unknown("stage", name, (file.stem.partition("_")[2] for file in files)))
+    return str(by_name[name])
+
+
+def opt(options: Namespace) -> None:
+    """Run graph passes on a graph, and print it."""
+    from anfjit.ir import verify
+    from anfjit.passes.catalog import DEFAULT_PASSES, GRAPH_PASSES
+
+    names = DEFAULT_PASSES if options.passes is None else options.passes.replace(",", " ").split()
+    for name in names:
+        if name not in GRAPH_PASSES and not plugins.names_code("pass", name):
+            raise UsageError(unknown("pass", name, [*GRAPH_PASSES, *plugins.installed("pass")]))
+    graph = read_graph(options.file)
+    if untyped := [p.name for p in graph.parameters if p.abstract is None]:
+        raise UsageError(f"passes need types: declare one, as in `%{untyped[0]}: f64[3]`")
+    resource = Resource(graph, tuple(p.type for p in graph.parameters), strict=True)
+    resource.graph = graph
+    if any(node.abstract is None for node in all_nodes(graph)):
+        with blame("inferring types"):
+            actions.abstract_specialize(resource)
+    verify(resource.graph, typed=True)
+    actions.run_graph_passes(resource, names)
+    if options.output:
+        Path(options.output).write_text(str(resource.graph), encoding="utf-8")
+    else:
+        sys.stdout.write(str(resource.graph))
+
+
+def list_(_: Namespace) -> None:
+    """List the built-in pipelines, and what installed plug-ins offer."""
+    table = Table("kind", "name", "about", box=None)
+    for name, path in builtin_paths().items():
+        table.add_row("pipeline", name, path.read_text().splitlines()[0].lstrip("# "))
+    for kind in plugins.GROUPS:
+        for name, home in plugins.installed(kind).items():
+            table.add_row(kind, name, home)
+    _say(table)
+
+
+def show(options: Namespace) -> None:
+    """Print a pipeline as YAML, with all that it inherits."""
+    sys.stdout.write(Pipeline.load(options.pipeline).to_yaml())
+
+
+def check(options: Namespace) -> int:
+    """Check pipeline files. No code that they name is run."""
+    failures = 0
+    for name in options.files:
+        try:
+            Pipeline.load(name)
+        except PipelineError as error:
+            complain(error)
+            failures += 1
+        else:
+            _say(Text.assemble(("ok: ", "green"), name))
+    return int(failures > 0)
+
+
+def schema(_: Namespace) -> None:
+    """Print the JSON Schema of pipeline files, for editors."""
+    sys.stdout.write((resources.files("anfjit.configs") / "pipeline.schema.json").read_text())
+
+
+def info(_: Namespace) -> None:
+    """Show where the cache is, and how full."""
+    sizes = store.sizes()
+    _say(
+        f"folder:  {store.location()}",
+        f"entries: {len(sizes)}",
+        f"size:    {sum(sizes.values()) / 2**20:.1f} of {store.MAX_BYTES >> 20} MiB",
+    )
+
+
+def clear(_: Namespace) -> None:
+    """Remove every entry of the cache."""
+    count = store.clear()
+    _say(f"removed {count} entries from {store.location()}")
