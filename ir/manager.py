@@ -124,23 +124,29 @@ class Manager:
         with self._editing(new):
             self._expect(old)
             needed = _closure(new)
+            if isinstance(old, CNode):
+                self._give_turn(old, needed)
             self.redirect(old, new, needed)
-            if not isinstance(old, CNode):
-                return
-            if isinstance(new, CNode) and new.graph is old.graph:
-                # It takes the old node's turn, which matters if either has an effect.
-                order, place = old.graph.order, old.graph.order.index(old) + 1
-                later = order[place:]
-                order[place:] = sorted(later, key=lambda node: node not in needed)
-                new.span = new.span or old.span
-            if old not in needed:
+            if isinstance(old, CNode) and old not in needed:
                 self._remove(old)
+
+    def _give_turn(self, old: CNode, needed: frozenset[Node]) -> None:
+        """The nodes that serve only to replace `old` run when it does, and see the same memory."""
+        order, place = old.graph.order, old.graph.order.index(old) + 1
+        moved: set[CNode] = set()
+        for node in reversed(order[place:]):
+            if node in needed and moved.issuperset(self.users(node)):
+                moved.add(node)
+                node.span = node.span or old.span
+        order[place:] = sorted(order[place:], key=lambda node: node not in moved)
 
     def set_input(self, node: CNode, position: int, new: Any) -> None:
         """Change one input of one node. Input 0 is the callee."""
         new = as_node(new)
         with self._editing(new):
             self._expect(node)
+            if not 0 <= position < len(node.inputs):
+                raise VerifyError(f"{node!r} has no input {position}", node)
             node.inputs = list(node.inputs)
             node.inputs[position] = new
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import errno
 import json
 import math
 import os
@@ -45,6 +46,8 @@ def checksum(array: np.ndarray[Any, Any]) -> int:
 def replacing(path: str | os.PathLike[str]) -> Iterator[BinaryIO]:
     """Readers find the old file or the whole of the new one, whatever happens."""
     target = os.path.realpath(path)
+    if os.path.exists(target) and not os.path.isfile(target):
+        raise OSError(errno.EINVAL, "Not a regular file", os.fspath(path))
     draft = os.path.join(os.path.dirname(target), f".anfjit-{os.urandom(6).hex()}")
     try:
         with open(draft, "xb") as file:

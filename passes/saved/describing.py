@@ -19,7 +19,7 @@ from anfjit.ir.graph import FuncGraph, ValueNode, all_graphs
 from anfjit.ir.markers import PRIMITIVES
 from anfjit.ir.primitive import Primitive
 from anfjit.ir.text.notation import Notation
-from anfjit.ir.values import External, abstract_of
+from anfjit.ir.values import STATIC_TYPES, External, abstract_of
 from anfjit.passes.alias import Aliases
 from anfjit.passes.saved import container
 from anfjit.passes.saved.known import GENERATORS, NAMED
@@ -90,8 +90,7 @@ class Describer(Notation):
             return self._array(value, own)
         if isinstance(own, Container):
             return _container(value, own)
-        is_inert = callable(value) or isinstance(value, np.dtype)
-        if is_inert or type(value).__module__.partition(".")[0] in ("anfjit", "builtins"):
+        if isinstance(value, STATIC_TYPES) or type(value).__module__.startswith("anfjit."):
             return "token", (name,)
         raise CompileError(f"cannot export `{name}`, which is a {type(value).__name__}")
 

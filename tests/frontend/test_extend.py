@@ -32,13 +32,11 @@ both = pytest.mark.parametrize("pipeline", ["vm", "native"])
 POINTS = np.linspace(-3, 3, 37)
 
 
-@pytest.fixture(autouse=True)
+@pytest.fixture
 def user(monkeypatch):
-    """A module to name as `user:...`. What a test registers goes afterwards."""
+    """A module to name as `user:...`."""
     monkeypatch.setitem(sys.modules, "user", module := types.ModuleType("user"))
-    yield module
-    markers.PRIMITIVES.clear()
-    markers.IMPLEMENTATIONS.clear()
+    return module
 
 
 def leaky():

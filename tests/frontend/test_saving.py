@@ -228,6 +228,9 @@ def test_a_failed_write_leaves_the_old_file(saved, tmp_path, monkeypatch):
     with pytest.raises(OSError, match="f.anf"):
         anfjit.export(anfjit.load(saved), path=path)
     assert list(tmp_path.iterdir()) == [path] and path.read_bytes() == b"old"
+    os.mkfifo(pipe := tmp_path / "pipe")
+    with pytest.raises(OSError, match="Not a regular file"):
+        anfjit.export(anfjit.load(saved), path=pipe)
 
 
 def test_weights_are_neither_saved_nor_loaded_through_a_copy(tmp_path):
