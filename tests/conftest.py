@@ -4,6 +4,8 @@ import os
 import sys
 from pathlib import Path
 
+import pytest
+
 ROOT = Path(__file__).resolve().parent.parent
 
 # `python -m pytest` puts the checkout on the path, where `import ir` would load a second copy
@@ -15,3 +17,12 @@ os.environ["ANFJIT_VERIFY"] = "1"
 os.environ["ANFJIT_CACHE_DIR"] = os.devnull
 for variable in ("ANFJIT_PIPELINE", "ANFJIT_DUMP", "ANFJIT_DISABLE"):
     os.environ.pop(variable, None)
+
+
+@pytest.fixture(autouse=True)
+def _forget_extensions():
+    yield
+    from anfjit.ir import markers
+
+    markers.PRIMITIVES.clear()
+    markers.IMPLEMENTATIONS.clear()

@@ -2,6 +2,7 @@
 
 import re
 import runpy
+import sys
 from pathlib import Path
 
 import pytest
@@ -13,23 +14,23 @@ PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 
 
 def blocks(language):
-    return [
-        pytest.param(text, id=f"{page.stem}-{number}")
-        for page in PAGES
-        for number, text in enumerate(
-            re.findall(rf"```{language}\n(.*?)```", page.read_text(), re.S)
-        )
-    ]
+    for page in PAGES:
+        texts = re.findall(rf"```{language}\n(.*?)```", page.read_text(), re.S)
+        if texts and "on this page are one program" in page.read_text():
+            texts = ["\n".join(texts)]
+        yield from (pytest.param(text, id=f"{page.stem}-{n}") for n, text in enumerate(texts))
 
 
-@pytest.mark.parametrize("code", blocks("python"))
+@pytest.mark.parametrize("code", list(blocks("python")))
 @pytest.mark.filterwarnings("error::anfjit.FallbackWarning")
-def test_python_example_runs(code, tmp_path):
+def test_python_example_runs(code, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(sys, "path", list(sys.path))
     (tmp_path / "example.py").write_text(code)
     assert "anfjit" in code and runpy.run_path(str(tmp_path / "example.py"))
 
 
-@pytest.mark.parametrize("text", blocks("yaml"))
+@pytest.mark.parametrize("text", list(blocks("yaml")))
 def test_pipeline_example_loads(text, tmp_path):
     (tmp_path / "example.yaml").write_text(text)
     assert Pipeline.from_yaml(tmp_path / "example.yaml").actions[-1] == "execute"
