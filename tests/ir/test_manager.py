@@ -161,7 +161,8 @@ def test_a_notebook_gets_a_picture_in_which_text_stays_text():
 
 def test_a_replacement_runs_on_the_same_side_of_a_store():
     g = parse_typed(
-        "graph f(%x: f64[1]) { %a = exp(%x); %s = store(%x, 9.0, 0); %b = add(%a, %x); return %b }"
+        "graph f(%x: f64[1]) { %a = exp(%x); %s = store(%x, f64(9.0), 0); "
+        "%b = add(%a, %x); return %b }"
     )
     new = g.new_cnode(prim.negative, g.new_cnode(prim.square, g.parameters[0]))
     manage(g).replace(g.order[0], new)
