@@ -33,6 +33,7 @@ MAX_ROW_BYTES = 1 << 19
 MAX_CHAIN = 40  # operations between a root and an operand; bounds the recursion in lowering
 CHEAP = 4  # operations and loads that are better repeated than stored
 CHEAP_BESIDE_MEMORY = 14
+MAX_REPEATS = 2
 
 _VIEWS = (prim.view, prim.transpose)
 _GENERATORS = (prim.full, prim.iota)
@@ -237,8 +238,10 @@ class _Planner:
             return stored("it is broadcast, so each element is read many times")
         if node.callee is prim.reduce and demands and not _reduces_in_place(node, demands):
             return stored("the reduction is faster in a loop of its own")
-        if len(demands) <= 1 or (
-            len(demands) == 2 and self.weight[node] <= _worth_repeating(kind, demands)
+        repeats = len(demands) - 1
+        if repeats <= 0 or (
+            repeats <= MAX_REPEATS
+            and repeats * self.weight[node] <= _worth_repeating(kind, demands)
         ):
             return "inline"
         rows = _shared_rows(kind, demands)
