@@ -68,11 +68,11 @@ def assert_second_order(fn, args, pipeline, modes=("forward", "reverse")):
     def along_u(x, u, rest):
         return np.sum(np.real(anfjit.grad(fn)(x, *rest) * np.conjugate(u)))
 
-    def forward(x, u, v, rest):
-        first = anfjit.jvp(lambda x: fn(x, *rest), (x,), (u,))[1]
+    def forward(x, u, v, rest, spare):  # `fn` may change its arguments
+        first = anfjit.jvp(lambda x: fn(x, *spare), (x,), (u,))[1]
         return first, anfjit.jvp(lambda x: along_u(x, u, rest), (x,), (v,))[1]
 
-    def reverse(x, u, v, rest):
+    def reverse(x, u, v, rest, spare):
         first, gradient = anfjit.value_and_grad(along_u)(x, u, rest)
         return first, np.sum(np.real(gradient * np.conjugate(v)))
 
@@ -83,7 +83,8 @@ def assert_second_order(fn, args, pipeline, modes=("forward", "reverse")):
     for mode in modes:
         function = {"forward": forward, "reverse": reverse}[mode]
         compiled = anfjit.jit(function, pipeline=pipeline, strict=True)
-        first, second = compiled(copy.deepcopy(x), u, v, tuple(copy.deepcopy(rest)))
+        copies = (tuple(copy.deepcopy(rest)) for _ in range(2))
+        first, second = compiled(copy.deepcopy(x), u, v, *copies)
         assert_close(first, expected[0])
         scale = max(1, abs(fn(*copy.deepcopy(args))), abs(expected[1]))
         assert abs(second - expected[1]) < 1e-5 * scale, (mode, second, expected[1])
