@@ -5,6 +5,7 @@ from __future__ import annotations
 from dataclasses import replace
 
 from anfjit.ir.abstract import OBJECT, STR, Abstract, Array, Const, Container, Tuple, members_of
+from anfjit.ir.contents import link_of
 from anfjit.ir.lattice import family, is_subtype
 
 
@@ -43,5 +44,8 @@ def _fits(given: Abstract, declared: Abstract, is_item: bool) -> bool:
             )
             return is_alike and all(fits(*p, is_item) for p in zip(given.items, declared.items))
         case Container(), Container():
-            return family(given) == family(declared) and fits(given.item, declared.item, True)
+            is_hidden = bool(link_of(given) or link_of(declared))
+            return family(given) == family(declared) and (
+                is_hidden or fits(given.item, declared.item, True)
+            )
     return family(given) == family(declared) and not (is_item and isinstance(declared, Const))

@@ -75,6 +75,8 @@ class Describer(Notation):
                 return "fields", (_home(value.cls), value.names, classes.is_hashed_by_fields(value))
             case contents.Variety():
                 return "variety", (value.cls, value.option)
+            case contents.Link():
+                return "link", ()
             case enum.Enum():
                 return "member", (type(value), value.name)
             case BaseException():

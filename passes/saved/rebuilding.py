@@ -183,6 +183,7 @@ _MAKERS: dict[str, Callable[..., Any]] = {
     "error class": _error_class,
     "fields": _fields,
     "generator": _generator,
+    "link": lambda: contents.Link((object(),)),
     "member": lambda cls, name: _subclass(cls, enum.Enum)[name],
     "named tuple": lambda cls, *items: _subclass(cls, tuple)._make(items),
     "named tuple class": _named_tuple_class,

@@ -11,6 +11,7 @@ import numpy as np
 
 from anfjit.ir import prim
 from anfjit.ir.abstract import NEVER, OBJECT, Abstract, Const, Container, Tuple, Union, members_of
+from anfjit.ir.contents import link_of
 from anfjit.ir.elementwise import Elementwise, is_numeric
 from anfjit.ir.errors import AlwaysRaises, CompileError, DerivativeError
 from anfjit.ir.graph import CNode, FuncGraph, Node, Reference, ValueNode
@@ -173,8 +174,11 @@ def _apply(s: Interpreter, primitive: Primitive, operands: list[Node]) -> Node:
         return s.item(operands[0], known_value(kinds[1]))
     if primitive is prim.narrow:
         return declared.narrowed(s, operands[0], known_value(kinds[1]))
-    if primitive is prim.link or primitive is prim.follow:
-        return operands[0]  # `s` writes its own, where this round needs them
+    if primitive is prim.link:  # its operand is new, so another can be made in its place
+        hidden = known_value(kinds[1])
+        return s.new_container(hidden.kind, hidden.label, link_of(hidden))
+    if primitive is prim.follow:
+        return operands[0]  # `s` follows a link wherever it has to
     if primitive is prim.partial:
         if isinstance(kinds[0], Const) and isinstance(kinds[0].value, FuncGraph):
             if (cause := s.shared.get(kinds[0].value)) is not None:

@@ -277,9 +277,9 @@ class Interpreter:
         self.assumed_items.setdefault(site, site.item)
         return site
 
-    def new_container(self, kind: str, label: Any = None) -> Node:
+    def new_container(self, kind: str, label: Any = None, link: Link | None = None) -> Node:
         key = kind, label, *self.path
-        link = self.links.get(link_key(key))
+        link = link or self.links.get(link_key(key))
         key = key if link is None else link.key
         if kind == "cell" and key in self.shared and not self.in_library:
             return self.hand_over(types.CellType, reason=self.shared[key])

@@ -16,12 +16,14 @@ from support.rounding import must_be_exact
 
 MODULES = ("language", "mutation", "edges", "arrays", "gradients")
 BEYOND_NATIVE_DTYPES = {"big_endian_arguments", "quantize_float16_to_int8"}
-NEED_KNOWN_LENGTHS = {"triangle_normals"}  # `cross` does
+NEED_KNOWN_LENGTHS = {"triangle_normals", "size_one_dimensions_broadcast"}  # cross, squeeze
 CASES = {name: case for module in MODULES for name, case in load(module).items()}
 CASES |= {
     name: (function, lambda make_args=make_args: make_args(0.002))
     for name, (function, make_args) in load("speed").items()
 }
+OTHERS = load("more_language") | load("everyday") | load("more_edges")
+CASES |= {name: OTHERS[name] for name in ("search_tree", "recursive_generator")}
 
 
 def takes_plain_arguments(name):
