@@ -23,7 +23,7 @@ CASES |= {
     for name, (function, make_args) in load("speed").items()
 }
 OTHERS = load("more_language") | load("everyday") | load("more_edges")
-CASES |= {name: OTHERS[name] for name in ("search_tree", "recursive_generator")}
+CASES |= {name: OTHERS[name] for name in ("search_tree", "nested_functions_apart_call_each_other")}
 
 
 def takes_plain_arguments(name):
