@@ -6,9 +6,9 @@ from collections import defaultdict
 from dataclasses import dataclass, field
 from html import escape
 
-from anfjit.ir.graph import FuncGraph, Node, ValueNode
+from anfjit.ir.graph import FuncGraph, Node
 from anfjit.ir.networks import label_of
-from anfjit.ir.text.printer import Listing, listing, printable
+from anfjit.ir.text.printer import Listing, listing, printable, region_of
 
 BOX_WIDTH, BOX_HEIGHT, COLUMN, ROW = 150, 36, 170, 60
 MAX_CHARACTERS = 20
@@ -32,7 +32,7 @@ def lay_out(text: Listing) -> list[Box]:
     boxes: list[Box] = []
     for function in text.functions:
         own = _boxes(function, text)
-        first_row = max((box.row for box in boxes[-1:]), default=-2) + 2
+        first_row = boxes[-1].row + 2 if boxes else 0
         _place(own, first_row)
         boxes += sorted(own, key=lambda box: box.row)
     return boxes
@@ -45,7 +45,7 @@ def _boxes(function: FuncGraph, text: Listing) -> list[Box]:
     def add(item: Node | FuncGraph, label: str, kind: str, depth: int, inputs: list[Node]) -> None:
         value = item.output if isinstance(item, FuncGraph) else item
         detail = "" if value.abstract is None else str(value.abstract)
-        sources = (x.value if _is_region(x) else x for x in inputs)  # type: ignore[attr-defined]
+        sources = (region_of(x) or x for x in inputs)
         earlier = [made[source] for source in dict.fromkeys(sources) if source in made]
         made[item] = Box(_short(label), _short(detail), kind, text.line_of[item], depth, earlier)
 
@@ -64,10 +64,6 @@ def _boxes(function: FuncGraph, text: Listing) -> list[Box]:
     seen: set[FuncGraph] = set()
     visit(function, 0)
     return list(made.values())
-
-
-def _is_region(node: Node) -> bool:
-    return type(node) is ValueNode and isinstance(node.value, FuncGraph) and node.value.is_region
 
 
 def _short(text: str) -> str:

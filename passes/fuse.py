@@ -75,6 +75,15 @@ def operation_cost(node: CNode) -> int:
     return node.callee.cost if isinstance(node.callee, Elementwise) else 1
 
 
+def is_fused(node: CNode) -> bool:
+    """Whether it is computed in the loops of its users."""
+    return (node.placement or "").startswith(("inline", "row:"))
+
+
+def has_no_loop(node: CNode) -> bool:
+    return is_fused(node) or node.callee in _VIEWS
+
+
 def _is_lazy(node: CNode) -> bool:
     return isinstance(node.callee, Elementwise) or node.callee in _LAZY
 

@@ -12,6 +12,7 @@ from anfjit.ir.errors import CompileError
 from anfjit.ir.graph import CNode, Node, all_nodes
 from anfjit.ir.loops import statements as st
 from anfjit.ir.source import Span
+from anfjit.passes.fuse import has_no_loop, is_fused
 from anfjit.passes.loops.copying import is_check
 from anfjit.passes.loops.dependence import allocates
 from anfjit.pipeline.explanation import Explanation, Note, quoted
@@ -54,14 +55,13 @@ def _placements(nodes: list[CNode]) -> Iterator[Note]:
             users[operand].append(node)
     roots: dict[CNode, list[Span]] = {}  # whose loops compute or read a node that is not stored
     for node in reversed(nodes):
-        is_fused = (node.placement or "").startswith(("inline", "row:"))
-        if is_fused or node.callee in (prim.view, prim.transpose):
+        if has_no_loop(node):
             readers = (user for user in users[node] if user.callee is not prim.extent)
             found = (span for user in readers for span in roots.get(user, [user.span]) if span)
             roots[node] = list(dict.fromkeys(found))
         if node.span and node.placement in _SMALL:
             yield Note(node.span, "small", _SMALL[node.placement])
-        elif node.span and is_fused:
+        elif node.span and is_fused(node):
             for root in roots[node]:
                 yield Note(node.span, "fused", _into(root, node.span))
 

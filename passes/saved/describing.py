@@ -15,7 +15,7 @@ from numpy.lib.array_utils import byte_bounds
 from anfjit.ir import classes, contents
 from anfjit.ir.abstract import Abstract, Array, Const, Container, Tuple, parts_of
 from anfjit.ir.errors import CompileError
-from anfjit.ir.graph import FuncGraph, ValueNode, all_graphs
+from anfjit.ir.graph import FuncGraph, ValueNode, all_nodes
 from anfjit.ir.markers import PRIMITIVES
 from anfjit.ir.primitive import Primitive
 from anfjit.ir.text.notation import Notation
@@ -161,7 +161,7 @@ def _check_sharing(top: FuncGraph, arrays: list[np.ndarray[Any, Any]]) -> None:
     if not any(start < end for (_, end), (start, _) in itertools.pairwise(spans)):
         return
     aliases = Aliases(top)
-    for node in (node for graph in all_graphs(top) for node in graph.order):
+    for node in all_nodes(top):
         for item in node.inputs:
             is_weight = isinstance(item, ValueNode) and not isinstance(item.type, Const | Tuple)
             if is_weight and not aliases.roots(item).isdisjoint(aliases.written):

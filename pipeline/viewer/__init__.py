@@ -11,10 +11,11 @@ from importlib import resources
 from pathlib import PurePath
 from typing import Any
 
-from anfjit.ir import drawing, prim
+from anfjit.ir import drawing
 from anfjit.ir.graph import CNode, FuncGraph, Node
 from anfjit.ir.source import Span
 from anfjit.ir.text.printer import listing
+from anfjit.passes.fuse import has_no_loop
 
 _CONTEXT = 3  # lines of source around those that have nodes
 _REMARK = re.compile(r"# (\S+:\d+)$")
@@ -63,8 +64,7 @@ class Page:
         homes: defaultdict[Node, set[int]] = defaultdict(set)
         for node in reversed(nodes):
             own = {self._place(node.span)}
-            is_view = node.callee in (prim.view, prim.transpose)
-            if is_view or (node.placement or "").startswith(("inline", "row:")):
+            if has_no_loop(node):
                 self._fused[self._place(node.span)] |= homes[node] - {-1}
                 own |= homes[node]
             for operand in node.operands:
