@@ -11,8 +11,9 @@ from anfjit._derivatives import (
     vjp,
 )
 from anfjit._jit import jit
+from anfjit._loading import load
 from anfjit._mapping import prange, vmap
-from anfjit._saving import export, load
+from anfjit._saving import export
 from anfjit.backends.native.runtime.settings import set_num_threads
 from anfjit.ir.errors import CompileError, FallbackWarning
 

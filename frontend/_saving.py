@@ -1,4 +1,4 @@
-"""`export` and `load`."""
+"""`export`."""
 
 from __future__ import annotations
 
@@ -25,16 +25,9 @@ def export(f: Any, /, *args: Any, path: str | os.PathLike[str], dynamic: _Dynami
     dynamic: the axes that may have other lengths, as `{"x": 0}` or `{"x": (0, 1)}`; or True for all
     A graph whose parameters have types, such as a loaded one, needs no `args`.
     """
-    from anfjit.passes.saved import save
+    from anfjit.pipeline.exporting import write
 
-    save(graph_for(f, args, dynamic), path)
-
-
-def load(path: str | os.PathLike[str]) -> FuncGraph:
-    """The graph in a file, which `jit` compiles. No code in the file runs."""
-    from anfjit.passes import saved
-
-    return saved.load(path)
+    write(graph_for(f, args, dynamic), path)
 
 
 def graph_for(f: Any, args: tuple[Any, ...], dynamic: _Dynamic) -> FuncGraph:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import os
 from collections.abc import Collection
 from dataclasses import replace
 from typing import Any
@@ -33,6 +34,12 @@ def standalone_graph(source: Any, signature: tuple[Abstract, ...]) -> FuncGraph:
             GRAPH_PASSES[name](graph)
     graph.signature = declared
     return graph
+
+
+def write(graph: FuncGraph, path: str | os.PathLike[str]) -> None:
+    from anfjit.passes.saved import save
+
+    save(graph, path)
 
 
 def loosened(

@@ -15,7 +15,7 @@ from typing import Any
 
 import numpy as np
 
-from anfjit._saving import load
+from anfjit._loading import load
 from anfjit.ir.abstract import DTYPES
 from anfjit.ir.errors import CompileError, FormatError, PipelineError
 from anfjit.ir.graph import FuncGraph
