@@ -38,7 +38,8 @@ MAX_REPEATS = 2
 _VIEWS = (prim.view, prim.transpose)
 _GENERATORS = (prim.full, prim.iota)
 _LAZY = (*_GENERATORS, prim.astype, prim.pack, prim.rotate, prim.embed, prim.gather, prim.reduce)
-_NEED_MEMORY = (prim.load, prim.store, prim.matmul, prim.solve, prim.is_c_contiguous)
+_ROUTINES = (prim.matmul, prim.correlate, prim.solve)
+_NEED_MEMORY = (prim.load, prim.store, prim.is_c_contiguous, *_ROUTINES)
 
 _Loop: TypeAlias = tuple[CNode, int]
 # The loop that runs an axis, and the nodes that shift it; None where the index is fixed.

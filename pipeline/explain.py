@@ -184,7 +184,9 @@ class _Survey:
 
 
 def _is_blas(call: st.Call) -> bool:
-    return isinstance(call.callee, str) and call.callee.startswith(("anfjit_gemm", "anfjit_gesv"))
+    return isinstance(call.callee, str) and call.callee.startswith(
+        ("anfjit_gemm", "anfjit_contract", "anfjit_gesv")
+    )
 
 
 def _bytes(count: int) -> str:

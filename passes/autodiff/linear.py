@@ -12,7 +12,7 @@ from typing import Any
 from anfjit.ir import prim
 from anfjit.ir.graph import CNode
 from anfjit.ir.values import known_value
-from anfjit.passes.library.transforms import transposes
+from anfjit.passes.library.transforms import convolution, transposes
 
 Transposes = dict[int, Callable[..., Any] | None]  # by operand; None stands for the identity
 
@@ -24,6 +24,7 @@ _TRANSPOSES: dict[Any, Transposes] = {
     prim.full: {0: None},
     prim.rotate: {0: transposes.rotate},
     prim.matmul: {0: transposes.left_factor, 1: transposes.right_factor},
+    prim.correlate: {0: convolution.by_image, 1: convolution.by_kernel},
     prim.fourier: {0: transposes.fourier},
     prim.embed: {0: transposes.embed},
     prim.solve: {1: transposes.solve},

@@ -124,7 +124,7 @@ class Variable(Word):
 
     @property
     def name(self) -> str:
-        return self.f.compute("i64", f"load i64, ptr {self._name}").name
+        return self.f.compute(self.type, f"load {self.type}, ptr {self._name}").name
 
     def set(self, value: Operand) -> None:
         self.f.write(f"store {_typed(value)}, ptr {self._name}")
@@ -174,7 +174,7 @@ class Function:
         return name
 
     def variable(self, initial: Operand) -> Variable:
-        variable = Variable(self, "i64", self._allocate("i64"))
+        variable = Variable(self, _type(initial), self._allocate(_type(initial)))
         variable.set(initial)
         return variable
 
@@ -265,17 +265,21 @@ class Module:
         )
         return "\n".join([*self._definitions.values(), *declared])
 
-    def define(self, body: Body, name: str = "", returns: ir.Type = I64) -> None:
+    def define(
+        self, body: Body, name: str = "", returns: ir.Type = I64, is_kernel: bool = False
+    ) -> None:
         """Generate `body(f, *words)` under its own name, exported if that starts with `anfjit_`.
 
-        It returns a word, so callers that expect a pointer or nothing agree with it.
+        It returns a word, so callers that expect a pointer or nothing agree with it. A kernel
+        is never inlined, and gets the widest vectors.
         """
         name, f = name or body.__name__, Function(self)
         words = [Word(f, "i64", f"%p{i}") for i in range(body.__code__.co_argcount - 1)]
         result = body(f, *words)
         f.ret(0 if result is None else result)
         linkage = "" if name.startswith("anfjit_") else "internal"
-        header = f"define {linkage} {returns} @{name}({', '.join(map(_typed, words))}) nounwind {{"
+        marks = f"noinline {self.target.function_attributes}" if is_kernel else "nounwind"
+        header = f"define {linkage} {returns} @{name}({', '.join(map(_typed, words))}) {marks} {{"
         self._definitions[name] = "\n".join([header, *f.frame, *f.lines, "unreachable", "}"])
 
     def address(self, name: str) -> str:

@@ -11,6 +11,7 @@ import numpy as np
 from anfjit.ir import prim
 from anfjit.ir.abstract import Array
 from anfjit.passes.library.arrays.common import check_cast, deliver
+from anfjit.passes.library.arrays.common import product as product_of
 from anfjit.passes.library.arrays.creation import astype, cast, eye
 from anfjit.passes.library.arrays.lapack import precisions, rounded, square, stacked
 from anfjit.passes.library.arrays.manipulation import common_dtype, flat
@@ -66,9 +67,18 @@ def matmul(x1: Any, x2: Any, /) -> Any:
     if dtype.kind in "biu" or _is_small_product(typeof(left), typeof(right)):
         product = total(left[..., None] * right[..., None, :, :], -2, dtype)
         product = product if typeof(product).c_contiguous else astype(product, dtype, "C")
+    elif left.ndim > right.ndim == 2 and (b.ndim == 2 or typeof(left).c_contiguous):
+        product = _as_one_product(np.ascontiguousarray(left), right)
     else:
         product = prim.matmul(left, right)
     return product[..., 0, :] if a.ndim == 1 else product[..., 0] if b.ndim == 1 else product
+
+
+def _as_one_product(stack: Any, matrix: Any) -> Any:
+    """The gradient by the matrix is then one product too, and not a sum of many."""
+    lead = stack.shape[:-1]
+    rows = prim.reshape(stack, product_of(lead), stack.shape[-1])
+    return prim.reshape(prim.matmul(rows, matrix), *lead, matrix.shape[1])
 
 
 @compile_time

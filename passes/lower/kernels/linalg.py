@@ -2,6 +2,9 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
+from typing import Any, TypeAlias
+
 import numpy as np
 
 from anfjit.ir import prim
@@ -16,6 +19,33 @@ from anfjit.passes.lower.kernels.elementwise import broadcast_shape
 from anfjit.passes.lower.kernels.nests import UNROLL_COST, allocate, fill, nest
 
 _LETTERS = {"float32": "s", "float64": "d", "complex64": "c", "complex128": "z"}
+_MAX_DIRECT_EXTENT = 512
+
+Axis: TypeAlias = tuple[Expr, Expr, Expr]  # an extent, and its stride in each operand
+
+
+def contract(
+    c: Lowering, dtype: np.dtype[Any], arrays: Sequence[Expr], pitch: Expr, *sets: list[Axis]
+) -> None:
+    """Multiply the first two arrays into the third. The sets are the rows, terms and columns."""
+    tables = []
+    for axes in map(_merged, sets):
+        tables.append(c.b.words([ops.const(len(axes)), *(word for axis in axes for word in axis)]))
+    work = ops.product([axis[0] for axes in sets for axis in axes])
+    c.b.call(I64, f"anfjit_contract_{_LETTERS[dtype.name]}", *arrays, pitch, *tables, work=work)
+
+
+def _merged(axes: list[Axis]) -> list[Axis]:
+    """Neighbours that step on from each other become one axis."""
+    kept = [axis for axis in axes if axis[0] is not ops.ONE] or axes[:1]
+    merged = kept[:1]
+    for extent, a, b in kept[1:]:
+        outer, *steps = merged[-1]
+        if (steps[0].eq(a * extent) & steps[1].eq(b * extent)) is ops.TRUE:
+            merged[-1] = outer * extent, a, b
+        else:
+            merged.append((extent, a, b))
+    return merged
 
 
 def _matrix(array: Memory, batch: Index) -> tuple[Expr, Expr, Expr]:
@@ -24,6 +54,14 @@ def _matrix(array: Memory, batch: Index) -> tuple[Expr, Expr, Expr]:
     own = batch[len(batch) - len(extents) :]
     index = [i * ops.convert(n.ne(1), I64) for i, n in zip(own, extents, strict=True)]
     return array.address([*index, ops.ZERO, ops.ZERO]), array.strides[-2], array.strides[-1]
+
+
+def _suits_blas(kind: Array, rows: Expr, inner: Expr, columns: Expr) -> Expr:
+    """BLAS first copies both operands, which pays only if each is then read many times."""
+    if kind.dtype.kind == "c":
+        return ops.TRUE
+    shortest = ops.minimum(ops.minimum(rows, inner), columns)
+    return (rows < 2) | (columns < 4) | (shortest > _MAX_DIRECT_EXTENT)
 
 
 @lowers(prim.matmul)
@@ -37,12 +75,18 @@ def _matmul(c: Lowering, node: CNode, a: Memory, b: Memory) -> Memory:
     routine = f"anfjit_gemm_{_LETTERS[kind.dtype.name]}"
 
     def multiply(index: Index) -> None:
-        operands = *_matrix(a, index), *_matrix(b, index), _matrix(result, index)[0]
-        status = c.b.call(
-            I64, routine, rows, columns, inner, *operands, work=rows * columns * inner
-        )
-        with c.b.when(status.ne(layout.OK), rare=True):
-            c.flag_no_memory()
+        left, right, (out, pitch, _) = (_matrix(x, index) for x in (a, b, result))
+        with c.b.nested() as by_blas:
+            sizes, work = (rows, columns, inner), rows * columns * inner
+            status = c.b.call(I64, routine, *sizes, *left, *right, out, work=work)
+            with c.b.when(status.ne(layout.OK), rare=True):
+                c.flag_no_memory()
+        with c.b.nested() as directly:
+            if kind.dtype.kind == "f":
+                sets = (rows, left[1], ops.ZERO), (inner, left[2], right[1])
+                axes = ([axis] for axis in (*sets, (columns, ops.ZERO, right[2])))
+                contract(c, kind.dtype, (left[0], right[0], out), pitch, *axes)
+        c.b.branch(_suits_blas(kind, rows, inner, columns), by_blas, directly)
 
     stack = Lazy(Array.fresh(kind.dtype, kind.shape[:-2]), batch, result.at, weight=UNROLL_COST + 1)
     nest(c.b, stack, multiply)

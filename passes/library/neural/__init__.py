@@ -1,0 +1,1 @@
+"""Operations of neural networks that NumPy lacks. Each also runs in CPython."""
