@@ -1,5 +1,9 @@
 """A just-in-time compiler for plain Python and NumPy."""
 
+import importlib
+from typing import Any
+
+from anfjit._cell import Cell
 from anfjit._derivatives import (
     custom_vjp,
     grad,
@@ -13,13 +17,16 @@ from anfjit._derivatives import (
 from anfjit._jit import jit
 from anfjit._loading import load
 from anfjit._mapping import prange, vmap
+from anfjit._parameter import Parameter
 from anfjit._saving import export
 from anfjit.backends.native.runtime.settings import set_num_threads
 from anfjit.ir.errors import CompileError, FallbackWarning
 
 __all__ = [
+    "Cell",
     "CompileError",
     "FallbackWarning",
+    "Parameter",
     "custom_vjp",
     "export",
     "grad",
@@ -35,3 +42,10 @@ __all__ = [
     "vjp",
     "vmap",
 ]
+
+
+def __getattr__(name: str) -> Any:
+    """The modules among the public names load the compiler, so they wait until they are used."""
+    if name not in __all__:
+        raise AttributeError(f"module 'anfjit' has no attribute {name!r}")
+    return importlib.import_module(f"{__name__}.{name}")

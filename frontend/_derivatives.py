@@ -5,17 +5,29 @@ from __future__ import annotations
 import copy
 import functools
 import types
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
 from anfjit._transformed import transformed
 from anfjit.ir.markers import TAPE_BYTES, CustomRule, recognised
+from anfjit.ir.models import Weight
 
-_Argnums = int | Sequence[int]
+_Argnums = int | Sequence[int] | None
 
 
 def _tuple(argnums: Any) -> Any:
     return tuple(argnums) if isinstance(argnums, list | range) else argnums
+
+
+def _weights(weights: Any) -> Any:
+    if weights is None:
+        return None
+    found = tuple(weights) if isinstance(weights, Iterable) else (None,)
+    if not all(isinstance(weight, Weight) for weight in found):
+        raise TypeError(
+            "`weights` must be a tuple or list of Parameters, as `cell.parameters()` is"
+        )
+    return found
 
 
 def _budget(tape_bytes: float) -> int:
@@ -35,10 +47,14 @@ def grad(
     """The function that gives the gradient of `fn`, which returns one real number.
 
     argnums: the position of the argument to differentiate by, or a tuple of positions
+    weights: Parameters to differentiate by. The result is then `(by argnums, by weights)`, or a
+        tuple with a gradient per weight if `argnums` is None
     has_aux: `fn` returns `(value, aux)`, and the result is `(gradient, aux)`
     tape_bytes: how much a loop may save for the backward pass before it recomputes instead
     """
-    return transformed(grad, fn, fn, _tuple(argnums), weights, has_aux, _budget(tape_bytes))
+    return transformed(
+        grad, fn, fn, _tuple(argnums), _weights(weights), has_aux, _budget(tape_bytes)
+    )
 
 
 @recognised
@@ -51,7 +67,7 @@ def value_and_grad(
 ) -> Any:
     """As `grad`, but the function gives `(what fn returns, gradient)`."""
     return transformed(
-        value_and_grad, fn, fn, _tuple(argnums), weights, has_aux, _budget(tape_bytes)
+        value_and_grad, fn, fn, _tuple(argnums), _weights(weights), has_aux, _budget(tape_bytes)
     )
 
 

@@ -43,6 +43,10 @@ class Dispatching:
             return
         from anfjit.backends.native.dispatcher import dispatcher
 
-        kept = [pair for pair in self._shortcuts[1 - _MAX_SHORTCUTS :] if pair[0].bindings.hold()]
+        kept = [
+            pair
+            for pair in self._shortcuts[1 - _MAX_SHORTCUTS :]
+            if pair[0].bindings.hold(in_any_mode=True)
+        ]
         self._shortcuts = [*kept, (resource, shortcut)]
         self.__call__ = dispatcher([shortcut for _, shortcut in self._shortcuts], self._general)

@@ -17,12 +17,14 @@ from anfjit.ir.cloning import clone
 from anfjit.ir.errors import CompileError, FallbackWarning, LeavesNativeRange
 from anfjit.ir.graph import FuncGraph
 from anfjit.ir.markers import Transformation, Wrapper
+from anfjit.ir.models import Model
 from anfjit.pipeline import Executor, Pipeline, Resource
 
 if TYPE_CHECKING:
     from anfjit.pipeline.explanation import Explanation
 
 _Path = str | os.PathLike[str]
+DEFAULT_OPTIONS: tuple[Any, ...] = None, False, (), None, False, True
 
 
 def jit(
@@ -48,6 +50,11 @@ def jit(
         return lambda function: jit(function, *options)
     if isinstance(fn, Transformation):
         return fn.with_options(options)  # type: ignore[attr-defined]
+    if isinstance(fn, Model) and hasattr(fn, "construct"):
+        return fn._with_options(options)  # type: ignore[attr-defined]
+    if isinstance(fn, type) and issubclass(fn, Model):
+        fn._class_options = options  # type: ignore[attr-defined]
+        return fn
     return Jitted(fn, *options)
 
 

@@ -9,6 +9,7 @@ from collections.abc import Iterable, Mapping
 from typing import Any
 
 from anfjit._arguments import Binder
+from anfjit._cell import Cell
 from anfjit._jit import Jitted
 from anfjit._transformed import Transformed
 from anfjit.ir.abstract import Abstract
@@ -20,7 +21,7 @@ _Dynamic = Mapping[str | int, int | Iterable[int] | bool] | bool
 
 
 def export(f: Any, /, *args: Any, path: str | os.PathLike[str], dynamic: _Dynamic = False) -> None:
-    """Save a function or a graph, with the arrays that it reads, for arguments like `args`.
+    """Save a function, a cell or a graph, with the arrays that it reads, for arguments like `args`.
 
     dynamic: the axes that may have other lengths, as `{"x": 0}` or `{"x": (0, 1)}`; or True for all
     A graph whose parameters have types, such as a loaded one, needs no `args`.
@@ -35,6 +36,8 @@ def graph_for(f: Any, args: tuple[Any, ...], dynamic: _Dynamic) -> FuncGraph:
 
     if isinstance(f, Transformed):
         f = f._jitted(len(args))
+    if isinstance(f, Cell):
+        f = f._compiled()
     jitted = f if isinstance(f, Jitted) else Jitted(f, None, True, (), None, False)
     source, static = jitted._source, jitted._binder.declared_names
     if jitted._receiver:
@@ -84,7 +87,9 @@ def _bound(method: types.FunctionType, receiver: Any) -> FuncGraph:
     graph = FuncGraph(method.__name__)
     graph.signature = inspect.signature(types.MethodType(method, receiver), follow_wrapped=False)
     kind: Abstract = abstract_of(receiver)
-    operands: list[Any] = [External("self", Held(receiver), kind)]
+    operands: list[Any] = [
+        receiver if isinstance(receiver, Cell) else External("self", Held(receiver), kind)
+    ]
     for name, own in graph.signature.parameters.items():
         if own.kind in (own.VAR_POSITIONAL, own.VAR_KEYWORD):
             raise TypeError(f"cannot export a method that takes {own}")

@@ -11,7 +11,7 @@ from collections.abc import Callable, Hashable
 from typing import TYPE_CHECKING, Any
 
 from anfjit._dispatching import Dispatching
-from anfjit._jit import Jitted
+from anfjit._jit import DEFAULT_OPTIONS, Jitted
 from anfjit.ir.graph import FuncGraph
 from anfjit.ir.markers import Transformation
 from anfjit.ir.source import Span
@@ -20,7 +20,6 @@ from anfjit.pipeline import Resource
 if TYPE_CHECKING:
     from anfjit.pipeline.explanation import Explanation
 
-_DEFAULT_OPTIONS = None, False, (), None, False, True
 _REMEMBERED = 64
 
 
@@ -37,7 +36,7 @@ class Transformed(Dispatching, Transformation):
         self.maker, self.operands, self.keywords = maker, operands, keywords
         for position, operand in enumerate(operands):
             setattr(self, f"operand{position}", _compilable(operand) if operand is fn else operand)
-        self._options = options or getattr(fn, "_options", _DEFAULT_OPTIONS)
+        self._options = options or getattr(fn, "_options", DEFAULT_OPTIONS)
         self._by_call: dict[Hashable, Jitted] = {}
         super().__init__(self._call)
 
@@ -73,7 +72,8 @@ class Transformed(Dispatching, Transformation):
     def _positional_names(self, count: int) -> list[str]:
         known = []
         with contextlib.suppress(TypeError, ValueError):
-            parameters = inspect.signature(self.__wrapped__).parameters.values()
+            function = getattr(self.__wrapped__, "construct", self.__wrapped__)
+            parameters = inspect.signature(function).parameters.values()
             known = [p.name for p in parameters if p.kind < p.VAR_POSITIONAL]
         return [*known, *(f"x{position}" for position in range(len(known), count))][:count]
 
@@ -128,7 +128,7 @@ _lock = threading.Lock()
 def transformed(maker: Callable[..., Any], fn: Any, *operands: Any) -> Transformed:
     """Asking again gives the same object, so `grad(f)(x)` in a loop compiles once."""
     if isinstance(graph := fn, FuncGraph):
-        fn = Jitted(graph, *_DEFAULT_OPTIONS)  # type: ignore[arg-type]
+        fn = Jitted(graph, *DEFAULT_OPTIONS)
         operands = tuple(fn if operand is graph else operand for operand in operands)
     if not callable(fn):
         raise TypeError(f"a function is needed, not {type(fn).__name__}")

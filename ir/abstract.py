@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import functools
 import math
+import types
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any, TypeAlias
@@ -65,6 +66,8 @@ def _identifier(kind: type) -> Callable[[Any], object] | None:
     """What tells constants of a class apart, unless that is equality."""
     if issubclass(kind, float | complex | np.inexact):
         return lambda value: np.asarray(value).tobytes()  # tells -0.0 from 0.0
+    if kind is types.MethodType:  # each look-up of a method makes a new one
+        return lambda method: (id(method.__func__), id(method.__self__))
     return None if issubclass(kind, int | str | bytes | np.generic | np.dtype | Abstract) else id
 
 

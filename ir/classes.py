@@ -11,6 +11,7 @@ import types
 from typing import Any
 
 from anfjit.ir.abstract import UNBOUND
+from anfjit.ir.models import Model
 
 # Their objects are built on machinery that only Python can run, so they stay Python's.
 FOREIGN_PACKAGES = sys.stdlib_module_names | {
@@ -78,6 +79,8 @@ def declared_fields(cls: type) -> tuple[str, ...] | None:
         else set()
     )
     for base in cls.__mro__[:-1]:
+        if base is Model:
+            return None
         if not base.__flags__ & _HEAP_TYPE or any(hook in vars(base) for hook in hooks):
             return None
         for name, member in vars(base).items():

@@ -11,6 +11,11 @@ F = TypeVar("F", bound=Callable[..., Any])
 
 TAPE_BYTES = 128 << 20  # the default budget of a gradient
 
+# Code that anfjit compiles as it does the library: errors in it are laid at the caller's line.
+LIBRARY = tuple(
+    f"anfjit.{name}" for name in ("passes.library", "_cell", "nn", "optim", "distributed")
+)
+
 # Public functions that compiled code may call, and the markers under which the library has them.
 RECOGNISED: dict[Any, Marker] = {}
 
@@ -23,7 +28,7 @@ IMPLEMENTATIONS: dict[
 
 
 def recognised(function: F) -> F:
-    RECOGNISED[function] = Marker(function.__name__)
+    RECOGNISED[function] = Marker(function.__qualname__)
     return function
 
 

@@ -37,6 +37,7 @@ from anfjit.ir.contents import Variety
 from anfjit.ir.errors import CompileError
 from anfjit.ir.lattice import join_all
 from anfjit.ir.markers import Wrapper
+from anfjit.ir.models import Model, holds_models
 from anfjit.ir.primitive import Primitive
 
 MAX_NESTING = 8
@@ -59,6 +60,7 @@ STATIC_TYPES = (
     type(np.random.default_rng),
     np.ufunc,
     Primitive,
+    Model,
     np.vectorize,
     CACHE_WRAPPER,
     *map(type, (np.r_, np.c_, np.s_, np.mgrid, np.ogrid)),
@@ -115,13 +117,17 @@ def _type_of(value: Any, around: tuple[type, ...], is_item: bool) -> Abstract:
         return STR if is_item else Const(value)
     if isinstance(value, (*STATIC_TYPES, Wrapper)) or value is UNBOUND:
         return Const(value)
+    if kind is types.MethodType and isinstance(value.__self__, Model):
+        return Const(value)
+    if (kind is list or kind is dict) and holds_models(value):
+        return Const(value)
     if kind is np.random.Generator:
         return RANDOM_GENERATOR
     if len(around) >= MAX_NESTING:
         raise _Recursive
     inside = (*around, kind)
     if kind is tuple or (isinstance(value, tuple) and classes.is_named_tuple(kind)):
-        if len(value) <= MAX_TUPLE:
+        if len(value) <= MAX_TUPLE or holds_models(value):
             items = tuple(_type_of(item, inside, is_item) for item in value)
             return Tuple(items, "tuple", None if kind is tuple else kind)
         return _collection_type("sequence", value, inside) if kind is tuple else OBJECT

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import operator
+import types
 from typing import Any, TypeGuard
 
 import numpy as np
@@ -10,9 +11,11 @@ import numpy as np
 from anfjit.ir import prim
 from anfjit.ir.graph import CNode, FuncGraph, Node, ValueNode
 from anfjit.ir.manager import Manager
+from anfjit.ir.markers import RECOGNISED
 from anfjit.passes import intrinsics, library
 
 _ARRAY_ONLY_METHODS = ("reshape", "transpose")
+_GRADIENTS = ("grad", "value_and_grad")  # for `argnums` and `weights`
 _BUILDERS = (tuple, prim.make_tuple, prim.make_record)
 
 
@@ -39,6 +42,8 @@ def takes_sequences(call: CNode) -> bool:
     if _calls(head, getattr):
         owner, name = map(_constant, head.operands[:2])
         return name != "at" if isinstance(owner, np.ufunc) else name in _ARRAY_ONLY_METHODS
+    if isinstance(callee, types.FunctionType) and callee.__name__ in _GRADIENTS:
+        return callee in RECOGNISED
     rule = library.rule_for(callee)
     return rule is not None and (rule.stands_alone or isinstance(callee, np.ufunc))
 

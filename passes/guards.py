@@ -12,6 +12,7 @@ from typing import Any
 from anfjit.ir.abstract import Scalar
 from anfjit.ir.classes import FOREIGN_PACKAGES
 from anfjit.ir.markers import Wrapper
+from anfjit.ir.models import Model
 from anfjit.ir.values import External, abstract_of
 from anfjit.passes.symbols import MISSING, Symbol
 
@@ -30,10 +31,15 @@ class Guards:
         """Guard the function's code and defaults, which reloading tools replace in place."""
         self.code[function] = _code_of(function)
 
-    def hold(self) -> bool:
+    @property
+    def modes(self) -> frozenset[tuple[Symbol, bool]]:
+        """Whether each cell was training, of those that the code asked."""
+        return frozenset((s, bool(value)) for s, value in self.constants.items() if s.is_mode)
+
+    def hold(self, in_any_mode: bool = False) -> bool:
         """Whether everything is still as it was when it was compiled."""
         for symbol, value in self.constants.items():
-            if symbol.read() is not value:
+            if symbol.read() is not value and not (in_any_mode and symbol.is_mode):
                 return False
         for symbol, external in self.externals.items():
             if (value := symbol.read()) is MISSING or abstract_of(value) != external.abstract:
@@ -48,11 +54,15 @@ class Guards:
         return frozenset(
             symbol
             for symbol, value in self.constants.items()
-            if symbol.read() is not value and isinstance(abstract_of(value), Scalar)
+            if symbol.read() is not value
+            and not symbol.is_mode
+            and isinstance(abstract_of(value), Scalar)
         )
 
     def is_rebindable(self, symbol: Symbol) -> bool:
         """Whether some function of the symbol's module declares it `global` or `nonlocal`."""
+        if isinstance(symbol.owner, Model | list | dict):
+            return True
         return symbol.name in self.declared_around(symbol.owner)
 
     def declared_around(self, owner: Any) -> frozenset[str]:

@@ -46,7 +46,7 @@ class Bindings(Guards):
         if value is not MISSING and (
             symbol in self.changing or (has_memory(abstract) and type(value) is not int)
         ):
-            self.externals[symbol] = External(symbol.name, symbol.read, abstract)
+            self.externals[symbol] = External(symbol.label, symbol.read, abstract)
             return self.externals[symbol]
         self.constants[symbol] = value
         return value

@@ -9,22 +9,51 @@ from typing import Any, cast
 from anfjit.ir.abstract import Marker
 from anfjit.ir.classes import class_member
 from anfjit.ir.markers import Wrapper
+from anfjit.ir.models import MODE, Model, Weight
 
 MISSING = Marker("missing")
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Symbol:
-    """A global, builtin or closure variable of a function, or an attribute."""
+    """A global, builtin or closure variable of a function, an attribute, or an item.
 
-    name: str
-    owner: types.FunctionType | types.ModuleType | type | Wrapper
+    In a dict or a model, a number names the key at that position, and so can guard their count.
+    """
+
+    name: Any
+    owner: (
+        types.FunctionType | types.ModuleType | type | Wrapper | Model | list[Any] | dict[str, Any]
+    )
+
+    def __hash__(self) -> int:
+        return hash((self.name, id(self.owner)))
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Symbol) and self.name == other.name and self.owner is other.owner
+
+    @property
+    def is_mode(self) -> bool:
+        return self.name == MODE and isinstance(self.owner, Model)
+
+    @property
+    def label(self) -> str:
+        """For people."""
+        is_weight = isinstance(self.owner, Weight) and self.name == "value"
+        return (is_weight and self.owner.name) or str(self.name)  # type: ignore[union-attr]
 
     def read(self) -> Any:
         """The value that it has now, or MISSING."""
         owner, name = self.owner, self.name
         if isinstance(owner, type):
             return class_member(owner, name, MISSING)
+        if isinstance(owner, list):
+            return owner[name] if name < len(owner) else MISSING
+        if isinstance(owner, Model | dict):
+            table = owner if isinstance(owner, dict) else vars(owner)
+            if isinstance(name, str):
+                return table.get(name, MISSING)
+            return list(table)[name] if name < len(table) else MISSING
         if not isinstance(owner, types.FunctionType):
             return getattr(owner, name, MISSING)
         free = owner.__code__.co_freevars
@@ -39,9 +68,11 @@ class Symbol:
         return builtins.get(name, MISSING) if value is MISSING else value
 
     @property
-    def home(self) -> dict[str, Any] | types.CellType:
-        """Where a variable is kept."""
+    def home(self) -> Any:
+        """Where a variable is kept: a dict, a cell or a list."""
         owner = self.owner
+        if isinstance(owner, list | dict):
+            return owner
         if not isinstance(owner, types.FunctionType):
             return vars(owner)
         cells = dict(zip(owner.__code__.co_freevars, owner.__closure__ or ()))
@@ -52,7 +83,9 @@ class Symbol:
         """The same for all the symbols of one variable."""
         return id(self.owner if isinstance(self.owner, type) else self.home), self.name
 
-    def undefined(self) -> NameError:
+    def undefined(self) -> Exception:
+        if isinstance(self.owner, Model):
+            return AttributeError(f"'{type(self.owner).__name__}' object has no attribute '{self}'")
         return NameError(f"name '{self.name}' is not defined")
 
     def load(self) -> Any:
@@ -67,4 +100,4 @@ class Symbol:
             home.cell_contents = value
 
     def __repr__(self) -> str:
-        return self.name
+        return str(self.name)

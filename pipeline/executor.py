@@ -1,4 +1,4 @@
-"""The `Executor` keeps one `Resource` per phase key: a function, a signature and a pipeline."""
+"""The `Executor` keeps one `Resource` per phase key: a function, its signature and a pipeline."""
 
 from __future__ import annotations
 
@@ -56,6 +56,7 @@ class PhaseKey(NamedTuple):
     source: Any
     signature: Signature
     pipeline: Hashable
+    modes: Hashable = frozenset()  # `train()` and `eval()` do not replace each other's code
 
 
 @dataclass(eq=False)
@@ -90,7 +91,7 @@ class Executor:
         """`subject` stands for a graph in the disk cache, which can describe only functions."""
         self._cache, self._subject = cache, subject
         self._strict, self._fastmath, self._dump = strict, fastmath, dump
-        self._phases: dict[PhaseKey, _Phase] = {}
+        self._phases: dict[PhaseKey, dict[Hashable, _Phase]] = {}  # then by their modes
         self._by_call: dict[tuple[Any, Signature, Hashable], _Phase] = {}
         self._general: dict[PhaseKey, Signature] = {}  # by outline
         self._troubles: dict[PhaseKey, frozenset[Any]] = {}  # by outline
@@ -100,7 +101,12 @@ class Executor:
     @property
     def phases(self) -> dict[PhaseKey, Resource]:
         """The resources that calls now use."""
-        return {key: p.resource for key, p in self._phases.items() if p.refusal is None}
+        return {
+            key._replace(modes=modes): phase.resource
+            for key, phases in self._phases.items()
+            for modes, phase in phases.items()
+            if phase.refusal is None
+        }
 
     def resource(self, source: Any, signature: Signature, pipeline: Pipeline) -> Resource:
         """The resource for a call with arguments of these types. Raises `CompileError`."""
@@ -144,10 +150,10 @@ class Executor:
         return self._find_or_compile(key, pipeline)
 
     def _find_or_compile(self, key: PhaseKey, pipeline: Pipeline) -> _Phase:
-        source, phase = key.source, self._phases.get(key)
-        if phase is not None and phase.is_current():
-            return phase
-        if phase is not None:
+        source, phases = key.source, self._phases.get(key, {}).values()
+        if current := [phase for phase in phases if phase.is_current()]:
+            return current[-1]
+        for phase in phases:
             rebound = phase.resource.bindings.rebound_numbers()
             self._changing[source] = self._changing.get(source, frozenset()) | rebound
         count = self._compilations.get((source, pipeline.key), 0)
@@ -180,7 +186,9 @@ class Executor:
                 refusal = _compile(resource, pipeline, changing)
                 if entry:
                     entry.save(refusal)
-        self._phases[key] = phase = _Phase(resource, refusal)
+        phases, phase = self._phases.setdefault(key, {}), _Phase(resource, refusal)
+        phases.pop(modes := resource.bindings.modes, None)
+        phases[modes] = phase
         return phase
 
 

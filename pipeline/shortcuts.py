@@ -135,16 +135,28 @@ class _Checks:
             return t.call("_PyType_Lookup", t.object(owner), t.address(sys.intern(name)))
         if isinstance(home := symbol.home, types.CellType):
             return t.load(t.object(home), cpython.CELL_CONTENTS)
+        if isinstance(name, int):
+            return self._at_position(home, name)
         if type(home) is not dict:
             raise _NeedsPython
         word = self._item(t.object(home), name)
         if not isinstance(owner, types.FunctionType):
-            if home.get(name, home) is not symbol.read():
+            if home.get(name, MISSING) is not symbol.read() or (
+                name not in home and isinstance(owner, types.ModuleType)
+            ):
                 raise _NeedsPython  # a module's `__getattr__`, or a property
         elif name not in home:
             t.require(word, 0)
             return self._item(t.object(owner.__builtins__), name)  # type: ignore[attr-defined]
         return word
+
+    def _at_position(self, home: Any, position: int) -> int:
+        t, word = self.t, self.t.object(home)
+        if isinstance(home, dict):
+            t.require(t.call("PyDict_Size", word), len(home))
+            return ZERO  # only the position after the last is ever guarded
+        t.require(t.load(word, cpython.SEQUENCE_SIZE), len(home))
+        return t.call("PyList_GetItem", word, position) if position < len(home) else ZERO
 
     def _has_type(self, word: int, value: Any, kind: Abstract) -> None:
         t = self.t
@@ -174,6 +186,9 @@ class _Checks:
             self._integer(word, value)
         elif type(value) is float:
             t.require(t.load(word, cpython.NUMBER_VALUE), int(np.float64(value).view(np.int64)))
+        elif type(value) is types.MethodType:
+            self._is(t.call("PyMethod_Function", word), value.__func__)
+            self._is(t.call("PyMethod_Self", word), value.__self__)
         else:
             self._is(word, value)
 

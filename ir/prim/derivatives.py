@@ -19,6 +19,7 @@ __all__ = [
     "stop_gradient",
     "tangent",
     "track",
+    "track_weight",
     "with_derivative",
 ]
 
@@ -54,6 +55,8 @@ stop_gradient = Elementwise(
 differentiate = Primitive("differentiate", lambda *_: NONE, raises=True)
 # track(partner, x): a copy of x, as an input. The partner holds its tangent, or takes its gradient.
 track = Primitive("track", lambda _, x: _copy_of(x), reads=True, writes=True)
+# track_weight(sink, weight): as `track`, and all the function's reads of the weight get the result.
+track_weight = Primitive("track_weight", track.infer, reads=True, writes=True)
 # seed(y, cotangent): names an output, in reverse mode.
 seed = Primitive("seed", lambda *_: NONE, raises=True, reads=True)
 # tangent(y): the tangent of an output, in forward mode.

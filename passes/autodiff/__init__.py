@@ -4,8 +4,9 @@ from __future__ import annotations
 
 from anfjit.ir import prim
 from anfjit.ir.cloning import clone
-from anfjit.ir.graph import CNode, FuncGraph, Node, ValueNode, all_nodes, local_graphs
+from anfjit.ir.graph import CNode, FuncGraph, Node, ValueNode, all_graphs, all_nodes, local_graphs
 from anfjit.ir.values import known_value
+from anfjit.passes.autodiff import weights
 from anfjit.passes.autodiff.forward import Forward
 from anfjit.passes.autodiff.mirrors import Mirroring
 from anfjit.passes.autodiff.reverse import Reverse
@@ -51,6 +52,9 @@ def _expand(top: FuncGraph, is_outermost: bool) -> FuncGraph:
     mode, runs_again, budget = (known_value(operand.type) for operand in marker.operands)
     _expand_within(top, is_outermost=False)
     inline(top, keep=lambda graph: graph.derivative is not None)
+    if tracks := weights.track_weights(top):
+        _pass_shared_values(top)
+        weights.write_back(top, tracks)
     for run in (constant_fold, cse, simplify, licm, dce):
         run(top)
     essential: set[Node] = set(all_nodes(top))
@@ -63,9 +67,10 @@ def _expand(top: FuncGraph, is_outermost: bool) -> FuncGraph:
         sweep = Forward(activity, essential)
     else:
         sweep = Reverse(activity, essential, budget if is_outermost else None)
+    uncopied = weights.unchanging(activity, tracks)
     sweep.run()
     for function in functions_of(top):
-        rewrite(function, sweep.without_marker)
+        rewrite(function, lambda n: ([], uncopied[n]) if n in uncopied else sweep.without_marker(n))
     _pass_shared_values(top)
     for function in functions_of(top):
         sweep.tidy(function)
@@ -73,10 +78,11 @@ def _expand(top: FuncGraph, is_outermost: bool) -> FuncGraph:
 
 
 def _pass_shared_values(top: FuncGraph) -> None:
-    """Tapes and the mirrors of globals are made once, and handed to the functions that use them."""
+    """Weights, tapes and the mirrors of globals are handed to the functions that use them."""
     uses: dict[FuncGraph, list[Node]] = {}
     for function in functions_of(top)[1:]:
-        inputs = (item for node in all_nodes(function) for item in node.inputs)
+        inputs = [item for node in all_nodes(function) for item in node.inputs]
+        inputs += [graph.output for graph in all_graphs(function)]
         uses[function] = [
             *dict.fromkeys(x for x in inputs if isinstance(x, CNode) and x.graph is top)
         ]
@@ -87,3 +93,4 @@ def _pass_shared_values(top: FuncGraph) -> None:
         for graph in local_graphs(function):
             for node in graph.order:
                 node.inputs = [own.get(x, x) for x in (*node.inputs, *uses.get(node.callee, ()))]
+            graph.output = own.get(graph.output, graph.output)

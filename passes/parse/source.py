@@ -14,11 +14,11 @@ from collections import defaultdict
 from typing import Any, TypeAlias
 
 from anfjit.ir.errors import CompileError
+from anfjit.ir.markers import LIBRARY
 from anfjit.ir.source import Span
 from anfjit.passes.parse.scopes import children
 
 Definition: TypeAlias = ast.FunctionDef | ast.Lambda
-LIBRARY = "anfjit.passes.library"
 
 # These differ with what else was compiled at the same time, as in a notebook's cell.
 _INCIDENTAL = frozenset({"PUSH_NULL", "EXTENDED_ARG", "NOP"})

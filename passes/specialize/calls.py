@@ -17,10 +17,11 @@ from anfjit.ir.errors import AlwaysRaises, CompileError, DerivativeError
 from anfjit.ir.graph import CNode, FuncGraph, Node, Reference, ValueNode
 from anfjit.ir.lattice import hold
 from anfjit.ir.markers import IMPLEMENTATIONS, Wrapper
+from anfjit.ir.models import Model
 from anfjit.ir.primitive import Primitive
 from anfjit.ir.values import CACHE_WRAPPER, is_known, known_value
 from anfjit.passes import library
-from anfjit.passes.library.language import strings
+from anfjit.passes.library.language import models, strings
 from anfjit.passes.library.meta import kind_of, name_of
 from anfjit.passes.library.registry import Rule
 from anfjit.passes.specialize import (
@@ -85,6 +86,8 @@ def _arguments(s: Interpreter, operands: list[Node]) -> tuple[list[Node], Keywor
     positional: list[Node] = []
     keywords: Keywords = {}
     for operand in operands:
+        if _kind(operand) == "starred" and models.has_models(operand.type):
+            operand = s.record("starred", None, models.opened(s, s.item(operand, 0)))
         match operand.type:
             case Tuple(kind="keyword", label=name) if "**" not in map(spreading.mark, positional):
                 keywords[name] = s.item(operand, 0)
@@ -109,6 +112,11 @@ def dispatch(s: Interpreter, callee: Node, positional: list[Node], keywords: Key
             return functions.call_graph(s, code.graph, s.items(callee) + positional, keywords)
         case Container(kind="instance"):
             return dispatch(s, s.call(getattr, callee, "__call__"), positional, keywords)
+        case Const(value=Model()):
+            return dispatch(s, s.call(getattr, callee, "__call__"), positional, keywords)
+        case Const(value=types.MethodType(__self__=Model()) as method):
+            receiver = ValueNode(method.__self__)
+            return dispatch(s, ValueNode(method.__func__), [receiver, *positional], keywords)
         case Const(value=target):
             try:
                 return _call_known(s, target, positional, keywords)
@@ -120,15 +128,18 @@ def dispatch(s: Interpreter, callee: Node, positional: list[Node], keywords: Key
 
 
 def _call_known(s: Interpreter, target: Any, positional: list[Node], keywords: Keywords) -> Node:
+    operands, count = [*positional, *keywords.values()], len(positional)
+
+    def regrouped(nodes: list[Node]) -> tuple[list[Node], Keywords]:
+        return nodes[:count], dict(zip(keywords, nodes[count:], strict=True))
+
     def split_unions(then: Callable[[list[Node], Keywords], Node], deep: bool) -> Node:
-        def regroup(nodes: list[Node]) -> Node:
-            count = len(positional)
-            if not keywords:
-                return then(nodes, {})
-            return then(nodes[:count], dict(zip(keywords, nodes[count:], strict=True)))
+        return unions.split_all(s, operands, lambda nodes: then(*regrouped(nodes)), deep)
 
-        return unions.split_all(s, [*positional, *keywords.values()], regroup, deep)
-
+    if models.wants_contents(target, operands):
+        return models.call_opened(
+            s, target, operands, lambda xs: _call_known(s, target, *regrouped(xs))
+        )
     if isinstance(target, Primitive):
         if target in _TRANSPARENT or target in _STORES:
             return _apply(s, target, positional)

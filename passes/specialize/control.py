@@ -14,13 +14,12 @@ from anfjit.ir.graph import FuncGraph, Node, ValueNode
 from anfjit.ir.lattice import join, widen
 from anfjit.ir.primitive import Primitive
 from anfjit.ir.values import known_value
-from anfjit.passes.library.language import iteration, strings
+from anfjit.passes.library.language import iteration, models, strings
 from anfjit.passes.library.language.containers import is_short
 from anfjit.passes.specialize import unions
 from anfjit.passes.specialize.interpreter import Environment, Interpreter
 
 MAX_ITERATIONS = 30
-MAX_UNROLLED = 64
 
 
 def _region(s: Interpreter, values: Environment, node: Node) -> Callable[..., Node]:
@@ -114,7 +113,7 @@ def _for_range(s: Interpreter, values: Environment, *operands: Node) -> Node:
 
 
 def _for_each(s: Interpreter, values: Environment, items: Node, body: Node, *initial: Node) -> Node:
-    step = _region(s, values, body)
+    step, items = _region(s, values, body), models.opened(s, items)
     match items.type:
         case Union():
             return unions.split(s, items, lambda one: _for_each(s, values, one, body, *initial))
@@ -130,7 +129,7 @@ def _for_each(s: Interpreter, values: Environment, items: Node, body: Node, *ini
             return _loop(s, s.items(items), watched, body, initial)
         case Tuple(kind="range"):
             return _loop(s, s.items(items), step, body, initial)
-        case Tuple(kind="tuple", items=kinds) if len(kinds) <= MAX_UNROLLED or s.in_library:
+        case Tuple(kind="tuple") if iteration.unrolled_passes(s, items.type) is not None:
             return _unroll(s, s.items(items), step, list(initial))
         case Const(value=enum.EnumMeta() as members):
             return _unroll(s, list(map(ValueNode, members)), step, list(initial))
@@ -146,7 +145,17 @@ def _for_each(s: Interpreter, values: Environment, items: Node, body: Node, *ini
             lambda: s.pack(False, *carried),
         )
 
+    def advance_below(limit: Node, position: Node, *carried: Node) -> Node:
+        is_below = s.call(operator.lt, position, limit)
+        return s.branch(
+            is_below, partial(advance, position, *carried), partial(s.pack, False, *carried)
+        )
+
     bounds = [ValueNode(0), s.call(iteration.limit, cursor), ValueNode(1)]
+    if (count := iteration.unrolled_passes(s, items.type)) is not None:
+        return _unroll(
+            s, list(map(ValueNode, range(count))), partial(advance_below, bounds[1]), [*initial]
+        )
     return _loop(s, bounds, advance, body, initial)
 
 

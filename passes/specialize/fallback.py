@@ -72,6 +72,8 @@ def leave_to_python(
         raise reason
     result = s.emit(prim.py_call, callee, tuple(keywords), *arguments)
     s.reasons[result] = reason
+    if s.levels:
+        s.under_derivative.add(result)
     known = next((abstract for target, abstract in _RESULTS if target is function), None)
     return result if known is None else s.emit(prim.unbox, result, known)
 

@@ -71,8 +71,10 @@ class Interpreter:
         self.links = links
         self.caches: dict[Any, Node] = {}  # the table of each `lru_cache` wrapper
         self.uses_variables = False  # globals that some function assigns
+        self.reads_models = False  # the attributes of cells, which Python code might change
         self.assumed_items: dict[Site, Abstract] = {}
         self.reasons: dict[Node, CompileError] = {}  # why a node calls Python
+        self.under_derivative: set[Node] = set()  # those of them that `grad` cannot do without
         self._outside: dict[int, tuple[Any, Node]] = {}
         self.short_loops: dict[Node, Site] = {}  # by index; setting the item asks for unrolling
         self.consumed: set[Node] = set()  # iterators that have been used

@@ -33,6 +33,7 @@ from anfjit.ir.errors import CompileError
 from anfjit.ir.graph import CNode, FuncGraph, all_nodes
 from anfjit.ir.source import Span
 from anfjit.passes import intrinsics
+from anfjit.passes.library.language.models import has_models
 from anfjit.passes.parse.nested import Nested
 from anfjit.passes.specialize.interpreter import Interpreter
 
@@ -102,6 +103,11 @@ def exposed(s: Interpreter, top: FuncGraph, calls: list[CNode]) -> dict[object, 
     keys = {site: key for key, site in s.sites.items()}
     found: dict[object, CompileError] = {}
     for call in calls:
+        # An attribute of a cell is read once, so no Python code may come between.
+        gets_models = any(has_models(operand.type) for operand in call.operands)
+        if s.reads_models and (gets_models or _may_run_users_code(call, OBJECT in parts)):
+            if gets_models or call not in s.under_derivative:
+                raise s.reasons[call]
         for key in _handed_over(call, keys):
             found.setdefault(key, s.reasons[call])
         if has_copies and _may_run_users_code(call, has_objects=OBJECT in parts):

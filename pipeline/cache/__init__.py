@@ -36,7 +36,7 @@ class Entry:
         self, resource: Resource, subject: Any, pipeline: Hashable, changing: frozenset[Symbol]
     ) -> None:
         self._resource, self._subject = resource, subject
-        names = sorted(symbol.name for symbol in changing)
+        names = sorted(str(symbol.name) for symbol in changing)
         self._options = pipeline, resource.strict, resource.fastmath, names
         self._index: str | None = None
 
@@ -156,5 +156,5 @@ def _look_at(kind: str, owner: Any, name: str, world: World, guards: Guards) -> 
         return world.describe_member(value)
     if value is MISSING:
         raise NotStorable(symbol)
-    guards.externals[symbol] = external = External(name, symbol.read, abstract_of(value))
+    guards.externals[symbol] = external = External(symbol.label, symbol.read, abstract_of(value))
     return world.describe(external.abstract)

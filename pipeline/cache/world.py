@@ -12,6 +12,7 @@ import numpy as np
 
 from anfjit.ir import classes
 from anfjit.ir.markers import Transformation, Wrapper
+from anfjit.ir.models import Model, holds_models
 from anfjit.ir.values import CACHE_WRAPPER, STATIC_TYPES, abstract_of
 from anfjit.pipeline.cache.codec import NotStorable, encode_plain, name_of
 
@@ -68,6 +69,8 @@ class World:
         is_opaque = not (
             issubclass(kind, (*STATIC_TYPES, Wrapper, tuple))
             or encode_plain(value, type) is not None
+            or holds_models(value)
+            or (kind is types.MethodType and isinstance(value.__self__, Model))
             or (hasattr(kind, "__get__") and hasattr(value, "__wrapped__"))
         )
         if is_opaque:
@@ -95,6 +98,10 @@ class World:
             return "transformation", value.maker, len(value.operands), value.keywords
         elif isinstance(value, Wrapper):
             return "wrapper", kind, value.__wrapped__
+        elif isinstance(value, Model):
+            return "model", kind, self._meet(vars(value))
+        elif kind is types.MethodType and isinstance(value.__self__, Model):
+            return "method", value.__func__, value.__self__
         elif kind is CACHE_WRAPPER:
             return "cache", value.__wrapped__, _items(value.cache_parameters())
         elif kind in _READ_AT_RUN_TIME:

@@ -15,9 +15,10 @@ from anfjit.ir.abstract import Const, Tuple, has_memory, scalar_of
 from anfjit.ir.classes import FOREIGN_PACKAGES, is_foreign
 from anfjit.ir.errors import AlwaysRaises, CompileError
 from anfjit.ir.graph import Node, ValueNode
+from anfjit.ir.models import Model
 from anfjit.ir.values import abstract_of, is_known, known_value
 from anfjit.passes.library.arrays.attributes import NUMBER_ATTRIBUTES
-from anfjit.passes.library.language import collection_types, functional, instances, tables
+from anfjit.passes.library.language import collection_types, functional, instances, models, tables
 from anfjit.passes.library.meta import S, class_of, kind_of
 from anfjit.passes.library.registry import RULES, macro
 from anfjit.passes.symbols import MISSING, Symbol
@@ -45,6 +46,8 @@ def get_attribute(s: S, owner: Node, attribute: Node, default: Node | None = Non
     value = owner.type.value if isinstance(owner.type, Const) else MISSING
     if isinstance(value, types.ModuleType | type) and hasattr(value, name):
         return _of_namespace(s, value, name)
+    if models.is_model(owner.type):
+        return models.attribute(s, owner, name)
     if (own := instances.users_class(owner.type)) is not None:
         return instances.attribute(s, owner, own, name)
     if kind == "super":
@@ -97,6 +100,8 @@ def _of_namespace(s: S, owner: types.ModuleType | type, name: str) -> Node:
 
 @macro(hasattr)
 def _has_attribute(s: S, owner: Node, attribute: Node) -> Node:
+    if models.is_model(owner.type):
+        return models.has_attribute(s, owner, _name(attribute))
     if (own := instances.users_class(owner.type)) is not None:
         return instances.has_attribute(s, owner, own, _name(attribute))
     if isinstance(owner.type, Const):
@@ -104,6 +109,16 @@ def _has_attribute(s: S, owner: Node, attribute: Node) -> Node:
             s.bindings.value(Symbol(_name(attribute), owner.type.value))  # for its guard
         return ValueNode(hasattr(owner.type.value, _name(attribute)))
     return ValueNode(hasattr(class_of(owner.type), _name(attribute)))
+
+
+@macro(setattr, keeps_unions=True)
+def _set_attribute(s: S, target: Node, attribute: Node, value: Node) -> Node:
+    def store(owner: Node) -> Node:
+        if isinstance(getattr(owner.type, "value", None), Model):
+            return models.set_attribute(s, owner, _name(attribute), value)
+        return instances.set_attribute(s, owner, attribute, value)
+
+    return s.split([target], store)
 
 
 @macro(callable)

@@ -13,11 +13,13 @@ from anfjit.ir.abstract import UNBOUND, Abstract, Array, Const, Container, Tuple
 from anfjit.ir.errors import AlwaysRaises, CompileError
 from anfjit.ir.graph import Node, ValueNode
 from anfjit.ir.lattice import join_all
+from anfjit.ir.models import Model
 from anfjit.ir.values import is_known, known_value
 from anfjit.passes import intrinsics
 from anfjit.passes.library.arrays.attributes import set_part
 from anfjit.passes.library.meta import S, class_of, name_of
 from anfjit.passes.library.registry import expands, macro
+from anfjit.passes.parse.source import is_library
 from anfjit.passes.symbols import MISSING, Symbol
 
 Keywords = dict[str, Node]
@@ -28,7 +30,7 @@ def users_class(abstract: Abstract) -> type | None:
         case (
             Container(kind="instance")
             | Tuple(kind="tuple", label=type())
-            | Const(value=enum.Enum())
+            | Const(value=enum.Enum() | Model())
         ):
             return class_of(abstract)
     return None
@@ -107,7 +109,9 @@ def attribute(s: S, owner: Node, cls: type, name: str) -> Node:
             return s.item(owner, cls._fields.index(name))  # type: ignore[attr-defined]
         if name in _NAMED_TUPLE_METHODS or isinstance(member, types.MethodDescriptorType):
             return s.record("partial", None, _NAMED_TUPLE_METHODS.get(name, member), owner)
-    if isinstance(kind, Const) and (name in ("name", "value") or name in vars(kind.value)):
+    if issubclass(cls, enum.Enum) and (
+        name in ("name", "value") or name in vars(known_value(kind))
+    ):
         return s.fold(getattr, owner, ValueNode(name))
     if not isinstance(kind, Container) or name not in kind.label.names:
         return from_class()
@@ -132,29 +136,25 @@ def has_attribute(s: S, owner: Node, cls: type, name: str) -> Node:
     return s.emit(prim.not_, unset)
 
 
-@macro(setattr, keeps_unions=True)
-def _set_attribute(s: S, target: Node, attribute: Node, value: Node) -> Node:
-    def store(owner: Node) -> Node:
-        kind, cls = owner.type, users_class(owner.type)
-        if isinstance(kind, Array) and attribute.type in (Const("real"), Const("imag")):
-            return s.call(set_part, owner, attribute, value)
-        if cls is None or isinstance(kind, Const) or not is_known(attribute.type):
-            raise CompileError(f"cannot compile an assignment to an attribute of {name_of(kind)}")
-        name = known_value(attribute.type)
-        member = s.bindings.member(cls, name)
-        if classes.is_frozen(cls):
-            s.fail(dataclasses.FrozenInstanceError(f"cannot assign to field {name!r}"))
-        if isinstance(member, property) and member.fset is not None:
-            return s.call(member.fset, owner, value)
-        if isinstance(member, property) or not isinstance(kind, Container):
-            s.fail(AttributeError(f"can't set attribute '{name}'"))
-        if name not in kind.label.names or hasattr(type(member), "__set__") != isinstance(
-            member, types.MemberDescriptorType
-        ):
-            raise CompileError(f"cannot compile a new attribute `{name}` of `{cls.__name__}`")
-        return s.call(prim.field_set, owner, name, value)
-
-    return s.split([target], store)
+def set_attribute(s: S, owner: Node, attribute: Node, value: Node) -> Node:
+    kind, cls = owner.type, users_class(owner.type)
+    if isinstance(kind, Array) and attribute.type in (Const("real"), Const("imag")):
+        return s.call(set_part, owner, attribute, value)
+    if cls is None or isinstance(kind, Const) or not is_known(attribute.type):
+        raise CompileError(f"cannot compile an assignment to an attribute of {name_of(kind)}")
+    name = known_value(attribute.type)
+    member = s.bindings.member(cls, name)
+    if classes.is_frozen(cls):
+        s.fail(dataclasses.FrozenInstanceError(f"cannot assign to field {name!r}"))
+    if isinstance(member, property) and member.fset is not None:
+        return s.call(member.fset, owner, value)
+    if isinstance(member, property) or not isinstance(kind, Container):
+        s.fail(AttributeError(f"can't set attribute '{name}'"))
+    if name not in kind.label.names or hasattr(type(member), "__set__") != isinstance(
+        member, types.MemberDescriptorType
+    ):
+        raise CompileError(f"cannot compile a new attribute `{name}` of `{cls.__name__}`")
+    return s.call(prim.field_set, owner, name, value)
 
 
 def special(s: S, owner: Node, name: str) -> Any:
@@ -163,7 +163,9 @@ def special(s: S, owner: Node, name: str) -> Any:
     member = MISSING if cls is None else s.bindings.member(cls, name)
     if classes.is_generated(member) or getattr(member, "__module__", None) == "dataclasses":
         return _GENERATED.get(name)
-    is_own = isinstance(member, types.FunctionType) and not classes.is_foreign(member)
+    is_own = isinstance(member, types.FunctionType) and (
+        is_library(member) or not classes.is_foreign(member)
+    )
     return member if is_own else None
 
 

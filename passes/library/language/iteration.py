@@ -14,21 +14,25 @@ from typing import Any
 import numpy as np
 
 from anfjit.ir import prim
-from anfjit.ir.abstract import NEVER, NONE, Tuple
+from anfjit.ir.abstract import NEVER, NONE, Abstract, Tuple
 from anfjit.ir.errors import CompileError
-from anfjit.ir.graph import CNode, Node
+from anfjit.ir.graph import CNode, Node, ValueNode
+from anfjit.ir.models import Model
 from anfjit.passes import intrinsics
 from anfjit.passes.library.arrays.callbacks import flat_items
 from anfjit.passes.library.language import containers
 from anfjit.passes.library.language.containers import as_index
+from anfjit.passes.library.language.models import has_models, opened
 from anfjit.passes.library.language.set_order import in_python_order
 from anfjit.passes.library.language.strings import as_text
 from anfjit.passes.library.meta import S, kind, typeof, unsupported
 from anfjit.passes.library.registry import expands, macro
 
 ENDLESS = 2**62
+MAX_UNROLLED = 64
 _SIZED = ("array", "tuple", "sequence", "range", "str")
 _CURSORS = (*_SIZED, "list", "generator", "table", "enumerate", "zip", "reversed")
+_ADAPTERS = ("iterator", "enumerate", "reversed", "zip")
 _part: Any = prim.tuple_get
 
 
@@ -78,8 +82,12 @@ def _generator(s: S, resume: Node, current: Node) -> Node:
     return s.record("generator", None, resume, current)
 
 
+_opened = macro()(lambda s, x: opened(s, x))
+
+
 @expands(intrinsics.cursor)
 def start(x: Any) -> Any:
+    x = _opened(x)
     what = kind(x)
     if what == "iterator":
         return _take_cursor(x, True)
@@ -93,7 +101,7 @@ def start(x: Any) -> Any:
         return prim.make_record("table", None, table, len(table), what)
     if what == "flat":
         return flat_items(_part(x, 0))
-    if what == "instance":
+    if what == "instance" or (what == "constant" and isinstance(x, Model)):
         return start(x.__iter__() if hasattr(x, "__iter__") else unsupported("a loop over {}", x))
     if what in ("number", "none") or (what == "array" and x.ndim == 0):
         raise TypeError("the object is not iterable")
@@ -247,9 +255,37 @@ def _unrollable(items: Any) -> Any:
     return tuple(items) if from_range else items
 
 
+def unrolled_passes(s: S, items: Abstract) -> int | None:
+    """The most passes of a loop that goes through a tuple, if each is to get its own code."""
+    if not isinstance(items, Tuple):
+        return None
+    if items.kind == "tuple":
+        fits = len(items.items) <= MAX_UNROLLED or s.in_library or has_models(items)
+        return len(items.items) if fits else None
+    if items.kind not in _ADAPTERS:
+        return None
+    counts = [unrolled_passes(s, source) for source in _sources(items)]
+    return min((count for count in counts if count is not None), default=None)
+
+
+def _sources(cursor: Any) -> list[Any]:
+    """The collections that an iterator goes through."""
+    if getattr(cursor, "kind", None) not in _ADAPTERS:
+        return [cursor]
+    inner = cursor.items[0].items if cursor.kind == "zip" else cursor.items[:1]
+    return [source for own in inner for source in _sources(own)]
+
+
+@macro()
+def _is_unrolled(s: S, items: Node) -> Node:
+    """With a number of passes that is known."""
+    return ValueNode(all(unrolled_passes(s, own) is not None for own in _sources(items.type)))
+
+
 @expands(intrinsics.growable)
 def _growable(so_far: Any, items: Any) -> Any:
-    return so_far if kind(items) == "tuple" or kind(so_far) == "list" else list(so_far)
+    stays = kind(items) == "tuple" or _is_unrolled(items) or kind(so_far) == "list"
+    return so_far if stays else list(so_far)
 
 
 @macro(intrinsics.extended, keeps_unions=True)

@@ -10,8 +10,9 @@ from anfjit.ir import prim
 from anfjit.ir.abstract import Marker
 from anfjit.ir.errors import DerivativeError
 from anfjit.ir.markers import TAPE_BYTES
-from anfjit.passes.library.arrays.common import picked, replaced
-from anfjit.passes.library.meta import dtype_of, kind, unrolled, unsupported
+from anfjit.ir.models import Weight
+from anfjit.passes.library.arrays.common import each, picked, replaced
+from anfjit.passes.library.meta import dtype_of, is_constant, kind, unrolled, unsupported
 from anfjit.passes.library.registry import compile_time, expands
 from anfjit.passes.library.transforms.levels import check_input, check_scalar_output, differentiated
 from anfjit.passes.library.transforms.trees import copy_of, like, shape_of, tree_map
@@ -91,21 +92,42 @@ def _tangent(leaf: Any) -> Any:
     return prim.tangent(leaf) if kind(leaf) == "array" else type(leaf)(prim.tangent(leaf))
 
 
-def _pull_scalar(fn: Any, has_aux: Any, places: Any, sinks: Any, args: Any, kwargs: Any) -> Any:
-    inputs = tree_map(_tracked, picked(args, places), sinks)
+@compile_time
+def _distinct(weights: Any) -> Any:
+    """Each weight once, and where each of those given is among them."""
+    if not all(isinstance(weight, Weight) for weight in weights):
+        raise DerivativeError("`weights` must hold Parameters, as `cell.parameters()` does")
+    distinct = {id(weight): weight for weight in weights}
+    return tuple(distinct.values()), tuple([*distinct].index(id(weight)) for weight in weights)
+
+
+def _weight_sink(weight: Any) -> Any:
+    return _sink(weight.value)
+
+
+def _pull_scalar(
+    fn: Any, has_aux: Any, places: Any, sinks: Any, weights: Any, args: Any, kwargs: Any
+) -> Any:
+    for weight, sink in zip(weights, sinks[1]):
+        prim.track_weight(sink, weight.value)
+    inputs = tree_map(_tracked, picked(args, places), sinks[0])
     result = fn(*with_chosen(args, places, inputs), **kwargs)
     _seeded(check_scalar_output(result, has_aux), 1.0)
     return result
 
 
 def _value_and_gradient(options: Any, /, *args: Any, **kwargs: Any) -> Any:
-    fn, argnums, has_aux, tape_bytes = options
-    places = positions(argnums, len(args))
+    fn, argnums, has_aux, tape_bytes, given = options
+    places = () if argnums is None and given is not None else positions(argnums, len(args))
     inputs = chosen(args, places)
-    sinks = tree_map(_sink, inputs)
-    operands = fn, _constant(has_aux), places, sinks, args, kwargs
+    weights, order = _distinct(() if given is None else given)
+    sinks = tree_map(_sink, inputs), each(_weight_sink, weights)
+    operands = fn, _constant(has_aux), places, sinks, weights, args, kwargs
     result = differentiated("reverse", False, _constant(tape_bytes), _pull_scalar, *operands)
-    return result, as_asked(argnums, tree_map(like, inputs, sinks))
+    if argnums is None:
+        return result, picked(sinks[1], order)
+    by_arguments = as_asked(argnums, tree_map(like, inputs, sinks[0]))
+    return result, by_arguments if given is None else (by_arguments, picked(sinks[1], order))
 
 
 def _gradient(options: Any, /, *args: Any, **kwargs: Any) -> Any:
@@ -114,9 +136,11 @@ def _gradient(options: Any, /, *args: Any, **kwargs: Any) -> Any:
 
 
 def _options(fn: Any, argnums: Any, weights: Any, has_aux: Any, tape_bytes: Any) -> Any:
-    if weights is not None:
-        unsupported("`weights`")
-    return fn, argnums, has_aux, tape_bytes
+    if weights is not None and not is_constant(weights):
+        unsupported("`weights` that are known only at run time; give a tuple of Parameters")
+    if isinstance(weights, Weight):
+        raise TypeError("`weights` must be a tuple or list of Parameters")
+    return fn, argnums, has_aux, tape_bytes, None if weights is None else tuple(weights)
 
 
 @expands(Marker("value_and_grad"))

@@ -16,6 +16,7 @@ from anfjit.ir.errors import DerivativeError
 from anfjit.ir.graph import Node
 from anfjit.ir.lattice import family
 from anfjit.passes.library.arrays.common import each
+from anfjit.passes.library.language.models import opened
 from anfjit.passes.library.meta import S, kind, kind_of, name_of
 from anfjit.passes.library.registry import macro
 
@@ -35,6 +36,7 @@ def _branch_of(s: S, key: object) -> Iterator[None]:
 @macro()
 def tree_map(s: S, function: Node, tree: Node, *others: Node) -> Node:
     """A new tree of `function(leaf, *the others' leaves)`. Anything else, such as None, stays."""
+    tree, others = opened(s, tree), tuple(opened(s, other) for other in others)
     own, what = tree.type, kind_of(tree.type)
     if own == OBJECT or what in ("set", "options", "deque"):
         raise DerivativeError(f"cannot look for numbers and arrays in {name_of(own)}")

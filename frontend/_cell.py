@@ -1,0 +1,95 @@
+"""`Cell`: an object with weights, whose `construct` is compiled."""
+
+from __future__ import annotations
+
+import types
+from typing import TYPE_CHECKING, Any, Self
+
+from anfjit._jit import DEFAULT_OPTIONS, Jitted
+from anfjit.ir import models
+from anfjit.ir.markers import recognised
+from anfjit.pipeline import Resource
+
+if TYPE_CHECKING:
+    from anfjit.pipeline.explanation import Explanation
+
+
+class Cell(models.Model):
+    """A subclass sets attributes in `__init__`, and defines `construct`. A call compiles that."""
+
+    __slots__ = ("__wrapped__", "_jitted", "_options")
+    _class_options: tuple[Any, ...] = DEFAULT_OPTIONS
+    __wrapped__: Cell
+    _jitted: dict[str, tuple[Any, Jitted]]
+    _options: tuple[Any, ...]
+    training: bool
+
+    def __new__(cls, *_: Any, **__: Any) -> Self:
+        """Here, so that a subclass need not call `super().__init__()`."""
+        cell = super().__new__(cls)
+        cell._jitted, cell._options, cell.training = {}, cls._class_options, True
+        return cell
+
+    def construct(self, *args: Any, **kwargs: Any) -> Any:
+        raise NotImplementedError("a Cell must define `construct`")
+
+    @recognised
+    def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
+        return self._compiled()(*args, **kwargs)
+
+    def _compiled(self, name: str = "construct") -> Jitted:
+        member = getattr(type(self), name)
+        known, jitted = self._jitted.get(name, (None, None))
+        if jitted is None or known is not member:
+            models.weights_of(self)  # which names them
+            has_own = isinstance(member, Jitted)
+            options = (
+                member._options if has_own and self._options is DEFAULT_OPTIONS else self._options
+            )
+            method = types.MethodType(member.__wrapped__ if has_own else member, self)
+            jitted = Jitted(method, *options)
+            self._jitted[name] = member, jitted
+        return jitted
+
+    def _with_options(self, options: tuple[Any, ...]) -> Self:
+        """What `jit` gives: a twin that shares every attribute, now and later."""
+        twin = Cell.__new__(type(self))
+        twin.__dict__, twin._options = self.__dict__, options
+        twin.__wrapped__ = getattr(self, "__wrapped__", self)
+        return twin  # type: ignore[return-value]
+
+    def compile(self, /, *args: Any, **kwargs: Any) -> Resource:
+        """Run the whole pipeline for these arguments, without calling the cell."""
+        return self._compiled().compile(*args, **kwargs)
+
+    def explain(self, /, *args: Any, **kwargs: Any) -> Explanation:
+        """The source of `construct`, with what the compiler makes of each line."""
+        return self._compiled().explain(*args, **kwargs)
+
+    @recognised
+    def named_parameters(self) -> tuple[tuple[str, Any], ...]:
+        """The trainable parameters with their dotted names, each once, in order of definition."""
+        return tuple(pair for pair in models.weights_of(self).items() if pair[1].trainable)
+
+    def parameters(self) -> tuple[Any, ...]:
+        """The trainable parameters, as `grad` and the optimisers take them."""
+        return tuple(pair[1] for pair in self.named_parameters())
+
+    @recognised
+    def cells(self) -> tuple[Cell, ...]:
+        """This cell and all those inside it."""
+        return tuple(own for _, own in models.walk(self) if isinstance(own, Cell))
+
+    def train(self, mode: bool = True) -> Self:
+        """Set `training`, here and in all the cells inside."""
+        for cell in self.cells():
+            cell.training = bool(mode)
+        return self
+
+    def eval(self) -> Self:
+        return self.train(False)
+
+    def __getstate__(self) -> Any:
+        """Code is compiled anew."""
+        is_default = self._options is self._class_options
+        return self.__dict__, {} if is_default else {"_options": self._options}

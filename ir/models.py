@@ -1,0 +1,79 @@
+"""How the lower layers know cells and parameters.
+
+Each is a constant in compiled code, as a module is, and its attributes are read under guards. So
+is a list or dict that holds them.
+"""
+
+from __future__ import annotations
+
+import itertools
+from collections.abc import Callable, Iterable, Iterator
+from typing import Any
+
+MODE = "training"  # the attribute of a cell whose values are separate phases
+_LOOKED_AT = 8  # items, and levels of nesting
+
+
+class Model:
+    """The base of `Cell` and of `Parameter`."""
+
+    __slots__ = ("__dict__", "__weakref__")
+
+
+class Weight(Model):
+    """It stands for the array in its `value`."""
+
+    __slots__ = ()
+    value: Any
+    name: str
+    trainable: bool
+
+
+def holds_models(value: Any, depth: int = _LOOKED_AT) -> bool:
+    """Judged by the first items, since every call asks this of every list that it is given."""
+    kind = type(value)
+    if kind is dict and all(type(key) is str for key in itertools.islice(value, _LOOKED_AT)):
+        value = value.values()
+    elif kind is not list and kind is not tuple:
+        return isinstance(value, Model)
+    items = itertools.islice(value, depth)
+    return any(holds_models(item, depth // 2) for item in items)
+
+
+def members(owner: Any) -> Iterable[tuple[Any, Any]]:
+    if isinstance(owner, Model):
+        return () if isinstance(owner, Weight) else vars(owner).items()
+    if isinstance(owner, dict):
+        return owner.items()
+    return enumerate(owner) if isinstance(owner, list | tuple) else ()
+
+
+def walk(root: Any, notice: Callable[[Any], None] | None = None) -> Iterator[tuple[str, Model]]:
+    """Each cell and parameter once, with its first dotted name, in the order of definition.
+
+    `notice` is told of all that is looked into.
+    """
+    pending, seen = [("", root)], set()
+    while pending:
+        name, owner = pending.pop()
+        if id(owner) in seen:
+            continue
+        seen.add(id(owner))
+        if isinstance(owner, Model):
+            yield name, owner
+        if notice is not None:
+            notice(owner)
+        inside = [pair for pair in members(owner) if isinstance(pair[1], _WALKED)]
+        pending += [(f"{name}.{key}" if name else str(key), item) for key, item in inside[::-1]]
+
+
+_WALKED = Model, list, tuple, dict
+
+
+def weights_of(root: Any, notice: Callable[[Any], None] | None = None) -> dict[str, Weight]:
+    """All the parameters. Each takes the name that the outermost cell so far has given it."""
+    found = {name: own for name, own in walk(root, notice) if isinstance(own, Weight)}
+    for name, weight in found.items():
+        if name.count(".") > weight.name.count(".") or not weight.name:
+            weight.name = name
+    return found
