@@ -42,6 +42,17 @@ def odd(name: str, function: Real, end: float, **terms: int) -> Fit:
     )
 
 
+def erf_tail(end: float, **terms: int) -> Fit:
+    return Fit(
+        "erf_tail",
+        "erf(1 + t) = 1 - P(t)**4",
+        lambda t: mp.root(mp.erfc(1 + t), 4),
+        lambda t: 4 * mp.erfc(1 + t) ** 0.75 / mp.erf(1 + t),
+        (0, end),
+        terms,
+    )
+
+
 HALF_LN2 = 0.3467
 LOG_RATIO = 0.17158**2  # the largest s**2, where s = (m - 1) / (m + 1)
 QUARTER_PI = 0.795  # with room for a quadrant that was rounded the other way
@@ -114,6 +125,16 @@ FITS = [
     ),
     odd("arcsin", mp.asin, 0.5, f32=5, f64=12),
     odd("arctan", mp.atan, 0.5, f32=5, f64=12),
+    Fit(
+        "erf",
+        "erf(x) = x + x P(x**2)",
+        of_root(lambda x: mp.erf(x) / x - 1),
+        of_root(lambda x: x / mp.erf(x)),
+        (0, 1),
+        {"f32": 7, "f64": 12},
+    ),
+    erf_tail(3, f32=9),
+    erf_tail(5, f64=21),
     Fit(
         "inverse_cbrt",
         "m**(-1/3) = P(m)",

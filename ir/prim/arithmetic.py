@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import operator as _op
 from collections.abc import Callable
 from typing import Any
@@ -18,7 +19,7 @@ from anfjit.ir.elementwise import (
     sample,
     supported,
 )
-from anfjit.ir.errors import LeavesNativeRange
+from anfjit.ir.errors import CompileError, LeavesNativeRange
 from anfjit.ir.loops import complex_math, float_bits, numbers, ops
 from anfjit.ir.loops.node import Expr
 from anfjit.ir.loops.numbers import Complex, Number
@@ -469,6 +470,28 @@ def _part(name: str, scalar: Callable[[Complex], Expr], slope: complex) -> Eleme
     )
 
 
+def _erf(x: Any) -> Any:
+    x = np.asarray(x)
+    result = np.empty_like(x, _erf_signature(Scalar(x.dtype)).output)
+    result[...] = np.frompyfunc(math.erf, 1, 1)(x)
+    return result[()]
+
+
+def _erf_signature(x: Scalar) -> Signature:
+    if x.dtype.kind == "c":
+        raise CompileError(f"cannot compile `erf` on {x.dtype}")
+    dtype = x.dtype if x.dtype.kind == "f" else DTYPES["f64"]
+    return Signature((dtype,), dtype)
+
+
+erf = Elementwise(
+    "erf",
+    evaluate=_erf,
+    scalar=lambda x: ops.math("erf", x),
+    resolve=_erf_signature,
+    cost=20,
+    derivative=(lambda x, y: 2 / math.sqrt(math.pi) * np.exp(-x * x),),
+)
 where = Elementwise(
     "where",
     evaluate=lambda test, a, b: np.asarray(np.where(test, a, b))[()],

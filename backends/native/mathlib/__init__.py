@@ -22,7 +22,7 @@ __all__ = ["FUNCTIONS", "definitions", "symbol"]
 _BUILDERS: dict[str, Callable[..., Float]] = {
     name: getattr(module, name)
     for module, names in (
-        (exponential, ("exp", "exp2", "expm1", "sinh", "cosh", "tanh")),
+        (exponential, ("exp", "exp2", "expm1", "sinh", "cosh", "tanh", "erf")),
         (logarithm, ("log", "log2", "log10", "log1p", "arcsinh", "arccosh", "arctanh")),
         (trigonometric, ("sin", "cos", "tan")),
         (inverse_trigonometric, ("arcsin", "arccos", "arctan", "arctan2")),

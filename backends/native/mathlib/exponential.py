@@ -1,4 +1,4 @@
-"""Exponentials, and the hyperbolic functions that are built on them."""
+"""Exponentials, the hyperbolic functions that are built on them, and the error function."""
 
 import math
 
@@ -92,3 +92,12 @@ def cosh(x: Float) -> Float:
 def tanh(x: Float) -> Float:
     t = _scaled_expm1((abs(x) * 2.0).at_most((x.format.mantissa + 5) * _LN2), 0)
     return (t / (t + 2.0)).with_sign_of(x)
+
+
+def erf(x: Float) -> Float:
+    size = abs(x)
+    near = size.mul_add((size * size).polynomial("erf"), size)
+    # A fourth root of the tail is smooth enough for one polynomial, up to where the result is 1.
+    root = (size - 1.0).polynomial("erf_tail").unless(size > (4 if x.format.width == 32 else 6), 0)
+    square = root * root
+    return (-square).mul_add(square, 1.0).unless(size < 1.0, near).with_sign_of(x)

@@ -3,6 +3,7 @@
 import ctypes
 import functools
 import itertools
+import math
 import platform
 import re
 
@@ -31,10 +32,22 @@ def quiet_numpy():
         yield
 
 
+def c_erf(x):
+    """NumPy has none."""
+    return np.frompyfunc(math.erf, 1, 1)(x.astype(float)).astype(x.dtype)
+
+
+c_erf.nin = 1
+
+
+def ufunc_of(name):
+    return c_erf if name == "erf" else getattr(np, name)
+
+
 def kernel_text(name, dtype, lanes):
     item = {"f32": "float", "f64": "double"}[dtype]
     vector = item if lanes == 1 else f"<{lanes} x {item}>"
-    arguments = ", ".join(f"{vector} %{v}" for v in "xy"[: getattr(np, name).nin])
+    arguments = ", ".join(f"{vector} %{v}" for v in "xy"[: ufunc_of(name).nin])
     return f"""
         define void @{name}{lanes}(ptr %xs, ptr %ys, ptr %out, i64 %n) #0 {{
         entry:
@@ -104,7 +117,7 @@ def samples(name, dtype, count, seed=0):
         return np.concatenate(groups).astype(info.dtype)
 
     x = draw()
-    if getattr(np, name).nin == 1:
+    if ufunc_of(name).nin == 1:
         return [x]
     if name == "power":
         spanning = rng.uniform(info.minexp - info.nmant - 3, info.maxexp + 3, x.size)
@@ -132,8 +145,9 @@ def reference(name, dtype):
     """Return arguments, NumPy's results in its widest type, and how far off those may be."""
     arguments = samples(name, dtype, 4000)
     wide = np.float64 if dtype == "f32" else np.longdouble
-    slack = 0.01 if np.finfo(wide).eps < np.finfo(DTYPES[dtype]).eps else 1.0
-    return arguments, getattr(np, name)(*[a.astype(wide) for a in arguments]), slack
+    finest = np.finfo(float if name == "erf" else wide).eps
+    slack = 0.01 if finest < np.finfo(DTYPES[dtype]).eps else 1.0
+    return arguments, ufunc_of(name)(*[a.astype(wide) for a in arguments]), slack
 
 
 @every_variant
@@ -142,13 +156,13 @@ def test_results_are_close_to_the_true_value_and_to_numpy(name, dtype, cpu):
     arguments, expected, slack = reference(name, dtype)
     actual = evaluate(name, dtype, cpu, *arguments)
     assert errors(actual, expected).max() <= BOUNDS[name] + slack
-    assert errors(actual, getattr(np, name)(*arguments)).max() <= 4
+    assert errors(actual, ufunc_of(name)(*arguments)).max() <= 4
 
 
 @every_variant
 @every_function
 def test_special_values_follow_c(name, dtype, cpu):
-    ufunc = getattr(np, name)
+    ufunc = ufunc_of(name)
     arguments = [a.ravel() for a in np.meshgrid(*[special_values(dtype)] * ufunc.nin)]
     actual = evaluate(name, dtype, cpu, *arguments)
     expected = ufunc(*[a.astype(np.longdouble) for a in arguments]).astype(actual.dtype)
@@ -251,7 +265,11 @@ def test_only_trigonometry_and_fmod_reach_libm(name):
 
 @pytest.mark.parametrize(
     ("request_", "message"),
-    [(("erf", "f64", 1), "erf"), (("exp", "f16", 1), "f16"), (("exp", "f32", 3), "power of two")],
+    [
+        (("gamma", "f64", 1), "gamma"),
+        (("exp", "f16", 1), "f16"),
+        (("exp", "f32", 3), "power of two"),
+    ],
 )
 def test_a_bad_request_names_its_fault(request_, message):
     with pytest.raises(ValueError, match=message):
