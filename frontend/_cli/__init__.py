@@ -29,7 +29,7 @@ def _parser() -> argparse.ArgumentParser:
 
     def compiling(run: Callable[..., int | None]) -> argparse.ArgumentParser:
         own = command(run)
-        own.add_argument("target", help="file.py:function, a saved .anf graph, or an .ir text")
+        own.add_argument("target", help="file.py:function, a saved graph or model, or an .ir text")
         own.add_argument("arguments", nargs="*", metavar="argument", help=_ARGUMENT)
         own.add_argument("-p", "--pipeline", help="a built-in name or a YAML file")
         own.add_argument("--strict", action="store_true", help="leave nothing to Python")

@@ -15,7 +15,7 @@ from typing import Any
 
 import numpy as np
 
-from anfjit._loading import load
+from anfjit._loading import is_model_file, load
 from anfjit.ir.abstract import DTYPES
 from anfjit.ir.errors import CompileError, FormatError, PipelineError
 from anfjit.ir.graph import FuncGraph
@@ -56,7 +56,7 @@ def read_graph(name: str) -> FuncGraph:
     from anfjit.ir import verify
     from anfjit.ir.text import TextError, from_text
 
-    if name.lower().endswith(".anf") and Path(name).is_file():
+    if is_model_file(name) and Path(name).is_file():
         return load(name)
     try:
         graph = from_text(read_text(name))

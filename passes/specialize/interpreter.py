@@ -78,6 +78,7 @@ class Interpreter:
         self._outside: dict[int, tuple[Any, Node]] = {}
         self.short_loops: dict[Node, Site] = {}  # by index; setting the item asks for unrolling
         self.consumed: set[Node] = set()  # iterators that have been used
+        self.elements: dict[Node, Any] = {}  # of the arrays that `tensors.tracking` follows
         self.omits_rules = False  # see `FuncGraph`
         self.levels: tuple[Any, ...] = ()  # the derivatives being taken, outermost first
 
