@@ -1,0 +1,87 @@
+"""Layers for sequences, whose axes are (batch, time, features)."""
+
+from __future__ import annotations
+
+import math
+from typing import Any
+
+import numpy as np
+
+from anfjit._cell import Cell
+from anfjit.nn._activations import sigmoid, softmax
+from anfjit.nn._basic import Dense
+from anfjit.nn._checks import count
+from anfjit.nn._random import uniform
+
+
+def _check_sequences(x: Any, features: int) -> None:
+    if x.ndim != 3 or x.shape[-1] != features:
+        raise ValueError(f"the layer takes the shape (batch, time, {features}), not {x.shape}")
+
+
+class LSTM(Cell):
+    """One layer. It gives `(outputs, (h, c))`, and takes such a pair to go on from."""
+
+    def __init__(self, inputs: int, hidden: int, dtype: Any = np.float32) -> None:
+        gates = 4 * count("hidden", hidden)  # input, forget, candidate and output
+        self.weight_ih = uniform((gates, count("inputs", inputs)), hidden, dtype)
+        self.weight_hh = uniform((gates, hidden), hidden, dtype)
+        self.bias = uniform((gates,), hidden, dtype)
+
+    def construct(self, x: Any, state: Any = None) -> Any:
+        _check_sequences(x, self.weight_ih.shape[1])
+        batch, steps, n = x.shape[0], x.shape[1], self.weight_hh.shape[1]
+        driven = np.ascontiguousarray(x.transpose(1, 0, 2)) @ self.weight_ih.T + self.bias
+        recurrent = np.ascontiguousarray(self.weight_hh.T)
+        h, c = np.zeros((batch, n), driven.dtype), np.zeros((batch, n), driven.dtype)
+        if state is not None:
+            if state[0].shape != h.shape or state[1].shape != h.shape:
+                raise ValueError(f"the state must be two arrays of shape {h.shape}")
+            h, c = np.array(state[0], h.dtype, order="C"), np.array(state[1], h.dtype, order="C")
+        outputs = np.empty((steps, batch, n), driven.dtype)
+        for t in range(steps):
+            gates = driven[t] + h @ recurrent
+            candidate = np.tanh(gates[:, 2 * n : 3 * n])
+            c = sigmoid(gates[:, n : 2 * n]) * c + sigmoid(gates[:, :n]) * candidate
+            h = sigmoid(gates[:, 3 * n :]) * np.tanh(c)
+            outputs[t] = h
+        return outputs.transpose(1, 0, 2), (h, c)
+
+
+class MultiHeadAttention(Cell):
+    """Attention of `x` to itself, or to `context`.
+
+    causal: a position sees only those up to its own
+    """
+
+    def __init__(
+        self, width: int, heads: int, causal: bool = False, dtype: Any = np.float32
+    ) -> None:
+        self.heads, self.causal = count("heads", heads), bool(causal)
+        if count("width", width) % heads:
+            raise ValueError(f"{heads} heads do not divide a width of {width}")
+        self.query, self.key, self.value, self.output = (
+            Dense(width, width, dtype=dtype) for _ in range(4)
+        )
+
+    def construct(self, x: Any, context: Any = None, mask: Any = None) -> Any:
+        """`mask`, True where a key is seen, broadcasts to (batch, heads, queries, keys)."""
+        context = x if context is None else context
+        width = len(self.query.weight)
+        _check_sequences(x, width)
+        _check_sequences(context, width)
+        queries, keys = self._by_head(self.query(x)), self._by_head(self.key(context))
+        scores = queries @ keys.transpose(0, 1, 3, 2) * (1 / math.sqrt(width // self.heads))
+        if self.causal:
+            own, other = (np.arange(n, dtype=np.int32) for n in (x.shape[1], context.shape[1]))
+            scores = np.where(other <= own[:, None], scores, -np.inf)
+        if mask is not None:
+            if mask.dtype.kind != "b":
+                raise TypeError("the mask of attention must hold booleans")
+            scores = np.where(mask, scores, -np.inf)
+        mixed = softmax(scores) @ self._by_head(self.value(context))
+        return self.output(np.ascontiguousarray(mixed.transpose(0, 2, 1, 3)).reshape(x.shape))
+
+    def _by_head(self, x: Any) -> Any:
+        batch, steps, width = x.shape
+        return x.reshape(batch, steps, self.heads, width // self.heads).transpose(0, 2, 1, 3)
