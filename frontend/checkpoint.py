@@ -1,0 +1,103 @@
+"""Weights and the state of an optimiser, in a safetensors file."""
+
+from __future__ import annotations
+
+import os
+from typing import Any
+
+import numpy as np
+import safetensors
+import safetensors.numpy
+
+from anfjit._cell import Cell
+from anfjit.ir import models
+from anfjit.ir.errors import FormatError
+from anfjit.passes.saved.container import replacing
+
+__all__ = ["load", "save"]
+
+_VERSION_KEY, _VERSION = "anfjit.checkpoint", 1
+_OPTIMIZER = "optimizer"
+_LISTED = 10  # problems in one message
+
+_Path = str | os.PathLike[str]
+
+
+def save(path: _Path, model: Cell, optimizer: Cell | None = None) -> None:
+    """Write every parameter, trainable or not. A reader finds the old file or the whole new one."""
+    arrays = {
+        name: np.asarray(own.value, order="C") for name, own in _state(model, optimizer).items()
+    }
+    data = safetensors.numpy.save(arrays, {_VERSION_KEY: str(_VERSION)})
+    with replacing(path) as file:
+        file.write(data)
+
+
+def load(path: _Path, model: Cell, optimizer: Cell | None = None) -> None:
+    """Read the parameters into their arrays. If anything does not fit, nothing is changed."""
+    wanted, stored = _state(model, optimizer), _read(path)
+    problems = []
+    for name, own in wanted.items():
+        if name not in stored:
+            problems.append(f"{name!r} is not in the file")
+        elif _describe(stored[name]) != _describe(own.value):
+            found, needed = _describe(stored[name]), _describe(own.value)
+            problems.append(f"{name!r} is {found} in the file, but {needed} here")
+        elif not own.value.flags.writeable:
+            problems.append(f"{name!r} is read-only")
+    spare = [name for name in stored if name not in wanted]
+    if optimizer is None and not hasattr(model, _OPTIMIZER):
+        spare = [name for name in spare if not name.startswith(f"{_OPTIMIZER}.")]
+    problems += [f"{name!r} is in the file, but not here" for name in spare]
+    if problems:
+        more = [f"and {len(problems) - _LISTED} more"] * (len(problems) > _LISTED)
+        lines = "".join(f"\n  {line}" for line in problems[:_LISTED] + more)
+        raise ValueError(
+            f"the checkpoint {os.fspath(path)!r} does not fit; nothing changed:{lines}"
+        )
+    for name, own in wanted.items():
+        own.value[...] = stored[name]
+
+
+def _describe(array: Any) -> str:
+    return f"{array.dtype.name}{list(array.shape)}"
+
+
+def _read(path: _Path) -> dict[str, Any]:
+    with open(path, "rb"):  # for Python's own errors, which name the file
+        pass
+    try:
+        with safetensors.safe_open(os.fspath(path), "numpy") as file:
+            version = (file.metadata() or {}).get(_VERSION_KEY, str(_VERSION))
+            if version != str(_VERSION):
+                raise FormatError(
+                    f"{os.fspath(path)!r} is a checkpoint of version {version!r}; "
+                    f"this anfjit reads version {_VERSION}"
+                )
+            return {name: file.get_tensor(name) for name in file.keys()}  # noqa: SIM118
+    except (safetensors.SafetensorError, TypeError, AttributeError) as error:
+        raise FormatError(f"cannot read {os.fspath(path)!r} as safetensors: {error}") from None
+
+
+def _state(model: Cell, optimizer: Cell | None) -> dict[str, models.Weight]:
+    """An optimiser's state goes by the names of its weights, so their order does not matter."""
+    for role, given in (("model", model), ("optimizer", model if optimizer is None else optimizer)):
+        if not isinstance(given, Cell):
+            raise TypeError(f"the {role} must be a Cell, not {type(given).__name__}")
+    found = [(name, own) for name, own in models.walk(model) if isinstance(own, models.Weight)]
+    names = {id(own): name for name, own in found}
+    weights = getattr(optimizer, "weights", ())
+    if not all(id(weight) in names for weight in weights):
+        raise ValueError("the optimiser has weights that are not the model's")
+    state = [
+        (f"{slot}.{names[id(weight)]}", own)
+        for slot in getattr(optimizer, "slots", ())
+        for weight, own in zip(weights, getattr(optimizer, slot), strict=True)
+    ]
+    for name, own in [*state, *models.walk(optimizer)]:
+        if isinstance(own, models.Weight) and id(own) not in names:
+            names[id(own)] = f"{_OPTIMIZER}.{name}"
+            found.append((names[id(own)], own))
+    if len(dict(found)) < len(found):
+        raise ValueError("two parameters have the same dotted name")
+    return dict(found)
