@@ -21,13 +21,18 @@ from anfjit._parameter import Parameter
 from anfjit._saving import export
 from anfjit.backends.native.runtime.settings import set_num_threads
 from anfjit.ir.errors import CompileError, FallbackWarning
+from anfjit.ir.launch import end_job_on_exception
+
+end_job_on_exception()
 
 __all__ = [
     "Cell",
     "CompileError",
     "FallbackWarning",
     "Parameter",
+    "checkpoint",
     "custom_vjp",
+    "distributed",
     "export",
     "grad",
     "hessian",
@@ -35,6 +40,8 @@ __all__ = [
     "jit",
     "jvp",
     "load",
+    "nn",
+    "optim",
     "prange",
     "set_num_threads",
     "stop_gradient",

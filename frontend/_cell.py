@@ -6,6 +6,7 @@ import types
 from typing import TYPE_CHECKING, Any, Self
 
 from anfjit._jit import DEFAULT_OPTIONS, Jitted
+from anfjit._pickling import Sources
 from anfjit.ir import models
 from anfjit.ir.markers import recognised
 from anfjit.pipeline import Resource
@@ -23,6 +24,10 @@ class Cell(models.Model):
     _jitted: dict[str, tuple[Any, Jitted]]
     _options: tuple[Any, ...]
     training: bool
+
+    def __init_subclass__(cls, **options: Any) -> None:
+        super().__init_subclass__(**options)
+        cls._sources = Sources()  # type: ignore[attr-defined]
 
     def __new__(cls, *_: Any, **__: Any) -> Self:
         """Here, so that a subclass need not call `super().__init__()`."""

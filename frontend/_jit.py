@@ -10,6 +10,7 @@ import warnings
 from collections.abc import Callable, Iterable
 from typing import TYPE_CHECKING, Any
 
+from anfjit import _pickling
 from anfjit._arguments import Binder
 from anfjit._dispatching import Dispatching
 from anfjit.backends import store
@@ -60,6 +61,8 @@ def jit(
 
 class Jitted(Dispatching, Wrapper):
     """A function that runs as compiled code."""
+
+    __qualname__: str
 
     def __init__(
         self,
@@ -194,11 +197,14 @@ class Jitted(Dispatching, Wrapper):
         return self if instance is None or self._receiver else types.MethodType(self, instance)
 
     def __reduce__(self) -> Any:
-        """By name where it has replaced the function, as `@jit` does. Code is compiled anew."""
-        found: Any = sys.modules.get(getattr(self, "__module__", ""))
-        for part in (name := getattr(self, "__qualname__", "")).split("."):
-            found = getattr(found, part, None)
-        return name if found is self else (Jitted, (self.__wrapped__, *self._options))
+        """Code is compiled anew, or comes from the disk cache."""
+        if _pickling.named(self) is not self:
+            return Jitted, (self.__wrapped__, *self._options)
+        return _pickling.restore, (self._twin, self.__qualname__, Jitted, self._options)
+
+    @functools.cached_property
+    def _twin(self) -> types.FunctionType:
+        return _pickling.twin_of(self.__wrapped__)
 
     def __repr__(self) -> str:
         return f"<jit of {self.__wrapped__!r}>"

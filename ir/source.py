@@ -6,6 +6,9 @@ import linecache
 from dataclasses import dataclass, replace
 from pathlib import PurePath
 
+# The texts of files that came from another process, with functions that are defined in them.
+RECEIVED: dict[str, None] = {}
+
 
 @dataclass(frozen=True, slots=True)
 class Span:

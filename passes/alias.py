@@ -46,7 +46,7 @@ class Aliases:
         if isinstance(node.callee, FuncGraph):
             return NO_ROOTS
         if node.callee.opaque:
-            return self.kept
+            return self.kept.union(*map(self.roots, node.operands))
         # A string stands for the code points that its array holds when it is made.
         is_string = node.callee is prim.make_record and getattr(node.type, "kind", None) == "str"
         reads = node.callee.reads or is_string

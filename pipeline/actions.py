@@ -66,6 +66,15 @@ def abstract_specialize(resource: Resource) -> None:
     )
 
 
+@_action(
+    needs=("abstract_specialize",), not_after=("auto_monad", "optimize", "validate", *_EMITTED)
+)
+def data_parallel(resource: Resource) -> None:
+    from anfjit.passes.data_parallel import data_parallel
+
+    data_parallel(resource.graph)
+
+
 @_action(needs=("abstract_specialize",), not_after=_EMITTED)
 def auto_monad(resource: Resource) -> None:
     from anfjit.passes.effects import order_effects

@@ -1,7 +1,9 @@
 """The primitives. Those that NumPy has take its names."""
 
+from anfjit.ir.prim.activations import *  # noqa: F403
 from anfjit.ir.prim.arithmetic import *  # noqa: F403
 from anfjit.ir.prim.arrays import *  # noqa: F403
+from anfjit.ir.prim.collectives import *  # noqa: F403
 from anfjit.ir.prim.containers import *  # noqa: F403
 from anfjit.ir.prim.control import *  # noqa: F403
 from anfjit.ir.prim.conversions import *  # noqa: F403

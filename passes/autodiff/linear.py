@@ -12,7 +12,7 @@ from typing import Any
 from anfjit.ir import prim
 from anfjit.ir.graph import CNode
 from anfjit.ir.values import known_value
-from anfjit.passes.library.transforms import convolution, transposes
+from anfjit.passes.library.transforms import collectives, convolution, transposes
 
 Transposes = dict[int, Callable[..., Any] | None]  # by operand; None stands for the identity
 
@@ -25,6 +25,9 @@ _TRANSPOSES: dict[Any, Transposes] = {
     prim.rotate: {0: transposes.rotate},
     prim.matmul: {0: transposes.left_factor, 1: transposes.right_factor},
     prim.correlate: {0: convolution.by_image, 1: convolution.by_kernel},
+    prim.all_reduce: {0: collectives.all_reduce},
+    prim.all_gather: {0: collectives.all_gather},
+    prim.broadcast: {0: collectives.broadcast},
     prim.fourier: {0: transposes.fourier},
     prim.embed: {0: transposes.embed},
     prim.solve: {1: transposes.solve},

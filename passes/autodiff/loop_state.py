@@ -13,7 +13,7 @@ from anfjit.passes.autodiff.activity import CONTAINER_STORES, Activity, is_opaqu
 from anfjit.passes.autodiff.leaves import Group, Path, content_types
 from anfjit.passes.autodiff.writer import Writer
 
-_UNREPEATABLE = (prim.py_call, prim.c_call, prim.track, prim.seed)
+_UNREPEATABLE = (prim.c_call, prim.track, prim.seed)
 
 
 @dataclass(frozen=True)
@@ -82,7 +82,7 @@ def _can_repeat(activity: Activity, node: CNode) -> bool:
     if callee in CONTAINER_STORES:  # a number that is stored takes a slot, which outlives the pass
         leaves = activity[node.inputs[-1]].values()
         return not any(x.group in activity.active for x in leaves if not x.has_memory)
-    return callee not in _UNREPEATABLE
+    return callee not in _UNREPEATABLE and not getattr(callee, "opaque", False)
 
 
 def _places(activity: Activity, loop: CNode, value: Node) -> list[Place]:

@@ -15,7 +15,7 @@ from typing import Any, TypeAlias
 
 from anfjit.ir.errors import CompileError
 from anfjit.ir.markers import LIBRARY
-from anfjit.ir.source import Span
+from anfjit.ir.source import RECEIVED, Span
 from anfjit.passes.parse.scopes import children
 
 Definition: TypeAlias = ast.FunctionDef | ast.Lambda
@@ -37,22 +37,29 @@ def find_definition(function: types.FunctionType) -> Definition:
         lines = linecache.getlines(code.co_filename, function.__globals__)
         if code.co_filename == "<string>" and "-c" in sys.orig_argv[:-1]:
             lines = [sys.orig_argv[sys.orig_argv.index("-c") + 1]]
-        if not any(lines):
-            raise CompileError(
-                f"cannot find the source of `{function.__qualname__}`",
-                span,
-                hint="define the function in a file or a notebook",
-            )
-        for text in filter(None, (_excerpt(lines, code), "".join(lines))):
+        texts = [_excerpt(lines, code), "".join(lines)] if any(lines) else _elsewhere(function)
+        for text in filter(None, texts):
             with contextlib.suppress(SyntaxError, ValueError):
                 definition = _locate(_definitions(text), code)
                 if definition is not None and (is_library(function) or _is_current(text, code)):
                     return definition
+    if not any(lines):
+        raise CompileError(
+            f"cannot find the source of `{function.__qualname__}`",
+            span,
+            hint="define the function in a file or a notebook",
+        )
     raise CompileError(
         f"the source of `{function.__qualname__}` is not the code that Python loaded",
         span,
         hint="the file may have changed since it was imported; import it again",
     )
+
+
+def _elsewhere(function: types.FunctionType) -> list[str]:
+    """Where a function that was pickled by value may be defined. Its code is checked against it."""
+    script = function.__globals__.get("__file__")
+    return ["".join(linecache.getlines(script)) if isinstance(script, str) else "", *RECEIVED]
 
 
 def _excerpt(lines: list[str], code: types.CodeType) -> str:

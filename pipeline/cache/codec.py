@@ -117,7 +117,7 @@ def _look_up(module: str, path: str) -> Any:
     if module.partition(".")[0] not in classes.FOREIGN_PACKAGES:
         raise KeyError(module)
     # Some of the library runs in Python, as `print` does.
-    is_ours = module.startswith("anfjit.passes.")
+    is_ours = module.startswith(("anfjit.passes.", "anfjit.ir."))
     found = importlib.import_module(module) if is_ours else sys.modules[module]
     for name in path.split(".") if path else ():
         found = getattr(found, "__dict__", {})[name]

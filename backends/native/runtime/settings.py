@@ -6,6 +6,7 @@ import operator
 import os
 from pathlib import Path
 
+from anfjit.ir.launch import ranks_on_this_machine
 from anfjit.ir.loops.layout import WORD
 
 MAX_THREADS = 256
@@ -67,7 +68,8 @@ def _default_threads() -> int:
         return int(text)
     cpus = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
     quota = cgroup_quota(Path("/sys/fs/cgroup"), _read(Path("/proc/self/cgroup")))
-    return min(cpus or 1, quota or MAX_THREADS, MAX_THREADS)
+    share = (quota or os.cpu_count() or 1) // ranks_on_this_machine()
+    return max(min(cpus or 1, share, MAX_THREADS), 1)
 
 
 def cgroup_quota(root: Path, membership: str) -> int | None:

@@ -180,7 +180,8 @@ def set_attribute(s: S, owner: Node, name: str, value: Node) -> Node:
         return s.call(member.fset, owner, value)
     if hasattr(type(member), "__set__") or value.type == Const(UNBOUND):
         raise CompileError(f"cannot compile an assignment to `{type(model).__name__}.{name}`")
-    if _has_own(s, model, name) and _is_same(_own(s, model, name), value):
+    is_assigned = Symbol(name, model).place in s.bindings.assigned
+    if not is_assigned and _has_own(s, model, name) and _is_same(_own(s, model, name), value):
         return ValueNode(None)  # how `+=` ends
     if has_models(value.type):
         raise CompileError("cannot compile a change to the cells or parameters that a cell has")

@@ -124,6 +124,8 @@ def _value_and_gradient(options: Any, /, *args: Any, **kwargs: Any) -> Any:
     sinks = tree_map(_sink, inputs), each(_weight_sink, weights)
     operands = fn, _constant(has_aux), places, sinks, weights, args, kwargs
     result = differentiated("reverse", False, _constant(tape_bytes), _pull_scalar, *operands)
+    if weights:
+        prim.weight_gradients(sinks[1], weights)
     if argnums is None:
         return result, picked(sinks[1], order)
     by_arguments = as_asked(argnums, tree_map(like, inputs, sinks[0]))

@@ -127,6 +127,13 @@ def _py_call(c: Lowering, node: CNode, function: Any, _: Any, *arguments: Any) -
     return _call_python(c, [function, *arguments], [kinds[0], *kinds[2:]], known_value(kinds[1]))
 
 
+@lowers(prim.all_reduce, prim.all_gather, prim.broadcast, prim.own_rank, prim.rank_count)
+def _collective(c: Lowering, node: CNode, *operands: Any) -> Any:
+    """Through mpi4py, which alone knows the binary interface of the MPI that is installed."""
+    kinds = [Const(node.callee.evaluate), *(operand.type for operand in node.operands)]
+    return _unbox(c, node, _call_python(c, [None, *operands], kinds), None)
+
+
 @lowers(prim.is_instance)
 def _is_instance(c: Lowering, node: CNode, ref: Expr, _: Any) -> Expr:
     classes = c.object(known_value(node.inputs[2].type))

@@ -1,0 +1,237 @@
+"""Real jobs under mpiexec, and pools of workers."""
+
+import os
+import shutil
+import subprocess
+import sys
+import textwrap
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+import anfjit
+from anfjit import distributed, nn
+from anfjit.ir import prim
+from anfjit.ir.graph import all_nodes
+from anfjit.pipeline import Pipeline
+from support.compare import assert_matches
+
+PIPELINES = ["vm", "native"]
+PRELUDE = """
+import sys
+import numpy as np
+import anfjit
+from anfjit import distributed, nn, optim
+"""
+
+
+@pytest.fixture
+def run(tmp_path):
+    def run(body, ranks=None, prelude=PRELUDE, **variables):
+        (tmp_path / "job.py").write_text(prelude + textwrap.dedent(body))
+        # The launcher that came with the `mpich` package, beside the library that mpi4py finds.
+        mpiexec = shutil.which("mpiexec", path=Path(sys.executable).parent) or "mpiexec"
+        launcher = [mpiexec, "-n", str(ranks)] if ranks else []
+        command = [*launcher, sys.executable, "job.py"]
+        options = {"env": os.environ | variables, "capture_output": True, "text": True}
+        return subprocess.run(command, cwd=tmp_path, timeout=150, **options)
+
+    return run
+
+
+def assert_succeeds(result):
+    assert result.returncode == 0, (result.stdout + result.stderr)[-1500:]
+
+
+TRAINING = """
+    from anfjit.passes import data_parallel
+    from anfjit.pipeline import Pipeline
+
+    data_parallel.BUCKET_BYTES = 200
+    x, y = np.split(np.random.default_rng(0).normal(size=(3, 8, 6)), [4], -1)
+    on_vm = Pipeline.load("vm").insert("data_parallel", after="abstract_specialize")
+    pipelines = {"native": "data_parallel", "vm": on_vm}
+    for name, pipeline in (pipelines if distributed.size() > 1 else {"plain": "vm"}).items():
+        nn.seed(distributed.rank())
+        net = nn.Sequential(nn.Dense(4, 5, dtype=float), np.tanh, nn.Dense(5, 2, dtype=float))
+        optimizer = optim.SGD(net.parameters(), 0.1, momentum=0.9)
+
+        def loss(x, y):
+            return nn.mse_loss(net(x), y)
+
+        @anfjit.jit(pipeline=pipeline, strict=True)
+        def epoch(xs, ys):
+            for x, y in zip(xs, ys):
+                share = distributed.shard(x), distributed.shard(y)
+                optimizer.step(anfjit.grad(loss, None, net.parameters())(*share))
+
+        for _ in range(3):
+            epoch(x, y)
+        if distributed.rank() == 0:
+            anfjit.jit(net, pipeline)(x[0])
+        weights = np.concatenate([own.ravel() for own in net.parameters()])
+        np.save(f"{name}-{distributed.rank()}", weights)
+"""
+
+
+def test_two_ranks_reach_the_weights_of_one_process_on_the_joined_batch(run, tmp_path):
+    assert_succeeds(run(TRAINING))
+    assert_succeeds(run(TRAINING, ranks=2))
+    for pipeline in PIPELINES:
+        names = "plain-0", f"{pipeline}-0", f"{pipeline}-1"
+        alone, first, second = (np.load(tmp_path / f"{name}.npy") for name in names)
+        np.testing.assert_array_equal(first, second)
+        np.testing.assert_allclose(first, alone, rtol=1e-12)
+
+
+COLLECTIVES = """
+    def mixed(x):
+        total, mean = distributed.all_reduce(x * x), distributed.all_reduce(x[0], "mean")
+        everyones, last = distributed.all_gather(x[::-1]), distributed.broadcast(x, root=2)
+        return total, mean, everyones, last, distributed.all_reduce(distributed.rank())
+
+    def loss(x):
+        total, mean, everyones, last, _ = mixed(x)
+        return (distributed.rank() + 1) * (total.sum() + mean + everyones[1, 0] + last[0])
+
+    xs = np.arange(1.0, 7.0).reshape(3, 2)
+    x = xs[distributed.rank()]
+    expected = (xs * xs).sum(0), xs[:, 0].mean(), xs[:, ::-1], xs[2], 3
+    slope = 6 * (2 * xs + [1 / 3, 0] + [[0, 0], [0, 1], [1, 0]])[distributed.rank()]
+    np.testing.assert_equal(mixed(x), expected)
+    for pipeline in ("vm", "native"):
+        np.testing.assert_equal(anfjit.jit(mixed, pipeline, strict=True)(x), expected)
+        np.testing.assert_allclose(anfjit.jit(anfjit.grad(loss), pipeline, strict=True)(x), slope)
+        along = anfjit.jit(lambda x: anfjit.jvp(loss, (x,), (x,))[1], pipeline, strict=True)(x)
+        np.testing.assert_allclose(along, (distributed.rank() + 1) * (2 * 91 + 3 + 4 + 5))
+    print("checked")
+"""
+
+
+def test_collectives_and_their_derivatives_on_three_ranks(run):
+    assert_succeeds(result := run(COLLECTIVES, ranks=3))
+    assert result.stdout.count("checked") == 3
+
+
+@pytest.mark.parametrize(
+    ("trouble", "words"),
+    [
+        (
+            "x = np.ones(4)",
+            "rank 0 takes the sum of float64[3]; rank 1 takes the sum of float64[4]",
+        ),
+        ("distributed.all_gather(x)", "rank 1 gathers float64[3]"),
+        ("raise KeyError('no such sample')", "no such sample"),
+        ("sys.exit()", "rank 1 has ended"),
+    ],
+)
+def test_a_rank_that_strays_ends_the_job_with_a_message(run, trouble, words):
+    body = f"""
+        x = np.ones(3)
+        if distributed.rank() == 1:
+            {trouble}
+        anfjit.jit(lambda x: distributed.all_reduce(x), "vm")(x)
+    """
+    result = run(body, ranks=2)
+    assert result.returncode != 0 and words in result.stderr
+
+
+def test_a_rank_that_raises_before_its_first_step_ends_the_job(run):
+    body = """
+        import os
+        if os.environ["PMI_RANK"] == "1":
+            raise KeyError("no data here")
+        net = nn.Dense(2, 1)
+        anfjit.grad(lambda x: net(x).sum(), None, net.parameters())(np.ones(2))
+    """
+    result = run(body, 2, PRELUDE.replace("distributed, ", ""), ANFJIT_PIPELINE="data_parallel")
+    assert result.returncode != 0 and "no data here" in result.stderr
+
+
+@pytest.mark.parametrize("pipeline", PIPELINES)
+def test_unused_and_repeated_collectives_stay_and_keep_their_order(pipeline):
+    def program(x):
+        for _ in range(len(x)):
+            distributed.broadcast(x)
+        distributed.all_gather(x)
+        return distributed.all_reduce(x) + distributed.all_reduce(x)
+
+    compiled = anfjit.jit(program, pipeline, strict=True)
+    top = compiled.compile(np.ones(40)).graph
+    names = [getattr(node.callee, "name", "") for node in all_nodes(top)]
+    wanted = [
+        "all_gather",
+        "all_reduce",
+        "all_reduce",
+        "broadcast",
+    ]  # the loop's body is listed last
+    assert [name for name in names if name in wanted] == wanted
+    assert compiled(np.ones(40)).tolist() == [2] * 40
+    with pytest.raises(ValueError, match="no rank 1 in a job of 1"):
+        anfjit.jit(distributed.broadcast, pipeline, strict=True)(np.ones(2), 1)
+
+
+@pytest.mark.parametrize("pipeline", PIPELINES)
+def test_a_collective_sees_the_stores_before_it_and_none_after(pipeline):
+    def program(x):
+        own = np.zeros(len(x))
+        own[::2] = x[::2]
+        own[1::2] = 5
+        total = distributed.all_reduce(own)
+        own[...] = -1
+        return total, own
+
+    assert_matches(program, lambda: (np.arange(400.0),), pipeline)
+
+
+def test_gradients_travel_in_buckets_of_one_dtype():
+    net = nn.Sequential(nn.Dense(2, 1500), nn.Dense(1500, 800), nn.Dense(800, 1, dtype=float))
+    gradient = anfjit.grad(lambda x: net(x).sum(), None, net.parameters())
+    pipeline = Pipeline.load("data_parallel").until("data_parallel")
+    top = anfjit.jit(gradient, pipeline, strict=True).compile(np.ones(2)).graph
+    sizes = [node.type.size for node in all_nodes(top) if node.callee is prim.all_reduce]
+    assert sorted(sizes) == [800, 801, 4500, 1_200_000]
+
+
+POOLS = """
+    import multiprocessing
+
+    @anfjit.jit(strict=True)
+    def factorial(n):
+        return 1 if n < 2 else n * factorial(n - 1)
+
+    class Doubled(anfjit.Cell):
+        def __init__(self):
+            self.inner = nn.Dense(300, 300)
+
+        def construct(self, x):
+            return 2 * self.inner(x)
+
+    def in_multiprocessing(method):
+        with multiprocessing.get_context(method).Pool(1) as pool:
+            return [pool.apply(*job) for job in jobs]
+
+    def in_joblib():
+        import joblib
+        globals()["__file__"] = "gone.py"  # as on a machine that does not have the script
+        return joblib.Parallel(2)(joblib.delayed(f)(*arguments) for f, arguments in jobs)
+
+    def in_dask():
+        import dask
+        delayed = [dask.delayed(f)(*arguments) for f, arguments in jobs]
+        return dask.compute(*delayed, scheduler="processes", num_workers=1)
+
+    if __name__ == "__main__":
+        net = anfjit.jit(Doubled(), strict=True)
+        jobs = [(factorial, (10,)), (net, (np.ones((50, 300), np.float32),))]
+        expected = [f(*arguments) for f, arguments in jobs]
+        for found in (*map(in_multiprocessing, ("fork", "spawn")), in_dask(), in_joblib()):
+            np.testing.assert_equal(list(found), expected)
+        print(expected[0])
+"""
+
+
+def test_functions_and_cells_of_a_script_work_in_pools_of_workers(run, tmp_path):
+    assert_succeeds(result := run(POOLS, ANFJIT_CACHE_DIR=str(tmp_path / "cache")))
+    assert result.stdout.split() == ["3628800"]
