@@ -1,12 +1,16 @@
 """The examples in the README, the docs and `examples/` run."""
 
+import importlib
 import re
 import runpy
+import subprocess
 import sys
 from pathlib import Path
 
+import numpy as np
 import pytest
 
+import anfjit
 from anfjit.pipeline import Pipeline
 
 ROOT = Path(__file__).resolve().parent.parent
@@ -50,6 +54,31 @@ def test_the_conductivity_is_recovered_and_drawn(tmp_path):
     main = runpy.run_path(str(ROOT / "examples" / "recover_conductivity.py"))["main"]
     assert main(tmp_path / "plot.png") < 0.05
     assert (tmp_path / "plot.png").read_bytes().startswith(b"\x89PNG")
+
+
+@pytest.fixture
+def example(monkeypatch):
+    monkeypatch.syspath_prepend(ROOT / "examples")
+    return importlib.import_module
+
+
+def test_the_digits_are_learnt_and_the_export_predicts_the_same_elsewhere(example, tmp_path):
+    digits = example("digits")
+    assert digits.main(tmp_path) >= 0.97
+    assert (tmp_path / "digits.png").read_bytes().startswith(b"\x89PNG")
+    np.save(tmp_path / "images.npy", images := digits.load_data()[1][:99])
+    script = "np.save('logits', anfjit.jit(anfjit.load('digits.anf'))(np.load('images.npy')))"
+    command = [sys.executable, "-c", f"import anfjit, numpy as np; {script}"]
+    subprocess.run(command, cwd=tmp_path, check=True)
+    anfjit.checkpoint.load(tmp_path / "digits.safetensors", net := digits.make_net())
+    np.testing.assert_allclose(np.load(tmp_path / "logits.npy"), net.eval()(images), atol=1e-4)
+
+
+def test_the_transformer_learns_a_text_and_goes_on_with_it(example, tmp_path, capsys):
+    (tmp_path / "text").write_text("zwölf Boxkämpfer jagen Viktor. " * 40, "utf-8")
+    losses = example("char_transformer").main(tmp_path, tmp_path / "text", rounds=2, depth=1)
+    assert losses[-1] < 0.1
+    assert capsys.readouterr().out.count("Boxkämpfer jagen Viktor") > 6
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.stem)
