@@ -38,7 +38,7 @@ MAX_REPEATS = 2
 _VIEWS = (prim.view, prim.transpose)
 _GENERATORS = (prim.full, prim.iota)
 _LAZY = (*_GENERATORS, prim.astype, prim.pack, prim.rotate, prim.embed, prim.gather, prim.reduce)
-_ROUTINES = (prim.matmul, prim.correlate, prim.solve)
+_ROUTINES = (prim.matmul, prim.scaled_matmul, prim.correlate, prim.solve)
 _NEED_MEMORY = (prim.load, prim.store, prim.is_c_contiguous, *_ROUTINES)
 
 _Loop: TypeAlias = tuple[CNode, int]

@@ -10,11 +10,12 @@ from anfjit.ir import shapes
 from anfjit.ir.abstract import Abstract, Array, Scalar
 from anfjit.ir.elementwise import Elementwise
 from anfjit.ir.errors import AlwaysRaises, CompileError
+from anfjit.ir.prim.arithmetic import scale
 from anfjit.ir.prim.views import array_operand
 from anfjit.ir.primitive import Primitive
 from anfjit.ir.values import known_value
 
-__all__ = ["matmul", "reduce", "scan", "solve"]
+__all__ = ["matmul", "reduce", "scaled_matmul", "scan", "solve"]
 
 
 def _check_closed(operation: Abstract, array: Array) -> Elementwise:
@@ -64,6 +65,15 @@ def _matmul_raises(a: Array, b: Array) -> bool:
     return not agree or shapes.may_mismatch([a.shape[:-2], b.shape[:-2]])
 
 
+def _scaled_matmul(a: Any, b: Any) -> Any:
+    product = np.matmul(a, b, order="C")
+    left = np.broadcast_to(a, (*product.shape[:-1], a.shape[-1]))
+    right = np.broadcast_to(b, (*product.shape[:-2], *b.shape[-2:]))
+    for row in map(tuple, np.argwhere(np.isnan(product).any(-1))):
+        product[row] = scale(left[row][:, None], right[row[:-1]]).sum(0)
+    return product
+
+
 def _infer_solve(left: Abstract, right: Abstract) -> Abstract:
     a, b = array_operand(left), array_operand(right)
     if a.dtype != b.dtype or a.dtype.kind not in "fc" or (a.ndim, b.ndim) != (2, 2):
@@ -88,5 +98,9 @@ matmul = Primitive(
     lambda a, b: np.matmul(a, b, order="C"),
     raises=_matmul_raises,
     reads=True,
+)
+# scaled_matmul(a, b): of real floats. As in `scale`, a zero annihilates a NaN or an infinity.
+scaled_matmul = Primitive(
+    "scaled_matmul", _infer_matmul, _scaled_matmul, raises=_matmul_raises, reads=True
 )
 solve = Primitive("solve", _infer_solve, np.linalg.solve, raises=True, reads=True)

@@ -16,6 +16,7 @@ from anfjit.passes.library.transforms import collectives, convolution, transpose
 
 Transposes = dict[int, Callable[..., Any] | None]  # by operand; None stands for the identity
 
+PRODUCTS = (prim.matmul, prim.scaled_matmul)
 _TRANSPOSES: dict[Any, Transposes] = {
     prim.astype: {0: None},
     prim.as_element: {0: None},
@@ -23,7 +24,7 @@ _TRANSPOSES: dict[Any, Transposes] = {
     prim.with_derivative: {1: None},
     prim.full: {0: None},
     prim.rotate: {0: transposes.rotate},
-    prim.matmul: {0: transposes.left_factor, 1: transposes.right_factor},
+    **{own: {0: transposes.left_factor, 1: transposes.right_factor} for own in PRODUCTS},
     prim.correlate: {0: convolution.by_image, 1: convolution.by_kernel},
     prim.all_reduce: {0: collectives.all_reduce},
     prim.all_gather: {0: collectives.all_gather},

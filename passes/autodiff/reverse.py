@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Callable
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -19,9 +20,10 @@ from anfjit.passes.autodiff.activity import Activity
 from anfjit.passes.autodiff.control import Control
 from anfjit.passes.autodiff.cotangents import Cotangents
 from anfjit.passes.autodiff.leaves import Group, Leaf
-from anfjit.passes.autodiff.linear import transposes_of
+from anfjit.passes.autodiff.linear import PRODUCTS, transposes_of
 from anfjit.passes.autodiff.mirrors import Mirroring
 from anfjit.passes.autodiff.tape import Tapes
+from anfjit.passes.autodiff.writer import derivative_type
 from anfjit.passes.fuse import operation_cost
 from anfjit.passes.library.transforms import transposes
 
@@ -203,9 +205,7 @@ class Reverse(Mirroring):
                         if transpose is None
                         else w.call(transpose, cotangent, *values[:-1])
                     )
-                    self._give(
-                        node.operands[position], found, node if callee is prim.matmul else None
-                    )
+                    self._give(node.operands[position], found, node if callee in PRODUCTS else None)
 
         def pack(cotangent: Node) -> None:
             for position, index in enumerate(np.ndindex(known_value(node.inputs[1].type)), 1):
@@ -232,7 +232,7 @@ class Reverse(Mirroring):
             # An unknown extent may turn out to be 1, which matters if another operand's is not.
             others = broadcaster.operands if broadcaster else []
             rivals = tuple(other.type for other in others if other is not operand)
-            is_product = broadcaster is not None and broadcaster.callee is prim.matmul
+            is_product = broadcaster is not None and broadcaster.callee in PRODUCTS
             cotangent = w.call(transposes.unbroadcast, cotangent, operand, rivals, 2 * is_product)
         self.cotangents.add(self.activity.leaf(operand), cotangent)
 
@@ -275,7 +275,7 @@ class Reverse(Mirroring):
 
         def step() -> None:
             wanted = self.cotangents.wants(self.activity.leaf(given))
-            cotangent = w.copy(shadow)
+            cotangent = self._copy_for(given, shadow)
             if addend is None:
                 w.emit(prim.assign, shadow, 0)
             elif source.callee is prim.subtract:  # type: ignore[attr-defined]
@@ -284,6 +284,14 @@ class Reverse(Mirroring):
                 self._give(given, cotangent, node)
 
         self.later(step)
+
+    def _copy_for(self, source: Node, shadow: Node) -> Node:
+        """A copy that changed the layout is undone here, once, so that later loops run in order."""
+        own, wanted = shadow.type, derivative_type(source.type)
+        is_alike = isinstance(own, Array) and getattr(wanted, "shape", None) == own.shape
+        if is_alike and None not in wanted.shape and wanted.order[-1:] != own.order[-1:]:  # type: ignore[attr-defined]
+            return self.w.laid_out(shadow, shadow, replace(wanted, dtype=own.dtype))  # type: ignore[attr-defined]
+        return self.w.copy(shadow)
 
     def _addend(self, assignment: CNode) -> Node | None:
         """In `a += b`, the cotangent of `a` stays as it is. Returns `b`."""

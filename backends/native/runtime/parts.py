@@ -44,7 +44,10 @@ _PARTS = [
     Part("dispatch", ("anfjit_dispatch",)),
     Part("pcg", ("anfjit_seed_pcg",)),
     *(Part("gemm", (f"anfjit_gemm_{letter}",), (letter,)) for letter in "sdcz"),
-    *(Part("contraction", (f"anfjit_contract_{letter}",), (letter,), 2) for letter in "sd"),
+    *(
+        Part("contraction", (f"anfjit_contract_{letter}", f"anfjit_has_nan_{letter}"), (letter,), 2)
+        for letter in "sd"
+    ),
     *(Part("gesv", (f"anfjit_gesv_{letter}",), (letter,)) for letter in "sdcz"),
 ]
 PART_OF = {name: part for part in _PARTS for name in part.exports}

@@ -85,6 +85,8 @@ def reshape(cotangent: Any, x: Any) -> Any:
 
 def _product(a: Any, b: Any) -> Any:
     """A matrix product in which a zero annihilates a NaN. BLAS goes first, since few have any."""
+    if a.dtype.kind == "f":
+        return prim.scaled_matmul(a, b)
     product = prim.matmul(a, b)
     if not np.isnan(prim.reduce(prim.add, product, unrolled(product.ndim))):
         return product
@@ -92,12 +94,22 @@ def _product(a: Any, b: Any) -> Any:
     return np.ascontiguousarray(prim.reduce(prim.add, terms, (terms.ndim - 2,)))
 
 
+@compile_time
+def _is_by_columns(matrix: Array) -> bool:
+    return matrix.order[-1] == matrix.ndim - 2 and 1 not in matrix.shape[-2:]
+
+
+def _product_like(like: Any, a: Any, b: Any) -> Any:
+    """In the layout of the matrix whose cotangent it is, which spares a transposing copy."""
+    return _product(b.mT, a.mT).mT if _is_by_columns(typeof(like)) else _product(a, b)
+
+
 def left_factor(cotangent: Any, a: Any, b: Any) -> Any:
-    return _product(cotangent, adjoint(b))
+    return _product_like(a, cotangent, adjoint(b))
 
 
 def right_factor(cotangent: Any, a: Any, b: Any) -> Any:
-    return _product(adjoint(a), cotangent)
+    return _product_like(b, adjoint(a), cotangent)
 
 
 def solve(cotangent: Any, a: Any, b: Any) -> Any:

@@ -54,7 +54,7 @@ def _correlate(c: Lowering, node: CNode, x: Memory, w: Memory, *_: Any) -> Memor
             for array, axis in ((x, 1), (w, 0), (result, 1))
         )
         pitch = w.shape[0] * w.shape[1] * kind.dtype.itemsize
-        columns = [(w.shape[1], ops.ZERO, w.strides[1])]
+        columns = w.shape[1], w.strides[1]
         contract(c, kind.dtype, (left, right, out), pitch, rows, terms, columns)
 
     groups = Array.fresh(kind.dtype, kind.shape[1:2])

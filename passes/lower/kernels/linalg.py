@@ -25,14 +25,23 @@ Axis: TypeAlias = tuple[Expr, Expr, Expr]  # an extent, and its stride in each o
 
 
 def contract(
-    c: Lowering, dtype: np.dtype[Any], arrays: Sequence[Expr], pitch: Expr, *sets: list[Axis]
+    c: Lowering,
+    dtype: np.dtype[Any],
+    arrays: Sequence[Expr],
+    pitch: Expr,
+    rows: list[Axis],
+    terms: list[Axis],
+    columns: tuple[Expr, Expr],
+    scales: bool = False,
 ) -> None:
-    """Multiply the first two arrays into the third. The sets are the rows, terms and columns."""
-    tables = []
-    for axes in map(_merged, sets):
-        tables.append(c.b.words([ops.const(len(axes)), *(word for axis in axes for word in axis)]))
-    work = ops.product([axis[0] for axes in sets for axis in axes])
-    c.b.call(I64, f"anfjit_contract_{_LETTERS[dtype.name]}", *arrays, pitch, *tables, work=work)
+    """Multiply the first two arrays into the third. `columns` has their number and stride."""
+    tables = [
+        c.b.words([ops.const(len(axes)), *(word for axis in axes for word in axis)])
+        for axes in map(_merged, (rows, terms))
+    ]
+    work = ops.product([axis[0] for axis in (*rows, *terms, columns)])
+    routine = f"anfjit_contract_{_LETTERS[dtype.name]}"
+    c.b.call(I64, routine, *arrays, pitch, *tables, *columns, int(scales), work=work)
 
 
 def _merged(axes: list[Axis]) -> list[Axis]:
@@ -64,7 +73,7 @@ def _suits_blas(kind: Array, rows: Expr, inner: Expr, columns: Expr) -> Expr:
     return (rows < 2) | (columns < 4) | (shortest > _MAX_DIRECT_EXTENT)
 
 
-@lowers(prim.matmul)
+@lowers(prim.matmul, prim.scaled_matmul)
 def _matmul(c: Lowering, node: CNode, a: Memory, b: Memory) -> Memory:
     kind = node.type
     assert isinstance(kind, Array)
@@ -72,21 +81,28 @@ def _matmul(c: Lowering, node: CNode, a: Memory, b: Memory) -> Memory:
     c.fail_if(inner.ne(other), ValueError("matmul: size {} is different from {}"), other, inner)
     batch = broadcast_shape(c, [a.shape[:-2], b.shape[:-2]], kind.shape[:-2])
     result = allocate(c, kind, [*batch, rows, columns], node)
-    routine = f"anfjit_gemm_{_LETTERS[kind.dtype.name]}"
+    letter, scales = _LETTERS[kind.dtype.name], node.callee is prim.scaled_matmul
+    routine, by_blas = f"anfjit_gemm_{letter}", _suits_blas(kind, rows, inner, columns)
 
     def multiply(index: Index) -> None:
         left, right, (out, pitch, _) = (_matrix(x, index) for x in (a, b, result))
-        with c.b.nested() as by_blas:
+        is_due = c.b.variable_of(~by_blas)
+        with c.b.when(by_blas):
             sizes, work = (rows, columns, inner), rows * columns * inner
             status = c.b.call(I64, routine, *sizes, *left, *right, out, work=work)
             with c.b.when(status.ne(layout.OK), rare=True):
                 c.flag_no_memory()
-        with c.b.nested() as directly:
-            if kind.dtype.kind == "f":
-                sets = (rows, left[1], ops.ZERO), (inner, left[2], right[1])
-                axes = ([axis] for axis in (*sets, (columns, ops.ZERO, right[2])))
-                contract(c, kind.dtype, (left[0], right[0], out), pitch, *axes)
-        c.b.branch(_suits_blas(kind, rows, inner, columns), by_blas, directly)
+            if scales:  # few products have a NaN, so only those are taken again
+                found = c.b.call(I64, f"anfjit_has_nan_{letter}", out, rows * columns)
+                c.b.set(is_due, found.ne(0))
+        if kind.dtype.kind == "f":
+            with c.b.when(c.b.get(is_due) if scales else ~by_blas):
+                axes = (
+                    [(rows, left[1], ops.ZERO)],
+                    [(inner, left[2], right[1])],
+                    (columns, right[2]),
+                )
+                contract(c, kind.dtype, (left[0], right[0], out), pitch, *axes, scales=scales)
 
     stack = Lazy(Array.fresh(kind.dtype, kind.shape[:-2]), batch, result.at, weight=UNROLL_COST + 1)
     nest(c.b, stack, multiply)

@@ -94,6 +94,7 @@ def test_products_of_every_remainder_and_layout_match_numpy(dtype):
     sizes = [
         *rng.integers(2, 40, (60, 3)),
         (500, 300, 70),
+        (131, 601, 99),
         (7, 900, 33),
         (520, 530, 540),
         (5, 0, 9),
@@ -102,6 +103,20 @@ def test_products_of_every_remainder_and_layout_match_numpy(dtype):
         a, b = (rng.integers(-9, 9, shape).astype(dtype) for shape in ((m, k), (k, n)))
         for found, expected in zip(compiled(a, b), products(a, b)):
             np.testing.assert_array_equal(found, expected)
+
+
+@pytest.mark.parametrize("pipeline", PIPELINES)
+def test_a_zero_cotangent_annihilates_a_nan_in_products_of_any_size(pipeline):
+    def loss(w, x, weights):
+        return np.sum((x @ w) * weights)
+
+    compiled, rng = anfjit.jit(anfjit.grad(loss), pipeline, strict=True), np.random.default_rng(3)
+    for m, k, n in ((300, 21, 37), (40, 9, 2), (520, 520, 520)):
+        x, weights = (rng.integers(-9, 9, shape).astype(float) for shape in ((m, k), (m, n)))
+        weights[5], weights[6] = 0, 1
+        expected = x.T @ weights
+        x[5, 3], x[5, 4], x[6, 7], expected[7] = np.nan, np.inf, np.nan, np.nan
+        np.testing.assert_array_equal(compiled(np.ones((k, n)), x, weights), expected)
 
 
 @pytest.mark.parametrize("pipeline", PIPELINES)

@@ -1,0 +1,181 @@
+"""Products whose rows and terms each run over several axes, with any strides.
+
+Tables of offsets stand in for the left operand's layout, so the windows of a convolution cost no
+more than a matrix. A product that is too small to repay BLAS's copies comes here too. Each sum is
+taken by one thread, so the result does not depend on their number.
+
+A set of axes is a count and then, from the slowest axis on, an extent and a stride in each operand.
+"""
+
+from __future__ import annotations
+
+from anfjit.backends.native.runtime import settings
+from anfjit.backends.native.runtime.builder import Function, Module, Word
+from anfjit.backends.native.runtime.contraction import blocks, packing
+from anfjit.backends.native.runtime.contraction.blocks import PART, SHORT, TALL
+from anfjit.backends.native.runtime.contraction.lanes import Lanes, fields
+from anfjit.ir.loops.layout import WORD
+
+_AXIS = fields("extent in_a in_b")
+_JOB = fields("a b c pitch rows terms n column_step scales m k tile_rows tile_columns")
+
+_MAX_TILE_ROWS = 240  # so that a tile's share of the left operand stays in the second cache
+_PANEL_BYTES = 16 << 10  # and the panels of the right one that are in use, in the first
+_FAR_BYTES = 256  # terms so far apart would crowd a few sets of that cache
+_WORK_PER_THREAD = 1 << 17  # multiply-adds
+
+
+def define(module: Module, letter: str) -> None:
+    lanes = Lanes.of(letter, module.target)
+    module.define(size_of)
+    module.define(list_offsets)
+    packing.define(module, lanes)
+    blocks.define(module, lanes, letter)
+    _define_tiles(module, lanes)
+
+    def contract(
+        f: Function,
+        a: Word,
+        b: Word,
+        c: Word,
+        pitch: Word,
+        rows: Word,
+        terms: Word,
+        n: Word,
+        column_step: Word,
+        scales: Word,
+    ) -> None:
+        """`c` has dense rows, `pitch` bytes apart. With `scales`, a zero annihilates a NaN."""
+        m, k = f.call("size_of", rows), f.call("size_of", terms)
+        f.return_if((m <= 0) | (n <= 0))
+        with f.when(k <= 0):
+            with f.range(0, m) as row, f.range(0, n) as column:
+                (c + row * pitch)[column * lanes.size] = lanes.real(0)
+            f.ret()
+        job = f.stack(_JOB.words)
+        for place, value in enumerate((a, b, c, pitch, rows, terms, n, column_step, scales, m, k)):
+            job[place * WORD] = value
+        worth = (m * n).min(1 << 31) * k.min(1 << 31) // _WORK_PER_THREAD
+        threads = f.address(settings.SYMBOL).atomic_load(settings.THREADS).min(worth).max(1)
+        # A thread that is given columns packs only those; one that is given rows packs them all.
+        bands, panels = m.divide_up(_MAX_TILE_ROWS), n.divide_up(lanes.width)
+        is_even = (panels % threads == 0) | (panels > threads * 4)
+        by_columns = is_even & (m < n) & (bands % threads != 0)
+        bands = by_columns.choose(bands, bands.divide_up(threads) * threads)
+        job[_JOB.tile_rows] = tall = m.divide_up(bands).round_up(2)
+        wide = panels.divide_up(by_columns.choose(threads, 1)) * lanes.width
+        job[_JOB.tile_columns] = wide
+        tiles = m.divide_up(tall) * n.divide_up(wide)
+        grain = (threads == 1).choose(tiles, 1)
+        f.call("anfjit_parallel_for", f.address("multiply_tiles"), job, tiles, grain)
+
+    module.define(contract, f"anfjit_contract_{letter}")
+
+
+def _last_axis(axes: Word) -> Word:
+    return axes + (axes[0] - 1) * (_AXIS.words * WORD) + WORD
+
+
+def size_of(f: Function, axes: Word) -> Word:
+    total = f.variable(1)
+    with f.range(0, axes[0]) as axis:
+        total.set(total * axes[axis * (_AXIS.words * WORD) + (WORD + _AXIS.extent)])
+    return total
+
+
+def list_offsets(
+    f: Function, out: Word, axes: Word, operand: Word, first: Word, count: Word
+) -> None:
+    last = _last_axis(axes)
+    extent, stride, done = last[_AXIS.extent], last[operand], f.variable(0)
+    with f.loop():
+        f.break_if(done >= count)
+        rest, offset = f.variable(first + done), f.variable(0)
+        with f.range(0, axes[0] - 1) as back:
+            axis = last - back * (_AXIS.words * WORD)
+            offset.set(offset + rest % axis[_AXIS.extent] * axis[operand])
+            rest.set(rest // axis[_AXIS.extent])
+        start = offset + rest * axes[operand + WORD]
+        run, place = (count - done).min(extent - (first + done) % extent), out + done * WORD
+        with f.range(0, run) as step:
+            place[step * WORD] = start + step * stride
+        done.set(done + run)
+
+
+def _define_tiles(module: Module, lanes: Lanes) -> None:
+    size, width = lanes.size, lanes.width
+    max_depth = max(_PANEL_BYTES // lanes.line, 128)
+
+    def multiply_panels(f: Function, part: Word, rows: Word, m: Word, c: Word, packs: Word) -> None:
+        """With `packs`, the first block fills the panels as it goes."""
+        done = f.variable(0)
+        with f.loop():
+            f.break_if(done >= m)
+            left, is_packing = m - done, (packs != 0) & (done == 0)
+            is_short = ~is_packing & (left <= 2 * SHORT) & ((left <= SHORT) | (left > TALL))
+            part[PART.live_rows] = height = is_short.choose(SHORT, TALL).min(left)
+            routine = blocks.choose(f, lanes, is_short, is_packing, part[PART.live_columns])
+            f.call(routine, part, rows + done * WORD, c + done * part[PART.pitch])
+            done.set(done + height)
+
+    def multiply_slab(
+        f: Function, job: Word, part: Word, rows: Word, m: Word, c: Word, b: Word, n: Word
+    ) -> None:
+        """Shallow panels are taken several at a time, so that rows are read and written in order."""
+        depth, step = part[PART.depth], job[_JOB.column_step]
+        in_runs = f.call("count_in_runs", part[PART.in_b], depth)
+        done = f.variable(0)
+        with f.loop():
+            f.break_if(done >= n)
+            part[PART.live_columns] = live = (n - done).min(width)
+            part[PART.panels] = count = ((n - done) // width).min(f.word(max_depth) // depth).max(1)
+            part[PART.b] = source = b + done * step
+            packs = (step == size) & (live == width)
+            with f.when(~packs), f.range(0, count) as panel:
+                out, own = (
+                    part[PART.panel] + panel * depth * lanes.line,
+                    source + panel * width * step,
+                )
+                f.call("pack_panel", out, own, step, live, part[PART.in_b], depth, in_runs)
+            f.call("multiply_panels", part, rows, m, c + done * size, packs.choose(1, 0))
+            done.set(done + count * live)
+
+    def multiply_tile(f: Function, job: Word, top: Word, m: Word, left: Word, n: Word) -> None:
+        rows, part = f.stack(_MAX_TILE_ROWS + TALL), f.stack(PART.words)
+        part[PART.in_a] = in_a = f.stack(max_depth)
+        part[PART.in_b] = in_b = f.stack(max_depth)
+        part[PART.panel] = f.stack(max_depth * lanes.line // WORD + 8).round_up(64)
+        part[PART.pitch], part[PART.scales] = job[_JOB.pitch], job[_JOB.scales]
+        copy = f.stack((max_depth + 16) * (_MAX_TILE_ROWS + lanes.count) * size // WORD).round_up(
+            64
+        )
+        gap, k = _last_axis(job[_JOB.terms])[_AXIS.in_a], job[_JOB.k]
+        is_across = (job[_JOB.rows][0] == 1) & (_last_axis(job[_JOB.rows])[_AXIS.in_a] == size)
+        is_far = (gap.max(gap * -1) * k >= _FAR_BYTES * 128) & (gap.max(gap * -1) >= _FAR_BYTES)
+        copies = is_across & is_far & (n > 2 * width)
+        deepest = k.divide_up(k.divide_up(max_depth)).round_up(lanes.count)
+        with f.range(0, k.divide_up(deepest)) as slab:
+            part[PART.depth] = depth = deepest.min(k - slab * deepest)
+            part[PART.adds], part[PART.a] = slab, job[_JOB.a]
+            with f.when((slab == 0) | copies):
+                f.call("list_offsets", rows, job[_JOB.rows], _AXIS.in_a, top, m)
+            for out, operand in ((in_a, _AXIS.in_a), (in_b, _AXIS.in_b)):
+                f.call("list_offsets", out, job[_JOB.terms], operand, slab * deepest, depth)
+            with f.when(copies):
+                f.call("pack_rows", copy, job[_JOB.a], rows, m, in_a, depth)
+                part[PART.a] = copy
+            with f.range(m, m + TALL) as beyond:
+                rows[beyond * WORD] = rows[(m - 1) * WORD]
+            c = job[_JOB.c] + top * job[_JOB.pitch] + left * size
+            b = job[_JOB.b] + left * job[_JOB.column_step]
+            f.call("multiply_slab", job, part, rows, m, c, b, n)
+
+    def multiply_tiles(f: Function, job: Word, first: Word, end: Word) -> None:
+        m, n, rows, columns = job[_JOB.m], job[_JOB.n], job[_JOB.tile_rows], job[_JOB.tile_columns]
+        bands = m.divide_up(rows)
+        with f.range(first, end) as tile:
+            top, left = tile % bands * rows, tile // bands * columns
+            f.call("multiply_tile", job, top, rows.min(m - top), left, columns.min(n - left))
+
+    for body in (multiply_panels, multiply_slab, multiply_tile, multiply_tiles):
+        module.define(body)

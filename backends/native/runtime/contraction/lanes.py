@@ -1,0 +1,95 @@
+"""Vector instructions on one kind of real number."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from types import SimpleNamespace
+
+from llvmlite import ir
+
+from anfjit.backends.native.runtime.builder import I32, VOID, Word
+from anfjit.backends.native.target import Target
+from anfjit.ir.loops.layout import WORD
+
+
+def fields(names: str) -> SimpleNamespace:
+    """The offsets in a record of words, and their number."""
+    offsets = {name: place * WORD for place, name in enumerate(names.split())}
+    return SimpleNamespace(**offsets, words=len(offsets))
+
+
+def add(a: Word, b: Word) -> Word:
+    return a.f.compute(a.type, f"fadd {a.type} {a.name}, {b.name}")
+
+
+def is_nonzero(x: Word) -> Word:
+    return x.f.compute("i1", f"fcmp une {x.type} {x.name}, 0.0")
+
+
+def prefetch(address: Word) -> None:
+    pointer = address.convert("inttoptr", "ptr")
+    address.f.call("llvm.prefetch.p0", pointer, I32(0), I32(3), I32(1), returns=VOID)
+
+
+@dataclass(frozen=True)
+class Lanes:
+    real: ir.Type
+    size: int
+    count: int
+    across: int  # vectors in a row of a panel
+
+    @staticmethod
+    def of(letter: str, target: Target) -> Lanes:
+        real, size = (ir.FloatType(), 4) if letter == "s" else (ir.DoubleType(), 8)
+        has_32_registers = target.has_masks or not target.is_x86
+        return Lanes(real, size, target.vector_bytes // size, 4 if has_32_registers else 2)
+
+    @property
+    def type(self) -> ir.Type:
+        return ir.VectorType(self.real, self.count)
+
+    @property
+    def bytes(self) -> int:
+        return self.size * self.count
+
+    @property
+    def width(self) -> int:
+        """The columns of a panel."""
+        return self.count * self.across
+
+    @property
+    def line(self) -> int:
+        """The bytes in a row of a panel."""
+        return self.bytes * self.across
+
+    def shuffle(self, a: Word, b: Word, places: list[int]) -> Word:
+        mask = ", ".join(f"i32 {place}" for place in places)
+        operands = f"{a.type} {a.name}, {b.type} {b.name}, <{self.count} x i32> <{mask}>"
+        return a.f.compute(a.type, f"shufflevector {operands}")
+
+    def spread(self, x: Word) -> Word:
+        kind = f"<{self.count} x {x.type}>"
+        one = x.f.compute(kind, f"insertelement {kind} poison, {x.type} {x.name}, i32 0")
+        return self.shuffle(one, one, [0] * self.count)
+
+    def multiply_add(self, a: Word, b: Word, c: Word) -> Word:
+        is_vector = a.type == str(self.type)
+        name = f"llvm.fmuladd.{f'v{self.count}' * is_vector}f{8 * self.size}"
+        return a.f.call(name, a, b, c, returns=self.type if is_vector else self.real)
+
+    def has_nan(self, x: Word) -> Word:
+        name = x.name
+        lanes = x.f.compute(f"<{self.count} x i1>", f"fcmp uno {x.type} {name}, {name}")
+        return lanes.convert("bitcast", f"i{self.count}") != ir.IntType(self.count)(0)
+
+    def transposed(self, rows: list[Word]) -> list[Word]:
+        """Swaps ever smaller blocks across the diagonal."""
+        rows, count, half = list(rows), self.count, self.count // 2
+        while half:
+            low = [j + count - half if j & half else j for j in range(count)]
+            high = [j + count if j & half else j + half for j in range(count)]
+            for i in (i for i in range(count) if not i & half):
+                a, b = rows[i], rows[i + half]
+                rows[i], rows[i + half] = self.shuffle(a, b, low), self.shuffle(a, b, high)
+            half //= 2
+        return rows
