@@ -71,10 +71,9 @@ def _expand(top: FuncGraph, is_outermost: bool) -> FuncGraph:
         sweep = Forward(activity, essential)
     else:
         sweep = Reverse(activity, essential, budget if is_outermost else None)
-    uncopied = weights.unchanging(activity, tracks)
     sweep.run()
     for function in functions_of(top):
-        rewrite(function, lambda n: ([], uncopied[n]) if n in uncopied else sweep.without_marker(n))
+        rewrite(function, sweep.without_marker)
     _pass_shared_values(top)
     for function in functions_of(top):
         sweep.tidy(function)

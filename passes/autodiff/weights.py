@@ -6,10 +6,9 @@ from collections.abc import Hashable
 
 from anfjit.ir import prim
 from anfjit.ir.errors import DerivativeError
-from anfjit.ir.graph import CNode, FuncGraph, Node, ValueNode, all_graphs, all_nodes, is_call
+from anfjit.ir.graph import CNode, FuncGraph, Node, ValueNode, all_graphs, is_call
 from anfjit.ir.values import External
 from anfjit.passes.alias import Aliases
-from anfjit.passes.autodiff.activity import Activity
 from anfjit.passes.autodiff.writer import Writer
 
 
@@ -52,15 +51,3 @@ def write_back(top: FuncGraph, tracks: list[CNode]) -> None:
         for node in tracks:
             if node in written:
                 w.emit(prim.assign, node.inputs[2], w.emit(prim.stop_gradient, node))
-
-
-def unchanging(activity: Activity, tracks: list[CNode]) -> dict[Node, Node]:
-    """The weights that need no copy, by the nodes that would make one."""
-    present = set(all_nodes(activity.top))
-    return {
-        node: node.inputs[2]
-        for node in tracks
-        if node in present
-        and node.type == node.inputs[2].type
-        and not activity.outside_writers(node.type)
-    }

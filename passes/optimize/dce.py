@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from anfjit.ir.graph import FuncGraph, Node
 from anfjit.passes.effects import Effects
+from anfjit.passes.optimize.copies import elide_copies
 from anfjit.passes.optimize.rewriting import forget_effect_edges, functions_of
 
 
@@ -25,3 +26,4 @@ def dce(top: FuncGraph) -> None:
 
     for function in functions_of(top):
         sweep(function)
+    elide_copies(top, effects.aliases)
