@@ -14,7 +14,7 @@ from anfjit.ir.errors import FormatError
 from anfjit.ir.graph import FuncGraph
 
 # By a file's suffix, the package that reads it.
-FORMATS = {".onnx": "onnx"}
+FORMATS = {".mindir": "mindir", ".onnx": "onnx"}
 
 
 def format_of(path: Path) -> str | None:

@@ -179,11 +179,14 @@ class Builder:
         return self.call(np.copy if is_weight else operands.result, node)
 
     def _settled(self, values: Sequence[Any]) -> list[Node]:
-        found = [self.call(operands.tensor, value) for value in values]
-        for node in found:
-            if self._is_from_shapes(node.operands[0]):  # type: ignore[attr-defined]
-                self._from_shapes.add(node)
-        return found
+        return list(map(self.settled, values))
+
+    def settled(self, value: Any) -> Node:
+        """A value in the form that it needs where paths meet."""
+        node = self.call(operands.tensor, value := self._operand(value))
+        if self._is_from_shapes(value):
+            self._from_shapes.add(node)
+        return node
 
     def _region(self, name: str, body: Callable[..., Node], count: int) -> FuncGraph:
         region = FuncGraph(name, is_region=True)
