@@ -57,7 +57,7 @@ class Manager:
         return list(self._users.get(node, ()))
 
     def find(self, callee: Any = None, where: Callable[[CNode], Any] | None = None) -> list[CNode]:
-        """The nodes that apply a primitive, a graph or a NumPy function, and that pass a test."""
+        """The nodes that apply a callee, which may be given by its name, and that pass a test."""
         found = [node for node in self.nodes if callee is None or _applies(node, callee)]
         return list(filter(where, found))
 
@@ -269,6 +269,8 @@ class _State:
 
 def _applies(node: CNode, wanted: Any) -> bool:
     callee = node.callee
+    if isinstance(wanted, str):
+        return wanted in (getattr(callee, "name", None), getattr(callee, "__name__", None))
     reference = callee.reference if isinstance(callee, FuncGraph) else None
     stands_for = reference.function if reference else getattr(callee, "ufunc", None)
     return callee is wanted or stands_for is wanted

@@ -1,14 +1,15 @@
-"""Evaluates primitives whose operands are all known numbers."""
+"""Evaluates primitives whose operands are all known numbers, and comparisons of named extents."""
 
 from __future__ import annotations
 
 import warnings
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 
 from anfjit.ir import prim
-from anfjit.ir.abstract import Abstract, Const
+from anfjit.ir.abstract import INT, Abstract, Const, extent_of, scalar_of
 from anfjit.ir.elementwise import Elementwise
 from anfjit.ir.errors import AlwaysRaises
 from anfjit.ir.primitive import Primitive
@@ -23,7 +24,7 @@ def evaluate_constant(primitive: Primitive, operands: Sequence[Abstract]) -> Con
         return None
     values = [operand.value for operand in operands if isinstance(operand, Const)]
     if len(values) != len(operands):
-        return None
+        return _compare_extents(primitive, operands)
     if not all(isinstance(value, int | float | complex | np.generic) for value in values[:1]):
         return None
     grows = primitive in (prim.power, prim.left_shift) and type(values[-1]) is int
@@ -34,3 +35,16 @@ def evaluate_constant(primitive: Primitive, operands: Sequence[Abstract]) -> Con
             return Const(primitive(*values))
     except (ArithmeticError, TypeError, ValueError) as error:
         raise AlwaysRaises(error.with_traceback(None)) from None
+
+
+def _compare_extents(primitive: Primitive, operands: Sequence[Abstract]) -> Const | None:
+    """A named extent equals itself, and is neither negative nor 1."""
+    if not getattr(primitive, "compares", False) or any(scalar_of(x) != INT for x in operands):
+        return None
+    extents: list[Any] = [extent_of(operand) for operand in operands]
+    if None in extents or len({n for n in extents if isinstance(n, str)}) != 1:
+        return None
+    near = {n + step for n in extents if isinstance(n, int) for step in (-1, 0, 1)}
+    trials = {n for n in near | {0, 2} if n >= 0 and n != 1}
+    found = {primitive(*(trial if isinstance(n, str) else n for n in extents)) for trial in trials}
+    return Const(found.pop()) if len(found) == 1 else None

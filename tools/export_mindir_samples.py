@@ -11,7 +11,6 @@ from pathlib import Path
 import mindspore as ms
 import numpy as np
 from mindspore import Tensor, mint, nn, ops
-from mindspore.train.mind_ir_pb2 import ModelProto
 
 FOLDER = Path(__file__).resolve().parent.parent / "tests/passes/importers/mindir"
 rng = np.random.default_rng(0)

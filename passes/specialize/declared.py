@@ -6,11 +6,15 @@ arrays must keep the layouts that later nodes count on.
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Sequence
 from dataclasses import replace
 
+import numpy as np
+
 from anfjit.ir import prim
-from anfjit.ir.abstract import Abstract, Array, Const, Tuple, members_of
+from anfjit.ir.abstract import Abstract, Array, Const, Tuple, members_of, scalar_of
+from anfjit.ir.elementwise import sample
 from anfjit.ir.errors import CompileError, DerivativeError
 from anfjit.ir.fitting import fits, has_layout
 from anfjit.ir.graph import CNode, FuncGraph, Node, Parameter, ValueNode
@@ -19,7 +23,9 @@ from anfjit.ir.primitive import Primitive
 from anfjit.passes.specialize.interpreter import Interpreter
 
 
-def admit(s: Interpreter, source: FuncGraph, arguments: Sequence[Node]) -> None:
+def admit(s: Interpreter, source: FuncGraph, arguments: Sequence[Node]) -> list[Node]:
+    """The arguments, once they are checked."""
+    arguments = list(map(functools.partial(_as_declared, s), source.parameters, arguments))
     if source.omits_rules:
         s.omits_rules = True
         if s.levels:
@@ -34,6 +40,17 @@ def admit(s: Interpreter, source: FuncGraph, arguments: Sequence[Node]) -> None:
         if not fits(argument.type, parameter.type):
             s.fail(TypeError(f"{_complaint(parameter)}, not {argument.type}"))
         _check(s, parameter, argument, parameter.type, named)
+    return arguments
+
+
+def _as_declared(s: Interpreter, parameter: Parameter, argument: Node) -> Node:
+    """A number will do for an array without dimensions."""
+    wanted, given = parameter.abstract, scalar_of(argument.type)
+    if not isinstance(wanted, Array) or wanted.ndim or given is None:
+        return argument
+    if np.result_type(sample(given), wanted.dtype) != wanted.dtype:
+        return argument
+    return s.emit(prim.pack, (), s.emit(prim.as_element, argument, wanted.dtype))
 
 
 def _complaint(parameter: Parameter) -> str:

@@ -159,8 +159,7 @@ def instantiate(s: Interpreter, source: FuncGraph, signature: tuple[Abstract, ..
     key = source, signature, s.levels
 
     def body(*given: Node) -> Node:
-        admit(s, source, given)
-        return s.run(source, given, {})
+        return s.run(source, admit(s, source, given), {})
 
     instance = _memoised(s, key, source, signature, names, body)
     instance.graph.reference = source.reference

@@ -28,6 +28,7 @@ from anfjit.passes.library.tensors import (
 )
 
 Ints = tuple[int, ...]
+_INT32 = np.dtype(np.int32)
 
 
 def calling(function: Any) -> Callable[..., Node]:
@@ -244,7 +245,7 @@ def _mean(b: Builder, x: Any, dim: Any, keepdim: bool, dtype: int | None) -> Nod
 
 
 def _searching(function: Any) -> Callable[..., Node]:
-    def convert(b: Builder, x: Any, axis: int = -1, output_type: Any = np.dtype("i4")) -> Node:
+    def convert(b: Builder, x: Any, axis: int = -1, output_type: Any = _INT32) -> Node:
         return _cast(b, b.apply(function, x, axis, 0), output_type)
 
     return convert
@@ -274,7 +275,7 @@ def _cumsum(b: Builder, x: Any, axis: Any, exclusive: bool = False, reverse: boo
 @TABLE.converts("TopK")
 def _top_k(b: Builder, x: Any, k: Any) -> Node:
     values, places = b.items(b.apply(reductions.top_k, x, k), 2)
-    return b.apply(prim.make_tuple, values, b.apply(prim.astype, places, np.dtype("i4")))
+    return b.apply(prim.make_tuple, values, b.apply(prim.astype, places, _INT32))
 
 
 @TABLE.converts("Reshape", "View")

@@ -60,7 +60,9 @@ class Writer:
             if node.outputs[0] in needed:
                 found.append(node)
                 used = {callee_of(node), *node.inputs}
-                needed.update(used, *map(self.program.free_values, used & self.program.graphs.keys()))
+                needed.update(
+                    used, *map(self.program.free_values, used & self.program.graphs.keys())
+                )
         return found[::-1]
 
     def _loop(

@@ -26,7 +26,7 @@ class Program:
         self.graphs = {graph.name: graph for graph in (model.graph, *model.functions)}
         self.primitives = {primitive.name: primitive for primitive in model.primitives}
         self.nodes = {}
-        self.owners = {}  # the graph that computes or takes each value that is not a constant
+        self.owners: dict[str, str] = {}  # the graph of each value that is not a constant
         for graph in self.graphs.values():
             self.owners.update((value.name, graph.name) for value in graph.inputs)
             for node in graph.nodes:
@@ -49,7 +49,9 @@ class Program:
     def attributes(self, node: Any) -> Any:
         primitive = self.primitives.get(callee_of(node))
         # A node's own attribute `shape` describes its result.
-        return primitive.attributes if primitive else [a for a in node.attributes if a.name != "shape"]
+        return (
+            primitive.attributes if primitive else [a for a in node.attributes if a.name != "shape"]
+        )
 
     def operators(self) -> Iterator[str]:
         found = map(self.operator, self.nodes.values())

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from anfjit.ir import prim
+from anfjit.ir.errors import FormatError
 from anfjit.ir.graph import Node, ValueNode
 from anfjit.passes.importers.builder import Builder, signature_of
 from anfjit.passes.importers.onnx.schema import dtype_of
@@ -83,7 +84,6 @@ _PLAIN = {
     "Asinh": prim.arcsinh,
     "Atan": prim.arctan,
     "Atanh": prim.arctanh,
-    "AveragePool": pooling.average_pool,
     "BitCast": arithmetic.bit_cast,
     "BitShift": arithmetic.bit_shift,
     "BitwiseAnd": prim.bitwise_and,
@@ -303,6 +303,15 @@ def _pad(b: Builder, call: Call) -> Node:
 @TABLE.converts("Resize")
 def _resize(b: Builder, call: Call) -> Node:
     return calling(resizing.upsample if call.scope.version < 11 else resizing.resize)(b, call)
+
+
+@TABLE.converts("AveragePool")
+def _average_pool(b: Builder, call: Call) -> Node:
+    get = call.attributes.get
+    if get("ceil_mode") and get("count_include_pad") and max(get("dilations") or [1]) > 1:
+        # ONNX's own evaluator and ONNX Runtime divide the last window by different counts.
+        raise FormatError("dilations have no agreed meaning with ceil_mode and count_include_pad")
+    return calling(pooling.average_pool)(b, call)
 
 
 @TABLE.converts("DFT")

@@ -105,7 +105,7 @@ def gemm(
     transA: int = 0,
     transB: int = 0,
 ) -> Any:
-    result = (a.T if transA else a) @ (b.T if transB else b)
+    result = matmul(a.mT if transA and a.ndim > 1 else a, b.T if transB else b)
     result = result if alpha == 1 else result * alpha
     if c is not None and not (is_constant(beta) and beta == 0):
         result = result + (c if beta == 1 else c * beta)

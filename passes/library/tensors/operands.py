@@ -15,7 +15,7 @@ from anfjit.ir.elementwise import element_type
 from anfjit.ir.errors import AlwaysRaises, CompileError
 from anfjit.ir.graph import Node, ValueNode
 from anfjit.ir.values import is_known, known_value
-from anfjit.passes.library.arrays.common import unwrapped
+from anfjit.passes.library.arrays.common import each, unwrapped
 from anfjit.passes.library.meta import S, kind, typeof
 from anfjit.passes.library.registry import compile_time, macro
 from anfjit.passes.library.tensors.tracking import elements_of, python_integer
@@ -116,11 +116,13 @@ def on_axis(vector: Any, axis: int, ndim: int) -> Any:
 
 def tensor(x: Any) -> Any:
     """One type for a tensor without dimensions, as is needed where paths meet."""
-    return unwrapped(x)
+    return each(tensor, x) if kind(x) == "tuple" else unwrapped(x)
 
 
 def result(x: Any) -> Any:
     """An output of a model is an array that its caller may write to."""
+    if kind(x) == "tuple":
+        return each(result, x)
     if kind(x) == "number":
         return np.asarray(x)
     return x if kind(x) != "array" or typeof(x).writeable else np.copy(x)

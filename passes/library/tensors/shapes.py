@@ -212,7 +212,11 @@ def padded(x: Any, widths: Any, value: Any = 0, mode: str = "constant") -> Any:
     for axis in unrolled(x.ndim):
         before, after = widths[axis]
         if not is_constant(widths[axis]) or before < 0 or after < 0:
+            if before + x.shape[axis] + after < 0:
+                raise ValueError("the pads crop more than there is")
             stop = x.shape[axis] + min(after, 0)
+            if before > 0 or after > 0:  # to crop beyond one end takes from the other's pad
+                before, after = before + min(stop, 0), after + min(x.shape[axis] + before, 0)
             x = x[along(axis) + (slice(max(-before, 0), max(stop, 0)),)]
         grown += ((max(before, 0), max(after, 0)),)
         is_needed = is_needed or not is_constant(widths[axis]) or before > 0 or after > 0

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from anfjit.ir import prim
-from anfjit.passes.library.tensors.operands import for_axes, number
+from anfjit.passes.library.tensors.operands import for_axes, is_same, number
 
 
 def _cosines(
@@ -37,8 +37,10 @@ def blackman_window(size: Any, periodic: int = 1, output_datatype: Any = None) -
 def _joined(x: Any) -> Any:
     if x.shape[-1] not in (1, 2):
         raise ValueError("the last axis of a signal has one part or two")
+    if is_same(x.shape[-1], 2):
+        return prim.from_parts(x[..., 0], x[..., 1])
     parts = x.astype(np.float64)
-    return prim.from_parts(parts[..., 0], parts[..., 1] if x.shape[-1] == 2 else 0 * parts[..., 0])
+    return prim.from_parts(parts[..., 0], np.sum(parts[..., 1:], -1))
 
 
 def _transform(axes: Any, z: Any, length: Any, inverse: int, onesided: int, dtype: Any) -> Any:

@@ -4,16 +4,12 @@
 """
 
 import functools
-import re
-import shutil
 from pathlib import Path
 
 import numpy as np
 import pytest
 
 import anfjit
-from anfjit.ir import manage, prim
-from anfjit.ir.errors import FormatError
 
 FOLDER = Path(__file__).with_name("mindir")
 NAMES = sorted(path.stem for path in FOLDER.glob("*.mindir"))
