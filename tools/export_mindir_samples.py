@@ -4,6 +4,7 @@ It needs an environment of its own: `pip install "mindspore==2.10.*" "numpy==1.2
 With names as arguments, it renews only those samples.
 """
 
+import shutil
 import sys
 import tempfile
 from pathlib import Path
@@ -11,6 +12,7 @@ from pathlib import Path
 import mindspore as ms
 import numpy as np
 from mindspore import Tensor, mint, nn, ops
+from mindspore.train import serialization
 
 FOLDER = Path(__file__).resolve().parent.parent / "tests/passes/importers/mindir"
 rng = np.random.default_rng(0)
@@ -63,7 +65,9 @@ class Residual(nn.Cell):
         self.head = nn.SequentialCell(nn.Dropout(p=0.5), nn.Dense(4, 3))
 
     def construct(self, x):
-        return self.head((x + self.inner(x)).mean((2, 3)))
+        out = self.inner(x)
+        out += x
+        return self.head(out.mean((2, 3)))
 
 
 class Branch(nn.Cell):
@@ -102,6 +106,34 @@ def triangle(n, x):
             total, m = total + x, m - 1
         n = n - 1
     return total
+
+
+def accumulate(n, x):
+    total = x * 0
+    while n > 0:
+        total += x
+        n -= 1
+    return total
+
+
+def collatz(n):
+    steps = n * 0
+    while n != 1:
+        if n % 2 == 0:
+            n = n // 2
+        else:
+            n = 3 * n + 1
+        steps = steps + 1
+    return steps
+
+
+def leave_early(x):
+    count = Tensor(0, ms.int32)
+    while count < 5:
+        if x.sum() > 20:
+            break
+        x, count = x * 2, count + 1
+    return x + 1, count
 
 
 def factorial(n):
@@ -180,6 +212,10 @@ layer("l2_normalize", ops.L2Normalize(1), MATRIX)
 layer("lrn", ops.LRN(1, 1.5, 0.3, 0.6), IMAGE)
 layer("mirror_pad", nn.Pad(((0, 0), (0, 0), (1, 2), (2, 0)), "REFLECT"), IMAGE)
 layer("attention", nn.TransformerEncoderLayer(8, 2, 12, 0.0), normal(3, 2, 8))
+layer("branch_in_while", collatz, calls=[(np.array(n, np.int32),) for n in (1, 27)])
+layer("accumulate", accumulate, calls=[(np.array(n, np.int32), MATRIX) for n in (0, 3)])
+layer("break", leave_early, calls=[(positive(3) * size,) for size in (0.01, 4)])
+layer("external_graph", nn.Dense(4, 5), MATRIX)
 layer("lenet", LeNet(), normal(2, 1, 32, 32))
 layer("residual", Residual(), IMAGE)
 layer("branch", Branch(), calls=[(positive(2, 3),), (-positive(2, 3),)])
@@ -356,6 +392,99 @@ def mint_(x):
     )
 
 
+@sample(MATRIX, integers(-9, 9, 3, 4))
+def operators(x, n):
+    return x == 0.5, n != 2, n >= 1, x <= 0, n < 0, n % 3, x % 0.7, x % (x + 9), 2**x, -x, ~(n > 0)
+
+
+@sample(MATRIX, integers(0, 9, 3, 4))
+def bits(x, n):
+    return (n > 2) & (x > 0), (n > 2) | (x > 0), n & 3, n | n[0], n ^ 5
+
+
+@sample(MATRIX)
+def augmented(x):
+    y = x * 1
+    y += x
+    y *= 3
+    y -= 1
+    y /= x
+    return y
+
+
+@sample(MATRIX)
+def aliased(x):
+    y = x * 2
+    before, same = y + 1, y
+    y += x
+    return before, same * 3, y
+
+
+@sample(IMAGE)
+def view_methods(x):
+    return (
+        x.view(2, -1),
+        x.flatten(start_dim=1),
+        x.permute(0, 3, 1, 2),
+        x.swapaxes(1, 2),
+        x.unsqueeze(0),
+        x[:, :1].expand_as(x),
+        x.repeat_interleave(2, 1),
+        x.narrow(2, 1, 3),
+        x.chunk(2, 1)[1],
+        x.split([1, 3], 1)[1],
+        x.split(3, 2)[2],
+    )
+
+
+@sample(MATRIX)
+def reducing_methods(x):
+    return x.max(), x.min(), x.argmax(1), x.argmin(), x.prod(), x.cumsum(1), x.std(), x.var(1)
+
+
+@sample(MATRIX)
+def other_methods(x):
+    return x.clamp(-1, 1), x.sigmoid(), x.float(), x.tril(), x.triu(1), x.where(x > 0, -x), x.pow(3)
+
+
+@sample(MATRIX)
+def creation(x):
+    return x + ops.arange(4), x * ops.full((4,), 2.0), x + ops.eye(3, 4), x + ops.zeros((3, 1))
+
+
+@sample(MATRIX, integers(0, 3, 2))
+def fancy_index(x, i):
+    return x[i], x[:, i], ops.index_select(x, 1, i)
+
+
+@sample(MATRIX, integers(0, 4, 3))
+def losses(x, labels):
+    return ops.cross_entropy(x, labels), ops.mse_loss(x, x * x), ops.l1_loss(x, x * x)
+
+
+@sample(normal(1, 4, 4, 6))
+def pixel_shuffle(x):
+    return ops.pixel_shuffle(x, 2), ops.pixel_unshuffle(x, 2)
+
+
+layer("hard_tanh", nn.Hardtanh(-0.5, 0.3), MATRIX)
+layer("celu", nn.CELU(0.5), MATRIX)
+layer("log_sigmoid", nn.LogSigmoid(), MATRIX)
+layer("glu", nn.GLU(), MATRIX)
+layer("pool1d", nn.SequentialCell(nn.MaxPool1d(2, 2), nn.AvgPool1d(2, 1)), normal(2, 3, 9))
+layer("pool3d", nn.MaxPool3d(2, 2), normal(1, 2, 4, 5, 4))
+layer("adaptive_max_pool", nn.AdaptiveMaxPool2d((3, 2)), IMAGE)
+layer("global_pool", nn.AdaptiveAvgPool2d(1), IMAGE)
+layer("batch_norm3d", nn.BatchNorm3d(2), normal(1, 2, 3, 2, 2))
+layer("conv1d_transpose", nn.Conv1dTranspose(4, 2, 3, 2), normal(2, 4, 5))
+layer("upsample", nn.Upsample(scale_factor=2.0, recompute_scale_factor=True), IMAGE)
+layer("zero_pad", nn.ZeroPad2d((1, 0, 2, 1)), IMAGE)
+layer("reflection_pad", nn.ReflectionPad2d((1, 0, 2, 1)), IMAGE)
+layer("dropout2d", nn.Dropout2d(0.5), IMAGE)
+layer("rnn", nn.RNN(4, 3), normal(3, 2, 4))
+layer("gru", nn.GRU(4, 3), normal(3, 2, 4))
+
+
 def export(name, model, calls):
     model = model if isinstance(model, nn.Cell) else Function(model)
     model.set_train(False)
@@ -371,10 +500,12 @@ def export(name, model, calls):
         outputs = [x.asnumpy() for x in (found if isinstance(found, tuple) else [found])]
         for side, values in (("in", arguments), ("out", outputs)):
             recorded |= {f"{name}/{number}/{side}/{i}": x for i, x in enumerate(values)}
+    # Weights of more than so many kilobytes go to a folder, and the file's name gains `_graph`.
+    serialization.TOTAL_SAVE = 0.08 if name.endswith("_graph") else 1024**2
     with tempfile.TemporaryDirectory() as folder:
-        ms.export(model, *examples, file_name=f"{folder}/model", file_format="MINDIR")
-        data = Path(folder, "model.mindir").read_bytes()
-    (FOLDER / f"{name}.mindir").write_bytes(data)
+        target = f"{folder}/{name.removesuffix('_graph')}"
+        ms.export(model, *examples, file_name=target, file_format="MINDIR")
+        shutil.copytree(folder, FOLDER, copy_function=shutil.copyfile, dirs_exist_ok=True)
     return recorded
 
 
@@ -385,10 +516,7 @@ def main():
     old = dict(np.load(path)) if sys.argv[1:] else {}
     recorded = {key: x for key, x in old.items() if key.partition("/")[0] not in names}
     for name in names:
-        try:
-            recorded |= export(name, *SAMPLES[name])
-        except Exception as error:
-            print("FAILED", name, str(error)[:300])
+        recorded |= export(name, *SAMPLES[name])
     np.savez_compressed(path, **recorded)
 
 

@@ -15,6 +15,8 @@ from anfjit.ir.graph import FuncGraph
 
 # By a file's suffix, the package that reads it.
 FORMATS = {".mindir": "mindir", ".onnx": "onnx"}
+# What an importer raises when a file breaks its format's rules.
+MALFORMED = (ArithmeticError, AssertionError, AttributeError, LookupError, TypeError, ValueError)
 
 
 def format_of(path: Path) -> str | None:
@@ -27,5 +29,7 @@ def load(path: Path, format: str) -> FuncGraph:
         return importer.load(path)
     except FormatError as error:
         raise FormatError(f"cannot load {path}: {error}") from None
+    except MALFORMED as error:
+        raise FormatError(f"cannot load {path}: the file is malformed: {error!r}") from None
     except RecursionError:
         raise FormatError(f"cannot load {path}: its graphs are nested too deeply") from None

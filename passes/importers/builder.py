@@ -20,11 +20,10 @@ from anfjit.ir.errors import FormatError
 from anfjit.ir.graph import FuncGraph, Node, ValueNode, as_node
 from anfjit.ir.source import Span
 from anfjit.ir.text.names import plain_signature
+from anfjit.passes.importers import MALFORMED
 from anfjit.passes.library.tensors import arithmetic, operands, shapes
 from anfjit.passes.library.tensors.tracking import MAX_ELEMENTS, on_shapes
 
-# What a converter raises when a file breaks its format's rules.
-_MALFORMED = (ArithmeticError, AssertionError, AttributeError, LookupError, TypeError, ValueError)
 _MEASURES = (shapes.shape, shapes.size)
 
 
@@ -80,7 +79,7 @@ class Builder:
             yield
         except FormatError as error:
             raise FormatError(f"{label}: {error}") from None
-        except _MALFORMED as error:
+        except MALFORMED as error:
             raise FormatError(f"{label} is malformed: {error!r}") from None
         finally:
             self._span = outer

@@ -12,6 +12,7 @@ from anfjit.passes.importers.mindir import layers, schema
 from anfjit.passes.importers.mindir.converters import TABLE
 from anfjit.passes.importers.mindir.graphs import Writer
 from anfjit.passes.importers.mindir.program import Program
+from anfjit.passes.importers.mindir.updates import check_updates
 
 __all__ = ["TABLE", "layers", "load"]
 
@@ -24,6 +25,7 @@ def load(path: Path) -> FuncGraph:
         raise FormatError("it was written on a big-endian machine")
     program = Program(model)
     TABLE.check(program.operators())
+    check_updates(program)
     b = Builder(path)
     parameters = [_parameter(b, value) for value in model.graph.inputs]
     output = Writer(b, program, path).run(model.graph, parameters)

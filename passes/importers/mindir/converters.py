@@ -13,7 +13,7 @@ import numpy as np
 
 from anfjit.ir import prim
 from anfjit.ir.errors import FormatError
-from anfjit.ir.graph import Node
+from anfjit.ir.graph import FuncGraph, Node, is_call
 from anfjit.passes.importers.builder import Builder
 from anfjit.passes.importers.mindir.schema import MONAD, dtype_operand
 from anfjit.passes.importers.table import Table
@@ -38,13 +38,6 @@ def calling(function: Any) -> Callable[..., Node]:
     return convert
 
 
-def _promoting(function: Any) -> Callable[..., Node]:
-    def convert(b: Builder, x: Any, y: Any) -> Node:
-        return b.apply(mindspore.promoted, function, x, y)
-
-    return convert
-
-
 _PLAIN = {
     "ACos": prim.arccos,
     "Abs": prim.absolute,
@@ -56,13 +49,18 @@ _PLAIN = {
     "Atan": prim.arctan,
     "Atan2": prim.arctan2,
     "Atanh": prim.arctanh,
+    "BitwiseAnd": prim.bitwise_and,
+    "BitwiseOr": prim.bitwise_or,
+    "BitwiseXor": prim.bitwise_xor,
+    "CeLU": activations.celu,
     "Ceil": prim.ceil,
     "ClampScalar": arithmetic.clip,
     "ClampTensor": np.clip,
     "Cos": prim.cos,
     "Cosh": prim.cosh,
-    "Div": mindspore.divide,
-    "Divs": mindspore.divide,
+    "Div": prim.divide,
+    "Divs": prim.divide,
+    "EqScalar": prim.equal,
     "Equal": prim.equal,
     "Erf": prim.erf,
     "Erfc": mindspore.erfc,
@@ -75,12 +73,14 @@ _PLAIN = {
     "GatherNd": indexing.gather_nd,
     "Greater": prim.greater,
     "GreaterEqual": prim.greater_equal,
+    "GreaterEqualScalar": prim.greater_equal,
     "HSwish": activations.hard_swish,
     "IsFinite": prim.isfinite,
     "IsInf": prim.isinf,
     "IsNan": prim.isnan,
     "Less": prim.less,
     "LessEqual": prim.less_equal,
+    "LessScalar": prim.less,
     "Log": prim.log,
     "Log1p": prim.log1p,
     "LogicalAnd": prim.logical_and,
@@ -90,11 +90,14 @@ _PLAIN = {
     "MakeTuple": prim.make_tuple,
     "MaskedFill": mindspore.masked_fill,
     "MatMulExt": arithmetic.matmul,
+    "Max": np.max,
     "Maximum": prim.maximum,
+    "Min": np.min,
     "Minimum": prim.minimum,
     "Mish": activations.mish,
     "Mod": prim.fmod,
     "Mul": prim.multiply,
+    "Muls": prim.multiply,
     "Neg": prim.negative,
     "NotEqual": prim.not_equal,
     "OnesLike": np.ones_like,
@@ -104,6 +107,8 @@ _PLAIN = {
     "ReLU6": mindspore.relu6,
     "RealDiv": arithmetic.divide,
     "Reciprocal": arithmetic.reciprocal,
+    "RemainderTensorScalar": prim.remainder,
+    "RemainderTensorTensor": prim.remainder,
     "Rsqrt": mindspore.inverse_root,
     "ScalarAdd": prim.add,
     "ScalarDiv": prim.divide,
@@ -143,9 +148,37 @@ _PLAIN = {
     "TransposeView": shapes.transpose,
     "Trunc": prim.trunc,
     "ZerosLike": np.zeros_like,
+    "make_list": prim.make_tuple,
 }
+# MindSpore promotes mixed operands otherwise than NumPy, so they take the dtype of the result.
+PROMOTING = {"Add", "Sub", "Mul", "Div", "RealDiv", "FloorDiv", "FloorMod", "Mod", "Pow", "Atan2"}
+PROMOTING |= {"Maximum", "Minimum", "AddExt", "SubExt", "RemainderTensorTensor"}
+PROMOTING |= {"Muls", "Divs", "RemainderTensorScalar"}
+
 TABLE = Table({name: calling(function) for name, function in _PLAIN.items()})
-TABLE.update(Muls=_promoting(prim.multiply), AddScalar=_promoting(prim.add))
+
+
+def _updating(function: Any) -> Callable[..., Node]:
+    """`updates` checks that nothing sees the difference."""
+
+    def convert(b: Builder, x: Any, y: Any, *rest: Any) -> Node:
+        for alpha in rest[:-1]:  # the last is the monad
+            y = y if alpha == 1 else b.apply(prim.multiply, y, alpha)
+        return b.apply(arithmetic.cast, b.apply(function, x, y), b.apply(arithmetic.dtype_of, x))
+
+    return convert
+
+
+TABLE.update(
+    InplaceAddExt=_updating(prim.add),
+    InplaceAddsExt=_updating(prim.add),
+    InplaceDiv=_updating(prim.divide),
+    InplaceDivs=_updating(prim.divide),
+    InplaceMul=_updating(prim.multiply),
+    InplaceMuls=_updating(prim.multiply),
+    InplaceSubExt=_updating(prim.subtract),
+    InplaceSubScalar=_updating(prim.subtract),
+)
 
 
 @TABLE.converts("Contiguous", "Depend", "Identity", "Load", "TensorMove")
@@ -165,7 +198,8 @@ def _partial(b: Builder, *inputs: Any) -> Node:
 
 @TABLE.converts("Switch")
 def _switch(b: Builder, test: Any, yes: Any, no: Any) -> Node:
-    return b.apply(mindspore.choose, b.truth(test), yes, no)
+    are_functions = all(isinstance(x, FuncGraph) or is_call(x, prim.partial) for x in (yes, no))
+    return b.call(prim.switch if are_functions else mindspore.choose, b.truth(test), yes, no)
 
 
 @TABLE.converts("ListGetItem", "TupleGetItem", "list_getitem")
@@ -213,6 +247,21 @@ def _fill(b: Builder, shape: Any, value: Any) -> Node:
     return b.apply(shapes.full, shape, value)
 
 
+@TABLE.converts("Eye")
+def _eye(b: Builder, rows: Any, columns: Any, dtype: int) -> Node:
+    return b.apply(np.eye, rows, columns, 0, dtype_operand(dtype))
+
+
+@TABLE.converts("Tril", "TrilExt")
+def _lower_triangle(b: Builder, x: Any, diagonal: Any = 0) -> Node:
+    return b.apply(shapes.triangle, x, diagonal, 0)
+
+
+@TABLE.converts("Triu")
+def _upper_triangle(b: Builder, x: Any, diagonal: Any = 0) -> Node:
+    return b.apply(shapes.triangle, x, diagonal, 1)
+
+
 def _reducing(function: Any) -> Callable[..., Node]:
     def convert(
         b: Builder, x: Any, axis: Any = (), keep_dims: bool = False, skip_mode: bool = False
@@ -233,15 +282,19 @@ TABLE.update(
 )
 
 
-@TABLE.converts("SumExt")
-def _sum(b: Builder, x: Any, dim: Any, keepdim: bool, dtype: int | None) -> Node:
-    x = b.apply(mindspore.widened, x) if dtype is None else _cast(b, x, dtype)
-    return b.apply(reductions.reduce_sum, x, dim, keepdim)
+def _widening(function: Any) -> Callable[..., Node]:
+    def convert(b: Builder, x: Any, dim: Any, keepdim: bool, dtype: int | None) -> Node:
+        x = b.apply(mindspore.widened, x) if dtype is None else _cast(b, x, dtype)
+        return b.apply(function, x, dim, keepdim)
+
+    return convert
 
 
-@TABLE.converts("MeanExt")
-def _mean(b: Builder, x: Any, dim: Any, keepdim: bool, dtype: int | None) -> Node:
-    return b.apply(reductions.reduce_mean, x if dtype is None else _cast(b, x, dtype), dim, keepdim)
+TABLE.update(
+    MeanExt=_widening(reductions.reduce_mean),
+    ProdExt=_widening(reductions.reduce_prod),
+    SumExt=_widening(reductions.reduce_sum),
+)
 
 
 def _searching(function: Any) -> Callable[..., Node]:

@@ -14,7 +14,7 @@ from anfjit.ir.errors import FormatError
 from anfjit.ir.graph import FuncGraph, Node
 from anfjit.passes.importers.builder import Builder, signature_of
 from anfjit.passes.importers.mindir import schema
-from anfjit.passes.importers.mindir.converters import TABLE
+from anfjit.passes.importers.mindir.converters import PROMOTING, TABLE
 from anfjit.passes.importers.mindir.program import Program, Tail, callee_of
 
 Values = dict[str, Any]
@@ -109,7 +109,8 @@ class Writer:
         if name in values:
             return values[name]
         if name in self.program.graphs:
-            return self.b.call(prim.partial, *self._closure(name, values, ()))
+            function, *free = self._closure(name, values, ())
+            return self.b.call(prim.partial, function, *free) if free else function
         if name not in self.constants:
             node = self.program.nodes.get(name)
             if node is None or node.operator != "Constant":
@@ -150,6 +151,12 @@ class Writer:
         for name, value in bound.arguments.items():
             if isinstance(value, Node) and signature.parameters[name].annotation not in _TENSORS:
                 raise FormatError(f"its `{name}` must be a constant")
+        if operator in PROMOTING and (result := self.program.element(node.outputs[0])):
+            for place, name in enumerate(node.inputs[:2]):
+                if self.program.element(name) != result:
+                    inputs[place] = self.b.apply(
+                        prim.astype, inputs[place], schema.dtype_of(result)
+                    )
         return converter(self.b, *inputs, **options)
 
 

@@ -43,7 +43,7 @@ def _sides(pairs: Ints) -> Ints:
 
 
 def _first_result(b: Builder, result: Node) -> Node:
-    """The other results are kept for MindSpore's backward pass."""
+    """The others are for MindSpore's backward pass. To use one is an error."""
     return b.apply(prim.make_tuple, result)
 
 
@@ -139,8 +139,23 @@ def _average_pool_3d(
     return b.apply(pooling.average_pool, x, *window, ceil_mode, count_include_pad)
 
 
-@TABLE.converts("MaxPool3DWithArgmax")
+@TABLE.converts("MaxPool3D")
 def _max_pool_3d(
+    b: Builder,
+    x: Any,
+    *,
+    kernel_size: Ints,
+    strides: Ints,
+    pad_list: Ints,
+    pad_mode: Choice,
+    ceil_mode: int,
+) -> Node:
+    window = _spatial(kernel_size, 3), _spatial(strides, 3), _sides(pad_list), None
+    return b.apply(pooling.max_pool, x, *window, _auto_pad(pad_mode), ceil_mode > 0)
+
+
+@TABLE.converts("MaxPool3DWithArgmax")
+def _dilated_max_pool(
     b: Builder, x: Any, *, ksize: Ints, strides: Ints, pads: Ints, dilation: Ints, ceil_mode: bool
 ) -> Node:
     window = _spatial(ksize, 3), _spatial(strides, 3), _spatial(pads, 3) * 2, _spatial(dilation, 3)
@@ -149,9 +164,18 @@ def _max_pool_3d(
 
 @TABLE.converts("AdaptiveAvgPool2D")
 def _adaptive_average_pool(b: Builder, x: Any, output_size: Ints) -> Node:
-    if -1 in _spatial(output_size, 2):
+    return b.apply(pooling.adaptive_average_pool, x, _pooled_size(output_size))
+
+
+@TABLE.converts("AdaptiveMaxPool2D")
+def _adaptive_max_pool(b: Builder, x: Any, output_size: Ints) -> Node:
+    return _first_result(b, b.apply(pooling.adaptive_max_pool, x, _pooled_size(output_size)))
+
+
+def _pooled_size(given: Ints) -> Ints:
+    if -1 in _spatial(given, 2):
         raise FormatError("an output size of None is not supported")
-    return b.apply(pooling.adaptive_average_pool, x, _spatial(output_size, 2))
+    return _spatial(given, 2)
 
 
 @TABLE.converts("BatchNorm")

@@ -26,9 +26,11 @@ class Program:
         self.graphs = {graph.name: graph for graph in (model.graph, *model.functions)}
         self.primitives = {primitive.name: primitive for primitive in model.primitives}
         self.nodes = {}
+        self.tensors: dict[str, Any] = {}
         self.owners: dict[str, str] = {}  # the graph of each value that is not a constant
         for graph in self.graphs.values():
             self.owners.update((value.name, graph.name) for value in graph.inputs)
+            self.tensors.update((value.name, value.tensors) for value in graph.inputs)
             for node in graph.nodes:
                 if len(node.outputs) != 1:
                     raise FormatError("a node has no output, or several")
@@ -56,6 +58,12 @@ class Program:
     def operators(self) -> Iterator[str]:
         found = map(self.operator, self.nodes.values())
         return (name for name in found if name not in (None, "Constant"))  # type: ignore[misc]
+
+    def element(self, name: str) -> int | None:
+        """The element type of a tensor that a node gives, or that a graph takes."""
+        node = self.nodes.get(name)
+        described = [own.tensors for own in node.attributes] if node else [self.tensors.get(name)]
+        return next((tensors[0].element for tensors in described if tensors), None)
 
     def _mentions(self, name: str) -> list[str]:
         graph = self.graphs[name]

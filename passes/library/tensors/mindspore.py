@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from anfjit.ir import prim
-from anfjit.passes.library.meta import along, is_python_number, one_axis, unrolled
+from anfjit.passes.library.meta import along, one_axis, unrolled
 from anfjit.passes.library.tensors import activations, arithmetic, indexing, shapes, windows
 from anfjit.passes.library.tensors.operands import like, number, numbers, on_axis
 from anfjit.passes.library.tensors.reductions import reduce_sum
@@ -19,19 +19,6 @@ def choose(test: bool, yes: Any, no: Any) -> Any:
 
 def item(items: Any, index: Any) -> Any:
     return items[number(index)]
-
-
-def _floating(x: Any) -> Any:
-    return x if is_python_number(x) or x.dtype.kind in "fc" else x.astype(np.float32)
-
-
-def promoted(function: Any, x: Any, y: Any) -> Any:
-    """Integers that meet a Python float become float32."""
-    return function(_floating(x) if isinstance(y, float) else x, y)
-
-
-def divide(x: Any, y: Any) -> Any:
-    return _floating(x) / _floating(y)
 
 
 def widened(x: Any) -> Any:

@@ -1,0 +1,19 @@
+"""ONNX's own node tests: a seeded share, or all of them under `ANFJIT_TEST_EXHAUSTIVE=1`."""
+
+import os
+import random
+
+import numpy as np
+
+from support.onnx_backend import node_tests, outcome
+
+
+def test_most_node_tests_pass_on_both_back_ends_and_none_is_wrong():
+    names = sorted(node_tests())
+    if not os.environ.get("ANFJIT_TEST_EXHAUSTIVE"):
+        names = random.Random(os.environ.get("ANFJIT_TEST_SEED", "0")).sample(names, 60)
+    for pipeline in ("vm", "native"):
+        with np.errstate(all="ignore"):
+            results = {name: outcome(node_tests()[name], pipeline) for name in names}
+        assert {name: end for name, end in results.items() if end[0] in ("wrong", "crashed")} == {}
+        assert sum(result == "passed" for result, _ in results.values()) >= 0.85 * len(names)
