@@ -160,6 +160,8 @@ _PLAIN = {
     "NonZero": indexing.nonzero,
     "Not": prim.logical_not,
     "OneHot": indexing.one_hot,
+    "OptionalGetElement": sequences.content,
+    "OptionalHasElement": sequences.is_present,
     "Or": prim.logical_or,
     "PRelu": activations.prelu,
     "Pow": arithmetic.power,
@@ -253,6 +255,11 @@ TABLE.update(
 def _identity(b: Builder, call: Call) -> Node:
     (x,) = call.inputs
     return x
+
+
+@TABLE.converts("Optional")
+def _optional(b: Builder, call: Call) -> Node:
+    return call.inputs[0] if call.inputs else ValueNode(None)
 
 
 @TABLE.converts("Constant")

@@ -153,4 +153,6 @@ def read_attribute(attribute: Any, model: Path) -> Any:
             return tuple(text.decode() for text in attribute.texts)
         case 11:
             return read_sparse(attribute.sparse, model)
+        case 13:  # the type that an absent value would have had
+            return None
     raise FormatError(f"the attribute `{attribute.name}` is of a kind that is not supported")

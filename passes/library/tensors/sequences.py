@@ -1,4 +1,4 @@
-"""Sequences of tensors, which are lists, and what the loops of a model collect."""
+"""Sequences, which are lists; optional values, which may be None; and what loops collect."""
 
 from __future__ import annotations
 
@@ -56,6 +56,16 @@ def split_to_sequence(x: Any, split: Any = None, axis: int = 0, keepdims: int = 
         return [x[lead + (slice(start, start + step),)] for start in range(0, length, step)]
     ends = np.cumsum(split)
     return [x[lead + (slice(ends[i] - split[i], ends[i]),)] for i in range(len(split))]
+
+
+def is_present(optional: Any = None) -> Any:
+    return np.bool_(optional is not None)
+
+
+def content(optional: Any) -> Any:
+    if optional is None:
+        raise ValueError("the optional value is absent")
+    return optional
 
 
 def collect(items: Any, item: Any) -> None:
