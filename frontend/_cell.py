@@ -94,6 +94,9 @@ class Cell(models.Model):
     def eval(self) -> Self:
         return self.train(False)
 
+    def __repr__(self) -> str:
+        return f"<{type(self).__name__} cell>"
+
     def __getstate__(self) -> Any:
         """Code is compiled anew."""
         is_default = self._options is self._class_options

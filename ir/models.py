@@ -74,6 +74,6 @@ def weights_of(root: Any, notice: Callable[[Any], None] | None = None) -> dict[s
     """All the parameters. Each takes the name that the outermost cell so far has given it."""
     found = {name: own for name, own in walk(root, notice) if isinstance(own, Weight)}
     for name, weight in found.items():
-        if name.count(".") > weight.name.count(".") or not weight.name:
+        if not weight.name or name.endswith(f".{weight.name}"):
             weight.name = name
     return found

@@ -13,8 +13,10 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 from anfjit.backends import store
+from anfjit.ir.abstract import Const, parts_of
 from anfjit.ir.errors import CompileError
 from anfjit.ir.markers import IMPLEMENTATIONS
+from anfjit.ir.models import holds_models
 from anfjit.pipeline.cache import Entry
 from anfjit.pipeline.pipeline import Pipeline
 from anfjit.pipeline.resource import Resource
@@ -22,6 +24,10 @@ from anfjit.pipeline.signatures import Signature, generalize, outline
 
 MAX_SPECIALIZATIONS = 64  # compilations of one function for one pipeline
 _MAX_REMEMBERED_SIGNATURES = 4096
+_MAX_REMEMBERED_MODELS = 64
+
+# What the bound on compilations applies to: a function, a pipeline, and the cells that it is given.
+_Owner = tuple[Any, Hashable, tuple[Const, ...]]
 
 # The compiler shares interned expressions and cached graphs, so it runs in one thread at a time.
 _compiling = threading.RLock()
@@ -96,7 +102,7 @@ class Executor:
         self._general: dict[PhaseKey, Signature] = {}  # by outline
         self._troubles: dict[PhaseKey, frozenset[Any]] = {}  # by outline
         self._changing: dict[Any, frozenset[Any]] = {}  # numbers that were seen to be rebound
-        self._compilations: dict[tuple[Any, Hashable], int] = {}
+        self._compilations: dict[_Owner, int] = {}
 
     @property
     def phases(self) -> dict[PhaseKey, Resource]:
@@ -156,14 +162,27 @@ class Executor:
         for phase in phases:
             rebound = phase.resource.bindings.rebound_numbers()
             self._changing[source] = self._changing.get(source, frozenset()) | rebound
-        count = self._compilations.get((source, pipeline.key), 0)
+        owner = source, pipeline.key, _models_in(key.signature)
+        count = self._compilations.pop(owner, 0)
+        self._compilations[owner] = min(count + 1, MAX_SPECIALIZATIONS)
+        if len(self._compilations) > _MAX_REMEMBERED_MODELS:
+            self._forget(next(iter(self._compilations)))
         if count >= MAX_SPECIALIZATIONS:
             raise CompileError(
                 f"the function has been compiled {count} times, for ever new types or globals",
                 hint="pass values that change as ordinary arguments, and keep their types the same",
             )
-        self._compilations[source, pipeline.key] = count + 1
         return self._run(key, pipeline, keep_snapshots=False)
+
+    def _forget(self, owner: _Owner) -> None:
+        """Its code would keep the cells alive, with all their weights."""
+        del self._compilations[owner]
+        self._by_call.clear()
+        for table in (self._phases, self._general, self._troubles):
+            for key in [
+                k for k in table if (k.source, k.pipeline, _models_in(k.signature)) == owner
+            ]:
+                del table[key]
 
     def _run(self, key: PhaseKey, pipeline: Pipeline, keep_snapshots: bool) -> _Phase:
         changing = self._changing.get(key.source, frozenset())
@@ -190,6 +209,11 @@ class Executor:
         phases.pop(modes := resource.bindings.modes, None)
         phases[modes] = phase
         return phase
+
+
+def _models_in(signature: Signature) -> tuple[Const, ...]:
+    parts = (part for abstract in signature for part in parts_of(abstract))
+    return tuple(part for part in parts if isinstance(part, Const) and holds_models(part.value))
 
 
 def _compile(

@@ -24,6 +24,7 @@ class Dense(Cell):
         self.bias = uniform(shape[:1], inputs, dtype) if bias else None
 
     def construct(self, x: Any) -> Any:
+        x = np.asarray(x)
         if x.shape[-1] != self.weight.shape[1]:
             raise ValueError(f"the layer takes {self.weight.shape[1]} inputs, not {x.shape[-1]}")
         y = x @ self.weight.T

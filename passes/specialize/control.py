@@ -138,6 +138,9 @@ def _for_each(s: Interpreter, values: Environment, items: Node, body: Node, *ini
     in_python = items.type == OBJECT and not (s.strict or s.in_library)
     cursor = s.call(iteration.python_items if in_python else iteration.start, items)
 
+    if iteration.goes_through_tuples(s, items.type):
+        return _unroll(s, iteration.items_of(s, cursor), step, [*initial])
+
     def advance(position: Node, *carried: Node) -> Node:
         return s.branch(
             s.call(iteration.has_item, cursor, position),

@@ -1,8 +1,10 @@
 """Cells and parameters, against the same code in CPython."""
 
 import copy
+import gc
 import operator
 import pickle
+import weakref
 
 import numpy as np
 import pytest
@@ -183,6 +185,29 @@ def test_calling_a_cell_compiles_it_and_new_weights_need_no_recompile(counting):
         net.first.w.value *= 0.5
         net.rest[0].b.value = net.rest[0].b + 1
     assert len(counting.seen) == 1
+
+
+def test_a_function_takes_any_number_of_cells_and_lets_the_old_ones_go():
+    compiled, first = anfjit.jit(lambda net: net.gain, "vm", strict=True), Affine()
+    assert compiled(first) == 1.5
+    first = weakref.ref(first)
+    for number in range(80):
+        (net := Affine()).gain = number
+        assert compiled(net) == number
+    gc.collect()
+    assert first() is None
+
+
+def test_the_disk_cache_serves_another_cell_of_the_same_structure(tmp_path, monkeypatch):
+    monkeypatch.setenv("ANFJIT_CACHE_DIR", str(tmp_path))
+    nets = [anfjit.jit(Stack(), strict=True) for _ in range(4)]
+    nets[1].first.w *= 2
+    nets[2].rest[1].w = random(3, 3, seed=8)
+    nets[3].rest[0].gain = 0.5
+    for net in nets:
+        assert_close(net(X), in_python(net)(X))
+    phases = (next(iter(net._compiled()._executor.phases.values())) for net in nets)
+    assert [bool(resource.timings) for resource in phases] == [True, False, True, True]
 
 
 CHANGES = {

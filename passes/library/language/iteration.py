@@ -276,10 +276,22 @@ def _sources(cursor: Any) -> list[Any]:
     return [source for own in inner for source in _sources(own)]
 
 
-@macro()
-def _is_unrolled(s: S, items: Node) -> Node:
-    """With a number of passes that is known."""
-    return ValueNode(all(unrolled_passes(s, own) is not None for own in _sources(items.type)))
+def goes_through_tuples(s: S, items: Abstract) -> bool:
+    """Through nothing else, so that its items can be listed."""
+    return all(unrolled_passes(s, own) is not None for own in _sources(items))
+
+
+def items_of(s: S, cursor: Node) -> list[Node]:
+    what, parts = cursor.type.kind, s.items(cursor)  # type: ignore[attr-defined]
+    if what == "zip":
+        return [s.pack(*row) for row in zip(*(items_of(s, own) for own in s.items(parts[0])))]
+    if what == "enumerate":
+        pairs = enumerate(items_of(s, parts[0]))
+        return [s.pack(s.call(operator.add, parts[1], place), item) for place, item in pairs]
+    return items_of(s, parts[0])[::-1] if what == "reversed" else parts
+
+
+_is_unrolled = macro()(lambda s, items: ValueNode(goes_through_tuples(s, items.type)))
 
 
 @expands(intrinsics.growable)

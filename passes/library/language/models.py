@@ -4,18 +4,19 @@ from __future__ import annotations
 
 import operator
 import types
-from collections.abc import Callable, Hashable
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
 from anfjit.ir import models, prim
-from anfjit.ir.abstract import UNBOUND, Abstract, Array, Const, Marker, Scalar, members_of, parts_of
+from anfjit.ir.abstract import UNBOUND, Abstract, Const, Marker, Tuple, Union, members_of, parts_of
 from anfjit.ir.elementwise import Elementwise
 from anfjit.ir.errors import CompileError
 from anfjit.ir.graph import Node, ValueNode
 from anfjit.ir.markers import CustomRule
 from anfjit.ir.models import Model, Weight
+from anfjit.ir.primitive import Primitive
 from anfjit.ir.values import External, known_value
 from anfjit.passes import intrinsics
 from anfjit.passes.library.language import instances
@@ -43,12 +44,10 @@ _OF_NUMBERS = {
 
 def is_model(abstract: Abstract) -> bool:
     """Or a list or dict of them, which are the only such collections that are constants."""
-    return type(abstract) is Const and isinstance(abstract.value, Model | list | dict)
+    return type(abstract) is Const and isinstance(abstract.value, (Model, list, dict))
 
 
 def has_models(abstract: Abstract) -> bool:
-    if type(abstract) in (Const, Array, Scalar):  # as most are
-        return is_model(abstract)
     return any(map(is_model, parts_of(abstract)))
 
 
@@ -72,35 +71,36 @@ def opened(s: S, node: Node, deep: bool = False) -> Node:
     return opened(s, s.pack(*items), deep)
 
 
-def _takes_arrays(target: Any) -> bool:
-    """Whether they are wanted inside tuples and lists too."""
-    owner = getattr(target, "__objclass__", target)
-    package = str(getattr(owner, "__module__", "")).partition(".")[0]
-    return package == "numpy" or isinstance(target, np.ufunc | CustomRule)
+def _needs_of(target: Any) -> str | None:
+    """Arrays wherever they are nested, the items of its operands, or their numbers."""
+    module = str(getattr(getattr(target, "__objclass__", target), "__module__", ""))
+    if module.partition(".")[0] == "numpy" or isinstance(target, np.ufunc | CustomRule):
+        return "arrays"
+    if type(target).__hash__ is None or target in (operator.is_, operator.is_not):
+        return None
+    if target in _READERS:
+        return "items"
+    is_numeric = module in ("_operator", "math") or isinstance(target, Elementwise)
+    return "numbers" if is_numeric or target in _OF_NUMBERS else None
 
 
 def _is_wanted(target: Any, operands: list[Node], position: int, kind: Abstract) -> bool:
-    if _takes_arrays(target):
-        return any(_holds(part, Weight | list | dict) for part in parts_of(kind))
-    if not isinstance(target, Hashable) or target in (operator.is_, operator.is_not):
+    if (needs := _needs_of(target)) is None or (target, position) == (operator.contains, 1):
         return False
-    if target in _READERS:
-        return _holds(kind, Weight | list | dict) and (target, position) != (operator.contains, 1)
     if target is operator.setitem and hasattr(operands[0].type, "kind"):
         return False  # a list or dict takes the parameter itself
-    module = getattr(target, "__module__", None)
-    of_numbers = target in _OF_NUMBERS or module in ("_operator", "math")
-    return _holds(kind, Weight) and (of_numbers or isinstance(target, Elementwise))
-
-
-def _holds(kind: Abstract, classes: Any) -> bool:
-    return any(type(m) is Const and isinstance(m.value, classes) for m in members_of(kind))
+    holders = Weight if needs == "numbers" else Weight | list | dict
+    parts = parts_of(kind) if needs == "arrays" else members_of(kind)
+    return any(type(part) is Const and isinstance(part.value, holders) for part in parts)
 
 
 def wants_contents(target: Any, operands: list[Node]) -> bool:
     """Whether a function that needs arrays or items has been given their holders."""
+    if type(target) is Primitive:
+        return False
     for position, operand in enumerate(operands):
-        if (kind := operand.abstract) is not None and has_models(kind):
+        kind = operand.type
+        if type(kind) is Tuple or type(kind) is Union or is_model(kind):
             if _is_wanted(target, operands, position, kind):
                 return True
     return False
@@ -109,7 +109,7 @@ def wants_contents(target: Any, operands: list[Node]) -> bool:
 def call_opened(
     s: S, target: Any, operands: list[Node], call: Callable[[list[Node]], Node]
 ) -> Node:
-    deep = _takes_arrays(target)
+    deep = _needs_of(target) == "arrays"
 
     def apply(*plain: Node) -> Node:
         found = [

@@ -39,7 +39,10 @@ def _constant(option: Any) -> Any:
 @compile_time
 def _check_argument(what: str) -> None:
     if what not in ("number", "array", "tuple", "list", "sequence", "dict", "instance", "object"):
-        raise DerivativeError("cannot differentiate with respect to an argument with no numbers")
+        raise DerivativeError(
+            "cannot differentiate with respect to an argument with no numbers",
+            hint="for a cell or a parameter, give argnums=None and weights=cell.parameters()",
+        )
 
 
 def chosen(args: Any, places: Any) -> Any:

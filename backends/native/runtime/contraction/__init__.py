@@ -121,7 +121,7 @@ def _define_tiles(module: Module, lanes: Lanes) -> None:
     def multiply_slab(
         f: Function, job: Word, part: Word, rows: Word, m: Word, c: Word, b: Word, n: Word
     ) -> None:
-        """Shallow panels are taken several at a time, so that rows are read and written in order."""
+        """Shallow panels go several at a time, so that rows are read and written in order."""
         depth, step = part[PART.depth], job[_JOB.column_step]
         in_runs = f.call("count_in_runs", part[PART.in_b], depth)
         done = f.variable(0)
