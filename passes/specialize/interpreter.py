@@ -79,6 +79,7 @@ class Interpreter:
         self.short_loops: dict[Node, Site] = {}  # by index; setting the item asks for unrolling
         self.consumed: set[Node] = set()  # iterators that have been used
         self.elements: dict[Node, Any] = {}  # of the arrays that `tensors.tracking` follows
+        self.rearrangements: dict[Any, Any] = {}  # what it has learnt of operators on them
         self.omits_rules = False  # see `FuncGraph`
         self.levels: tuple[Any, ...] = ()  # the derivatives being taken, outermost first
 

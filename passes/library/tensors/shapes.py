@@ -10,7 +10,7 @@ import numpy as np
 from anfjit.ir import prim
 from anfjit.ir.abstract import Const, extent_of
 from anfjit.ir.graph import Node, is_call
-from anfjit.passes.library.arrays.common import product, replaced
+from anfjit.passes.library.arrays.common import each, product, replaced
 from anfjit.passes.library.meta import S, along, is_constant, one_axis, unrolled
 from anfjit.passes.library.registry import macro
 from anfjit.passes.library.tensors.operands import (
@@ -25,8 +25,8 @@ from anfjit.passes.library.tensors.operands import (
 
 
 def shape(x: Any, start: int = 0, end: Any = None) -> Any:
-    extents = np.shape(x)[start:end]
-    return np.array(extents, np.int64) if extents else np.zeros(0, np.int64)
+    extents = each(np.int64, x.shape[start:end])
+    return prim.pack((len(extents),), *extents) if extents else np.zeros(0, np.int64)
 
 
 def size(x: Any) -> Any:

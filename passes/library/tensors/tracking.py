@@ -33,19 +33,49 @@ class _Lost(Exception):
 @macro()
 def on_shapes(s: S, function: Node, *operands: Node) -> Node:
     """`function(*operands)`, of which each element is computed by itself if there are few."""
-    order = s.graph.order
+    follower, order = _Follower(s), s.graph.order
+    key, variables = _pattern([follower.value(node) for node in (function, *operands)])
+    if key in s.rearrangements:
+        kind, sources = s.rearrangements[key]
+        found = [variables[x] if isinstance(x, int) else x for x in sources]
+        return follower.packed(_table(found, kind.shape), kind) if type(kind) is Array else found[0]
     start = len(order)
     result = s.call(function, *operands)
     stop = len(order)
-    follower = _Follower(s)
     try:
         follower.run(order[start:stop])
-        settled = follower.as_node(follower.value(result), result)
+        value, checks = follower.value(result), any(map(_may_raise, order[stop:]))
+        settled = follower.as_node(value, result)
     except _Lost:
         del order[stop:]
         return result
     del order[start:stop]
+    if key is not None and not checks and not isinstance(value, list):
+        # Every layer of a model moves its extents about in the same few ways.
+        found = list(np.asarray(value, object).flat)
+        if all(x in variables or is_known(x.type) for x in found):
+            sources = [
+                variables.index(x) if x in variables else ValueNode(known_value(x.type))
+                for x in found
+            ]
+            s.rearrangements[key] = result.type, sources
     return settled
+
+
+def _may_raise(node: CNode) -> bool:
+    return node.callee.may_raise([operand.type for operand in node.operands])
+
+
+def _pattern(values: list[Any]) -> tuple[Any, list[Node]]:
+    """All that the compiler can learn of these operands, or None; and their run-time elements."""
+    if any(value is _UNKNOWN or isinstance(value, list) or not np.size(value) for value in values):
+        return None, []
+    tables = [np.asarray(value, object) for value in values]
+    elements = [x for table in tables for x in table.flat]
+    variables = [x for x in elements if not is_known(x.type)]
+    extents = tuple((variables.index(x), (python_integer(x) or x).type) for x in variables)
+    shapes = tuple(getattr(value, "shape", None) for value in values)
+    return (shapes, tuple(x.type for x in elements), extents), variables
 
 
 def elements_of(s: S, array: Node) -> Any:
@@ -101,6 +131,9 @@ class _Follower:
             return value
         if not isinstance(kind, Array) or value is _UNKNOWN or None in list(value.flat):
             raise _Lost
+        return self.packed(value, kind)
+
+    def packed(self, value: Any, kind: Array) -> Node:
         if value.size:
             packed = self.s.emit(prim.pack, value.shape, *value.flat)
         else:
