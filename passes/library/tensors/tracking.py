@@ -95,7 +95,7 @@ def python_integer(element: Node) -> Node | None:
     return element if is_call(element, prim.extent) and scalar_of(element.type) == INT else None
 
 
-def _table(nodes: list[Any], shape: tuple[int, ...]) -> Any:
+def _table(nodes: list[Any], shape: tuple[Any, ...]) -> Any:
     table = np.empty(len(nodes), object)
     table[:] = nodes
     return table.reshape(shape)
