@@ -29,6 +29,11 @@ class Parameter(Weight, NDArrayOperatorsMixin):
                 raise TypeError(f"a Parameter holds numbers, not values of dtype {value.dtype}")
         super().__setattr__(name, value)
 
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        """joblib hands a large array back as a `memmap`."""
+        for name, value in state.items():
+            setattr(self, name, value)
+
     def __getattr__(self, name: str) -> Any:
         if name.startswith("_") or name == "value" or not hasattr(np.ndarray, name):
             raise AttributeError(f"'{type(self).__name__}' object has no attribute '{name}'")

@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
-from anfjit.ir.graph import CNode, FuncGraph, Node, ValueNode
+from anfjit.ir.graph import CNode, FuncGraph, Node, ValueNode, region_of
 from anfjit.ir.text.notation import Notation
-from anfjit.ir.text.printer import node_names, printable, region_of
+from anfjit.ir.text.printer import node_names, printable
 
 MAX_LABEL_WIDTH = 100
 

@@ -6,9 +6,9 @@ from collections import defaultdict
 from dataclasses import dataclass, field
 from html import escape
 
-from anfjit.ir.graph import FuncGraph, Node
+from anfjit.ir.graph import FuncGraph, Node, region_of
 from anfjit.ir.networks import label_of
-from anfjit.ir.text.printer import Listing, listing, printable, region_of
+from anfjit.ir.text.printer import Listing, listing, printable
 
 BOX_WIDTH, BOX_HEIGHT, COLUMN, ROW = 150, 36, 170, 60
 MAX_CHARACTERS = 20

@@ -172,6 +172,11 @@ def as_node(value: Any) -> Node:
     return value if isinstance(value, Node) else ValueNode(value)
 
 
+def region_of(node: Node) -> FuncGraph | None:
+    value = node.value if type(node) is ValueNode else None
+    return value if type(value) is FuncGraph and value.is_region else None
+
+
 def is_call(node: Node, primitive: Primitive) -> bool:
     return isinstance(node, CNode) and node.callee is primitive
 

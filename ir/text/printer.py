@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import Any
 
-from anfjit.ir.graph import CNode, FuncGraph, Node, ValueNode
+from anfjit.ir.graph import CNode, FuncGraph, Node, ValueNode, region_of
 from anfjit.ir.text.names import Namer, clean, plain_signature
 from anfjit.ir.text.notation import Notation
 
@@ -39,11 +39,6 @@ def listing(graph: FuncGraph, notation: Notation | None = None) -> Listing:
         found.lines += ["", ""] if found.lines else [""]
         _Printer(function, notation, found).run()
     return found
-
-
-def region_of(node: Node) -> FuncGraph | None:
-    value = node.value if isinstance(node, ValueNode) else None
-    return value if isinstance(value, FuncGraph) and value.is_region else None
 
 
 def node_names(function: FuncGraph) -> dict[Node, str]:

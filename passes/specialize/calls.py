@@ -14,7 +14,7 @@ from anfjit.ir.abstract import NEVER, OBJECT, Abstract, Const, Container, Tuple,
 from anfjit.ir.contents import link_of
 from anfjit.ir.elementwise import Elementwise, is_numeric
 from anfjit.ir.errors import AlwaysRaises, CompileError, DerivativeError
-from anfjit.ir.graph import CNode, FuncGraph, Node, Reference, ValueNode
+from anfjit.ir.graph import CNode, FuncGraph, Node, Reference, ValueNode, region_of
 from anfjit.ir.lattice import hold
 from anfjit.ir.markers import IMPLEMENTATIONS, Wrapper
 from anfjit.ir.models import Model
@@ -48,7 +48,7 @@ def evaluate(s: Interpreter, node: CNode, values: Environment) -> Node:
     callee, *operands = [values.get(item) or s.outside(item) for item in node.inputs]
     if isinstance(head := node.callee, Primitive) and head in control.RULES:
         return control.RULES[head](s, values, *operands)
-    if head is None and (_kind(callee) == "switch" or control.is_region(callee)):
+    if head is None and (_kind(callee) == "switch" or region_of(callee)):
         return control.call_switch(s, values, callee, operands)
     positional, keywords = _arguments(s, operands)
     if node.abstract is not None:

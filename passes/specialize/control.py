@@ -10,7 +10,7 @@ from functools import partial
 from anfjit.ir import prim
 from anfjit.ir.abstract import INT, NEVER, OBJECT, Abstract, Const, Tuple, Union
 from anfjit.ir.errors import CompileError
-from anfjit.ir.graph import FuncGraph, Node, ValueNode
+from anfjit.ir.graph import Node, ValueNode, region_of
 from anfjit.ir.lattice import join, widen
 from anfjit.ir.primitive import Primitive
 from anfjit.ir.values import known_value
@@ -29,22 +29,18 @@ def _region(s: Interpreter, values: Environment, node: Node) -> Callable[..., No
 
 def _switch(s: Interpreter, _: Environment, test: Node, yes: Node, no: Node) -> Node:
     if isinstance(test, ValueNode) and type(test.value) is bool:  # as most are in the library
-        if is_region(chosen := yes if test.value else no):
+        if region_of(chosen := yes if test.value else no):
             return chosen
     return s.record("switch", None, test, yes, no)
 
 
-def is_region(node: Node) -> bool:
-    return type(node) is ValueNode and type(node.value) is FuncGraph and node.value.is_region
-
-
 def call_switch(s: Interpreter, values: Environment, switch: Node, arguments: list[Node]) -> Node:
     def enter(function: Node) -> Node:
-        if is_region(function):
+        if region_of(function):
             return s.run(known_value(function.type), arguments, values)
         return s.call(function, *arguments)
 
-    if is_region(switch):
+    if region_of(switch):
         return enter(switch)
     test, yes, no = s.items(switch)
     return s.branch(s.call(operator.truth, test), lambda: enter(yes), lambda: enter(no))

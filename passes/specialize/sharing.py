@@ -106,7 +106,8 @@ def exposed(s: Interpreter, top: FuncGraph, calls: list[CNode]) -> dict[object, 
         # An attribute of a cell is read once, so no Python code may come between.
         gets_models = any(has_models(operand.type) for operand in call.operands)
         if s.reads_models and (gets_models or _may_run_users_code(call, OBJECT in parts)):
-            if gets_models or call not in s.under_derivative:
+            # A gradient cannot run in Python, so it keeps a call that only logs.
+            if gets_models or call not in s.under_derivative or call in values:
                 raise s.reasons[call]
         for key in _handed_over(call, keys):
             found.setdefault(key, s.reasons[call])

@@ -9,6 +9,7 @@ from anfjit.ir import prim
 from anfjit.ir.abstract import NEVER, NONE, OBJECT, OUTSIDE, UNBOUND, Const
 from anfjit.ir.errors import CompileError
 from anfjit.ir.graph import Node, ValueNode
+from anfjit.ir.models import Model
 from anfjit.ir.primitive import Primitive
 from anfjit.passes import intrinsics
 from anfjit.passes.specialize.interpreter import Interpreter
@@ -36,7 +37,7 @@ def _read(s: Interpreter, symbol: Symbol) -> Node:
     if OUTSIDE in s.shared:
         s.bindings.forget(symbol)
         return s.hand_over(Symbol.load, symbol, reason=s.shared[OUTSIDE])
-    s.uses_variables = True
+    s.uses_variables |= not isinstance(symbol.owner, Model)  # see `reads_models`
     if s.site("variable", symbol.place).item == NEVER:
         if (value := s.bindings.value(symbol)) is MISSING:
             s.fail(symbol.undefined())

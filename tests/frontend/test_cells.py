@@ -281,6 +281,24 @@ def test_python_code_that_changes_a_cell_in_mid_call_is_seen(pipeline):
     assert before.all() and not after.any()
 
 
+def test_a_weight_that_python_code_reads_is_never_left_out_of_a_gradient(pipeline):
+    net, seen = Affine(), []
+    log, hidden = eval("lambda: seen.append(1)", locals()), eval("lambda: net.b.sum()", locals())
+
+    def logging(x):
+        log()
+        return net(x).sum()
+
+    with pytest.warns(anfjit.FallbackWarning):
+        found = anfjit.jit(anfjit.grad(logging, None, [net.b]), pipeline)(X)
+    assert_close(found[0], numerical(lambda x: net(x).sum(), net.b, X))
+    assert seen == [1]
+    with pytest.raises(anfjit.CompileError, match="cannot find the source"):
+        anfjit.jit(anfjit.grad(lambda x: net(x).sum() + float(hidden()), None, [net.b]), pipeline)(
+            X
+        )
+
+
 def numerical(loss, weight, *arguments):
     def at(value):
         weight.value = value
