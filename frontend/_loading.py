@@ -11,7 +11,7 @@ from anfjit.ir.graph import FuncGraph
 def load(path: str | os.PathLike[str]) -> FuncGraph:
     """The graph in a file, which `jit` compiles. No code in the file runs.
 
-    The file is one that `export` wrote, or another framework's model, which its suffix tells.
+    The file is one that `export` wrote, or another framework's model.
     """
     from anfjit.passes import importers
 

@@ -8,6 +8,8 @@ primitives and `library.tensors`, and get their types when the graph is compiled
 from __future__ import annotations
 
 import importlib
+import os
+import re
 from pathlib import Path
 
 from anfjit.ir.errors import FormatError
@@ -15,12 +17,20 @@ from anfjit.ir.graph import FuncGraph
 
 # By a file's suffix, the package that reads it.
 FORMATS = {".mindir": "mindir", ".onnx": "onnx"}
+# For a file without one, the field that gives the version of its format, and the next one's tag.
+_STARTS = {"onnx": rb"\x08[\x03-\x1f][\x12\x3a]", "mindir": rb"\n[\x03\x05]\d\.\d"}
 # What an importer raises when a file breaks its format's rules.
 MALFORMED = (ArithmeticError, AssertionError, AttributeError, LookupError, TypeError, ValueError)
 
 
 def format_of(path: Path) -> str | None:
-    return FORMATS.get(path.suffix.lower())
+    """None for a file that is no other framework's model."""
+    suffix = path.suffix.lower()
+    if suffix in FORMATS or suffix == ".anf" or not os.path.isfile(path):
+        return FORMATS.get(suffix)
+    with path.open("rb") as file:
+        start = file.read(8)
+    return next((name for name, pattern in _STARTS.items() if re.match(pattern, start)), None)
 
 
 def load(path: Path, format: str) -> FuncGraph:

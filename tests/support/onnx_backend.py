@@ -5,6 +5,8 @@ As a program it counts how they end: `python tests/support/onnx_backend.py [PATT
 
 import argparse
 import collections
+import copy
+import dataclasses
 import functools
 import re
 import tempfile
@@ -68,6 +70,18 @@ def as_arrays(values):
         onnx.numpy_helper.to_array(x) if isinstance(x, onnx.TensorProto) else np.asarray(x)
         for x in values
     ]
+
+
+def with_constants(case, first):
+    """The test with its inputs from number `first` on as constants, as real models have them."""
+    model, (inputs, expected) = copy.deepcopy(case.model), case.data_sets[0]
+    for value, array in list(zip(model.graph.input, as_arrays(inputs)))[first:]:
+        tensor = onnx.numpy_helper.from_array(array)
+        model.graph.node.insert(
+            0, onnx.helper.make_node("Constant", [], [value.name], value=tensor)
+        )
+    del model.graph.input[first:]
+    return dataclasses.replace(case, model=model, data_sets=[(inputs[:first], expected)])
 
 
 def outcome(case, pipeline):

@@ -95,6 +95,10 @@ def test_an_update_in_place_that_another_name_would_see_is_refused():
         load("aliased")
 
 
+def test_a_model_is_recognised_without_its_suffix(tmp_path):
+    check("dense", anfjit.load(shutil.copy(FOLDER / "dense.mindir", tmp_path / "net.bin")), "vm")
+
+
 def test_all_unsupported_operators_are_listed(tmp_path):
     data = (FOLDER / "dense.mindir").read_bytes()
     changed = data.replace(b"MatMul", b"MatMix").replace(b"BiasAdd", b"BiasSub")

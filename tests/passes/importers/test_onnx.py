@@ -215,6 +215,11 @@ def test_the_gradient_of_a_convolutional_net_matches_finite_differences(save, pi
     assert np.sum(slope * way) == pytest.approx((up - down) / 2e-3, rel=0.01, abs=1e-3)
 
 
+def test_a_model_is_recognised_without_its_suffix(save):
+    path = save(DENSE, weights=WEIGHTS)
+    check(path.rename(path.with_name("3fa9")), "vm", [normal(2, 4)])
+
+
 def test_the_command_line_runs_a_model(save, capsys):
     path = save("m (float[2] x) => (float[2] y) { y = Exp(x) }", name="My model.ONNX")
     np.save(operand := path.with_name("x.npy"), np.zeros(2, np.float32))
