@@ -3,9 +3,12 @@
 It needs `pip install ".[examples,onnx,openvino]"`, and downloads 90 MB from huggingface.co once.
 """
 
+import json
+import re
+from pathlib import Path
+
 import numpy as np
 from huggingface_hub import hf_hub_download
-from tokenizers import Tokenizer
 
 import anfjit
 from anfjit.ir import manage, prim
@@ -14,7 +17,7 @@ MODEL = "Xenova/all-MiniLM-L6-v2"
 SENTENCES = [
     "The ferry leaves the harbour at dawn.",
     "A boat sets sail early in the morning.",
-    "Knead the dough until it is smooth.",
+    "Bake the bread until it is brown.",
 ]
 
 
@@ -44,10 +47,14 @@ def edit(graph):
 
 
 def tokenize(sentences):
-    tokenizer = Tokenizer.from_file(hf_hub_download(MODEL, "tokenizer.json"))
-    tokenizer.enable_padding()
-    encoded = tokenizer.encode_batch(sentences)
-    return np.array([e.ids for e in encoded]), np.array([e.attention_mask for e in encoded])
+    """Whole words only, which will do for common English. Token 0 is the padding."""
+    text = Path(hf_hub_download(MODEL, "tokenizer.json")).read_text("utf-8")
+    known = json.loads(text)["model"]["vocab"]
+    rows = [["[CLS]", *re.findall(r"\w+|\S", own.lower()), "[SEP]"] for own in sentences]
+    tokens = np.zeros((len(rows), max(map(len, rows))), np.int64)
+    for row, words in zip(tokens, rows):
+        row[: len(words)] = [known.get(word, known["[UNK]"]) for word in words]
+    return tokens, (tokens != 0).astype(np.int64)
 
 
 def main(pipelines=("native", "onnxruntime", "openvino")):
