@@ -275,6 +275,21 @@ def _constant_of_shape(b: Builder, call: Call) -> Node:
     return b.apply(shapes.full, *map(b.literal, call.inputs), value)
 
 
+@TABLE.converts("RandomNormal", "RandomNormalLike")
+def _random_normal(b: Builder, call: Call) -> Node:
+    options: dict[str, Any] = {"dtype": np.dtype(np.float32)}
+    for model in call.inputs:
+        options = {
+            "shape": b.apply(shapes.shape, model),
+            "dtype": b.apply(arithmetic.dtype_of, model),
+        }
+    if "dtype" in call.attributes:
+        call.attributes["dtype"] = dtype_of(call.attributes["dtype"])
+    seed = call.attributes.pop("seed", None)
+    rng = np.random.default_rng(None if seed is None else int(np.float32(seed).view(np.uint32)))
+    return b.apply(shapes.normal, rng, **options | call.attributes)
+
+
 @TABLE.converts("Cast")
 def _cast(b: Builder, call: Call) -> Node:
     (x,), dtype = call.inputs, dtype_of(call.attributes["to"])

@@ -37,6 +37,10 @@ def full(shape: Any, value: Any) -> Any:
     return np.full(numbers(shape), like(value, value))
 
 
+def normal(rng: Any, shape: Any, dtype: Any, mean: float = 0.0, scale: float = 1.0) -> Any:
+    return np.asarray(rng.normal(mean, scale, numbers(shape))).astype(dtype)
+
+
 def arange(start: Any, limit: Any, delta: Any) -> Any:
     first, stop, step = number(start), number(limit), number(delta)
     if start.dtype.kind == "f":

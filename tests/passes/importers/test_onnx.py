@@ -160,6 +160,18 @@ def test_attributes_that_later_became_inputs_and_the_old_softmax(save, pipeline)
     check(save(text, opset=11), pipeline, [normal(2, 3, 4)])
 
 
+def test_noise_is_new_at_each_call_and_follows_its_seed(save):
+    text = """m (float[N] x) => (float[N] y, double[2] z) {
+        y = RandomNormalLike <mean = 3.0, scale = 0.5, seed = 1.5> (x)
+        z = RandomNormal <shape = [2], dtype = 11> ()
+    }"""
+    x, runs = normal(4000), [anfjit.jit(anfjit.load(save(text)), own) for own in ("vm", "native")]
+    (y, z), (same, other) = (run(x) for run in runs)
+    assert (y.dtype, z.dtype, z.shape) == (np.float32, np.float64, (2,))
+    assert (y.mean(), y.std()) == pytest.approx((3, 0.5), abs=0.03)
+    assert np.array_equal(y, same) and np.all(z != other) and np.all(runs[1](x)[0] != y)
+
+
 def test_nodes_may_be_out_of_order_and_weights_listed_as_inputs(save):
     text = """m (float[N, 4] x, float[4, 3] w) => (float[N, 3] y, float[3] b) {
         y = Tanh(p) p = MatMul(x, w)
