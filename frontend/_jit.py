@@ -86,6 +86,8 @@ class Jitted(Dispatching, Wrapper):
         if isinstance(fn, FuncGraph):
             self.__name__, self.__signature__ = fn.name, self._binder.signature
         self._pipeline = Pipeline.load(pipeline or os.environ.get("ANFJIT_PIPELINE") or "native")
+        self._options = pipeline, strict, static, dump, fastmath, cache
+        strict = strict or self._pipeline.is_for_engine
         self._executor = Executor(
             strict=strict, fastmath=fastmath, dump=dump, cache=cache, subject=subject
         )
@@ -94,7 +96,6 @@ class Jitted(Dispatching, Wrapper):
         self._falls_back = not strict and not is_graph
         self._disabled = not is_graph and os.environ.get("ANFJIT_DISABLE", "0") not in ("", "0")
         self._warned: set[object] = set()
-        self._options = pipeline, strict, static, dump, fastmath, cache
         super().__init__(self._call)
 
     def _call(self, /, *args: Any, **kwargs: Any) -> Any:

@@ -28,7 +28,7 @@ def export(f: Any, /, *args: Any, path: str | os.PathLike[str], dynamic: _Dynami
     """
     from anfjit.pipeline.exporting import write
 
-    write(graph_for(f, args, dynamic), path)
+    write(graph_for(f, args, dynamic), path, args)
 
 
 def graph_for(f: Any, args: tuple[Any, ...], dynamic: _Dynamic) -> FuncGraph:

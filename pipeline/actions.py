@@ -113,9 +113,16 @@ def validate(resource: Resource) -> None:
 
 @_action(needs=("abstract_specialize",), not_after=_EMITTED)
 def task_emit(
-    resource: Resource, backend: str = "native", passes: Sequence[str] | None = None
+    resource: Resource,
+    backend: str = "native",
+    passes: Sequence[str] | None = None,
+    provider: str | None = None,
+    device: str | None = None,
 ) -> None:
     _expand_derivatives(resource)
+    if backend in ENGINES:
+        resource.results["compiled"] = _emit_engine(resource, passes, backend, provider or device)
+        return
     if backend in BACKENDS:
         resource.results["compiled"] = BACKENDS[backend](resource, passes)
         return
@@ -191,4 +198,26 @@ def _emit_native(resource: Resource, passes: Sequence[str] | None) -> Callable[.
     return compile_loops(module)
 
 
-BACKENDS = {"native": _emit_native, "vm": _emit_vm}
+def _emit_engine(
+    resource: Resource, passes: Sequence[str] | None, name: str, hardware: str | None
+) -> Callable[..., Any]:
+    from anfjit.backends.engines import runtimes
+
+    engine = runtimes.ENGINES[name](hardware)  # first, as it says which extra is missing
+    from anfjit.backends.engines.program import Program
+    from anfjit.backends.engines.walker import has_shortcut
+    from anfjit.passes.optimize.inline import inline
+
+    with running_pass(resource, "inline"):
+        inline(resource.graph, keep=has_shortcut)
+    reference = _emit_vm(resource, passes)
+    return Program(resource.graph, engine, reference)
+
+
+# The outside engines, each with the option of `task_emit` that chooses its hardware.
+ENGINES = {"onnxruntime": "provider", "openvino": "device"}
+BACKENDS: dict[str, Callable[..., Any]] = {
+    "native": _emit_native,
+    "vm": _emit_vm,
+    **dict.fromkeys(ENGINES, _emit_engine),
+}

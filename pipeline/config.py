@@ -7,7 +7,7 @@ from types import SimpleNamespace
 from typing import Any
 
 from anfjit.pipeline import plugins
-from anfjit.pipeline.actions import ACTIONS, BACKENDS
+from anfjit.pipeline.actions import ACTIONS, BACKENDS, ENGINES
 from anfjit.pipeline.builtin import builtin_paths, looks_like_path
 from anfjit.pipeline.document import Address, Document, read_document
 from anfjit.pipeline.steps import Step, check_order, unknown
@@ -159,6 +159,9 @@ def _options(
     if backend not in BACKENDS and not plugins.names_code("back end", backend):
         valid = [*BACKENDS, *plugins.installed("back end")]
         raise document.error((*address, "backend"), unknown("back end", backend, valid))
+    for engine, key in ENGINES.items():
+        if backend != engine and options.pop(key, None) is not None and key in given:
+            raise document.error((*address, key), f"only `backend: {engine}` takes `{key}`")
     lowers = action == "task_emit" and backend == "native"
     _check_passes(options.get("passes") or [], lowers, document, (*address, "passes"))
     return options

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import functools
 import os
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -36,10 +36,30 @@ def standalone_graph(source: Any, signature: tuple[Abstract, ...]) -> FuncGraph:
     return graph
 
 
-def write(graph: FuncGraph, path: str | os.PathLike[str]) -> None:
+def write(graph: FuncGraph, path: str | os.PathLike[str], examples: Sequence[Any] = ()) -> None:
     from anfjit.passes.saved import save
 
-    save(graph, path)
+    if os.fspath(path).lower().endswith(".onnx"):
+        _write_onnx(graph, os.fspath(path), examples)
+    else:
+        save(graph, path)
+
+
+def _write_onnx(graph: FuncGraph, path: str, examples: Sequence[Any]) -> None:
+    from anfjit.backends.engines.installation import imported
+    from anfjit.passes.saved.container import replacing
+
+    imported("onnx", "onnx")
+    from anfjit.backends.engines.files import to_model
+
+    model = to_model(graph, examples)
+    with replacing(path) as file:
+        if model.fits_protobuf:
+            model.embed()
+            file.write(model.proto.SerializeToString())
+        else:
+            with replacing(f"{path}.data") as data:
+                model.save(file, data, f"{os.path.basename(path)}.data")
 
 
 def loosened(

@@ -13,7 +13,7 @@ import numpy as np
 
 from anfjit.ir.errors import PipelineError
 from anfjit.pipeline import plugins
-from anfjit.pipeline.actions import settle_types
+from anfjit.pipeline.actions import ENGINES, settle_types
 from anfjit.pipeline.builtin import builtin_paths, looks_like_path
 from anfjit.pipeline.checks import blame, verify_graph
 from anfjit.pipeline.resource import Resource
@@ -77,6 +77,14 @@ class Pipeline:
     @property
     def has_user_actions(self) -> bool:
         return bool(self._plugins) or any(step.runs_users_code for step in self._given_steps or ())
+
+    @property
+    def is_for_engine(self) -> bool:
+        """Whether it ends in an outside engine, which can leave nothing to Python."""
+        if self._given_steps is None:
+            return self.name in ENGINES
+        emits = [step for step in self._given_steps if step.action == "task_emit"]
+        return any(step.options.get("backend") in ENGINES for step in emits)
 
     def insert(
         self,

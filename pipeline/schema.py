@@ -37,6 +37,8 @@ class OptimizeOptions(Section):
 
 class EmitOptions(Section):
     backend: str = "native"
+    provider: str | None = None
+    device: str | None = None
     passes: list[str] | None = None
 
 

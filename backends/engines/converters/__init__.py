@@ -1,0 +1,14 @@
+"""One converter per primitive. Importing this package fills the tables."""
+
+from anfjit.backends.engines.converters import (  # noqa: F401
+    arrays,
+    containers,
+    control,
+    elementwise,
+    library,
+    products,
+    reductions,
+)
+from anfjit.backends.engines.converters.table import CONVERTERS, SHORTCUTS
+
+__all__ = ["CONVERTERS", "SHORTCUTS"]
