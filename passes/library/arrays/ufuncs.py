@@ -25,7 +25,10 @@ from anfjit.passes.library.meta import (
 from anfjit.passes.library.registry import compile_time, expands, implements, macro
 
 PRIMITIVES: dict[np.ufunc, Elementwise] = {
-    p.ufunc: p for p in prim.BY_NAME.values() if isinstance(p, Elementwise) and p.ufunc
+    p.ufunc: p
+    for p in prim.BY_NAME.values()
+    # Some primitives, such as `scale`, only borrow the dtype rule of a ufunc.
+    if isinstance(p, Elementwise) and p.ufunc and p.ufunc.__name__ == p.name
 }
 PRIMITIVES.update({np.degrees: prim.rad2deg, np.radians: prim.deg2rad})
 _NONE, _TRUE, _SAME_KIND = map(ValueNode, (None, True, "same_kind"))

@@ -149,3 +149,11 @@ def test_as_strided_does_not_reach_outside_its_operand(strides):
 
     with pytest.raises(OverflowError, match="as_strided"):
         anfjit.jit(view, strict=True)(np.ones(9)[3:6], strides)
+
+
+@pytest.mark.parametrize("pipeline", ["vm", "native"])
+def test_multiply_by_name_makes_nan_of_zero_times_infinity(pipeline):
+    def products(x):
+        return np.multiply(x, x[::-1]), np.multiply.reduce(x), np.prod(x), np.multiply.outer(x, x)
+
+    assert_matches(products, lambda: (np.array([0.0, np.inf]),), pipeline)
