@@ -3,6 +3,7 @@
 Each imports its part of the compiler when it runs, so that `import anfjit` stays quick.
 """
 
+import functools
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -199,7 +200,7 @@ def _emit_native(resource: Resource, passes: Sequence[str] | None) -> Callable[.
 
 
 def _emit_engine(
-    resource: Resource, passes: Sequence[str] | None, name: str, hardware: str | None
+    resource: Resource, passes: Sequence[str] | None, name: str, hardware: str | None = None
 ) -> Callable[..., Any]:
     from anfjit.backends.engines import runtimes
 
@@ -219,5 +220,5 @@ ENGINES = {"onnxruntime": "provider", "openvino": "device"}
 BACKENDS: dict[str, Callable[..., Any]] = {
     "native": _emit_native,
     "vm": _emit_vm,
-    **dict.fromkeys(ENGINES, _emit_engine),
+    **{name: functools.partial(_emit_engine, name=name) for name in ENGINES},
 }

@@ -59,7 +59,8 @@ class Outline:
         if isinstance(kind, Container) and id(value) in self._containers:
             self.key.append(("again", (part := self._containers[id(value)]).place))
             return part
-        place, parts = len(self.objects), ()
+        place = len(self.objects)
+        parts: tuple[Part, ...] = ()
         self.objects.append(value)
         if isinstance(kind, Array):
             self.arrays.append(place)
@@ -81,7 +82,7 @@ class Outline:
         self.key.append(len(items))
         if kind.kind not in ("dict", "set"):
             return tuple(self.add(kind.item, item, is_fixed) for item in items)
-        self.key += [(type(item[0]), repr(item[0])) for item in items]
+        self.key.extend(repr(item[0]) for item in items)
         types = getattr(kind.item, "items", ())
         entries = [tuple(map(self.add, types, item, (True, is_fixed))) for item in items]
         return tuple(Part(kind.item, -1, entry) for entry in entries)

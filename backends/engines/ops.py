@@ -47,6 +47,8 @@ def cast(x: Tensor, dtype: DType) -> Tensor:
         return x
     if dtype == BOOL:
         return ~equal(x, 0)
+    if dtype == F32 and x.rounded is not None:
+        return x.rounded
     made = x.made_by("Cast")
     if made and (source := made.inputs[0]).dtype == dtype and np.can_cast(dtype, x.dtype):
         if dtype.kind == x.dtype.kind or x.dtype.kind != "f":
@@ -140,13 +142,39 @@ def iota(count: Any) -> Tensor:
 
 def reshape(x: Tensor, shape: Shape) -> Tensor:
     shape = tuple(map(settled, shape))
-    if made := x.made_by("Reshape"):
+    while made := x.made_by("Reshape") or x.made_by("Unsqueeze"):
         x = made.inputs[0]
     if x.shape == shape:
         return x
+    if (made := x.made_by("Transpose")) and (moved := _regrouped(made, x.shape, shape)) is not None:
+        return moved
     if (filling := _filling(x)) is not None:
         return expand(filling, shape)
     return _moved("Reshape", x, [vector(shape)], shape, np.reshape, allowzero=1)
+
+
+def _regrouped(transposition: Operation, old: Shape, new: Shape) -> Tensor | None:
+    """Axes that stay neighbours are split or joined first, so that transpositions can cancel."""
+    axes, runs = transposition.attributes["perm"], []
+    i = j = 0
+    while i < len(old) and j < len(new):
+        first, start, sizes = i, j, [old[i], new[j]]
+        i, j = i + 1, j + 1
+        while sizes[0] != sizes[1]:
+            if static_size(tuple(sizes)) is None:
+                return None
+            if sizes[0] < sizes[1] and i < len(old) and axes[i] == axes[i - 1] + 1:
+                sizes[0], i = sizes[0] * old[i], i + 1
+            elif sizes[0] > sizes[1] and j < len(new):
+                sizes[1], j = sizes[1] * new[j], j + 1
+            else:
+                return None
+        runs.append((axes[first], range(start, j)))
+    if any(n != 1 for n in (*old[i:], *new[j:])):
+        return None
+    order = [axis for _, run in sorted(runs) for axis in run] + list(range(j, len(new)))
+    source = reshape(transposition.inputs[0], tuple(new[axis] for axis in order))
+    return transpose(source, np.argsort(order).tolist())
 
 
 def unsqueeze(x: Tensor, axis: int) -> Tensor:

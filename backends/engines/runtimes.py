@@ -50,9 +50,9 @@ def _source(model: Model) -> Iterator[bytes | str]:
         yield model.proto.SerializeToString()
         return
     with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as folder:
-        with open(path := Path(folder, "model.onnx"), "wb") as file:
-            with open(Path(folder, "weights"), "wb") as data:
-                model.save(file, data, "weights")
+        path = Path(folder, "model.onnx")
+        with open(path, "wb") as file, open(Path(folder, "weights"), "wb") as data:
+            model.save(file, data, "weights")
         yield str(path)
 
 

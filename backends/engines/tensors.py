@@ -77,6 +77,7 @@ class Tensor:
         self.scope: Scope | None = None  # None for a constant
         self.span = current().span
         self.label: str | None = None
+        self.rounded: Tensor | None = None  # the same in float32, computed without float64
         self.is_sequence = False  # `shape` then describes each item
         self.covers: frozenset[Tensor] = frozenset({self})  # extents known to broadcast to it
         self.low, self.high = limits(dtype)

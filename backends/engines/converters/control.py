@@ -106,7 +106,7 @@ def _truth(value: Any) -> Tensor:
 
 
 @converts(prim.branch)
-def _branch(_: CNode, condition: Any, yes: Region, no: Region) -> Any:
+def _branch(_node: CNode, condition: Any, yes: Region, no: Region) -> Any:
     builder, test = current(), _truth(condition)
     if known(test) is not None:
         return (yes if known(test) else no).run()

@@ -11,6 +11,7 @@ from anfjit.backends.engines.converters import floats, integers
 from anfjit.backends.engines.converters.table import converts, fresh, option
 from anfjit.backends.engines.tensors import (
     BOOL,
+    F32,
     F64,
     I64,
     DType,
@@ -115,7 +116,31 @@ def elementwise(node: CNode, *given: Any) -> Any:
             require(ops.between(read(value), *limits(dtype)))
         operands.append(converted(read(value), dtype))
     compute = _apply_python if signature.python else apply
-    return fresh(node, compute(node.callee, operands, signature.output))
+    result = compute(node.callee, operands, signature.output)
+    if F64 in signature.inputs and not current().target.has_doubles and result.data is None:
+        result = _in_float32(node.callee, operands, result)
+    return fresh(node, result)
+
+
+def _in_float32(primitive: Elementwise, operands: list[Tensor], result: Tensor) -> Tensor:
+    """On operands that float32 holds, it gives what float64 would, or that rounded."""
+    narrow = [x for x in map(_exactly_float32, operands) if x is not None]
+    if len(narrow) == len(operands):
+        if primitive.compares or primitive in (prim.where, prim.negative, prim.absolute):
+            return ops.cast(apply(primitive, narrow, F32), result.dtype)
+        if primitive in (prim.add, prim.subtract, prim.multiply, prim.scale, prim.divide):
+            result.rounded = apply(primitive, narrow, F32)
+    return result
+
+
+def _exactly_float32(x: Tensor) -> Tensor | None:
+    if x.dtype != F64:
+        return x
+    if x.data is not None:
+        return ops.cast(x, F32) if (x.data.astype(F32) == x.data).all() else None
+    source = made.inputs[0] if (made := x.made_by("Cast")) else x
+    is_small = max(-source.low, source.high) <= 2**24
+    return ops.cast(source, F32) if source.dtype == F32 or is_small else None
 
 
 converts(prim.astype)(lambda node, x, dtype: fresh(node, converted(read(x), option(dtype))))

@@ -244,6 +244,7 @@ FUNCTIONS: dict[str, Callable[..., Tensor]] = {
     "logaddexp2": _log_of_sum(LN2),
     "heaviside": lambda x, h: where(isnan(x), NAN, select(equal(x, 0), h, cast(x > 0, x.dtype))),
     "erf": _erf,
+    "sigmoid": lambda x: 1 / (exp(-x) + 1),
     "isnan": isnan,
     "isinf": isinf,
     "isfinite": isfinite,

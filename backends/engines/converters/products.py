@@ -8,19 +8,23 @@ from typing import Any
 import numpy as np
 
 from anfjit.backends.engines import ops
-from anfjit.backends.engines.converters import integers
+from anfjit.backends.engines.converters import floats, integers
 from anfjit.backends.engines.converters.table import converts, extent, fresh, integer, option
 from anfjit.backends.engines.tensors import (
     BOOL,
     F32,
     I64,
+    Scope,
     Tensor,
     broadcast,
     constant,
     current,
     emit,
     equal,
+    known,
     lift,
+    output,
+    record,
     refuse,
     require,
     settled,
@@ -51,6 +55,34 @@ def _matmul(node: CNode, left: View, right: View) -> View:
     else:
         a, b = ops.cast(a, I64), ops.cast(b, I64)
     return fresh(node, integers.wrapped(ops.cast(_product(a, b), I64), left.dtype))
+
+
+@converts(prim.scaled_matmul)
+def _scaled_matmul(node: CNode, left: View, right: View) -> View:
+    """Terms that are not finite are counted by further products, and only if there are any."""
+    builder, a, b = current(), read(left), read(right)
+    require(equal(a.shape[-1], b.shape[-2]))
+    plain = _product(a, b)
+
+    def has(first: Tensor, second: Tensor) -> Tensor:
+        return _product(ops.cast(first, F32), ops.cast(second, F32)) > 0
+
+    def has_infinity(b: Tensor) -> Tensor:
+        from_a = has(equal(a, np.inf), b > 0) | has(equal(a, -np.inf), b < 0)
+        return from_a | has(a > 0, equal(b, np.inf)) | has(a < 0, equal(b, -np.inf))
+
+    careful = Scope(builder.scope)
+    with builder.inside(careful, builder.state):
+        total = _product(*(ops.where(floats.isfinite(x), x, 0) for x in (a, b)))
+        total += ops.where(has_infinity(b), lift(np.inf, a), 0)
+        total += ops.where(has_infinity(-b), lift(-np.inf, a), 0)
+        is_nan = has(floats.isnan(a), ~equal(b, 0)) | has(~equal(a, 0), floats.isnan(b))
+        careful.results = [ops.where(is_nan, np.nan, total)]
+    if known(test := ops.any_of(floats.isnan(plain))) is False:
+        return fresh(node, plain)
+    usual = Scope(builder.scope, results=[plain])
+    choice = record("If", [test], then_branch=careful, else_branch=usual)
+    return fresh(node, output(choice, a.dtype, plain.shape))
 
 
 @converts(prim.correlate)
