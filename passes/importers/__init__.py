@@ -16,7 +16,7 @@ from anfjit.ir.errors import FormatError
 from anfjit.ir.graph import FuncGraph
 
 # By a file's suffix, the package that reads it.
-FORMATS = {".mindir": "mindir", ".onnx": "onnx"}
+FORMATS = {".mindir": "mindir", ".onnx": "onnx", ".json": "paddle", ".pdmodel": "paddle"}
 # For a file without one, the field that gives the version of its format, and the next one's tag.
 _STARTS = {"onnx": rb"\x08[\x03-\x1f][\x12\x3a]", "mindir": rb"\n[\x03\x05]\d\.\d"}
 # What an importer raises when a file breaks its format's rules.
