@@ -69,9 +69,11 @@ def gather_elements(x: Any, indices: Any, axis: int = 0) -> Any:
     return prim.gather(x, *_places(indices, one_axis(axis, x.ndim)))
 
 
-def _columns(indices: Any) -> Any:
+def _columns(indices: Any, count: int) -> Any:
+    if indices.shape[-1] != count:
+        raise ValueError("the indices do not suit the rank of the updates")
     key: Any = ()
-    for column in unrolled(indices.shape[-1]):
+    for column in unrolled(count):
         key += (indices[..., column],)
     return key
 
@@ -80,7 +82,7 @@ def gather_nd(x: Any, indices: Any, batch_dims: int = 0) -> Any:
     key: Any = ()
     for axis in unrolled(batch_dims):
         key += (on_axis(np.arange(indices.shape[axis]), axis, indices.ndim - 1),)
-    return x[key + _columns(indices)]
+    return x[key + _columns(indices, indices.shape[-1])]
 
 
 @compile_time
@@ -116,7 +118,8 @@ def scatter_elements(
 
 
 def scatter_nd(x: Any, indices: Any, updates: Any, reduction: str = "none") -> Any:
-    return _scattered(x, _columns(indices), updates, reduction)
+    key = _columns(indices, x.ndim + indices.ndim - 1 - updates.ndim)
+    return _scattered(x, key, updates, reduction)
 
 
 def update_cache(

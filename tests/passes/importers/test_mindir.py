@@ -85,9 +85,16 @@ def test_the_gradient_passes_through_a_loop(pipeline):
     assert np.array_equal(slope, np.full((3, 4), 0.5 ** call["out"][1]))
 
 
-def test_a_model_can_be_saved(tmp_path):
-    anfjit.export(load("branch"), path=tmp_path / "branch.anf")
-    check("branch", anfjit.load(tmp_path / "branch.anf"), "vm")
+@pytest.mark.parametrize("engine", ["onnxruntime", "openvino"])
+@pytest.mark.parametrize("name", ["lenet", "branch", "while"])
+def test_a_model_runs_on_the_engines(name, engine):
+    check(name, load(name), engine)
+
+
+@pytest.mark.parametrize("suffix", ["anf", "onnx"])
+def test_a_model_can_be_saved(tmp_path, suffix):
+    anfjit.export(load("while"), path=tmp_path / f"m.{suffix}")
+    check("while", anfjit.load(tmp_path / f"m.{suffix}"), "vm")
 
 
 def test_an_update_in_place_that_another_name_would_see_is_refused():

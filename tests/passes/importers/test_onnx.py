@@ -1,13 +1,16 @@
 """An ONNX model becomes an ordinary graph that computes what ONNX Runtime computes."""
 
 import re
+import runpy
 import subprocess
 import sys
+from pathlib import Path
 
 import numpy as np
 import onnx
 import onnxruntime
 import pytest
+from huggingface_hub import hf_hub_download
 
 import anfjit
 from anfjit._cli import main
@@ -360,8 +363,6 @@ def test_loading_needs_protobuf_but_not_onnx(save):
 
 
 def test_minilm_matches_onnx_runtime():
-    from huggingface_hub import hf_hub_download
-
     path = hf_hub_download("Xenova/all-MiniLM-L6-v2", "onnx/model.onnx")
     session, run = onnxruntime.InferenceSession(path), anfjit.jit(anfjit.load(path), strict=True)
     for batch, length in (2, 9), (3, 40), (8, 17), (5, 128):
@@ -369,3 +370,14 @@ def test_minilm_matches_onnx_runtime():
         mask = np.arange(length) < rng.integers(1, length + 1, (batch, 1))
         given = {"input_ids": tokens, "attention_mask": mask * 1, "token_type_ids": tokens % 2}
         np.testing.assert_allclose(run(**given), session.run(None, given)[0], 0, 1e-4, strict=True)
+
+
+def test_the_example_edits_minilm_and_the_engines_agree():
+    example = runpy.run_path(str(Path(__file__).parents[3] / "examples/edit_minilm.py"))
+    vectors = example["main"](["onnxruntime", "openvino"])
+    tokens, mask = example["tokenize"](example["SENTENCES"])
+    given = {"input_ids": tokens, "attention_mask": mask, "token_type_ids": 0 * tokens}
+    session = onnxruntime.InferenceSession(hf_hub_download(example["MODEL"], "onnx/model.onnx"))
+    unedited = example["pooled"](session.run(None, given)[0], mask)
+    np.testing.assert_allclose(vectors["openvino"], vectors["onnxruntime"], atol=1e-5)
+    assert 1e-5 < np.abs(vectors["onnxruntime"] - unedited).max() < 1e-2
