@@ -1,7 +1,6 @@
 """Exports the tests' Paddle models with Paddle itself, and records their inputs and outputs.
 
 Run it in an environment that has `paddlepaddle`: 3.3 writes `json.zip`, and 2.6 `pdmodel.zip`.
-So does 3.3 under `FLAGS_enable_pir_api=0`.
 
     python tools/export_paddle_models.py tests/passes/importers/paddle [NAME...]
 

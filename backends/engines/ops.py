@@ -223,7 +223,7 @@ def stretch(x: Tensor, axis: int, start: Any, length: Any, step: Any = 1) -> Ten
         return zeros(x.dtype, shape) if filling is None else expand(filling, shape)
     made = x.made_by("Concat")
     if made and made.attributes["axis"] == axis and step == 1:
-        if static_size((start, length, x.shape[axis])) is not None:
+        if static_size((start, length, *(piece.shape[axis] for piece in made.inputs))) is not None:
             return _stretch_of_pieces(made.inputs, axis, start, start + length)
     stop = lift(start + length * step)
     stop = where(stop < 0, -1 - x.shape[axis], stop)

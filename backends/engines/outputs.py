@@ -59,7 +59,8 @@ class Outputs:
         self.effects += [self._refill(place, box) for place, box in boxes.items()]
         # Overlaps matter only for these.
         watched = [key for key, whole in inputs.wholes.items() if whole.buffer.is_compared]
-        self.watched = frozenset(key for key in (*changed, *watched) if isinstance(key, int))
+        groups = [getattr(key, "places", (key,)) for key in (*changed, *watched)]
+        self.watched = frozenset(place for group in groups for place in group)
 
     def _arrays_in(self, pending: list[Any]) -> list[View]:
         found, seen = {}, set()

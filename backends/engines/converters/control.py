@@ -181,7 +181,7 @@ def _loop(body: Region, count: Tensor | None, index: Any, initial: Sequence[Any]
     builder, failure = current(), None
     before = builder.state
     for attempt in (_unrolled, _rolled) if body.unrolls else (_rolled, _unrolled):
-        builder.state = dict(before)
+        builder.state, seen = dict(before), dict(builder.scope.known)
         try:
             if (results := attempt(body, count, index, initial)) is not None:
                 before.update(builder.state)
@@ -190,6 +190,7 @@ def _loop(body: Region, count: Tensor | None, index: Any, initial: Sequence[Any]
             failure = failure or error
         finally:
             builder.state = before
+        builder.scope.known = seen  # the checks of a failed attempt have not been made
     assert failure is not None
     raise failure
 

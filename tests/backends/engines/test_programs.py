@@ -131,6 +131,11 @@ def shifts(target, source):
     return source.sum()
 
 
+def reads_strides(target, source):
+    target.reshape(-1)[0] = 9
+    return source + 0
+
+
 def stops_halfway(x, n):
     for i in range(n):
         x[i] = i
@@ -156,6 +161,8 @@ def layers(x, parameters):
         (through_views, lambda: [(floats(3, 4), -1), (floats(5, 3), 1), (floats(5, 3), 3)]),
         (swaps, lambda: [(floats(4), floats(4), steps) for steps in (0, 1, 4)]),
         (shifts, lambda: [(x := floats(4), x), ((y := floats(5))[1:], y[:-1]), (x, floats(3))]),
+        (reads_strides, lambda: [(x := floats(2, 3)[::-1, ::-1], x)]),
+        (lambda k: k - k, lambda: [(3,)]),
         (stops_halfway, lambda: [(floats(3), n) for n in (0, 3, 5)]),
         (moves, lambda: [(floats(3, 4), 1), (floats(5, 3), -7), (floats(2, 6), 0)]),
         (
@@ -237,6 +244,14 @@ def picks_a_row(x):
     row[0] = 1
 
 
+def catches_in_a_short_loop(x):
+    for i in range(3):
+        try:
+            x[0] += x[int(x[1] * 100)]
+        except IndexError:
+            x[0] = i
+
+
 def falls_back(x):
     y = x + 1
     return os.getpid() + y
@@ -247,6 +262,7 @@ def falls_back(x):
     [
         ("onnxruntime", refused_line, floats(4), "ONNX Runtime cannot"),
         ("onnxruntime", picks_a_row, floats(2, 2), "cannot follow this write"),
+        ("onnxruntime", catches_in_a_short_loop, floats(3), "catch exceptions"),
         ("onnxruntime", falls_back, floats(2), "getpid"),
         ("openvino", doubles, floats(4), "float32 what is float64"),
         ("openvino", grows, np.array([1, 4000]), "integers beyond"),
