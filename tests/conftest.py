@@ -13,6 +13,7 @@ ROOT = Path(__file__).resolve().parent.parent
 sys.path[:] = [entry for entry in sys.path if Path(entry).resolve() != ROOT]
 
 os.environ["ANFJIT_VERIFY"] = "1"
+os.environ["ORT_DISABLE_TELEMETRY"] = "1"  # for the tests that import ONNX Runtime themselves
 # No folder can be made there. A hit would hide a fault that a test has planted in the compiler.
 os.environ["ANFJIT_CACHE_DIR"] = os.devnull
 for variable in ("ANFJIT_PIPELINE", "ANFJIT_DUMP", "ANFJIT_DISABLE"):

@@ -51,7 +51,7 @@ def exact(name: str, a: Any, b: Any, checked: bool = False) -> Tensor:
     a, b = lift(a, b), lift(b, a)
     result, (low, high) = arithmetic(name, a, b), reach(name, a, b)
     if result.data is not None:
-        require(not checked or a is b and name == "Sub" or LOWEST <= low <= high <= HIGHEST)
+        require(not checked or (a is b and name == "Sub") or LOWEST <= low <= high <= HIGHEST)
     elif current().target.largest_integer:
         ops.bound_integers(lambda: arithmetic(name, cast(a, F32), cast(b, F32)), low, high)
     elif checked and (low < LOWEST or high > HIGHEST):
