@@ -60,7 +60,7 @@ class Outputs:
         # Overlaps matter only for these.
         watched = [key for key, whole in inputs.wholes.items() if whole.buffer.is_compared]
         groups = [getattr(key, "places", (key,)) for key in (*changed, *watched)]
-        self.watched = frozenset(place for group in groups for place in group)
+        self.watched: frozenset[Any] = frozenset(place for group in groups for place in group)
 
     def _arrays_in(self, pending: list[Any]) -> list[View]:
         found, seen = {}, set()
