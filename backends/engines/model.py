@@ -215,7 +215,7 @@ class _Writer:
                 attributes[key] = helper.np_dtype_to_tensor_dtype(value)
         wires = [list(map(self.name, tensors)) for tensors in (inputs, outputs)]
         node = helper.make_node(operation.name, wires[0], wires[1], name, **attributes)
-        if operation.name == "Loop" and not self.target.skips_loops and not known(inputs[1]):
+        if operation.name == "Loop" and not self.target.has_sound_loops and not known(inputs[1]):
             return self.guarded(node, inputs[2:], outputs) if inputs[len(outputs) + 1 :] else node
         return node
 

@@ -362,7 +362,7 @@ def either(test: Tensor, a: Tensor, b: Tensor, shape: Shape) -> Tensor:
 
 
 def loop(count: Tensor | None, starts: Tensor, initial: Sequence[Tensor], body: Scope) -> Operation:
-    if count is not None and not current().target.skips_loops:
+    if count is not None and not current().target.has_sound_loops:
         starts &= count > 0
     return record("Loop", [count, starts, *initial], body=body)
 

@@ -99,7 +99,7 @@ class OpenVino:
         has_doubles=False,
         has_sequences=False,
         largest_integer=2**23,
-        skips_loops=False,
+        has_sound_loops=False,
         is_ieee=False,
     )
 

@@ -206,6 +206,12 @@ def _unrolled(body: Region, count: Tensor | None, index: Any, carried: Any) -> A
     return None if count is None else carried
 
 
+def _carried(dtype: Any, shape: Any, is_sequence: bool = False) -> Tensor:
+    if None in shape and not current().target.has_sound_loops:
+        refuse("run a loop in which a list or an array changes its length")
+    return parameter(dtype, shape, is_sequence)
+
+
 def _rolled(body: Region, count: Tensor | None, index: Any, initial: Sequence[Any]) -> Any:
     """Converts the body until it changes nothing but what the loop carries."""
     if count is not None and known(count) == 0:
@@ -219,7 +225,7 @@ def _rolled(body: Region, count: Tensor | None, index: Any, initial: Sequence[An
             with builder.inside(scope, state):
                 turn, _ = parameter(I64, ()), parameter(BOOL, ())
                 turn.within(0, MAX_EXTENT if count is None else count.high - 1)
-                go_on, *after = body.run(*index(turn), *_build(slots, keys, parameter)).items
+                go_on, *after = body.run(*index(turn), *_build(slots, keys, _carried)).items
                 added = [k for k, held in before.items() if state[k] is not held and k not in keys]
                 ends = [*map(slot_of, after), *(held_slot(k, state[k]) for k in keys + added)]
         except Unreachable:

@@ -252,6 +252,18 @@ def catches_in_a_short_loop(x):
             x[0] = i
 
 
+def collects(x):
+    found = []
+    for i in range(int(x[0] * 100)):
+        found.append(i)
+    return found
+
+
+def test_list_grows_in_a_loop():
+    for length in 0, 0.06:
+        assert_matches(collects, lambda: (np.array([length]),), "onnxruntime")
+
+
 def falls_back(x):
     y = x + 1
     return os.getpid() + y
@@ -264,6 +276,7 @@ def falls_back(x):
         ("onnxruntime", picks_a_row, floats(2, 2), "cannot follow this write"),
         ("onnxruntime", catches_in_a_short_loop, floats(3), "catch exceptions"),
         ("onnxruntime", falls_back, floats(2), "getpid"),
+        ("openvino", collects, floats(4), "changes its length"),
         ("openvino", doubles, floats(4), "float32 what is float64"),
         ("openvino", grows, np.array([1, 4000]), "integers beyond"),
     ],
