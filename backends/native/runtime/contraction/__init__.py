@@ -22,6 +22,7 @@ _JOB = fields("a b c pitch rows terms n column_step scales m k tile_rows tile_co
 _MAX_TILE_ROWS = 240  # so that a tile's share of the left operand stays in the second cache
 _PANEL_BYTES = 16 << 10  # and the panels of the right one that are in use, in the first
 _FAR_BYTES = 256  # terms so far apart would crowd a few sets of that cache
+_SLAB_BYTES = 256 << 10
 _WORK_PER_THREAD = 1 << 17  # multiply-adds
 
 
@@ -153,7 +154,15 @@ def _define_tiles(module: Module, lanes: Lanes) -> None:
         is_across = (job[_JOB.rows][0] == 1) & (_last_axis(job[_JOB.rows])[_AXIS.in_a] == size)
         is_far = (gap.max(gap * -1) * k >= _FAR_BYTES * 128) & (gap.max(gap * -1) >= _FAR_BYTES)
         copies = is_across & is_far & (n > 2 * width)
-        deepest = k.divide_up(k.divide_up(max_depth)).round_up(lanes.count)
+        # Few rows against a large matrix wait for memory. Then slabs are shallow enough for the
+        # next one to be fetched into the second cache meanwhile.
+        row_bytes = job[_JOB.n] * size
+        streams = (job[_JOB.m] <= _MAX_TILE_ROWS) & (row_bytes * k >= _SLAB_BYTES)
+        streams &= (job[_JOB.column_step] == size) & (job[_JOB.terms][0] == 1)
+        shallow = (f.word(_SLAB_BYTES) // row_bytes).max(16).min(64)
+        deepest = k.divide_up(k.divide_up(streams.choose(shallow, max_depth))).round_up(lanes.count)
+        part[PART.row_bytes] = n * size
+        part[PART.row_pitch] = streams.choose(_last_axis(job[_JOB.terms])[_AXIS.in_b], 0)
         with f.range(0, k.divide_up(deepest)) as slab:
             part[PART.depth] = depth = deepest.min(k - slab * deepest)
             part[PART.adds], part[PART.a] = slab, job[_JOB.a]
@@ -168,6 +177,8 @@ def _define_tiles(module: Module, lanes: Lanes) -> None:
                 rows[beyond * WORD] = rows[(m - 1) * WORD]
             c = job[_JOB.c] + top * job[_JOB.pitch] + left * size
             b = job[_JOB.b] + left * job[_JOB.column_step]
+            part[PART.ahead] = ahead = b + in_b[0] + depth * part[PART.row_pitch]
+            part[PART.row_end] = ahead + part[PART.row_bytes]
             f.call("multiply_slab", job, part, rows, m, c, b, n)
 
     def multiply_tiles(f: Function, job: Word, first: Word, end: Word) -> None:

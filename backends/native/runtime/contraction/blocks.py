@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from typing import Any
+
 from anfjit.backends.native.runtime.builder import Function, Module, Word
 from anfjit.backends.native.runtime.contraction.lanes import (
     Lanes,
@@ -14,7 +16,11 @@ from anfjit.ir.loops.layout import WORD
 
 TALL, SHORT = 6, 4  # rows in a block
 # What a block works on. `in_a` and `in_b` list the terms' offsets; `adds` follows the first slab.
-PART = fields("a in_a b in_b panel panels depth live_rows live_columns pitch adds scales")
+# `ahead` is the next line of `b` to prefetch. Its row, of `row_bytes`, stops at `row_end`.
+PART = fields(
+    "a in_a b in_b panel panels depth live_rows live_columns pitch adds scales"
+    " ahead row_end row_bytes row_pitch"
+)
 
 
 def _widths(lanes: Lanes) -> list[int]:
@@ -45,18 +51,22 @@ def _define_block(module: Module, lanes: Lanes, name: str, height: int, across: 
         starts = [part[PART.a] + rows[row * WORD] for row in range(height)]
         sums = [[f.variable(lanes.type(None)) for _ in places] for _ in starts]
         in_a, in_b, b = part[PART.in_a], part[PART.in_b], part[PART.b] + first
+        ahead, row_end = f.variable(part[PART.ahead]), f.variable(part[PART.row_end])
         with f.range(0, part[PART.depth]) as term:
             offset, line = in_a[term * WORD], panel + term * lanes.line
             source = b + in_b[term * WORD] if name == "packing_block" else line
             right = [source.load(place, lanes.type) for place in places]
             if source is not line:
                 prefetch(source + lanes.line)
+                _fetch_ahead(f, lanes, part, ahead, row_end)
                 for place, vector in zip(places, right):
                     line[place] = vector
             for start, row in zip(starts, sums):
                 left = lanes.spread(start.load(offset, lanes.real))
                 for vector, total in zip(right, row):
                     total.set(lanes.multiply_add(left, vector, total))
+        if name == "packing_block":
+            part[PART.ahead], part[PART.row_end] = ahead, row_end
         return [list(row) for row in sums]
 
     def block(f: Function, part: Word, rows: Word, c: Word) -> None:
@@ -89,6 +99,16 @@ def _define_block(module: Module, lanes: Lanes, name: str, height: int, across: 
                 f.call("store_part", part, spare, out)
 
     module.define(block, name, is_kernel=True)
+
+
+def _fetch_ahead(f: Function, lanes: Lanes, part: Word, ahead: Any, row_end: Any) -> None:
+    """Panels run down the columns, which the processor cannot foresee. This runs along the rows."""
+    for place in range(0, lanes.line, 64):
+        prefetch(ahead + place, 2)
+    ahead.set(ahead + lanes.line)
+    with f.when(ahead >= row_end):
+        row_end.set(row_end + part[PART.row_pitch])
+        ahead.set(row_end - part[PART.row_bytes])
 
 
 def _store(

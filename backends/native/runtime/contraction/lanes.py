@@ -26,9 +26,9 @@ def is_nonzero(x: Word) -> Word:
     return x.f.compute("i1", f"fcmp une {x.type} {x.name}, 0.0")
 
 
-def prefetch(address: Word) -> None:
+def prefetch(address: Word, locality: int = 3) -> None:
     pointer = address.convert("inttoptr", "ptr")
-    address.f.call("llvm.prefetch.p0", pointer, I32(0), I32(3), I32(1), returns=VOID)
+    address.f.call("llvm.prefetch.p0", pointer, I32(0), I32(locality), I32(1), returns=VOID)
 
 
 @dataclass(frozen=True)
