@@ -13,7 +13,6 @@ import time
 from collections.abc import Callable
 
 import numpy as np
-import onnxruntime
 from huggingface_hub import hf_hub_download
 from report import duration
 from rich import box
@@ -45,6 +44,9 @@ def main() -> int:
     options = parser.parse_args()
 
     path = hf_hub_download("Xenova/all-MiniLM-L6-v2", "onnx/model.onnx")
+    os.environ["ORT_DISABLE_TELEMETRY"] = "1"  # it is read on import
+    import onnxruntime
+
     onnxruntime.disable_telemetry_events()
     settings = onnxruntime.SessionOptions()
     settings.intra_op_num_threads = options.threads

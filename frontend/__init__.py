@@ -16,12 +16,13 @@ from anfjit._derivatives import (
 )
 from anfjit._jit import jit
 from anfjit._loading import load
-from anfjit._mapping import prange, vmap
+from anfjit._mapping import vmap
 from anfjit._parameter import Parameter
 from anfjit._saving import export
 from anfjit.backends.native.runtime.settings import set_num_threads
 from anfjit.ir.errors import CompileError, FallbackWarning
 from anfjit.ir.launch import end_job_on_exception
+from anfjit.ir.markers import prange
 
 end_job_on_exception()
 

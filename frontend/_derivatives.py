@@ -138,8 +138,5 @@ class custom_vjp(CustomRule):
         """
         self.forward, self.backward = forward, backward
 
-    def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
-        return self.__wrapped__(*args, **kwargs)
-
     def __get__(self, instance: object, owner: type | None = None) -> Any:
         return self if instance is None else types.MethodType(self, instance)

@@ -1,4 +1,4 @@
-"""`vmap` and `prange`."""
+"""`vmap`."""
 
 from __future__ import annotations
 
@@ -10,12 +10,6 @@ from anfjit.ir.markers import recognised
 
 def _frozen(axes: Any) -> Any:
     return tuple(map(_frozen, axes)) if isinstance(axes, list | tuple) else axes
-
-
-@recognised
-def prange(*bounds: int) -> range:
-    """A `range`, with your promise that no pass touches an element that another writes."""
-    return range(*bounds)
 
 
 @recognised

@@ -32,6 +32,12 @@ def recognised(function: F) -> F:
     return function
 
 
+@recognised
+def prange(*bounds: int) -> range:
+    """A `range`, with your promise that no pass touches an element that another writes."""
+    return range(*bounds)
+
+
 class Wrapper:
     """A callable that means the same as its `__wrapped__`, so compiled code calls that instead."""
 
@@ -55,3 +61,13 @@ class CustomRule(Wrapper):
     forward: Any = None
     backward: Any = None
     like: Any = None
+
+    def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
+        return self.__wrapped__(*args, **kwargs)
+
+
+class FasterRule(CustomRule):
+    """A library function that can also be differentiated by its parts, as forward mode does."""
+
+    def __init__(self, function: Any, forward: Any, backward: Any) -> None:
+        self.__wrapped__, self.forward, self.backward = function, forward, backward

@@ -8,10 +8,11 @@ from typing import Any
 import numpy as np
 
 from anfjit._cell import Cell
-from anfjit.nn._activations import sigmoid, softmax
+from anfjit.nn._activations import softmax
 from anfjit.nn._basic import Dense
 from anfjit.nn._checks import count
 from anfjit.nn._random import uniform
+from anfjit.passes.library.neural.recurrence import lstm
 
 
 def _check_sequences(x: Any, features: int) -> None:
@@ -30,22 +31,14 @@ class LSTM(Cell):
 
     def construct(self, x: Any, state: Any = None) -> Any:
         _check_sequences(x, self.weight_ih.shape[1])
-        batch, steps, n = x.shape[0], x.shape[1], self.weight_hh.shape[1]
-        driven = np.ascontiguousarray(x.transpose(1, 0, 2)) @ self.weight_ih.T + self.bias
-        recurrent = np.ascontiguousarray(self.weight_hh.T)
-        h, c = np.zeros((batch, n), driven.dtype), np.zeros((batch, n), driven.dtype)
-        if state is not None:
-            if state[0].shape != h.shape or state[1].shape != h.shape:
-                raise ValueError(f"the state must be two arrays of shape {h.shape}")
-            h, c = np.array(state[0], h.dtype, order="C"), np.array(state[1], h.dtype, order="C")
-        outputs = np.empty((steps, batch, n), driven.dtype)
-        for t in range(steps):
-            gates = driven[t] + h @ recurrent
-            candidate = np.tanh(gates[:, 2 * n : 3 * n])
-            c = sigmoid(gates[:, n : 2 * n]) * c + sigmoid(gates[:, :n]) * candidate
-            h = sigmoid(gates[:, 3 * n :]) * np.tanh(c)
-            outputs[t] = h
-        return outputs.transpose(1, 0, 2), (h, c)
+        driven = x @ self.weight_ih.T + self.bias
+        shape, dtype = (len(x), self.weight_hh.shape[1]), driven.dtype
+        h, c = (np.zeros(shape, dtype), np.zeros(shape, dtype)) if state is None else state
+        if h.shape != shape or c.shape != shape:
+            raise ValueError(f"the state must be two arrays of shape {shape}")
+        weight = np.asarray(self.weight_hh.value, dtype)
+        outputs, h, c = lstm(driven, weight, np.asarray(h, dtype), np.asarray(c, dtype))
+        return outputs, (h, c)
 
 
 class MultiHeadAttention(Cell):

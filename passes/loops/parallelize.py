@@ -10,24 +10,29 @@ from anfjit.ir.loops.types import F64, I64
 
 PIECE_WORK = 60_000  # scalar operations: some microseconds in vector code, well above a hand-over
 MIN_PIECES = 4  # in less work, moving the data between the caches costs more than threads gain
+SPREAD_WORK = 1 << 19  # multiply-adds in a product that surely runs on the pool
 LANE_MULTIPLE = 64  # pieces of an innermost loop hold whole vectors and whole cache lines
 UNKNOWN_TRIPS, WHILE_TRIPS = 128, 16
 
 
 def parallelize(module: st.Module) -> None:
+    # Products leave their results in the caches of all the cores, so then one thread moves more.
+    calls = (s for f in module.functions for s in st.walk(f.body) if isinstance(s, st.Call))
+    is_spread = any(call.work is not None and call.work.hi >= SPREAD_WORK for call in calls)
+    piece = PIECE_WORK // 4 if is_spread else PIECE_WORK
     for function in module.functions:
         pending = list(function.body)
         for statement in pending:
-            if not (isinstance(statement, st.For) and _try_threads(module, statement)):
+            if not (isinstance(statement, st.For) and _try_threads(module, statement, piece)):
                 pending += [inner for body in statement.bodies for inner in body]
 
 
-def _try_threads(module: st.Module, loop: st.For) -> bool:
+def _try_threads(module: st.Module, loop: st.For, piece: int) -> bool:
     if not loop.independent or loop.reductions:
         return False
     if loop.grain is not None:
         return True
-    grain = grain_of(loop)
+    grain = grain_of(loop, piece)
     if not any(
         isinstance(inner, st.Call) or (isinstance(inner, st.For) and inner.independent)
         for inner in st.walk(loop.body)
@@ -46,13 +51,13 @@ def work_of(loop: st.For) -> Expr:
     return ops.select(work > 1, work, 1)
 
 
-def grain_of(loop: st.For) -> Expr:
+def grain_of(loop: st.For, piece: int = PIECE_WORK) -> Expr:
     """How many passes are worth handing to a thread."""
     work = work_of(loop)
-    passes = PIECE_WORK / work + 1
+    passes = piece / work + 1
     grain = ops.const(passes.value) if passes.op == "const" else ops.convert(passes, I64)
     trips = ops.maximum(loop.stop - loop.start, 1)
-    is_small = ops.convert(trips, F64) * work < MIN_PIECES * PIECE_WORK
+    is_small = ops.convert(trips, F64) * work < MIN_PIECES * piece
     return ops.assume(ops.select(is_small, trips, grain), 1, MIN_PIECES * PIECE_WORK + 1)
 
 

@@ -22,7 +22,7 @@ from anfjit.ir.abstract import (
 from anfjit.ir.elementwise import element_type, is_numeric
 from anfjit.ir.errors import DerivativeError
 from anfjit.ir.graph import Node, ValueNode
-from anfjit.ir.markers import CustomRule, Transformation
+from anfjit.ir.markers import CustomRule, FasterRule, Transformation
 from anfjit.passes.library.meta import S, dtype_of, kind, kind_of, name_of
 from anfjit.passes.library.transforms.levels import NeedsReverseMode
 from anfjit.passes.library.transforms.trees import copy_of, shape_of
@@ -30,7 +30,9 @@ from anfjit.passes.symbols import Symbol
 
 
 def _attribute(s: S, owner: Any, name: str) -> Node:
-    """Read under a guard, as a global is."""
+    """Read under a guard, as a global is, unless it is the library's."""
+    if isinstance(owner, FasterRule):
+        return ValueNode(getattr(owner, name))
     return s.outside(ValueNode(s.bindings.value(Symbol(name, owner))))
 
 
@@ -48,6 +50,8 @@ def call_transformed(
 def call_with_rule(
     s: S, target: CustomRule, positional: list[Node], keywords: dict[str, Node]
 ) -> Node:
+    if isinstance(target, FasterRule) and [level.mode for level in s.levels] != ["reverse"]:
+        return s.call(target.__wrapped__, *positional, **keywords)
     if s.levels and s.levels[-1].mode == "forward":
         s.levels[-1].refusal = NeedsReverseMode("jvp cannot use a custom_vjp rule", s.span)
     if not s.levels or s.levels[-1].mode == "forward":

@@ -19,7 +19,7 @@ from anfjit.passes.lower.kernels.elementwise import broadcast_shape
 from anfjit.passes.lower.kernels.nests import UNROLL_COST, allocate, fill, nest
 
 _LETTERS = {"float32": "s", "float64": "d", "complex64": "c", "complex128": "z"}
-_MAX_DIRECT_EXTENT = 512
+_MAX_DIRECT_EXTENT = 192
 
 Axis: TypeAlias = tuple[Expr, Expr, Expr]  # an extent, and its stride in each operand
 

@@ -9,7 +9,7 @@ from contextlib import ExitStack
 
 from anfjit.ir.abstract import Array
 from anfjit.ir.graph import CNode
-from anfjit.ir.loops import layout, ops
+from anfjit.ir.loops import layout, numbers, ops
 from anfjit.ir.loops.builder import Builder
 from anfjit.ir.loops.node import Expr
 from anfjit.ir.loops.numbers import Number
@@ -29,6 +29,8 @@ from anfjit.passes.lower.context import Lowering
 
 UNROLL_ELEMENTS, UNROLL_COST, UNROLL_AXIS = 16, 400, 4
 MAX_STACK_ROW = 1 << 14
+# Zeros of this size are written by the threads that will use them, and not by the allocator.
+FILLED_BYTES = range(128 << 10, 4 << 20)
 
 
 def nest(b: Builder, like: ArrayValue, body: Callable[[Index], None], flat: bool = False) -> None:
@@ -77,6 +79,10 @@ def allocate(
     """A new dense array: the value of `node`, or a temporary."""
     size, strides = byte_size(c, kind, shape), dense_strides(kind, shape)
     zone = c.unit.zones.get(node, 0) if node else 0
+    if zeroed and size.lo in FILLED_BYTES and size.hi in FILLED_BYTES:
+        zero, array = numbers.literal(0, kind.dtype), allocate(c, kind, shape, node)
+        fill(Kernel(c.b), array, Lazy(kind, shape, lambda *_: zero, flat=True))
+        return array
     if node is not None and node.placement == "stack" and not zeroed:
         return Memory(kind, shape, c.b.stack(size.value), strides, ops.NO_REF, zone=zone)
     owner = c.b.call(REF, "anfjit_buffer", size, int(zeroed))

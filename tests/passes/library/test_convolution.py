@@ -96,7 +96,7 @@ def test_products_of_every_remainder_and_layout_match_numpy(dtype):
         (500, 300, 70),
         (131, 601, 99),
         (7, 900, 33),
-        (520, 530, 540),
+        (220, 230, 240),
         (5, 0, 9),
     ]
     for m, k, n in sizes:
@@ -111,7 +111,7 @@ def test_a_zero_cotangent_annihilates_a_nan_in_products_of_any_size(pipeline):
         return np.sum((x @ w) * weights)
 
     compiled, rng = anfjit.jit(anfjit.grad(loss), pipeline, strict=True), np.random.default_rng(3)
-    for m, k, n in ((300, 21, 37), (40, 9, 2), (520, 520, 520)):
+    for m, k, n in ((300, 21, 37), (40, 9, 2), (220, 220, 220)):
         x, weights = (rng.integers(-9, 9, shape).astype(float) for shape in ((m, k), (m, n)))
         weights[5], weights[6] = 0, 1
         expected = x.T @ weights

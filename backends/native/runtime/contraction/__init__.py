@@ -1,8 +1,8 @@
 """Products whose rows and terms each run over several axes, with any strides.
 
 Tables of offsets stand in for the left operand's layout, so the windows of a convolution cost no
-more than a matrix. A product that is too small to repay BLAS's copies comes here too. Each sum is
-taken by one thread, so the result does not depend on their number.
+more than a matrix. A product that is too small to repay BLAS's copies comes here too. As with BLAS,
+the last bits may depend on the number of threads, but not on their timing.
 
 A set of axes is a count and then, from the slowest axis on, an extent and a stride in each operand.
 """
@@ -13,16 +13,20 @@ from anfjit.backends.native.runtime import settings
 from anfjit.backends.native.runtime.builder import Function, Module, Word
 from anfjit.backends.native.runtime.contraction import blocks, packing
 from anfjit.backends.native.runtime.contraction.blocks import PART, SHORT, TALL
-from anfjit.backends.native.runtime.contraction.lanes import Lanes, fields
-from anfjit.ir.loops.layout import WORD
+from anfjit.backends.native.runtime.contraction.lanes import Lanes, add, fields
+from anfjit.ir.loops.layout import BUFFER_DATA, WORD
 
 _AXIS = fields("extent in_a in_b")
-_JOB = fields("a b c pitch rows terms n column_step scales m k tile_rows tile_columns")
+_JOB = fields(
+    "a b c pitch rows terms n column_step scales m k tile_rows tile_columns"
+    " first_term shares partials"
+)
 
 _MAX_TILE_ROWS = 240  # so that a tile's share of the left operand stays in the second cache
 _PANEL_BYTES = 16 << 10  # and the panels of the right one that are in use, in the first
 _FAR_BYTES = 256  # terms so far apart would crowd a few sets of that cache
 _SLAB_BYTES = 256 << 10
+_MAX_PARTIAL = 1 << 18  # elements, in the results of all the threads that share the terms
 _WORK_PER_THREAD = 1 << 17  # multiply-adds
 
 
@@ -33,6 +37,7 @@ def define(module: Module, letter: str) -> None:
     packing.define(module, lanes)
     blocks.define(module, lanes, letter)
     _define_tiles(module, lanes)
+    _define_shared_terms(module, lanes)
 
     def contract(
         f: Function,
@@ -58,6 +63,11 @@ def define(module: Module, letter: str) -> None:
             job[place * WORD] = value
         worth = (m * n).min(1 << 31) * k.min(1 << 31) // _WORK_PER_THREAD
         threads = f.address(settings.SYMBOL).atomic_load(settings.THREADS).min(worth).max(1)
+        job[_JOB.first_term], job[_JOB.shares] = 0, threads
+        with f.when(
+            (threads > 1) & (m.max(n).max(threads) * 2 <= k) & (m * n * threads <= _MAX_PARTIAL)
+        ):
+            f.return_if(f.call("multiply_by_terms", job) != 0)
         # A thread that is given columns packs only those; one that is given rows packs them all.
         bands, panels = m.divide_up(_MAX_TILE_ROWS), n.divide_up(lanes.width)
         is_even = (panels % threads == 0) | (panels > threads * 4)
@@ -169,7 +179,14 @@ def _define_tiles(module: Module, lanes: Lanes) -> None:
             with f.when((slab == 0) | copies):
                 f.call("list_offsets", rows, job[_JOB.rows], _AXIS.in_a, top, m)
             for out, operand in ((in_a, _AXIS.in_a), (in_b, _AXIS.in_b)):
-                f.call("list_offsets", out, job[_JOB.terms], operand, slab * deepest, depth)
+                f.call(
+                    "list_offsets",
+                    out,
+                    job[_JOB.terms],
+                    operand,
+                    job[_JOB.first_term] + slab * deepest,
+                    depth,
+                )
             with f.when(copies):
                 f.call("pack_rows", copy, job[_JOB.a], rows, m, in_a, depth)
                 part[PART.a] = copy
@@ -190,3 +207,46 @@ def _define_tiles(module: Module, lanes: Lanes) -> None:
 
     for body in (multiply_panels, multiply_slab, multiply_tile, multiply_tiles):
         module.define(body)
+
+
+def _define_shared_terms(module: Module, lanes: Lanes) -> None:
+    """A gradient by weights sums over the batch, and each core holds the part that it computed."""
+    size = lanes.size
+
+    def multiply_shares(f: Function, job: Word, first: Word, end: Word) -> None:
+        own, m, n, k = f.stack(_JOB.words), job[_JOB.m], job[_JOB.n], job[_JOB.k]
+        f.call("memcpy", own, job, _JOB.words * WORD)
+        bands = m.divide_up(_MAX_TILE_ROWS)
+        own[_JOB.tile_rows], own[_JOB.tile_columns] = m.divide_up(bands), n
+        with f.range(first, end) as share:
+            own[_JOB.first_term] = start = k * share // job[_JOB.shares]
+            own[_JOB.k] = k * (share + 1) // job[_JOB.shares] - start
+            with f.when(share != 0):
+                own[_JOB.c] = job[_JOB.partials] + (share - 1) * m * n * size
+                own[_JOB.pitch] = n * size
+            f.call("multiply_tiles", own, 0, m.divide_up(own[_JOB.tile_rows]))
+
+    def add_row(f: Function, total: Word, part: Word, n: Word) -> None:
+        whole = n // lanes.count
+        with f.range(0, whole) as run:
+            place = run * lanes.bytes
+            total[place] = add(total.load(place, lanes.type), part.load(place, lanes.type))
+        with f.range(whole * lanes.count, n) as column:
+            place = column * size
+            total[place] = add(total.load(place, lanes.real), part.load(place, lanes.real))
+
+    def multiply_by_terms(f: Function, job: Word) -> int:
+        """Returns whether there was memory for it."""
+        m, n, shares = job[_JOB.m], job[_JOB.n], job[_JOB.shares]
+        buffer = f.call("anfjit_buffer", (shares - 1) * m * n * size, 0)
+        f.return_if(buffer == 0, 0)
+        job[_JOB.partials] = partials = buffer + BUFFER_DATA
+        f.call("anfjit_parallel_for", f.address("multiply_shares"), job, shares, 1)
+        with f.range(0, (shares - 1) * m) as row:
+            f.call("add_row", job[_JOB.c] + row % m * job[_JOB.pitch], partials + row * n * size, n)
+        f.call("anfjit_release", buffer)
+        return 1
+
+    module.define(multiply_shares)
+    module.define(add_row, is_kernel=True)
+    module.define(multiply_by_terms)
