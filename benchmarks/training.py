@@ -1,7 +1,7 @@
 """Time a float32 training step with Adam under anfjit, PyTorch and JAX, and anfjit's over MPI.
 
 Each contender runs alone in a fresh process, from the same weights and batch. Its losses over the
-first steps must be anfjit's. The contenders take turns, and each keeps its best median.
+first steps must be anfjit's. The contenders take turns, and each gets the median of its turns.
 """
 
 import argparse
@@ -73,18 +73,21 @@ def work(name: str, contender: str, scale: int, seconds: float, parent: Connecti
 
 
 def compare(name: str, options: argparse.Namespace) -> dict[str, Measurement]:
-    best: dict[str, Measurement] = {}
+    turns: dict[str, list[Measurement]] = {}
     for contender in ("anfjit", *options.peers) * options.turns:
         found = measure(
             work, (name, contender, options.scale, options.seconds), options.compile_limit
         )[0]
         if found.status != "ok":
             sys.exit(f"{name} under {contender}: {found.status}, {found.reason}")
-        best[contender] = min(found, best.get(contender, found), key=lambda m: m.warm or 0)
-        ours, theirs = (json.loads(m.reason) for m in (best["anfjit"], found))
+        turns.setdefault(contender, []).append(found)
+        ours, theirs = (json.loads(m.reason) for m in (turns["anfjit"][0], found))
         if not np.allclose(ours, theirs, rtol=1e-3, atol=0):
             sys.exit(f"{name}: the losses are {ours} under anfjit, but {theirs} under {contender}")
-    return best
+    return {
+        contender: sorted(own, key=lambda m: m.warm or 0)[len(own) // 2]
+        for contender, own in turns.items()
+    }
 
 
 def as_a_rank(name: str, scale: int) -> None:
@@ -111,8 +114,8 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     add_choice(parser, "--networks", list(networks.NETWORKS))
     add_choice(parser, "--peers", PEERS)
-    add_limits(parser, seconds=1.5, compile_limit=180)
-    parser.add_argument("--turns", type=int, default=2)
+    add_limits(parser, seconds=1, compile_limit=180)
+    parser.add_argument("--turns", type=int, default=3)
     parser.add_argument("--scale", type=int, default=1, help="multiplies the size of each batch")
     parser.add_argument("--ranks", type=int, default=2, help="0 leaves MPI out")
     parser.add_argument("--as-a-rank", action="store_true", help=argparse.SUPPRESS)

@@ -14,7 +14,7 @@ from anfjit import Cell, Parameter, nn, optim
 from anfjit.ir.models import weights_of
 from anfjit.pipeline import Pipeline
 from support.compare import assert_same_outcome
-from support.derivatives import assert_close, numerical_gradient
+from support.derivatives import assert_close, numerical_gradient, slope
 
 X = np.linspace(-1, 2, 6).reshape(2, 3)
 
@@ -416,6 +416,21 @@ def test_an_optimiser_checks_every_gradient_before_it_changes_a_weight(jit):
     assert np.array_equal(net.w, Affine().w) and optimizer.steps.value == 0
     optimizer.step([np.ones((3, 3)), -np.ones(3)])
     assert_close(net.b - Affine().b, np.full(3, 1e-3))
+
+
+def test_an_lstm_that_shares_out_its_batch_has_one_derivative_in_both_modes(jit):
+    layer, rng = nn.LSTM(3, 40, dtype=float), np.random.default_rng(0)
+    x, direction = rng.normal(size=(2, 35, 4, 3))
+
+    def loss(x):
+        outputs, (h, c) = layer(x)
+        return np.sum(outputs**2) + np.sum(h * c)
+
+    expected = slope(lambda step: in_python(loss)(x + step * direction))
+    assert np.sum(jit(anfjit.grad(loss))(x) * direction) == pytest.approx(expected)
+    assert jit(lambda x, d: anfjit.jvp(loss, (x,), (d,)))(x, direction)[1] == pytest.approx(
+        expected
+    )
 
 
 def test_a_warm_up_climbs_to_the_rate(jit):

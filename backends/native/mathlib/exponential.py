@@ -59,8 +59,10 @@ def _hyperbolic_magnitude(x: Float) -> Float:
 
 
 def exp(x: Float) -> Float:
-    head, tail, exponent = _reduce(clamp(x, saturation(x.format) * _LN2), 2 * x.format.bias)
-    return scale(head + tail + 1.0, exponent)
+    """Zero is chosen and not computed, since a product that underflows is slow. Masks make many."""
+    limit = saturation(x.format) * _LN2
+    head, tail, exponent = _reduce(x.at_most(limit), 2 * x.format.bias)
+    return scale(head + tail + 1.0, exponent).unless(x < -limit, 0.0)
 
 
 def exp2(x: Float) -> Float:
