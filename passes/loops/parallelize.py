@@ -19,20 +19,19 @@ def parallelize(module: st.Module) -> None:
     # Products leave their results in the caches of all the cores, so then one thread moves more.
     calls = (s for f in module.functions for s in st.walk(f.body) if isinstance(s, st.Call))
     is_spread = any(call.work is not None and call.work.hi >= SPREAD_WORK for call in calls)
-    piece = PIECE_WORK // 4 if is_spread else PIECE_WORK
     for function in module.functions:
         pending = list(function.body)
         for statement in pending:
-            if not (isinstance(statement, st.For) and _try_threads(module, statement, piece)):
+            if not (isinstance(statement, st.For) and _try_threads(module, statement, is_spread)):
                 pending += [inner for body in statement.bodies for inner in body]
 
 
-def _try_threads(module: st.Module, loop: st.For, piece: int) -> bool:
+def _try_threads(module: st.Module, loop: st.For, is_spread: bool) -> bool:
     if not loop.independent or loop.reductions:
         return False
     if loop.grain is not None:
         return True
-    grain = grain_of(loop, piece)
+    grain = grain_of(loop, is_spread)
     if not any(
         isinstance(inner, st.Call) or (isinstance(inner, st.For) and inner.independent)
         for inner in st.walk(loop.body)
@@ -51,9 +50,9 @@ def work_of(loop: st.For) -> Expr:
     return ops.select(work > 1, work, 1)
 
 
-def grain_of(loop: st.For, piece: int = PIECE_WORK) -> Expr:
+def grain_of(loop: st.For, is_spread: bool = False) -> Expr:
     """How many passes are worth handing to a thread."""
-    work = work_of(loop)
+    work, piece = work_of(loop), PIECE_WORK // 4 if is_spread else PIECE_WORK
     passes = piece / work + 1
     grain = ops.const(passes.value) if passes.op == "const" else ops.convert(passes, I64)
     trips = ops.maximum(loop.stop - loop.start, 1)

@@ -293,7 +293,7 @@ def test_a_weight_that_python_code_reads_is_never_left_out_of_a_gradient(pipelin
         found = anfjit.jit(anfjit.grad(logging, None, [net.b]), pipeline)(X)
     assert_close(found[0], numerical(lambda x: net(x).sum(), net.b, X))
     assert seen == [1]
-    with pytest.raises(anfjit.CompileError, match="cannot find the source"):
+    with pytest.raises(anfjit.CompileError, match="source of `<lambda>`"):
         anfjit.jit(anfjit.grad(lambda x: net(x).sum() + float(hidden()), None, [net.b]), pipeline)(
             X
         )
