@@ -11,6 +11,7 @@ from anfjit.ir import prim
 from anfjit.ir.errors import CompileError
 from anfjit.ir.graph import CNode, Node, all_nodes
 from anfjit.ir.loops import statements as st
+from anfjit.ir.loops.layout import ALGEBRA
 from anfjit.ir.source import Span
 from anfjit.passes.fuse import has_no_loop, is_fused
 from anfjit.passes.loops.copying import is_check
@@ -184,9 +185,7 @@ class _Survey:
 
 
 def _is_blas(call: st.Call) -> bool:
-    return isinstance(call.callee, str) and call.callee.startswith(
-        ("anfjit_gemm", "anfjit_contract", "anfjit_gesv")
-    )
+    return isinstance(call.callee, str) and call.callee.startswith(ALGEBRA)
 
 
 def _bytes(count: int) -> str:

@@ -31,3 +31,6 @@ SINGULAR = 2
 
 # No machine can address this much, and sums of a few such sizes cannot overflow.
 MAX_BYTES = 1 << 56
+
+# How the names of the runtime's linear algebra start. It touches only the arrays that it is given.
+ALGEBRA = ("anfjit_gemm", "anfjit_contract", "anfjit_has_nan", "anfjit_gesv")

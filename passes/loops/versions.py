@@ -8,6 +8,7 @@ from __future__ import annotations
 
 from anfjit.ir.loops import ops
 from anfjit.ir.loops import statements as st
+from anfjit.ir.loops.layout import ALGEBRA
 from anfjit.ir.loops.node import Expr
 from anfjit.passes.loops.accumulators import accumulators
 from anfjit.passes.loops.checks import (
@@ -149,7 +150,7 @@ def _can_keep_promise(loop: st.For) -> bool:
     try:
         check_shape(loop)
         accumulators(loop)
-        _check_calls(loop, allowed=("anfjit_ge",))
+        _check_calls(loop, allowed=ALGEBRA)
     except Obstacle:
         return False
     return not any(isinstance(s, st.Store) and s.zone == HEADER_ZONE for s in walk_usual(loop.body))

@@ -123,6 +123,18 @@ def test_prange_vouches_for_what_cannot_be_proved(pipeline):
     assert treatment(scatter, *arguments())[0] == {1}
 
 
+def test_prange_is_threaded_around_a_matrix_product():
+    def powers(stack):
+        for i in anfjit.prange(len(stack)):
+            stack[i] = stack[i] @ stack[i]
+
+    def arguments():
+        return (RNG(0).integers(9, size=(6, 30, 30)).astype(float),)
+
+    assert_matches(powers, arguments)
+    assert 1 in treatment(powers, *arguments())[0]
+
+
 def test_prange_stays_serial_around_a_list():
     def squares(n):
         found = []
