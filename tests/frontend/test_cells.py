@@ -120,6 +120,13 @@ def goes_through_lists(net, x):
     return x, outputs, first is net.rest[0], len(others), names, [k for k, _ in net.heads.items()]
 
 
+def slices_and_joins_lists(net, x):
+    for layer in net.rest[1:] + net.rest:
+        x = layer(x)
+    net.heads["scale"] *= 2
+    return x, type(net.rest[:1]) is list, net.rest[5:]
+
+
 def chooses_at_run_time(net, x):
     chosen = net.first.w if x[0, 0] > 0 else net.rest[0].w
     return chosen * 2, net.rest[int(x[1, 2]) - 1](x), isinstance(chosen, Parameter)
@@ -144,7 +151,7 @@ def reads_what_is_missing(net, x):
     "program",
     [
         *(as_an_array, writes_in_order, rebinds, goes_through_lists, chooses_at_run_time),
-        *(sums_its_parameters, switches_mode, reads_what_is_missing),
+        *(sums_its_parameters, switches_mode, reads_what_is_missing, slices_and_joins_lists),
     ],
 )
 def test_a_program_with_cells_matches_cpython(program, jit):
@@ -230,7 +237,7 @@ def test_a_change_is_noticed_by_warm_calls(change, jit):
     net = Stack()
 
     def program(x):
-        return net(x), len(net.parameters())
+        return net(x), len(net.parameters()), len(net.rest + net.rest)
 
     compiled = jit(program)
     before = [compiled(X) for _ in range(3)][-1]

@@ -16,14 +16,16 @@ from anfjit.ir.errors import CompileError
 from anfjit.ir.graph import Node, ValueNode
 from anfjit.ir.markers import CustomRule
 from anfjit.ir.models import Model, Weight
+from anfjit.ir.prim.views import is_slice
 from anfjit.ir.primitive import Primitive
-from anfjit.ir.values import External, known_value
+from anfjit.ir.values import External, is_known, known_value
 from anfjit.passes import intrinsics
 from anfjit.passes.library.language import instances
 from anfjit.passes.library.meta import S
 from anfjit.passes.library.registry import expands, macro
 from anfjit.passes.symbols import MISSING, Symbol
 
+_HOLDERS = (Weight, list, dict)
 _HOOKS = ("__getattr__", "__getattribute__", "__setattr__")
 _IN_PLACE = {
     getattr(operator, name)
@@ -89,9 +91,8 @@ def _is_wanted(target: Any, operands: list[Node], position: int, kind: Abstract)
         return False
     if target is operator.setitem and hasattr(operands[0].type, "kind"):
         return False  # a list or dict takes the parameter itself
-    holders = Weight if needs == "numbers" else Weight | list | dict
     parts = parts_of(kind) if needs == "arrays" else members_of(kind)
-    return any(type(part) is Const and isinstance(part.value, holders) for part in parts)
+    return any(type(part) is Const and isinstance(part.value, _HOLDERS) for part in parts)
 
 
 def wants_contents(target: Any, operands: list[Node]) -> bool:
@@ -112,6 +113,8 @@ def call_opened(
     deep = _needs_of(target) == "arrays"
 
     def apply(*plain: Node) -> Node:
+        if _needs_of(target) == "numbers" and any(map(_is_collection, plain)):
+            return _operate_on_collection(s, target, *plain)
         found = [
             opened(s, x, deep) if _is_wanted(target, operands, i, x.type) else x
             for i, x in enumerate(plain)
@@ -119,9 +122,30 @@ def call_opened(
         if wants_contents(target, found):
             raise CompileError("cannot compile a list of parameters that is built at run time")
         result = call(found)
+        if target is operator.getitem and _is_collection(plain[0]) and is_slice(plain[1].type):
+            return _as_list(s, result)
         return plain[0] if target in _IN_PLACE and found[0] is not plain[0] else result
 
     return s.split(operands, apply, deep)
+
+
+def _is_collection(node: Node) -> bool:
+    return is_model(node.type) and not isinstance(known_value(node.type), Model)
+
+
+def _as_list(s: S, items: Node) -> Node:
+    is_fixed = is_known(items.type) and models.holds_models(known_value(items.type))
+    return ValueNode(list(known_value(items.type))) if is_fixed else s.call(list, items)
+
+
+def _operate_on_collection(s: S, target: Any, *operands: Node) -> Node:
+    first, last = operands[0], operands[-1]
+    are_lists = all(_is_collection(x) and type(known_value(x.type)) is list for x in operands)
+    if target in (operator.add, prim.add) and are_lists:
+        return _as_list(s, s.call(prim.add, opened(s, first), opened(s, last)))
+    if target is operator.setitem and _is_same(s.call(operator.getitem, *operands[:2]), last):
+        return ValueNode(None)  # how `+=` ends
+    raise CompileError("cannot compile this operation on a collection of cells or parameters")
 
 
 def _own(s: S, owner: Model, name: str) -> Node:
