@@ -21,7 +21,7 @@ class Cell(models.Model):
     __slots__ = ("__wrapped__", "_jitted", "_options")
     _class_options: tuple[Any, ...] = DEFAULT_OPTIONS
     __wrapped__: Cell
-    _jitted: dict[str, tuple[Any, Jitted]]
+    _jitted: tuple[Any, Jitted | None]  # the class's `construct` then, and what was made of it
     _options: tuple[Any, ...]
     training: bool
 
@@ -32,7 +32,7 @@ class Cell(models.Model):
     def __new__(cls, *_: Any, **__: Any) -> Self:
         """Here, so that a subclass need not call `super().__init__()`."""
         cell = super().__new__(cls)
-        cell._jitted, cell._options, cell.training = {}, cls._class_options, True
+        cell._jitted, cell._options, cell.training = (None, None), cls._class_options, True
         return cell
 
     def construct(self, *args: Any, **kwargs: Any) -> Any:
@@ -42,9 +42,9 @@ class Cell(models.Model):
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
         return self._compiled()(*args, **kwargs)
 
-    def _compiled(self, name: str = "construct") -> Jitted:
-        member = getattr(type(self), name)
-        known, jitted = self._jitted.get(name, (None, None))
+    def _compiled(self) -> Jitted:
+        member: Any = type(self).construct
+        known, jitted = self._jitted
         if jitted is None or known is not member:
             models.weights_of(self)  # which names them
             has_own = isinstance(member, Jitted)
@@ -53,7 +53,7 @@ class Cell(models.Model):
             )
             method = types.MethodType(member.__wrapped__ if has_own else member, self)
             jitted = Jitted(method, *options)
-            self._jitted[name] = member, jitted
+            self._jitted = member, jitted
         return jitted
 
     def _with_options(self, options: tuple[Any, ...]) -> Self:

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.lib.mixins import NDArrayOperatorsMixin
 
+from anfjit.ir.errors import describe_array
 from anfjit.ir.models import Weight
 
 
@@ -84,7 +85,7 @@ class Parameter(Weight, NDArrayOperatorsMixin):
 
     def __repr__(self) -> str:
         name = f" {self.name}" if self.name else ""
-        return f"<Parameter{name}: {self.value.dtype}{list(self.value.shape)}>"
+        return f"<Parameter{name}: {describe_array(self.value)}>"
 
 
 def _arrays(nest: Any) -> Any:

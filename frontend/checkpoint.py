@@ -11,7 +11,7 @@ import safetensors.numpy
 
 from anfjit._cell import Cell
 from anfjit.ir import models
-from anfjit.ir.errors import FormatError
+from anfjit.ir.errors import FormatError, describe_array
 from anfjit.passes.saved.container import replacing
 
 __all__ = ["load", "save"]
@@ -40,8 +40,8 @@ def load(path: _Path, model: Cell, optimizer: Cell | None = None) -> None:
     for name, own in wanted.items():
         if name not in stored:
             problems.append(f"{name!r} is not in the file")
-        elif _describe(stored[name]) != _describe(own.value):
-            found, needed = _describe(stored[name]), _describe(own.value)
+        elif describe_array(stored[name]) != describe_array(own.value):
+            found, needed = describe_array(stored[name]), describe_array(own.value)
             problems.append(f"{name!r} is {found} in the file, but {needed} here")
         elif not own.value.flags.writeable:
             problems.append(f"{name!r} is read-only")
@@ -57,10 +57,6 @@ def load(path: _Path, model: Cell, optimizer: Cell | None = None) -> None:
         )
     for name, own in wanted.items():
         own.value[...] = stored[name]
-
-
-def _describe(array: Any) -> str:
-    return f"{array.dtype.name}{list(array.shape)}"
 
 
 def _read(path: _Path) -> dict[str, Any]:

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from typing import Any
+
 from anfjit.ir.source import Span
 
 
@@ -43,6 +45,11 @@ class VerifyError(PipelineError):
     def __init__(self, message: str, node: object = None) -> None:
         super().__init__(message)
         self.node = node
+
+
+def describe_array(array: Any) -> str:
+    """Its dtype and shape, as messages give them."""
+    return f"{array.dtype.name}{list(array.shape)}"
 
 
 class FormatError(ValueError):

@@ -18,6 +18,7 @@ from typing import Any
 import numpy as np
 
 from anfjit.ir import launch
+from anfjit.ir.errors import describe_array
 
 _ENDED = "has ended"
 
@@ -81,10 +82,6 @@ def size() -> int:
     return job.ranks.size if (job := _job()) else 1
 
 
-def _describe(x: Any) -> str:
-    return f"{x.dtype.name}{list(x.shape)}"
-
-
 def _bytes(x: Any) -> Any:
     return x.reshape(-1).view(np.uint8)
 
@@ -101,7 +98,7 @@ def all_reduce(x: Any, operation: str) -> Any:
     check_reduction(result.dtype, operation)
     if job := _job():
         with _lock:
-            job.agree(f"takes the {operation} of {_describe(result)}")
+            job.agree(f"takes the {operation} of {describe_array(result)}")
             job.ranks.Allreduce(job.mpi.IN_PLACE, result.reshape(-1), job.mpi.SUM)
         if operation == "mean":
             result /= job.ranks.size
@@ -113,7 +110,7 @@ def all_gather(x: Any) -> Any:
     if not (job := _job()):
         return own[None]
     with _lock:
-        job.agree(f"gathers {_describe(own)}")
+        job.agree(f"gathers {describe_array(own)}")
         result = np.empty((job.ranks.size, *own.shape), own.dtype)
         job.ranks.Allgather(_bytes(own), _bytes(result))
     return result
@@ -123,7 +120,7 @@ def broadcast(x: Any, root: int) -> Any:
     result = np.array(x, order="C")
     with _lock:
         if job := _job():
-            job.agree(f"broadcasts {_describe(result)} from rank {root}")
+            job.agree(f"broadcasts {describe_array(result)} from rank {root}")
         if not 0 <= root < size():
             raise ValueError(f"there is no rank {root} in a job of {size()}")
         if job:
