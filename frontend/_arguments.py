@@ -10,7 +10,7 @@ from typing import Any
 from anfjit.ir.abstract import Abstract, has_memory
 from anfjit.ir.graph import FuncGraph
 from anfjit.ir.values import abstract_of, constant_type
-from anfjit.passes.guards import Guards
+from anfjit.passes.resolve.guards import Guards
 
 
 class Binder:

@@ -9,7 +9,7 @@ from anfjit.ir import prim
 from anfjit.ir.abstract import has_memory
 from anfjit.ir.graph import CNode, FuncGraph, Node, ValueNode, all_graphs, is_call
 from anfjit.ir.values import External, Held, abstract_of
-from anfjit.passes.resolve import drop_unused
+from anfjit.passes.resolve.bindings import drop_unused
 
 
 def unpack_calls(top: FuncGraph) -> None:

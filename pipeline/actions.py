@@ -46,7 +46,7 @@ def parse(resource: Resource) -> None:
 
 @_action(needs=("parse",), not_after=("symbol_resolve",))
 def symbol_resolve(resource: Resource) -> None:
-    from anfjit.passes.resolve import resolve_symbols
+    from anfjit.passes.resolve.bindings import resolve_symbols
 
     resolve_symbols(resource.graph, resource.bindings)
 

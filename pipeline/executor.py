@@ -219,7 +219,7 @@ def _models_in(signature: Signature) -> tuple[Const, ...]:
 def _compile(
     resource: Resource, pipeline: Pipeline, changing: frozenset[Any]
 ) -> CompileError | None:
-    from anfjit.passes.resolve import Bindings
+    from anfjit.passes.resolve.bindings import Bindings
 
     resource.bindings = Bindings(changing)
     if isinstance(resource.source, types.FunctionType):

@@ -16,8 +16,8 @@ if TYPE_CHECKING:
     from anfjit.ir import FuncGraph
     from anfjit.ir.manager import Manager
     from anfjit.ir.source import Span
-    from anfjit.passes.guards import Guards
-    from anfjit.passes.resolve import Bindings
+    from anfjit.passes.resolve.bindings import Bindings
+    from anfjit.passes.resolve.guards import Guards
 
 
 class Resource:
@@ -80,7 +80,7 @@ class Resource:
     def bindings(self) -> Bindings:
         """The globals and closure cells that the compiled code depends on."""
         if self._bindings is None:
-            from anfjit.passes.resolve import Bindings
+            from anfjit.passes.resolve.bindings import Bindings
 
             self._bindings = Bindings()
         return self._bindings

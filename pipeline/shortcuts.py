@@ -28,8 +28,8 @@ from anfjit.ir import cpython
 from anfjit.ir.abstract import INT, STR, Abstract, Array, Const, Container, Scalar, Tuple
 from anfjit.ir.classes import class_member
 from anfjit.ir.values import Held
-from anfjit.passes.guards import Guards
-from anfjit.passes.symbols import MISSING, Symbol
+from anfjit.passes.resolve.guards import Guards
+from anfjit.passes.resolve.symbols import MISSING, Symbol
 from anfjit.pipeline.resource import Resource
 
 _C_INT = 0xFFFF_FFFF

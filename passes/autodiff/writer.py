@@ -14,7 +14,7 @@ from anfjit.ir.elementwise import element_type
 from anfjit.ir.graph import CNode, FuncGraph, Node, ValueNode, as_node, is_call
 from anfjit.ir.lattice import family, is_subtype, join
 from anfjit.passes.autodiff.leaves import Path, leaf_types
-from anfjit.passes.resolve import Bindings
+from anfjit.passes.resolve.bindings import Bindings
 from anfjit.passes.specialize.interpreter import Interpreter
 
 

@@ -20,7 +20,7 @@ from anfjit.passes import intrinsics
 from anfjit.passes.parse.liveness import Live, Outcome
 from anfjit.passes.parse.scopes import Names
 from anfjit.passes.parse.source import is_library
-from anfjit.passes.symbols import Symbol
+from anfjit.passes.resolve.symbols import Symbol
 
 # Variables of the parser's own. No Python name starts with "$".
 STATUS, RESULT, VALUE = "$status", "$result", "$value"

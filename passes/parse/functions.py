@@ -22,7 +22,7 @@ from anfjit.passes.parse.liveness import Liveness
 from anfjit.passes.parse.nested import Nested, name_of
 from anfjit.passes.parse.source import Definition, find_definition
 from anfjit.passes.parse.statements import Statements
-from anfjit.passes.symbols import Symbol
+from anfjit.passes.resolve.symbols import Symbol
 
 _Parameter = inspect.Parameter
 

@@ -10,7 +10,7 @@ from typing import Any
 
 from anfjit.ir.abstract import UNBOUND
 from anfjit.passes.parse.source import Definition, is_library, nested_code
-from anfjit.passes.symbols import Symbol
+from anfjit.passes.resolve.symbols import Symbol
 
 
 def name_of(tree: Definition) -> str:

@@ -15,7 +15,7 @@ from anfjit.ir.errors import CompileError
 from anfjit.ir.graph import CNode, FuncGraph, all_graphs, all_nodes
 from anfjit.ir.lattice import HoldsItself
 from anfjit.ir.source import Span
-from anfjit.passes.resolve import Bindings
+from anfjit.passes.resolve.bindings import Bindings
 from anfjit.passes.specialize import caching, sharing
 from anfjit.passes.specialize.fallback import hidden_record
 from anfjit.passes.specialize.functions import instantiate

@@ -33,7 +33,7 @@ from anfjit.ir.primitive import Primitive
 from anfjit.ir.source import Span
 from anfjit.ir.values import External, Held, is_known, known_value
 from anfjit.passes.folding import evaluate_constant
-from anfjit.passes.resolve import Bindings, drop_unused
+from anfjit.passes.resolve.bindings import Bindings, drop_unused
 from anfjit.passes.variadic import bind_arguments
 
 if TYPE_CHECKING:

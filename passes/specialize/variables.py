@@ -12,8 +12,8 @@ from anfjit.ir.graph import Node, ValueNode
 from anfjit.ir.models import Model
 from anfjit.ir.primitive import Primitive
 from anfjit.passes import intrinsics
+from anfjit.passes.resolve.symbols import MISSING, Symbol
 from anfjit.passes.specialize.interpreter import Interpreter
-from anfjit.passes.symbols import MISSING, Symbol
 
 
 def access(s: Interpreter, primitive: Primitive, operands: list[Node]) -> Node | None:

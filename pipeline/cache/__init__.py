@@ -16,8 +16,8 @@ from typing import Any
 from anfjit.backends import store
 from anfjit.ir.errors import CompileError
 from anfjit.ir.values import External, abstract_of
-from anfjit.passes.guards import Guards
-from anfjit.passes.symbols import MISSING, Symbol
+from anfjit.passes.resolve.guards import Guards
+from anfjit.passes.resolve.symbols import MISSING, Symbol
 from anfjit.pipeline.cache.codec import NotStorable, decode, encode
 from anfjit.pipeline.cache.world import World
 from anfjit.pipeline.resource import Resource

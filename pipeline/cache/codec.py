@@ -21,7 +21,7 @@ from anfjit.ir import abstract, classes, contents, failures
 from anfjit.ir.errors import CompileError
 from anfjit.ir.source import Span
 from anfjit.ir.values import Held
-from anfjit.passes.symbols import MISSING
+from anfjit.passes.resolve.symbols import MISSING
 
 if TYPE_CHECKING:
     from anfjit.pipeline.cache.world import World

@@ -246,6 +246,6 @@ def test_processes_share_a_cache_and_a_hit_imports_no_compiler(tmp_path):
         assert "anfjit.backends.native.dispatcher" in process.communicate()[0].split()
     modules = set(start().communicate()[0].split())
     passes = {name for name in modules if name.startswith("anfjit.passes.")}
-    assert passes == {"anfjit.passes.guards", "anfjit.passes.symbols"}
+    assert passes == {f"anfjit.passes.resolve{name}" for name in ("", ".guards", ".symbols")}
     heavy = ("anfjit.ir.prim", "anfjit.backends.native.runtime.builder")
     assert modules.isdisjoint({*heavy, "pydantic", "yaml", "rich", "networkx"})

@@ -21,7 +21,7 @@ from anfjit.passes.library.arrays.attributes import NUMBER_ATTRIBUTES
 from anfjit.passes.library.language import collection_types, functional, instances, models, tables
 from anfjit.passes.library.meta import S, class_of, kind_of
 from anfjit.passes.library.registry import RULES, macro
-from anfjit.passes.symbols import MISSING, Symbol
+from anfjit.passes.resolve.symbols import MISSING, Symbol
 
 _BOUNDS = ("start", "stop", "step")
 _IMMUTABLE = (np.dtype, np.finfo, np.iinfo, np.ufunc, str, int, float, complex, np.generic)

@@ -20,7 +20,7 @@ from anfjit.passes.library.arrays.attributes import set_part
 from anfjit.passes.library.meta import S, class_of, name_of
 from anfjit.passes.library.registry import expands, macro
 from anfjit.passes.parse.source import is_library
-from anfjit.passes.symbols import MISSING, Symbol
+from anfjit.passes.resolve.symbols import MISSING, Symbol
 
 Keywords = dict[str, Node]
 

@@ -23,7 +23,7 @@ from anfjit.passes import intrinsics
 from anfjit.passes.library.language import instances
 from anfjit.passes.library.meta import S
 from anfjit.passes.library.registry import expands, macro
-from anfjit.passes.symbols import MISSING, Symbol
+from anfjit.passes.resolve.symbols import MISSING, Symbol
 
 _HOLDERS = (Weight, list, dict)
 _HOOKS = ("__getattr__", "__getattribute__", "__setattr__")

@@ -26,7 +26,7 @@ from anfjit.ir.markers import CustomRule, FasterRule, Transformation
 from anfjit.passes.library.meta import S, dtype_of, kind, kind_of, name_of
 from anfjit.passes.library.transforms.levels import NeedsReverseMode
 from anfjit.passes.library.transforms.trees import copy_of, shape_of
-from anfjit.passes.symbols import Symbol
+from anfjit.passes.resolve.symbols import Symbol
 
 
 def _attribute(s: S, owner: Any, name: str) -> Node:

@@ -15,11 +15,11 @@ from anfjit.ir.manager import Manager
 from anfjit.ir.values import External, Held, abstract_of
 from anfjit.passes import intrinsics, library
 from anfjit.passes.frozen_lists import freeze_displays, freeze_named_list, takes_sequences
-from anfjit.passes.guards import Guards
 from anfjit.passes.library.registry import DERIVATIVES
 from anfjit.passes.parse import parse
 from anfjit.passes.parse.source import is_library
-from anfjit.passes.symbols import MISSING, Symbol
+from anfjit.passes.resolve.guards import Guards
+from anfjit.passes.resolve.symbols import MISSING, Symbol
 
 _PURE = (prim.make_tuple, prim.make_record, prim.tuple_get, prim.switch, prim.partial)
 

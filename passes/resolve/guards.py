@@ -14,7 +14,7 @@ from anfjit.ir.classes import FOREIGN_PACKAGES
 from anfjit.ir.markers import Wrapper
 from anfjit.ir.models import Model
 from anfjit.ir.values import External, abstract_of
-from anfjit.passes.symbols import MISSING, Symbol
+from anfjit.passes.resolve.symbols import MISSING, Symbol
 
 
 class Guards:
