@@ -374,6 +374,24 @@ def erased(stack: Stack, place: Tensor) -> Stack:
     return Stack(length, tuple(columns), stack.sources)
 
 
+def rotated(stack: Stack, first: Tensor, middle: Tensor) -> Stack:
+    """With the items from `first` up to `middle` moved to the end."""
+
+    def send_back(_: Tensor, x: Tensor) -> list[Tensor]:
+        item = emit("SequenceAt", [x, first], x.dtype, x.shape)
+        rest = emit("SequenceErase", [x, first], x.dtype, x.shape, None, True)
+        return [emit("SequenceInsert", [rest, item], x.dtype, x.shape, None, True)]
+
+    runs = (0, first), (middle, stack.length - middle), (first, middle - first)
+    columns = [
+        ops.repeat(middle - first, send_back, x)[0]
+        if x.is_sequence
+        else ops.concat([ops.stretch(x, 0, *run) for run in runs], 0)
+        for x in stack.columns
+    ]
+    return Stack(stack.length, tuple(columns), stack.sources)
+
+
 def item_at(stack: Stack, item: Abstract, place: Tensor) -> Any:
     return item_of(
         stack,

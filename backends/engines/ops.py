@@ -373,12 +373,12 @@ def repeat(count: Any, step: Callable[..., Sequence[Tensor]], *initial: Tensor) 
     body, state = Scope(builder.scope), dict(builder.state)
     with builder.inside(body, state):
         turn, _ = parameter(I64, ()).within(0, lift(count).high), parameter(BOOL, ())
-        results = step(turn, *[parameter(x.dtype, x.shape) for x in initial])
+        results = step(turn, *[parameter(x.dtype, x.shape, x.is_sequence) for x in initial])
         body.results = [constant(True), *results]
     if state[SOUND] is not builder.state[SOUND]:
         refuse("accumulate with an operation that may fail")
     whole = loop(lift(count), constant(True), initial, body)
-    carried = [output(whole, x.dtype, x.shape) for x in initial]
+    carried = [output(whole, x.dtype, x.shape, x.is_sequence) for x in initial]
     return carried + [output(whole, x.dtype, (count, *x.shape)) for x in results[len(initial) :]]
 
 

@@ -9,7 +9,19 @@ from dataclasses import replace
 from typing import Any
 
 from anfjit.ir import classes, contents, records
-from anfjit.ir.abstract import BOOL, DTYPES, INT, NEVER, NONE, Abstract, Array, Container, Tuple
+from anfjit.ir.abstract import (
+    BOOL,
+    DTYPES,
+    INT,
+    NEVER,
+    NONE,
+    Abstract,
+    Array,
+    Container,
+    Tuple,
+    members_of,
+    scalar_of,
+)
 from anfjit.ir.errors import CompileError
 from anfjit.ir.primitive import Primitive
 from anfjit.ir.values import known_value
@@ -33,10 +45,12 @@ __all__ = [
     "link",
     "list_get",
     "list_pop",
+    "list_rotate",
     "list_set",
     "new_container",
     "prepend",
     "same_object",
+    "set_pop",
 ]
 
 
@@ -83,6 +97,26 @@ def _pop(items: Any, position: int) -> Any:
     return item
 
 
+def _rotate(items: list[Any], first: int, middle: int) -> None:
+    if not 0 <= first <= middle <= len(items):
+        raise IndexError("list index out of range")
+    items[first:] = items[middle:] + items[first:middle]
+
+
+def is_in_hash_order(table: Container) -> bool:
+    """Whether it is a set whose order is the same in every run of CPython, and so is kept."""
+
+    def is_integral(abstract: Abstract) -> bool:
+        return all(
+            member.kind == "tuple" and all(map(is_integral, member.items))
+            if isinstance(member, Tuple)
+            else (scalar := scalar_of(member)) is not None and scalar.dtype.kind in "biu"
+            for member in members_of(abstract)
+        )
+
+    return table.kind == "set" and isinstance(table.item, Tuple) and is_integral(table.item)
+
+
 def _wanted(_: Abstract, wanted: Abstract) -> Abstract:
     return known_value(wanted)
 
@@ -111,6 +145,8 @@ list_set = _writer("list_set", operator.setitem, raises=True)
 list_pop = Primitive(
     "list_pop", _item, _pop, raises=True, reads=True, writes=True, result="contents"
 )
+# list_rotate(list, first, middle): moves the items from `first` up to `middle` to the end.
+list_rotate = replace(_writer("list_rotate", _rotate, raises=True), reads=True)
 # freeze(list): the tuple of a list that nothing else refers to.
 freeze = Primitive(
     "freeze",
@@ -125,12 +161,15 @@ dict_has = _reader("dict_has", lambda *_: BOOL, operator.contains, raises=False)
 # These read their keys, which may be instances.
 dict_set = replace(_writer("dict_set", _set), reads=True)
 dict_remove = replace(_writer("dict_remove", _remove, raises=True), reads=True)
-# dict_compact(dict): closes the gaps that removals left, which `dict_entry` needs.
+# dict_compact(dict): comes between a removal and `dict_entry`, which may else take the removal for
+# a change during iteration.
 dict_compact = Primitive("dict_compact", lambda _: NONE, lambda _: None, raises=True, reads=True)
-# dict_entry(dict, position): a key and its value, in the order of insertion.
+# dict_entry(dict or set, position): a key and its value, in the order of iteration.
 dict_entry = _reader("dict_entry", _item, _entry, raises=True)
-# is_in_added_order(set): whether `dict_entry` gives that order. A Python set has its own.
+# is_in_added_order(set): false. Saved graphs ask it before they work out a set's order themselves.
 is_in_added_order = Primitive("is_in_added_order", lambda _: BOOL, lambda _: False)
+# set_pop(set): the entry of the key that it removes.
+set_pop = replace(list_pop, name="set_pop", evaluate=lambda keys: (keys.pop(),))
 
 # field_get(instance, name): UNBOUND if the attribute has not been set.
 field_get = _reader("field_get", _field, classes.read_field, raises=False)

@@ -43,7 +43,7 @@ from anfjit.passes.autodiff.writer import Writer, refill
 from anfjit.passes.library.transforms.transposes import zeros_with_strides_of
 from anfjit.passes.specialize.interpreter import Diverged
 
-_SAME_ON_MIRROR = (prim.clear, prim.dict_remove, prim.dict_compact)
+_SAME_ON_MIRROR = (prim.clear, prim.dict_remove, prim.dict_compact, prim.list_rotate)
 _COPIES = {prim.track: 2, prim.hold: 1, prim.with_derivative: 1}  # of which input
 
 

@@ -14,6 +14,7 @@ from anfjit.backends.engines.values import Box, Number, Record, Stack
 from anfjit.ir import prim
 from anfjit.ir.abstract import NONE, UNBOUND, Const, has_memory
 from anfjit.ir.graph import CNode
+from anfjit.ir.prim.containers import is_in_hash_order
 
 
 def holding(items: Any, keys: tuple[Hashable, ...] | None = None) -> Record:
@@ -81,6 +82,8 @@ def _locate(box: Box, position: Any) -> tuple[Any, Tensor]:
 
 @converts(prim.list_get, prim.dict_entry)
 def _list_get(_: CNode, box: Box, position: Any) -> Any:
+    if is_in_hash_order(box.type):
+        refuse("iterate over a set")
     held, place = _locate(box, position)
     if isinstance(held, Stack):
         return merging.item_at(held, box.type.item, place)
@@ -124,6 +127,17 @@ def _list_pop(node: CNode, box: Box, position: Any) -> Any:
     return item
 
 
+@converts(prim.list_rotate)
+def _list_rotate(_: CNode, box: Box, *bounds: Any) -> Const:
+    held, (first, middle) = _held(box), map(values.read, bounds)
+    if isinstance(held, Record) and None not in (known(first), known(middle)):
+        prim.list_rotate(items := list(held.items), known(first), known(middle))
+        return _set(box, holding(items))
+    if isinstance(held, Record) and has_memory(box.type.item):
+        refuse("move the arrays of a list by a position that is known only at run time")
+    return _set(box, merging.rotated(merging.as_stack(held, box.type.item), first, middle))
+
+
 def key_of(value: Any) -> Hashable:
     if isinstance(value, Record):
         return value.kind, *map(key_of, value.items)
@@ -164,6 +178,13 @@ def _dict_set(_: CNode, box: Box, key: Any, *value: Any) -> Const:
 def _dict_remove(_: CNode, box: Box, key: Any) -> Const:
     require((entries := _entries(box)).pop(key_of(key), None) is not None)
     return _set(box, holding(entries.values(), tuple(entries)))
+
+
+@converts(prim.set_pop)
+def _set_pop(node: CNode, box: Box) -> Any:
+    entry = _list_get(node, box, Number(constant(0), True))
+    _dict_remove(node, box, entry.items[0])
+    return entry
 
 
 @converts(prim.field_get)

@@ -23,7 +23,6 @@ from anfjit.passes.library.arrays.callbacks import flat_items
 from anfjit.passes.library.language import containers
 from anfjit.passes.library.language.containers import as_index
 from anfjit.passes.library.language.models import has_models, opened
-from anfjit.passes.library.language.set_order import in_python_order
 from anfjit.passes.library.language.strings import as_text
 from anfjit.passes.library.meta import S, kind, typeof, unsupported
 from anfjit.passes.library.registry import expands, macro
@@ -32,6 +31,8 @@ ENDLESS = 2**62
 MAX_UNROLLED = 64
 _SIZED = ("array", "tuple", "sequence", "range", "str")
 _CURSORS = (*_SIZED, "list", "generator", "table", "enumerate", "zip", "reversed")
+_DICT_VIEWS = ("dict", "dict_keys", "dict_values", "dict_items")
+_REVERSIBLE = (*_SIZED, *_DICT_VIEWS, "list", "deque")
 _ADAPTERS = ("iterator", "enumerate", "reversed", "zip")
 _part: Any = prim.tuple_get
 
@@ -92,10 +93,10 @@ def start(x: Any) -> Any:
     if what == "iterator":
         return _take_cursor(x, True)
     if what == "set":
-        return prim.make_record("table", None, x, len(x), in_python_order(x))
+        return prim.make_record("table", None, x, len(x), what)
     if what == "deque":
         return prim.make_record("table", None, x, len(x), x)
-    if what in ("dict", "dict_keys", "dict_values", "dict_items"):
+    if what in _DICT_VIEWS:
         table = x if what == "dict" else _part(x, 0)
         prim.dict_compact(table)
         return prim.make_record("table", None, table, len(table), what)
@@ -175,14 +176,15 @@ def item_at(cursor: Any, position: int) -> Any:
         return _part(cursor, 1)()
     if what == "table":
         view = _part(cursor, 2)
-        if kind(view) in ("list", "deque"):
+        if kind(view) == "deque":
             return view[position]
         entry = prim.dict_entry(_part(cursor, 0), position)
         return entry if view == "dict_items" else entry[1 if view == "dict_values" else 0]
     if what == "enumerate":
         return _part(cursor, 1) + position, item_at(_part(cursor, 0), position)
     if what == "reversed":
-        return _part(cursor, 0)[_part(cursor, 1) - 1 - position]
+        inner, place = _part(cursor, 0), _part(cursor, 1) - 1 - position
+        return item_at(inner, place)
     if what == "zip":
         items: Any = ()
         for inner in _part(cursor, 0):
@@ -242,9 +244,7 @@ def _all_have_more(cursors: Any, position: int) -> bool:
 
 @expands(reversed)
 def _reversed(sequence: Any) -> Any:
-    if kind(sequence) in ("deque", "dict", "dict_keys", "dict_values", "dict_items"):
-        return _iterator(prim.make_record("reversed", None, list(sequence), len(sequence)))
-    if kind(sequence) not in (*_SIZED, "list") and type(sequence) is not str:
+    if kind(sequence) not in _REVERSIBLE and type(sequence) is not str:
         unsupported("`reversed` on {}", sequence)
     return _iterator(prim.make_record("reversed", None, start(sequence), len(sequence)))
 

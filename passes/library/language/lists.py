@@ -67,9 +67,7 @@ def _clear(items: Any) -> None:
 def _insert(items: Any, index: Any, item: Any) -> None:
     place = _clip(as_index(index), len(items), 0, len(items))
     items.append(item)
-    for position in range(len(items) - 1, place, -1):
-        items[position] = items[position - 1]
-    items[place] = item
+    prim.list_rotate(items, place, len(items) - 1)
 
 
 @expands(list.reverse, deque.reverse)
@@ -133,15 +131,21 @@ def set_item(items: Any, key: Any, value: Any) -> None:
     elif places.step != 1:
         raise ValueError("attempt to assign a sequence to an extended slice of another size")
     else:
-        tail = items[max(places.start, places.stop) :]
-        _truncate(items, places.start)
-        items.extend(new)
-        items.extend(tail)
+        shared = min(len(new), len(places))
+        for position in range(shared):
+            items[places.start + position] = new[position]
+        for position in range(shared, len(new)):
+            items.append(new[position])
+        if shared < len(new):
+            prim.list_rotate(items, places.start + shared, len(items) - len(new) + shared)
+        else:
+            _erase(items, places.start + shared, places.stop)
     return None
 
 
-def _truncate(items: Any, length: int) -> None:
-    while len(items) > length:
+def _erase(items: Any, first: int, stop: int) -> None:
+    prim.list_rotate(items, first, stop)
+    for _ in range(first, stop):
         items.pop()
 
 
@@ -149,12 +153,17 @@ def delete_item(items: Any, key: Any) -> None:
     if kind(key) != "slice":
         items.pop(key)
         return
-    doomed, kept = _selected(key, len(items)), 0
-    for position in range(len(items)):
-        if position not in doomed:
-            items[kept] = items[position]
-            kept += 1
-    _truncate(items, kept)
+    doomed = _selected(key, len(items))
+    if len(doomed) == 0:
+        return
+    kept, step = min(doomed[0], doomed[-1]), abs(doomed.step)
+    last = kept + step * (len(doomed) - 1)
+    if step > 1:
+        for gone in range(kept, last, step):
+            for position in range(gone + 1, gone + step):
+                items[kept] = items[position]
+                kept += 1
+    _erase(items, kept, last + 1)
 
 
 def concatenate(a: Any, b: Any) -> Any:

@@ -21,7 +21,7 @@ from anfjit.ir.elementwise import Elementwise, element_type, is_numeric, sample
 from anfjit.ir.errors import AlwaysRaises, CompileError, LeavesNativeRange
 from anfjit.ir.graph import Node, ValueNode
 from anfjit.ir.values import is_known, known_value
-from anfjit.passes.library.language import instances, tables
+from anfjit.passes.library.language import instances
 from anfjit.passes.library.language.object_operators import by_special_method
 from anfjit.passes.library.meta import (
     S,
@@ -45,8 +45,13 @@ def _register_operator(primitive: Elementwise) -> None:
 _GROWERS = {
     ("list", operator.iadd): list.extend,
     ("deque", operator.iadd): deque.extend,
-    ("set", operator.ior): set.update,
     ("dict", operator.ior): dict.update,
+}
+_SET_UPDATES = {
+    operator.ior: set.update,
+    operator.iand: set.intersection_update,
+    operator.isub: set.difference_update,
+    operator.ixor: set.symmetric_difference_update,
 }
 
 
@@ -63,12 +68,15 @@ def _register_in_place(in_place: Any, plain: Any) -> None:
         if (what, in_place) in _GROWERS:
             s.call(_GROWERS[what, in_place], target, operand)
             return target
+        if what == "set" and in_place in _SET_UPDATES:
+            if kind_of(operand.type) == "set":
+                s.call(_SET_UPDATES[in_place], target, operand)
+                return target
+            if kind_of(operand.type) in ("list", "tuple", "sequence", "range", "dict", "str"):
+                s.fail(TypeError("unsupported operand type(s): 'set' and one that is not a set"))
         result = s.call(plain, target, operand)
         if what == "list" and kind_of(result.type) == "list":
             s.call(operator.setitem, target, slice(None), result)
-            return target
-        if what == "set":
-            s.call(tables.replace_keys, target, result)
             return target
         if isinstance(target.type, Array):
             _check_update(in_place, target.type, operand, result)

@@ -12,7 +12,7 @@ from anfjit.ir.graph import Node, ValueNode
 from anfjit.ir.values import is_hashable, is_known, known_value
 from anfjit.passes import intrinsics
 from anfjit.passes.library.language.strings import stored
-from anfjit.passes.library.meta import S, kind, kind_of, name_of, unsupported
+from anfjit.passes.library.meta import S, kind, kind_of, name_of
 from anfjit.passes.library.registry import expands, macro
 
 
@@ -197,6 +197,8 @@ def option(s: S, options: Node, key: Node) -> Node | None:
 
 # Sets
 
+_FAR_LARGER = 8
+
 
 @macro(set, keeps_unions=True)
 def _set(s: S, items: Node | None = None) -> Node:
@@ -226,10 +228,7 @@ def _discard(keys: Any, key: Any) -> None:
 
 @expands(set.pop)
 def _pop_any(keys: Any) -> Any:
-    for key in keys:
-        keys.remove(key)
-        return key
-    raise KeyError("pop from an empty set")
+    return prim.set_pop(keys)[0]
 
 
 @expands(set.copy)
@@ -250,8 +249,17 @@ def _as_set(items: Any) -> Any:
 
 @expands(set.intersection)
 def intersection(keys: Any, other: Any) -> Any:
-    other = _as_set(other)
-    return {key for key in keys if key in other}
+    """As in CPython, the keys come from the operand that is gone through: the smaller set."""
+    result = set()
+    if kind(other) == "set" and len(other) > len(keys):
+        for key in keys:
+            if key in other:
+                result.add(key)
+    else:
+        for key in other:
+            if key in keys:
+                result.add(key)
+    return result
 
 
 @expands(set.difference)
@@ -262,43 +270,66 @@ def difference(keys: Any, other: Any) -> Any:
 
 @expands(set.symmetric_difference)
 def symmetric_difference(keys: Any, other: Any) -> Any:
-    other = _as_set(other)
-    return union(difference(keys, other), difference(other, keys))
+    result = set(other)
+    result.symmetric_difference_update(keys)
+    return result
+
+
+@expands(set.symmetric_difference_update)
+def _toggle_all(keys: Any, other: Any) -> None:
+    if kind(other) == "set" and other is keys:
+        keys.clear()
+        return
+    for key in _as_set(other):
+        if key in keys:
+            keys.remove(key)
+        else:
+            keys.add(key)
 
 
 @expands(set.difference_update)
 def _remove_all(keys: Any, *others: Any) -> None:
     for items in others:
-        for item in list(items):
+        if kind(items) == "set" and (items is keys or len(items) > _FAR_LARGER * len(keys)):
+            items = list(intersection(keys, items))
+        for item in items:
             keys.discard(item)
 
 
 @expands(set.intersection_update)
 def _keep_only(keys: Any, other: Any) -> None:
-    replace_keys(keys, intersection(keys, other))
+    common = intersection(keys, other)
+    keys.clear()
+    keys.update(common)
 
 
 @expands(set.issubset)
 def is_subset(keys: Any, other: Any) -> bool:
-    return len(difference(keys, other)) == 0
+    other = _as_set(other)
+    return len(keys) <= len(other) and _is_superset(other, keys)
 
 
 @expands(set.issuperset)
 def _is_superset(keys: Any, other: Any) -> bool:
-    return len(difference(other, keys)) == 0
+    for key in other:  # noqa: SIM110
+        if key not in keys:
+            return False
+    return True
 
 
 @expands(set.isdisjoint)
 def _is_disjoint(keys: Any, other: Any) -> bool:
-    return len(intersection(keys, other)) == 0
+    if kind(other) == "set" and len(other) > len(keys):
+        return _has_none_of(other, keys)
+    return _has_none_of(keys, other)
+
+
+def _has_none_of(keys: Any, candidates: Any) -> bool:
+    for key in candidates:  # noqa: SIM110
+        if key in keys:
+            return False
+    return True
 
 
 def compare_sets(a: Any, b: Any, compare: Any) -> bool:
     return compare(len(a), len(b)) and (is_subset(a, b) if len(a) <= len(b) else is_subset(b, a))
-
-
-def replace_keys(keys: Any, new: Any) -> None:
-    if kind(new) != "set":
-        unsupported("this operator on a set")
-    keys.clear()
-    keys.update(new)

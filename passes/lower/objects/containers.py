@@ -233,6 +233,28 @@ def _list_pop(c: Lowering, node: CNode, *_: Any) -> Any:
     return item
 
 
+@lowers(prim.list_rotate)
+def _list_rotate(c: Lowering, node: CNode, *_: Any) -> None:
+    """The shorter of the two runs waits in the spare capacity while the longer one moves."""
+    b, items = c.b, items_of(c, node)
+    first, middle, end = c.integer(node.inputs[2]), c.integer(node.inputs[3]), items.length()
+    is_outside = (first < 0) | (middle < first) | (end < middle)
+    c.fail_if(is_outside, IndexError("list index out of range"))
+    front, back = middle - first, end - middle
+
+    def move(target: Expr, source: Expr, count: Expr) -> None:
+        b.call(PTR, "memmove", items.entry(target), items.entry(source), count * (8 * items.words))
+
+    with b.when((front > 0) & (back > 0)):
+        items.reserve(c, end + ops.minimum(front, back))
+        with b.when(front < back):
+            move(end, first, front)
+            move(first, middle, front + back)
+        with b.when(front >= back):
+            move(first + back, first, front + back)
+            move(first, end, back)
+
+
 def _field(c: Lowering, node: CNode) -> tuple[Items, Expr, Abstract]:
     items = items_of(c, node)
     assert isinstance(items.kind.item, Tuple)
