@@ -6,19 +6,15 @@ import abc
 import dataclasses
 import dis
 import functools
-import sys
 import types
+from collections.abc import Iterator
 from typing import Any
 
 from anfjit.ir.abstract import UNBOUND
 from anfjit.ir.models import Model
+from anfjit.ir.origins import is_foreign
 
-# Their objects are built on machinery that only Python can run, so they stay Python's.
-FOREIGN_PACKAGES = sys.stdlib_module_names | {
-    *("anfjit", "numpy", "scipy", "pandas", "matplotlib", "sklearn", "torch", "jax", "numba"),
-    *("_pytest", "tqdm", "rich"),
-}
-_HOOKS = ("__new__", "__del__", "__getattr__", "__getattribute__", "__setattr__", "__delattr__")
+_HOOKS = ("__new__", "__del__", "__getattribute__", "__setattr__", "__delattr__")
 _SLOTS = (types.MemberDescriptorType, types.GetSetDescriptorType)
 _HEAP_TYPE = 1 << 9
 
@@ -34,10 +30,6 @@ class Fields:
         return self.cls.__name__
 
 
-def is_foreign(thing: Any) -> bool:
-    return str(getattr(thing, "__module__", "")).partition(".")[0] in FOREIGN_PACKAGES
-
-
 def is_named_tuple(cls: type) -> bool:
     """One that `NamedTuple` or `namedtuple` made, with a tuple's own operators."""
     extras = {name for name in vars(cls) if name in vars(tuple) and name.startswith("__")}
@@ -50,12 +42,10 @@ def is_frozen(cls: type) -> bool:
 
 
 def is_generated(function: Any) -> bool:
-    """By `dataclass`, which leaves no source."""
-    return (
-        isinstance(function, types.FunctionType)
-        and function.__code__.co_filename == "<string>"
-        and "__create_fn__" in function.__code__.co_qualname
-    )
+    """By `dataclass` or `namedtuple`, which leave no source."""
+    if not isinstance(function, types.FunctionType) or function.__code__.co_filename != "<string>":
+        return False
+    return "__create_fn__" in function.__code__.co_qualname or "_tuple_new" in function.__globals__
 
 
 def is_hashed_by_fields(label: Fields) -> bool:
@@ -69,28 +59,72 @@ def is_hashed_by_fields(label: Fields) -> bool:
 
 @functools.lru_cache(maxsize=1024)
 def declared_fields(cls: type) -> tuple[str, ...] | None:
-    """The attributes that a plain class's methods assign; None if the class is not plain."""
+    """The attributes that a plain class's methods assign, in the order in which a new instance is
+    likely to get them; None if the class is not plain.
+
+    The class may change after this is remembered. So compiled code checks, under guards, each hook
+    and descriptor that it would meet.
+    """
+    if cls is types.SimpleNamespace:
+        return ()
     if type(cls) not in (type, abc.ABCMeta) or is_foreign(cls):
         return None
-    hooks = _HOOKS[:4] if is_frozen(cls) else _HOOKS
-    names = (
-        {field.name for field in dataclasses.fields(cls)}
-        if dataclasses.is_dataclass(cls)
-        else set()
-    )
-    for base in cls.__mro__[:-1]:
-        if base is Model:
+    bases, hooks = cls.__mro__[:-1], _HOOKS[:3] if is_frozen(cls) else _HOOKS
+    for base in bases:
+        if base is Model or not base.__flags__ & _HEAP_TYPE or vars(base).keys() & hooks:
             return None
-        if not base.__flags__ & _HEAP_TYPE or any(hook in vars(base) for hook in hooks):
-            return None
-        for name, member in vars(base).items():
-            if isinstance(member, types.MemberDescriptorType):
-                names.add(name)
-            function = member.fset if isinstance(member, property) else member
-            if isinstance(function, types.FunctionType):
-                stores = (i for i in dis.get_instructions(function) if i.opname == "STORE_ATTR")
-                names.update(instruction.argval for instruction in stores)
-    return tuple(sorted(n for n in names if not isinstance(class_member(cls, n), property)))
+    members = [pair for base in bases for pair in vars(base).items()]
+    has_slots = not cls.__dictoffset__ or any(type(x) is _SLOTS[0] for _, x in members)
+    if has_slots and class_member(cls, "__getattr__") is not None:
+        return None
+    seen: set[int] = set()
+    names = list(_assigned_by(cls, "__init__", class_member(cls, "__init__"), seen))
+    if dataclasses.is_dataclass(cls):
+        names += [field.name for field in dataclasses.fields(cls)]
+    for name, member in members:
+        names += _assigned_by(cls, name, member, seen)
+    return tuple(dict.fromkeys(names))
+
+
+def _assigned_by(cls: type, name: str, member: Any, seen: set[int]) -> Iterator[str]:
+    """The fields that using a member may assign, with those of the members that it uses."""
+    if id(member) in seen:
+        return
+    seen.add(id(member))
+    if isinstance(member, types.MemberDescriptorType | functools.cached_property):
+        yield name
+    elif isinstance(member, property):
+        yield from _assigned_by(cls, name, member.fset, seen)
+    elif isinstance(member, types.FunctionType):
+        yield from _assigned_in(cls, member, seen)
+    elif class_member(type(member), "__set__") and not is_foreign(type(member)):
+        # A descriptor keeps its value under its own name, or under one that it has been told.
+        yield from (x for x in getattr(member, "__dict__", {}).values() if _is_name(x))
+        yield name
+
+
+def _assigned_in(cls: type, function: types.FunctionType, seen: set[int]) -> Iterator[str]:
+    code = function.__code__
+    names_by_text = "__dict__" in code.co_names or is_generated(function)
+    for instruction in dis.get_instructions(code):
+        name, action = instruction.argval, instruction.opname
+        if action == "STORE_ATTR":
+            member = class_member(cls, name)
+            if not isinstance(member, types.FunctionType):
+                yield from _assigned_by(cls, name, member, seen)
+            if not isinstance(member, property):
+                yield name
+        elif action in ("LOAD_METHOD", "LOAD_ATTR", "LOAD_SUPER_ATTR"):
+            found = (vars(base).get(name) for base in cls.__mro__)
+            methods = (x for x in found if isinstance(x, types.FunctionType) and id(x) not in seen)
+            yield from _assigned_by(cls, name, next(methods, None), seen)
+        elif action == "LOAD_CONST" and names_by_text and _is_name(name):
+            if not is_generated(function) or name in getattr(cls, "__dataclass_fields__", ()):
+                yield name
+
+
+def _is_name(value: Any) -> bool:
+    return type(value) is str and value.isidentifier()
 
 
 def class_member(cls: type, name: str, default: Any = None) -> Any:
@@ -110,5 +144,9 @@ def read_field(instance: Any, name: str) -> Any:
 
 
 def write_field(instance: Any, name: str, value: Any) -> None:
-    if value is not UNBOUND:
+    if value is UNBOUND:
+        return
+    if isinstance(class_member(type(instance), name), _SLOTS):
         object.__setattr__(instance, name, value)
+    else:
+        instance.__dict__[name] = value

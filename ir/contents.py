@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 from collections import deque
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from anfjit.ir import classes
-from anfjit.ir.abstract import Abstract, Const, Container
+from anfjit.ir.abstract import Abstract, Const, Container, Tuple
 
 # A "sequence" is a tuple whose length is known only at run time. A cell is a list of one item.
 CLASSES: dict[str, type] = {
@@ -61,10 +61,23 @@ def class_of(kind: Container) -> type:
     return CLASSES[kind.kind] if kind.label is None else kind.label.cls
 
 
+def in_declared_order(kind: Container) -> Container:
+    """A file may list an instance's fields by the alphabet, which is not how values are typed."""
+    label, item = kind.label, kind.item
+    if not isinstance(label, classes.Fields) or list(label.names) != sorted(label.names):
+        return kind
+    declared = [name for name in classes.declared_fields(label.cls) or () if name in label.names]
+    names = tuple(dict.fromkeys((*declared, *label.names)))
+    if isinstance(item, Tuple) and len(item.items) == len(names):
+        item = Tuple(tuple(item.items[label.names.index(name)] for name in names))
+    return replace(kind, item=item, label=classes.Fields(label.cls, names))
+
+
 def create(kind: Container) -> Any:
     if isinstance(kind.label, Variety):
         return kind.label.create()
-    return object.__new__(kind.label.cls) if kind.kind == "instance" else class_of(kind)()
+    cls: Any = class_of(kind)
+    return cls.__new__(cls) if kind.kind == "instance" else cls()
 
 
 def build(kind: Container, items: list[Any]) -> Any:

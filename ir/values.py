@@ -152,7 +152,7 @@ def _type_of(value: Any, around: tuple[type, ...], is_item: bool) -> Abstract:
         return OBJECT
     if kind in around:
         raise _Recursive
-    names = tuple(sorted({*declared, *getattr(value, "__dict__", ())}))
+    names = (*declared, *sorted(set(getattr(value, "__dict__", ())).difference(declared)))
     found = Container("instance", NEVER, _FROM_OUTSIDE, classes.Fields(kind, names))
     fields = contents.items_of(found, value)[0]
     return replace(found, item=Tuple(tuple(_type_of(x, inside, is_item) for x in fields)))

@@ -37,6 +37,20 @@ def evaluate_constant(primitive: Primitive, operands: Sequence[Abstract]) -> Con
         raise AlwaysRaises(error.with_traceback(None)) from None
 
 
+def special_methods(function: Any) -> tuple[str, ...]:
+    """Those that a builtin or an operator may call on its operands and their items."""
+    name = (getattr(function, "operator", None) or function).__name__.strip("_")
+    if name in ("format", "mod"):
+        return "__format__", "__str__", "__repr__", "__mod__", "__rmod__"
+    if name in ("bool", "not"):
+        return "__bool__", "__len__"
+    if name in ("eq", "ne", "contains"):
+        return f"__{name}__", "__eq__", "__iter__"
+    if name in ("lt", "le", "gt", "ge"):
+        return "__eq__", "__lt__", "__le__", "__gt__", "__ge__"
+    return f"__{name}__", f"__r{name}__", "__index__"
+
+
 def _compare_extents(primitive: Primitive, operands: Sequence[Abstract]) -> Const | None:
     """A named extent equals itself, and is neither negative nor 1."""
     if not getattr(primitive, "compares", False) or any(scalar_of(x) != INT for x in operands):

@@ -6,10 +6,9 @@ import inspect
 from collections.abc import Callable
 
 from anfjit.ir import prim
-from anfjit.ir.abstract import has_memory
 from anfjit.ir.graph import CNode, FuncGraph, Node, ValueNode, all_graphs, is_call
-from anfjit.ir.values import External, Held, abstract_of
 from anfjit.passes.resolve.bindings import drop_unused
+from anfjit.passes.resolve.reads import default_node
 
 
 def unpack_calls(top: FuncGraph) -> None:
@@ -85,11 +84,3 @@ def _bind(call: CNode, signature: inspect.Signature) -> None:
         call.inputs[1:] = bind_arguments(signature, positional, keywords, ValueNode)
     except TypeError:
         return
-
-
-def default_node(value: object) -> Node:
-    """A default argument. A mutable one is shared between calls, so it is read at run time."""
-    abstract = abstract_of(value)
-    if has_memory(abstract) and type(value) is not int:
-        return ValueNode(External("default", Held(value), abstract))
-    return ValueNode(value)

@@ -37,25 +37,35 @@ def compiler_lock() -> threading.RLock:
     return _compiling
 
 
-def _reset_lock() -> None:
+_pausing_collector: set[int] = set()  # the thread that has turned the collector off, if one has
+
+
+def _after_fork() -> None:
+    """The thread that was compiling does not go on in the child."""
     global _compiling
     _compiling = threading.RLock()
+    if _pausing_collector:
+        _pausing_collector.clear()
+        gc.enable()
 
 
 if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=_reset_lock)
+    os.register_at_fork(after_in_child=_after_fork)
 
 
 @contextmanager
 def _without_cycle_collection() -> Iterator[None]:
     """Graphs are many small objects, which the collector would scan over and over as they grow."""
-    was_enabled = gc.isenabled()
+    if not gc.isenabled():
+        yield
+        return
+    _pausing_collector.add(threading.get_ident())
     gc.disable()
     try:
         yield
     finally:
-        if was_enabled:
-            gc.enable()
+        gc.enable()
+        _pausing_collector.clear()
 
 
 class PhaseKey(NamedTuple):

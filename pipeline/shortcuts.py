@@ -7,6 +7,7 @@ checks may be stricter than that: a call that fails them only takes the general 
 from __future__ import annotations
 
 import ctypes
+import functools
 import sys
 import types
 from collections.abc import Callable, Sequence
@@ -61,6 +62,7 @@ def make_shortcut(
     function, checks = resource.results["output"], _Checks()
     try:
         checks.form_of_call(count, names)
+        checks.facts(resource.bindings)
         operands = list(map(checks.parameter, values, resource.abstracts))
         found = checks.guards(resource.bindings)
         for read in function.externals:
@@ -96,6 +98,17 @@ class _Checks:
             word = self.t.object(value)  # a default, or the receiver of a bound method
         self._has_type(word, value, kind)
         return word
+
+    def facts(self, guards: Guards) -> None:
+        """These come before any object is borrowed, since an ABC answers in Python."""
+        t = self.t
+        for fact, answer in guards.facts.items():
+            if fact.question is type:
+                word = t.load(ZERO, t.address(fact.subjects[0]) + cpython.OBJECT_TYPE)
+            else:
+                ask = functools.partial(fact.question, *fact.subjects)
+                t.call("Py_DecRef", word := t.call("PyObject_CallNoArgs", t.object(ask)))
+            self._is(word, answer)
 
     def guards(self, guards: Guards) -> dict[Any, int]:
         """Returns the word of each external, by its `read`."""

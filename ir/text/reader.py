@@ -28,6 +28,7 @@ from anfjit.ir.abstract import (
     Tuple,
     Union,
 )
+from anfjit.ir.contents import in_declared_order
 from anfjit.ir.graph import FuncGraph
 from anfjit.ir.markers import PRIMITIVES
 from anfjit.ir.primitive import Primitive
@@ -169,7 +170,7 @@ class Reader:
             else:
                 self.tokens.expect("outside")
                 container = replace(container, sites=frozenset({OUTSIDE}))
-        return container
+        return in_declared_order(container)
 
     def _array(self, dtype: np.dtype[Any]) -> Array:
         tokens = self.tokens

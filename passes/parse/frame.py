@@ -54,6 +54,9 @@ class Arm:
         return any(name in live[outcome] for outcome in self.outcomes)
 
 
+_BUILTINS = dict(vars(builtins))
+
+
 class Frame:
     def __init__(
         self, function: types.FunctionType, name: str, closures: Callable[[Frame, Any], list[Node]]
@@ -91,7 +94,11 @@ class Frame:
 
     def is_builtin(self, name: str) -> bool:
         shadowed = name in self.local_names or name in self.variables or name in self.cells
-        return not shadowed and Symbol(name, self.function).read() is getattr(builtins, name)
+        symbol = Symbol(name, self.function)
+        if shadowed or symbol.read() is not _BUILTINS[name]:
+            return False
+        self.emit(prim.resolve, symbol)  # for its guard, since the name may be shadowed later
+        return True
 
     def closure(self, tree: ast.AST) -> Node:
         return self.closures(self, (tree,))[0]

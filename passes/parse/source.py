@@ -3,9 +3,11 @@
 from __future__ import annotations
 
 import ast
+import bisect
 import contextlib
 import dis
 import functools
+import inspect
 import linecache
 import sys
 import types
@@ -22,6 +24,7 @@ Definition: TypeAlias = ast.FunctionDef | ast.Lambda
 
 # These differ with what else was compiled at the same time, as in a notebook's cell.
 _INCIDENTAL = frozenset({"PUSH_NULL", "EXTENDED_ARG", "NOP"})
+_CALLING_FLAGS = inspect.CO_VARARGS | inspect.CO_VARKEYWORDS | inspect.CO_GENERATOR
 
 
 def is_library(function: types.FunctionType) -> bool:
@@ -41,7 +44,9 @@ def find_definition(function: types.FunctionType) -> Definition:
         for text in filter(None, texts):
             with contextlib.suppress(SyntaxError, ValueError):
                 definition = _locate(_definitions(text), code)
-                if definition is not None and (is_library(function) or _is_current(text, code)):
+                if definition is not None and (
+                    is_library(function) or _is_current(text, definition, code)
+                ):
                     return definition
     if not any(lines):
         raise CompileError(
@@ -133,18 +138,32 @@ def _holds(node: ast.expr, place: tuple[int, int]) -> bool:
     return (node.lineno, node.col_offset) <= place < end
 
 
-def _is_current(text: str, code: types.CodeType) -> bool:
-    if any(name.startswith("@") for name in code.co_names):
-        return True  # pytest has rewritten its assertions
-    twins = _code_objects(text).get((code.co_name, code.co_firstlineno), [])
-    return any(twin == code or _fingerprint(twin) == _fingerprint(code) for twin in twins)
+def _is_current(text: str, definition: Definition, code: types.CodeType) -> bool:
+    """Whether Python compiles the definition to this code."""
+    twins = _code_objects(text, _is_rewritten(code)).get((code.co_name, code.co_firstlineno), [])
+    if len(twins) > 1:
+        twins = [twin for twin in twins if _locate(_definitions(text), twin) is definition]
+    return any(
+        (twin == code and twin.co_exceptiontable == code.co_exceptiontable)
+        or _fingerprint(twin) == _fingerprint(code)
+        for twin in twins
+    )
+
+
+def _is_rewritten(code: types.CodeType) -> bool:
+    """By pytest, which gives its own variables names that no source can."""
+    inner = (item for item in code.co_consts if isinstance(item, types.CodeType))
+    return any(name.startswith("@py") for name in code.co_names) or any(map(_is_rewritten, inner))
 
 
 @functools.lru_cache(maxsize=64)
-def _code_objects(text: str) -> dict[tuple[str, int], list[types.CodeType]]:
+def _code_objects(text: str, is_rewritten: bool) -> dict[tuple[str, int], list[types.CodeType]]:
     with warnings.catch_warnings(action="ignore"):
+        source: Any = text
+        if is_rewritten and (rewriter := sys.modules.get("_pytest.assertion.rewrite")):
+            rewriter.rewrite_asserts(source := ast.parse(text), text.encode())
         flags = ast.PyCF_ALLOW_TOP_LEVEL_AWAIT
-        pending = [compile(text, "<source>", "exec", flags, dont_inherit=True)]
+        pending = [compile(source, "<source>", "exec", flags, dont_inherit=True)]
     found = defaultdict(list)
     for code in pending:
         found[code.co_name, code.co_firstlineno].append(code)
@@ -153,16 +172,25 @@ def _code_objects(text: str) -> dict[tuple[str, int], list[types.CodeType]]:
 
 
 def _fingerprint(code: types.CodeType) -> list[Any]:
-    def operand(instruction: dis.Instruction) -> Any:
-        if isinstance(instruction.argval, types.CodeType):
-            return _fingerprint(instruction.argval)
-        if instruction.opcode in dis.hasjrel:
-            return None
-        value = instruction.argval
-        return value if isinstance(value, frozenset) else repr(value)
+    """All that decides what the code does. A place in it is the number of an instruction."""
+    bytecode: Any = dis.Bytecode(code)
+    instructions = [each for each in bytecode if each.opname not in _INCIDENTAL]
+    place = functools.partial(bisect.bisect_left, [each.offset for each in instructions])
 
-    return [
-        (instruction.opname.replace("LOAD_METHOD", "LOAD_ATTR"), operand(instruction))
-        for instruction in dis.get_instructions(code)
-        if instruction.opname not in _INCIDENTAL
-    ]
+    def operand(instruction: dis.Instruction) -> Any:
+        if instruction.opcode in dis.hasjrel:
+            return place(instruction.argval)
+        is_constant = instruction.opcode in dis.hasconst
+        value = code.co_consts[instruction.arg or 0] if is_constant else instruction.argval
+        if isinstance(value, types.CodeType):
+            return _fingerprint(value)
+        return sorted(map(repr, value)) if isinstance(value, frozenset) else repr(value)
+
+    handlers = {
+        position: (place(entry.target), entry.depth, entry.lasti)
+        for entry in bytecode.exception_entries
+        for position in range(place(entry.start), place(entry.end))
+    }
+    counts = code.co_argcount, code.co_posonlyargcount, code.co_kwonlyargcount
+    steps = [(x.opname.replace("LOAD_METHOD", "LOAD_ATTR"), operand(x)) for x in instructions]
+    return [counts, code.co_flags & _CALLING_FLAGS, code.co_varnames, handlers, steps]

@@ -7,49 +7,32 @@ import types
 from typing import Any
 
 from anfjit.ir import prim
-from anfjit.ir.abstract import OUTSIDE, UNBOUND, Const, Container, Tuple, has_memory
-from anfjit.ir.classes import Fields, is_foreign
+from anfjit.ir.abstract import OUTSIDE, UNBOUND, Const, Container, Tuple
+from anfjit.ir.classes import Fields
 from anfjit.ir.errors import CompileError
 from anfjit.ir.graph import CNode, FuncGraph, Node, ValueNode, all_graphs, dependencies
 from anfjit.ir.manager import Manager
+from anfjit.ir.origins import is_foreign
 from anfjit.ir.values import External, Held, abstract_of
 from anfjit.passes import intrinsics, library
 from anfjit.passes.frozen_lists import freeze_displays, freeze_named_list, takes_sequences
 from anfjit.passes.library.registry import DERIVATIVES
 from anfjit.passes.parse import parse
 from anfjit.passes.parse.source import is_library
-from anfjit.passes.resolve.guards import Guards
+from anfjit.passes.resolve.reads import Reader
 from anfjit.passes.resolve.symbols import MISSING, Symbol
 
 _PURE = (prim.make_tuple, prim.make_record, prim.tuple_get, prim.switch, prim.partial)
 
 
-class Bindings(Guards):
-    """Reads what one compilation takes from outside, and guards it.
-
-    Immutable values are compiled in. Mutable ones, and the numbers in `changing`, are read at
-    every call.
-    """
+class Bindings(Reader):
+    """The graphs of the user's functions, and the variables that they assign."""
 
     def __init__(self, changing: frozenset[Symbol] = frozenset()) -> None:
-        super().__init__()
-        self.changing = changing
+        super().__init__(changing)
         self.graphs: dict[types.FunctionType, FuncGraph] = {}
         self._holders: dict[object, tuple[External, str]] = {}
         self._refused: dict[types.FunctionType, CompileError] = {}
-
-    def value(self, symbol: Symbol) -> Any:
-        if symbol in self.externals:
-            return self.externals[symbol]
-        value = symbol.read()
-        abstract = abstract_of(value)
-        if value is not MISSING and (
-            symbol in self.changing or (has_memory(abstract) and type(value) is not int)
-        ):
-            self.externals[symbol] = External(symbol.label, symbol.read, abstract)
-            return self.externals[symbol]
-        self.constants[symbol] = value
-        return value
 
     def forget(self, symbol: Symbol) -> None:
         """Drop the guard of a variable whose value turns out not to be compiled in."""
@@ -78,11 +61,6 @@ class Bindings(Guards):
             self._holders[symbol.place] = External(symbol.name, Held(instance), kind), field
         return self._holders[symbol.place]
 
-    def member(self, cls: type, name: str) -> Any:
-        """A method or descriptor of a class, or MISSING; guarded, whichever it is."""
-        symbol = Symbol(name, cls)
-        return self.constants.setdefault(symbol, symbol.read())
-
     def graph(self, function: types.FunctionType) -> FuncGraph:
         """The resolved graph of a function that compiled code calls."""
         if is_library(function):
@@ -92,12 +70,12 @@ class Bindings(Guards):
         if function not in self.graphs:
             if is_foreign(function):
                 raise CompileError(f"cannot compile a call to `{library.describe(function)}`")
+            self.watch(function)  # a refusal too lasts only as long as the code
             try:
                 graph = parse(function)
             except CompileError as error:
                 self._refused[function] = error
                 raise
-            self.watch(function)
             self.graphs[function] = graph
             resolve_symbols(graph, self)
         return self.graphs[function]

@@ -10,19 +10,20 @@ import types
 from typing import Any
 
 from anfjit.ir.abstract import Scalar
-from anfjit.ir.classes import FOREIGN_PACKAGES
 from anfjit.ir.markers import Wrapper
 from anfjit.ir.models import Model
+from anfjit.ir.origins import is_foreign
 from anfjit.ir.values import External, abstract_of
-from anfjit.passes.resolve.symbols import MISSING, Symbol
+from anfjit.passes.resolve.symbols import MISSING, Fact, Symbol
 
 
 class Guards:
-    """Constants and code are guarded by identity, and externals by type."""
+    """Constants, facts and code are guarded by identity, and externals by type."""
 
     def __init__(self) -> None:
         self.constants: dict[Symbol, Any] = {}
         self.externals: dict[Symbol, External] = {}
+        self.facts: dict[Fact, Any] = {}
         self.code: dict[types.FunctionType, tuple[Any, ...]] = {}
         self.declared: dict[Any, frozenset[str]] = {}  # by the owners of symbols
         self.assigned: set[object] = set()  # the places of the variables that compiled code assigns
@@ -43,6 +44,9 @@ class Guards:
                 return False
         for symbol, external in self.externals.items():
             if (value := symbol.read()) is MISSING or abstract_of(value) != external.abstract:
+                return False
+        for fact, answer in self.facts.items():
+            if fact.read() is not answer:
                 return False
         for function, code in self.code.items():
             now = _code_of(function)
@@ -87,10 +91,7 @@ def _files_around(owner: Any) -> set[str]:
     """The functions of a notebook share their globals, but each cell is a file."""
     if isinstance(owner, types.FunctionType):
         variables, files = owner.__globals__, {owner.__code__.co_filename}
-    elif (
-        isinstance(owner, types.ModuleType)
-        and owner.__name__.partition(".")[0] not in FOREIGN_PACKAGES
-    ):
+    elif isinstance(owner, types.ModuleType) and not is_foreign(owner):
         variables, files = vars(owner), {vars(owner).get("__file__") or ""}
     else:
         return set()

@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+import enum
 import types
+from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any, cast
+from typing import Any, TypeAlias, cast
 
 from anfjit.ir.abstract import Marker
 from anfjit.ir.classes import class_member
@@ -12,6 +14,37 @@ from anfjit.ir.markers import Wrapper
 from anfjit.ir.models import MODE, Model, Weight
 
 MISSING = Marker("missing")
+Owner: TypeAlias = (
+    types.FunctionType
+    | types.ModuleType
+    | type
+    | Wrapper
+    | Model
+    | enum.Enum
+    | list[Any]
+    | dict[str, Any]
+)
+
+
+@dataclass(frozen=True, eq=False)
+class Fact:
+    """A question about live objects, such as `issubclass(a, b)`. `question` is a builtin."""
+
+    question: Callable[..., Any]
+    subjects: tuple[Any, ...]
+
+    @property
+    def _key(self) -> tuple[Any, ...]:
+        return self.question, *(x if type(x) is str else id(x) for x in self.subjects)
+
+    def __hash__(self) -> int:
+        return hash(self._key)
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Fact) and self._key == other._key
+
+    def read(self) -> Any:
+        return self.question(*self.subjects)
 
 
 @dataclass(frozen=True, eq=False)
@@ -22,9 +55,7 @@ class Symbol:
     """
 
     name: Any
-    owner: (
-        types.FunctionType | types.ModuleType | type | Wrapper | Model | list[Any] | dict[str, Any]
-    )
+    owner: Owner
 
     def __hash__(self) -> int:
         return hash((self.name, id(self.owner)))
@@ -49,7 +80,7 @@ class Symbol:
             return class_member(owner, name, MISSING)
         if isinstance(owner, list):
             return owner[name] if name < len(owner) else MISSING
-        if isinstance(owner, Model | dict):
+        if isinstance(owner, Model | enum.Enum | dict):
             table = owner if isinstance(owner, dict) else vars(owner)
             if isinstance(name, str):
                 return table.get(name, MISSING)

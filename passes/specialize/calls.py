@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import inspect
+import operator
 import types
 from collections.abc import Callable
 from typing import Any
@@ -21,7 +22,7 @@ from anfjit.ir.models import Model
 from anfjit.ir.primitive import Primitive
 from anfjit.ir.values import CACHE_WRAPPER, is_known, known_value
 from anfjit.passes import library
-from anfjit.passes.library.language import models, strings
+from anfjit.passes.library.language import instances, models, strings
 from anfjit.passes.library.meta import kind_of, name_of
 from anfjit.passes.library.registry import Rule
 from anfjit.passes.specialize import (
@@ -40,6 +41,7 @@ Keywords = dict[str, Node]
 
 # Primitives that move their operands without looking at them, so that unions stay whole.
 _TRANSPARENT = (prim.make_tuple, prim.make_record, prim.is_member, prim.narrow, prim.py_call)
+_ON_ATTRIBUTES = (getattr, operator.getitem, operator.setitem, operator.contains)
 _STORES = (prim.append, prim.prepend, prim.list_set, prim.dict_set, prim.field_set)
 
 
@@ -146,6 +148,8 @@ def _call_known(s: Interpreter, target: Any, positional: list[Node], keywords: K
         return split_unions(lambda nodes, _: _apply(s, target, nodes), deep=False)
     if NEVER in [node.abstract for node in (*positional, *keywords.values())]:
         s.unreachable()
+    if len(positional) > 1 and _kind(positional[0]) == "attributes" and target in _ON_ATTRIBUTES:
+        return instances.use_attributes(s, target, *positional)
     if isinstance(target, types.MethodDescriptorType) and positional:
         if OBJECT in members_of(positional[0].type):
             raise CompileError(f"cannot compile `{target.__name__}` on {name_of(OBJECT)}")

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import inspect
 import operator
+import types
 from typing import Any
 
 from anfjit.ir import classes, prim, records
@@ -100,7 +101,8 @@ def _prints_as_data(container: Container) -> bool:
     """Printing any other instance runs the user's code, or shows its address."""
     if container.kind != "instance":
         return True
-    cls = container.label.cls
+    if (cls := container.label.cls) is types.SimpleNamespace:
+        return True
     is_plain = cls.__str__ is object.__str__ and cls.__format__ is object.__format__
     return is_plain and classes.is_generated(inspect.unwrap(cls.__repr__))
 

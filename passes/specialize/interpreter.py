@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import inspect
 import types
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
@@ -15,6 +14,7 @@ from anfjit.ir.abstract import (
     NEVER,
     OBJECT,
     OUTSIDE,
+    STR,
     UNBOUND,
     Abstract,
     Array,
@@ -32,7 +32,7 @@ from anfjit.ir.lattice import hold, join, join_all
 from anfjit.ir.primitive import Primitive
 from anfjit.ir.source import Span
 from anfjit.ir.values import External, Held, is_known, known_value
-from anfjit.passes.folding import evaluate_constant
+from anfjit.passes.folding import evaluate_constant, special_methods
 from anfjit.passes.resolve.bindings import Bindings, drop_unused
 from anfjit.passes.variadic import bind_arguments
 
@@ -160,8 +160,19 @@ class Interpreter:
 
         check_passable(list(nodes))
 
+    def can_fold(self, function: Callable[..., Any], *arguments: Node) -> bool:
+        """Whether they are constants, and the call would run none of the user's special methods."""
+        if not all(is_known(argument.type) for argument in arguments):
+            return False
+        values = tuple(known_value(argument.type) for argument in arguments)
+        return not self.bindings.runs_users_code(values, special_methods(function))
+
     def fold(self, function: Callable[..., Any], *arguments: Node) -> Node:
         """Call a pure function on constants now. A list that it returns is made anew each time."""
+        if not self.can_fold(function, *arguments):
+            if function is str.format:
+                return self.python(function, *arguments, result=STR)
+            raise CompileError("cannot compile this operation on a value with special methods")
         try:
             result = function(*(known_value(argument.type) for argument in arguments))
         except (ArithmeticError, LookupError, TypeError, ValueError) as error:
@@ -172,7 +183,7 @@ class Interpreter:
         self, function: Callable[..., Any], positional: list[Node], keywords: dict[str, Node]
     ) -> dict[str, Node]:
         """The arguments of a call by name, defaults included."""
-        signature = inspect.signature(function)
+        signature = self.bindings.signature(function)
         try:
             nodes = bind_arguments(signature, positional, keywords, self.record)
         except TypeError as error:

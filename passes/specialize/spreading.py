@@ -116,7 +116,7 @@ def _parameters(s: Interpreter, callee: Node) -> list[_Parameter] | None:
     elif isinstance(target, type) and (
         classes.is_named_tuple(target) or classes.declared_fields(target) is not None
     ):
-        signature = inspect.signature(target)
+        signature = s.bindings.signature(target)
     else:
         return None
     return list(signature.parameters.values())[bound:]

@@ -17,7 +17,7 @@ from anfjit.backends import store
 from anfjit.ir.errors import CompileError
 from anfjit.ir.values import External, abstract_of
 from anfjit.passes.resolve.guards import Guards
-from anfjit.passes.resolve.symbols import MISSING, Symbol
+from anfjit.passes.resolve.symbols import MISSING, Fact, Symbol
 from anfjit.pipeline.cache.codec import NotStorable, decode, encode
 from anfjit.pipeline.cache.world import World
 from anfjit.pipeline.resource import Resource
@@ -114,6 +114,7 @@ def _recipe(guards: Guards, world: World) -> _Recipe:
     pending: list[tuple[str, Any, str]] = [
         *(("constant", symbol.owner, symbol.name) for symbol in guards.constants),
         *(("external", symbol.owner, symbol.name) for symbol in guards.externals),
+        *(("fact", (fact.question, fact.subjects), "") for fact in guards.facts),
         *(("code", function, "") for function in guards.code),
         *(("declared", owner, "") for owner in guards.declared),
     ]
@@ -149,6 +150,11 @@ def _look_at(kind: str, owner: Any, name: str, world: World, guards: Guards) -> 
         if not isinstance(owner, types.FunctionType):
             raise NotStorable(owner)
         return guards.watch(owner)
+    if kind == "fact":
+        if owner[0] not in (getattr, hasattr, issubclass, type):
+            raise NotStorable(owner)
+        fact = Fact(*owner)
+        return world.describe_member(guards.facts.setdefault(fact, fact.read()))
     symbol = Symbol(name, owner)
     value = symbol.read()
     if kind == "constant":

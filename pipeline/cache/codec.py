@@ -19,6 +19,7 @@ import numpy as np
 
 from anfjit.ir import abstract, classes, contents, failures
 from anfjit.ir.errors import CompileError
+from anfjit.ir.origins import is_foreign
 from anfjit.ir.source import Span
 from anfjit.ir.values import Held
 from anfjit.passes.resolve.symbols import MISSING
@@ -114,11 +115,11 @@ def name_of(value: Any) -> list[str] | None:
 
 
 def _look_up(module: str, path: str) -> Any:
-    if module.partition(".")[0] not in classes.FOREIGN_PACKAGES:
-        raise KeyError(module)
     # Some of the library runs in Python, as `print` does.
     is_ours = module.startswith(("anfjit.passes.", "anfjit.ir."))
     found = importlib.import_module(module) if is_ours else sys.modules[module]
+    if not is_foreign(found):
+        raise KeyError(module)
     for name in path.split(".") if path else ():
         found = getattr(found, "__dict__", {})[name]
     return found

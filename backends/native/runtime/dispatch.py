@@ -66,5 +66,6 @@ def anfjit_dispatch(f: Function, own: Word, arguments: Word, count: Word, names:
             f.return_if(result != 0, result)
             f.return_if(f.call("PyErr_ExceptionMatches", items[d.ESCAPE], returns=I32) == I32(0))
             f.ret(f.call("redo", table, arguments, count, names))
+        f.return_if(f.call("PyErr_Occurred") != 0)  # a check that runs Python can be interrupted
         table.set(table + table[d.SIZE])
     return f.call("PyObject_Vectorcall", items[d.GENERAL], arguments, count, names)

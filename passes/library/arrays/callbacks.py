@@ -129,10 +129,14 @@ def _only_dtype(otypes: Any) -> Any:
 
 def call_vectorized(s: S, function: np.vectorize, arguments: list[Node]) -> Node | None:
     """A call of one that Python made."""
-    if function.signature is not None or function.excluded or function.cache:
+    signature, excluded, cache, otypes, pyfunc = (
+        s.bindings.attribute(function, name)
+        for name in ("signature", "excluded", "cache", "otypes", "pyfunc")
+    )
+    if signature is not None or excluded or cache:
         return None
-    dtype = None if function.otypes is None else _output_dtype(function.otypes)
-    return s.call(_map_elements, ValueNode(function.pyfunc), ValueNode(dtype), *arguments)
+    dtype = None if otypes is None else _output_dtype(otypes)
+    return s.call(_map_elements, ValueNode(pyfunc), ValueNode(dtype), *arguments)
 
 
 @compile_time

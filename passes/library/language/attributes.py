@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-import enum
-import inspect
 import itertools
 import types
 from collections import Counter, defaultdict, deque
@@ -12,10 +10,10 @@ import numpy as np
 
 from anfjit.ir import prim
 from anfjit.ir.abstract import Const, Tuple, has_memory, scalar_of
-from anfjit.ir.classes import FOREIGN_PACKAGES, is_foreign
 from anfjit.ir.errors import AlwaysRaises, CompileError
 from anfjit.ir.graph import Node, ValueNode
 from anfjit.ir.models import Model
+from anfjit.ir.origins import is_foreign
 from anfjit.ir.values import abstract_of, is_known, known_value
 from anfjit.passes.library.arrays.attributes import NUMBER_ATTRIBUTES
 from anfjit.passes.library.language import collection_types, functional, instances, models, tables
@@ -32,20 +30,24 @@ _CLASS_METHODS = {
 
 
 def _name(attribute: Node) -> str:
-    if not isinstance(attribute.type, Const):
-        raise CompileError("cannot compile an attribute whose name is not a constant")
+    if not isinstance(attribute.type, Const) or type(attribute.type.value) is not str:
+        raise CompileError("cannot compile an attribute whose name is not a constant string")
     return attribute.type.value
 
 
 @macro(getattr)
 def get_attribute(s: S, owner: Node, attribute: Node, default: Node | None = None) -> Node:
     if default is not None:
+        if instances.is_computed(s, owner, _name(attribute)):
+            return s.call(instances.attribute_or, owner, attribute, default)
         test = s.call(hasattr, owner, attribute)
         return s.branch(test, lambda: s.call(getattr, owner, attribute), lambda: default)
     name, kind = _name(attribute), kind_of(owner.type)
     value = owner.type.value if isinstance(owner.type, Const) else MISSING
-    if isinstance(value, types.ModuleType | type) and hasattr(value, name):
-        return _of_namespace(s, value, name)
+    if isinstance(value, types.ModuleType):
+        return _of_module(s, value, name)
+    if isinstance(value, type):
+        return _of_class(s, value, name)
     if models.is_model(owner.type):
         return models.attribute(s, owner, name)
     if (own := instances.users_class(owner.type)) is not None:
@@ -57,7 +59,7 @@ def get_attribute(s: S, owner: Node, attribute: Node, default: Node | None = Non
     if kind == "options" and name not in ("get", "keys", "values", "items"):
         raise CompileError(f"cannot compile `{name}` on the `**` options of a function")
     cls = class_of(owner.type)
-    member = inspect.getattr_static(cls, name, MISSING)
+    member = s.bindings.builtin_member(cls, name)
     if scalar_of(owner.type) is not None and member is not MISSING:
         member = NUMBER_ATTRIBUTES.get(name, member)
     is_draw = cls is np.random.Generator and callable(member)  # a Cython method
@@ -67,48 +69,66 @@ def get_attribute(s: S, owner: Node, attribute: Node, default: Node | None = Non
     if isinstance(member, types.MethodDescriptorType) or is_draw or is_counting:
         return s.record("partial", None, member, owner)
     if is_known(owner.type) and (s.in_library or isinstance(value, _IMMUTABLE)):
-        found = getattr(known_value(owner.type), name, MISSING)
+        found = s.bindings.attribute(known_value(owner.type), name)
         if found is not MISSING and (s.in_library or not has_memory(abstract_of(found))):
             return ValueNode(found)
     if isinstance(member, types.FunctionType | types.GetSetDescriptorType) and member in RULES:
         return s.call(member, owner)
-    if member is MISSING and (value is MISSING or value is None):
+    if member is MISSING and (value is MISSING or value is None) and kind != "exception":
         raise AlwaysRaises(AttributeError(f"'{cls.__name__}' object has no attribute '{name}'"))
     raise CompileError(f"cannot compile the attribute `{cls.__name__}.{name}`")
 
 
-def _is_users_module(value: object) -> bool:
-    is_module = isinstance(value, types.ModuleType)
-    return is_module and value.__name__.partition(".")[0] not in FOREIGN_PACKAGES  # type: ignore[attr-defined]
+def _undefined(owner: types.ModuleType | type, name: str) -> CompileError:
+    return CompileError(f"`{owner.__name__}` has no attribute `{name}`")
 
 
-def _of_namespace(s: S, owner: types.ModuleType | type, name: str) -> Node:
-    if (owner, name) in _CLASS_METHODS:
-        return ValueNode(_CLASS_METHODS[owner, name])  # type: ignore[index]
-    if isinstance(owner, types.ModuleType):
-        if not s.in_library or _is_users_module(owner):
-            if s.bindings.is_rebindable(symbol := Symbol(name, owner)):
-                return s.call(prim.list_get, symbol, 0)
-            return s.outside(ValueNode(s.bindings.value(symbol)))
-    elif not (s.in_library and is_foreign(owner)):
-        member = s.bindings.member(owner, name)
-        is_own = not is_foreign(owner) and not isinstance(getattr(owner, name), enum.Enum)
-        if is_own and member is not MISSING:
-            return instances.bound(s, owner, name, member, None)
-    return s.outside(ValueNode(getattr(owner, name)))
+def _of_module(s: S, module: types.ModuleType, name: str) -> Node:
+    symbol = Symbol(name, module)
+    if s.in_library and is_foreign(module):
+        value = symbol.read()
+    elif s.bindings.is_rebindable(symbol) and s.bindings.has_attribute(module, name):
+        return s.call(prim.list_get, symbol, 0)
+    else:
+        value = s.bindings.value(symbol)
+    if value is MISSING:
+        raise _undefined(module, name)
+    return s.outside(ValueNode(value))
+
+
+def _of_class(s: S, cls: type, name: str) -> Node:
+    if (cls, name) in _CLASS_METHODS:
+        return ValueNode(_CLASS_METHODS[cls, name])  # type: ignore[index]
+    if not is_foreign(cls):
+        member = s.bindings.class_attribute(cls, name)
+        if member is not MISSING:
+            return instances.bound(s, cls, name, member, None)
+    if (value := s.bindings.attribute(cls, name)) is MISSING:
+        raise _undefined(cls, name)
+    return s.outside(ValueNode(value))
 
 
 @macro(hasattr)
 def _has_attribute(s: S, owner: Node, attribute: Node) -> Node:
+    name = _name(attribute)
+    if instances.is_computed(s, owner, name):
+        return s.call(instances.finds_attribute, owner, attribute)
     if models.is_model(owner.type):
-        return models.has_attribute(s, owner, _name(attribute))
+        return models.has_attribute(s, owner, name)
     if (own := instances.users_class(owner.type)) is not None:
-        return instances.has_attribute(s, owner, own, _name(attribute))
-    if isinstance(owner.type, Const):
-        if _is_users_module(owner.type.value):
-            s.bindings.value(Symbol(_name(attribute), owner.type.value))  # for its guard
-        return ValueNode(hasattr(owner.type.value, _name(attribute)))
-    return ValueNode(hasattr(class_of(owner.type), _name(attribute)))
+        return instances.has_attribute(s, owner, own, name)
+    if not isinstance(owner.type, Const):
+        if kind_of(owner.type) == "exception":
+            raise CompileError("cannot compile `hasattr` of an exception")
+        return ValueNode(s.bindings.builtin_member(class_of(owner.type), name) is not MISSING)
+    value = owner.type.value
+    if isinstance(value, types.ModuleType) and not is_foreign(value):
+        return ValueNode(s.bindings.value(Symbol(name, value)) is not MISSING)
+    if isinstance(value, type) and not is_foreign(value):
+        if (member := s.bindings.class_attribute(value, name)) is not MISSING:
+            if instances.is_users_descriptor(s, member):
+                return s.call(instances.finds_attribute, owner, attribute)
+    return ValueNode(s.bindings.has_attribute(value, name))
 
 
 @macro(setattr, keeps_unions=True)
@@ -125,6 +145,4 @@ def _set_attribute(s: S, target: Node, attribute: Node, value: Node) -> Node:
 def _callable(s: S, x: Node) -> Node:
     if isinstance(x.type, Tuple) and x.type.kind in ("closure", "partial"):
         return ValueNode(True)
-    if isinstance(x.type, Const):
-        return ValueNode(callable(x.type.value))
-    return ValueNode(any("__call__" in vars(base) for base in class_of(x.type).__mro__))
+    return ValueNode(s.bindings.builtin_member(class_of(x.type), "__call__") is not MISSING)

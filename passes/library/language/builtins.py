@@ -57,7 +57,7 @@ def _len(s: S, x: Node) -> Node:
 
 @macro(type)
 def _type(s: S, x: Node) -> Node:
-    return ValueNode(class_of(x.type))
+    return ValueNode(instances.class_now(s, x))
 
 
 @macro(isinstance)
@@ -68,8 +68,10 @@ def _isinstance(s: S, x: Node, classes: Node) -> Node:
         raise CompileError("cannot compile `isinstance` with classes that are not constants")
     try:
         if x.type != OBJECT:
-            return ValueNode(issubclass(class_of(x.type), known_value(classes.type)))
-        issubclass(object, known_value(classes.type))
+            return ValueNode(
+                s.bindings.is_instance(instances.class_now(s, x), known_value(classes.type))
+            )
+        s.bindings.is_instance(object, known_value(classes.type))
     except TypeError as error:
         raise AlwaysRaises(error.with_traceback(None)) from None
     return s.emit(prim.is_instance, x, classes)
@@ -88,7 +90,7 @@ def _register_conversion(cls: type) -> None:
             if not (is_known(x.type) and is_known(base.type)):
                 raise CompileError("cannot compile `int` with a base on text that is not constant")
             return s.fold(cls, x, base)
-        if x is None or is_known(x.type):
+        if x is None or s.can_fold(cls, x):
             try:
                 return ValueNode(cls(known_value(x.type)) if x else cls())
             except (ArithmeticError, TypeError, ValueError) as error:

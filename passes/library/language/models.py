@@ -16,6 +16,7 @@ from anfjit.ir.errors import CompileError
 from anfjit.ir.graph import Node, ValueNode
 from anfjit.ir.markers import CustomRule
 from anfjit.ir.models import Model, Weight
+from anfjit.ir.origins import is_foreign
 from anfjit.ir.prim.views import is_slice
 from anfjit.ir.primitive import Primitive
 from anfjit.ir.values import External, is_known, known_value
@@ -75,7 +76,8 @@ def opened(s: S, node: Node, deep: bool = False) -> Node:
 
 def _needs_of(target: Any) -> str | None:
     """Arrays wherever they are nested, the items of its operands, or their numbers."""
-    module = str(getattr(getattr(target, "__objclass__", target), "__module__", ""))
+    owner = getattr(target, "__objclass__", target)
+    module = str(getattr(owner, "__module__", "")) if is_foreign(owner) else ""
     if module.partition(".")[0] == "numpy" or isinstance(target, np.ufunc | CustomRule):
         return "arrays"
     if type(target).__hash__ is None or target in (operator.is_, operator.is_not):
@@ -162,7 +164,7 @@ def attribute(s: S, owner: Node, name: str) -> Node:
         raise CompileError(f"cannot compile `{name}` on a collection of cells or parameters")
     cls = _plain_class(s, value)
     member = s.bindings.member(cls, name)
-    if not isinstance(member, property) and _has_own(s, value, name):
+    if not instances.is_data_descriptor(s, member) and _has_own(s, value, name):
         return _own(s, value, name)
     if isinstance(value, Weight) and member is MISSING:
         return s.call(getattr, opened(s, owner), name)
@@ -174,14 +176,17 @@ def attribute(s: S, owner: Node, name: str) -> Node:
 def has_attribute(s: S, owner: Node, name: str) -> Node:
     value = known_value(owner.type)
     if not isinstance(value, Model):
-        return ValueNode(hasattr(value, name))
+        return ValueNode(s.bindings.has_attribute(value, name))
     if s.bindings.member(_plain_class(s, value), name) is not MISSING:
         return ValueNode(True)
-    if Symbol(name, value).place in s.bindings.assigned and name not in vars(value):
+    symbol = Symbol(name, value)
+    if symbol.place in s.bindings.assigned and symbol.read() is MISSING:
         raise CompileError(f"cannot compile a test for `{name}`, which the call itself sets")
-    is_own = s.bindings.value(Symbol(name, value)) is not MISSING
-    s.site("variable", Symbol(name, value).place)  # an assignment then calls for another round
-    return ValueNode(is_own or (isinstance(value, Weight) and hasattr(np.ndarray, name)))
+    is_own = s.bindings.value(symbol) is not MISSING
+    s.site("variable", symbol.place)  # an assignment then calls for another round
+    return ValueNode(
+        is_own or (isinstance(value, Weight) and s.bindings.has_attribute(np.ndarray, name))
+    )
 
 
 def _has_own(s: S, owner: Model, name: str) -> bool:
@@ -191,10 +196,10 @@ def _has_own(s: S, owner: Model, name: str) -> bool:
 
 
 def _plain_class(s: S, model: Model) -> type:
-    for base in type(model).__mro__[:-1]:
-        if not base.__module__.startswith("anfjit.") and vars(base).keys() & _HOOKS:
-            raise CompileError(f"cannot compile `{base.__name__}`, which has attribute hooks")
-    return type(model)
+    cls = s.bindings.class_of(model)
+    if s.bindings.runs_users_code(model, _HOOKS):
+        raise CompileError(f"cannot compile `{cls.__name__}`, which has attribute hooks")
+    return cls
 
 
 def set_attribute(s: S, owner: Node, name: str, value: Node) -> Node:
@@ -202,7 +207,7 @@ def set_attribute(s: S, owner: Node, name: str, value: Node) -> Node:
     member = s.bindings.member(_plain_class(s, model), name)
     if isinstance(member, property) and member.fset is not None:
         return s.call(member.fset, owner, value)
-    if hasattr(type(member), "__set__") or value.type == Const(UNBOUND):
+    if s.bindings.descriptor_methods(member)[1] is not MISSING or value.type == Const(UNBOUND):
         raise CompileError(f"cannot compile an assignment to `{type(model).__name__}.{name}`")
     is_assigned = Symbol(name, model).place in s.bindings.assigned
     if not is_assigned and _has_own(s, model, name) and _is_same(_own(s, model, name), value):
@@ -232,7 +237,7 @@ def _guard_members(s: S, owner: Any) -> None:
         s.bindings.value(Symbol("trainable", owner))
     elif isinstance(owner, Model) or (type(owner) is not tuple and _may_hold_models(owner)):
         s.reads_models = True
-        s.bindings.value(Symbol(len(vars(owner) if isinstance(owner, Model) else owner), owner))
+        s.bindings.value(Symbol(len(list(models.members(owner))), owner))
         for key, item in models.members(owner):
             if item is None or models.holds_models(item):
                 s.bindings.value(Symbol(key, owner))

@@ -18,7 +18,6 @@ from anfjit.ir.abstract import (
 from anfjit.ir.elementwise import Elementwise
 from anfjit.ir.errors import AlwaysRaises, CompileError
 from anfjit.ir.graph import Node, ValueNode
-from anfjit.ir.values import is_known
 from anfjit.passes.library.language import (
     collection_types,
     containers,
@@ -81,7 +80,7 @@ def operate_on_objects(s: S, primitive: Elementwise, operands: list[Node]) -> No
     kinds = ["str" if is_string(abstract) else kind_of(abstract) for abstract in types]
     if primitive.operator and (result := by_special_method(s, primitive.operator, operands)):
         return result
-    if all(map(is_known, types)):
+    if s.can_fold(primitive, *operands):
         return s.fold(primitive, *operands)
     if "array" in kinds and set(kinds) & set(_SEQUENCES):
         arrays = [s.call(np.asarray, n) if k in _SEQUENCES else n for n, k in zip(operands, kinds)]

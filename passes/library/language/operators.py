@@ -20,7 +20,7 @@ from anfjit.ir.abstract import (
 from anfjit.ir.elementwise import Elementwise, element_type, is_numeric, sample
 from anfjit.ir.errors import AlwaysRaises, CompileError, LeavesNativeRange
 from anfjit.ir.graph import Node, ValueNode
-from anfjit.ir.values import is_known, known_value
+from anfjit.ir.values import known_value
 from anfjit.passes.library.language import instances
 from anfjit.passes.library.language.object_operators import by_special_method
 from anfjit.passes.library.meta import (
@@ -168,7 +168,7 @@ def truth(s: S, x: Node) -> Node:
         return s.call(operator.truth, s.call(method, x))
     if kind_of(x.type) in ("instance", "closure", "partial", "generator", "iterator"):
         return ValueNode(True)
-    if is_known(x.type):
+    if s.can_fold(bool, x):
         return ValueNode(bool(known_value(x.type)))
     if kind_of(x.type) == "number":
         return s.emit(prim.as_python, x, bool)

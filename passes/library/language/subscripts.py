@@ -7,7 +7,6 @@ from collections import Counter
 from typing import Any
 
 from anfjit.ir.abstract import NONE, Array, Const, scalar_of
-from anfjit.ir.classes import class_member
 from anfjit.ir.errors import AlwaysRaises, CompileError
 from anfjit.ir.graph import Node, ValueNode
 from anfjit.ir.prim.views import is_slice
@@ -58,7 +57,7 @@ def _get(s: S, owner: Node, key: Node) -> Node:
         if is_known(key.type):
             return s.fold(operator.getitem, owner, key)
         return s.call(strings.item, owner, key)
-    if (member := _library_method(owner, "__getitem__")) is not None:
+    if (member := _library_method(s, owner, "__getitem__")) is not None:
         return s.call(member, owner, key)
     scalar = scalar_of(owner.type)
     if owner.type == NONE or what == "set" or (scalar is not None and scalar.python):
@@ -67,8 +66,8 @@ def _get(s: S, owner: Node, key: Node) -> Node:
     raise CompileError(f"cannot compile a subscript of {name_of(owner.type)}")
 
 
-def _library_method(owner: Node, name: str) -> Any:
-    member = class_member(class_of(owner.type), name)
+def _library_method(s: S, owner: Node, name: str) -> Any:
+    member = s.bindings.builtin_member(class_of(owner.type), name)
     return member if member in RULES else None
 
 
@@ -82,7 +81,7 @@ def _setitem(s: S, owner: Node, key: Node, value: Node) -> Node:
             return s.call((tables if what == "dict" else lists).set_item, target, key, value)
         if method := instances.special(s, target, "__setitem__"):
             return s.call(method, target, key, value)
-        if (member := _library_method(target, "__setitem__")) is not None:
+        if (member := _library_method(s, target, "__setitem__")) is not None:
             return s.call(member, target, key, value)
         if what in ("tuple", "sequence", "none", "number", "range", "str", "set"):
             s.fail(
@@ -108,7 +107,7 @@ def _delitem(s: S, owner: Node, key: Node) -> Node:
 def _contains(s: S, collection: Node, item: Node) -> Node:
     def search(items: Node) -> Node:
         what = kind_of(items.type)
-        if is_known(items.type) and is_known(item.type):
+        if s.can_fold(operator.contains, items, item):
             return s.fold(operator.contains, items, item)
         if what in ("dict", "set", "dict_keys"):
             return s.call(tables.has_key, s.item(items, 0) if what == "dict_keys" else items, item)

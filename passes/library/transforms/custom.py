@@ -32,7 +32,7 @@ from anfjit.passes.resolve.symbols import Symbol
 def _attribute(s: S, owner: Any, name: str) -> Node:
     """Read under a guard, as a global is, unless it is the library's."""
     if isinstance(owner, FasterRule):
-        return ValueNode(getattr(owner, name))
+        return ValueNode(Symbol(name, owner).read())
     return s.outside(ValueNode(s.bindings.value(Symbol(name, owner))))
 
 
