@@ -166,7 +166,7 @@ def half_in_python(x, log):
 
 
 class Log:
-    def __getattr__(self, name):
+    def __delattr__(self, name):
         raise AttributeError(name)
 
     def __call__(self, *entry):
