@@ -8,7 +8,11 @@ REF_DESTROY = 8
 REF_OBJECT = 16
 
 BUFFER_BYTES = 24
+BUFFER_TEXT_END = 56  # the address where the strings in it end; null if it holds an array
 BUFFER_DATA = 64
+
+POINT = 4  # the size of a code point
+NOT_A_FLOAT = -0x4010000000000000  # the bits of -1.0
 
 LIST_LENGTH = 24
 LIST_CAPACITY = 32

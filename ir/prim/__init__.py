@@ -11,6 +11,7 @@ from anfjit.ir.prim.convolution import *  # noqa: F403
 from anfjit.ir.prim.derivatives import *  # noqa: F403
 from anfjit.ir.prim.foreign import *  # noqa: F403
 from anfjit.ir.prim.reductions import *  # noqa: F403
+from anfjit.ir.prim.text import *  # noqa: F403
 from anfjit.ir.prim.views import *  # noqa: F403
 from anfjit.ir.primitive import Primitive
 

@@ -47,6 +47,7 @@ __all__ = [
     "list_pop",
     "list_rotate",
     "list_set",
+    "make_room",
     "new_container",
     "prepend",
     "same_object",
@@ -134,6 +135,8 @@ def _entry(table: Any, position: int) -> Any:
 new_container = Primitive("new_container", known_value, contents.create)
 length = _reader("length", lambda _: INT, len, raises=False)
 clear = _writer("clear", lambda container: container.clear())
+# make_room(list, dict or set, count): for so many more items, which are about to come.
+make_room = _writer("make_room", lambda *_: None)
 # same_object(a, b): of two containers.
 same_object = Primitive("same_object", lambda *_: BOOL, operator.is_)
 

@@ -163,3 +163,35 @@ def reversed_deque_and_views(n):
     table = {i: i * 0.5 for i in range(n)}
     del table[2]
     return list(reversed(deque(range(n)))), list(reversed(table)), list(reversed(table.values()))
+
+
+@case(script(150, 9))
+def sorting_is_stable_in_any_starting_order(steps):
+    numbers, found = [int(a) for _, a, _ in steps], []
+    for items in (numbers, sorted(numbers), list(range(40, 0, -1)), [*range(70), 3], numbers[:1]):
+        pairs, zeros = list(enumerate(items)), [0.0 * (item - 4) for item in items]
+        found.append((sorted(items), sorted(zeros, reverse=True)))
+        found.append((sorted(pairs, key=lambda pair: pair[1], reverse=True), zeros))
+    return found
+
+
+@case(script(200, 30))
+def deque_loses_items_at_any_place(steps):
+    queue, seen = deque(), []
+    for operation, a, _ in steps:
+        if operation < 9:
+            queue.append([a])
+        elif [a] in queue:
+            queue.remove([a])
+        seen.append([item[0] for item in queue])
+    return seen
+
+
+@case(lambda: (3,))
+def list_repeated_in_place(n):
+    once, twice, never = [n], [n, 1], [n]
+    aliases = once, twice, never
+    once *= n
+    twice *= n
+    never *= -n
+    return aliases

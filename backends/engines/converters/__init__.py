@@ -8,6 +8,7 @@ from anfjit.backends.engines.converters import (  # noqa: F401
     library,
     products,
     reductions,
+    text,
 )
 from anfjit.backends.engines.converters.table import CONVERTERS, SHORTCUTS
 

@@ -47,7 +47,7 @@ def _empty(kind: Any) -> Record:
 converts(prim.new_container)(lambda node, _: new_box(node, node.type, _empty(node.type)))
 converts(prim.freeze)(lambda node, items: new_box(node, node.type, _held(items)))
 converts(prim.clear)(lambda _, box: _set(box, _empty(box.type)))
-converts(prim.dict_compact)(lambda *_: NONE)
+converts(prim.dict_compact, prim.make_room)(lambda *_: NONE)
 
 
 def _count(held: Record | Stack) -> Any:

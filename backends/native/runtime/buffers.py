@@ -2,11 +2,9 @@
 
 import mmap
 
-from llvmlite import ir
-
 from anfjit.backends.native.runtime.builder import I32, Function, Module, Word
 from anfjit.backends.native.runtime.refs import begin_life, end_life
-from anfjit.ir.loops.layout import BUFFER_BYTES, BUFFER_DATA, MAX_BYTES, WORD
+from anfjit.ir.loops.layout import BUFFER_BYTES, BUFFER_DATA, BUFFER_TEXT_END, MAX_BYTES, WORD
 
 # The rest of a buffer's header.
 _BLOCK = 32  # what `malloc` returned
@@ -109,7 +107,7 @@ def fresh_block(f: Function, capacity: Word, zeroed: Word) -> Word:
 
 def large_block(f: Function, size: Word, zeroed: Word) -> Word:
     # Eight size classes per doubling let near sizes share blocks, and waste an eighth at most.
-    step = f.word(1 << 60) >> f.call("llvm.ctlz.i64", size, ir.IntType(1)(0))
+    step = f.word(1 << 60) >> size.leading_zeros()
     capacity = (size + step - 1) & ~(step - 1)
     ref = f.call("reuse_block", capacity)
     with f.when(ref == 0):
@@ -139,6 +137,6 @@ def anfjit_buffer(f: Function, size: Word, zeroed: Word) -> Word:
     with f.when(size >= _LARGE):
         ref.set(f.call("large_block", size, zeroed))
         f.return_if(ref == 0)
-    ref[BUFFER_BYTES] = size
+    ref[BUFFER_BYTES], ref[BUFFER_TEXT_END] = size, 0
     begin_life(f, ref, "anfjit_destroy_buffer", _COUNTED)
     return ref

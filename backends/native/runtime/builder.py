@@ -101,6 +101,12 @@ class Word:
     def max(self, other: Operand) -> Word:
         return (self > other).choose(self, other)
 
+    def leading_zeros(self) -> Word:
+        return self.f.call("llvm.ctlz.i64", self, ir.IntType(1)(0))
+
+    def trailing_zeros(self) -> Word:
+        return self.f.call("llvm.cttz.i64", self, ir.IntType(1)(0))
+
     def round_up(self, power_of_two: int) -> Word:
         return (self + (power_of_two - 1)) & -power_of_two
 

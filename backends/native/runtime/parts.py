@@ -42,6 +42,17 @@ _PARTS = [
     Part("boxing", ("anfjit_box_array", "anfjit_box_scalar"), speed_level=0),
     Part("threads", ("anfjit_parallel_for", "anfjit_watched_for", "anfjit_report"), speed_level=0),
     Part("dispatch", ("anfjit_dispatch",)),
+    Part(
+        "text",
+        ("anfjit_extend_text", "anfjit_decimal_length", "anfjit_write_decimal"),
+        ("building",),
+    ),
+    Part(
+        "text",
+        tuple(f"anfjit_text_{name}" for name in ("find", "rfind", "count", "replace")),
+        ("searching",),
+    ),
+    Part("text", ("anfjit_text_of_float", "anfjit_float_of_text"), ("floats",)),
     Part("pcg", ("anfjit_seed_pcg",)),
     *(Part("gemm", (f"anfjit_gemm_{letter}",), (letter,)) for letter in "sdcz"),
     *(

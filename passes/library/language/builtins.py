@@ -97,8 +97,14 @@ def _register_conversion(cls: type) -> None:
                 raise AlwaysRaises(error.with_traceback(None)) from None
         if method := instances.special(s, x, f"__{cls.__name__}__"):
             return s.call(method, x)
-        if cls is int and is_string(x.type):
-            return s.call(string_methods.parse_integer, x)
+        if is_string(x.type):
+            parse = string_methods.parse_integer if cls is int else string_methods.parse_float
+            return s.call(parse, s.call(strings.as_text, x))
+        if kind_of(x.type) != "number" and containers.is_built_in(x.type):
+            name = class_of(x.type).__name__
+            raise AlwaysRaises(
+                TypeError(f"{cls.__name__}() needs a string or a number, not {name}")
+            )
         if isinstance(x.type, Array) and x.type.ndim == 0:
             x = s.emit(prim.load, x)
         if scalar_of(x.type) is None:
@@ -133,6 +139,8 @@ def _conjugate(z: complex) -> complex:
 
 @expands(round)
 def _round(number: Any, ndigits: Any = None) -> Any:
+    if kind(number) != "number" and containers.is_plain(number):
+        raise TypeError("the type doesn't define __round__ method")
     if kind(number) != "number" or dtype_of(number).kind == "c":
         unsupported("`round` of {}", number)
     if ndigits is None:

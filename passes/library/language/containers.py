@@ -13,13 +13,15 @@ from anfjit.ir.abstract import (
     scalar_of,
 )
 from anfjit.ir.errors import AlwaysRaises
-from anfjit.ir.graph import Node
+from anfjit.ir.graph import Node, ValueNode
 from anfjit.ir.values import is_known, known_value
 from anfjit.passes import intrinsics
 from anfjit.passes.library.meta import (
     S,
+    class_of,
     dtype_of,
     is_constant,
+    is_string,
     kind,
     kind_of,
     typeof,
@@ -27,6 +29,19 @@ from anfjit.passes.library.meta import (
     unsupported,
 )
 from anfjit.passes.library.registry import compile_time, expands, macro
+
+_BUILT_IN = ("number", "none", "list", "tuple", "sequence", "dict", "set", "deque", "range")
+
+
+def is_built_in(abstract: Abstract) -> bool:
+    """Whether all its conversions and operators are known. A named tuple may have its own."""
+    is_named = kind_of(abstract) == "tuple" and class_of(abstract) is not tuple
+    return is_string(abstract) or (kind_of(abstract) in _BUILT_IN and not is_named)
+
+
+@macro()
+def is_plain(s: S, value: Node) -> Node:
+    return ValueNode(is_built_in(value.type))
 
 
 @macro()
@@ -38,7 +53,7 @@ def as_index(s: S, value: Node) -> Node:
 def _as_index(value: Any) -> Any:
     if kind(value) == "array" and value.ndim == 0:
         return as_index(value[()])
-    if kind(value) not in ("number", "none", "array"):
+    if kind(value) != "array" and not is_plain(value):
         unsupported("{} as an integer", value)
     if kind(value) != "number" or (dtype_of(value).kind not in "iu" and type(value) is not bool):
         raise TypeError("the object cannot be interpreted as an integer")

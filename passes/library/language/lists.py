@@ -13,6 +13,8 @@ from anfjit.passes.library.language.strings import stored
 from anfjit.passes.library.meta import S, kind, unsupported
 from anfjit.passes.library.registry import expands, macro
 
+_MAX_ITEMS = 2**40
+
 
 @macro(list, keeps_unions=True)
 def _list(s: S, items: Node | None = None) -> Node:
@@ -29,7 +31,8 @@ def _append(s: S, items: Node, item: Node) -> Node:
 
 @expands(list.extend)
 def _extend(items: Any, more: Any) -> None:
-    if kind(more) == "list":
+    if kind(more) in ("list", "sequence"):
+        prim.make_room(items, len(more))
         for position in range(len(more)):  # the length is fixed first: `more` may be `items`
             prim.append(items, more[position])
     else:
@@ -117,7 +120,11 @@ def _selected(key: Any, length: int) -> range:
 def get_item(items: Any, key: Any) -> Any:
     if kind(key) != "slice" or kind(items) == "deque":
         return prim.list_get(items, as_index(key))
-    chosen = [items[position] for position in _selected(key, len(items))]
+    chosen: Any = []
+    places = _selected(key, len(items))
+    prim.make_room(chosen, len(places))
+    for position in places:
+        chosen.append(items[position])
     return chosen if kind(items) == "list" else prim.freeze(chosen)
 
 
@@ -175,9 +182,24 @@ def concatenate(a: Any, b: Any) -> Any:
 
 
 def repeat(items: Any, count: Any) -> Any:
-    if kind(count) != "number":
-        unsupported("`*` on {} and {}", items, count)
-    result: Any = []
-    for _ in range(count):
-        result.extend(items)
+    result = list(items)
+    repeat_in_place(result, count)
     return result if kind(items) == "list" else prim.freeze(result)
+
+
+def repeat_in_place(items: Any, count: Any) -> None:
+    times, length = as_index(count), len(items)
+    if times <= 0 or length == 0:
+        items.clear()
+        return
+    if times > _MAX_ITEMS // length:
+        raise MemoryError
+    prim.make_room(items, length * (times - 1))
+    if length == 1:
+        only = items[0]
+        for _ in range(times - 1):
+            prim.append(items, only)
+        return
+    for _ in range(times - 1):
+        for position in range(length):
+            prim.append(items, items[position])

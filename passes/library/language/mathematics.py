@@ -7,13 +7,14 @@ from typing import Any
 
 from anfjit.ir import prim
 from anfjit.ir.elementwise import Elementwise
+from anfjit.passes.library.language.containers import is_plain
 from anfjit.passes.library.meta import dtype_of, kind, unsupported
 from anfjit.passes.library.registry import expands
 
 
 def real(x: Any) -> float:
-    if kind(x) == "none":
-        raise TypeError("must be real number, not NoneType")
+    if kind(x) != "number" and is_plain(x):
+        raise TypeError("must be a real number")
     if kind(x) not in ("number", "array"):
         unsupported("a `math` function of {}", x)
     return float(x)

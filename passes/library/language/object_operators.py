@@ -3,19 +3,19 @@
 from __future__ import annotations
 
 import enum
-import operator
 from typing import Any
 
 import numpy as np
 
 from anfjit.ir import prim
 from anfjit.ir.abstract import (
-    STR,
+    Abstract,
+    Array,
     Const,
     members_of,
     scalar_of,
 )
-from anfjit.ir.elementwise import Elementwise
+from anfjit.ir.elementwise import Elementwise, element_type, is_numeric, sample
 from anfjit.ir.errors import AlwaysRaises, CompileError
 from anfjit.ir.graph import Node, ValueNode
 from anfjit.passes.library.language import (
@@ -41,7 +41,6 @@ from anfjit.passes.library.meta import (
 _SEQUENCES = ("tuple", "list", "range", "sequence")
 _SWAPPED = {"lt": "gt", "le": "ge", "gt": "lt", "ge": "le", "eq": "eq", "ne": "ne"}
 _ORDERINGS = (prim.less, prim.less_equal, prim.greater, prim.greater_equal)
-_UNRELATED = {"number", "str", "list", "tuple", "none"}  # but for `*`, `%`, `==` and `!=`
 _SET_OPERATORS = {
     prim.bitwise_or: tables.union,
     prim.bitwise_and: tables.intersection,
@@ -106,13 +105,35 @@ def operate_on_objects(s: S, primitive: Elementwise, operands: list[Node]) -> No
                 operands = operands[::-1]
             return s.call(function, *operands, *[primitive] * (primitive in _ORDERINGS))
         if primitive is prim.remainder and kinds[0] == "str":
-            return s.python(operator.mod, *operands, result=STR)
-    is_mismatch = len(set(kinds)) == 2 and set(kinds) <= _UNRELATED and not is_numpy
-    if is_mismatch or ("number" in kinds and "none" in kinds):
-        names = " and ".join(f"'{class_of(abstract).__name__}'" for abstract in types)
-        raise AlwaysRaises(TypeError(f"unsupported operand type(s): {names}"))
+            return strings.format_with_percent(s, *operands)
+    if primitive.operator is not None:
+        raise_if_undefined(primitive.operator, types)
+    if "number" in kinds and "none" in kinds:
+        raise AlwaysRaises(TypeError("unsupported operand type(s): a number and None"))
     listed = " and ".join(map(name_of, types))
     raise CompileError(f"cannot compile `{primitive.name}` on {listed}")
+
+
+def raise_if_undefined(function: Any, types: list[Abstract]) -> None:
+    """Raise CPython's TypeError if built-in operands of these classes always give one.
+
+    So an operation compiles on a union of which only some members can take it.
+    """
+    is_numpy = any(isinstance(t, Array) or ((x := scalar_of(t)) and not x.python) for t in types)
+    samples = []
+    for abstract in types:
+        if is_numeric(abstract):
+            number = sample(element_type(abstract))
+            samples.append(np.array([number]) if isinstance(abstract, Array) else number)
+        elif is_string(abstract) or (containers.is_built_in(abstract) and not is_numpy):
+            cls = class_of(abstract)
+            samples.append(range(0) if cls is range else cls())
+        else:
+            return
+    try:
+        function(*samples)
+    except TypeError as error:
+        raise AlwaysRaises(error.with_traceback(None)) from None
 
 
 def _binary_rule(primitive: Elementwise, kinds: list[str], is_numpy: bool) -> Any:

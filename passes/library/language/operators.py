@@ -21,8 +21,8 @@ from anfjit.ir.elementwise import Elementwise, element_type, is_numeric, sample
 from anfjit.ir.errors import AlwaysRaises, CompileError, LeavesNativeRange
 from anfjit.ir.graph import Node, ValueNode
 from anfjit.ir.values import known_value
-from anfjit.passes.library.language import instances
-from anfjit.passes.library.language.object_operators import by_special_method
+from anfjit.passes.library.language import instances, lists
+from anfjit.passes.library.language.object_operators import by_special_method, raise_if_undefined
 from anfjit.passes.library.meta import (
     S,
     class_of,
@@ -68,16 +68,13 @@ def _register_in_place(in_place: Any, plain: Any) -> None:
         if (what, in_place) in _GROWERS:
             s.call(_GROWERS[what, in_place], target, operand)
             return target
-        if what == "set" and in_place in _SET_UPDATES:
-            if kind_of(operand.type) == "set":
-                s.call(_SET_UPDATES[in_place], target, operand)
-                return target
-            if kind_of(operand.type) in ("list", "tuple", "sequence", "range", "dict", "str"):
-                s.fail(TypeError("unsupported operand type(s): 'set' and one that is not a set"))
-        result = s.call(plain, target, operand)
-        if what == "list" and kind_of(result.type) == "list":
-            s.call(operator.setitem, target, slice(None), result)
+        if (what, in_place) == ("list", operator.imul) and kind_of(operand.type) == "number":
+            s.call(lists.repeat_in_place, target, operand)
             return target
+        if what == kind_of(operand.type) == "set" and in_place in _SET_UPDATES:
+            s.call(_SET_UPDATES[in_place], target, operand)
+            return target
+        result = s.call(plain, target, operand)
         if isinstance(target.type, Array):
             _check_update(in_place, target.type, operand, result)
             s.emit(prim.assign, target, result)
@@ -119,6 +116,8 @@ for _name in [
 
 @macro(operator.pow)
 def _power_operator(s: S, base: Node, exponent: Node) -> Node:
+    if not (is_numeric(base.type) and is_numeric(exponent.type)):
+        raise_if_undefined(operator.pow, [base.type, exponent.type])
     return by_special_method(s, operator.pow, [base, exponent]) or s.call(power, base, exponent)
 
 

@@ -6,8 +6,9 @@ import bisect
 import heapq
 from typing import Any
 
-from anfjit.passes.library.meta import kind, unrolled
-from anfjit.passes.library.registry import expands, outlined
+from anfjit.ir.abstract import Container, Scalar
+from anfjit.passes.library.meta import kind, typeof, unrolled
+from anfjit.passes.library.registry import compile_time, expands, outlined
 
 _RUN = 8  # stretches this short are sorted by insertion
 
@@ -26,37 +27,60 @@ def _sorted(items: Any, /, *, key: Any = None, reverse: bool = False) -> Any:
 @expands(list.sort)
 def _sort(items: Any, *, key: Any = None, reverse: bool = False) -> None:
     """Stable in both directions: equal items keep their order under `reverse` too."""
-    keys = items if key is None else [key(item) for item in items]
-    order = list(range(len(items)))
+    is_direct = key is None and _holds_numbers(typeof(items))
+    keys = None if is_direct else items if key is None else [key(item) for item in items]
+    order = list(items if is_direct else range(len(items)))
     if reverse:
         order.reverse()
-    order = _merge_sort(order, keys)
+    _merge_sort(order, keys)
     if reverse:
         order.reverse()
-    items[:] = [items[position] for position in order]
+    items[:] = order if is_direct else [items[position] for position in order]
+
+
+@compile_time
+def _holds_numbers(items: Container) -> bool:
+    return isinstance(items.item, Scalar)
+
+
+def _precedes(a: Any, b: Any, keys: Any) -> bool:
+    return bool(a < b if keys is None else keys[a] < keys[b])
 
 
 @outlined
-def _merge_sort(order: Any, keys: Any) -> Any:
-    count = len(order)
+def _merge_sort(order: Any, keys: Any) -> None:
+    """Sorts numbers, or positions in `keys`. It takes linear time if few are out of place."""
+    count, falling = len(order), 1
+    while falling < count and _precedes(order[falling], order[falling - 1], keys):
+        falling += 1
+    if falling >= count:
+        order.reverse()
+        return
     for position in range(count):
         moving, hole = order[position], position
-        while hole % _RUN and keys[moving] < keys[order[hole - 1]]:
+        while hole % _RUN and _precedes(moving, order[hole - 1], keys):
             order[hole] = order[hole - 1]
             hole -= 1
         order[hole] = moving
     spare, width = list(order), _RUN
     while width < count:
-        for low in range(0, count, 2 * width):
-            middle, high = min(low + width, count), min(low + 2 * width, count)
-            left, right = low, middle
-            for place in range(low, high):
-                if left == middle or (right < high and keys[order[right]] < keys[order[left]]):
-                    spare[place], right = order[right], right + 1
-                else:
-                    spare[place], left = order[left], left + 1
-        order, spare, width = spare, order, 2 * width
-    return order
+        for middle in range(width, count, 2 * width):
+            if _precedes(order[middle], order[middle - 1], keys):
+                _merge(order, spare, keys, middle - width, middle, min(middle + width, count))
+        width *= 2
+
+
+def _merge(order: Any, spare: Any, keys: Any, left: int, middle: int, stop: int) -> None:
+    for position in range(left, middle):
+        spare[position] = order[position]
+    right = middle
+    while left < middle and right < stop:
+        first, second = spare[left], order[right]
+        overtakes = _precedes(second, first, keys)
+        order[left + right - middle] = second if overtakes else first
+        left, right = left + 1 - overtakes, right + overtakes
+    for position in range(left, middle):
+        order[position + right - middle] = spare[position]
 
 
 @expands(min)

@@ -9,11 +9,13 @@ from typing import Any
 
 import numpy as np
 
+from anfjit.ir import prim
 from anfjit.ir.errors import LeavesNativeRange
 from anfjit.passes.library.language.containers import as_index
-from anfjit.passes.library.language.strings import codes, find, from_codes, matches
+from anfjit.passes.library.language.strings import codes, from_codes
 from anfjit.passes.library.registry import compile_time, expands, outlined
 
+_ASCII, _LATIN_1, _LETTERS = 128, 256, 26
 _CAPITAL_SIGMA = 0x3A3
 _MAX_EXPANSION = 3  # no character becomes more than this many in another case
 
@@ -49,8 +51,15 @@ def _rank(table: Any, point: Any) -> int:
     return low
 
 
+@compile_time
+def _answers(test: str) -> str:
+    return "".join(chr(getattr(chr(point), test)()) for point in range(_LATIN_1))
+
+
 @outlined
 def _is(test: str, point: Any) -> bool:
+    if point < _LATIN_1:
+        return bool(prim.characters(_answers(test))[point])
     return _rank(_edges(test), point) & 1 == 1
 
 
@@ -104,6 +113,9 @@ def _find_mapping(method: str) -> Any:
 @outlined
 def _in_case(text: Any, method: str) -> Any:
     points, table = codes(text), _mapping(method)
+    if np.bitwise_or.reduce(points) < _ASCII:
+        is_letter = points - np.uint32(ord("A" if method == "lower" else "a")) < _LETTERS
+        return from_codes(np.where(is_letter, points ^ np.uint32(ord("a") - ord("A")), points))
     result, end = np.empty(_MAX_EXPANSION * len(points), np.uint32), 0
     for point in points:
         if method == "lower" and point == _CAPITAL_SIGMA:
@@ -131,7 +143,10 @@ def _upper(text: Any) -> Any:
 def _is_among(point: Any, characters: Any) -> bool:
     if characters is None:
         return _is("isspace", point)
-    return bool((codes(characters) == point).any())
+    for own in codes(characters):  # noqa: SIM110
+        if own == point:
+            return True
+    return False
 
 
 @expands(str.lstrip)
@@ -161,13 +176,13 @@ def _split(text: Any, /, sep: Any = None, maxsplit: Any = -1) -> Any:
     points, most = codes(text), as_index(maxsplit)
     if sep is None:
         return _words(points, most)
-    if len(codes(sep)) == 0:
+    separator, first = codes(sep), 0
+    if len(separator) == 0:
         raise ValueError("empty separator")
-    whole, first = from_codes(points), 0
     parts: Any = []
-    while len(parts) != most and (stop := find(whole, sep, first)) >= 0:
-        parts.append(from_codes(points[first:stop]))
-        first = stop + len(sep)
+    while len(parts) != most and (length := prim.text_find(points[first:], separator)) >= 0:
+        parts.append(from_codes(points[first : first + length]))
+        first += length + len(separator)
     parts.append(from_codes(points[first:]))
     return parts
 
@@ -186,23 +201,16 @@ def _words(points: Any, most: int) -> Any:
     return parts
 
 
+def _ends_line(point: Any) -> bool:
+    return (point < 32 or point > 127) and _is_among(point, "\n\v\f\r\x1c\x1d\x1e\x85\u2028\u2029")
+
+
 @expands(str.splitlines)
 def _splitlines(text: Any) -> Any:
     points, first, lines = codes(text), 0, []
     while first < len(points):
         stop = first
-        while stop < len(points) and points[stop] not in (
-            10,
-            11,
-            12,
-            13,
-            28,
-            29,
-            30,
-            133,
-            8232,
-            8233,
-        ):
+        while stop < len(points) and not _ends_line(points[stop]):
             stop += 1
         lines.append(from_codes(points[first:stop]))
         is_pair = stop + 1 < len(points) and points[stop] == 13 and points[stop + 1] == 10
@@ -212,36 +220,27 @@ def _splitlines(text: Any) -> Any:
 
 @expands(str.replace)
 def _replace(text: Any, old: Any, new: Any, count: Any = -1, /) -> Any:
-    if len(codes(old)):
-        return str.join(new, _split(text, old, count))
-    gaps = len(text) + 1 if count < 0 else min(count, len(text) + 1)
-    if gaps == 0:
-        return from_codes(codes(text))
-    return str.join(new, ["", *text[: gaps - 1], text[gaps - 1 :]])
+    return from_codes(prim.text_replace(codes(text), codes(old), codes(new), as_index(count)))
 
 
 @expands(str.partition)
 def _partition(text: Any, separator: Any, /) -> Any:
-    parts = _split(text, from_codes(codes(separator)), 1)
-    if len(parts) == 1:
-        return parts[0], parts[0][:0], parts[0][:0]
-    return parts[0], from_codes(codes(separator)), parts[1]
+    points, gap = codes(text), codes(separator)
+    position = prim.text_find(points, gap)
+    return _around(points, position, gap, len(points))
 
 
-@expands(str.index)
-def _index(text: Any, part: Any, start: int = 0, /) -> int:
-    if (position := find(text, part, start)) < 0:
-        raise ValueError("substring not found")
-    return position
+@expands(str.rpartition)
+def _rpartition(text: Any, separator: Any, /) -> Any:
+    points, gap = codes(text), codes(separator)
+    return _around(points, prim.text_rfind(points, gap), gap, 0)
 
 
-@expands(str.rfind)
-def _rfind(text: Any, part: Any, /) -> int:
-    a, b = codes(text), codes(part)
-    for position in range(len(a) - len(b), -1, -1):
-        if matches(a, position, b):
-            return position
-    return -1
+def _around(points: Any, position: int, separator: Any, otherwise: int) -> Any:
+    if len(separator) == 0:
+        raise ValueError("empty separator")
+    first, stop = (otherwise, otherwise) if position < 0 else (position, position + len(separator))
+    return from_codes(points[:first]), from_codes(points[first:stop]), from_codes(points[stop:])
 
 
 @expands(str.removeprefix)
@@ -277,12 +276,44 @@ def _zfill(text: Any, width: Any, /) -> Any:
     return text[:signs] + _padding(text, width, "0") + text[signs:]
 
 
+def _numeral(text: Any) -> tuple[Any, int]:
+    """The code points without the spaces around them, and how many of them are a sign."""
+    for point in codes(text):
+        if point >= _ASCII:
+            raise LeavesNativeRange("`int` and `float` parse only ASCII text")
+    points = codes(_strip(text, " \t\n\v\f\r"))
+    return points, int(len(points) > 0 and points[0] in (43, 45))
+
+
+@outlined
+def parse_float(text: Any) -> float:
+    points, signs = _numeral(text)
+    size = prim.text_to_float(points[signs:])
+    if size < 0:
+        size = _unusual_float(points[signs:])
+    if size < 0:
+        raise ValueError(f"could not convert string to float: {text!r}")
+    return -size if points[0] == 45 else size
+
+
+def _unusual_float(points: Any) -> float:
+    """A word, or digits with underscores. Any other text gives a negative number."""
+    word = from_codes(points | np.uint32(ord("a") - ord("A")))
+    if word in ("inf", "infinity", "nan"):
+        return np.nan if word == "nan" else np.inf
+    for position in range(len(points)):
+        if points[position] == 95 and not (
+            0 < position < len(points) - 1
+            and 48 <= points[position - 1] <= 57
+            and 48 <= points[position + 1] <= 57
+        ):
+            return -1.0
+    return prim.text_to_float(prim.text_replace(points, codes("_"), codes(""), -1))
+
+
 @outlined
 def parse_integer(text: Any) -> int:
-    points = codes(_strip(text, " \t\n\v\f\r"))
-    if (points > 127).any():
-        raise LeavesNativeRange("`int` parses only ASCII text")
-    signs = int(len(points) > 0 and points[0] in (43, 45))
+    points, signs = _numeral(text)
     value, after_digit = 0, False  # negative, since that side of zero reaches further
     for point in points[signs:]:
         if not (48 <= point <= 57 or (point == 95 and after_digit)):

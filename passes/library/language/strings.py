@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import inspect
+import operator
 import string
 import types
 from typing import Any
@@ -14,12 +15,13 @@ from anfjit.ir.abstract import STR, Abstract, Const, Tuple, Union, has_memory, p
 from anfjit.ir.graph import Node, ValueNode
 from anfjit.ir.values import is_known, known_value
 from anfjit.passes import intrinsics
-from anfjit.passes.library.language import instances
-from anfjit.passes.library.language.containers import as_index
+from anfjit.passes.library.language import formatting, instances
+from anfjit.passes.library.language.containers import as_index, is_plain
 from anfjit.passes.library.meta import S, class_of, is_string, kind, kind_of, typeof, unsupported
-from anfjit.passes.library.registry import expands, macro, outlined
+from anfjit.passes.library.registry import expands, macro
 
 _FEW = 4
+_LATIN_1 = "".join(map(chr, range(256)))
 _AS_TEXT = ("__str__", "__repr__")
 
 
@@ -27,7 +29,15 @@ _AS_TEXT = ("__str__", "__repr__")
 def as_text(s: S, text: Node) -> Node:
     if isinstance(text.type, Const):
         return s.record("str", None, s.emit(prim.characters, text))
-    return s.python(str, text, result=STR) if kind_of(text.type) == "text" else text
+    if not isinstance(text.type, Tuple) or text.type.kind != "text":
+        return text
+    values = [
+        s.call(as_text, value) if kind_of(value.type) == "text" else value
+        for value in s.items(text)
+    ]
+    if (parts := formatting.parse(text.type.label, values)) is not None:
+        return s.record("str", None, formatting.write(s, parts))
+    return s.python(str.format, ValueNode(text.type.label), *values, result=STR)
 
 
 @macro(keeps_unions=True)
@@ -54,6 +64,8 @@ def is_unsettled(abstract: Abstract) -> bool:
 
 
 def codes(text: Any) -> Any:
+    if is_plain(text) and type(text) is not str:
+        raise TypeError("the operand must be a string")
     if kind(text) == "object" or type(text) is not str:
         unsupported("a string operation on {}", text)
     return prim.tuple_get(as_text(text), 0)
@@ -69,31 +81,16 @@ def item(text: Any, key: Any) -> Any:
     return from_codes(codes(text)[as_index(key), None])
 
 
-@outlined
-def matches(a: Any, start: int, b: Any) -> bool:
-    for position in range(len(b)):  # noqa: SIM110
-        if a[start + position] != b[position]:
-            return False
-    return True
-
-
 def equal(left: Any, right: Any) -> bool:
-    a, b = codes(left), codes(right)
-    return len(a) == len(b) and matches(a, 0, b)
+    return prim.text_equal(codes(left), codes(right))
 
 
-@outlined
 def order(left: Any, right: Any, compare: Any) -> bool:
-    a, b = codes(left), codes(right)
-    for position in range(min(len(a), len(b))):
-        if a[position] != b[position]:
-            return bool(compare(a[position], b[position]))
-    return compare(len(a), len(b))
+    return compare(prim.text_compare(codes(left), codes(right)), 0)
 
 
-@outlined
 def concatenate(left: Any, right: Any) -> Any:
-    return from_codes(np.concatenate((codes(left), codes(right))))
+    return from_codes(prim.text_join(codes(left), codes(right)))
 
 
 def repeat(text: Any, count: Any) -> Any:
@@ -103,50 +100,80 @@ def repeat(text: Any, count: Any) -> Any:
     return from_codes(result.ravel())
 
 
-@expands(str.find)
-def find(text: Any, part: Any, start: int = 0) -> int:
-    a, b = codes(text), codes(part)
-    first = max(start + len(a), 0) if start < 0 else start
-    for position in range(first, len(a) - len(b) + 1):
-        if matches(a, position, b):
-            return position
-    return -1
+def _searched(text: Any, start: Any, end: Any) -> tuple[Any, int]:
+    """The code points between the bounds of a search, and where they start, or -1 if they cross."""
+    points = codes(text)
+    if start is None and end is None:
+        return points, 0
+    first = 0 if start is None else as_index(start)
+    stop = len(points) if end is None else as_index(end)
+    first = max(first + len(points), 0) if first < 0 else first
+    stop = max(stop + len(points), 0) if stop < 0 else min(stop, len(points))
+    return points[first:stop], first if first <= stop else -1
+
+
+def _register_search(method: Any, raising: Any, primitive: Any) -> None:
+    @expands(method)
+    def search(text: Any, part: Any, start: Any = None, end: Any = None, /) -> int:
+        points, first = _searched(text, start, end)
+        position = primitive(points, codes(part))
+        return first + position if first >= 0 and position >= 0 else -1
+
+    @expands(raising)
+    def index(text: Any, part: Any, start: Any = None, end: Any = None, /) -> int:
+        if (position := method(text, part, start, end)) < 0:
+            raise ValueError("substring not found")
+        return position
+
+
+_register_search(str.find, str.index, prim.text_find)
+_register_search(str.rfind, str.rindex, prim.text_rfind)
+
+
+def contains(text: Any, part: Any) -> bool:
+    return prim.text_find(codes(text), codes(part)) >= 0
 
 
 @expands(str.count)
-def _count(text: Any, part: Any) -> int:
-    found, position = 0, find(text, part)
-    while position >= 0:
-        found, position = found + 1, find(text, part, position + max(len(part), 1))
-    return found
+def _count(text: Any, part: Any, start: Any = None, end: Any = None, /) -> int:
+    points, first = _searched(text, start, end)
+    return prim.text_count(points, codes(part)) if first >= 0 else 0
 
 
 @expands(str.startswith)
-def _startswith(text: Any, prefix: Any) -> bool:
+def _startswith(text: Any, prefix: Any, start: Any = None, end: Any = None, /) -> bool:
     if kind(prefix) == "tuple":
-        return any(tuple(text.startswith(option) for option in prefix))
-    return len(prefix) <= len(text) and equal(text[: len(prefix)], prefix)
+        return any(tuple(text.startswith(option, start, end) for option in prefix))
+    (points, first), wanted = _searched(text, start, end), codes(prefix)
+    return first >= 0 and prim.text_equal(points[: len(wanted)], wanted)
 
 
 @expands(str.endswith)
-def _endswith(text: Any, suffix: Any) -> bool:
+def _endswith(text: Any, suffix: Any, start: Any = None, end: Any = None, /) -> bool:
     if kind(suffix) == "tuple":
-        return any(tuple(text.endswith(option) for option in suffix))
-    return len(suffix) <= len(text) and equal(text[len(text) - len(suffix) :], suffix)
+        return any(tuple(text.endswith(option, start, end) for option in suffix))
+    (points, first), wanted = _searched(text, start, end), codes(suffix)
+    return first >= 0 and prim.text_equal(points[max(len(points) - len(wanted), 0) :], wanted)
 
 
 @expands(str.join)
 def _join(separator: Any, parts: Any) -> Any:
-    pieces, gap = [codes(part) for part in parts], codes(separator)
+    pieces, gap = parts if kind(parts) == "list" else list(parts), codes(separator)
     size = len(gap) * max(len(pieces) - 1, 0)
     for piece in pieces:
-        size += len(piece)
+        size += len(codes(piece))
     result, end = np.empty(size, np.uint32), 0
     for position in range(len(pieces)):
-        for piece in (gap if position else gap[:0], pieces[position]):
-            result[end : end + len(piece)] = piece
-            end += len(piece)
+        end = _put(result, _put(result, end, gap) if position else end, codes(pieces[position]))
     return from_codes(result)
+
+
+def _put(result: Any, start: int, points: Any) -> int:
+    if len(points) == 1:
+        result[start] = points[0]
+    else:
+        result[start : start + len(points)] = points
+    return start + len(points)
 
 
 @expands(ord)
@@ -161,12 +188,17 @@ def _ord(character: Any) -> int:
 def _chr(point: Any) -> Any:
     if not 0 <= as_index(point) < 0x110000:
         raise ValueError("chr() arg not in range(0x110000)")
+    if point < len(_LATIN_1):
+        return from_codes(codes(_LATIN_1)[as_index(point), None])
     return from_codes(np.full(1, point, np.uint32))
 
 
 @macro(intrinsics.format_text, str.format, keeps_unions=True)
 def format_text(s: S, template: Node, /, *values: Node, **named: Node) -> Node:
     """The text is made only when it is needed, unless a value could have changed by then."""
+    if isinstance(template.type, Const) and isinstance(template.type.value, str):
+        if ordered := formatting.with_fields_in_order(template.type.value, values, named):
+            template, values, named = ValueNode(ordered[0]), tuple(ordered[1]), {}
     if named:
         return s.python(str.format, template, *values, result=STR, **named)
     if isinstance(template.type, Const) and any(kind_of(x.type) == "instance" for x in values):
@@ -176,8 +208,20 @@ def format_text(s: S, template: Node, /, *values: Node, **named: Node) -> Node:
             return s.fold(str.format, template, *values)
         if not any(has_memory(value.type) and kind_of(value.type) != "str" for value in values):
             s.check_passable(values)
-            return s.record("text", known_value(template.type), *values)
+            text = s.record("text", known_value(template.type), *values)
+            # A bare number is seldom a message, and would else be formatted at every use.
+            parts = formatting.parse(known_value(template.type), values)
+            return s.call(as_text, text) if parts and len(parts) == 1 else text
     return s.python(intrinsics.format_text, template, *values, result=STR)
+
+
+def format_with_percent(s: S, template: Node, operand: Node) -> Node:
+    values = s.items(operand) if kind_of(operand.type) == "tuple" else [operand]
+    if isinstance(template.type, Const):
+        kinds = [value.type for value in values]
+        if (fields := formatting.from_percent(template.type.value, kinds)) is not None:
+            return s.call(format_text, fields, *values)
+    return s.python(operator.mod, template, operand, result=STR)
 
 
 def _shown(s: S, value: Node, methods: tuple[str, ...]) -> Node:

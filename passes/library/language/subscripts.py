@@ -126,7 +126,7 @@ def _search(collection: Any, item: Any) -> bool:
     if kind(collection) in ("array", "object") or kind(item) in ("array", "object"):
         unsupported("`in` with {} and {}", item, collection)
     if kind(collection) in ("constant", "str", "text") and type(collection) is str:
-        return strings.find(collection, item) >= 0
+        return strings.contains(collection, item)
     if kind(collection) == "range" and type(item) is int:
         steps, rest = divmod(item - collection.start, collection.step)
         return rest == 0 and 0 <= steps < len(collection)

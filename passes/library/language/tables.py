@@ -79,6 +79,8 @@ def _dict(entries: Any = (), /, **named: Any) -> Any:
 
 @expands(dict.update)
 def _update(table: Any, entries: Any = (), /, **named: Any) -> None:
+    if kind(entries) == "dict" and len(table) == 0:
+        prim.make_room(table, len(entries))
     for key, value in entries.items() if kind(entries) in ("dict", "options") else entries:
         table[key] = value
     for name, item in named.items():
@@ -216,6 +218,8 @@ def _add(s: S, keys: Node, key: Node) -> Node:
 @expands(set.update)
 def _add_all(keys: Any, *others: Any) -> None:
     for items in others:
+        if kind(items) in ("set", "dict"):
+            prim.make_room(keys, len(items))
         for item in items:
             keys.add(item)
 

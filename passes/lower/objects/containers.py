@@ -221,15 +221,22 @@ def _list_pop(c: Lowering, node: CNode, *_: Any) -> Any:
     position, length = _position(c, node, items, "pop index out of range"), items.length()
     address, size = items.item(position), 8 * items.words
     item = read(c, node, address, items.kind.item, takes=True)
-    if items.kind.kind == "deque" and c.integer(node.inputs[2]).constant == 0:
-        store_value(c.b, address, values.blank(items.kind.item), ITEM_ZONE)
+    b, end = c.b, c.integer(node.inputs[2]).constant
+    is_near_front = {0: ops.TRUE, -1: ops.FALSE}.get(end, position * 2 < length)
+    with b.nested() as shift_front:
+        first = items.item(ops.ZERO)
+        if end != 0:
+            b.call(PTR, "memmove", ops.offset(first, size), first, position * size)
+        store_value(b, first, values.blank(items.kind.item), ITEM_ZONE)
         items.set_spare(items.gap() + 1)
-        with c.b.when(items.gap() > 2 * (length + _SLACK), rare=True):
+        with b.when(items.gap() > 2 * (length + _SLACK), rare=True):
             items.resize_gap(ops.ZERO)
-        return item
-    if c.integer(node.inputs[2]).constant != -1:
-        c.b.call(PTR, "memmove", address, ops.offset(address, size), (length - position - 1) * size)
-    items.set_length(length - 1)
+    with b.nested() as shift_back:
+        if end != -1:
+            after = (length - position - 1) * size
+            b.call(PTR, "memmove", address, ops.offset(address, size), after)
+        items.set_length(length - 1)
+    b.branch(is_near_front if items.kind.kind == "deque" else ops.FALSE, shift_front, shift_back)
     return item
 
 

@@ -15,7 +15,7 @@ from anfjit.ir.abstract import Tuple
 from anfjit.ir.loops import layout, ops
 from anfjit.ir.loops.builder import Builder
 from anfjit.ir.loops.node import Expr
-from anfjit.ir.loops.statements import Label
+from anfjit.ir.loops.statements import Label, Variable
 from anfjit.ir.loops.types import I32, I64, PTR, REF, U64
 from anfjit.ir.prim.containers import is_in_hash_order
 from anfjit.passes.lower.context import HEADER_ZONE, ITEM_ZONE, TABLE_ZONE, Lowering
@@ -132,25 +132,45 @@ def enter(c: Lowering, items: Items, position: Expr) -> Expr:
     b = c.b
     failed = b.variable_of(ops.ZERO)
     with b.block() as done:
-        with b.when(~Index(items).exists(), rare=True):
-            size = _FIRST_SET_SIZE if is_in_hash_order(items.kind) else _FIRST_SIZE
-            first = _allocate(b, ops.const(size))
-            b.set(failed, ops.convert(first.eq(ops.NO_REF), I64))
-            b.exit_if(first.eq(ops.NO_REF), done, rare=True)
-            items.overwrite(ops.offset(items.ref, layout.LIST_EXTRA), [first], HEADER_ZONE)
+        _create(items, failed, done)
         index = Index(items)
         slot = _free_slot(index, index.start_of(c, position))
         index.count_at(slot if index.in_hash_order else position, 1)
-        if index.in_hash_order:
-            index[FILL] = fill = index[FILL] + ops.convert(index.cell(slot).eq(EMPTY), I64)
-            is_full = fill * 5 >= (index[SIZE] - 1) * 3
-        else:  # every entry counts, so that a dict's gaps are closed from time to time
-            index[FILL] = fill = index[FILL] + 1
-            is_full = fill * 2 > index[SIZE]
+        # In a dict every entry counts, so that its gaps are closed from time to time.
+        is_fresh = index.cell(slot).eq(EMPTY) if index.in_hash_order else ops.TRUE
+        index[FILL] = fill = index[FILL] + ops.convert(is_fresh, I64)
         index.set_cell(slot, position + 1)
-        with b.when(is_full, rare=True):
-            b.set(failed, call(c, _resize, items))
+        with b.when(is_fresh & _is_full(index, fill), rare=True):
+            count = live(items)
+            growth = ops.select(count > _LARGE_SET, ops.const(2), ops.const(4))
+            b.set(failed, call(c, _resize, items, count * (growth if index.in_hash_order else 3)))
     return b.get(failed)
+
+
+def make_room(c: Lowering, items: Items, more: Expr) -> Expr:
+    """As CPython does before it adds the keys of one set to another. Gives 1 on failure."""
+    b = c.b
+    failed = b.variable_of(ops.ZERO)
+    with b.block() as done:
+        _create(items, failed, done)
+        index = Index(items)
+        with b.when(_is_full(index, index[FILL] + more)):
+            b.set(failed, call(c, _resize, items, (live(items) + more) * 2))
+    return b.get(failed)
+
+
+def _is_full(index: Index, fill: Expr) -> Expr:
+    return fill * 5 >= (index[SIZE] - 1) * 3 if index.in_hash_order else fill * 2 > index[SIZE]
+
+
+def _create(items: Items, failed: Variable, done: Label) -> None:
+    b = items.b
+    with b.when(~Index(items).exists()):
+        size = _FIRST_SET_SIZE if is_in_hash_order(items.kind) else _FIRST_SIZE
+        first = _allocate(b, ops.const(size))
+        b.set(failed, ops.convert(first.eq(ops.NO_REF), I64))
+        b.exit_if(first.eq(ops.NO_REF), done, rare=True)
+        items.overwrite(ops.offset(items.ref, layout.LIST_EXTRA), [first], HEADER_ZONE)
 
 
 def _free_slot(index: Index, start: Expr) -> Expr:
@@ -174,15 +194,12 @@ def _allocate(b: Builder, size: Expr) -> Expr:
     return buffer
 
 
-def _resize(c: Lowering, items: Items) -> Expr:
-    b, old, count = c.b, Index(items), live(items)
-    if old.in_hash_order:
-        least = count * ops.select(count > _LARGE_SET, ops.const(2), ops.const(4)) + 1
-    else:
-        least = ops.maximum(count * 3, _FIRST_SIZE)
-    size = b.variable_of(ops.const(_FIRST_SET_SIZE))
+def _resize(c: Lowering, items: Items, least: Expr) -> Expr:
+    """To more than `least` cells."""
+    b, old = c.b, Index(items)
+    size = b.variable_of(ops.const(_FIRST_SET_SIZE if old.in_hash_order else _FIRST_SIZE))
     with b.loop() as enough:
-        b.exit_if(b.get(size) >= least, enough)
+        b.exit_if(b.get(size) > least, enough)
         b.set(size, b.get(size) * 2)
     buffer = _allocate(b, b.get(size))
     with b.when(buffer.ne(ops.NO_REF)):

@@ -10,10 +10,11 @@ from anfjit.ir.abstract import Abstract, Const, Container, Tuple, scalar_of
 from anfjit.ir.lattice import family
 from anfjit.ir.loops import numbers, ops
 from anfjit.ir.loops.node import Expr
-from anfjit.ir.loops.types import F64, I32, I64, U64
+from anfjit.ir.loops.types import F64, I64, U64
 from anfjit.passes.lower import values
 from anfjit.passes.lower.context import ITEM_ZONE, Lowering
 from anfjit.passes.lower.objects.containers import Items
+from anfjit.passes.lower.objects.text import same_text
 
 _GOLDEN_RATIO = 0x9E3779B97F4A7C15  # times 2**64; multiplying by it spreads keys evenly
 # Those of CPython's hashes of an integer and of a tuple.
@@ -144,7 +145,4 @@ def _equal_members(c: Lowering, x: Any, x_kind: Abstract, y: Any, y_kind: Abstra
         return ops.FALSE
     if x_kind.kind == "tuple":
         return ops.all_of([equal(c, *pair) for pair in zip(x, x_kind.items, y, y_kind.items)])
-    same = b.variable_of(x[0].shape[0].eq(y[0].shape[0]))
-    with b.when(b.get(same)):
-        b.set(same, b.call(I32, "memcmp", x[0].data, y[0].data, x[0].shape[0] * 4).eq(0))
-    return b.get(same)
+    return same_text(c.b, x[0], y[0])

@@ -17,6 +17,7 @@ from anfjit.ir.loops import layout, ops
 from anfjit.ir.loops.node import Expr
 from anfjit.ir.loops.types import I64
 from anfjit.passes.lower import values
+from anfjit.passes.lower.array_values import EXTENT_BOUNDS
 from anfjit.passes.lower.context import ITEM_ZONE, Lowering, lowers
 from anfjit.passes.lower.control import store_value
 from anfjit.passes.lower.kernels.views import checked_index
@@ -158,6 +159,17 @@ def _set_pop(c: Lowering, node: CNode, _: Expr) -> Any:
     entry = read(c, node, items.item(position), items.kind.item)
     remove(c, items, position)
     return entry
+
+
+@lowers(prim.make_room)
+def _make_room(c: Lowering, node: CNode, *_: Any) -> None:
+    """It is only a hint, so running out of memory is left for the stores to report."""
+    items, more = items_of(c, node), ops.minimum(c.integer(node.inputs[2]), EXTENT_BOUNDS[1])
+    with c.b.when(items.length() + more > items.header(layout.LIST_CAPACITY)):
+        c.b.call(I64, "anfjit_list_reserve", items.ref, items.length() + more)
+    if items.lead and items.kind.item != NEVER:
+        with c.b.when(more > 0):
+            index.call(c, index.make_room, items, more)
 
 
 @lowers(prim.dict_compact)

@@ -36,3 +36,22 @@ def renamed(n):
 
 def test_keys_replaced_inside_a_loop_are_noticed():
     assert_matches(renamed, lambda: (5,))
+
+
+def rearranged(x, n):
+    rows, scales = [x], [1.0, 2.0, 3.0] * 2
+    for i in range(n):
+        rows.insert(1, x * i)
+        scales.insert(i, x[0])
+    del scales[1:n]
+    name = "a" + chr(97 + n)
+    return rows[1] + rows[-1] * scales[1] + (name == "ad")
+
+
+def test_items_move_in_an_engine_too():
+    assert_matches(rearranged, lambda: (np.arange(1.0, 4.0), 3), "onnxruntime")
+
+
+def test_items_move_under_vmap_too():
+    rows = np.arange(8.0).reshape(2, 4)
+    assert anfjit.vmap(spliced)(rows).tolist() == list(map(spliced, rows))
