@@ -97,8 +97,8 @@ class FunctionWriter:
                 self._call(result, callee, arguments)
             case st.Retain(value=value):
                 self._call(None, "anfjit_retain", [value])
-            case st.Drop(owner=owner):
-                values.scopes[-1].lines += self._drop(*self._operand_of(owner))
+            case st.Drop(owner=owner, moves=moves):
+                values.scopes[-1].lines += [] if moves else self._drop(*self._operand_of(owner))
             case st.If():
                 self._if(statement)
             case st.For():

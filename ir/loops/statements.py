@@ -71,6 +71,7 @@ class Declare(Statement):
 class Get(Statement):
     result: Expr
     variable: Variable
+    borrows: bool = False  # the variable's count on a reference, and takes none of its own
 
 
 @dataclass(eq=False)
@@ -84,8 +85,8 @@ class Set(Statement):
 class Load(Statement):
     """Accesses in different nonzero `zone`s never overlap.
 
-    A loaded reference is counted anew, unless the load `takes` it over from the memory.
-    Where a `mask` is false, nothing is accessed.
+    A loaded reference is counted anew, unless the load `takes` it over from the memory, or
+    `borrows` it while the memory is sure to keep it. Where a `mask` is false, nothing is accessed.
     """
 
     result: Expr
@@ -93,6 +94,7 @@ class Load(Statement):
     zone: int = 0
     takes: bool = False
     mask: Expr | None = None
+    borrows: bool = False
     USES = ("address", "mask")
 
 
@@ -138,9 +140,13 @@ class Retain(Statement):
 
 @dataclass(eq=False)
 class Drop(Statement):
-    """Ends the function's own count on a temporary, or on what a variable holds."""
+    """Ends the function's own count on a temporary, or on what a variable holds.
+
+    One that `moves` the count to where the reference was just stored does nothing at run time.
+    """
 
     owner: Expr | Variable
+    moves: bool = False
 
 
 @dataclass(eq=False)

@@ -65,15 +65,16 @@ class _Printer:
     def statement(self, statement: st.Statement) -> str:
         name, mask = self.name, getattr(statement, "mask", None)
         masked = "" if mask is None else f" if {name(mask)}"
+        borrowed = " borrowed" * getattr(statement, "borrows", False)
         match statement:
             case st.Declare(variable=variable):
                 return f"var {name(variable)}: {variable.type}"
             case st.Get(variable=variable):
-                return f"get {name(variable)}"
+                return f"get {name(variable)}{borrowed}"
             case st.Set(variable=variable, value=value):
                 return f"set {name(variable)}, {name(value)}"
             case st.Load(address=address, zone=zone, takes=takes):
-                return f"{'take' if takes else 'load'} {name(address)} zone {zone}{masked}"
+                return f"{'take' if takes else 'load'} {name(address)} zone {zone}{masked}{borrowed}"
             case st.Store(address=address, value=value, zone=zone):
                 return f"store {name(address)}, {name(value)} zone {zone}{masked}"
             case st.Stack(size=size):
@@ -81,8 +82,8 @@ class _Printer:
             case st.Call(callee=callee, arguments=arguments):
                 target = callee if isinstance(callee, str) else json.dumps(callee.name)
                 return f"call {target}({', '.join(map(name, arguments))})"
-            case st.Drop(owner=owner):
-                return f"drop {name(owner)}"
+            case st.Drop(owner=owner, moves=moves):
+                return f"{'move' if moves else 'drop'} {name(owner)}"
             case st.If(test=test, rare=rare):
                 return f"if {name(test)}{' rare' * rare}"
             case st.For():

@@ -85,7 +85,7 @@ class _Checker:
         self.check(new not in self.defined, statement, "defines a value for the second time")
         self.defined.add(new)
         self.visible.add(new)
-        if new.type is REF:
+        if new.type is REF and not getattr(statement, "borrows", False):
             self.owned.add(new)
         if isinstance(new, st.Variable):
             for variables in self.private:

@@ -58,7 +58,7 @@ def parse(template: str, values: Sequence[Node]) -> list[str | Field] | None:
         parts += [literal] * bool(literal)
         if name is None or specification is None:
             continue
-        pieces = specification.split("{}")
+        pieces = specification.replace("{:}", "{}").split("{}")
         if name or len(rest) < len(pieces) or "{" in "".join(pieces):
             return None
         operands, specification = [rest.pop(0)], pieces[0]

@@ -295,9 +295,14 @@ def _toggle_all(keys: Any, other: Any) -> None:
 def _remove_all(keys: Any, *others: Any) -> None:
     for items in others:
         if kind(items) == "set" and (items is keys or len(items) > _FAR_LARGER * len(keys)):
-            items = list(intersection(keys, items))
-        for item in items:
-            keys.discard(item)
+            _discard_all(keys, [key for key in keys if key in items])
+        else:
+            _discard_all(keys, items)
+
+
+def _discard_all(keys: Any, items: Any) -> None:
+    for item in items:
+        keys.discard(item)
 
 
 @expands(set.intersection_update)
