@@ -74,7 +74,9 @@ class _Printer:
             case st.Set(variable=variable, value=value):
                 return f"set {name(variable)}, {name(value)}"
             case st.Load(address=address, zone=zone, takes=takes):
-                return f"{'take' if takes else 'load'} {name(address)} zone {zone}{masked}{borrowed}"
+                return (
+                    f"{'take' if takes else 'load'} {name(address)} zone {zone}{masked}{borrowed}"
+                )
             case st.Store(address=address, value=value, zone=zone):
                 return f"store {name(address)}, {name(value)} zone {zone}{masked}"
             case st.Stack(size=size):

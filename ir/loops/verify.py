@@ -42,7 +42,8 @@ class _Checker:
     owned: set[_Owner] = field(default_factory=set)
     targets: dict[st.Label, _Target] = field(default_factory=dict)
     private: list[set[st.Variable]] = field(default_factory=list)  # per open independent loop
-    checked: dict[Expr, frozenset[Expr]] = field(default_factory=dict)  # with the references in it
+    checked: dict[Expr, frozenset[_Owner]] = field(default_factory=dict)  # with its references
+    lenders: dict[Expr, frozenset[_Owner]] = field(default_factory=dict)  # of borrowed references
 
     def __post_init__(self) -> None:
         self.visible.update([*self.function.parameters, self.function.output])
@@ -62,7 +63,7 @@ class _Checker:
                 )
                 own = is_leaf and expr.type is REF and expr in self.defined
                 inner = (self.checked[arg] for arg in expr.args)
-                self.checked[expr] = frozenset([expr] * own).union(*inner)
+                self.checked[expr] = self.lenders.get(expr, frozenset([expr] * own)).union(*inner)
                 seen.append(expr)
             if self.counted:
                 alive = all(self.checked[expr] <= self.owned for expr in statement.operands)
@@ -85,7 +86,11 @@ class _Checker:
         self.check(new not in self.defined, statement, "defines a value for the second time")
         self.defined.add(new)
         self.visible.add(new)
-        if new.type is REF and not getattr(statement, "borrows", False):
+        if isinstance(statement, st.Get) and statement.borrows:
+            self.lenders[statement.result] = frozenset([statement.variable])
+        elif isinstance(statement, st.Load) and statement.borrows:
+            self.lenders[statement.result] = self.checked[statement.address]
+        elif new.type is REF:
             self.owned.add(new)
         if isinstance(new, st.Variable):
             for variables in self.private:

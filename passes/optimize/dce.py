@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from anfjit.ir.graph import FuncGraph, Node
+from anfjit.ir import prim
+from anfjit.ir.graph import CNode, FuncGraph, Node, all_graphs, all_nodes, is_call
 from anfjit.passes.effects import Effects
 from anfjit.passes.optimize.copies import elide_copies
 from anfjit.passes.optimize.rewriting import forget_effect_edges, functions_of
@@ -12,12 +13,13 @@ def dce(top: FuncGraph) -> None:
     forget_effect_edges(top)
     effects = Effects(top)
     used: set[Node] = set()
+    unread = _stores_to_unread_sets(top)
 
     def sweep(graph: FuncGraph) -> None:
         used.add(graph.output)
         kept = []
         for node in reversed(graph.order):
-            if node in used or not effects[node].is_removable:
+            if node in used or not (effects[node].is_removable or node in unread):
                 kept.append(node)
                 used.update(node.inputs)
                 for region in node.regions:
@@ -27,3 +29,18 @@ def dce(top: FuncGraph) -> None:
     for function in functions_of(top):
         sweep(function)
     elide_copies(top, effects.aliases)
+
+
+def _stores_to_unread_sets(top: FuncGraph) -> set[CNode]:
+    """Such as the display in `seen |= {a, b}`, whose keys go straight to `seen`."""
+    stores = {
+        node
+        for node in all_nodes(top)
+        if node.callee is prim.dict_set and is_call(node.inputs[1], prim.new_container)
+    }
+    if not stores:
+        return stores
+    read = {graph.output for graph in all_graphs(top)}
+    for node in all_nodes(top):
+        read.update(node.operands[node in stores :])
+    return {node for node in stores if node.inputs[1] not in read}

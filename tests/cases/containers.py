@@ -195,3 +195,17 @@ def list_repeated_in_place(n):
     twice *= n
     never *= -n
     return aliases
+
+
+@case(lambda: (9,))
+def set_updated_by_displays(n):
+    keys = set()
+    for i in range(n):
+        kept = {i, 2 * i}
+        keys ^= kept
+        keys |= {i + n, float(i + n), (i, "a")}
+        keys -= {i - 2, "b"}
+        keys ^= {i, i}
+    small = set(keys)
+    small &= {1, 16, -1}
+    return keys, kept, small

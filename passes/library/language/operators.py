@@ -21,7 +21,7 @@ from anfjit.ir.elementwise import Elementwise, element_type, is_numeric, sample
 from anfjit.ir.errors import AlwaysRaises, CompileError, LeavesNativeRange
 from anfjit.ir.graph import Node, ValueNode
 from anfjit.ir.values import known_value
-from anfjit.passes.library.language import instances, lists
+from anfjit.passes.library.language import instances, lists, tables
 from anfjit.passes.library.language.object_operators import by_special_method, raise_if_undefined
 from anfjit.passes.library.meta import (
     S,
@@ -72,7 +72,7 @@ def _register_in_place(in_place: Any, plain: Any) -> None:
             s.call(lists.repeat_in_place, target, operand)
             return target
         if what == kind_of(operand.type) == "set" and in_place in _SET_UPDATES:
-            s.call(_SET_UPDATES[in_place], target, operand)
+            s.call(_SET_UPDATES[in_place], target, tables.keys_if_listed(s, operand))
             return target
         result = s.call(plain, target, operand)
         if isinstance(target.type, Array):

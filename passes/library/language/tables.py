@@ -8,7 +8,7 @@ from typing import Any
 from anfjit.ir import prim
 from anfjit.ir.abstract import Container, Tuple
 from anfjit.ir.errors import CompileError
-from anfjit.ir.graph import Node, ValueNode
+from anfjit.ir.graph import Node, ValueNode, is_call
 from anfjit.ir.values import is_hashable, is_known, known_value
 from anfjit.passes import intrinsics
 from anfjit.passes.library.language.strings import stored
@@ -200,12 +200,16 @@ def option(s: S, options: Node, key: Node) -> Node | None:
 # Sets
 
 _FAR_LARGER = 8
+_RECENT = 32  # nodes
 
 
 @macro(set, keeps_unions=True)
 def _set(s: S, items: Node | None = None) -> Node:
     result = s.new_container("set")
-    if items is not None:
+    if items is not None and kind_of(items.type) == "tuple":
+        for key in s.items(items):
+            s.call(_add, result, key)
+    elif items is not None:
         s.call(set.update, result, items)
     return result
 
@@ -213,6 +217,16 @@ def _set(s: S, items: Node | None = None) -> Node:
 @macro(set.add, keeps_unions=True)
 def _add(s: S, keys: Node, key: Node) -> Node:
     return s.call(prim.dict_set, keys, s.call(_key, key))
+
+
+def keys_if_listed(s: S, keys: Node) -> Node:
+    """The tuple of a display's keys, so that `seen |= {a, b}` makes no set; else the set itself."""
+    if not (is_call(keys, prim.new_container) and keys in s.graph.order[-_RECENT:]):
+        return keys
+    since = s.graph.order[s.graph.order.index(keys) + 1 :]
+    uses = [node for node in since if node.regions or keys in node.inputs]
+    is_listed = all(node.callee is prim.dict_set and node.inputs[1] is keys for node in uses)
+    return s.pack(*(node.inputs[2] for node in uses)) if is_listed else keys
 
 
 @expands(set.update)

@@ -18,7 +18,8 @@ def test_matches_cpython(name, pipeline):
 
 
 @pytest.mark.parametrize(
-    "name", ["integers_formatted", "precision_and_width_known_at_run_time", "templates_of_every_kind"]
+    "name",
+    ["integers_formatted", "precision_and_width_known_at_run_time", "templates_of_every_kind"],
 )
 def test_formatting_does_not_enter_python(name):
     function, make_args = CASES[name]
