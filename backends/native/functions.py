@@ -17,6 +17,8 @@ if TYPE_CHECKING:
 
 
 _ASIDE = "cold noinline memory(argmem: readwrite, inaccessiblemem: readwrite) "
+# Bytes of scratch. What is neither tiny nor within a frame's share goes where there is room.
+_TINY, _FRAME_SHARE, _LINE = 128, 8 << 10, 64
 
 
 class FunctionWriter:
@@ -28,13 +30,41 @@ class FunctionWriter:
         # Inside a vector loop: writes a statement if that differs by lane, and says so.
         self.in_lanes: Callable[[st.Statement], bool] | None = None
         self._allocas: list[str] = []
+        self._in_frame = self._overflow = 0
         self._ends: dict[st.Label, str] = {}
         self._cleanups: dict[tuple[str, str, bool], str] = {}
         self._cleanup_lines: list[str] = []
 
-    def finish(self, header: str, attributes: str = "") -> str:
-        lines = [*self._allocas, *self.values.scopes[0].lines, *self._cleanup_lines]
+    def finish(self, header: str, result: str, attributes: str = "") -> str:
+        opening, closing = self._overflow_lines() if self._overflow else ([], [])
+        body = [*opening, *self.values.scopes[0].lines, *closing, f"  ret {result}"]
+        lines = [*self._allocas, *body, *self._cleanup_lines]
         return "\n".join([f"define {header} {attributes}#0 {{", "entry:", *lines, "}"])
+
+    def _overflow_lines(self) -> tuple[list[str], list[str]]:
+        """They take `%overflow` from the stack if the thread has plenty, or else from the heap."""
+        size = self._overflow + _LINE
+        take = self.module.external("anfjit_scratch", "noalias ptr", ["i64"])
+        opening = [
+            f"%heap = call ptr {take}(i64 {size})",
+            "%is_local = icmp eq ptr %heap, null",
+            f"%local_size = select i1 %is_local, i64 {size}, i64 0",
+            f"%local = alloca i8, i64 %local_size, align {_LINE}",
+            "%block = select i1 %is_local, ptr %local, ptr %heap",
+            "%address = ptrtoint ptr %block to i64",
+            "%negated = sub i64 0, %address",
+            f"%padding = and i64 %negated, {_LINE - 1}",
+            "%overflow = getelementptr inbounds i8, ptr %block, i64 %padding",
+        ]
+        free = self.module.external("free", "void", ["ptr"])
+        return [f"  {line}" for line in opening], [f"  call void {free}(ptr %heap)"]
+
+    def _scratch(self, size: int) -> str:
+        if size <= _TINY or self._in_frame + size <= _FRAME_SHARE:
+            self._in_frame += size if size > _TINY else 0
+            return self.alloca(f"[{max(size, 1)} x i8]", f", align {_LINE if size >= 256 else 8}")
+        offset, self._overflow = self._overflow, self._overflow + -(-size // _LINE) * _LINE
+        return self.instruction(f"getelementptr inbounds i8, ptr %overflow, i64 {offset}")
 
     def whole(self, function: st.Function, name: str, linkage: str) -> str:
         for position, parameter in enumerate(function.parameters):
@@ -42,11 +72,10 @@ class FunctionWriter:
         result = llvm_type(function.result)
         self.slots[function.output] = self.alloca(result)
         self.body(function.body)
-        self.line(
-            f"ret {result} {self.instruction(f'load {result}, ptr {self.slots[function.output]}')}"
-        )
+        value = self.instruction(f"load {result}, ptr {self.slots[function.output]}")
         parameters = ", ".join(map(self.values.typed, function.parameters))
-        return self.finish(f"{linkage}{result} {name}({parameters})", _ASIDE * function.is_aside)
+        header = f"{linkage}{result} {name}({parameters})"
+        return self.finish(header, f"{result} {value}", _ASIDE * function.is_aside)
 
     def alloca(self, kind: str, alignment: str = "") -> str:
         name = self.values.fresh("%s")
@@ -91,8 +120,7 @@ class FunctionWriter:
             case st.Aside(body=body):
                 self.body(body)
             case st.Stack(result=result, size=size):
-                alignment = f", align {64 if size >= 256 else 8}"
-                values.define(result, self.alloca(f"[{max(size, 1)} x i8]", alignment))
+                values.define(result, self._scratch(size))
             case st.Call(result=result, callee=callee, arguments=arguments):
                 self._call(result, callee, arguments)
             case st.Retain(value=value):
@@ -238,10 +266,9 @@ class FunctionWriter:
         first = piece.values.value(loop.start)
         bounds = [piece.instruction(f"add i64 {first}, {end}") for end in ("%low", "%high")]
         piece.run_range(loop, *bounds)
-        piece.line("ret i64 0")
         name = self.module.unique("piece")
         header = f"internal i64 {name}(ptr %shared, i64 %low, i64 %high)"
-        self.module.add(piece.finish(header, "noinline "))
+        self.module.add(piece.finish(header, "i64 0", "noinline "))
 
         assert loop.grain is not None and loop.grain.type is I64
         count, grain = self.instruction(f"sub i64 {stop}, {start}"), self.values.typed(loop.grain)

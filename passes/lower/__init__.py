@@ -33,8 +33,6 @@ from anfjit.passes.lower.objects.unboxing import Unboxer
 
 load_modules(kernels, objects)
 
-STACK_BUDGET = 2 << 20  # bytes of stack that the calls under one entry may use
-
 
 def supports(primitive: Primitive) -> bool:
     return rule_for(primitive) is not None
@@ -52,7 +50,8 @@ def lower(top: FuncGraph) -> Module:
     interrupts.prepare(c)
     locks.prepare(c)
     b.store(c.field(OBJECTS), ops.offset(own, cpython.TUPLE_ITEMS))
-    b.store(c.field(STACK_LIMIT), ops.offset(record, -STACK_BUDGET))
+    if calls:
+        b.store(c.field(STACK_LIMIT), b.call(PTR, "anfjit_stack_limit"))
     b.store(c.field(NO_MEMORY), ops.ZERO)
     b.store(c.field(HAS_HAD_EFFECT), ops.ZERO)
     c.has_had_effect = b.variable_of(ops.ZERO)

@@ -188,6 +188,13 @@ class Function:
         """Return the address of uninitialised memory in this call's frame."""
         return Word(self, "ptr", self._allocate(f"[{words} x i64]")).convert("ptrtoint", I64)
 
+    @contextlib.contextmanager
+    def growing_stack(self, size: Word) -> Iterator[Word]:
+        """Yield the address of so many bytes of stack, which last to the end of the block."""
+        before = self.call("llvm.stacksave.p0", returns=ir.PointerType())
+        yield self.compute("ptr", f"alloca i8, {_typed(size)}, align 16").convert("ptrtoint", I64)
+        self.call("llvm.stackrestore.p0", before, returns=VOID)
+
     def address(self, name: str) -> Word:
         """Return the address of a symbol, which is external unless the module defines it."""
         return Word(self, "i64", self.module.address(name))

@@ -1,13 +1,15 @@
 """Follows the tables of `dispatcher.py`. It is a CPython function, so it runs under the GIL."""
 
 from anfjit.backends.native import dispatcher as d
-from anfjit.backends.native.runtime.builder import I32, Function, Module, Word
+from anfjit.backends.native.runtime.builder import I32, Function, Module, Word, as_words
 from anfjit.ir.cpython import BYTES_DATA, TUPLE_ITEMS
 from anfjit.ir.loops.layout import WORD
 
 
 def define(module: Module) -> None:
-    for body in (run_steps, redo, anfjit_dispatch):
+    module.zeros("running", WORD)
+    module.words("no_stack", as_words(b"the thread's stack is nearly used up\0"))
+    for body in (run_steps, redo, follow_tables, anfjit_dispatch):
         module.define(body)
 
 
@@ -46,26 +48,40 @@ def redo(f: Function, table: Word, arguments: Word, count: Word, names: Word) ->
 
 
 def anfjit_dispatch(f: Function, own: Word, arguments: Word, count: Word, names: Word) -> Word:
-    items, words = own + TUPLE_ITEMS, f.stack(d.MAX_WORDS)
-    for word, value in ((d.COUNT, count), (d.ARGUMENTS, arguments), (d.NAMES, names)):
-        words[word * WORD] = value
-    words[d.ZERO * WORD] = 0
+    """Only a call inside another can be part of a recursion that uses up the stack."""
+    running = f.address("running")
+    with f.when(running[0] != 0), f.when(f.call("anfjit_stack_is_spent") != 0):
+        f.call("PyErr_SetString", f.address("PyExc_RecursionError")[0], f.address("no_stack"))
+        f.ret(0)
+    running[0] += 1
+    result = f.call("follow_tables", own, arguments, count, names)
+    running[0] -= 1
+    return result
+
+
+def follow_tables(f: Function, own: Word, arguments: Word, count: Word, names: Word) -> Word:
+    items = own + TUPLE_ITEMS
     table = f.variable(items[d.TABLES] + BYTES_DATA)
     with f.loop():
         f.break_if(table[d.SIZE] == 0)
-        end = f.call("run_steps", table, words)
-        with f.when(end != 0):
-            total = table[d.OPERANDS]
-            operands = end - total * WORD
-            # Another thread may rebind a global that is among them while the code runs.
-            with f.range(0, total) as index:
-                f.call("Py_IncRef", operands[index * WORD])
-            result = f.call(table[d.ENTRY], table[d.OBJECTS], operands, total)
-            with f.range(0, total) as index:
-                f.call("Py_DecRef", operands[index * WORD])
-            f.return_if(result != 0, result)
-            f.return_if(f.call("PyErr_ExceptionMatches", items[d.ESCAPE], returns=I32) == I32(0))
-            f.ret(f.call("redo", table, arguments, count, names))
+        with f.growing_stack((table[d.SIZE] // d.STEP_BYTES + d.FIRST_WORD) * WORD) as words:
+            for word, value in ((d.COUNT, count), (d.ARGUMENTS, arguments), (d.NAMES, names)):
+                words[word * WORD] = value
+            words[d.ZERO * WORD] = 0
+            end = f.call("run_steps", table, words)
+            with f.when(end != 0):
+                total = table[d.OPERANDS]
+                operands = end - total * WORD
+                # Another thread may rebind a global that is among them while the code runs.
+                with f.range(0, total) as index:
+                    f.call("Py_IncRef", operands[index * WORD])
+                result = f.call(table[d.ENTRY], table[d.OBJECTS], operands, total)
+                with f.range(0, total) as index:
+                    f.call("Py_DecRef", operands[index * WORD])
+                f.return_if(result != 0, result)
+                escapes = f.call("PyErr_ExceptionMatches", items[d.ESCAPE], returns=I32)
+                f.return_if(escapes == I32(0))
+                f.ret(f.call("redo", table, arguments, count, names))
         f.return_if(f.call("PyErr_Occurred") != 0)  # a check that runs Python can be interrupted
         table.set(table + table[d.SIZE])
     return f.call("PyObject_Vectorcall", items[d.GENERAL], arguments, count, names)

@@ -53,6 +53,7 @@ _PARTS = [
         ("searching",),
     ),
     Part("text", ("anfjit_text_of_float", "anfjit_float_of_text"), ("floats",)),
+    Part("stacks", ("anfjit_stack_limit", "anfjit_stack_is_spent", "anfjit_scratch")),
     Part("pcg", ("anfjit_seed_pcg",)),
     *(Part("gemm", (f"anfjit_gemm_{letter}",), (letter,)) for letter in "sdcz"),
     *(

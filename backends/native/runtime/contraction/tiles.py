@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from anfjit.backends.native.runtime import stacks
 from anfjit.backends.native.runtime.builder import Function, Module, Word
 from anfjit.backends.native.runtime.contraction import blocks
 from anfjit.backends.native.runtime.contraction.blocks import PART, SHORT, TALL
@@ -50,6 +51,14 @@ def list_offsets(
         done.set(done + run)
 
 
+def _copies_rows(job: Word, n: Word, lanes: Lanes) -> Word:
+    gap = _last_axis(job[JOB.terms])[_AXIS.in_a]
+    gap, rows = gap.max(gap * -1), job[JOB.rows]
+    is_across = (rows[0] == 1) & (_last_axis(rows)[_AXIS.in_a] == lanes.size)
+    is_far = (gap * job[JOB.k] >= _FAR_BYTES * 128) & (gap >= _FAR_BYTES)
+    return is_across & is_far & (n > 2 * lanes.width)
+
+
 def define(module: Module, lanes: Lanes) -> None:
     module.define(size_of)
     module.define(list_offsets)
@@ -90,17 +99,24 @@ def define(module: Module, lanes: Lanes) -> None:
             f.call("multiply_panels", part, rows, m, c + done * size, packs.choose(1, 0))
             done.set(done + count * live)
 
+    panel_bytes = max_depth * lanes.line
+    copy_bytes = (max_depth + 16) * (MAX_TILE_ROWS + lanes.count) * size
+
     def multiply_tile(f: Function, job: Word, top: Word, m: Word, left: Word, n: Word) -> None:
+        with stacks.scratch(
+            f, _copies_rows(job, n, lanes).choose(copy_bytes, 0) + panel_bytes
+        ) as room:
+            f.call("multiply_in", room, job, top, m, left, n)
+
+    def multiply_in(
+        f: Function, room: Word, job: Word, top: Word, m: Word, left: Word, n: Word
+    ) -> None:
         rows, part = f.stack(MAX_TILE_ROWS + TALL), f.stack(PART.words)
         part[PART.in_a] = in_a = f.stack(max_depth)
         part[PART.in_b] = in_b = f.stack(max_depth)
-        part[PART.panel] = f.stack(max_depth * lanes.line // WORD + 8).round_up(64)
+        part[PART.panel], copy = room, room + panel_bytes
         part[PART.pitch], part[PART.scales] = job[JOB.pitch], job[JOB.scales]
-        copy = f.stack((max_depth + 16) * (MAX_TILE_ROWS + lanes.count) * size // WORD).round_up(64)
-        gap, k = _last_axis(job[JOB.terms])[_AXIS.in_a], job[JOB.k]
-        is_across = (job[JOB.rows][0] == 1) & (_last_axis(job[JOB.rows])[_AXIS.in_a] == size)
-        is_far = (gap.max(gap * -1) * k >= _FAR_BYTES * 128) & (gap.max(gap * -1) >= _FAR_BYTES)
-        copies = is_across & is_far & (n > 2 * width)
+        k, copies = job[JOB.k], _copies_rows(job, n, lanes)
         # Few rows against a large matrix wait for memory. Then slabs are shallow enough for the
         # next one to be fetched into the second cache meanwhile.
         row_bytes = job[JOB.n] * size
@@ -142,5 +158,5 @@ def define(module: Module, lanes: Lanes) -> None:
             top, left = tile % bands * rows, tile // bands * columns
             f.call("multiply_tile", job, top, rows.min(m - top), left, columns.min(n - left))
 
-    for body in (multiply_panels, multiply_slab, multiply_tile, multiply_tiles):
+    for body in (multiply_panels, multiply_slab, multiply_in, multiply_tile, multiply_tiles):
         module.define(body)
