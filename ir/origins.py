@@ -54,7 +54,7 @@ def _has_foreign_file(variables: dict[str, Any]) -> bool:
 @functools.lru_cache(maxsize=1024)
 def _is_foreign_file(file: str) -> bool:
     path, root = PurePath(file), PurePath(__file__).parents[1]
-    ours = [root / name for name in ("ir", "passes", "pipeline", "backends")]
+    ours: list[Any] = [root / name for name in ("ir", "passes", "pipeline", "backends")]
     if any(path.is_relative_to(x) for x in (*ours, *sys.modules["anfjit"].__path__, *np.__path__)):
         return True
     packages = [name for above, name in zip(path.parts, path.parts[1:]) if above in _INSTALLED]

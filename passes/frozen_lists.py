@@ -1,4 +1,7 @@
-"""A list that only NumPy sees becomes a tuple, whose length and items' types are known."""
+"""A list that only NumPy sees becomes a tuple, whose length and items' types are known.
+
+The specialiser makes it a list again where the difference could show: see `specialize/thawing.py`.
+"""
 
 from __future__ import annotations
 
@@ -16,11 +19,29 @@ from anfjit.passes import intrinsics, library
 
 _ARRAY_ONLY_METHODS = ("reshape", "transpose")
 _GRADIENTS = ("grad", "value_and_grad")  # for `argnums` and `weights`
-_BUILDERS = (tuple, prim.make_tuple, prim.make_record)
+BUILDERS = (tuple, intrinsics.frozen_list, prim.make_tuple, prim.make_record)
 
 
 def _calls(node: Node | FuncGraph, callee: Any) -> TypeGuard[CNode]:
     return isinstance(node, CNode) and node.callee is callee
+
+
+def makes_tuple(node: Node) -> TypeGuard[CNode]:
+    return _calls(node, tuple) or _calls(node, intrinsics.frozen_list)
+
+
+def is_frozen(node: Node) -> bool:
+    """Whether the program has a list where this node has a tuple."""
+    while _calls(node, prim.add) or _calls(node, prim.multiply):
+        node = node.inputs[1]
+    return _calls(node, intrinsics.frozen_list) or _calls(node, intrinsics.with_item)
+
+
+def holds_frozen(node: Node) -> TypeGuard[CNode]:
+    if not isinstance(node, CNode):
+        return False
+    is_built = any(node.callee is builder for builder in BUILDERS)
+    return is_frozen(node) or (is_built and any(map(holds_frozen, node.operands)))
 
 
 def _constant(node: Node) -> Any:
@@ -62,14 +83,14 @@ def freeze_displays(call: CNode, manager: Manager) -> None:
             if not isinstance(item, CNode) or manager.users(item) != [node]:
                 continue
             if _is_display(item):
-                item.inputs[0] = ValueNode(tuple)
-            if position and any(item.callee is builder for builder in _BUILDERS):
+                item.inputs[0] = ValueNode(intrinsics.frozen_list)
+            if position and any(item.callee is builder for builder in BUILDERS):
                 pending.append(item)
 
 
 def _is_shape(node: Node) -> bool:
     """`x.shape`, a part of it, or a display that spreads such."""
-    if _calls(node, operator.getitem) or (_calls(node, tuple) and node.operands):
+    if _calls(node, operator.getitem) or (makes_tuple(node) and node.operands):
         return _is_shape(node.inputs[1])
     if _calls(node, intrinsics.join_tuples):
         return all(_is_shape(part) or _calls(part, prim.make_tuple) for part in node.operands)
@@ -93,7 +114,7 @@ def _makers(node: Node, manager: Manager) -> list[CNode]:
 def _wants_a_tuple(user: CNode | FuncGraph, manager: Manager) -> bool:
     if _calls(user, prim.make_record) and _constant(user.inputs[1]) == "keyword":
         return all(_wants_a_tuple(call, manager) for call in manager.users(user))
-    return isinstance(user, CNode) and (user.callee is tuple or takes_sequences(user))
+    return isinstance(user, CNode) and (makes_tuple(user) or takes_sequences(user))
 
 
 def freeze_named_list(node: CNode, manager: Manager) -> None:
@@ -110,7 +131,7 @@ def freeze_named_list(node: CNode, manager: Manager) -> None:
     if stores and (_is_display(node) or not set(users) <= set(node.graph.order)):
         return
     for maker in makers:
-        maker.inputs[0] = ValueNode(tuple)
+        maker.inputs[0] = ValueNode(intrinsics.frozen_list)
     latest = node
     for user in node.graph.order if stores else ():
         user.inputs[:] = [latest if item is node else item for item in user.inputs]

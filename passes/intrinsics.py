@@ -53,6 +53,11 @@ def join_tuples(*parts: tuple[Any, ...]) -> tuple[Any, ...]:
     return tuple(itertools.chain(*parts))
 
 
+def frozen_list(items: Iterable[Any]) -> tuple[Any, ...]:
+    """A list that only NumPy sees, as a tuple."""
+    return tuple(items)
+
+
 def with_item(items: tuple[Any, ...], key: Any, value: Any) -> tuple[Any, ...]:
     """A store to a list that has become a tuple."""
     changed = list(items)

@@ -7,6 +7,7 @@ from collections.abc import Callable
 
 from anfjit.ir import prim
 from anfjit.ir.graph import CNode, FuncGraph, Node, ValueNode, all_graphs, is_call
+from anfjit.passes.frozen_lists import makes_tuple
 from anfjit.passes.resolve.bindings import drop_unused
 from anfjit.passes.resolve.reads import default_node
 
@@ -58,7 +59,7 @@ def _spread(argument: Node) -> list[Node]:
     if (starred := _record_label(argument, "starred")) is None:
         return [argument]
     items = starred[1]
-    while isinstance(items, CNode) and items.callee is tuple and len(items.operands) == 1:
+    while makes_tuple(items) and len(items.operands) == 1:
         items = items.operands[0]
     if isinstance(items, CNode) and items.callee is prim.make_tuple:
         return [item for operand in items.operands for item in _spread(operand)]

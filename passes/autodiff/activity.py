@@ -86,7 +86,7 @@ class Activity:
         }
         self._outside_writers: defaultdict[object, list[CNode]] = defaultdict(list)
         for group, kind in self.outside_groups.items():
-            self._outside_writers[_memory_kind(kind)] += group.writers
+            self._outside_writers[_outside_kind(kind)] += group.writers
 
     def __getitem__(self, node: Node) -> Leaves:
         if not isinstance(node, ValueNode):
@@ -116,8 +116,8 @@ class Activity:
         return in_place or bool(group.writers) or {"joined", "indexed"} <= marks
 
     def outside_writers(self, kind: Any) -> list[CNode]:
-        """Arrays from outside may overlap, so a write to one counts for all of its dtype."""
-        return self._outside_writers[_memory_kind(kind)]
+        """Arrays from outside may overlap, so a write to one counts for all, of any dtype."""
+        return self._outside_writers[_outside_kind(kind)]
 
     def changes_after(self, array: Node, node: CNode) -> bool:
         """Whether the elements of an array may be overwritten once `node` has run."""
@@ -366,6 +366,10 @@ class Activity:
         hub = Group()
         self._edges += [(group, hub) for group in sources] + [(hub, group) for group in targets]
         self.obstacles.append((node, sources, targets))
+
+
+def _outside_kind(kind: Any) -> object:
+    return Array if isinstance(kind, Array) else _memory_kind(kind)
 
 
 def _memory_kind(kind: Any) -> object:

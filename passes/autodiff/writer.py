@@ -15,6 +15,7 @@ from anfjit.ir.graph import CNode, FuncGraph, Node, ValueNode, as_node, is_call
 from anfjit.ir.lattice import family, is_subtype, join
 from anfjit.passes.autodiff.leaves import Path, leaf_types
 from anfjit.passes.resolve.bindings import Bindings
+from anfjit.passes.specialize.budget import Budget
 from anfjit.passes.specialize.interpreter import Interpreter
 
 
@@ -27,7 +28,7 @@ def derivative_type(kind: Any) -> Any:
 
 class Writer(Interpreter):
     def __init__(self) -> None:
-        super().__init__(Bindings(), strict=True, sites={}, shared={}, links={})
+        super().__init__(Bindings(), strict=True, sites={}, shared={}, links={}, budget=Budget())
         self.in_library = True
 
     def call(self, callee: Any, /, *arguments: Any, **keywords: Any) -> Node:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import types
 from typing import TYPE_CHECKING, Any, NoReturn, TypeAlias
 
 import numpy as np
@@ -21,7 +22,8 @@ from anfjit.ir.abstract import (
 )
 from anfjit.ir.errors import CompileError
 from anfjit.ir.graph import Node, ValueNode
-from anfjit.ir.values import is_known, known_value
+from anfjit.ir.markers import Wrapper
+from anfjit.ir.values import STATIC_TYPES, is_known, known_value
 from anfjit.passes.library.registry import compile_time, macro
 
 if TYPE_CHECKING:
@@ -31,6 +33,8 @@ if TYPE_CHECKING:
 else:
     S = Any
 
+_PLAIN_CONSTANTS = (bool, int, float, complex, str, list, dict, types.MethodType)
+_KNOWN_CONSTANTS = (*STATIC_TYPES, Wrapper, np.generic, BaseException)
 _RECORD_CLASSES: dict[str, type] = {
     "tuple": tuple,
     "slice": slice,
@@ -62,6 +66,15 @@ def is_string(abstract: Abstract) -> bool:
     return kind_of(abstract) in ("str", "text") or (
         isinstance(abstract, Const) and type(abstract.value) is str
     )
+
+
+def is_opaque(abstract: Abstract) -> bool:
+    """Whether it is of a class that the library knows nothing of, constant or not."""
+    if not isinstance(abstract, Const):
+        return abstract == OBJECT
+    value = abstract.value
+    is_own = str(type(value).__module__).startswith("anfjit.")
+    return not (is_own or type(value) in _PLAIN_CONSTANTS or isinstance(value, _KNOWN_CONSTANTS))
 
 
 def class_of(abstract: Abstract) -> type:

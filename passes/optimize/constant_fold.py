@@ -5,17 +5,27 @@ from __future__ import annotations
 from anfjit.ir import prim
 from anfjit.ir.abstract import Const
 from anfjit.ir.errors import AlwaysRaises
-from anfjit.ir.graph import CNode, FuncGraph, Node, ValueNode
+from anfjit.ir.graph import CNode, FuncGraph, Node, ValueNode, all_nodes
 from anfjit.ir.lattice import is_subtype
 from anfjit.ir.primitive import Primitive
 from anfjit.ir.values import known_value
+from anfjit.passes.alias import Aliases
 from anfjit.passes.folding import evaluate_constant
 from anfjit.passes.optimize.rewriting import functions_of, rewrite
 
 
 def constant_fold(top: FuncGraph) -> None:
+    asks = any(node.callee is prim.may_overlap for node in all_nodes(top))
+    aliases = Aliases(top) if asks else None
+
+    def fold(node: CNode) -> tuple[list[CNode], Node] | None:
+        if aliases is not None and node.callee is prim.may_overlap:
+            first, second = map(aliases.roots, node.operands)
+            return ([], ValueNode(False)) if first and second and first.isdisjoint(second) else None
+        return _fold(node)
+
     for function in functions_of(top):
-        rewrite(function, _fold)
+        rewrite(function, fold)
 
 
 def _fold(node: CNode) -> tuple[list[CNode], Node] | None:

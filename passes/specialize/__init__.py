@@ -17,6 +17,7 @@ from anfjit.ir.lattice import HoldsItself
 from anfjit.ir.source import Span
 from anfjit.passes.resolve.bindings import Bindings
 from anfjit.passes.specialize import caching, sharing
+from anfjit.passes.specialize.budget import Budget, OverBudget
 from anfjit.passes.specialize.fallback import hidden_record
 from anfjit.passes.specialize.functions import instantiate
 from anfjit.passes.specialize.interpreter import Interpreter
@@ -38,7 +39,10 @@ def specialize(
     links: dict[object, Link] = {}
     causes: set[Span | None] = set()
     while True:
-        interpreter, graph = _settle(source, abstracts, bindings, strict, shared, links)
+        try:
+            interpreter, graph = _settle(source, abstracts, bindings, strict, shared, links)
+        except OverBudget as found:
+            raise found.error from None
         kept: set[Any] = set(all_nodes(graph))
         calls: list[Any] = [node for node in interpreter.reasons if node in kept]  # causes first
         if not (
@@ -72,24 +76,30 @@ def _settle(
 ) -> tuple[Interpreter, FuncGraph]:
     """What a list holds is learnt from later stores, so interpret until nothing new is learnt."""
     sites: dict[object, Site] = {}
-    for _ in range(MAX_ROUNDS):
-        interpreter = Interpreter(bindings, strict, sites, shared, links)
-        try:
-            graph = instantiate(interpreter, source, tuple(map(interpreter.adopt, abstracts))).graph
-        except CompileError as error:
+    budget = Budget()
+    refusal = CompileError("cannot settle the types that the containers hold", source.span)
+    with budget.fixed_point(MAX_ROUNDS, refusal) as rounds:
+        for _ in rounds:
+            interpreter = Interpreter(bindings, strict, sites, shared, links, budget)
+            try:
+                graph = instantiate(
+                    interpreter, source, tuple(map(interpreter.adopt, abstracts))
+                ).graph
+            except CompileError as error:
+                if _is_settled(interpreter):
+                    if shared:  # what the user can mend is the call that started the sharing
+                        raise next(iter(shared.values())) from None
+                    error.wants_constant = frozenset(map(_position, error.wants_constant))
+                    raise
+            except HoldsItself as found:
+                break_cycle(interpreter, found, source.span)
+                return _settle(source, abstracts, bindings, strict, shared, links)
+            except RecursionError:
+                raise CompileError(f"`{source.name}` is nested too deeply to compile") from None
             if _is_settled(interpreter):
-                if shared:  # what the user can mend is the call that started the sharing
-                    raise next(iter(shared.values())) from None
-                error.wants_constant = frozenset(map(_position, error.wants_constant))
-                raise
-        except HoldsItself as found:
-            break_cycle(interpreter, found, source.span)
-            return _settle(source, abstracts, bindings, strict, shared, links)
-        except RecursionError:
-            raise CompileError(f"`{source.name}` is nested too deeply to compile") from None
-        if _is_settled(interpreter):
-            return interpreter, graph
-    raise CompileError("cannot settle the types that the containers hold", source.span)
+                return interpreter, graph
+            rounds.observe((site, site.item) for site in sites.values())
+    raise refusal
 
 
 def _position(parameter: Any) -> int:

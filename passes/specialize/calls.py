@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import contextlib
+import enum
 import inspect
 import operator
 import types
@@ -11,7 +13,16 @@ from typing import Any
 import numpy as np
 
 from anfjit.ir import prim
-from anfjit.ir.abstract import NEVER, OBJECT, Abstract, Const, Container, Tuple, Union, members_of
+from anfjit.ir.abstract import (
+    NEVER,
+    Abstract,
+    Const,
+    Container,
+    Tuple,
+    Union,
+    members_of,
+    parts_of,
+)
 from anfjit.ir.contents import link_of
 from anfjit.ir.elementwise import Elementwise, is_numeric
 from anfjit.ir.errors import AlwaysRaises, CompileError, DerivativeError
@@ -19,11 +30,12 @@ from anfjit.ir.graph import CNode, FuncGraph, Node, Reference, ValueNode, region
 from anfjit.ir.lattice import hold
 from anfjit.ir.markers import IMPLEMENTATIONS, Wrapper
 from anfjit.ir.models import Model
+from anfjit.ir.origins import is_foreign
 from anfjit.ir.primitive import Primitive
 from anfjit.ir.values import CACHE_WRAPPER, is_known, known_value
 from anfjit.passes import library
 from anfjit.passes.library.language import instances, models, strings
-from anfjit.passes.library.meta import kind_of, name_of
+from anfjit.passes.library.meta import is_opaque, kind_of, name_of
 from anfjit.passes.library.registry import Rule
 from anfjit.passes.specialize import (
     caching,
@@ -32,10 +44,11 @@ from anfjit.passes.specialize import (
     fallback,
     functions,
     spreading,
+    thawing,
     unions,
     variables,
 )
-from anfjit.passes.specialize.interpreter import Environment, Interpreter
+from anfjit.passes.specialize.interpreter import Diverged, Environment, Interpreter
 
 Keywords = dict[str, Node]
 
@@ -47,6 +60,13 @@ _STORES = (prim.append, prim.prepend, prim.list_set, prim.dict_set, prim.field_s
 
 def evaluate(s: Interpreter, node: CNode, values: Environment) -> Node:
     """The typed value of one untyped node."""
+    s.budget.spend()
+    if not s.in_library and thawing.takes_frozen(node):
+        return thawing.evaluate(s, node, values, _evaluate)
+    return _evaluate(s, node, values)
+
+
+def _evaluate(s: Interpreter, node: CNode, values: Environment) -> Node:
     callee, *operands = [values.get(item) or s.outside(item) for item in node.inputs]
     if isinstance(head := node.callee, Primitive) and head in control.RULES:
         return control.RULES[head](s, values, *operands)
@@ -151,8 +171,11 @@ def _call_known(s: Interpreter, target: Any, positional: list[Node], keywords: K
     if len(positional) > 1 and _kind(positional[0]) == "attributes" and target in _ON_ATTRIBUTES:
         return instances.use_attributes(s, target, *positional)
     if isinstance(target, types.MethodDescriptorType) and positional:
-        if OBJECT in members_of(positional[0].type):
-            raise CompileError(f"cannot compile `{target.__name__}` on {name_of(OBJECT)}")
+        for kind in members_of(positional[0].type):
+            if is_opaque(kind) or (
+                _is_users_constant(kind) and not isinstance(known_value(kind), target.__objclass__)
+            ):
+                raise CompileError(f"cannot compile `{target.__name__}` on {name_of(kind)}")
     if not keywords and library.is_constant_string_method(target, positional):
         return s.fold(target, *positional)
     if (rule := library.rule_for(target)) is not None:
@@ -245,6 +268,28 @@ def _learn_from_store(primitive: Primitive, operands: list[Node]) -> None:
 
 
 def _follow(s: Interpreter, rule: Rule, target: Any, positional: list[Node], kw: Keywords) -> Node:
+    """An opaque operand may take over a NumPy function, and may mend any call that looks wrong."""
+    is_numpy = rule.stands_alone or type(target) is np.ufunc
+    if s.in_library and not is_numpy:
+        return _by_rule(s, rule, target, positional, kw)
+    kinds = [node.type for node in (*positional, *kw.values())]
+    parts = (part for kind in kinds for part in (parts_of(kind) if is_numpy else members_of(kind)))
+    if not (odd := [part for part in parts if is_opaque(part) or _is_users_constant(part)]):
+        return _by_rule(s, rule, target, positional, kw)
+    if not (is_numpy and any(map(is_opaque, odd))):
+        # The library's errors can be trusted for the user's classes and enums, but not NumPy's.
+        is_trusted = not is_numpy and not any(map(is_opaque, odd))
+        with contextlib.suppress(*() if is_trusted else (AlwaysRaises, Diverged)):
+            return _by_rule(s, rule, target, positional, kw)
+    raise CompileError(f"cannot compile `{library.describe(target)}` on {name_of(odd[0])}")
+
+
+def _is_users_constant(abstract: Abstract) -> bool:
+    value = abstract.value if isinstance(abstract, Const) else None
+    return isinstance(value, enum.Enum) or (isinstance(value, type) and not is_foreign(value))
+
+
+def _by_rule(s: Interpreter, rule: Rule, target: Any, positional: list[Node], kw: Keywords) -> Node:
     if rule.kind == "macro":
         if kw or not rule.takes(len(positional) + 1):
             _check_arguments(rule.signature, target, [s, *positional], kw)

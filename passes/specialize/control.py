@@ -80,21 +80,27 @@ def _loop(
         after = body(*arguments)
         return s.pack(*settled(s.items(after), -1)) if texts and after.type != NEVER else after
 
-    for _ in range(MAX_ITERATIONS):
-        region = s.region("body", step, [*counter, *zip(names, carried, strict=True)])
-        output = region.output.type
-        go_on, *final = output.items if isinstance(output, Tuple) else (Const(True), *carried)
-        widened = [join(old, widen(new)) for old, new in zip(carried, final, strict=True)]
-        if widened == carried:
-            result = NEVER if go_on == Const(True) and not bounds else Tuple(tuple(carried))
-            loop = prim.for_range if bounds else prim.while_loop
-            return s.write(result, loop, *bounds, region, *initial)
-        growing = (i for i, new in enumerate(widened) if new != carried[i])
-        if fresh := {i for i in growing if strings.is_unsettled(widened[i])} - texts:
-            texts |= fresh
-            initial = tuple(settled(initial, 0))
-            widened = [widen(initial[i].type) if i in fresh else x for i, x in enumerate(widened)]
-        carried, previous = widened, carried
+    refusal = CompileError("cannot settle the types of the variables of this loop", s.span)
+    with s.budget.fixed_point(MAX_ITERATIONS, refusal) as rounds:
+        rounds.observe(enumerate(carried))
+        for _ in rounds:
+            region = s.region("body", step, [*counter, *zip(names, carried, strict=True)])
+            output = region.output.type
+            go_on, *final = output.items if isinstance(output, Tuple) else (Const(True), *carried)
+            widened = [join(old, widen(new)) for old, new in zip(carried, final, strict=True)]
+            if widened == carried:
+                result = NEVER if go_on == Const(True) and not bounds else Tuple(tuple(carried))
+                loop = prim.for_range if bounds else prim.while_loop
+                return s.write(result, loop, *bounds, region, *initial)
+            growing = (i for i, new in enumerate(widened) if new != carried[i])
+            if fresh := {i for i in growing if strings.is_unsettled(widened[i])} - texts:
+                texts |= fresh
+                initial = tuple(settled(initial, 0))
+                widened = [
+                    widen(initial[i].type) if i in fresh else x for i, x in enumerate(widened)
+                ]
+            carried, previous = widened, carried
+            rounds.observe(enumerate(carried))
     name = next(n for n, old, new in zip(names, previous, carried, strict=True) if old != new)
     raise CompileError(f"`{name}` gets a new type on every pass through the loop")
 

@@ -104,7 +104,10 @@ def call_graph(
         if len(above) > 1 and arguments[position].type not in earlier:  # a new string at each level
             arguments[position] = s.call(strings.stored, arguments[position])
     signature = _bounded_signature(s, source, tuple(node.type for node in arguments))
-    with _calling(s, arguments):
+    refusal = CompileError(f"`{source.name}` calls itself with ever new types", s.span)
+    with _calling(s, arguments), s.budget.fixed_point(0, refusal) as levels:
+        for earlier in (*above, signature) if above else ():
+            levels.observe(enumerate(earlier))
         instance = instantiate(s, source, signature)
     return s.write(instance.result, instance.graph, *arguments)
 
@@ -231,18 +234,21 @@ def _memoised(
         result = body(*parameters)
         return s.call(strings.stored, result) if strings.is_unsettled(instance.result) else result
 
+    refusal = CompileError(f"`{source.name}` returns ever new types", source.span)
     try:
-        for _ in range(MAX_NESTED_INSTANCES):
-            result = s.fill(graph, settled)
-            if not instance.is_recursive:
-                instance.result = result
-            if join(instance.result, result) == instance.result:
-                return instance
-            # The recursive calls assumed too little, and so did all that was built on them.
-            instance.result = join(instance.result, widen(result))
-            graph.order = []
-            _forget(s, older + 1)
-        raise CompileError(f"`{source.name}` returns ever new types", source.span)
+        with s.budget.fixed_point(MAX_NESTED_INSTANCES, refusal) as rounds:
+            for _ in rounds:
+                result = s.fill(graph, settled)
+                if not instance.is_recursive:
+                    instance.result = result
+                if join(instance.result, result) == instance.result:
+                    return instance
+                # The recursive calls assumed too little, and so did all that was built on them.
+                instance.result = join(instance.result, widen(result))
+                rounds.observe([(None, instance.result)])
+                graph.order = []
+                _forget(s, older + 1)
+        raise refusal
     except CompileError:
         _forget(s, older)
         raise

@@ -34,6 +34,7 @@ from anfjit.ir.source import Span
 from anfjit.ir.values import External, Held, is_known, known_value
 from anfjit.passes.folding import evaluate_constant, special_methods
 from anfjit.passes.resolve.bindings import Bindings, drop_unused
+from anfjit.passes.specialize.budget import Budget
 from anfjit.passes.variadic import bind_arguments
 
 if TYPE_CHECKING:
@@ -57,7 +58,9 @@ class Interpreter:
         sites: dict[object, Site],
         shared: dict[object, CompileError],
         links: dict[object, Link],
+        budget: Budget,
     ) -> None:
+        self.budget = budget
         self.bindings = bindings
         self.strict = strict
         self.graph = FuncGraph()  # where nodes are being written

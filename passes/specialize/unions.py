@@ -6,9 +6,10 @@ import math
 from collections.abc import Callable
 
 from anfjit.ir import prim
-from anfjit.ir.abstract import Abstract, Tuple, Union, members_of
+from anfjit.ir.abstract import Abstract, Tuple, Union
 from anfjit.ir.errors import CompileError
 from anfjit.ir.graph import Node
+from anfjit.passes.specialize.budget import check_ranks
 from anfjit.passes.specialize.interpreter import Interpreter
 
 MAX_CASES = 256
@@ -24,7 +25,10 @@ def split(s: Interpreter, value: Node, then: Callable[[Node], Node]) -> Node:
         test = s.emit(prim.is_member, value, members[0])
         return s.branch(test, first, lambda: cases(members[1:]))
 
-    return cases(members_of(value.type)) if isinstance(value.type, Union) else then(value)
+    if not isinstance(value.type, Union):
+        return then(value)
+    check_ranks(value.type, s.span)
+    return cases(value.type.members)
 
 
 def split_all(

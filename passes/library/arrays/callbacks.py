@@ -11,9 +11,8 @@ from anfjit.ir import prim
 from anfjit.ir.errors import CompileError, LeavesNativeRange
 from anfjit.ir.graph import Node, ValueNode
 from anfjit.ir.shapes import result_order
-from anfjit.passes.library.arrays.common import each, picked, product
+from anfjit.passes.library.arrays.common import coordinates, each, picked, product
 from anfjit.passes.library.arrays.creation import as_shape
-from anfjit.passes.library.arrays.selection import coordinates
 from anfjit.passes.library.language.containers import as_index
 from anfjit.passes.library.meta import S, as_dtype, kind, one_axis, typeof, unrolled, unsupported
 from anfjit.passes.library.registry import compile_time, expands

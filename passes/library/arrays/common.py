@@ -100,6 +100,13 @@ def replaced(items: Any, place: int, item: Any) -> Any:
     return items[:place] + (item,) + items[place + 1 :]
 
 
+def coordinates(position: Any, shape: Any) -> Any:
+    found: Any = ()
+    for extent in shape[:0:-1]:
+        position, found = position // extent, (position % extent,) + found
+    return (position,) + found if shape else ()
+
+
 def each(function: Any, items: Any, *arguments: Any) -> Any:
     """`map`, to a tuple if the length is known and to a list if not."""
     if kind(items) != "tuple":
@@ -114,11 +121,15 @@ def deliver(result: Any, out: Any) -> Any:
     """The result of a function whose `out` does not broadcast."""
     if out is None:
         return result
-    if kind(out) != "array" or out.dtype != dtype_of(result):
+    prim.assign(checked_out(out, dtype_of(result), result.shape), result)
+    return out
+
+
+def checked_out(out: Any, dtype: Any, shape: Any) -> Any:
+    if kind(out) != "array" or out.dtype != dtype:
         unsupported("an `out` that is not an array of the result's dtype")
-    if out.shape != result.shape:
+    if out.shape != shape:
         raise ValueError("the output array has the wrong shape")
-    prim.assign(out, result)
     return out
 
 

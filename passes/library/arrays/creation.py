@@ -49,6 +49,11 @@ def _place(key: int, length: int) -> int:
     return range(length)[key]
 
 
+@macro(intrinsics.frozen_list, keeps_unions=True)
+def _frozen_list(s: S, items: Node) -> Node:
+    return s.call(tuple, items)
+
+
 @expands(intrinsics.with_item)
 def _with_item(items: Any, key: Any, value: Any) -> Any:
     if kind(items) != "tuple" or kind(key) != "number":

@@ -16,7 +16,8 @@ from anfjit.ir.prim.views import is_index, is_slice
 from anfjit.ir.shapes import result_order
 from anfjit.passes.library.arrays.common import each
 from anfjit.passes.library.arrays.compression import compressed
-from anfjit.passes.library.arrays.creation import natural_dtype
+from anfjit.passes.library.arrays.creation import cast, natural_dtype
+from anfjit.passes.library.arrays.overlapping import overlaps, store_run_by_run
 from anfjit.passes.library.arrays.reshaping import flat
 from anfjit.passes.library.language import containers
 from anfjit.passes.library.meta import (
@@ -26,6 +27,7 @@ from anfjit.passes.library.meta import (
     typeof,
     unrolled,
 )
+from anfjit.passes.library.registry import macro
 
 _WHOLE = slice(None)
 
@@ -54,6 +56,8 @@ def set_item(s: S, owner: Node, array: Array, key: Node, value: Node) -> Node:
         return s.split([converted], lambda one: set_item(s, owner, array, key, one))
     if len(parts) == 1 and _is_mask(parts[0]) and not isinstance(value.type, Array):
         return s.call(_fill_masked, owner, parts[0], value)
+    if len(_given(s, key)) == len(parts) == 1 and _is_mask(parts[0]):
+        return s.call(_store_masked, owner, parts[0], value)
     if any(isinstance(part.type, Array) for part in parts):
         return _advanced_set(s, owner, parts, value)
     if not whole and not isinstance(value.type, Array):
@@ -236,7 +240,23 @@ def _scatter(target: Any, indices: Any, value: Any, axes: Any, indexed: int) -> 
 
 def _fill_masked(target: Any, mask: Any, value: Any) -> None:
     _check_mask(target, mask, 0)
-    prim.assign(target, prim.where(mask, value, target))
+    if overlaps(target, mask):
+        store_run_by_run(target, mask, np.full(1, value))
+    else:
+        prim.assign(target, prim.where(mask, value, target))
+
+
+def _store_masked(target: Any, mask: Any, values: Any) -> None:
+    if values.ndim < 2 and (overlaps(target, mask) or overlaps(target, values)):
+        _check_mask(target, mask, 0)
+        if values.size in (1, mask.sum()):
+            return store_run_by_run(target, mask, cast(np.atleast_1d(values), target.dtype))
+    return _scatter_masked(target, mask, values)
+
+
+@macro()
+def _scatter_masked(s: S, target: Node, mask: Node, values: Node) -> Node:
+    return _advanced_set(s, target, [mask], values)
 
 
 def _select_masked(source: Any, mask: Any) -> Any:

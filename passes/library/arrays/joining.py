@@ -13,7 +13,7 @@ from anfjit.ir.errors import CompileError
 from anfjit.ir.shapes import result_order
 from anfjit.passes.library.arrays.common import (
     check_cast,
-    deliver,
+    checked_out,
     dtype_from,
     each,
     operand,
@@ -63,11 +63,13 @@ def concatenate(arrays: Any, /, axis: Any = 0, out: Any = None, *, dtype: Any = 
             raise ValueError("all the dimensions except for the concatenation axis must match")
         length += piece.shape[axis]
     order, start = _joint_order(typeof(pieces), first.ndim), 0
-    result = prim.empty(target, order, *replaced(first.shape, axis, length))
+    shape = replaced(first.shape, axis, length)
+    # As in NumPy, the pieces go straight to `out`, so one may overwrite a later one.
+    result = prim.empty(target, order, *shape) if out is None else checked_out(out, target, shape)
     for piece in pieces:
         result[along(axis) + (slice(start, start + piece.shape[axis]),)] = piece
         start += piece.shape[axis]
-    return deliver(result, out)
+    return result
 
 
 @compile_time

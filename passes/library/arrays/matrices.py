@@ -9,6 +9,7 @@ import numpy as np
 from anfjit.ir import prim
 from anfjit.passes.library.arrays.common import function_and_method
 from anfjit.passes.library.arrays.reshaping import flat
+from anfjit.passes.library.arrays.selection import live_values, put_cycling
 from anfjit.passes.library.arrays.strided import diagonal_view
 from anfjit.passes.library.language.containers import as_index
 from anfjit.passes.library.meta import as_dtype, kind
@@ -52,7 +53,7 @@ def _fill_diagonal(a: Any, val: Any) -> None:
     if kind(val) == "number":
         line[:] = val
     else:
-        np.put(line, prim.iota(len(line)), val)
+        put_cycling(line, prim.iota(len(line)), live_values(line, val))
 
 
 @implements(np.tri)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import numbers
 from typing import Any
 
 import numpy as np
@@ -153,7 +154,9 @@ def _isreal(x: Any) -> Any:
 
 @expands(np.isscalar)
 def _isscalar(element: Any) -> Any:
-    return kind(element) == "number" or isinstance(element, (str, bytes))
+    if kind(element) in ("number", "array"):
+        return kind(element) == "number"
+    return type(element) in (str, bytes) or isinstance(element, (np.generic, numbers.Number))
 
 
 @expands(np.isfortran)

@@ -90,7 +90,7 @@ def _all(
 
 @implements(np.ptp)
 def _ptp(a: Any, axis: Any = None, out: Any = None, keepdims: bool = False) -> Any:
-    return deliver(_max(a, axis, None, keepdims) - _min(a, axis, None, keepdims), out)
+    return deliver(_max(a, axis, out, keepdims) - _min(a, axis, None, keepdims), out)
 
 
 def _count(a: Any, axis: Any, keepdims: bool, where: Any) -> Any:

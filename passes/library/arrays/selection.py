@@ -10,6 +10,7 @@ import numpy as np
 from anfjit.ir import prim
 from anfjit.passes.library.arrays.common import (
     check_cast,
+    coordinates,
     deliver,
     dtype_from,
     each,
@@ -20,6 +21,7 @@ from anfjit.passes.library.arrays.common import (
     unwrapped,
 )
 from anfjit.passes.library.arrays.creation import as_shape, cast, natural_dtype
+from anfjit.passes.library.arrays.overlapping import overlaps, store_run_by_run
 from anfjit.passes.library.arrays.reshaping import flat
 from anfjit.passes.library.meta import (
     along,
@@ -94,22 +96,17 @@ def _put_along_axis(arr: Any, indices: Any, values: Any, axis: int) -> None:
     arr[_key_along(arr, indices, one_axis(axis, arr.ndim))] = values
 
 
-def coordinates(position: Any, shape: Any) -> Any:
-    found: Any = ()
-    for extent in shape[:0:-1]:
-        position, found = position // extent, (position % extent,) + found
-    return (position,) + found if shape else ()
-
-
-def _put_cycling(a: Any, places: Any, values: Any) -> None:
-    """Write `values`, over and over, to places that count in C order."""
+def put_cycling(a: Any, places: Any, values: Any) -> None:
+    """Write `values`, over and over, to places that count in C order. They may overlap `a`."""
     if not prim.is_writeable(a):
         raise ValueError("the output array is read-only")
-    for turn in range(len(places) if len(values) else 0):
+    for turn in range(len(places) if values.size else 0):
         place = int(places[turn])
         if place < -a.size or place >= a.size:
             raise IndexError(f"index {place} is out of bounds for size {a.size}")
-        a[coordinates(place % a.size, a.shape)] = values[turn % len(values)]
+        a[coordinates(place % a.size, a.shape)] = values[
+            coordinates(turn % values.size, values.shape)
+        ]
 
 
 def _values_for(a: Any, values: Any, casting: str) -> Any:
@@ -129,7 +126,7 @@ def put(a: Any, ind: Any, v: Any, mode: str = "raise") -> None:
         and ((places < -a.size) | (places >= a.size)).any()
     ):
         raise IndexError(f"an index is out of bounds for size {a.size}")
-    _put_cycling(a, places, values)
+    put_cycling(a, places, values)
 
 
 @implements(np.ndarray.put)
@@ -148,14 +145,32 @@ def _place(arr: Any, mask: Any, vals: Any) -> None:
     places, values = _masked_places(arr, mask), _values_for(arr, vals, "safe")
     if len(places) and not len(values):
         raise ValueError("Cannot insert from an empty array!")
-    _put_cycling(arr, places, values)
+    if not ((overlaps(arr, mask) or overlaps(arr, vals)) and prim.is_c_contiguous(arr)):
+        return put_cycling(arr, places, values)
+    # NumPy reads them as it goes, if they are contiguous.
+    chosen, values, turn = _uncopied(mask), _uncopied(np.asarray(vals, arr.dtype)), 0
+    for place in range(arr.size if len(values) else 0):
+        if chosen[place]:
+            arr[coordinates(place, arr.shape)] = values[turn % len(values)]
+            turn += 1
+    return None
+
+
+def _uncopied(a: Any) -> Any:
+    return np.ascontiguousarray(a).reshape(-1)
+
+
+def live_values(a: Any, values: Any) -> Any:
+    """For `.flat`, which reads an array of its own dtype as it goes."""
+    is_own = kind(values) == "array" and values.ndim > 0 and values.dtype == a.dtype
+    return values if is_own else _values_for(a, values, "unsafe")
 
 
 @implements(np.putmask)
 def _putmask(a: Any, /, mask: Any, values: Any) -> None:
     places, values = _masked_places(a, mask), _values_for(a, values, "safe")
     if len(values):
-        _put_cycling(a, places, values[places % len(values)])
+        put_cycling(a, places, values[places % len(values)])
 
 
 @implements(np.copyto)
@@ -164,7 +179,10 @@ def _copyto(dst: Any, src: Any, casting: str = "same_kind", where: Any = True) -
     if is_python_number(source):
         source = dtype_from(np.result_type, typeof(dst), typeof(source)).type(source)
     check_cast(dtype_of(source), dst.dtype, casting)
-    assign_where(dst, source, where)
+    if kind(source) == "number" and dst.ndim > 0 and overlaps(dst, where):
+        if where.shape == dst.shape:
+            return store_run_by_run(dst, where, np.full(1, source, dst.dtype))
+    return assign_where(dst, source, where)
 
 
 def assign_where(target: Any, source: Any, where: Any) -> None:
@@ -270,7 +288,7 @@ def _set_flat(iterator: Any, key: Any, value: Any) -> None:
     if kind(key) == "number":
         a[coordinates(_flat_places(a, key), a.shape)] = value
     else:
-        _put_cycling(a, flat(_flat_places(a, key)), _values_for(a, value, "unsafe"))
+        put_cycling(a, flat(_flat_places(a, key)), live_values(a, value))
 
 
 @implements(np.ndarray.item, np.generic.item)

@@ -30,6 +30,7 @@ from anfjit.passes.library.meta import (
     S,
     class_of,
     is_constant,
+    is_opaque,
     is_string,
     kind,
     kind_of,
@@ -81,6 +82,10 @@ def operate_on_objects(s: S, primitive: Elementwise, operands: list[Node]) -> No
         return result
     if s.can_fold(primitive, *operands):
         return s.fold(primitive, *operands)
+    if odd := [
+        abstract for abstract in types if isinstance(abstract, Const) and is_opaque(abstract)
+    ]:
+        raise CompileError(f"cannot compile `{primitive.name}` on {name_of(odd[0])}")
     if "array" in kinds and set(kinds) & set(_SEQUENCES):
         arrays = [s.call(np.asarray, n) if k in _SEQUENCES else n for n, k in zip(operands, kinds)]
         return s.call(primitive, *arrays)

@@ -277,6 +277,8 @@ def _repr(s: S, value: Node) -> Node:
 
 @expands(format)
 def _format(value: Any, specification: Any = "") -> Any:
+    if type(specification) is not str:
+        raise TypeError("format() argument 2 must be str")
     return f"{value:{specification}}"
 
 

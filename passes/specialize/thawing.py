@@ -1,0 +1,85 @@
+"""Gives a call the lists that `frozen_lists` turned into tuples, where it could tell them apart."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+
+from anfjit.ir.abstract import Abstract, Array, Tuple, members_of, scalar_of
+from anfjit.ir.errors import CompileError
+from anfjit.ir.graph import CNode, Node, all_nodes
+from anfjit.ir.models import Weight
+from anfjit.passes.frozen_lists import BUILDERS, holds_frozen, is_frozen, takes_sequences
+from anfjit.passes.library.meta import is_string
+from anfjit.passes.specialize.interpreter import Environment, Interpreter
+
+_Evaluate = Callable[[Interpreter, CNode, Environment], Node]
+
+
+def takes_frozen(call: CNode) -> bool:
+    return any(map(holds_frozen, call.operands)) and takes_sequences(call)
+
+
+def evaluate(s: Interpreter, call: CNode, values: Environment, plainly: _Evaluate) -> Node:
+    """Only the library's own code may see a tuple: not a user's method, and not real NumPy."""
+    lists = [values[operand].type for operand in call.operands if holds_frozen(operand)]
+    if not _is_of_numpy(call, values):
+        _check_unshared(call)
+    elif not any(map(_names_fields, lists)):
+        graph, written, strict = s.graph, len(s.graph.order), s.strict
+        s.strict = True
+        try:
+            return plainly(s, call, values)
+        except CompileError as error:
+            if strict or error.wants_constant:
+                raise
+            del graph.order[written:]
+        finally:
+            s.strict = strict
+    return plainly(s, call, _with_lists(s, call, values, plainly))
+
+
+def _is_of_numpy(call: CNode, values: Environment) -> bool:
+    """A method was taken for an array's by its name alone."""
+    head = call.inputs[0]
+    if not isinstance(head, CNode) or head.operands[0] not in values:
+        return True
+    owners = members_of(values[head.operands[0]].type)
+    return all(isinstance(x, Array) or scalar_of(x) or _is_weight(x) for x in owners)
+
+
+def _check_unshared(node: CNode) -> None:
+    """The user's method gets a new list, so nothing else may see what it does to it."""
+    for operand in filter(holds_frozen, node.operands):
+        users = [other for other in all_nodes(node.graph) if operand in other.inputs]
+        if operand.graph is not node.graph or users != [node]:
+            raise CompileError("cannot compile a list that both this method and NumPy may take")
+        _check_unshared(operand)
+
+
+def _is_weight(abstract: Abstract) -> bool:
+    return isinstance(getattr(abstract, "value", None), Weight)
+
+
+def _names_fields(abstract: Abstract) -> bool:
+    """A list of `(name, type)` is a dtype with fields. A tuple of them means something else."""
+    if not isinstance(abstract, Tuple) or is_string(abstract):
+        return False
+    rows = [x.items for x in abstract.items if isinstance(x, Tuple) and x.kind == "tuple"]
+    is_table = abstract.kind == "tuple" and any(row and is_string(row[0]) for row in rows)
+    return is_table or any(map(_names_fields, abstract.items))
+
+
+def _with_lists(
+    s: Interpreter, node: CNode, values: Environment, plainly: _Evaluate
+) -> Environment:
+    changed = dict(values)
+    for operand in filter(holds_frozen, node.operands):
+        s.path.append(operand)
+        try:
+            value = values[operand]
+            if any(map(holds_frozen, operand.operands)) and operand.callee in BUILDERS:
+                value = plainly(s, operand, _with_lists(s, operand, values, plainly))
+            changed[operand] = s.call(list, value) if is_frozen(operand) else value
+        finally:
+            s.path.pop()
+    return changed

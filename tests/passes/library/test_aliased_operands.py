@@ -1,0 +1,88 @@
+"""Stores whose operands share memory, and lists that NumPy could tell from tuples."""
+
+import operator
+
+import numpy as np
+import pytest
+
+import anfjit
+from support.compare import assert_matches
+
+BACKENDS = pytest.mark.parametrize("pipeline", ["vm", "native"])
+store = operator.setitem
+
+
+def arrays():
+    rng = np.random.default_rng(1)
+    return rng.random(8), rng.random((5, 5)), rng.random(8) > 0.4, rng.random((5, 5)) > 0.4
+
+
+@BACKENDS
+@pytest.mark.parametrize(
+    "function",
+    [
+        lambda v, m, bits, mask: store(mask, mask.T, False),
+        lambda v, m, bits, mask: store(bits[1:], bits[:-1], True),
+        lambda v, m, bits, mask: store(v, bits, v[: bits.sum()]),
+        lambda v, m, bits, mask: store(v.flat, slice(None, None, -1), v),
+        lambda v, m, bits, mask: np.concatenate([v[3:], v[:3]], out=v),
+        lambda v, m, bits, mask: np.stack([m[1], m[0]], out=m[:2]),
+        lambda v, m, bits, mask: np.ptp(m, 0, out=m[1]),
+        lambda v, m, bits, mask: np.copyto(bits, False, where=bits[::-1]),
+        lambda v, m, bits, mask: np.place(v, bits, v),
+        lambda v, m, bits, mask: np.fill_diagonal(m, m[::-1, 0]),
+    ],
+)
+def test_a_store_reads_what_numpy_has_written_by_then(function, pipeline):
+    assert_matches(function, arrays, pipeline)
+
+
+@BACKENDS
+def test_a_gradient_uses_what_was_there_before_a_write_of_another_dtype(pipeline):
+    def weighted(x, weights, bits):
+        total = (x * weights).sum()
+        bits[:] = 0
+        return total
+
+    weights = np.full(9, 2.0)
+    gradient = anfjit.jit(anfjit.grad(weighted), pipeline)
+    assert gradient(np.ones(9), weights, weights.view(np.int64)).tolist() == [2.0] * 9
+
+
+def outer_in_a_loop(a, start, stop):
+    total = 0.0
+    for i in range(start, stop):
+        total += (a[:, None] * a)[i, int(a[i])]
+    for i in range(stop, start, -1):
+        total += (a[:, None] + a)[i, int(a[i])]
+    return total
+
+
+@BACKENDS
+@pytest.mark.parametrize(("size", "stop"), [(10**6, 0), (100, 3)])
+def test_a_loop_that_never_runs_allocates_nothing(size, stop, pipeline):
+    assert_matches(outer_in_a_loop, lambda: (np.ones(size), 0, stop), pipeline)
+
+
+class Shaped:
+    def reshape(self, shape):
+        shape.append(3)
+        return shape
+
+
+@BACKENDS
+def test_a_method_named_like_an_arrays_gets_a_list(pipeline):
+    assert_matches(lambda x, n: x.reshape([n, 2]), lambda: (Shaped(), 1), pipeline)
+
+
+@pytest.mark.filterwarnings("ignore::anfjit.FallbackWarning")
+@pytest.mark.parametrize(
+    "function",
+    [
+        lambda n: np.zeros(n, [("count", "i8"), ("peak", "f4")])["peak"],
+        lambda n: np.zeros(n, dtype=[("count", "i8")])["count"],
+        lambda n: np.array([[n, 2], [3]], dtype=object).tolist(),
+    ],
+)
+def test_real_numpy_gets_a_list(function):
+    assert_matches(function, lambda: (3,), strict=False)
