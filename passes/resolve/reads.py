@@ -171,6 +171,9 @@ class Reader(Guards):
         if isinstance(values, tuple | frozenset):
             if any(self.runs_users_code(item, methods) for item in values):
                 return True
+        if "__repr__" in methods and isinstance(values, type | enum.Enum):
+            for name in ("__name__", "__qualname__"):  # Python's own text shows these
+                self.attribute(values if isinstance(values, type) else type(values), name)
         if is_foreign(cls := type(values)):
             return False
         return any(self._is_users(cls, name) for name in methods)

@@ -106,8 +106,8 @@ def call_graph(
     signature = _bounded_signature(s, source, tuple(node.type for node in arguments))
     refusal = CompileError(f"`{source.name}` calls itself with ever new types", s.span)
     with _calling(s, arguments), s.budget.fixed_point(0, refusal) as levels:
-        for earlier in (*above, signature) if above else ():
-            levels.observe(enumerate(earlier))
+        for level in (*above, signature) if above else ():
+            levels.observe(enumerate(level))
         instance = instantiate(s, source, signature)
     return s.write(instance.result, instance.graph, *arguments)
 

@@ -82,10 +82,12 @@ def operate_on_objects(s: S, primitive: Elementwise, operands: list[Node]) -> No
         return result
     if s.can_fold(primitive, *operands):
         return s.fold(primitive, *operands)
-    if odd := [
-        abstract for abstract in types if isinstance(abstract, Const) and is_opaque(abstract)
-    ]:
-        raise CompileError(f"cannot compile `{primitive.name}` on {name_of(odd[0])}")
+    for abstract in (each for each in types if isinstance(each, Const)):
+        is_class = isinstance(abstract.value, type)
+        if is_opaque(abstract) or (
+            is_class and not s.can_fold(primitive, ValueNode(abstract.value))
+        ):
+            raise CompileError(f"cannot compile `{primitive.name}` on {name_of(abstract)}")
     if "array" in kinds and set(kinds) & set(_SEQUENCES):
         arrays = [s.call(np.asarray, n) if k in _SEQUENCES else n for n, k in zip(operands, kinds)]
         return s.call(primitive, *arrays)
