@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import array
 import sys
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -23,11 +24,27 @@ class Record:
 
 _UTF32 = f"utf-32-{sys.byteorder[0]}e", "surrogatepass"
 
+# The labels of a "buffer", which is an array over the memory of such an object.
+BUFFERS = (bytes, bytearray, array.array)
+
+
+def _elements(buffer: Any) -> Any:
+    code = getattr(buffer, "typecode", "B")
+    return np.frombuffer(buffer, "U1" if code in "uw" else np.dtype(code).str)
+
+
+def _exporter(elements: Any) -> Any:
+    while type(elements) not in BUFFERS:
+        elements = elements.obj if isinstance(elements, memoryview) else elements.base
+    return elements
+
+
 # Each takes the label, then the items.
 CONSTRUCTORS: dict[str, Callable[..., Any]] = {
     "tuple": lambda cls, *items: items if cls is None else cls._make(items),
     "str": lambda _, codes: codes.tobytes().decode(*_UTF32),
     "random_generator": lambda _, source: generator_of(source),
+    "buffer": lambda _, elements: _exporter(elements),
     "slice": lambda _, *items: slice(*items),
     "range": lambda _, *items: range(*items),
     "exception": lambda cls, *items: cls(*items),
@@ -35,7 +52,9 @@ CONSTRUCTORS: dict[str, Callable[..., Any]] = {
 }
 
 # Kinds that mean the same to Python as to compiled code, so they may cross between the two.
-VISIBLE = frozenset({"tuple", "slice", "range", "exception", "text", "str", "random_generator"})
+VISIBLE = frozenset(
+    {"tuple", "slice", "range", "exception", "text", "str", "random_generator", "buffer"}
+)
 
 
 def construct(kind: str, label: Any, items: Sequence[Any]) -> Any:
@@ -49,6 +68,8 @@ def fields(record: Any) -> Sequence[Any]:
             return record.start, record.stop, record.step
         case str():
             return (np.frombuffer(record.encode(*_UTF32), np.uint32),)
+        case bytes() | bytearray() | array.array():
+            return (_elements(record),)
         case BaseException():
             return record.args
         case Record():

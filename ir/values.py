@@ -123,6 +123,10 @@ def _type_of(value: Any, around: tuple[type, ...], is_item: bool) -> Abstract:
         return Const(value)
     if kind is np.random.Generator:
         return RANDOM_GENERATOR
+    if kind in records.BUFFERS:
+        row = _array_type(records.fields(value)[0])
+        is_numeric = isinstance(row, Array)
+        return Tuple((replace(row, shape=(None,)),), "buffer", kind) if is_numeric else OBJECT  # type: ignore[type-var]
     if len(around) >= MAX_NESTING:
         raise _Recursive
     inside = (*around, kind)

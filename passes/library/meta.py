@@ -87,7 +87,7 @@ def class_of(abstract: Abstract) -> type:
             return np.ndarray
         case Container():
             return contents.class_of(abstract)
-        case Tuple(kind="exception" | "tuple", label=type() as cls):
+        case Tuple(kind="exception" | "tuple" | "buffer", label=type() as cls):
             return cls
         case Tuple(kind=name) if name in _RECORD_CLASSES:
             return _RECORD_CLASSES[name]
@@ -98,9 +98,9 @@ def name_of(abstract: Abstract) -> str:
     """For messages."""
     if abstract == OBJECT:
         return "an object that only Python can handle"
-    if isinstance(abstract, Tuple | Container):
+    if isinstance(abstract, Tuple | Container) and abstract.kind != "buffer":
         return f"a value of type `{abstract.kind}`"
-    if isinstance(abstract, Const | Scalar | Array):
+    if isinstance(abstract, Const | Scalar | Array | Tuple):
         return f"a value of type `{class_of(abstract).__name__}`"
     return f"a value of type {abstract}"
 

@@ -109,6 +109,10 @@ def exposed(s: Interpreter, top: FuncGraph, calls: list[CNode]) -> dict[object, 
             # A gradient cannot run in Python, so it keeps a call that only logs.
             if gets_models or call not in s.under_derivative or call in values:
                 raise s.reasons[call]
+        # Python cannot resize a buffer while compiled code holds its memory.
+        given = (part for operand in call.operands for part in parts_of(operand.type))
+        if any(map(_is_resizable, parts if _may_run_users_code(call, OBJECT in parts) else given)):
+            raise s.reasons[call]
         for key in _handed_over(call, keys):
             found.setdefault(key, s.reasons[call])
         if has_copies and _may_run_users_code(call, has_objects=OBJECT in parts):
@@ -137,6 +141,10 @@ def costs_more_than_it_saves(top: FuncGraph, calls: list[CNode], causes: set[Spa
             pending += [(inner, depth + is_loop) for inner in node.graphs if inner not in seen]
             seen.update(node.graphs)
     return deepest[True] > deepest[False]
+
+
+def _is_resizable(part: Abstract) -> bool:
+    return isinstance(part, Tuple) and part.kind == "buffer" and part.label is not bytes
 
 
 def _is_copy(part: Abstract) -> bool:

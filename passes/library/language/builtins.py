@@ -34,7 +34,7 @@ def _len(s: S, x: Node) -> Node:
     if method := instances.special(s, x, "__len__"):
         return s.call(method, x)
     match x.type:
-        case Tuple(kind="str" | "dict_keys" | "dict_values" | "dict_items"):
+        case Tuple(kind="str" | "buffer" | "dict_keys" | "dict_values" | "dict_items"):
             return s.call(len, s.item(x, 0))
         case Tuple(kind="text"):
             return s.call(len, s.call(strings.as_text, x))

@@ -29,7 +29,7 @@ from anfjit.passes.library.registry import expands, macro
 
 ENDLESS = 2**62
 MAX_UNROLLED = 64
-_SIZED = ("array", "tuple", "sequence", "range", "str")
+_SIZED = ("array", "tuple", "sequence", "range", "str", "buffer")
 _CURSORS = (*_SIZED, "list", "generator", "table", "enumerate", "zip", "reversed")
 _DICT_VIEWS = ("dict", "dict_keys", "dict_values", "dict_items")
 _REVERSIBLE = (*_SIZED, *_DICT_VIEWS, "list", "deque")

@@ -12,7 +12,7 @@ from anfjit.ir.graph import Node, ValueNode
 from anfjit.ir.prim.views import is_slice
 from anfjit.ir.values import is_known, known_value
 from anfjit.passes.library.arrays import indexing
-from anfjit.passes.library.language import containers, instances, lists, strings, tables
+from anfjit.passes.library.language import buffers, containers, instances, lists, strings, tables
 from anfjit.passes.library.meta import S, class_of, kind, kind_of, name_of, unsupported
 from anfjit.passes.library.registry import RULES, macro
 
@@ -23,6 +23,7 @@ _GETTERS = {
     "range": containers.range_item,
     "str": strings.item,
     "text": strings.item,
+    "buffer": buffers.get_item,
 }
 
 
@@ -79,6 +80,8 @@ def _setitem(s: S, owner: Node, key: Node, value: Node) -> Node:
             return s.split([key, value], lambda *x: indexing.set_item(s, target, array, *x), True)
         if what in ("list", "deque", "dict"):
             return s.call((tables if what == "dict" else lists).set_item, target, key, value)
+        if what == "buffer":
+            return s.call(buffers.set_item, target, key, value)
         if method := instances.special(s, target, "__setitem__"):
             return s.call(method, target, key, value)
         if (member := _library_method(s, target, "__setitem__")) is not None:
@@ -127,6 +130,8 @@ def _search(collection: Any, item: Any) -> bool:
         unsupported("`in` with {} and {}", item, collection)
     if kind(collection) in ("constant", "str", "text") and type(collection) is str:
         return strings.contains(collection, item)
+    if kind(collection) == "buffer" and isinstance(collection, (bytes, bytearray)):
+        return buffers.has_byte(collection, item)
     if kind(collection) == "range" and type(item) is int:
         steps, rest = divmod(item - collection.start, collection.step)
         return rest == 0 and 0 <= steps < len(collection)

@@ -172,8 +172,8 @@ class Unboxer:
         if kind.kind == "tuple":
             self.require_class(obj, kind.label or tuple)
             self.require(self.field(I64, obj, cpython.SEQUENCE_SIZE).eq(len(kind.items)))
-        elif kind.kind in _RECORD_CLASSES:
-            self.require_class(obj, _RECORD_CLASSES[kind.kind])
+        elif kind.kind in (*_RECORD_CLASSES, "buffer"):
+            self.require_class(obj, kind.label or _RECORD_CLASSES[kind.kind])
             obj, inner = self._taken_apart(records.fields, obj), self._nested(self.mismatch)
         else:
             self.require(ops.FALSE)
