@@ -6,6 +6,7 @@ checks may be stricter than that: a call that fails them only takes the general 
 
 from __future__ import annotations
 
+import abc
 import ctypes
 import functools
 import sys
@@ -107,6 +108,9 @@ class _Checks:
                 word = t.load(ZERO, t.address(fact.subjects[0]) + cpython.OBJECT_TYPE)
             else:
                 ask = functools.partial(fact.question, *fact.subjects)
+                if fact.question is issubclass and type(fact.subjects[1]) is abc.ABCMeta:
+                    # What `ABCMeta.__subclasscheck__` calls, without its Python frame.
+                    ask = functools.partial(vars(abc)["_abc_subclasscheck"], *fact.subjects[::-1])
                 t.call("Py_DecRef", word := t.call("PyObject_CallNoArgs", t.object(ask)))
             self._is(word, answer)
 
