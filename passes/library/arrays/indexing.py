@@ -17,7 +17,12 @@ from anfjit.ir.shapes import result_order
 from anfjit.passes.library.arrays.common import each
 from anfjit.passes.library.arrays.compression import compressed
 from anfjit.passes.library.arrays.creation import cast, natural_dtype
-from anfjit.passes.library.arrays.overlapping import overlaps, store_run_by_run
+from anfjit.passes.library.arrays.overlapping import (
+    copy_within,
+    overlaps,
+    store_run_by_run,
+    uneven_source,
+)
 from anfjit.passes.library.arrays.reshaping import flat
 from anfjit.passes.library.language import containers
 from anfjit.passes.library.meta import (
@@ -64,6 +69,8 @@ def set_item(s: S, owner: Node, array: Array, key: Node, value: Node) -> Node:
         return s.emit(prim.store, owner, value, *parts)
     if not whole and isinstance(value.type, Array) and value.type.ndim:
         raise CompileError("cannot compile the assignment of an array to one element")
+    if len(parts) == 1 and (source := uneven_source(owner, parts[0], value)) is not None:
+        return s.call(copy_within, owner, parts[0], source)
     return s.emit(prim.assign, s.emit(prim.view, owner, *parts), value)
 
 

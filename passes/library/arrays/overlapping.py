@@ -1,4 +1,4 @@
-"""Masked stores whose mask or values share memory with the target.
+"""Stores whose mask or values share memory with the target.
 
 NumPy makes no copy for these, so what it reads late is what it has already written.
 """
@@ -8,10 +8,11 @@ from __future__ import annotations
 from typing import Any
 
 from anfjit.ir import prim
+from anfjit.ir.abstract import Const, Tuple
 from anfjit.ir.elementwise import Elementwise
 from anfjit.ir.graph import CNode, Node, Parameter, ValueNode
 from anfjit.passes.library.arrays.common import coordinates
-from anfjit.passes.library.meta import S, kind_of, unrolled
+from anfjit.passes.library.meta import S, kind_of, typeof, unrolled
 from anfjit.passes.library.registry import macro
 
 
@@ -63,3 +64,45 @@ def store_run_by_run(target: Any, mask: Any, values: Any) -> None:
             item = values[0] if len(values) == 1 else source[step]
             target[coordinates(position + step, shape)] = item
         position, used = max(stop, position + 1), used + count
+
+
+def uneven_source(owner: Node, key: Node, value: Node) -> Node | None:
+    """The other slice in `a[::2] = a[:4]`: of the same vector, with another step the same way."""
+    if not isinstance(value, CNode) or value.callee is not prim.view or len(value.operands) != 2:
+        return None
+    base, source = value.operands
+    step, other = _step(key), _step(source)
+    return source if base is owner and step != other and step * other > 0 else None
+
+
+def _step(key: Node) -> int:
+    """0 unless it is a slice with a constant step."""
+    kind = key.type
+    step = kind.items[2] if isinstance(kind, Tuple) and kind.kind == "slice" else None
+    return 0 if not isinstance(step, Const) else 1 if step.value is None else int(step.value)
+
+
+def _first_and_step(key: Any, length: int) -> Any:
+    """Of a slice that is not empty."""
+    step = 1 if key.step is None else int(key.step)
+    start = (0 if step > 0 else -1) if key.start is None else int(key.start)
+    return max(start + length, 0) if start < 0 else min(start, length - 1), step
+
+
+def copy_within(a: Any, key: Any, source: Any) -> None:
+    """NumPy only picks a direction for such a copy, which is not enough if the steps differ."""
+    target, values = a[key], a[source]
+    count = len(target)
+    if count != len(values) or count < 2:
+        return prim.assign(target, values)
+    sign = 1 if typeof(a).dense or a.strides[0] > 0 else -1
+    (place, step), (origin, other) = _first_and_step(key, len(a)), _first_and_step(source, len(a))
+    is_rising = sign * step > 0
+    lowest = 0 if is_rising else count - 1
+    is_downward = sign * (origin + other * lowest) < sign * (place + step * lowest)
+    if not is_downward and abs(step) < abs(other):
+        return prim.assign(target, values)  # the reads stay ahead of the writes
+    for turn in range(count):
+        position = count - 1 - turn if is_downward == is_rising else turn
+        target[position] = values[position]
+    return None
