@@ -85,9 +85,14 @@ def same_text(b: Builder, left: Memory, right: Memory) -> Expr:
 
 @lowers(prim.text_compare)
 def _compare(c: Lowering, node: CNode, left: Memory, right: Memory) -> Expr:
-    m, n = left.shape[0], right.shape[0]
-    order = ops.convert(c.b.call(I32, "wmemcmp", left.data, right.data, ops.minimum(m, n)), I64)
-    return ops.maximum(ops.minimum(ops.select(order.eq(0), m - n, order), 1), -1)
+    b, m, n = c.b, left.shape[0], right.shape[0]
+    order, shared = b.variable_of(ops.ZERO), ops.minimum(m, n)
+    with b.when(shared > 0):
+        first, second = (ops.convert(b.load(I32, x.data, x.zone), I64) for x in (left, right))
+        b.set(order, first - second)
+        with b.when(first.eq(second) & (shared > 1)):
+            b.set(order, ops.convert(b.call(I32, "wmemcmp", left.data, right.data, shared), I64))
+    return ops.maximum(ops.minimum(ops.select(b.get(order).eq(0), m - n, b.get(order)), 1), -1)
 
 
 @lowers(prim.text_find, prim.text_rfind, prim.text_count)
