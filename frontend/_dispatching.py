@@ -8,9 +8,11 @@ from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
 from anfjit.pipeline import Resource
+from anfjit.pipeline.dispatch import errstate
 
 if TYPE_CHECKING:
     from anfjit.backends.native.dispatcher import Shortcut
+    from anfjit.pipeline.dispatch.arbiter import Arbiter
 
 # Each resource has only so many tries, since calls that are never alike would pay for every one.
 _MAX_TRIES = 8
@@ -21,8 +23,9 @@ class Dispatching:
     """Calls go to `general`, except those that are like one for which a shortcut was added."""
 
     # CPython finds this slot's descriptor on the class, and so calls what the instance has there.
-    __slots__ = ("__call__", "_calls", "_general", "_shortcuts")
+    __slots__ = ("__call__", "_arbiter", "_calls", "_general", "_shortcuts")
     __call__: Callable[..., Any]
+    _falls_back = False
 
     def __init__(self, general: Callable[..., Any]) -> None:
         self._general = general
@@ -30,23 +33,39 @@ class Dispatching:
 
     def _forget_shortcuts(self) -> None:
         self.__call__ = self._general
-        self._shortcuts: list[tuple[Resource, Shortcut]] = []
-        self._calls: Counter[weakref.ref[Resource]] = Counter()
+        self._arbiter: Arbiter | None = None
+        # The latest first. One that leads to Python has no resource.
+        self._shortcuts: list[tuple[Resource | None, Shortcut]] = []
+        self._calls: Counter[weakref.ref[Resource] | None] = Counter()
 
-    def _wants_shortcut(self, resource: Resource) -> bool:
-        """Counts a call that had none. The first needs none: it may be the only one."""
-        self._calls[key := weakref.ref(resource)] += 1
-        return 1 < self._calls[key] <= 1 + _MAX_TRIES and resource.is_native
+    def _wants_shortcut(self, resource: Resource | None, at_once: bool = False) -> bool:
+        """Counts a call that had none. The first may be the only one, and so need none."""
+        self._calls[key := resource and weakref.ref(resource)] += 1
+        return (not at_once) < self._calls[key] <= 1 + _MAX_TRIES
 
-    def _take_shortcut(self, resource: Resource, shortcut: Shortcut | None) -> None:
+    def _is_out_of_tries(self, resource: Resource) -> bool:
+        return self._calls[weakref.ref(resource)] > 1 + _MAX_TRIES
+
+    def _take_shortcut(self, resource: Resource | None, shortcut: Shortcut | None) -> None:
         if shortcut is None:
             return
         from anfjit.backends.native.dispatcher import dispatcher
 
         kept = [
-            pair
-            for pair in self._shortcuts[1 - _MAX_SHORTCUTS :]
-            if pair[0].bindings.hold(in_any_mode=True)
+            (own, older)
+            for own, older in self._shortcuts[: _MAX_SHORTCUTS - 1]
+            if own is None or own.bindings.hold(in_any_mode=True)
         ]
-        self._shortcuts = [*kept, (resource, shortcut)]
-        self.__call__ = dispatcher([shortcut for _, shortcut in self._shortcuts], self._general)
+        self._shortcuts = [(resource, shortcut), *kept]
+        ordered = sorted(self._shortcuts, key=lambda pair: pair[0] is None)
+        watched = errstate.settings, errstate.quiet, errstate.is_quiet
+        warm = dispatcher([x for _, x in ordered], self._general, watched if self._falls_back else None)
+        if self._arbiter is None:
+            self.__call__ = warm
+        else:
+            self._arbiter.compiled = warm
+
+    def _stand_behind(self, make: Callable[[Callable[..., Any]], Arbiter]) -> None:
+        if self._arbiter is None:
+            self._arbiter = make(self.__call__)
+            self.__call__ = self._arbiter.call

@@ -8,24 +8,33 @@ import sys
 import types
 import warnings
 from collections.abc import Callable, Iterable
+from time import perf_counter_ns as now
 from typing import TYPE_CHECKING, Any
 
 from anfjit import _pickling
 from anfjit._arguments import Binder
 from anfjit._dispatching import Dispatching
 from anfjit.backends import store
+from anfjit.backends.native.runtime.settings import crossing
+from anfjit.ir.abstract import Container, parts_of
 from anfjit.ir.cloning import clone
-from anfjit.ir.errors import CompileError, FallbackWarning, LeavesNativeRange
+from anfjit.ir.errors import CompileError, FallbackWarning, LeavesNativeRange, Precaution, TypeMismatch
 from anfjit.ir.graph import FuncGraph
 from anfjit.ir.markers import Transformation, Wrapper
 from anfjit.ir.models import Model
 from anfjit.pipeline import Executor, Pipeline, Resource
+from anfjit.pipeline.dispatch import errstate
+from anfjit.pipeline.executor import compiler_lock
 
 if TYPE_CHECKING:
+    from anfjit._splitting import Host
     from anfjit.pipeline.explanation import Explanation
 
 _Path = str | os.PathLike[str]
 DEFAULT_OPTIONS: tuple[Any, ...] = None, False, (), None, False, True
+_TRIES = _EXACT_DETOURS = 4
+# Nanoseconds: of crossing that is worth watching, and of leaving compiled code halfway.
+_NOTICEABLE, _ESCAPE = 150, 10_000
 
 
 def jit(
@@ -88,14 +97,18 @@ class Jitted(Dispatching, Wrapper):
         self._pipeline = Pipeline.load(pipeline or os.environ.get("ANFJIT_PIPELINE") or "native")
         self._options = pipeline, strict, static, dump, fastmath, cache
         strict = strict or self._pipeline.is_for_engine
-        self._executor = Executor(
-            strict=strict, fastmath=fastmath, dump=dump, cache=cache, subject=subject
-        )
-        self._cache = cache
         is_graph = isinstance(fn, FuncGraph)  # Python cannot run one
         self._falls_back = not strict and not is_graph
+        self._new_executor = functools.partial(
+            Executor, strict=strict, fastmath=fastmath, dump=dump, cache=cache, subject=subject
+        )
+        self._executor = self._new_executor(whole=self._falls_back)
+        self._cache = cache
         self._disabled = not is_graph and os.environ.get("ANFJIT_DISABLE", "0") not in ("", "0")
         self._warned: set[object] = set()
+        self._host: Host | None = None  # it runs the calls that cannot be compiled whole
+        self._unsplit: Host | None = None
+        self._parts: dict[types.FunctionType, Jitted] = {}  # the helpers that hosts have compiled
         super().__init__(self._call)
 
     def _call(self, /, *args: Any, **kwargs: Any) -> Any:
@@ -111,23 +124,36 @@ class Jitted(Dispatching, Wrapper):
         """A call that `caller` had no shortcut for. It was given the last `args` by `named`."""
         if self._disabled:
             return self.__wrapped__(*args, **kwargs)
-        values = self._binder.values(self._receiver + args, kwargs)
-        try:
-            resource = self._obtain(self._executor.resource, values)
-        except CompileError as error:
-            if not self._falls_back:
-                raise error.with_traceback(None) from None
-            self._warn(error, "the whole function runs in Python")
-        else:
+        if self._falls_back and not errstate.is_quiet():
+            return self._uncompiled()(*args, **kwargs)
+        start, values = now(), self._binder.values(self._receiver + args, kwargs)
+        for tries_left in reversed(range(_TRIES)):
+            try:
+                resource = self._obtain(self._executor.resource, values)
+            except CompileError as error:
+                if not self._falls_back:
+                    raise error.with_traceback(None) from None
+                instead = self._refuse(error, values, args, kwargs)
+                break
             if resource.fallbacks:
                 self._warn(resource.fallbacks[0], "that part runs in Python")
-            if caller._wants_shortcut(resource):
+            if resource.is_native and caller._wants_shortcut(resource, _has_containers(resource)):
                 self._add_shortcut(resource, args, kwargs, caller, named)
+            elif resource.is_native and caller._is_out_of_tries(resource):
+                crossing.value += now() - start  # finding the types is part of crossing
+                self._arbitrate()
+            crossed = crossing.value
             try:
                 return resource.results["output"](*values)
             except LeavesNativeRange as escape:
-                self._check_can_redo(resource, escape)
-        return self.__wrapped__(*args, **kwargs)
+                # Another thread has changed a global or an item since its type was taken.
+                if not (isinstance(escape, TypeMismatch) and tries_left):
+                    instead = self._redo(resource, escape, values)
+                    break
+            finally:
+                if crossing.value - crossed >= _NOTICEABLE:
+                    self._arbitrate()
+        return instead(*args, **kwargs)
 
     def _add_shortcut(
         self,
@@ -137,7 +163,7 @@ class Jitted(Dispatching, Wrapper):
         caller: Dispatching,
         named: tuple[str, ...],
     ) -> None:
-        from anfjit.pipeline.shortcuts import Argument, make_shortcut
+        from anfjit.pipeline.dispatch.shortcuts import Argument, make_shortcut
 
         given = [Argument(*pair) for pair in enumerate((*args, *kwargs.values()))]
         positional, keywords = given[: len(args)], dict(zip(kwargs, given[len(args) :]))
@@ -147,16 +173,86 @@ class Jitted(Dispatching, Wrapper):
         with store.switched(self._cache):
             caller._take_shortcut(resource, shortcut)
 
-    def _redo(self, resource: Resource, escape: LeavesNativeRange) -> Any:
+    def _arbitrate(self) -> None:
+        from anfjit.pipeline.dispatch.arbiter import Arbiter
+
+        if self._falls_back:
+            self._stand_behind(lambda compiled: Arbiter(compiled, self._uncompiled()))
+
+    def _uncompiled(self) -> Callable[..., Any]:
+        """The function, with nothing compiled. A recursion in it does not come back here."""
+        code = self._source.__code__
+        if self._receiver or code.co_name not in (*code.co_names, *code.co_freevars):
+            return self.__wrapped__
+        from anfjit._splitting import Host
+
+        if self._unsplit is None or not self._unsplit.is_current():
+            self._unsplit = Host(self, {}, is_split=False)
+            self._unsplit.learn(None)
+        return self._unsplit.function
+
+    def _split(self, values: tuple[Any, ...], cause: CompileError | None) -> Callable[..., Any]:
+        """The function, with what parts of it can be compiled."""
+        from anfjit._splitting import Host
+
+        with compiler_lock():
+            if self._host is None or not self._host.is_current():
+                self._host = Host(self, dict(zip(self._binder.names, values)))
+            self._host.learn(cause)
+        function = self._host.function
+        return types.MethodType(function, *self._receiver) if self._receiver else function
+
+    def _refuse(
+        self,
+        cause: CompileError,
+        values: tuple[Any, ...],
+        args: tuple[Any, ...],
+        kwargs: dict[str, Any],
+    ) -> Callable[..., Any]:
+        instead = self._split(values, cause)
+        has_parts = self._host is not None and self._host.has_sites
+        if not isinstance(cause, Precaution):
+            self._warn(cause, f"{'that part' if has_parts else 'the whole function'} runs in Python")
+        if self._pipeline.is_native and self._wants_shortcut(None, at_once=True):
+            from anfjit.pipeline.dispatch.shortcuts import make_detour
+
+            given, is_exact = (*args, *kwargs.values()), self._calls[None] <= _EXACT_DETOURS
+            detour = make_detour(self._source, given, tuple(kwargs), instead, is_exact)
+            with store.switched(self._cache):
+                self._take_shortcut(None, detour)
+        return instead
+
+    def _redo(
+        self, resource: Resource, escape: LeavesNativeRange, values: tuple[Any, ...] = ()
+    ) -> Any:
         """The function to call instead."""
-        self._check_can_redo(resource, escape)
-        return self.__wrapped__
+        if isinstance(escape, TypeMismatch) and not self._falls_back:
+            raise TypeError(f"{escape}: another thread keeps changing them") from None
+        if not self._falls_back or not escape.can_redo:
+            why = "the call may have had effects" if self._falls_back else "strict=True"
+            error = OverflowError(f"{escape}, and it cannot be redone in Python: {why}")
+            for note in getattr(escape, "__notes__", ()):
+                error.add_note(note)
+            raise error from None
+        self._warn(CompileError(str(escape), resource.span), "the call is redone in Python")
+        instead = self._split(values, None)
+        crossing.value += _ESCAPE
+        self._arbitrate()
+        return instead
 
     def compile(self, /, *args: Any, **kwargs: Any) -> Resource:
-        """Run the whole pipeline for these arguments, without calling the function."""
+        """Run the whole pipeline for these arguments, without calling the function.
+
+        If part of it needs Python, the graph has calls of Python in those places.
+        """
         values = self._binder.values(self._receiver + args, kwargs)
         self._forget_shortcuts()
-        return self._obtain(self._executor.compile, values)
+        try:
+            return self._obtain(self._executor.compile, values)
+        except CompileError:
+            if not self._falls_back:
+                raise
+        return self._obtain(self._new_executor().compile, values)
 
     def explain(self, /, *args: Any, **kwargs: Any) -> Explanation:
         """The source, with what the compiler makes of each line for these arguments."""
@@ -176,15 +272,6 @@ class Jitted(Dispatching, Wrapper):
             except CompileError as error:
                 if not self._binder.make_static(error.wants_constant):
                     raise
-
-    def _check_can_redo(self, resource: Resource, escape: LeavesNativeRange) -> None:
-        if not self._falls_back or not escape.can_redo:
-            why = "the call may have had effects" if self._falls_back else "strict=True"
-            error = OverflowError(f"{escape}, and it cannot be redone in Python: {why}")
-            for note in getattr(escape, "__notes__", ()):
-                error.add_note(note)
-            raise error from None
-        self._warn(CompileError(str(escape), resource.span), "the call is redone in Python")
 
     def _warn(self, cause: CompileError, outcome: str) -> None:
         key = cause.reason, cause.span
@@ -209,6 +296,13 @@ class Jitted(Dispatching, Wrapper):
 
     def __repr__(self) -> str:
         return f"<jit of {self.__wrapped__!r}>"
+
+
+def _has_containers(resource: Resource) -> bool:
+    """Their types take long to find, so even a second call should go by a shortcut."""
+    outside = (external.abstract for external in resource.bindings.externals.values())
+    parts = (part for kind in (*resource.abstracts, *outside) for part in parts_of(kind))
+    return any(isinstance(part, Container) for part in parts)
 
 
 def _callers_level() -> int:

@@ -31,6 +31,10 @@ class DerivativeError(CompileError, TypeError):
     """A derivative or a mapping cannot be had as asked. Python could not give it either."""
 
 
+class Precaution(CompileError):
+    """The function would compile whole, but is safer split. That calls for no warning."""
+
+
 class FallbackWarning(UserWarning):
     """Part of a jitted function, or all of it, runs in Python."""
 
@@ -65,10 +69,14 @@ class AlwaysRaises(Exception):
 
 
 class LeavesNativeRange(BaseException):
-    """A Python number left the range of its machine type.
+    """Compiled code cannot go on, though CPython could: an integer has passed 64 bits, say.
 
-    It passes the user's handlers, because CPython would have raised nothing. The entry point
-    redoes the call in Python or turns it into `OverflowError`.
+    It passes the user's handlers. The call is then undone and redone in Python, or under `strict`
+    raises `OverflowError`.
     """
 
-    can_redo = False  # a back end sets it if the call has had no effect that its caller can see
+    can_redo = False  # a back end sets it if it has left no effect that the caller can see
+
+
+class TypeMismatch(LeavesNativeRange, TypeError):
+    """A value is not of the type that the code was compiled for. The call has had no effect."""

@@ -63,7 +63,7 @@ def abstract_specialize(resource: Resource) -> None:
     from anfjit.passes.specialize import specialize
 
     resource.graph, resource.fallbacks = specialize(
-        resource.graph, resource.abstracts, resource.bindings, resource.strict
+        resource.graph, resource.abstracts, resource.bindings, resource.strict or resource.whole
     )
 
 

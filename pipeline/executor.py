@@ -103,9 +103,11 @@ class Executor:
         dump: str | os.PathLike[str] | None = None,
         cache: bool = False,
         subject: Any = None,
+        whole: bool = False,
     ) -> None:
         """`subject` stands for a graph in the disk cache, which can describe only functions."""
-        self._cache, self._subject = cache, subject
+        self._cache, self._subject, self._whole = cache, subject, whole
+        self.max_compilations = MAX_SPECIALIZATIONS
         self._strict, self._fastmath, self._dump = strict, fastmath, dump
         self._phases: dict[PhaseKey, dict[Hashable, _Phase]] = {}  # then by their modes
         self._by_call: dict[tuple[Any, Signature, Hashable], _Phase] = {}
@@ -174,10 +176,10 @@ class Executor:
             self._changing[source] = self._changing.get(source, frozenset()) | rebound
         owner = source, pipeline.key, _models_in(key.signature)
         count = self._compilations.pop(owner, 0)
-        self._compilations[owner] = min(count + 1, MAX_SPECIALIZATIONS)
+        self._compilations[owner] = min(count + 1, self.max_compilations)
         if len(self._compilations) > _MAX_REMEMBERED_MODELS:
             self._forget(next(iter(self._compilations)))
-        if count >= MAX_SPECIALIZATIONS:
+        if count >= self.max_compilations:
             raise CompileError(
                 f"the function has been compiled {count} times, for ever new types or globals",
                 hint="pass values that change as ordinary arguments, and keep their types the same",
@@ -203,6 +205,7 @@ class Executor:
             fastmath=self._fastmath,
             dump=self._dump or os.environ.get("ANFJIT_DUMP") or None,
             keep_snapshots=keep_snapshots,
+            whole=self._whole,
         )
         entry = None
         is_extended = pipeline.has_user_actions or IMPLEMENTATIONS

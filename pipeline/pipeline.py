@@ -86,6 +86,14 @@ class Pipeline:
         emits = [step for step in self._given_steps if step.action == "task_emit"]
         return any(step.options.get("backend") in ENGINES for step in emits)
 
+    @property
+    def is_native(self) -> bool:
+        """Whether it ends in machine code."""
+        if self._given_steps is None:
+            return self.name not in (*ENGINES, "vm")
+        emits = [step for step in self._given_steps if step.action == "task_emit"]
+        return all(step.options.get("backend", "native") == "native" for step in emits)
+
     def insert(
         self,
         action: _Action,

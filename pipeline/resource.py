@@ -37,10 +37,12 @@ class Resource:
         dump: str | os.PathLike[str] | None = None,
         bindings: Bindings | None = None,
         keep_snapshots: bool = False,
+        whole: bool = False,
     ) -> None:
         self.source = source
         self.abstracts = tuple(abstracts)
         self.strict = strict
+        self.whole = whole  # refuse rather than call Python, and undo a call that cannot go on
         self.fastmath = fastmath
         self.dump = None if dump is None else Path(dump)
         self.keep_snapshots = keep_snapshots or dump is not None

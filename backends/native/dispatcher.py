@@ -13,7 +13,7 @@ from typing import Any
 from anfjit.backends.native.compiled import CompiledFunction, builtin_function
 from anfjit.backends.native.engine import runtime_address
 from anfjit.backends.native.runtime.parts import address_of
-from anfjit.ir.errors import LeavesNativeRange
+from anfjit.ir.errors import LeavesNativeRange, TypeMismatch
 
 # A step computes one word from an earlier one: it adds to it, loads through it, or else calls the
 # function whose address stands in place of these.
@@ -27,7 +27,7 @@ MAX_WORDS = 1024
 # Byte offsets in the head of a table, in a step, and in the items of the dispatcher's `self`.
 SIZE, ENTRY, OBJECTS, REDO, OPERANDS, HEAD_BYTES = range(0, 48, 8)
 ACTION, SOURCE, CONSTANT, MASK, TEST, OTHER, EXPECTED, STEP_BYTES = range(0, 64, 8)
-TABLES, GENERAL, ESCAPE = range(0, 24, 8)
+TABLES, GENERAL, ESCAPE, MISMATCH, SETTINGS, QUIET, IS_QUIET = range(0, 56, 8)
 
 
 class Shortcut:
@@ -73,16 +73,33 @@ class Shortcut:
         """
         for operand in operands:
             self._step(ADD, operand, 0)
+        objects = self.address(function.entry.__self__)
+        return self._pack(function.address, objects, self.address(redo), len(operands))
+
+    def finish_in_python(self, function: Callable[..., Any]) -> bool:
+        """A table with no entry hands the call, as it came, to what stands for the objects."""
+        self.is_general = True
+        return self._pack(0, self.address(function), 0, 0)
+
+    def _pack(self, *head: int) -> bool:
         words = [word for step in self._steps for word in step]
-        size, objects = HEAD_BYTES + 8 * len(words), self.address(function.entry.__self__)
-        head = size, function.address, objects, self.address(redo), len(operands)
-        self.table = struct.pack(f"{size // 8}q", *head, *words)
+        size = HEAD_BYTES + 8 * len(words)
+        self.table = struct.pack(f"{size // 8}q", size, *head, *words)
         return FIRST_WORD + len(self._steps) <= MAX_WORDS
 
 
-def dispatcher(shortcuts: Sequence[Shortcut], general: Callable[..., Any]) -> Callable[..., Any]:
-    """A function that takes the first shortcut which fits its call, or else calls `general`."""
+def dispatcher(
+    shortcuts: Sequence[Shortcut],
+    general: Callable[..., Any],
+    errstate: tuple[Any, list[object], Callable[[], bool]] | None = None,
+) -> Callable[..., Any]:
+    """A function that takes the first shortcut which fits its call, or else calls `general`.
+
+    `errstate` is a context variable, a list of a value that suits the shortcuts, and the function
+    to ask about any other.
+    """
     ordered = sorted(shortcuts, key=lambda shortcut: shortcut.is_general)
     tables = b"".join(shortcut.table for shortcut in ordered) + bytes(8)
-    objects = tables, general, LeavesNativeRange, ordered
+    watched = errstate or (general,) * 3  # `general` there stands for none
+    objects = tables, general, LeavesNativeRange, TypeMismatch, *watched, ordered
     return builtin_function(runtime_address("anfjit_dispatch"), objects, keywords=True)

@@ -53,7 +53,7 @@ class Liveness:
         self.inside: dict[ast.stmt, Live] = {}
         self.on_error: dict[ast.stmt, Names] = {}
         self.on_unwind: dict[ast.stmt, Names] = {}  # where `finally` starts
-        self._block(body, dict.fromkeys(Outcome, NOTHING))
+        self.at_start = self._block(body, dict.fromkeys(Outcome, NOTHING))
 
     def _block(self, body: list[ast.stmt], live: Live) -> Names:
         names = live[Outcome.NEXT]
@@ -71,6 +71,8 @@ class Liveness:
                 return self._loop(statement, live)
             case ast.Try():
                 return self._try(statement, live)
+            case ast.With(items=items, body=body):  # which may swallow an exception
+                return after | used(*items) | self._block(body, live)
             case ast.Break():
                 return live[Outcome.BREAK]
             case ast.Continue():
@@ -79,6 +81,8 @@ class Liveness:
                 return live[Outcome.RETURN] | used(statement)
             case ast.Raise():
                 return used(statement)
+            case ast.Match() | ast.TryStar():  # any way out may be taken inside
+                return used(statement).union(*live.values())
             case ast.Assign(targets=targets):
                 return after.difference(*map(_always_bound, targets)) | used(statement)
         return after | used(statement)

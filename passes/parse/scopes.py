@@ -9,6 +9,7 @@ from collections.abc import Callable, Iterable, Iterator
 from typing import Any, TypeAlias
 
 Names: TypeAlias = frozenset[str]
+IsBuiltin: TypeAlias = Callable[[str], bool]
 NOTHING: Names = frozenset()
 
 FUNCTIONS = (ast.FunctionDef, ast.Lambda, ast.GeneratorExp)
@@ -55,7 +56,7 @@ def own_nodes(trees: Iterable[ast.AST]) -> Iterator[ast.AST]:
             pending.extend(children(node))
 
 
-def _bindings(trees: Iterable[ast.AST]) -> Iterator[tuple[str, ast.AST]]:
+def bindings(trees: Iterable[ast.AST]) -> Iterator[tuple[str, ast.AST]]:
     pending = list(trees)
     for node in pending:
         if isinstance(node, ast.Name) and not isinstance(node.ctx, ast.Load):
@@ -70,7 +71,7 @@ def _bindings(trees: Iterable[ast.AST]) -> Iterator[tuple[str, ast.AST]]:
 
 def assigned(trees: Iterable[ast.AST]) -> Names:
     """The variables of this function that `trees` may bind or delete."""
-    return frozenset(name for name, _ in _bindings(trees))
+    return frozenset(name for name, _ in bindings(trees))
 
 
 def parameter_names(arguments: ast.arguments) -> list[str]:
@@ -121,13 +122,13 @@ def _evaluated_outside(tree: ast.AST) -> Names:
     return frozenset(n.id for part in parts for n in walk(part) if isinstance(n, ast.Name))
 
 
-def _rebound_inside(function: ast.AST) -> Names:
+def rebound_inside(function: ast.AST) -> Names:
     found = (node for node in walk(function) if isinstance(node, ast.Nonlocal))
     return frozenset(name for node in found for name in node.names)
 
 
 def lasting_functions(
-    trees: Iterable[ast.AST], is_builtin: Callable[[str], bool]
+    trees: Iterable[ast.AST], is_builtin: IsBuiltin
 ) -> Iterator[ast.AST]:
     """The nested functions that may still be called after the expression that makes them."""
     nodes = list(own_nodes(trees))
@@ -169,7 +170,7 @@ def _is_plain_definition(tree: object) -> bool:
     return not any(isinstance(node, ast.Call) for node in walk(tree.args))
 
 
-def cell_names(body: list[ast.stmt], is_builtin: Callable[[str], bool]) -> Names:
+def cell_names(body: list[ast.stmt], is_builtin: IsBuiltin) -> Names:
     """The variables that can change after a nested function has captured them.
 
     Also those that `:=` binds in a comprehension, whose loop carries no variables.
@@ -181,11 +182,11 @@ def cell_names(body: list[ast.stmt], is_builtin: Callable[[str], bool]) -> Names
     if not functions:
         return frozenset(cells)
     loops = [set(walk(node)) for node in nodes if isinstance(node, _LOOPS)]
-    bindings, groups = list(_bindings(body)), function_groups(body)
+    places, groups = list(bindings(body)), function_groups(body)
     for function in functions:
         captured = free_names(function)
-        cells |= _rebound_inside(function) & captured
-        for name, place in bindings:
+        cells |= rebound_inside(function) & captured
+        for name, place in places:
             if name in captured and place is function and getattr(place, "decorator_list", None):
                 cells.add(name)  # it calls what the decorator makes of it
             elif name in captured and place is not function:

@@ -12,6 +12,7 @@ import linecache
 import sys
 import types
 import warnings
+import weakref
 from collections import defaultdict
 from typing import Any, TypeAlias
 
@@ -25,6 +26,8 @@ Definition: TypeAlias = ast.FunctionDef | ast.Lambda
 # These differ with what else was compiled at the same time, as in a notebook's cell.
 _INCIDENTAL = frozenset({"PUSH_NULL", "EXTENDED_ARG", "NOP"})
 _CALLING_FLAGS = inspect.CO_VARARGS | inspect.CO_VARKEYWORDS | inspect.CO_GENERATOR
+# Functions that were compiled from a tree of ours, and so have no text: see `passes/split`.
+OUTLINED: weakref.WeakKeyDictionary[types.FunctionType, Definition] = weakref.WeakKeyDictionary()
 
 
 def is_library(function: types.FunctionType) -> bool:
@@ -32,6 +35,8 @@ def is_library(function: types.FunctionType) -> bool:
 
 
 def find_definition(function: types.FunctionType) -> Definition:
+    if function in OUTLINED:
+        return OUTLINED[function]
     code = function.__code__
     span = Span(code.co_filename, code.co_firstlineno, function=code.co_name)
     for refresh in (False, True):

@@ -37,7 +37,7 @@ class Entry:
     ) -> None:
         self._resource, self._subject = resource, subject
         names = sorted(str(symbol.name) for symbol in changing)
-        self._options = pipeline, resource.strict, resource.fastmath, names
+        self._options = pipeline, resource.strict, resource.whole, resource.fastmath, names
         self._index: str | None = None
 
     def _start(self) -> tuple[World, str]:
@@ -58,9 +58,8 @@ class Entry:
         return False
 
     def save(self, refusal: CompileError | None) -> None:
-        """Of refusals, only those that make an argument static lead on to code, and are kept."""
         resource, guards = self._resource, self._resource.bindings
-        is_worthwhile = resource.is_native if refusal is None else refusal.wants_constant
+        is_worthwhile = resource.is_native or refusal is not None
         if not is_worthwhile or guards.assigned or not self._index or not store.can_write():
             return
         with contextlib.suppress(*_DOUBTS):

@@ -2,14 +2,14 @@
 
 from anfjit.backends.native import dispatcher as d
 from anfjit.backends.native.runtime.builder import I32, Function, Module, Word, as_words
-from anfjit.ir.cpython import BYTES_DATA, TUPLE_ITEMS
+from anfjit.ir.cpython import BYTES_DATA, LIST_ITEMS, TUPLE_ITEMS
 from anfjit.ir.loops.layout import WORD
 
 
 def define(module: Module) -> None:
     module.zeros("running", WORD)
     module.words("no_stack", as_words(b"the thread's stack is nearly used up\0"))
-    for body in (run_steps, redo, follow_tables, anfjit_dispatch):
+    for body in (run_steps, redo, is_quiet, follow_tables, anfjit_dispatch):
         module.define(body)
 
 
@@ -59,29 +59,52 @@ def anfjit_dispatch(f: Function, own: Word, arguments: Word, count: Word, names:
     return result
 
 
+def is_quiet(f: Function, items: Word) -> Word:
+    f.return_if(items[d.SETTINGS] == items[d.GENERAL], 1)
+    present = f.stack(1)
+    present[0] = 0
+    f.call("PyContextVar_Get", items[d.SETTINGS], 0, present, returns=I32)
+    f.call("Py_DecRef", present[0])
+    with f.when(present[0] != items[d.QUIET][LIST_ITEMS][0]):
+        f.call("Py_DecRef", f.call("PyObject_CallNoArgs", items[d.IS_QUIET]))
+    return (present[0] == items[d.QUIET][LIST_ITEMS][0]).choose(1, 0)
+
+
+def _enter(f: Function, table: Word, end: Word) -> Word:
+    total = table[d.OPERANDS]
+    operands = end - total * WORD
+    # Another thread may rebind a global that is among them while the code runs.
+    with f.range(0, total) as index:
+        f.call("Py_IncRef", operands[index * WORD])
+    result = f.call(table[d.ENTRY], table[d.OBJECTS], operands, total)
+    with f.range(0, total) as index:
+        f.call("Py_DecRef", operands[index * WORD])
+    return result
+
+
 def follow_tables(f: Function, own: Word, arguments: Word, count: Word, names: Word) -> Word:
-    items = own + TUPLE_ITEMS
-    table = f.variable(items[d.TABLES] + BYTES_DATA)
+    items, call = own + TUPLE_ITEMS, (arguments, count, names)
+    table, python = f.variable(items[d.TABLES] + BYTES_DATA), f.variable(items[d.GENERAL])
+
+    def matches(cls: Word) -> Word:
+        return f.call("PyErr_ExceptionMatches", cls, returns=I32)
+
+    is_open = f.call("is_quiet", items)
     with f.loop():
-        f.break_if(table[d.SIZE] == 0)
-        with f.growing_stack((table[d.SIZE] // d.STEP_BYTES + d.FIRST_WORD) * WORD) as words:
-            for word, value in ((d.COUNT, count), (d.ARGUMENTS, arguments), (d.NAMES, names)):
-                words[word * WORD] = value
-            words[d.ZERO * WORD] = 0
-            end = f.call("run_steps", table, words)
-            with f.when(end != 0):
-                total = table[d.OPERANDS]
-                operands = end - total * WORD
-                # Another thread may rebind a global that is among them while the code runs.
-                with f.range(0, total) as index:
-                    f.call("Py_IncRef", operands[index * WORD])
-                result = f.call(table[d.ENTRY], table[d.OBJECTS], operands, total)
-                with f.range(0, total) as index:
-                    f.call("Py_DecRef", operands[index * WORD])
-                f.return_if(result != 0, result)
-                escapes = f.call("PyErr_ExceptionMatches", items[d.ESCAPE], returns=I32)
-                f.return_if(escapes == I32(0))
-                f.ret(f.call("redo", table, arguments, count, names))
         f.return_if(f.call("PyErr_Occurred") != 0)  # a check that runs Python can be interrupted
+        f.break_if((table[d.SIZE] == 0) | (is_open == 0) | (python != items[d.GENERAL]))
+        with f.growing_stack((table[d.SIZE] // d.STEP_BYTES + d.FIRST_WORD) * WORD) as words:
+            for word, value in zip((d.ZERO, d.ARGUMENTS, d.COUNT, d.NAMES), (0, *call)):
+                words[word * WORD] = value
+            end = f.call("run_steps", table, words)
+            with f.when((end != 0) & (table[d.ENTRY] == 0)):
+                python.set(table[d.OBJECTS])
+            with f.when((end != 0) & (table[d.ENTRY] != 0)):
+                result = _enter(f, table, end)
+                f.return_if(result != 0, result)
+                f.return_if(matches(items[d.ESCAPE]) == I32(0))
+                with f.when(matches(items[d.MISMATCH]) == I32(0)):
+                    f.ret(f.call("redo", table, *call))
+                f.call("PyErr_Clear")
         table.set(table + table[d.SIZE])
-    return f.call("PyObject_Vectorcall", items[d.GENERAL], arguments, count, names)
+    return f.call("PyObject_Vectorcall", python, *call)

@@ -1,4 +1,4 @@
-"""The few words that Python and the runtime both read: the thread count and the leak counter."""
+"""The few words that Python and the runtime both read: the thread count and two counters."""
 
 import ctypes
 import math
@@ -18,6 +18,7 @@ COUNTING = 8
 WORKERS_STARTED = 16
 POOL_BUSY = 128
 LIVE = 256
+CROSSING = 320
 
 
 def _allocate() -> int:
@@ -31,6 +32,10 @@ ADDRESS = _allocate()
 
 def _word(offset: int) -> ctypes.c_int64:
     return ctypes.c_int64.from_address(ADDRESS + offset)
+
+
+# About how many nanoseconds calls have spent on Python's objects. It is changed under the GIL.
+crossing = _word(CROSSING)
 
 
 def set_num_threads(n: int) -> None:

@@ -1,7 +1,8 @@
 """Writes down what makes another call like this one, as checks that need no Python.
 
-A call that passes them has arguments of the resource's types, and finds its guards holding. The
-checks may be stricter than that: a call that fails them only takes the general way.
+A call that passes them finds the resource's guards holding, and has arguments of its types, but for
+what is inside containers: compiled code checks that as it fetches it. The checks may be stricter
+than the types, since a call that fails them only takes the general way.
 """
 
 from __future__ import annotations
@@ -27,9 +28,8 @@ from anfjit.backends.native.dispatcher import (
     Shortcut,
 )
 from anfjit.ir import cpython
-from anfjit.ir.abstract import INT, STR, Abstract, Array, Const, Container, Scalar, Tuple
-from anfjit.ir.classes import class_member
-from anfjit.ir.values import Held
+from anfjit.ir.abstract import INT, Abstract, Array, Const, Scalar, Tuple
+from anfjit.ir.values import STATIC_TYPES, Held
 from anfjit.passes.resolve.guards import Guards
 from anfjit.passes.resolve.symbols import MISSING, Symbol
 from anfjit.pipeline.resource import Resource
@@ -49,7 +49,7 @@ class Argument:
 
 
 class _NeedsPython(Exception):
-    """Only Python can check this: the types of a list's items, say."""
+    """Only Python can check this: a module's `__getattr__`, say."""
 
 
 def make_shortcut(
@@ -74,6 +74,28 @@ def make_shortcut(
         return None
     is_usable = checks.t.finish(function, operands, redo)
     return checks.t if is_usable and resource.bindings.hold() else None
+
+
+def make_detour(
+    source: types.FunctionType,
+    arguments: Sequence[Any],
+    names: tuple[str, ...],
+    python: Callable[..., Any],
+    is_exact: bool,
+) -> Shortcut | None:
+    """Sends calls with arguments of these classes and dtypes to `python`, which is never wrong.
+
+    If `is_exact`, the strings and functions among them must be the same too.
+    """
+    checks, guards = _Checks(), Guards()
+    guards.watch(source)
+    checks.form_of_call(len(arguments), names)
+    checks.guards(guards)
+    for position, value in enumerate(arguments):
+        checks.is_like(word := checks.t.load(ARGUMENTS, 8 * position), value)
+        if is_exact and isinstance(value, (str, *STATIC_TYPES)):
+            checks.equals(word, value)
+    return checks.t if checks.t.finish_in_python(python) else None
 
 
 class _Checks:
@@ -175,12 +197,21 @@ class _Checks:
         t.require(t.load(word, cpython.SEQUENCE_SIZE), len(home))
         return t.call("PyList_GetItem", word, position) if position < len(home) else ZERO
 
-    def _has_type(self, word: int, value: Any, kind: Abstract) -> None:
+    def is_like(self, word: int, value: Any) -> None:
         t = self.t
         self._is(t.load(word, cpython.OBJECT_TYPE), type(value))
+        if type(value) is np.ndarray:
+            t.require(t.load(word, cpython.ARRAY_NDIM, _C_INT), value.ndim)
+            dtype = t.load(word, cpython.ARRAY_DTYPE)
+            self._is(t.load(dtype, cpython.OBJECT_TYPE), type(value.dtype))
+            t.require(t.load(dtype, cpython.DTYPE_BYTE_ORDER, 0xFF), ord(value.dtype.byteorder))
+
+    def _has_type(self, word: int, value: Any, kind: Abstract) -> None:
+        t = self.t
+        self.is_like(word, value)
         match kind:
             case Const():
-                self._equals(word, kind.value)
+                self.equals(word, kind.value)
             case Scalar():
                 if kind == INT:
                     self._integer(word)
@@ -190,12 +221,8 @@ class _Checks:
                 t.require(t.load(word, cpython.SEQUENCE_SIZE), len(items))
                 for position, pair in enumerate(zip(value, items)):
                     self._has_type(t.load(word, cpython.TUPLE_ITEMS + 8 * position), *pair)
-            case Container(kind="instance", item=Tuple(items=items)):
-                self._instance(word, value, dict(zip(kind.label.names, items)))
-            case _ if kind != STR and type(value) is not np.random.Generator:
-                raise _NeedsPython
 
-    def _equals(self, word: int, value: Any) -> None:
+    def equals(self, word: int, value: Any) -> None:
         t = self.t
         if type(value) is str:
             t.require(t.call("PyUnicode_Compare", word, t.address(value), _C_INT), 0)
@@ -219,10 +246,6 @@ class _Checks:
     def _array(self, word: int, array: np.ndarray[Any, Any], kind: Array) -> None:
         t, flags = self.t, array.flags.num & _LAYOUT
         t.require(t.load(word, cpython.ARRAY_FLAGS, _LAYOUT), flags)
-        t.require(t.load(word, cpython.ARRAY_NDIM, _C_INT), kind.ndim)
-        dtype = t.load(word, cpython.ARRAY_DTYPE)
-        self._is(t.load(dtype, cpython.OBJECT_TYPE), type(array.dtype))
-        t.require(t.load(dtype, cpython.DTYPE_BYTE_ORDER, 0xFF), ord(array.dtype.byteorder))
         # Where the flags do not tell the layout, it follows from the strides and the shape.
         is_plain = flags & _CONTIGUOUS or kind.ndim == 1
         if not flags & _CONTIGUOUS:
@@ -240,17 +263,3 @@ class _Checks:
                     t.require(found, 1, UNEQUAL)
                 else:
                     t.require(found, plus=first)
-
-    def _instance(self, word: int, value: Any, fields: dict[str, Abstract]) -> None:
-        t, own = self.t, getattr(value, "__dict__", None)
-        slots = (class_member(type(value), name) for name in fields)
-        if own is None or any(isinstance(slot, types.MemberDescriptorType) for slot in slots):
-            raise _NeedsPython
-        t.require(place := t.call("_PyObject_GetDictPtr", word), 0, UNEQUAL)
-        t.require(table := t.load(place, 0), 0, UNEQUAL)
-        t.require(t.call("PyDict_Size", table), len(own))
-        for name, item in list(own.items()):
-            if name not in fields:
-                raise _NeedsPython
-            t.require(found := self._item(table, name), 0, UNEQUAL)
-            self._has_type(found, item, fields[name])

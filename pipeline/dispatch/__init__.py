@@ -1,0 +1,1 @@
+"""How a warm call finds its compiled code, or Python."""
