@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 
+from anfjit.backends.snapshots import Snapshot
 from anfjit.ir import contents, prim, records
 from anfjit.ir.abstract import (
     DEAD,
@@ -23,8 +24,8 @@ from anfjit.ir.abstract import (
     members_of,
     scalar_of,
 )
-from anfjit.ir.errors import LeavesNativeRange, PipelineError
-from anfjit.ir.graph import CNode, FuncGraph, Node, ValueNode
+from anfjit.ir.errors import LeavesNativeRange, PipelineError, TypeMismatch
+from anfjit.ir.graph import CNode, FuncGraph, Node, ValueNode, all_graphs, all_nodes
 from anfjit.ir.lattice import family, is_subtype
 from anfjit.ir.primitive import Primitive
 from anfjit.ir.values import External, abstract_of
@@ -34,8 +35,8 @@ from anfjit.ir.values import External, abstract_of
 class _Call:
     """What one call from Python has done so far."""
 
-    outside_effects: Collection[CNode]
-    has_had_effect: bool = False
+    lasting: Collection[CNode]  # the calls of Python whose effects cannot be undone
+    snapshot: Snapshot | None
     externals: dict[External, Any] = field(default_factory=dict)  # each is read once
 
 
@@ -50,25 +51,39 @@ def supports(primitive: Primitive) -> bool:
     return primitive.evaluate is not None or primitive in _SPECIAL
 
 
-def compile_graph(
-    graph: FuncGraph, outside_effects: Collection[CNode] | None = None
-) -> Callable[..., Any]:
-    """Without `outside_effects`, no call is ever taken to be safe to redo."""
+def compile_graph(graph: FuncGraph, lasting: Collection[CNode] | None = None) -> Callable[..., Any]:
+    """A call that gives way to Python is undone, if it has run none of the `lasting` nodes."""
+    writes = lasting is not None and any(getattr(n.callee, "writes", 0) for n in all_nodes(graph))
 
     def run(*arguments: Any) -> Any:
         if len(arguments) != len(graph.parameters):
             raise TypeError(f"{graph.name} takes {len(graph.parameters)} arguments")
+        call = _Call(lasting or (), None if lasting is None else Snapshot(_in_family))
         for value, parameter in zip(arguments, graph.parameters, strict=True):
             if not _fits(value, parameter.type):
                 raise TypeError(f"`{parameter.name}` of {graph.name} must be {parameter.type}")
-        call = _Call(outside_effects or (), has_had_effect=outside_effects is None)
+            if writes and call.snapshot:
+                call.snapshot.add(value, parameter.type)
+        for external in externals:
+            call.externals[external] = value = external.read()
+            if not _fits(value, external.abstract):
+                raise TypeMismatch(f"`{external.key}` is not {external.abstract}")
+            if writes and call.snapshot:
+                call.snapshot.add(value, external.abstract)
         try:
             with np.errstate(all="ignore"):
                 return _run(graph, list(arguments), Values(call))
         except LeavesNativeRange as escape:
-            escape.can_redo = not call.has_had_effect
+            if call.snapshot is not None:
+                call.snapshot.restore()
+                escape.can_redo = True
             raise
 
+    used = [
+        x for g in all_graphs(graph) for x in (g.output, *(i for n in g.order for i in n.inputs))
+    ]
+    constants = (node.value for node in used if isinstance(node, ValueNode))
+    externals = list(dict.fromkeys(value for value in constants if type(value) is External))
     return run
 
 
@@ -82,15 +97,13 @@ def _run(graph: FuncGraph, arguments: list[Any], values: Values) -> Any:
 def _value(node: Node, values: Values) -> Any:
     if not isinstance(node, ValueNode):
         return values[node]
-    value, read = node.value, values.call.externals
-    if type(value) is not External:
-        return value
-    return read[value] if value in read else read.setdefault(value, value.read())
+    return values.call.externals[node.value] if type(node.value) is External else node.value
 
 
 def _evaluate(node: CNode, operands: list[Any], values: Values) -> Any:
     callee = node.callee
-    values.call.has_had_effect |= node in values.call.outside_effects
+    if node in values.call.lasting:
+        values.call.snapshot = None
     if isinstance(callee, FuncGraph):
         if callee.reference is None:
             return _run(callee, operands, Values(values.call))

@@ -59,7 +59,9 @@ class Dispatching:
         self._shortcuts = [(resource, shortcut), *kept]
         ordered = sorted(self._shortcuts, key=lambda pair: pair[0] is None)
         watched = errstate.settings, errstate.quiet, errstate.is_quiet
-        warm = dispatcher([x for _, x in ordered], self._general, watched if self._falls_back else None)
+        warm = dispatcher(
+            [x for _, x in ordered], self._general, watched if self._falls_back else None
+        )
         if self._arbiter is None:
             self.__call__ = warm
         else:

@@ -18,7 +18,13 @@ from anfjit.backends import store
 from anfjit.backends.native.runtime.settings import crossing
 from anfjit.ir.abstract import Container, parts_of
 from anfjit.ir.cloning import clone
-from anfjit.ir.errors import CompileError, FallbackWarning, LeavesNativeRange, Precaution, TypeMismatch
+from anfjit.ir.errors import (
+    CompileError,
+    FallbackWarning,
+    LeavesNativeRange,
+    Precaution,
+    TypeMismatch,
+)
 from anfjit.ir.graph import FuncGraph
 from anfjit.ir.markers import Transformation, Wrapper
 from anfjit.ir.models import Model
@@ -212,7 +218,9 @@ class Jitted(Dispatching, Wrapper):
         instead = self._split(values, cause)
         has_parts = self._host is not None and self._host.has_sites
         if not isinstance(cause, Precaution):
-            self._warn(cause, f"{'that part' if has_parts else 'the whole function'} runs in Python")
+            self._warn(
+                cause, f"{'that part' if has_parts else 'the whole function'} runs in Python"
+            )
         if self._pipeline.is_native and self._wants_shortcut(None, at_once=True):
             from anfjit.pipeline.dispatch.shortcuts import make_detour
 

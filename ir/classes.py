@@ -10,12 +10,10 @@ import types
 from collections.abc import Iterator
 from typing import Any
 
-from anfjit.ir.abstract import UNBOUND
 from anfjit.ir.models import Model
 from anfjit.ir.origins import is_foreign
 
 _HOOKS = ("__new__", "__del__", "__getattribute__", "__setattr__", "__delattr__")
-_SLOTS = (types.MemberDescriptorType, types.GetSetDescriptorType)
 _HEAP_TYPE = 1 << 9
 
 
@@ -74,7 +72,9 @@ def declared_fields(cls: type) -> tuple[str, ...] | None:
         if base is Model or not base.__flags__ & _HEAP_TYPE or vars(base).keys() & hooks:
             return None
     members = [pair for base in bases for pair in vars(base).items()]
-    has_slots = not cls.__dictoffset__ or any(type(x) is _SLOTS[0] for _, x in members)
+    has_slots = not cls.__dictoffset__ or any(
+        type(x) is types.MemberDescriptorType for _, x in members
+    )
     if has_slots and class_member(cls, "__getattr__") is not None:
         return None
     seen: set[int] = set()
@@ -133,20 +133,3 @@ def class_member(cls: type, name: str, default: Any = None) -> Any:
         if name in (members := base.__dict__):
             return members[name]
     return default
-
-
-def read_field(instance: Any, name: str) -> Any:
-    """The instance's own value, or UNBOUND."""
-    if name in (own := getattr(instance, "__dict__", ())):
-        return own[name]  # type: ignore[call-overload]
-    is_slot = isinstance(class_member(type(instance), name), _SLOTS)
-    return getattr(instance, name, UNBOUND) if is_slot else UNBOUND
-
-
-def write_field(instance: Any, name: str, value: Any) -> None:
-    if value is UNBOUND:
-        return
-    if isinstance(class_member(type(instance), name), _SLOTS):
-        object.__setattr__(instance, name, value)
-    else:
-        instance.__dict__[name] = value

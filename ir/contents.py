@@ -7,7 +7,8 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from anfjit.ir import classes
-from anfjit.ir.abstract import Abstract, Const, Container, Tuple
+from anfjit.ir.abstract import NEVER, Abstract, Const, Container, Tuple
+from anfjit.ir.types import fields
 
 # A "sequence" is a tuple whose length is known only at run time. A cell is a list of one item.
 CLASSES: dict[str, type] = {
@@ -42,11 +43,12 @@ class Variety:
         return self.cls.__name__
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(eq=False)
 class Link:
     """Stands in a type for the contents of an instance or cell that may hold its own kind."""
 
     key: tuple[Any, ...]
+    contents: Abstract | None = None  # once the specialiser has settled them
 
     def __repr__(self) -> str:
         return "linked"
@@ -55,6 +57,13 @@ class Link:
 def link_of(abstract: Abstract) -> Link | None:
     item = abstract.item if isinstance(abstract, Container) else None
     return item.value if isinstance(item, Const) and isinstance(item.value, Link) else None
+
+
+def is_back_reference(abstract: Abstract) -> bool:
+    """In the type of a value from Python: an instance inside another of its own class."""
+    return (
+        isinstance(abstract, Container) and abstract.kind == "instance" and abstract.item == NEVER
+    )
 
 
 def class_of(kind: Container) -> type:
@@ -95,7 +104,7 @@ def items_of(kind: Container, container: Any) -> list[Any]:
         case "set":
             return [(key,) for key in container]
         case "instance":
-            return [tuple(classes.read_field(container, name) for name in kind.label.names)]
+            return [tuple(fields.read_field(container, name) for name in kind.label.names)]
     return list(container)
 
 
@@ -103,7 +112,7 @@ def refill(kind: Container, container: Any, items: list[Any]) -> None:
     """The inverse of `items_of`."""
     if kind.kind == "instance":
         for name, value in zip(kind.label.names, items[0], strict=True):
-            classes.write_field(container, name, value)
+            fields.write_field(container, name, value)
     elif kind.kind == "list":
         container[:] = items
     elif kind.kind == "deque":
@@ -116,3 +125,13 @@ def refill(kind: Container, container: Any, items: list[Any]) -> None:
         keys = [key for (key,) in items]
         container.difference_update(container.difference(keys))
         container.update(keys)
+
+
+def update_deque(queue: deque[Any], items: list[Any], is_reshaped: bool) -> None:
+    """If only items were assigned, a loop over the deque can go on."""
+    if is_reshaped:
+        queue.clear()
+        queue.extend(items)
+    else:
+        for position, item in enumerate(items):
+            queue[position] = item

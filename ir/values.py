@@ -4,6 +4,8 @@ from __future__ import annotations
 
 import enum
 import functools
+import itertools
+import operator
 import types
 from collections import Counter, defaultdict, deque
 from collections.abc import Callable, Collection
@@ -35,13 +37,15 @@ from anfjit.ir.abstract import (
 )
 from anfjit.ir.contents import Variety
 from anfjit.ir.errors import CompileError
-from anfjit.ir.lattice import join_all
+from anfjit.ir.lattice import join, join_all
 from anfjit.ir.markers import Wrapper
 from anfjit.ir.models import Model, holds_models
 from anfjit.ir.primitive import Primitive
+from anfjit.ir.types import fields
 
 MAX_NESTING = 8
 MAX_TUPLE = 256
+MAX_OPTION = 80  # a longer string is data
 RANDOM_GENERATOR = Tuple((Array.fresh(np.dtype(np.uint8), (1,)),), "random_generator")
 
 CACHE_WRAPPER: Any = type(functools.cache(len))
@@ -91,8 +95,8 @@ class Held:
         return self.value
 
 
-class _Recursive(Exception):
-    """A value holds another of its own class, so its type would have no end."""
+class _TooDeep(Exception):
+    """The value's type would have no end: a list holds itself, say."""
 
 
 def abstract_of(value: Any) -> Abstract:
@@ -100,82 +104,136 @@ def abstract_of(value: Any) -> Abstract:
     kind = type(value)
     if kind is np.ndarray:
         return _array_type(value)
-    try:
-        return _type_of(value, (), False)
-    except (_Recursive, CompileError):
-        return OBJECT
-
-
-def _type_of(value: Any, around: tuple[type, ...], is_item: bool) -> Abstract:
-    """A string is an option, and so a constant, unless it is an item of a collection."""
-    kind: Any = type(value)
     if (scalar := SCALAR_TYPES.get(kind)) is not None:
         return OBJECT if scalar is INT and not fits_int64(value) else scalar
-    if kind is np.ndarray:
-        return _array_type(value)
-    if kind is str:
-        return STR if is_item else Const(value)
-    if isinstance(value, (*STATIC_TYPES, Wrapper)) or value is UNBOUND:
-        return Const(value)
-    if kind is types.MethodType and isinstance(value.__self__, Model):
-        return Const(value)
-    if (kind is list or kind is dict) and holds_models(value):
-        return Const(value)
-    if kind is np.random.Generator:
-        return RANDOM_GENERATOR
-    if kind in records.BUFFERS:
-        row = _array_type(records.fields(value)[0])
-        is_numeric = isinstance(row, Array)
-        return Tuple((replace(row, shape=(None,)),), "buffer", kind) if is_numeric else OBJECT  # type: ignore[type-var]
-    if len(around) >= MAX_NESTING:
-        raise _Recursive
-    inside = (*around, kind)
-    if kind is tuple or (isinstance(value, tuple) and classes.is_named_tuple(kind)):
-        if len(value) <= MAX_TUPLE or holds_models(value):
-            items = tuple(_type_of(item, inside, is_item) for item in value)
-            return Tuple(items, "tuple", None if kind is tuple else kind)
-        return _collection_type("sequence", value, inside) if kind is tuple else OBJECT
-    if kind is slice or kind is range:
-        items = tuple(_type_of(item, inside, is_item) for item in records.fields(value))
-        return OBJECT if OBJECT in items else Tuple(items, kind.__name__)
-    if kind is list:
-        return _collection_type("list", value, inside)
-    if kind is deque:
-        return Container("deque", _item_type(value, inside), _FROM_OUTSIDE, Variety.of(value))
-    if kind is defaultdict or kind is Counter:
-        plain, variety = _type_of(dict(value), around, is_item), Variety.of(value)
-        is_fixed = isinstance(plain, Container) and isinstance(variety.option, STATIC_TYPES)
-        return replace(plain, label=variety) if is_fixed else OBJECT  # type: ignore[type-var]
-    if kind is dict or kind is set:
-        key = _item_type(value, inside)
-        if not is_hashable(key):
-            return OBJECT
-        entry = (key, _item_type(value.values(), inside)) if kind is dict else (key,)
-        return Container(kind.__name__, Tuple(entry) if value else NEVER, _FROM_OUTSIDE)
-    if (declared := classes.declared_fields(kind)) is None:
+    try:
+        return _Survey().alike(kind, [value], is_item=False)
+    except (_TooDeep, CompileError):
         return OBJECT
-    if kind in around:
-        raise _Recursive
-    names = (*declared, *sorted(set(getattr(value, "__dict__", ())).difference(declared)))
-    found = Container("instance", NEVER, _FROM_OUTSIDE, classes.Fields(kind, names))
-    fields = contents.items_of(found, value)[0]
-    return replace(found, item=Tuple(tuple(_type_of(x, inside, is_item) for x in fields)))
 
 
 _FROM_OUTSIDE = frozenset({OUTSIDE})
+_LAYOUT = operator.attrgetter("dtype", "shape", "strides", "flags.num")
 
 
-def _collection_type(kind: str, items: Collection[Any], around: tuple[type, ...]) -> Abstract:
-    return Container(kind, _item_type(items, around), _FROM_OUTSIDE)
+class _Survey:
+    """Types many values at once, a column at a time, so that most of the work is done in C."""
+
+    def __init__(self) -> None:
+        self._depth = 0
+        self._waiting: dict[type, list[Any]] = {}  # instances inside those that are being typed
+        self._linked: dict[type, tuple[set[int], Abstract]] = {}  # those seen, and their fields
+
+    def column(self, values: Collection[Any], is_item: bool = True) -> Abstract:
+        kinds: Any = dict.fromkeys(map(type, values))
+        if len(kinds) == 1:
+            return self.alike(next(iter(kinds)), list(values), is_item)
+        groups = ((kind, [x for x in values if type(x) is kind]) for kind in kinds)
+        return join_all(self.alike(kind, group, is_item) for kind, group in groups)
+
+    def alike(self, kind: Any, values: list[Any], is_item: bool) -> Abstract:
+        """Values of one class. A short string is an option, and so a constant, unless an item."""
+        if (scalar := SCALAR_TYPES.get(kind)) is not None:
+            fits = scalar is not INT or (fits_int64(min(values)) and fits_int64(max(values)))
+            return scalar if fits else OBJECT
+        if kind is str:
+            return STR if is_item or len(values[0]) > MAX_OPTION else Const(values[0])
+        if kind is np.ndarray:
+            return join_all(map(_array_type, dict(zip(map(_LAYOUT, values), values)).values()))
+        if kind is np.random.Generator:
+            return RANDOM_GENERATOR
+        values = list(dict(zip(map(id, values), values)).values())
+        if _is_static(values[0]):
+            return join_all(Const(x) if _is_static(x) else OBJECT for x in values)
+        if self._depth >= MAX_NESTING:
+            raise _TooDeep
+        self._depth += 1
+        found = self._compound(kind, values, is_item)
+        self._depth -= 1
+        return found
+
+    def _compound(self, kind: Any, values: list[Any], is_item: bool) -> Abstract:
+        if kind is tuple or (issubclass(kind, tuple) and classes.is_named_tuple(kind)):
+            return join_all(self._tuples(kind, own, is_item) for own in _grouped(values, len))
+        if kind is slice or kind is range:
+            items = tuple(self.column(own, is_item) for own in zip(*map(records.fields, values)))
+            return OBJECT if OBJECT in parts_of(Tuple(items)) else Tuple(items, kind.__name__)
+        if kind in records.BUFFERS:
+            rows = (_array_type(records.fields(value)[0]) for value in values)
+            row = join_all(replace(x, shape=(None,)) if isinstance(x, Array) else x for x in rows)
+            return Tuple((row,), "buffer", kind) if isinstance(row, Array) else OBJECT
+        if kind in (deque, defaultdict, Counter):
+            return join_all(self._variety(kind, own) for own in _grouped(values, Variety.of))
+        if kind in (list, dict, set):
+            return self._collections(kind.__name__, values)
+        if (declared := classes.declared_fields(kind)) is None:
+            return OBJECT
+        return self._instances(kind, declared, values, is_item)
+
+    def _tuples(self, kind: type, values: list[Any], is_item: bool) -> Abstract:
+        if len(values[0]) <= MAX_TUPLE or holds_models(values[0]):
+            items = tuple(self.column(own, is_item) for own in zip(*values))
+            return Tuple(items, "tuple", None if kind is tuple else kind)
+        return self._collections("sequence", values) if kind is tuple else OBJECT
+
+    def _variety(self, kind: type, values: list[Any]) -> Abstract:
+        variety = Variety.of(values[0])
+        plain = self._collections("deque" if kind is deque else "dict", values)
+        is_fixed = kind is deque or isinstance(variety.option, STATIC_TYPES)
+        return (
+            replace(plain, label=variety) if is_fixed and isinstance(plain, Container) else OBJECT
+        )
+
+    def _collections(self, name: str, values: list[Any]) -> Abstract:
+        item = self.column(list(itertools.chain.from_iterable(values)))
+        if name in ("dict", "set") and item != NEVER:
+            if not is_hashable(item):
+                return OBJECT
+            held = itertools.chain.from_iterable(map(dict.values, values))
+            item = Tuple((item, self.column(list(held))) if name == "dict" else (item,))
+        return Container(name, item, _FROM_OUTSIDE)
+
+    def _instances(
+        self, cls: type, declared: tuple[str, ...], values: list[Any], is_item: bool
+    ) -> Abstract:
+        """One inside another of its class gets a back reference, and a turn of its own later."""
+        found = Container("instance", NEVER, _FROM_OUTSIDE, classes.Fields(cls, declared))
+        if cls in self._waiting:
+            self._waiting[cls] += values
+            return found
+        waiting = self._waiting[cls] = []
+        if cls not in self._linked:
+            columns = fields.columns(values, declared)
+            item: Abstract = Tuple(tuple(self.column(own, is_item) for own in columns.values()))
+            if not waiting:
+                del self._waiting[cls]
+                return replace(found, item=item, label=classes.Fields(cls, tuple(columns)))
+        seen, item = self._linked.get(cls, (set(), NEVER))
+        waiting += values
+        while batch := list({id(x): x for x in waiting if id(x) not in seen}.values()):
+            waiting.clear()
+            seen.update(map(id, batch))
+            if len(columns := fields.columns(batch, declared)) > len(declared):
+                raise _TooDeep  # compiled code could not make others like them
+            item = join(item, Tuple(tuple(map(self.column, columns.values()))))
+        self._linked[cls] = seen, item
+        del self._waiting[cls]
+        return replace(found, item=item)
 
 
-def _item_type(items: Collection[Any], around: tuple[type, ...]) -> Abstract:
-    kinds = set(map(type, items))
-    if kinds == {int} and fits_int64(min(items)) and fits_int64(max(items)):
-        return INT
-    if kinds <= SCALAR_TYPES.keys() - {int}:
-        return join_all(SCALAR_TYPES[kind] for kind in kinds)
-    return join_all(dict.fromkeys(_type_of(item, around, True) for item in items))
+def _is_static(value: Any) -> bool:
+    kind = type(value)
+    if kind is list or kind is dict:
+        return holds_models(value)
+    is_bound = kind is types.MethodType and isinstance(value.__self__, Model)
+    return is_bound or issubclass(kind, (*STATIC_TYPES, Wrapper)) or value is UNBOUND
+
+
+def _grouped(values: list[Any], key: Callable[[Any], Any]) -> Collection[list[Any]]:
+    groups = defaultdict(list)
+    for value, own in zip(values, map(key, values)):
+        groups[own].append(value)
+    return groups.values()
 
 
 def is_hashable(abstract: Abstract) -> bool:
@@ -210,7 +268,7 @@ def _array_type(array: np.ndarray[Any, Any]) -> Abstract:
     if flags.c_contiguous:
         return Array(dtype, shape, tuple(range(array.ndim)), True, flags.writeable)
     order = tuple(sorted(range(array.ndim), key=lambda axis: -abs(array.strides[axis])))
-    if flags.writeable and _may_overlap_itself(array, order):
+    if flags.writeable and may_overlap_itself(array):
         return OBJECT
     dense = array.transpose(order).flags.c_contiguous
     if any(stride == 0 and n > 1 for stride, n in zip(array.strides, shape, strict=True)):
@@ -218,11 +276,10 @@ def _array_type(array: np.ndarray[Any, Any]) -> Abstract:
     return Array(dtype, shape, plain_order(shape, order), dense, flags.writeable)
 
 
-def _may_overlap_itself(array: np.ndarray[Any, Any], order: tuple[int, ...]) -> bool:
+def may_overlap_itself(array: np.ndarray[Any, Any]) -> bool:
     """Kernels assume that two indices of a writeable array are two elements."""
     reach = array.itemsize
-    for axis in reversed(order):
-        stride, extent = abs(array.strides[axis]), array.shape[axis]
+    for stride, extent in sorted(zip(map(abs, array.strides), array.shape)):
         if extent > 1 and stride < reach:
             return True
         reach += stride * (extent - 1)

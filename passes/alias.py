@@ -23,13 +23,15 @@ _FROM_CALLER: Roots = frozenset({CALLER})
 
 
 class Aliases:
+    _KEPT_AT_FIRST = _FROM_CALLER
+
     def __init__(self, top: FuncGraph) -> None:
         self._targets: dict[Node, _Target] = {}
         self._relevant: dict[FuncGraph, list[CNode]] = {}
         self._changed = True
-        self.kept = _FROM_CALLER
+        self.kept = self._KEPT_AT_FIRST
         for parameter in top.parameters:
-            self._flow(_FROM_CALLER, parameter)
+            self._flow(self._from_caller(parameter), parameter)
         while self._changed:
             self._changed = False
             self._visited: set[FuncGraph] = set()
@@ -64,9 +66,12 @@ class Aliases:
         roots = self.roots(node)
         return roots.isdisjoint(self.written) and roots.isdisjoint(self.escaping)
 
+    def _from_caller(self, node: Node) -> Roots:
+        return _FROM_CALLER
+
     def _target(self, node: Node) -> _Target:
         if isinstance(node, ValueNode):
-            return _FROM_CALLER if has_memory(node.type) else NO_ROOTS
+            return self._from_caller(node) if has_memory(node.type) else NO_ROOTS
         return self._targets.get(node, NO_ROOTS)
 
     def _flow(self, target: _Target, into: Node) -> None:

@@ -60,11 +60,18 @@ def inference_opt_prepare(resource: Resource) -> None:
 
 @_action(needs=("symbol_resolve",), not_after=("abstract_specialize",))
 def abstract_specialize(resource: Resource) -> None:
+    from anfjit.passes.analysis.escapes import Risk
+    from anfjit.passes.analysis.outside import require_redoable
     from anfjit.passes.specialize import specialize
 
     resource.graph, resource.fallbacks = specialize(
         resource.graph, resource.abstracts, resource.bindings, resource.strict or resource.whole
     )
+    if resource.whole:
+        # Machine code looks at the sizes of the integers that it is given, and gives way at once.
+        require_redoable(
+            resource.graph, Risk.IF_IMMODEST if resource.backend == "native" else Risk.NONE
+        )
 
 
 @_action(
@@ -174,10 +181,12 @@ def settle_types(resource: Resource) -> None:
 
 def _emit_vm(resource: Resource, passes: Sequence[str] | None) -> Callable[..., Any]:
     from anfjit.backends.vm import compile_graph
-    from anfjit.passes.outside import outside_effects
+    from anfjit.passes.analysis.outside import calls_with_effects
 
     run_graph_passes(resource, passes or ())
-    return compile_graph(resource.graph, outside_effects(resource.graph))
+    return compile_graph(
+        resource.graph, calls_with_effects(resource.graph) if resource.whole else None
+    )
 
 
 def _emit_native(resource: Resource, passes: Sequence[str] | None) -> Callable[..., Any]:
@@ -186,10 +195,11 @@ def _emit_native(resource: Resource, passes: Sequence[str] | None) -> Callable[.
     from anfjit.passes.loops.references import count_references
     from anfjit.passes.lower import lower
 
+    looked_up = resource.bindings.looked_up
     names = DEFAULT_LOWERING if passes is None else passes
     run_graph_passes(resource, [name for name in names if name not in LOOP_PASSES])
     with running_pass(resource, "lower"):
-        module = resource.results["loops"] = lower(resource.graph)
+        module = resource.results["loops"] = lower(resource.graph, looked_up, resource.whole)
         verify_loops(module)
     loop_passes = [(name, LOOP_PASSES[name]) for name in names if name in LOOP_PASSES]
     for name, run in [*loop_passes, ("count_references", count_references)]:

@@ -241,6 +241,7 @@ class Function:
     output: Variable
     body: Body = field(default_factory=list)
     is_aside: bool = False
+    is_crossing: bool = False  # it moves items between Python's objects and their shadows
     polls: bool = False  # for Ctrl-C, whenever it is called
     record: Expr | None = None  # the call record, where failures are noted
 

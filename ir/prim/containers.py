@@ -8,7 +8,7 @@ from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
 
-from anfjit.ir import classes, contents, records
+from anfjit.ir import contents, records
 from anfjit.ir.abstract import (
     BOOL,
     DTYPES,
@@ -24,6 +24,7 @@ from anfjit.ir.abstract import (
 )
 from anfjit.ir.errors import CompileError
 from anfjit.ir.primitive import Primitive
+from anfjit.ir.types import fields
 from anfjit.ir.values import known_value
 
 __all__ = [
@@ -71,9 +72,9 @@ def _value(container: Abstract, _key: Abstract) -> Abstract:
 
 
 def _field(instance: Abstract, name: Abstract) -> Abstract:
-    fields = _item(instance)
+    held = _item(instance)
     position = _container(instance).label.names.index(known_value(name))
-    return fields.items[position] if isinstance(fields, Tuple) else NEVER
+    return held.items[position] if isinstance(held, Tuple) else NEVER
 
 
 def _reader(name: str, infer: Any, evaluate: Callable[..., Any], raises: bool) -> Primitive:
@@ -175,8 +176,8 @@ is_in_added_order = Primitive("is_in_added_order", lambda _: BOOL, lambda _: Fal
 set_pop = replace(list_pop, name="set_pop", evaluate=lambda keys: (keys.pop(),))
 
 # field_get(instance, name): UNBOUND if the attribute has not been set.
-field_get = _reader("field_get", _field, classes.read_field, raises=False)
-field_set = _writer("field_set", classes.write_field)
+field_get = _reader("field_get", _field, fields.read_field, raises=False)
+field_set = _writer("field_set", fields.write_field)
 
 # link(container, type): a new instance or cell, under a type that hides its contents.
 link = Primitive("link", _wanted, _itself, raises=True, keeps=True, result="operands")

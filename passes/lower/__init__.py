@@ -2,33 +2,42 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Collection, Mapping
 from typing import Any
 
 from anfjit.ir import cpython
 from anfjit.ir.abstract import Tuple
+from anfjit.ir.errors import TypeMismatch
 from anfjit.ir.graph import FuncGraph, ValueNode, all_nodes, recursive_graphs
 from anfjit.ir.loops import ops
 from anfjit.ir.loops.builder import Builder
-from anfjit.ir.loops.statements import Call, For, Loop, Module, walk
-from anfjit.ir.loops.types import I32, I64, PTR
+from anfjit.ir.loops.node import Expr
+from anfjit.ir.loops.statements import Call, For, Label, Loop, Module, walk
+from anfjit.ir.loops.types import BOOL, I32, I64, PTR
 from anfjit.ir.primitive import Primitive
 from anfjit.ir.values import External, Held
+from anfjit.passes.analysis.outside import input_place
 from anfjit.passes.loading import load_modules
 from anfjit.passes.lower import control, interrupts, kernels, locks, objects, values
+from anfjit.passes.lower.boundary import committing, fetching, gil, journal, ledger, touching
 from anfjit.passes.lower.context import (
+    CROSSING,
+    HAS_CALLED_PYTHON,
     HAS_HAD_EFFECT,
+    IS_IMMODEST,
     NO_MEMORY,
     OBJECTS,
+    POLL_ZONE,
+    SAVED,
     SITE,
     STACK_LIMIT,
+    THREAD,
     Lowering,
     Unit,
     rule_for,
 )
 from anfjit.passes.lower.objects import containers, python
 from anfjit.passes.lower.objects.boxing import Boxer, error_is_set
-from anfjit.passes.lower.objects.census import Census
 from anfjit.passes.lower.objects.unboxing import Unboxer
 
 load_modules(kernels, objects)
@@ -38,8 +47,13 @@ def supports(primitive: Primitive) -> bool:
     return rule_for(primitive) is not None
 
 
-def lower(top: FuncGraph) -> Module:
-    unit = Unit(top)
+def lower(
+    top: FuncGraph, looked_up: Mapping[type, Collection[str]] | None = None, undoes: bool = False
+) -> Module:
+    """`looked_up` has the attributes that each class was asked about. With `undoes`, a call that
+    gives way to Python leaves no trace."""
+    unit = Unit(top, looked_up or {}, undoes)
+    unit.before_touch = touching.before if unit.crossing.uses else None
     b = Builder(top.name, [PTR, PTR, I64], PTR)
     own, arguments, count = b.function.parameters
     record = b.stack(unit.record_size)
@@ -52,32 +66,37 @@ def lower(top: FuncGraph) -> Module:
     b.store(c.field(OBJECTS), ops.offset(own, cpython.TUPLE_ITEMS))
     if calls:
         b.store(c.field(STACK_LIMIT), b.call(PTR, "anfjit_stack_limit"))
-    b.store(c.field(NO_MEMORY), ops.ZERO)
-    b.store(c.field(HAS_HAD_EFFECT), ops.ZERO)
+    for field in (
+        NO_MEMORY,
+        HAS_HAD_EFFECT,
+        THREAD,
+        CROSSING,
+        HAS_CALLED_PYTHON,
+        IS_IMMODEST,
+        SAVED,
+    ):
+        b.store(c.field(field), ops.ZERO)
     c.has_had_effect = b.variable_of(ops.ZERO)
     b.set(b.function.output, ops.NULL)
 
-    inputs = [*top.parameters, *(node for node, _ in unit.captures.values())]
     with b.block() as done:
         with c.catching():
             containers.open_registry(c, top)
-            census = Census(c, top, [node.type for node in inputs])
+            ledger.begin(c)
+            journal.begin(c)
             with b.block() as mismatch:
-                b.exit_if(count.ne(len(inputs)), mismatch, rare=True)
-                passed = [b.load(PTR, ops.offset(arguments, 8 * i)) for i in range(len(inputs))]
-                unboxer = Unboxer(c, mismatch, borrowed=True, census=census)
-                given = [unboxer.unbox(obj, node.type) for obj, node in zip(passed, inputs)]
+                b.exit_if(count.ne(len(unit.inputs)), mismatch, rare=True)
+                given = _unbox_inputs(c, arguments, mismatch)
+                journal.save(c, is_recursive=calls and bool(recursive_graphs(top)))
                 c.store_captures(given[len(top.parameters) :], shared=calls)
-                _run_and_box(c, top, given[: len(top.parameters)], census)
+                _run_and_box(c, top, given[: len(top.parameters)])
                 b.exit(done)
             wanted = Tuple(tuple(parameter.type for parameter in top.parameters))
-            c.fail(TypeError(f"`{top.name}` was compiled for arguments of the types {wanted}"))
-        error = python.take_exception(c)
-        effects = b.get(c.has_had_effect) | b.load(I64, c.field(HAS_HAD_EFFECT))
-        with b.when((b.load(I64, c.field(SITE)) & 1).ne(0) & effects.eq(0)):
-            b.call(I32, "PyObject_SetAttr", error, c.object("can_redo"), c.object(True))
-        b.run("PyErr_SetObject", b.load(PTR, ops.offset(error, cpython.OBJECT_TYPE)), error)
-        b.run("Py_DecRef", error)
+            c.fail(TypeMismatch(f"`{top.name}` was compiled for arguments of the types {wanted}"))
+        error = python.take_exception(c)  # nothing has run yet
+        _raise(c, error, can_redo=ops.const(undoes, BOOL) & _is_fatal(c))
+    if unit.is_charged:
+        b.call(I64, "anfjit_add_crossing", b.load(I64, c.field(CROSSING), POLL_ZONE))
     externals = [_reader(node) for node, _ in unit.captures.values()]
     module = Module([b.function, *unit.functions.values()], unit.objects, externals)
     module.has_handlers, module.private_zones = unit.has_handlers, unit.private_zones
@@ -88,10 +107,34 @@ def _reader(node: ValueNode) -> Callable[[], Any]:
     return node.value.read if isinstance(node.value, External) else Held(node.value)
 
 
-def _run_and_box(c: Lowering, top: FuncGraph, arguments: list[Any], census: Census) -> None:
+def _unbox_inputs(c: Lowering, arguments: Expr, mismatch: Label) -> list[Any]:
+    given = [
+        Unboxer(c, mismatch, borrowed=True, place=input_place(node)).unbox(
+            c.b.load(PTR, ops.offset(arguments, 8 * position)), node.type
+        )
+        for position, node in enumerate(c.unit.inputs)
+    ]
+    if not c.unit.crossing.is_lazy:
+        linked = (use for use in c.unit.crossing.uses if use.is_linked and use.is_read)
+        ledger.for_each(c, linked, lambda use, shadow: fetching.fetch_all(c, use, shadow))
+    return given
+
+
+def _is_fatal(c: Lowering) -> Expr:
+    return (c.b.load(I64, c.field(SITE)) & 1).ne(0)
+
+
+def _raise(c: Lowering, error: Expr, can_redo: Expr) -> None:
+    b = c.b
+    with b.when(can_redo):
+        b.call(I32, "PyObject_SetAttr", error, c.object("can_redo"), c.object(True))
+    b.run("PyErr_SetObject", b.load(PTR, ops.offset(error, cpython.OBJECT_TYPE)), error)
+    b.run("Py_DecRef", error)
+
+
+def _run_and_box(c: Lowering, top: FuncGraph, arguments: list[Any]) -> None:
     b, kind = c.b, top.output.type
     with b.block() as finished:
-        thread = b.variable(PTR)
         with c.catching():
             start = len(b.bodies[-1])
             if top in recursive_graphs(top):
@@ -100,30 +143,46 @@ def _run_and_box(c: Lowering, top: FuncGraph, arguments: list[Any], census: Cens
             else:
                 result = c.run(top, arguments)
             # Other threads may run meanwhile, unless the work is less than the switch would cost.
-            releases = any(map(_may_take_long, walk(b.bodies[-1][start:])))
-            if releases:
+            is_long = any(map(_may_take_long, walk(b.bodies[-1][start:])))
+            if is_long and not c.unit.crossing.keeps_the_gil:
                 with b.nested() as release:
-                    b.set(thread, b.call(PTR, "PyEval_SaveThread"))
+                    gil.release(c)
                 b.bodies[-1][start:start] = release
-                b.run("PyEval_RestoreThread", b.get(thread))
-            locks.release_all(c)
-            census.write_back()
+            _end(c)
             boxed = Boxer(c).box(result, kind)
+            committing.commit(c)
             b.set(b.function.output, boxed)
             with b.when(error_is_set(c), rare=True):
                 b.run("Py_DecRef", boxed)
                 b.set(b.function.output, ops.NULL)
             b.exit(finished)
-        if releases:
-            b.run("PyEval_RestoreThread", b.get(thread))
-        locks.release_all(c)
-        if census.written:
-            census.write_back()
-            b.run("PyErr_Clear")
-        b.exit(c.handler)
+        _end(c)
+        _fail(c)
+
+
+def _end(c: Lowering) -> None:
+    gil.acquire(c)
+    locks.release_all(c)
+
+
+def _fail(c: Lowering) -> None:
+    """An exception leaves what was stored before it. Giving way to Python leaves nothing."""
+    b, error = c.b, python.take_exception(c)
+    can_redo = _is_fatal(c) & journal.can_undo(c) if c.unit.effects.undoes else ops.FALSE
+    is_void = can_redo
+    if c.unit.crossing.is_lazy:
+        is_void |= b.call(I32, "PyErr_GivenExceptionMatches", error, c.object(TypeMismatch)).ne(0)
+    with b.nested() as undo:
+        journal.restore(c)
+    with b.nested() as keep:
+        committing.commit(c)
+    b.branch(is_void, undo, keep)
+    b.run("PyErr_Clear")
+    _raise(c, error, can_redo)
 
 
 def _may_take_long(statement: object) -> bool:
     if isinstance(statement, Call):
-        return not isinstance(statement.callee, str) or statement.callee.startswith("anfjit_ge")
+        callee = statement.callee
+        return callee.startswith("anfjit_ge") if isinstance(callee, str) else not callee.is_crossing
     return isinstance(statement, For | Loop)

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Sequence
+import sys
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 from typing import Any
@@ -23,13 +24,18 @@ from anfjit.ir.loops.types import I64, PTR, REF
 from anfjit.ir.primitive import Primitive
 from anfjit.ir.values import known_value
 from anfjit.passes.alias import Aliases
+from anfjit.passes.analysis.crossing import Crossing
+from anfjit.passes.analysis.outside import OutsideEffects
 from anfjit.passes.lower import values
 from anfjit.passes.lower.array_values import Memory
-from anfjit.passes.outside import outside_effects
 
 # The call record, which every function of one call shares.
 OBJECTS, SITE, PAYLOAD, EXCEPTION, STACK_LIMIT, NO_MEMORY = 0, 8, 16, 40, 48, 56
-LAST_SIGNAL_CHECK, COUNTDOWN, HAS_HAD_EFFECT, REGISTRY, CAPTURES = 64, 72, 96, 104, 112
+LAST_SIGNAL_CHECK, COUNTDOWN, HAS_HAD_EFFECT, REGISTRY = 64, 72, 96, 104
+# Of the boundary with Python: see `boundary/`.
+THREAD, CROSSING, HAS_CALLED_PYTHON, IS_IMMODEST, SAVED, JOURNAL, LEDGER, CAPTURES = range(
+    112, 176, 8
+)
 RAISED_IN_PYTHON = -2  # a value of SITE; any other is 2 * the index of a `Failure` + is_fatal
 
 HEADER_ZONE, ITEM_ZONE, TABLE_ZONE, POLL_ZONE, _FIRST_ARRAY_ZONE = 1, 2, 3, 4, 5
@@ -53,7 +59,9 @@ def rule_for(callee: Primitive | FuncGraph) -> Rule | None:
 class Unit:
     """What all the functions of one module share."""
 
-    def __init__(self, top: FuncGraph) -> None:
+    def __init__(
+        self, top: FuncGraph, looked_up: Mapping[type, Collection[str]], undoes: bool
+    ) -> None:
         self.objects: list[Any] = []
         self._positions: dict[int, int] = {}
         self.functions: dict[object, Function] = {}
@@ -69,7 +77,11 @@ class Unit:
         self.has_handlers = any(node.callee is prim.try_except for node in all_nodes(top))
         seen = {zone for node, zone in self.zones.items() if aliases.roots(node) & aliases.kept}
         self.private_zones = frozenset(() if self.has_handlers else set(self.zones.values()) - seen)
-        self.outside_effects = outside_effects(top, aliases)
+        self.inputs = [*top.parameters, *(node for node, _ in self.captures.values())]
+        self.effects = OutsideEffects(top, aliases, undoes)
+        self.crossing = Crossing(top, [node.type for node in self.inputs], looked_up, self.effects)
+        self.before_touch: Callable[[Lowering, CNode], None] | None = None
+        self.is_charged = False  # whether any code counts time as crossing
         self.local_cells = _local_cells(top)
         self.held_sources: int | None = None  # where the record lists the generators it has locked
         if any(is_draw(node) for node in all_nodes(top)):
@@ -147,11 +159,13 @@ class Lowering:
             self.b.span = node.span or outer
             rule = rule_for(node.callee)
             assert rule is not None, f"{node!r} has no lowering"
-            if node in self.unit.outside_effects:
-                self._note_effect()
+            if self.unit.effects.undoes:
+                self._note_effect(node)
             if any(x.type == NEVER for x in node.operands) and _needs_operands(node):
                 self.values[node] = self.blank(node.type)
             else:
+                if self.unit.before_touch is not None:
+                    self.unit.before_touch(self, node)
                 self.values[node] = rule(self, node, *map(self.value, node.operands))
             if self._memory_flagged:
                 self._memory_flagged = False
@@ -163,7 +177,11 @@ class Lowering:
         self.b.span = outer
         return self.value(graph.output)
 
-    def _note_effect(self) -> None:
+    def _note_effect(self, node: CNode) -> None:
+        if node in self.unit.effects.calls:
+            self.b.store(self.field(HAS_CALLED_PYTHON), ops.ONE, POLL_ZONE)
+        if node not in self.unit.effects.stores:
+            return
         with self.b.aside(is_poll=False):
             if self.has_had_effect is None:
                 self.b.store(self.field(HAS_HAD_EFFECT), ops.ONE, POLL_ZONE)
@@ -240,6 +258,10 @@ class Lowering:
     def object(self, constant: Any) -> Expr:
         """A borrowed pointer to a Python object."""
         return self.object_at(ops.const(self.unit.position(constant)))
+
+    def name(self, text: str) -> Expr:
+        """Of an attribute. CPython finds it soonest if it is interned."""
+        return self.object(sys.intern(text))
 
     def object_at(self, position: Expr) -> Expr:
         items = self.b.load(PTR, self.field(OBJECTS))

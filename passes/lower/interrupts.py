@@ -16,6 +16,7 @@ from anfjit.ir.loops.node import Expr
 from anfjit.ir.loops.types import I32, I64, PTR
 from anfjit.passes.lower import locks
 from anfjit.passes.lower.array_values import EXTENT_BOUNDS
+from anfjit.passes.lower.boundary import gil
 from anfjit.passes.lower.context import COUNTDOWN, LAST_SIGNAL_CHECK, POLL_ZONE, Lowering
 
 _LOOK_EVERY, _CHECK_EVERY = 2_000_000, 50_000_000  # nanoseconds
@@ -103,4 +104,7 @@ def _pacer(caller: Lowering) -> st.Function:
             with b.when(b.call(I32, "PyErr_CheckSignals") < 0):
                 record_python_error(c)
                 b.set(b.function.output, -1)
+        if c.unit.crossing.is_lazy and not c.unit.crossing.keeps_the_gil:
+            with b.when(checked.ne(0)):
+                gil.release(c)
     return b.function

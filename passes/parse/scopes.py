@@ -127,9 +127,7 @@ def rebound_inside(function: ast.AST) -> Names:
     return frozenset(name for node in found for name in node.names)
 
 
-def lasting_functions(
-    trees: Iterable[ast.AST], is_builtin: IsBuiltin
-) -> Iterator[ast.AST]:
+def lasting_functions(trees: Iterable[ast.AST], is_builtin: IsBuiltin) -> Iterator[ast.AST]:
     """The nested functions that may still be called after the expression that makes them."""
     nodes = list(own_nodes(trees))
     brief = {

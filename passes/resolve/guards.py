@@ -37,6 +37,15 @@ class Guards:
         """Whether each cell was training, of those that the code asked."""
         return frozenset((s, bool(value)) for s, value in self.constants.items() if s.is_mode)
 
+    @property
+    def looked_up(self) -> dict[type, set[str]]:
+        """The attributes that each class was asked about."""
+        names: dict[type, set[str]] = {}
+        for symbol in self.constants:
+            if isinstance(symbol.owner, type):
+                names.setdefault(symbol.owner, set()).add(symbol.name)
+        return names
+
     def hold(self, in_any_mode: bool = False) -> bool:
         """Whether everything is still as it was when it was compiled."""
         for symbol, value in self.constants.items():

@@ -57,6 +57,8 @@ def specialize(
     if shared and sharing.costs_more_than_it_saves(graph, calls, causes):
         raise next(iter(shared.values()))
     bindings.check_assigned()
+    for link in links.values():
+        link.contents = interpreter.site(*link.key).item if link.key[0] == "instance" else None
     for abstract in (graph.output.type, *_outside_containers(graph)):
         if (kind := hidden_record(abstract)) is not None:
             raise CompileError(f"cannot hand a {kind} from compiled code to Python", source.span)

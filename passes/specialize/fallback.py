@@ -28,6 +28,7 @@ from anfjit.ir.errors import CompileError
 from anfjit.ir.graph import FuncGraph, Node, ValueNode
 from anfjit.ir.primitive import Primitive
 from anfjit.passes import intrinsics, library
+from anfjit.passes.analysis.crossing import containers_in, shown
 from anfjit.passes.intrinsics import Step
 from anfjit.passes.specialize import sharing, spreading
 from anfjit.passes.specialize.functions import unbind
@@ -81,8 +82,10 @@ def leave_to_python(
 
 def hidden_record(abstract: Abstract) -> str | None:
     """The kind of a record in `abstract` that Python would not see as compiled code does."""
-    kinds = (part.kind for part in parts_of(abstract) if isinstance(part, Tuple))
-    linked = "linked structure" if any(map(link_of, parts_of(abstract))) else None
+    held = [shown(container) for container in containers_in([abstract])]
+    parts = [part for kind in (abstract, *held) for part in parts_of(kind)]
+    kinds = (part.kind for part in parts if isinstance(part, Tuple))
+    linked = "linked structure" if any(map(link_of, held)) else None
     return next((kind for kind in kinds if kind not in records.VISIBLE), linked)
 
 
@@ -91,6 +94,7 @@ def check_passable(nodes: list[Node]) -> None:
     for node in nodes:
         parts = parts_of(node.type)
         mutable = [p.kind for p in parts if isinstance(p, Container) and not _prints_as_data(p)]
+        mutable += ["linked structure"] * any(map(link_of, parts))
         if kind := hidden_record(node.type) or next(iter(mutable), None):
             raise CompileError(f"cannot pass a value of type `{kind}` from compiled code to Python")
         if Const(UNBOUND) in members_of(node.type):

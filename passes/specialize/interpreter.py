@@ -12,6 +12,7 @@ from anfjit.ir import prim
 from anfjit.ir.abstract import (
     DEAD,
     NEVER,
+    NONE,
     OBJECT,
     OUTSIDE,
     STR,
@@ -25,10 +26,11 @@ from anfjit.ir.abstract import (
     Union,
     has_memory,
 )
-from anfjit.ir.contents import Link, link_of
+from anfjit.ir.classes import declared_fields
+from anfjit.ir.contents import Link, is_back_reference, link_of
 from anfjit.ir.errors import AlwaysRaises, CompileError
 from anfjit.ir.graph import CNode, FuncGraph, Node, ValueNode, as_node
-from anfjit.ir.lattice import hold, join, join_all
+from anfjit.ir.lattice import HoldsItself, hold, join, join_all, widen
 from anfjit.ir.primitive import Primitive
 from anfjit.ir.source import Span
 from anfjit.ir.values import External, Held, is_known, known_value
@@ -198,6 +200,9 @@ class Interpreter:
         nodes = [as_node(operand) for operand in operands]
         if primitive is prim.field_get or primitive is prim.list_get:
             nodes[0] = self.follow(nodes[0])
+        if primitive is prim.field_get and OUTSIDE in getattr(nodes[0].type, "sites", ()):
+            # So that the field is checked on the way in, even if its value is compiled in.
+            self.bindings.member(nodes[0].type.label.cls, known_value(nodes[1].type))  # type: ignore[attr-defined]
         for node in nodes:
             if type(node.abstract) is Container:
                 self._refresh(node)
@@ -316,7 +321,8 @@ class Interpreter:
         if not isinstance(kind, Container) or (link := link_of(kind)) is None:
             return container
         site = self.site(*link.key)
-        shown = replace(kind, item=site.item, sites=frozenset({site}))
+        is_callers = self.site("outside", *link.key).item != NEVER
+        shown = replace(kind, item=site.item, sites=frozenset({site, *[OUTSIDE] * is_callers}))
         return self.emit(prim.follow, container, shown)
 
     def adopt(self, abstract: Abstract) -> Abstract:
@@ -332,13 +338,25 @@ class Interpreter:
             case Container(kind=kind) if OUTSIDE in self.shared and kind != "sequence":
                 return OBJECT
             case Container(kind=kind, label=label) if link_key((kind, label)) in self.links:
-                return OBJECT
+                return self._adopt_linked(abstract)
+            case Container() if is_back_reference(abstract):
+                raise HoldsItself(abstract)
             case Container(item=item, sites=sites) if sites == {OUTSIDE}:
                 site, adopted = self.sites.setdefault(abstract, Site()), self.adopt(item)
                 site.item = join(site.item, adopted)
                 self.assumed_items.setdefault(site, site.item)
                 return replace(abstract, item=site.item, sites=frozenset({site, OUTSIDE}))
         return abstract
+
+    def _adopt_linked(self, instance: Container) -> Abstract:
+        link, label = self.links[link_key(("instance", instance.label))], instance.label
+        if link.key in self.shared or label.names != declared_fields(label.cls):
+            return OBJECT
+        if link_of(instance) is None:
+            site = self.site(*link.key)
+            site.item = join(site.item, widen(self.adopt(instance.item)))
+        self.site("outside", *link.key).item = NONE
+        return replace(instance, item=Const(link), sites=frozenset({OUTSIDE}))
 
     def outside(self, node: Node) -> Node:
         """A constant as this round sees it."""

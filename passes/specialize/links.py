@@ -6,8 +6,10 @@ names it (`contents.Link`). An access looks the contents up there.
 
 from __future__ import annotations
 
+from typing import Any
+
 from anfjit.ir.abstract import Container, parts_of
-from anfjit.ir.contents import Link
+from anfjit.ir.contents import Link, is_back_reference
 from anfjit.ir.errors import CompileError
 from anfjit.ir.lattice import HoldsItself
 from anfjit.ir.source import Span
@@ -22,7 +24,10 @@ def break_cycle(s: Interpreter, found: HoldsItself, span: Span | None) -> None:
         if isinstance(part, Container) and found.container.is_among(parts_of(part))
     )
     sites = {site for part in cycle if part.kind in ("instance", "cell") for site in part.sites}
-    made = [key for key, site in s.sites.items() if site in sites and isinstance(key, tuple)]
+    keys = [key for key, site in s.sites.items() if site in sites]
+    keys += [found.container] * is_back_reference(found.container)
+    # The site of a container from Python goes by its type.
+    made: list[Any] = [(key.kind, key.label) if isinstance(key, Container) else key for key in keys]
     fresh = {link_key(key) for key in made} - s.links.keys()
     if not fresh:
         kind = found.container.kind

@@ -108,7 +108,9 @@ class Callees:
         found = self.value(callee)
         if found is MISSING and isinstance(callee, ast.Attribute):
             return any(map(self._is_worth_compiling, self._methods(callee.attr)))
-        return self._is_worth_compiling(found.__func__ if type(found) is types.MethodType else found)
+        return self._is_worth_compiling(
+            found.__func__ if type(found) is types.MethodType else found
+        )
 
     def _methods(self, name: str) -> Iterator[Any]:
         for cls in self._classes:

@@ -1,7 +1,6 @@
 """Has CPython compile a syntax tree as if it stood where another function is defined."""
 
 from __future__ import annotations
-
 import __future__
 
 import ast
@@ -21,7 +20,11 @@ def function_like(original: types.FunctionType, tree: ast.FunctionDef) -> types.
     code, objects = original.__code__, dict[str, Any]()
     owner = _class_around(code)
     members = ast.ClassDef(
-        name=owner, bases=[], keywords=[], body=[_with_placeholders(tree, objects)], decorator_list=[]
+        name=owner,
+        bases=[],
+        keywords=[],
+        body=[_with_placeholders(tree, objects)],
+        decorator_list=[],
     )
     hiding = [] if owner in code.co_freevars else [ast.Global([owner])]
     scope = trees.function("scope", list(code.co_freevars), [*hiding, members])

@@ -56,7 +56,11 @@ def make_host(
     Unless `is_split`, the only change is that a recursion stays in the host.
     """
     found = find_definition(function)
-    body = [placed(ast.Return(found.body), found.body)] if isinstance(found, ast.Lambda) else found.body
+    body = (
+        [placed(ast.Return(found.body), found.body)]
+        if isinstance(found, ast.Lambda)
+        else found.body
+    )
     bare = trees.function(function.__code__.co_name, [], body)
     bare.args = _bare_parameters(found.args)
     tree = ast.copy_location(bare, found)
@@ -77,7 +81,9 @@ def _bare_parameters(given: ast.arguments) -> ast.arguments:
     many, named = (x and bare([x])[0] for x in (given.vararg, given.kwarg))
     keywords = bare(given.kwonlyargs)
     unset: list[ast.expr | None] = [None] * len(keywords)
-    return ast.arguments(bare(given.posonlyargs), bare(given.args), many, keywords, unset, named, [])
+    return ast.arguments(
+        bare(given.posonlyargs), bare(given.args), many, keywords, unset, named, []
+    )
 
 
 class _Splitter:
@@ -126,7 +132,9 @@ class _Splitter:
         if isinstance(tree, ast.For | ast.While):
             return self._loop(tree)
         loops = (*scopes.COMPREHENSIONS, ast.GeneratorExp)
-        if isinstance(tree, _SIMPLE) and any(isinstance(x, loops) for x in scopes.own_nodes([tree])):
+        if isinstance(tree, _SIMPLE) and any(
+            isinstance(x, loops) for x in scopes.own_nodes([tree])
+        ):
             if not self._callees.needs_python(tree):
                 return self._offer(self._outline([tree], [tree]), [self._in_python(tree)])
         return [self._in_python(tree)]
@@ -187,7 +195,11 @@ class _Splitter:
                 return
 
     def _whole_loop(self, loop: ast.For | ast.While) -> _Block:
-        if not (isinstance(loop, ast.For) and self._has_regions and self._callees.needs_python(loop.iter)):
+        if not (
+            isinstance(loop, ast.For)
+            and self._has_regions
+            and self._callees.needs_python(loop.iter)
+        ):
             return self._offer(self._outline([loop], [loop]), [self._in_python(loop)])
         # Python finds what to loop over, and the loop over that may still be compiled.
         inner, source = copy.copy(loop), loop.iter
@@ -226,13 +238,19 @@ class _Splitter:
             before = [ast.Assign([ast.Tuple(list(map(trees.store, bounds)), ast.Store())], numbers)]
             known = bounds[: max(len(loop.iter.args), 2)]
             is_plain = not any(isinstance(x, ast.Starred) for x in loop.iter.args)
-            inner.iter = rest.iter = placed(call(range, *map(load, known if is_plain else bounds)), loop.iter)
+            inner.iter = rest.iter = placed(
+                call(range, *map(load, known if is_plain else bounds)), loop.iter
+            )
             advance = [assign(bounds[0], ast.BinOp(load(*index), ast.Add(), load(bounds[2])))]
             after = [_forget(*bounds)]
-        region = regions.outline(self._function.__name__, self._variables, [loop], [inner], codes, index)
+        region = regions.outline(
+            self._function.__name__, self._variables, [loop], [inner], codes, index
+        )
         if region is None or not self._has_regions:
             return [self._in_python(loop)]
-        onward = {codes[tree]: [*advance, *self.block(exits[tree]), ast.Continue()] for tree in exits}
+        onward = {
+            codes[tree]: [*advance, *self.block(exits[tree]), ast.Continue()] for tree in exits
+        }
         offered = self._offer(region, [self._in_python(rest)], onward=onward)
         return [*before, ast.While(trees.value(True), [*offered, ast.Break()], []), *after]
 
@@ -254,7 +272,9 @@ class _Splitter:
         function = function_like(self._function, region.tree)
         function.__qualname__ += f".<line {region.tree.lineno}>"
         OUTLINED[function] = region.tree
-        site = self._sites.region(function, ast.dump(region.tree, include_attributes=True), has_loop)
+        site = self._sites.region(
+            function, ast.dump(region.tree, include_attributes=True), has_loop
+        )
         ways = dict(onward)
         entering = when(_is_resting(site), [assign(_ANSWER, None)], _entering(region, site))
         taken: _Block = [
@@ -268,7 +288,10 @@ class _Splitter:
         for how, block in ways.items():
             taken.append(when(compare(_item(0), ast.Eq, how), [_forget(_ANSWER), *block]))
         declined = compare(load(_ANSWER), ast.Is, None)
-        return [entering, when(declined, [_forget(_ANSWER), *otherwise], [*taken, _forget(_ANSWER)])]
+        return [
+            entering,
+            when(declined, [_forget(_ANSWER), *otherwise], [*taken, _forget(_ANSWER)]),
+        ]
 
 
 _SCOPES = (ast.FunctionDef, ast.AsyncFunctionDef, ast.ClassDef, ast.Lambda)
@@ -282,7 +305,9 @@ def _entering(region: Region, site: Any) -> _Block:
     operands: list[ast.expr] = list(map(load, region.given))
     steps: _Block = []
     if region.unsure:
-        steps.append(assign(_ANSWER, ast.List([trees.value(UNBOUND)] * len(region.unsure), ast.Load())))
+        steps.append(
+            assign(_ANSWER, ast.List([trees.value(UNBOUND)] * len(region.unsure), ast.Load()))
+        )
         operands.append(ast.Starred(load(_ANSWER), ast.Load()))
     for place, name in enumerate(region.unsure):
         read = ast.Assign([_item(place, ast.Store())], load(name))

@@ -59,9 +59,14 @@ def outline(
         return None
     reads = {n for n in Liveness(whole).at_start if n in variables.local or n.startswith(_HIDDEN)}
     reads -= written(helpers) - NOTHING.union(*map(scopes.rebound_inside, helpers))
-    writes = (written(compiled) | NOTHING.union(*map(scopes.rebound_inside, helpers))) & variables.local
+    writes = (
+        written(compiled) | NOTHING.union(*map(scopes.rebound_inside, helpers))
+    ) & variables.local
     results = sorted(writes & live)
-    if variables.are_watched(place, frozenset(reads), writes) or deleted(whole) & {*reads, *results}:
+    if variables.are_watched(place, frozenset(reads), writes) or deleted(whole) & {
+        *reads,
+        *results,
+    }:
         return None
     given = sorted(n for n in reads if n in bound or n.startswith(_HIDDEN))
     unsure = sorted(reads.difference(given))
@@ -69,7 +74,9 @@ def outline(
     body = [*rewriter.block([*helpers, *stretch]), rewriter.ending(FINISHED)]
     if catches := not variables.on_error[place[0]].isdisjoint(writes):
         ending = rewriter.ending(RAISED, load(_ERROR))
-        body = [ast.Try(body, [ast.ExceptHandler(trees.value(BaseException), _ERROR, [ending])], [], [])]
+        body = [
+            ast.Try(body, [ast.ExceptHandler(trees.value(BaseException), _ERROR, [ending])], [], [])
+        ]
     unset = [assign(result, UNBOUND) for result in results if result not in reads]
     tree = trees.function(name, [*given, *unsure], [*variables.declarations, *unset, *body])
     returns = any(isinstance(node, ast.Return) for node in scopes.own_nodes(stretch))

@@ -11,7 +11,9 @@ from anfjit.passes.parse import scopes
 from anfjit.passes.parse.liveness import Liveness, Outcome, used
 from anfjit.passes.parse.scopes import NOTHING, Names
 
-_DEBUGGERS = frozenset({"breakpoint", "set_trace", "embed", "interact", "currentframe", "_getframe"})
+_DEBUGGERS = frozenset(
+    {"breakpoint", "set_trace", "embed", "interact", "currentframe", "_getframe"}
+)
 
 
 def _bindings(trees: list[ast.stmt]) -> Iterator[str]:
@@ -61,7 +63,11 @@ class Variables:
         self._deleted, self._liveness = deleted(body), Liveness(body)
         self._scopes = [
             *scopes.lasting_functions(body, is_builtin),
-            *(x for x in scopes.own_nodes(body) if isinstance(x, ast.ClassDef | ast.AsyncFunctionDef)),
+            *(
+                x
+                for x in scopes.own_nodes(body)
+                if isinstance(x, ast.ClassDef | ast.AsyncFunctionDef)
+            ),
         ]
         self.private = self._private_functions(tree, {n for n in self.local if counts[n] == 1})
         self._always_live = _named_in_text(tree).union(*map(used, self._scopes))
@@ -93,8 +99,9 @@ class Variables:
         found: dict[str, ast.stmt] = {}
         for node in scopes.own_nodes(tree.body):
             match node:
-                case ast.FunctionDef(name=name, args=given, decorator_list=[]) | ast.Assign(
-                    targets=[ast.Name(id=name)], value=ast.Lambda(args=given)
+                case (
+                    ast.FunctionDef(name=name, args=given, decorator_list=[])
+                    | ast.Assign(targets=[ast.Name(id=name)], value=ast.Lambda(args=given))
                 ):
                     defaults = filter(None, (*given.defaults, *given.kw_defaults))
                     is_fixed = all(isinstance(default, ast.Constant) for default in defaults)

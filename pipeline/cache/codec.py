@@ -180,7 +180,7 @@ def _refusal(cls: Any, reason: str, span: Span, hint: str, wanted: frozenset[obj
 
 
 _LEAVES: dict[str, Callable[..., Any]] = {
-    "": lambda value: value,
+    "": lambda value: sys.intern(value) if type(value) is str else value,
     "singleton": _SINGLETONS.__getitem__,
     "int": lambda digits: int(digits, 16),
     "str": lambda digits: bytes.fromhex(digits).decode(*_UTF8),

@@ -1,6 +1,8 @@
 """Growable vectors whose items may hold refs."""
 
-from anfjit.backends.native.runtime import registry
+from llvmlite import ir
+
+from anfjit.backends.native.runtime import registry, shadows
 from anfjit.backends.native.runtime.builder import Function, Module, Word
 from anfjit.backends.native.runtime.refs import begin_life, drop_object, end_life
 from anfjit.ir.loops.layout import (
@@ -12,34 +14,61 @@ from anfjit.ir.loops.layout import (
     MAX_BYTES,
     OK,
     OUT_OF_MEMORY,
+    SHADOW_CHANGES,
+    SHADOW_HIGH,
+    SHADOW_KEPT,
+    SHADOW_LOW,
+    SHADOW_REMOVED,
+    SHADOW_STATES,
+    SHADOW_TAKEN,
+    SHADOW_UNSEEN,
     WORD,
 )
 
-_ITEM_WORDS, _REF_MASK, _COUNTED, _SIZE = 64, 72, 80, 88
+_ITEM_WORDS, _REF_MASK, _COUNTED, _SIZE = 136, 144, 152, 160
 _MIN_CAPACITY = 4
+_BYTE = ir.IntType(8)
+_ZEROED = (
+    *(LIST_LENGTH, LIST_CAPACITY, LIST_ITEMS, LIST_EXTRA, LIST_SPARE),
+    *(SHADOW_KEPT, SHADOW_TAKEN, SHADOW_STATES, SHADOW_UNSEEN, SHADOW_REMOVED, SHADOW_CHANGES),
+)
 
 
 def define(module: Module) -> None:
-    for body in (empty_list, destroy_list, anfjit_list_reserve, anfjit_list, *registry.FUNCTIONS):
+    own = empty_item, empty_list, destroy_list, anfjit_list_reserve, anfjit_list
+    for body in (*own, *registry.FUNCTIONS, *shadows.FUNCTIONS):
         module.define(body)
 
 
+def empty_item(f: Function, ref: Word, index: Word) -> None:
+    word = f.variable(ref[LIST_ITEMS] + index * ref[_ITEM_WORDS] * WORD)
+    mask = f.variable(ref[_REF_MASK])
+    with f.loop():
+        with f.when(mask & 1 != 0):
+            f.call("anfjit_release", word[0])
+        word.set(word + WORD)
+        mask.set(mask >> 1)
+        f.break_if(mask == 0)
+
+
 def empty_list(f: Function, ref: Word) -> None:
-    items, item_bytes, ref_mask = ref[LIST_ITEMS], ref[_ITEM_WORDS] * WORD, ref[_REF_MASK]
-    with f.when(ref_mask != 0), f.range(0, ref[LIST_LENGTH]) as index:
-        word, mask = f.variable(items + index * item_bytes), f.variable(ref_mask)
-        with f.loop():
-            with f.when(mask & 1 != 0):
-                f.call("anfjit_release", word[0])
-            word.set(word + WORD)
-            mask.set(mask >> 1)
-            f.break_if(mask == 0)
-    ref[LIST_LENGTH] = 0
+    """The items of a shadow that were never fetched hold nothing, not even zeros."""
+    kept = ref[SHADOW_KEPT]
+    with f.when(ref[_REF_MASK] != 0):
+        with f.when(kept != 0), f.range(ref[SHADOW_LOW], ref[SHADOW_HIGH].min(kept)) as index:
+            with f.when(ref[SHADOW_STATES].load(index, _BYTE) != _BYTE(0)):
+                f.call("empty_item", ref, index)
+        with f.range(kept, ref[LIST_LENGTH]) as index:
+            f.call("empty_item", ref, index)
+    ref[LIST_LENGTH] = ref[SHADOW_KEPT] = 0
 
 
 def destroy_list(f: Function, ref: Word) -> None:
     f.call("empty_list", ref)
     f.call("anfjit_release", ref[LIST_EXTRA])
+    with f.when(ref[SHADOW_STATES] | ref[SHADOW_REMOVED] != 0):
+        f.call("free", ref[SHADOW_STATES])
+        f.call("anfjit_release", ref[SHADOW_REMOVED])
     drop_object(f, ref)
     end_life(f, ref, _COUNTED)
     f.call("free", ref[LIST_ITEMS])
@@ -62,7 +91,7 @@ def anfjit_list_reserve(f: Function, ref: Word, needed: Word) -> int:
 def anfjit_list(f: Function, item_words: Word, ref_mask: Word, capacity: Word) -> Word:
     ref = f.call("malloc", _SIZE)
     f.return_if(ref == 0)
-    for field in (LIST_LENGTH, LIST_CAPACITY, LIST_ITEMS, LIST_EXTRA, LIST_SPARE):
+    for field in _ZEROED:
         ref[field] = 0
     ref[_ITEM_WORDS] = item_words
     ref[_REF_MASK] = ref_mask

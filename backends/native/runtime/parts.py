@@ -38,7 +38,18 @@ class Part:
 _PARTS = [
     Part("refs", ("anfjit_retain", "anfjit_release", "anfjit_hold")),
     Part("buffers", ("anfjit_buffer", "anfjit_destroy_buffer")),
-    Part("lists", ("anfjit_list", "anfjit_list_reserve", "anfjit_registry", "anfjit_enrol")),
+    Part(
+        "lists",
+        (
+            *("anfjit_list", "anfjit_list_reserve", "anfjit_registry", "anfjit_enrol"),
+            *(
+                "anfjit_find_shadow",
+                "anfjit_add_shadow",
+                "anfjit_shadow_list",
+                "anfjit_add_crossing",
+            ),
+        ),
+    ),
     Part("boxing", ("anfjit_box_array", "anfjit_box_scalar"), speed_level=0),
     Part("threads", ("anfjit_parallel_for", "anfjit_watched_for", "anfjit_report"), speed_level=0),
     Part("dispatch", ("anfjit_dispatch",)),

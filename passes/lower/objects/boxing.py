@@ -9,19 +9,33 @@ from __future__ import annotations
 import functools
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 from typing import Any
 
 from anfjit.ir import contents, cpython, records
-from anfjit.ir.abstract import Abstract, Array, Const, Container, Object, Scalar, Tuple, Union
+from anfjit.ir.abstract import (
+    NEVER,
+    Abstract,
+    Array,
+    Const,
+    Container,
+    Object,
+    Scalar,
+    Tuple,
+    Union,
+)
+from anfjit.ir.contents import link_of
 from anfjit.ir.loops import layout, numbers, ops
 from anfjit.ir.loops.node import Expr
-from anfjit.ir.loops.types import I64, PTR
+from anfjit.ir.loops.types import I32, I64, PTR
 from anfjit.passes.lower import values
 from anfjit.passes.lower.array_values import Memory, store_number
+from anfjit.passes.lower.boundary import attributes, gil, ledger
 from anfjit.passes.lower.context import ITEM_ZONE, Lowering
-from anfjit.passes.lower.objects import tables
-from anfjit.passes.lower.objects.containers import Items
+from anfjit.passes.lower.objects import index
+from anfjit.passes.lower.objects.containers import Items, field_of
 
+_PER_OBJECT = 15  # nanoseconds, roughly
 _MAKERS = {
     "b": "PyBool_FromLong",
     "i": "PyLong_FromLongLong",
@@ -49,7 +63,7 @@ class Boxer:
     def box(self, value: Any, kind: Abstract) -> Expr:
         match kind:
             case Const(value=constant):
-                return self._shared(self.c.object(constant))
+                return self.shared(self.c.object(constant))
             case Scalar():
                 return self._scalar(value, kind)
             case Array():
@@ -59,16 +73,16 @@ class Boxer:
             case Container():
                 return self._container(value, kind)
             case Object():
-                return self._shared(object_of(self.c, value))
+                return self.shared(object_of(self.c, value))
             case Union():
                 result = self.b.variable_of(ops.NULL)
                 for test, member_value, member in values.cases(value, kind):
                     with self.b.when(test):
                         self.b.set(result, Boxer(self.c, self.copies).box(member_value, member))
                 return self.b.get(result)
-        return self._shared(self.c.object(None))
+        return self.shared(self.c.object(None))
 
-    def _shared(self, obj: Expr) -> Expr:
+    def shared(self, obj: Expr) -> Expr:
         self.b.run("Py_IncRef", obj)
         return obj
 
@@ -82,7 +96,7 @@ class Boxer:
 
     def _array(self, array: Memory) -> Expr:
         if id(array) in self._views:
-            return self._shared(self._views[id(array)][1])
+            return self.shared(self._views[id(array)][1])
         flags = ops.select(array.writeable, ops.const(layout.BOX_WRITEABLE), 0)
         flags += ops.select(array.whole, ops.const(layout.BOX_WHOLE), 0)
         shape, strides = self.b.words(list(array.shape)), self.b.words(list(array.strides))
@@ -93,6 +107,11 @@ class Boxer:
 
     def _record(self, items: tuple[Any, ...], kind: Tuple) -> Expr:
         b = self.b
+        if kind.kind == "str":
+            points = items[0]
+            gil.charge(self.c, _PER_OBJECT + (points.shape[0] >> 1))
+            width = ops.const(layout.POINT, I32)
+            return b.call(PTR, "PyUnicode_FromKindAndData", width, points.data, points.shape[0])
         boxed = list(map(self.box, items, kind.items))
         packed = b.call(PTR, "PyTuple_New", len(items))
         with b.when(packed.ne(ops.NULL)):
@@ -100,9 +119,9 @@ class Boxer:
                 b.store(ops.offset(packed, cpython.TUPLE_ITEMS + 8 * position), item)
         if kind.kind == "tuple" and kind.label is None:
             return packed
-        return self._apply(functools.partial(records.construct, kind.kind, kind.label), packed)
+        return self.apply(functools.partial(records.construct, kind.kind, kind.label), packed)
 
-    def _apply(self, function: Any, *arguments: Expr) -> Expr:
+    def apply(self, function: Any, *arguments: Expr) -> Expr:
         """Call a function of ours on new references, which it consumes."""
         b, result = self.b, self.b.variable_of(ops.NULL)
         with b.when(~error_is_set(self.c)):
@@ -112,41 +131,77 @@ class Boxer:
             b.run("Py_DecRef", argument)
         return b.get(result)
 
-    def _items(self, ref: Expr, kind: Container) -> Expr:
+    def listed(self, items: Items) -> Expr:
         """A Python list of the items."""
-        b, items = self.b, Items(self.b, ref, kind)
-        if items.lead:
-            tables.compact(self.c, items)
+        b, kind = self.b, items.kind.item
         boxed = b.call(PTR, "PyList_New", length := items.length())
         with b.when(boxed.ne(ops.NULL)), b.count(0, length) as position:
-            item = self.c.load_value(items.item(position), kind.item, ITEM_ZONE)
+            item = self.c.load_value(items.item(position), kind, ITEM_ZONE)
             slot = ops.offset(b.load(PTR, ops.offset(boxed, cpython.LIST_ITEMS)), position * 8)
-            b.store(slot, Boxer(self.c, self.copies).box(item, kind.item))
+            b.store(slot, Boxer(self.c, self.copies).box(item, kind))
+        gil.charge(self.c, length * _PER_OBJECT)
         return boxed
+
+    def add_entry(self, table: Expr, items: Items, position: Expr) -> None:
+        assert isinstance(items.kind.item, Tuple)
+        entry = self.c.load_value(items.item(position), items.kind.item, ITEM_ZONE)
+        gil.charge(self.c, 3 * _PER_OBJECT)
+        with self.temporaries(entry, items.kind.item.items) as boxed:
+            self.b.call(I32, "PySet_Add" if len(boxed) == 1 else "PyDict_SetItem", table, *boxed)
+
+    def set_field(self, instance: Expr, items: Items, name: str) -> None:
+        address, kind = field_of(items, name)
+        gil.charge(self.c, 2 * _PER_OBJECT)
+        with self.temporaries([self.c.load_value(address, kind, ITEM_ZONE)], [kind]) as (value,):
+            attributes.assign(self.c, instance, items.kind.label.cls, name, value)
+
+    def _empty(self, kind: Container) -> Expr:
+        b, c = self.b, self.c
+        if kind.kind == "instance":
+            given = b.words([c.object(kind.label.cls)] * 2), 2, ops.NULL
+            return b.call(PTR, "PyObject_VectorcallMethod", c.name("__new__"), *given)
+        if kind.label is not None:
+            return self.apply(
+                functools.partial(contents.create, replace(kind, item=NEVER, sites=frozenset()))
+            )
+        return (
+            b.call(PTR, "PyDict_New") if kind.kind == "dict" else b.call(PTR, "PySet_New", ops.NULL)
+        )
+
+    def _build(self, ref: Expr, kind: Container) -> Expr:
+        b, items = self.b, Items(self.b, ref, kind)
+        if kind.kind == "list":
+            return self.listed(items)
+        if kind.kind in ("sequence", "deque", "cell"):
+            bare = replace(kind, item=NEVER, sites=frozenset())
+            return self.apply(functools.partial(contents.build, bare), self.listed(items))
+        made = self._empty(kind)
+        with b.when(made.ne(ops.NULL)):
+            if link_of(kind) is not None:  # committing fills it in, and so needs no recursion
+                self._enlist(ref, kind, made)
+            elif kind.kind == "instance":
+                for name in kind.label.names:
+                    self.set_field(made, items, name)
+            elif kind.item != NEVER:
+                with b.count(0, items.length()) as position, b.when(~index.is_gap(items, position)):
+                    self.add_entry(made, items, position)
+        return made
+
+    def _enlist(self, ref: Expr, kind: Container, made: Expr) -> None:
+        use = self.c.unit.crossing.use_of(kind)
+        assert use is not None
+        self.b.store(ops.offset(ref, layout.REF_OBJECT), made)
+        Items(self.b, ref, use.kind).set_header(layout.SHADOW_CHANGES, ops.const(layout.ALL_FIELDS))
+        with self.b.when(~ledger.add(self.c, ref, use), rare=True):
+            self.b.call(PTR, "PyErr_NoMemory")
 
     def _container(self, ref: Expr, kind: Container) -> Expr:
         """A container remembers its object, so that it has one however often it is reached."""
-
-        def build() -> Expr:
-            items = self._items(ref, kind)
-            return (
-                items
-                if kind.kind == "list"
-                else self._apply(functools.partial(contents.build, kind), items)
-            )
-
         if self.copies:
-            return build()
+            return self._build(ref, kind)
         with self.b.when(object_of(self.c, ref).eq(ops.NULL)):
-            self.b.store(ops.offset(ref, layout.REF_OBJECT), build())
-        return self._shared(object_of(self.c, ref))
-
-    def write_back(self, ref: Expr, kind: Container) -> None:
-        """Give the Python object that a container came from its present contents."""
-        origin, items = self._shared(object_of(self.c, ref)), self._items(ref, kind)
-        self.b.run(
-            "Py_DecRef", self._apply(functools.partial(contents.refill, kind), origin, items)
-        )
+            self.b.store(ops.offset(ref, layout.REF_OBJECT), self._build(ref, kind))
+        return self.shared(object_of(self.c, ref))
 
     @contextmanager
     def temporaries(self, items: Any, kinds: Any) -> Iterator[list[Expr]]:

@@ -7,10 +7,12 @@ A deque's vector starts with a gap of blank items, so that both of its ends are 
 
 from __future__ import annotations
 
+from collections.abc import Collection
 from typing import Any
 
 from anfjit.ir import cpython, prim
 from anfjit.ir.abstract import (
+    OUTSIDE,
     UNBOUND,
     Abstract,
     Array,
@@ -35,6 +37,7 @@ from anfjit.passes.lower.kernels.views import checked_index
 NO_MEMORY = MemoryError("cannot allocate a container")
 TABLES = ("dict", "set")
 _SLACK = 8  # items
+_MAX_STORED_FIELDS = 62
 
 
 class Items:
@@ -48,6 +51,12 @@ class Items:
     def header(self, offset: int) -> Expr:
         return self.b.load(I64, ops.offset(self.ref, offset), HEADER_ZONE, EXTENT_BOUNDS)
 
+    def set_header(self, offset: int, value: Expr) -> None:
+        self.b.store(ops.offset(self.ref, offset), value, HEADER_ZONE)
+
+    def changes(self) -> Expr:
+        return self.b.load(I64, ops.offset(self.ref, layout.SHADOW_CHANGES), HEADER_ZONE)
+
     def gap(self) -> Expr:
         return self.header(layout.LIST_SPARE) if self.kind.kind == "deque" else ops.ZERO
 
@@ -56,10 +65,10 @@ class Items:
         return used if gap is ops.ZERO else ops.assume(used - gap, *EXTENT_BOUNDS)
 
     def set_length(self, length: Expr) -> None:
-        self.b.store(ops.offset(self.ref, layout.LIST_LENGTH), length + self.gap(), HEADER_ZONE)
+        self.set_header(layout.LIST_LENGTH, length + self.gap())
 
     def set_spare(self, count: Expr) -> None:
-        self.b.store(ops.offset(self.ref, layout.LIST_SPARE), count, HEADER_ZONE)
+        self.set_header(layout.LIST_SPARE, count)
 
     def entry(self, position: Expr) -> Expr:
         data = self.b.load(PTR, ops.offset(self.ref, layout.LIST_ITEMS), HEADER_ZONE)
@@ -134,7 +143,9 @@ def _new_container(c: Lowering, node: CNode, _: None) -> Any:
 def _length(c: Lowering, node: CNode, _: Expr) -> Expr:
     items = items_of(c, node)
     removed = items.header(layout.LIST_SPARE) if items.lead else ops.ZERO
-    return ops.assume(items.length() - removed, *EXTENT_BOUNDS)
+    is_shadow = items.lead and OUTSIDE in items.kind.sites
+    unseen = items.header(layout.SHADOW_UNSEEN) if is_shadow else ops.ZERO
+    return ops.assume(items.length() - removed + unseen, *EXTENT_BOUNDS)
 
 
 @lowers(prim.same_object)
@@ -149,7 +160,8 @@ def _retype(c: Lowering, node: CNode, ref: Expr, *_: None) -> Expr:
 
 def open_registry(c: Lowering, top: FuncGraph) -> None:
     """The entry keeps it to the end of the open block."""
-    if any(node.callee is prim.link for node in all_nodes(top)):
+    is_given = any(use.is_linked for use in c.unit.crossing.uses)
+    if is_given or any(node.callee is prim.link for node in all_nodes(top)):
         registry = c.b.call(REF, "anfjit_registry")
         c.fail_if(registry.eq(ops.NO_REF), NO_MEMORY)
         c.b.store(c.field(REGISTRY), registry)
@@ -262,15 +274,24 @@ def _list_rotate(c: Lowering, node: CNode, *_: Any) -> None:
             move(first, end, back)
 
 
+def field_of(items: Items, name: str) -> tuple[Expr, Abstract]:
+    """The address and the type of a field of an instance."""
+    assert isinstance(items.kind.item, Tuple)
+    kinds, position = items.kind.item.items, items.kind.label.names.index(name)
+    before = len(values.slots(Tuple(kinds[:position])))
+    return ops.offset(items.item(ops.ZERO), 8 * before), kinds[position]
+
+
+def field_bit(stored: Collection[str], name: str) -> int:
+    """That which says that a field of a shadow has changed."""
+    if len(stored) > _MAX_STORED_FIELDS:
+        raise CompileError(f"cannot compile stores to over {_MAX_STORED_FIELDS} fields of a class")
+    return 1 << sorted(stored).index(name)
+
+
 def _field(c: Lowering, node: CNode) -> tuple[Items, Expr, Abstract]:
     items = items_of(c, node)
-    assert isinstance(items.kind.item, Tuple)
-    kinds, position = (
-        items.kind.item.items,
-        items.kind.label.names.index(known_value(node.inputs[2].type)),
-    )
-    before = len(values.slots(Tuple(kinds[:position])))
-    return items, ops.offset(items.item(ops.ZERO), 8 * before), kinds[position]
+    return items, *field_of(items, known_value(node.inputs[2].type))
 
 
 @lowers(prim.field_get)

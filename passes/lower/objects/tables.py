@@ -11,18 +11,18 @@ from __future__ import annotations
 from typing import Any
 
 from anfjit.ir import prim
-from anfjit.ir.abstract import NEVER, Abstract, Tuple
+from anfjit.ir.abstract import NEVER, OUTSIDE, Abstract, Container, Tuple
 from anfjit.ir.graph import CNode
 from anfjit.ir.loops import layout, ops
 from anfjit.ir.loops.node import Expr
-from anfjit.ir.loops.types import I64
+from anfjit.ir.loops.types import I64, REF
 from anfjit.passes.lower import values
 from anfjit.passes.lower.array_values import EXTENT_BOUNDS
-from anfjit.passes.lower.context import ITEM_ZONE, Lowering, lowers
+from anfjit.passes.lower.context import HEADER_ZONE, ITEM_ZONE, Lowering, lowers
 from anfjit.passes.lower.control import store_value
 from anfjit.passes.lower.kernels.views import checked_index
 from anfjit.passes.lower.objects import index, keys
-from anfjit.passes.lower.objects.containers import NO_MEMORY, Items, items_of, read
+from anfjit.passes.lower.objects.containers import NO_MEMORY, Items, create, items_of, read
 from anfjit.passes.lower.objects.index import Index
 
 
@@ -30,7 +30,7 @@ def hash_of(c: Lowering, key: Any, kind: Abstract) -> Expr:
     return keys.shortened(keys.digest(c, key, kind))
 
 
-def _find(c: Lowering, items: Items, key: Any, kind: Abstract) -> tuple[Expr, Expr]:
+def find(c: Lowering, items: Items, key: Any, kind: Abstract) -> tuple[Expr, Expr]:
     """The position of the key's entry, or -1; and the key's hash."""
     b, entry_type, digest = c.b, items.kind.item, keys.digest(c, key, kind)
     code = keys.shortened(digest)
@@ -73,7 +73,27 @@ def insert(c: Lowering, items: Items, entry: Any, kind: Abstract, code: Expr) ->
     c.fail_if(index.call(c, index.enter, items, b.get(position)).ne(0), NO_MEMORY)
 
 
+def removed_keys(items: Items) -> Items:
+    """Those that a shadow's object still has. The reference is null until there is one."""
+    assert isinstance(items.kind.item, Tuple)
+    ref = items.b.load(REF, ops.offset(items.ref, layout.SHADOW_REMOVED), HEADER_ZONE)
+    return Items(items.b, ref, Container("set", Tuple(items.kind.item.items[:1])))
+
+
+def _note_removal(c: Lowering, items: Items, position: Expr) -> None:
+    b = c.b
+    first_word = b.load(I64, items.entry(position), ITEM_ZONE)
+    with b.when((first_word & layout.IN_ORIGIN).ne(0)):
+        with b.when((removed := removed_keys(items)).ref.eq(ops.NO_REF)):
+            place = ops.offset(items.ref, layout.SHADOW_REMOVED)
+            store_value(b, place, [create(c, removed.kind).ref], HEADER_ZONE)
+        key = c.load_value(items.item(position), removed.kind.item, ITEM_ZONE)
+        insert(c, removed_keys(items), key, removed.kind.item, first_word & index.LOW_HALF)
+
+
 def remove(c: Lowering, items: Items, position: Expr) -> None:
+    if OUTSIDE in items.kind.sites:
+        _note_removal(c, items, position)
     index.call(c, _vacate, items, position)
     items.overwrite(items.item(position), values.blank(items.kind.item))
 
@@ -110,7 +130,7 @@ def _value_of(items: Items, position: Expr) -> tuple[Expr, Abstract]:
 def _find_or_raise(c: Lowering, node: CNode, items: Items, key: Any) -> Expr:
     from anfjit.passes.lower.objects.python import throw
 
-    position, _ = _find(c, items, key, node.inputs[2].type)
+    position, _ = find(c, items, key, node.inputs[2].type)
     with c.b.when(position < 0, rare=True):
         throw(c, (key,), Tuple((node.inputs[2].type,), "exception", KeyError))
     return position
@@ -118,7 +138,7 @@ def _find_or_raise(c: Lowering, node: CNode, items: Items, key: Any) -> Expr:
 
 @lowers(prim.dict_has)
 def _dict_has(c: Lowering, node: CNode, _: Expr, key: Any) -> Expr:
-    return _find(c, items_of(c, node), key, node.inputs[2].type)[0] >= 0
+    return find(c, items_of(c, node), key, node.inputs[2].type)[0] >= 0
 
 
 @lowers(prim.dict_get)
@@ -131,11 +151,14 @@ def _dict_get(c: Lowering, node: CNode, _: Expr, key: Any) -> Any:
 @lowers(prim.dict_set)
 def _dict_set(c: Lowering, node: CNode, _: Expr, *entry: Any) -> None:
     b, items = c.b, items_of(c, node)
-    position, code = _find(c, items, entry[0], node.inputs[2].type)
+    position, code = find(c, items, entry[0], node.inputs[2].type)
     with b.nested() as present:
         if len(entry) == 2:
             address, kind = _value_of(items, position)
             items.overwrite(address, c.flatten(node.inputs[3], kind))
+            if OUTSIDE in items.kind.sites:
+                first_word = b.load(I64, items.entry(position), ITEM_ZONE)
+                b.store(items.entry(position), first_word & ~layout.UNCHANGED, ITEM_ZONE)
     with b.nested() as absent:
         insert(c, items, entry, Tuple(tuple(x.type for x in node.inputs[2:])), code)
     b.branch(position >= 0, present, absent)

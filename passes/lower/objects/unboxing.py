@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-import functools
 import sys
+from collections.abc import Hashable
 from typing import Any
 
 import numpy as np
@@ -23,15 +23,15 @@ from anfjit.ir.abstract import (
     Union,
 )
 from anfjit.ir.loops import layout, ops
-from anfjit.ir.loops.node import Expr
+from anfjit.ir.loops.node import Expr, Operand
 from anfjit.ir.loops.statements import Label
 from anfjit.ir.loops.types import BOOL, I32, I64, PTR, REF, U8
+from anfjit.ir.values import may_overlap_itself
 from anfjit.passes.lower import values
 from anfjit.passes.lower.array_values import EXTENT_BOUNDS, Memory, dense_strides, load_number
+from anfjit.passes.lower.boundary import gil, journal
 from anfjit.passes.lower.context import Lowering
 from anfjit.passes.lower.kernels.views import is_dense
-from anfjit.passes.lower.objects import containers, tables
-from anfjit.passes.lower.objects.census import Census
 
 _FOREIGN_ORDER = ord(">" if sys.byteorder == "little" else "<")
 _RECORD_CLASSES = {
@@ -41,21 +41,27 @@ _RECORD_CLASSES = {
     "random_generator": np.random.Generator,
 }
 _IMMORTAL = 2**62
+_PER_STRING = 30  # nanoseconds, roughly
 
 
 class Unboxer:
     """Goes to `mismatch` on a wrong type. A `borrowed` object outlives the whole call."""
 
     def __init__(
-        self, c: Lowering, mismatch: Label, borrowed: bool = False, census: Census | None = None
+        self, c: Lowering, mismatch: Label, borrowed: bool = False, place: Hashable = None
     ) -> None:
         self.c, self.b, self.mismatch = c, c.b, mismatch
-        self.borrowed, self.census = borrowed, census
+        self.borrowed, self.place = borrowed, place  # see `Origins`
 
     def require(self, test: Expr) -> None:
         self.b.exit_if(~test, self.mismatch, rare=True)
 
-    def field(self, kind: Any, obj: Expr, offset: int) -> Expr:
+    def require_no_error(self) -> None:
+        with self.b.when(self.b.call(PTR, "PyErr_Occurred").ne(ops.NULL), rare=True):
+            self.b.run("PyErr_Clear")
+            self.b.exit(self.mismatch)
+
+    def field(self, kind: Any, obj: Expr, offset: Operand) -> Expr:
         return self.b.load(kind, ops.offset(obj, offset))
 
     def require_class(self, obj: Expr, cls: type) -> None:
@@ -69,6 +75,7 @@ class Unboxer:
                     equal = ops.const(cpython.COMPARE_EQUAL, I32)
                     if value == value:  # a static NaN equals nothing
                         same = self.b.call(I32, "PyObject_RichCompareBool", obj, expected, equal)
+                        self.require_no_error()
                         self.require(same.eq(1))
                 return None
             case Scalar():
@@ -105,6 +112,7 @@ class Unboxer:
         overflow = self.b.stack(4)
         value = self.b.call(I64, "PyLong_AsLongLongAndOverflow", obj, overflow)
         self.require(self.b.load(I32, overflow).eq(0))
+        journal.note_integer(self.c, value)
         return value
 
     def _array(self, obj: Expr, kind: Array) -> Memory:
@@ -150,19 +158,33 @@ class Unboxer:
         if kind.dense:
             self.require(is_dense(array, kind.order))
             array.strides = dense_strides(kind, shape)
+        elif not self.borrowed:  # the dispatcher has not seen it
+            self._require_plain_strides(obj, array)
+        journal.note_input(self.c, obj, self.place)
         return array
 
-    def _taken_apart(self, function: Any, obj: Expr) -> Expr:
-        """The result of one of our functions, alive for as long as it is used."""
-        parts = self.b.call(PTR, "PyObject_CallOneArg", self.c.object(function), obj)
-        with self.b.when(parts.eq(ops.NULL), rare=True):
+    def _require_plain_strides(self, obj: Expr, array: Memory) -> None:
+        """No element of a writeable array may be at two indices."""
+        size, is_apart = array.type.dtype.itemsize, ops.FALSE
+        if array.type.ndim == 1:
+            is_apart = (array.strides[0] >= size) | (array.strides[0] <= -size)
+        with self.b.when(array.writeable & ~is_apart):
+            self.require(self._taken_apart(may_overlap_itself, obj).eq(self.c.object(False)))
+
+    def owned(self, obj: Expr) -> Expr:
+        """A new reference, alive for as long as it is used. Null stands for Python's error."""
+        with self.b.when(obj.eq(ops.NULL), rare=True):
             self.b.run("PyErr_Clear")
             self.c.fail(MemoryError())
-        held = self.b.call(REF, "anfjit_hold", parts)
+        held = self.b.call(REF, "anfjit_hold", obj)
         self.c.fail_if(held.eq(ops.NO_REF), MemoryError())
-        return ops.anchor(parts, held)
+        return ops.anchor(obj, held)
 
-    def field_object(self, obj: Expr, offset: int) -> Expr:
+    def _taken_apart(self, function: Any, obj: Expr) -> Expr:
+        """The result of one of our functions."""
+        return self.owned(self.b.call(PTR, "PyObject_CallOneArg", self.c.object(function), obj))
+
+    def field_object(self, obj: Expr, offset: Operand) -> Expr:
         """An object that `obj` keeps alive."""
         found = self.field(PTR, obj, offset)
         return ops.anchor(found, obj.args[1]) if obj.op == "anchor" else found
@@ -174,7 +196,13 @@ class Unboxer:
             self.require(self.field(I64, obj, cpython.SEQUENCE_SIZE).eq(len(kind.items)))
         elif kind.kind in (*_RECORD_CLASSES, "buffer"):
             self.require_class(obj, kind.label or _RECORD_CLASSES[kind.kind])
-            obj, inner = self._taken_apart(records.fields, obj), self._nested(self.mismatch)
+            if kind.kind == "str" and isinstance(points := kind.items[0], Array):
+                return (self._text(obj, points),)
+            inner = self._nested(self.mismatch)
+            if kind.kind == "random_generator":
+                journal.note_input(self.c, obj, self.place)
+                inner.place = None
+            obj = self._taken_apart(records.fields, obj)
         else:
             self.require(ops.FALSE)
             return self.c.blank(kind)
@@ -183,37 +211,29 @@ class Unboxer:
             inner.unbox(self.field_object(obj, at), x) for at, x in zip(places, kind.items)
         )
 
+    def _text(self, obj: Expr, kind: Array) -> Memory:
+        b, length = self.b, ops.assume(self.b.call(I64, "PyUnicode_GetLength", obj), *EXTENT_BOUNDS)
+        gil.charge(self.c, _PER_STRING + (length >> 1))
+        buffer = b.call(REF, "anfjit_buffer", length * layout.POINT, 0)
+        self.c.fail_if(buffer.eq(ops.NO_REF), MemoryError())
+        data = ops.offset(buffer, layout.BUFFER_DATA)
+        b.call(PTR, "PyUnicode_AsUCS4", obj, data, length, ops.const(0, I32))
+        return Memory(kind, [length], data, [ops.const(layout.POINT)], buffer, ops.FALSE)
+
     def _nested(self, mismatch: Label) -> Unboxer:
-        return Unboxer(self.c, mismatch, False, self.census)
+        return Unboxer(self.c, mismatch, False, self.place)
 
     def _container(self, obj: Expr, kind: Container) -> Expr:
+        from anfjit.passes.lower.boundary.fetching import shadow_of
+
         self.require_class(obj, contents.class_of(kind))
         if isinstance(kind.label, contents.Variety):
             self.require(self._taken_apart(kind.label.describes, obj).eq(self.c.object(True)))
-        if self.census is None or OUTSIDE not in kind.sites:
-            return self._new_container(obj, kind)
-        return self.census.once(obj, kind, lambda: self._new_container(obj, kind))
-
-    def _new_container(self, obj: Expr, kind: Container) -> Expr:
-        b, items, inner = self.b, containers.create(self.c, kind), self._nested(self.mismatch)
-        b.run("Py_IncRef", obj)
-        b.store(ops.offset(items.ref, layout.REF_OBJECT), obj)
-        if kind.kind != "list":
-            obj = self._taken_apart(functools.partial(contents.items_of, kind), obj)
-        objects = self.field_object(obj, cpython.LIST_ITEMS)
-        with b.count(0, self.field(I64, obj, cpython.SEQUENCE_SIZE)) as position:
-            item = inner.unbox(b.load(PTR, ops.offset(objects, position * 8)), kind.item)
-            if items.lead and isinstance(kind.item, Tuple):
-                tables.insert(
-                    self.c,
-                    items,
-                    item,
-                    kind.item,
-                    tables.hash_of(self.c, item[0], kind.item.items[0]),
-                )
-            else:
-                items.append(self.c, values.flatten(item, kind.item, kind.item))
-        return items.ref
+        use = self.c.unit.crossing.use_of(kind)
+        if use is None or OUTSIDE not in kind.sites:  # its type has come from a store
+            self.require(ops.FALSE)
+            return ops.NO_REF
+        return shadow_of(self.c, use, obj)
 
     def _union(self, obj: Expr, kind: Union) -> Any:
         variables = self.c.variables(kind)

@@ -1,0 +1,51 @@
+"""Copies all that a call on `vm` can reach of its caller's memory, so that it can be undone."""
+
+from __future__ import annotations
+
+import operator
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from anfjit.ir import contents, records
+from anfjit.ir.abstract import Abstract, Container, Tuple, has_memory, members_of
+
+
+class Snapshot:
+    def __init__(self, is_member: Callable[[Any, Abstract], bool]) -> None:
+        self._is_member = is_member
+        self._saved: dict[int, tuple[Any, Abstract, Any]] = {}
+
+    def add(self, root: Any, abstract: Abstract) -> None:
+        pending = [(root, abstract)]
+        for value, whole in pending:
+            kind = next((m for m in members_of(whole) if self._is_member(value, m)), None)
+            if kind is None or not has_memory(kind) or id(value) in self._saved:
+                continue
+            if type(value) is np.random.Generator:
+                self._saved[id(value)] = value, kind, value.bit_generator.state
+            elif type(value) is np.ndarray and value.flags.writeable:
+                self._saved[id(value)] = value, kind, value.copy("K")
+            elif isinstance(kind, Tuple) and kind.kind != "str":
+                pending += zip(records.fields(value), kind.items)
+            elif isinstance(kind, Container):
+                link, items = contents.link_of(kind), contents.items_of(kind, value)
+                self._saved[id(value)] = value, kind, items
+                held = link.contents if link and link.contents else kind.item
+                pending += [(item, held) for item in items] if has_memory(held) else []
+
+    def restore(self) -> None:
+        for value, kind, before in reversed(self._saved.values()):
+            if type(value) is np.random.Generator:
+                value.bit_generator.state = before
+            elif not isinstance(kind, Container):
+                value[...] = before
+            elif _differ(kind, before, contents.items_of(kind, value)):
+                contents.refill(kind, value, before)
+
+
+def _differ(kind: Container, before: list[Any], after: list[Any]) -> bool:
+    if kind.kind in ("dict", "set", "instance"):
+        before, after = ([x for entry in items for x in entry] for items in (before, after))
+    return len(before) != len(after) or not all(map(operator.is_, before, after))

@@ -1,0 +1,1 @@
+"""The contract between lowered code and what it calls at run time."""

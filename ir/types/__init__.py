@@ -1,0 +1,1 @@
+"""Types, and the model of Python's objects."""

@@ -1,0 +1,68 @@
+"""Reads and writes an instance's own attributes, past any descriptor of its class.
+
+Asking for `__dict__` makes CPython build one, which slows the instance for good. So that is done
+only where a descriptor is in the way.
+"""
+
+from __future__ import annotations
+
+import contextlib
+import gc
+import itertools
+import types
+from collections.abc import Sequence
+from typing import Any
+
+from anfjit.ir.abstract import UNBOUND
+from anfjit.ir.classes import class_member
+
+_SLOTS = (types.MemberDescriptorType, types.GetSetDescriptorType)
+
+
+def is_behind_descriptor(cls: type, name: str) -> bool:
+    member = class_member(cls, name)
+    hooks = (class_member(type(member), hook) for hook in ("__get__", "__set__"))
+    return not isinstance(member, _SLOTS) and any(hook is not None for hook in hooks)
+
+
+def read_field(instance: Any, name: str) -> Any:
+    """The instance's own value, or else a plain attribute of its class, or else UNBOUND."""
+    if is_behind_descriptor(type(instance), name):
+        return getattr(instance, "__dict__", {}).get(name, UNBOUND)
+    try:
+        return object.__getattribute__(instance, name)
+    except AttributeError:
+        return UNBOUND
+
+
+def write_field(instance: Any, name: str, value: Any) -> None:
+    is_hidden = is_behind_descriptor(type(instance), name)
+    if value is UNBOUND:
+        with contextlib.suppress(AttributeError, KeyError):
+            instance.__dict__.pop(name) if is_hidden else object.__delattr__(instance, name)
+    elif is_hidden:
+        instance.__dict__[name] = value
+    else:
+        object.__setattr__(instance, name, value)
+
+
+def columns(instances: Sequence[Any], declared: Sequence[str]) -> dict[str, list[Any]]:
+    """Each field's values in instances of one class: those declared, and any that one has more."""
+    found = {name: _column(instances, name) for name in declared}
+    known = [value for column in found.values() for value in column if value is not UNBOUND]
+    held = gc.get_referents(*instances)  # each instance's values, and its class
+    is_all = len(held) == len(known) + len(instances)
+    if not is_all or sum(map(id, held)) != sum(map(id, (*known, *map(type, instances)))):
+        names = set().union(*(getattr(instance, "__dict__", ()) for instance in instances))
+        extra = sorted(name for name in names.difference(declared) if type(name) is str)
+        found |= {name: _column(instances, name) for name in extra}
+    return found
+
+
+def _column(instances: Sequence[Any], name: str) -> list[Any]:
+    if not is_behind_descriptor(type(instances[0]), name):
+        try:
+            return list(map(object.__getattribute__, instances, itertools.repeat(name)))
+        except AttributeError:
+            pass
+    return [read_field(instance, name) for instance in instances]

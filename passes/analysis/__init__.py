@@ -1,0 +1,1 @@
+"""Analyses of typed graphs."""

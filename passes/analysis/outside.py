@@ -1,0 +1,120 @@
+"""The effects that a caller can see, and what it takes to undo them for Python to redo the call.
+
+Stores to Python's containers are not among them: native code holds those back until it ends.
+"""
+
+from __future__ import annotations
+
+import operator
+from collections.abc import Hashable, Iterator
+from typing import Any
+
+from anfjit.ir import prim
+from anfjit.ir.abi.undo import READ, WRITTEN
+from anfjit.ir.abstract import OBJECT, OUTSIDE, Container, has_memory, parts_of
+from anfjit.ir.errors import Precaution
+from anfjit.ir.graph import CNode, FuncGraph, Node, ValueNode, all_nodes
+from anfjit.ir.primitive import Primitive
+from anfjit.ir.values import known_value
+from anfjit.passes import intrinsics
+from anfjit.passes.alias import CALLER, NO_ROOTS, Aliases
+from anfjit.passes.analysis.escapes import Risk, risk_after
+
+ITEMS = "[]"  # stands for the place of an array in any container but an instance
+_PURE = (str.format, intrinsics.format_text, intrinsics.caused_by, operator.mod, type, getattr)
+
+
+def input_place(node: Node) -> Hashable:
+    return id(node.value) if isinstance(node, ValueNode) else node
+
+
+def calls_with_effects(top: FuncGraph) -> frozenset[CNode]:
+    """The calls of Python that cannot be undone, such as `print`."""
+    opaque = (n for n in all_nodes(top) if isinstance(n.callee, Primitive) and n.callee.opaque)
+    return frozenset(node for node in opaque if not _is_pure(node))
+
+
+def _is_pure(call: CNode) -> bool:
+    function = getattr(call.inputs[1], "value", None) if call.callee is prim.py_call else None
+    return any(function is pure for pure in _PURE)
+
+
+def require_redoable(top: FuncGraph, tolerated: Risk) -> None:
+    """Refuse a function that prints and may then overflow, or that shows Python a stale object."""
+    calls = [node for node in all_nodes(top) if node.callee is prim.py_call]
+    inputs = [*top.parameters, *(x for n in calls and all_nodes(top) for x in n.inputs)]
+    given = (node.type for node in inputs if not isinstance(node, CNode))
+    if calls and any(OBJECT in parts_of(kind) for kind in given):
+        for call in calls:
+            if any(OBJECT in parts_of(operand.type) for operand in call.operands):
+                raise Precaution("formatting this object runs its own code", call.span)
+    effects = calls and calls_with_effects(top).intersection(calls)
+    if risk_after(top, effects) > tolerated:
+        raise Precaution(
+            "an integer may pass 64 bits after this", min(effects, key=calls.index).span
+        )
+
+
+class OutsideEffects:
+    """Those of a function, and the risk of having to undo each kind if `undoes` allows that."""
+
+    def __init__(self, top: FuncGraph, aliases: Aliases, undoes: bool) -> None:
+        origins = Origins(top) if CALLER in aliases.written else None
+        self.undoes = undoes
+        self.calls = calls_with_effects(top)
+        self.stores = frozenset(origins.stores if origins else ())
+        self._uses = origins.uses if origins else {}
+        self.after_stores = risk_after(top, self.stores) if undoes else Risk.NONE
+        printing = [call for call in self.calls if call.callee is prim.py_call and undoes]
+        self.after_calls = risk_after(top, printing)
+        if (
+            self.after_calls is Risk.ALWAYS
+        ):  # which `require_redoable` has found to be a false alarm
+            self.after_calls = Risk.IF_IMMODEST
+
+    def to_save(self, place: Hashable) -> int:
+        """The use of the arrays from a place, if saving has to know of them; else 0."""
+        use = self._uses.get(place, 0) if self.after_stores else 0
+        return use if use & WRITTEN or WRITTEN in self._uses.values() else 0
+
+
+class Origins(Aliases):
+    """Tells the caller's arrays apart by their *places*: an input, a field's name, or ITEMS."""
+
+    _KEPT_AT_FIRST = NO_ROOTS
+
+    def __init__(self, top: FuncGraph) -> None:
+        super().__init__(top)
+        self.uses: dict[Hashable, int] = {}
+        self.stores: set[CNode] = set()  # to the caller's arrays
+        for node in all_nodes(top):
+            if isinstance(node.callee, Primitive) and not _is_container_access(node):
+                overwrites = node.callee is prim.store or node.callee is prim.assign
+                read = node.operands[overwrites:] if node.callee.reads else []
+                self._note(NO_ROOTS.union(*map(self.roots, read)), READ)
+                if node.callee.writes and self._note(self.roots(node.inputs[1]), WRITTEN):
+                    self.stores.add(node)
+
+    def _note(self, roots: frozenset[Any], use: int) -> bool:
+        places = [root for root in roots if not isinstance(root, CNode)]
+        self.uses.update((place, self.uses.get(place, 0) | use) for place in places)
+        return bool(places)
+
+    def _from_caller(self, node: Node) -> frozenset[Any]:
+        return frozenset({input_place(node)})
+
+    def _results(self, node: CNode) -> Iterator[Any]:
+        yield from super()._results(node)
+        if (
+            _is_container_access(node)
+            and node.callee.result == "contents"
+            and has_memory(node.type)
+        ):
+            if OUTSIDE in getattr(node.inputs[1].type, "sites", ()):
+                is_field = node.callee is prim.field_get
+                yield frozenset({known_value(node.inputs[2].type) if is_field else ITEMS})
+
+
+def _is_container_access(node: CNode) -> bool:
+    is_plain = isinstance(node.callee, Primitive) and not node.callee.opaque
+    return is_plain and len(node.inputs) > 1 and isinstance(node.inputs[1].type, Container)

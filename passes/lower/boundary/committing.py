@@ -1,0 +1,99 @@
+"""Writes to Python's objects what a call has stored in their shadows, and nothing else.
+
+Like boxing, it runs under the GIL, and leaves Python's error set if a step fails.
+"""
+
+from __future__ import annotations
+
+from anfjit.ir import contents
+from anfjit.ir.abstract import Tuple
+from anfjit.ir.loops import layout, ops
+from anfjit.ir.loops.node import Expr
+from anfjit.ir.loops.types import I32, I64, PTR, U8
+from anfjit.passes.analysis.crossing import Use
+from anfjit.passes.lower.boundary import fetching, ledger, routines
+from anfjit.passes.lower.context import ITEM_ZONE, TABLE_ZONE, Lowering
+from anfjit.passes.lower.objects import index, tables
+from anfjit.passes.lower.objects.boxing import Boxer, object_of
+from anfjit.passes.lower.objects.containers import Items, field_bit
+
+
+def commit(c: Lowering) -> None:
+    def visit(use: Use, shadow: Expr) -> None:
+        routines.call(c, _ROUTINES[use.kind.kind], use, shadow)
+
+    # Boxing leaves the fields of a new linked instance to be filled in here.
+    uses = (use for use in c.unit.crossing.uses if use.is_written or use.is_linked)
+    with c.catching():
+        ledger.for_each(c, uses, visit)
+
+
+def _commit_list(c: Lowering, use: Use, shadow: Expr) -> None:
+    b, items, origin, kind = c.b, Items(c.b, shadow, use.kind), object_of(c, shadow), use.kind.item
+    kept, taken = items.header(layout.SHADOW_KEPT), items.header(layout.SHADOW_TAKEN)
+
+    def boxed(position: Expr):  # type: ignore[no-untyped-def]
+        return Boxer(c).temporaries([c.load_value(items.item(position), kind, ITEM_ZONE)], [kind])
+
+    with b.when(kept.ne(0)):
+        touched = (
+            items.header(layout.SHADOW_LOW),
+            ops.minimum(items.header(layout.SHADOW_HIGH), kept),
+        )
+        with b.count(*touched) as position:
+            state = b.load(U8, fetching.state_of(items, position), TABLE_ZONE)
+            with b.when(state.eq(layout.STORED)), boxed(position) as (item,):
+                b.run("Py_IncRef", item)
+                b.call(I32, "PyList_SetItem", origin, position, item)
+    with b.when(kept < taken):
+        b.call(I32, "PyList_SetSlice", origin, kept, taken, ops.NULL)
+    with b.count(kept, items.length()) as position, boxed(position) as (item,):
+        b.call(I32, "PyList_Append", origin, item)
+
+
+def _commit_table(c: Lowering, use: Use, shadow: Expr) -> None:
+    b, items, origin = c.b, Items(c.b, shadow, use.kind), object_of(c, shadow)
+    if not isinstance(use.kind.item, Tuple):
+        return
+    is_set, removed = use.kind.kind == "set", tables.removed_keys(items)
+    with b.nested() as clear:
+        b.call(I32, "PySet_Clear", origin) if is_set else b.run("PyDict_Clear", origin)
+    with b.nested() as remove, b.when(removed.ref.ne(ops.NO_REF)):
+        with b.count(0, removed.length()) as position:
+            key = c.load_value(removed.item(position), removed.kind.item, ITEM_ZONE)
+            with Boxer(c).temporaries(key, use.kind.item.items[:1]) as (boxed,):
+                b.call(I32, "PySet_Discard" if is_set else "PyDict_DelItem", origin, boxed)
+    b.branch(items.changes().ne(0), clear, remove)
+    with b.count(0, items.length()) as position, b.when(~index.is_gap(items, position)):
+        with b.when((b.load(I64, items.entry(position), ITEM_ZONE) & layout.UNCHANGED).eq(0)):
+            Boxer(c).add_entry(origin, items, position)
+
+
+def _commit_deque(c: Lowering, use: Use, shadow: Expr) -> None:
+    b, items, boxer = c.b, Items(c.b, shadow, use.kind), Boxer(c)
+    with b.when(items.changes().ne(0)):
+        is_reshaped = b.call(PTR, "PyBool_FromLong", items.changes() & layout.RESHAPED)
+        given = boxer.shared(object_of(c, shadow)), boxer.listed(items), is_reshaped
+        b.run("Py_DecRef", boxer.apply(contents.update_deque, *given))
+
+
+def _commit_instance(c: Lowering, use: Use, shadow: Expr) -> None:
+    items = Items(c.b, shadow, use.kind)
+    changes = items.changes()
+    for name in use.kind.label.names:
+        if use.is_linked or name in use.stored:
+            is_new = changes.eq(layout.ALL_FIELDS)
+            is_stored = (
+                (changes & field_bit(use.stored, name)).ne(0) if name in use.stored else is_new
+            )
+            with c.b.when(is_stored):
+                Boxer(c).set_field(object_of(c, shadow), items, name)
+
+
+_ROUTINES = {
+    "list": _commit_list,
+    "dict": _commit_table,
+    "set": _commit_table,
+    "deque": _commit_deque,
+    "instance": _commit_instance,
+}
