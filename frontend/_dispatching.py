@@ -40,7 +40,7 @@ class Dispatching:
 
     def _wants_shortcut(self, resource: Resource | None, at_once: bool = False) -> bool:
         """Counts a call that had none. The first may be the only one, and so need none."""
-        self._calls[key := resource and weakref.ref(resource)] += 1
+        self._calls[key := None if resource is None else weakref.ref(resource)] += 1
         return (not at_once) < self._calls[key] <= 1 + _MAX_TRIES
 
     def _is_out_of_tries(self, resource: Resource) -> bool:

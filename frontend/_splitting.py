@@ -1,4 +1,4 @@
-"""Runs a function that cannot be compiled whole: CPython hosts it, and enters its compiled parts."""
+"""Runs a function that cannot be compiled whole: CPython hosts it, and enters compiled parts."""
 
 from __future__ import annotations
 

@@ -105,7 +105,7 @@ class Crossing:
             or may_follow(top, effects.calls | effects.stores, fetches)
             or _reads_in_array_loops(top, fetches)
         )
-        # Taking an item out, or putting one in if it is not there, must be one step to other threads.
+        # To other threads, taking an item out or putting a missing one in must be one step.
         self.keeps_the_gil = any(use.is_read and use.changes_size for use in self.uses)
 
     def use_of(self, kind: Abstract) -> Use | None:
@@ -159,7 +159,7 @@ class Crossing:
 
 
 def _reads_in_array_loops(top: FuncGraph, fetches: Collection[CNode]) -> bool:
-    """Such a nest reads its items many times, and a test at each would cost it lanes and threads."""
+    """Such a nest reads items many times, and a test at each would cost it lanes and threads."""
 
     def loops(graph: FuncGraph) -> list[CNode]:
         return [node for node in all_nodes(graph) if node.callee is prim.for_range]

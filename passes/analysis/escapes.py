@@ -120,10 +120,9 @@ class _Bounds:
             return self._access(node, bounds)
         if callee.result == "operands":
             return bounds[0]
-        bound = self._arithmetic(node, [_largest(bound) for bound in bounds])
-        if bound is None:
+        if (size := self._arithmetic(node, list(map(_largest, bounds)))) is None:
             self.escapes.add(node)
-        return _ANY if bound is None else bound
+        return _ANY if size is None else size
 
     def _access(self, node: CNode, bounds: list[_Bound]) -> _Bound:
         """All the containers of one kind share a bound, and so do all the fields of one name."""

@@ -114,7 +114,7 @@ class Callees:
 
     def _methods(self, name: str) -> Iterator[Any]:
         for cls in self._classes:
-            member = vars(cls).get(name)
+            member: Any = vars(cls).get(name)
             yield member.__func__ if type(member) in (staticmethod, classmethod) else member
 
     def _is_worth_compiling(self, function: Any) -> bool:

@@ -56,7 +56,7 @@ def make_host(
     Unless `is_split`, the only change is that a recursion stays in the host.
     """
     found = find_definition(function)
-    body = (
+    body: _Block = (
         [placed(ast.Return(found.body), found.body)]
         if isinstance(found, ast.Lambda)
         else found.body
@@ -202,16 +202,15 @@ class _Splitter:
         ):
             return self._offer(self._outline([loop], [loop]), [self._in_python(loop)])
         # Python finds what to loop over, and the loop over that may still be compiled.
-        inner, source = copy.copy(loop), loop.iter
-        adapts = isinstance(source, ast.Call) and not source.keywords
-        adapts = adapts and any(self._callees.value(source.func) is f for f in (enumerate, zip))
-        parts = source.args if adapts and isinstance(source, ast.Call) else [source]
-        if any(isinstance(part, ast.Starred) for part in parts):
-            adapts, parts = False, [source]
+        inner, adapter, parts = copy.copy(loop), None, [loop.iter]
+        match loop.iter:
+            case ast.Call(func=callee, args=given, keywords=[]) if any(
+                self._callees.value(callee) is function for function in (enumerate, zip)
+            ) and not any(isinstance(part, ast.Starred) for part in given):
+                adapter, parts = callee, given
         names = [regions.hidden(f"items{n}_", loop) for n in range(len(parts))]
-        inner.iter = placed(
-            call(source.func, *map(load, names)) if adapts else load(names[0]), source
-        )
+        items = call(adapter, *map(load, names)) if adapter else load(names[0])
+        inner.iter = placed(items, loop.iter)
         found = [assign(name, self._in_python(part)) for name, part in zip(names, parts)]
         offered = self._offer(self._outline([loop], [inner]), [self._in_python(inner)])
         return [*found, *offered, _forget(*names)]

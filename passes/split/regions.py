@@ -113,7 +113,7 @@ class _Rewriter:
         return ast.Return(ast.Tuple(items, ast.Load()))
 
     def block(self, body: list[ast.stmt]) -> list[ast.stmt]:
-        result = []
+        result: list[ast.stmt] = []
         for tree in body:
             if tree in self._exits:
                 return [*result, placed(self.ending(self._exits[tree]), tree)]

@@ -144,7 +144,7 @@ def _captured(scope: ast.AST) -> Names:
 
 
 def _named_in_text(tree: ast.AST) -> Names:
-    """Libraries such as pandas and numexpr look up, in their caller's frame, what a string names."""
+    """pandas and numexpr, among others, look up in their caller's frame what a string names."""
     calls = (node for node in scopes.walk(tree) if isinstance(node, ast.Call))
     given = (x for call in calls for x in (*call.args, *(k.value for k in call.keywords)))
     stored = (node.value for node in scopes.walk(tree) if isinstance(node, ast.Assign))

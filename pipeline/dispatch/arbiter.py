@@ -16,7 +16,7 @@ import numpy as np
 
 from anfjit.backends.native.runtime.settings import crossing
 
-_SUSPECT_SHARE = 4  # a call is suspect if at least one part in this many is crossing
+_SUSPECT_SHARE = 8  # a call is suspect if at least one part in this many is crossing
 _TOLERANCE = 50  # the time that goes to losing probes is about one part in this many
 _GROWTH = 4  # an argument this many times larger may mean a different amount of work
 # Nanoseconds: what a host pays to go by way of a site, and a call in which that may count.
@@ -76,8 +76,12 @@ class Arbiter:
         if took <= limit:
             self._stint, self._patience = min(self._stint * 4, _TOLERANCE), 1
         elif self._budget + took >= self._stint * limit:  # it lost at once, so not to noise
-            self._stint, self._patience = 1, self._patience * 8
-            self._wait = self._patience
+            self._stint = 1
+            self._back_off(took, limit)
+
+    def _back_off(self, took: int, limit: int) -> None:
+        self._patience *= 8
+        self._wait = max(self._patience, _TOLERANCE * (took - limit) // limit)
 
 
 class Site(Arbiter):
@@ -117,8 +121,8 @@ class Site(Arbiter):
             self._patience = 1
             self._take_a_rest(limit - took + _DETOUR)
         else:
-            self._pause, self._patience = 0, self._patience * 8
-            self._wait = self._patience
+            self._pause = 0
+            self._back_off(took, limit)
 
     def _take_a_rest(self, wasted: int) -> None:
         """Long enough to make up for a wasted visit, but growing only as more are wasted."""

@@ -55,9 +55,12 @@ def empty_list(f: Function, ref: Word) -> None:
     """The items of a shadow that were never fetched hold nothing, not even zeros."""
     kept = ref[SHADOW_KEPT]
     with f.when(ref[_REF_MASK] != 0):
-        with f.when(kept != 0), f.range(ref[SHADOW_LOW], ref[SHADOW_HIGH].min(kept)) as index:
-            with f.when(ref[SHADOW_STATES].load(index, _BYTE) != _BYTE(0)):
-                f.call("empty_item", ref, index)
+        with (
+            f.when(kept != 0),
+            f.range(ref[SHADOW_LOW], ref[SHADOW_HIGH].min(kept)) as index,
+            f.when(ref[SHADOW_STATES].load(index, _BYTE) != _BYTE(0)),
+        ):
+            f.call("empty_item", ref, index)
         with f.range(kept, ref[LIST_LENGTH]) as index:
             f.call("empty_item", ref, index)
     ref[LIST_LENGTH] = ref[SHADOW_KEPT] = 0

@@ -1,1 +1,1 @@
-"""Lowers what happens where a call meets Python's objects: on the way in, on a touch, at the end."""
+"""Lowers what a call does with Python's objects: on the way in, on a touch, and at the end."""

@@ -5,6 +5,8 @@ Like boxing, it runs under the GIL, and leaves Python's error set if a step fail
 
 from __future__ import annotations
 
+from contextlib import AbstractContextManager
+
 from anfjit.ir import contents
 from anfjit.ir.abstract import Tuple
 from anfjit.ir.loops import layout, ops
@@ -13,7 +15,7 @@ from anfjit.ir.loops.types import I32, I64, PTR, U8
 from anfjit.passes.analysis.crossing import Use
 from anfjit.passes.lower.boundary import fetching, ledger, routines
 from anfjit.passes.lower.context import ITEM_ZONE, TABLE_ZONE, Lowering
-from anfjit.passes.lower.objects import index, tables
+from anfjit.passes.lower.objects import tables
 from anfjit.passes.lower.objects.boxing import Boxer, object_of
 from anfjit.passes.lower.objects.containers import Items, field_bit
 
@@ -32,7 +34,7 @@ def _commit_list(c: Lowering, use: Use, shadow: Expr) -> None:
     b, items, origin, kind = c.b, Items(c.b, shadow, use.kind), object_of(c, shadow), use.kind.item
     kept, taken = items.header(layout.SHADOW_KEPT), items.header(layout.SHADOW_TAKEN)
 
-    def boxed(position: Expr):  # type: ignore[no-untyped-def]
+    def boxed(position: Expr) -> AbstractContextManager[list[Expr]]:
         return Boxer(c).temporaries([c.load_value(items.item(position), kind, ITEM_ZONE)], [kind])
 
     with b.when(kept.ne(0)):
@@ -59,14 +61,20 @@ def _commit_table(c: Lowering, use: Use, shadow: Expr) -> None:
     with b.nested() as clear:
         b.call(I32, "PySet_Clear", origin) if is_set else b.run("PyDict_Clear", origin)
     with b.nested() as remove, b.when(removed.ref.ne(ops.NO_REF)):
-        with b.count(0, removed.length()) as position:
-            key = c.load_value(removed.item(position), removed.kind.item, ITEM_ZONE)
-            with Boxer(c).temporaries(key, use.kind.item.items[:1]) as (boxed,):
-                b.call(I32, "PySet_Discard" if is_set else "PyDict_DelItem", origin, boxed)
+        _remove_keys(c, origin, removed, "PySet_Discard" if is_set else "PyDict_DelItem")
     b.branch(items.changes().ne(0), clear, remove)
-    with b.count(0, items.length()) as position, b.when(~index.is_gap(items, position)):
-        with b.when((b.load(I64, items.entry(position), ITEM_ZONE) & layout.UNCHANGED).eq(0)):
+    with b.count(0, items.length()) as position:
+        first_word = b.load(I64, items.entry(position), ITEM_ZONE)  # a gap's is negative
+        with b.when((first_word >= 0) & (first_word & layout.UNCHANGED).eq(0)):
             Boxer(c).add_entry(origin, items, position)
+
+
+def _remove_keys(c: Lowering, origin: Expr, keys: Items, remove: str) -> None:
+    assert isinstance(keys.kind.item, Tuple)
+    with c.b.count(0, keys.length()) as position:
+        key = c.load_value(keys.item(position), keys.kind.item, ITEM_ZONE)
+        with Boxer(c).temporaries(key, keys.kind.item.items) as (boxed,):
+            c.b.call(I32, remove, origin, boxed)
 
 
 def _commit_deque(c: Lowering, use: Use, shadow: Expr) -> None:

@@ -26,7 +26,7 @@ from anfjit.passes.lower.objects.unboxing import Unboxer
 _MISMATCH = TypeMismatch("an item is not of the type that the function was compiled for")
 _FEW = 16  # items of an argument that are fetched at once, so that the GIL need not be taken back
 # Nanoseconds, roughly.
-_PER_CONTAINER, _PER_INSTANCE, _PER_FIELD, _PER_ITEM, _PER_ENTRY = 150, 40, 20, 3, 30
+_PER_CONTAINER, _PER_INSTANCE, _PER_FIELD, _PER_ITEM, _PER_ENTRY = 300, 120, 30, 5, 50
 
 
 def shadow_of(c: Lowering, use: Use, obj: Expr) -> Expr:
@@ -142,7 +142,7 @@ def fetch_items(c: Lowering, use: Use, shadow: Expr, first: Expr, stop: Expr) ->
 
 
 def _fetch_deque(c: Lowering, use: Use, shadow: Expr) -> None:
-    b, items, kind = c.b, Items(c.b, shadow, use.kind), use.kind.item
+    items, kind = Items(c.b, shadow, use.kind), use.kind.item
     with _checking(c) as unboxer, _going_through(unboxer, object_of(c, shadow)) as obj:
         items.append(c, values.flatten(unboxer.unbox(obj, kind), kind, kind))
     gil.charge(c, items.length() * _PER_ENTRY)
