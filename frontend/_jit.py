@@ -40,7 +40,7 @@ _Path = str | os.PathLike[str]
 DEFAULT_OPTIONS: tuple[Any, ...] = None, False, (), None, False, True
 _TRIES = _EXACT_DETOURS = 4
 # Nanoseconds: of crossing that is worth watching, and of leaving compiled code halfway.
-_NOTICEABLE, _ESCAPE = 300, 10_000
+_NOTICEABLE, _ESCAPE = 300, 40_000
 
 
 def jit(

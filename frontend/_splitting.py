@@ -35,6 +35,7 @@ class Host:
         # The arguments themselves are not kept alive: only their classes' methods are looked at.
         self._callees |= {f".{name}": type(value) for name, value in arguments.items()}
         self._refused: set[Place] = set()
+        self._is_made = False
         self.regions: dict[str, RegionSite] = {}
         self.helpers: dict[Place, HelperSite] = {}
         self.function: Callable[..., Any] = self._original
@@ -56,9 +57,9 @@ class Host:
         while span and span.caller:
             span = span.caller
         places = {(span.line, span.column)} if span else set()
-        if self.function is not self._original and places <= self._refused:
+        if self._is_made and places <= self._refused:
             return
-        self._refused |= places
+        self._is_made, self._refused = True, self._refused | places
         if not is_library(self._original):
             try:
                 self.function = make_host(

@@ -66,6 +66,8 @@ def make_host(
     tree = ast.copy_location(bare, found)
     splitter = _Splitter(function, tree, arguments, sites, refused, is_split)
     tree.body = [placed(statement, tree) for statement in splitter.block(body)]
+    if not splitter.has_changed:
+        return function
     host = function_like(function, tree)
     host.__defaults__, host.__kwdefaults__ = function.__defaults__, function.__kwdefaults__
     host.__qualname__ = function.__qualname__
@@ -102,6 +104,7 @@ class _Splitter:
             tree, lambda n: n not in bound and Symbol(n, function).read() is getattr(builtins, n)
         )
         self._callees = Callees(function, self._variables.local, arguments)
+        self.has_changed = False
         self._has_helpers = is_split
         self._has_regions = is_split and _LISTS_VARIABLES.isdisjoint(used(tree))
         self._done: dict[tuple[ast.stmt, ...], _Block] = {}  # a side exit repeats statements
@@ -150,7 +153,9 @@ class _Splitter:
         for name, child in ast.iter_fields(tree):
             setattr(twin, name, self._in_python(child))
         if isinstance(tree, ast.Call) and isinstance(twin, ast.Call):
-            twin.func = placed(self._callee(tree.func, twin.func), tree.func)
+            callee = self._callee(tree.func, twin.func)
+            self.has_changed |= callee is not twin.func
+            twin.func = placed(callee, tree.func)
         return twin
 
     def _callee(self, original: ast.expr, callee: ast.expr) -> ast.expr:
@@ -268,13 +273,13 @@ class _Splitter:
         """Statements that enter the region, and run `otherwise` if it declines."""
         if region is None:
             return otherwise
+        self.has_changed = True
         function = function_like(self._function, region.tree)
         function.__qualname__ += f".<line {region.tree.lineno}>"
         OUTLINED[function] = region.tree
         site = self._sites.region(
             function, ast.dump(region.tree, include_attributes=True), has_loop
         )
-        ways = dict(onward)
         entering = when(_is_resting(site), [assign(_ANSWER, None)], _entering(region, site))
         taken: _Block = [
             when(compare(_item(place), ast.IsNot, UNBOUND), [assign(name, _item(place))])
@@ -284,7 +289,7 @@ class _Splitter:
             taken.append(when(compare(_item(0), ast.Eq, regions.RETURNED), [ast.Return(_item(1))]))
         if region.catches:
             taken.append(when(compare(_item(0), ast.Eq, regions.RAISED), [ast.Raise(_item(1))]))
-        for how, block in ways.items():
+        for how, block in onward.items():
             taken.append(when(compare(_item(0), ast.Eq, how), [_forget(_ANSWER), *block]))
         declined = compare(load(_ANSWER), ast.Is, None)
         return [
