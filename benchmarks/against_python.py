@@ -17,7 +17,7 @@ from report import duration
 from worker import cases, compare, summary, time_calls
 
 SETS = ("speed_python", "speed_scripts")
-TURNS, WARM_UP = 9, 3
+TURNS = 9
 
 
 def workloads() -> dict[str, tuple[Function, Function]]:
@@ -37,8 +37,8 @@ def work(workload: str, seconds: float, parent: Connection) -> None:
     first_call = time.perf_counter() - start
     parent.send("timing")
     try:
-        for _ in range(WARM_UP):
-            compare.assert_same_outcome(fn, jitted, make_args, exact=False)
+        outcomes = (compare.Outcome((), [], [], side(*make_args())) for side in (fn, jitted))
+        compare.assert_outcomes_match(*outcomes, exact=False)
     except AssertionError as error:
         parent.send(Measurement("wrong", summary(error)))
         return

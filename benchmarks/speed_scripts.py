@@ -167,12 +167,12 @@ def logging_now_and_then(steps):
     return x
 
 
-@case(lambda: (10_000,))
-def short_loop_after_each_draw(count):
+@case(lambda: (10_000, 3))
+def short_loop_after_each_draw(count, terms):
     source, total = random.Random(2), 0.0
     for _ in range(count):
         x = source.random()
-        for k in range(3):
+        for k in range(terms):
             total += x * k
     return total
 

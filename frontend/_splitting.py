@@ -138,16 +138,16 @@ class HelperSite:
     def __init__(self, owner: Jitted) -> None:
         self._owner = owner
         self.callees: dict[types.FunctionType, Callee] = {}
-        self.rest: Iterator[bool] = iter(())
+        self.rest: Iterator[None] = iter(())
 
     def pick(self, callee: Any) -> Any:
         is_method = type(callee) is types.MethodType
         function = callee.__func__ if is_method else callee
         site = self.callees.get(function) if type(function) is types.FunctionType else None
         if site is None and (site := self._meet(function)) is None:
-            self.rest = itertools.repeat(True, _STRANGERS)
+            self.rest = itertools.repeat(None, _STRANGERS)
             return callee
-        if next(site.rest, False):
+        if next(site.rest, False) is None:
             if len(self.callees) == 1:
                 self.rest = site.rest
             return callee
@@ -173,7 +173,7 @@ class Callee(Site):
     def enter(self, /, *args: Any, **kwargs: Any) -> Any:
         """A recursion comes by here once, so that it can go about as deep as in CPython."""
         if (thread := threading.get_ident()) in self._threads:
-            self.rest = itertools.repeat(True, sys.getrecursionlimit())
+            self.rest = itertools.repeat(None, sys.getrecursionlimit())
             return self.part.__wrapped__(*args, **kwargs)
         self._threads.add(thread)
         try:

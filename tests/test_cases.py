@@ -7,7 +7,7 @@ import pytest
 
 import anfjit
 from support.cases import load
-from support.compare import assert_matches
+from support.compare import assert_matches, assert_same_outcome
 from support.rounding import must_be_exact
 
 MODULES = (
@@ -61,10 +61,13 @@ def test_fallback_gives_cpythons_result_and_warns(name, pipeline):
 
 @pytest.mark.parametrize("pipeline", ["vm", "native"])
 @pytest.mark.parametrize("name", load("sharing"))
-def test_code_stays_compiled_around_what_python_shares(name, pipeline):
-    with pytest.warns(anfjit.FallbackWarning, match="that part runs in Python") as caught:
-        assert_matches(*load("sharing")[name], pipeline, strict=False)
+def test_python_may_see_and_change_what_compiled_code_uses(name, pipeline):
+    function, make_args = load("sharing")[name]
+    with pytest.warns(anfjit.FallbackWarning, match="runs in Python") as caught:
+        jitted = assert_matches(function, make_args, pipeline, strict=False)
     assert len(caught) == 1
+    with_callbacks = jitted.compile(*make_args()).results["output"]
+    assert_same_outcome(function, with_callbacks, make_args)
 
 
 WORKLOADS = load("speed") | load("more_speed")

@@ -32,8 +32,8 @@ _MIN_OPERATIONS = 3  # of a run of array arithmetic
 
 
 class Sites(Protocol):
-    """Makes the objects that a host asks. Each has an iterator `rest`, and is passed over for as
-    long as that has items."""
+    """Makes the objects that a host asks. Each has an iterator `rest`, of None, and is passed over
+    for as long as that has items."""
 
     function: Callable[..., Any]  # the host, once it is made
 
@@ -280,7 +280,10 @@ class _Splitter:
         site = self._sites.region(
             function, ast.dump(region.tree, include_attributes=True), has_loop
         )
-        entering = when(_is_resting(site), [assign(_ANSWER, None)], _entering(region, site))
+        # The cheapest way to take an item from an iterator, if it has one.
+        entering = ast.For(
+            trees.store(_ANSWER), _member(site, "rest"), [ast.Break()], _entering(region, site)
+        )
         taken: _Block = [
             when(compare(_item(place), ast.IsNot, UNBOUND), [assign(name, _item(place))])
             for place, name in enumerate(region.results, 2)
@@ -294,7 +297,7 @@ class _Splitter:
         declined = compare(load(_ANSWER), ast.Is, None)
         return [
             entering,
-            when(declined, [_forget(_ANSWER), *otherwise], [*taken, _forget(_ANSWER)]),
+            when(declined, otherwise, [*taken, _forget(_ANSWER)]),
         ]
 
 
@@ -321,7 +324,7 @@ def _entering(region: Region, site: Any) -> _Block:
 
 
 def _is_resting(site: Any) -> ast.expr:
-    return call(next, _member(site, "rest"), False)
+    return compare(call(next, _member(site, "rest"), False), ast.Is, None)
 
 
 def _member(owner: Any, name: str) -> ast.expr:

@@ -92,7 +92,7 @@ class Site(Arbiter):
 
     def __init__(self, compiled: Callable[..., Any], python: Callable[..., Any]) -> None:
         super().__init__(compiled, python)
-        self.rest: Iterator[bool] = iter(())
+        self.rest: Iterator[None] = iter(())
         self._pause = 0  # the latest rest, in visits
         self._last = 0  # when the latest visit ended
         self._gap = 0  # the time since the visit before that
@@ -129,7 +129,7 @@ class Site(Arbiter):
         """Long enough to make up for a wasted visit, but growing only as more are wasted."""
         between = max(self._gap, 0) // (self._pause + 1) + 1
         self._pause = min(2 * self._pause + 1, _TOLERANCE * wasted // between)
-        self.rest = itertools.repeat(True, self._pause)
+        self.rest = itertools.repeat(None, self._pause)
 
 
 @functools.cache

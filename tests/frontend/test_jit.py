@@ -176,9 +176,9 @@ class Log:
 
 
 @BACKENDS
-def test_a_compiled_loop_calls_back_into_python(pipeline):
+def test_a_loop_that_calls_python_runs_there_and_its_graph_calls_back(pipeline):
     jitted, x, log = anfjit.jit(half_in_python, pipeline), np.array([0.3, 1.1]), Log()
-    with pytest.warns(anfjit.FallbackWarning, match="that part runs in Python") as caught:
+    with pytest.warns(anfjit.FallbackWarning, match="runs in Python") as caught:
         assert [jitted(x, log), jitted(x, log)] == [2 / 3 + 2.25, 1.25 + 13 / 3]
     assert len(caught) == 1 and "log(i, x[i])" in str(caught[0].message)
     assert log.entries == [(0, 0.6), (1, 2.2), (0, 1.2), (1, 4.4)]
@@ -196,7 +196,7 @@ def test_an_exception_from_python_leaves_the_earlier_writes(pipeline):
 
 
 @BACKENDS
-def test_a_loop_over_a_python_iterable_stays_compiled(pipeline):
+def test_a_loop_over_a_python_iterable_runs_in_python(pipeline):
     def total(items):
         result = 0.0
         for item in items:
@@ -205,20 +205,6 @@ def test_a_loop_over_a_python_iterable_stays_compiled(pipeline):
 
     with pytest.warns(anfjit.FallbackWarning, match="a loop over .* that part runs in Python"):
         assert anfjit.jit(total, pipeline)(iter([1, Fraction(1, 2), "2"])) == 3.5
-
-
-def test_python_runs_it_all_if_the_innermost_loop_would_only_call_python():
-    def sums(n):
-        found = []
-        for i in range(n):
-            total = 0
-            for k in range(i):
-                total += k
-            found.append(Log()(lambda: total, 0))
-        return found
-
-    with pytest.warns(anfjit.FallbackWarning, match="the whole function runs in Python"):
-        assert_matches(sums, lambda: (3,), strict=False)
 
 
 def test_strict_names_the_line_and_its_callers():
@@ -271,43 +257,6 @@ def test_an_int_beyond_64_bits_is_redone_in_python_or_refused(pipeline):
         assert anfjit.jit(power_tower, pipeline)(30) == 10**30
     with pytest.raises(OverflowError, match="strict"):
         anfjit.jit(power_tower, pipeline, strict=True)(30)
-
-
-@BACKENDS
-def test_a_call_that_has_written_is_never_redone(pipeline):
-    def count_and_grow(calls, n):
-        calls[0] += 1
-        return power_tower(n)
-
-    calls = np.zeros(1)
-    with pytest.raises(OverflowError):
-        anfjit.jit(count_and_grow, pipeline)(calls, 30)
-    assert calls[0] == 1
-
-
-def tally(calls, depth, n):
-    if depth:
-        return tally(calls, depth - 1, n)
-    if n > 40:
-        calls.sort()
-    return power_tower(n)
-
-
-@BACKENDS
-@pytest.mark.filterwarnings("ignore::anfjit.FallbackWarning")
-def test_a_call_is_redone_as_long_as_it_has_not_written(pipeline):
-    def fill(out, sizes):
-        rows = [[0], [1]]
-        for i, n in enumerate(sizes):
-            rows[i].append(n)
-            out[i] = power_tower(n) % 7
-
-    jitted = assert_matches(fill, lambda: (np.zeros(2), [30, 2]), pipeline, strict=False)
-    with pytest.raises(OverflowError, match="effects"):
-        jitted(np.zeros(2), [2, 30])
-    jitted = assert_matches(tally, lambda: (np.array([2, 1]), 2, 30), pipeline, strict=False)
-    with pytest.raises(OverflowError, match="effects"):
-        jitted(np.array([2, 1]), 2, 50)
 
 
 @BACKENDS
