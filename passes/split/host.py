@@ -65,7 +65,7 @@ def make_host(
     bare.args = _bare_parameters(found.args)
     tree = ast.copy_location(bare, found)
     splitter = _Splitter(function, tree, arguments, sites, refused, is_split)
-    tree.body = [placed(statement, tree) for statement in splitter.block(body)]
+    tree.body = splitter.block(body)
     if not splitter.has_changed:
         return function
     host = function_like(function, tree)
@@ -115,7 +115,9 @@ class _Splitter:
             for run in [tuple(group)] if is_arithmetic else zip(group):
                 if run not in self._done:
                     made = self._arithmetic(list(run)) if is_arithmetic else self._statement(*run)
-                    self._done[run] = [placed(tree, run[0]) for tree in made]
+                    self._done[run] = [
+                        tree if hasattr(tree, "lineno") else placed(tree, run[0]) for tree in made
+                    ]
                 result += self._done[run]
         return result
 

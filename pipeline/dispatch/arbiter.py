@@ -24,6 +24,7 @@ _NEGLIGIBLE = 1000  # a call that is over by then is left alone
 _BRIEF = 50_000  # a time that noise may double; also the gap between the visits of a hot loop
 _CHANCES = 12  # the brief trials that Python gets, since CPython is slow until it has warmed up
 _SHORT_CALLS = 16  # in a row, which make a site suspect
+_FREE_DECLINES = 3  # in a row, before a site rests: the next visit may bring other types
 
 
 def _magnitude(value: Any) -> float:
@@ -96,18 +97,21 @@ class Site(Arbiter):
         self._pause = 0  # the latest rest, in visits
         self._last = 0  # when the latest visit ended
         self._gap = 0  # the time since the visit before that
-        self._short_calls = 0
+        self._short_calls = self._declines = 0  # in a row
 
     def _is_suspect(self, result: Any, start: int, took: int, crossed: int) -> bool:
         self._gap, self._last = start - self._last, start + took
-        if self._has_declined(result):
-            self._take_a_rest(took + _detour())
+        self._declines = self._declines + 1 if self._has_declined(result) else 0
+        if self._declines:
+            if self._declines > _FREE_DECLINES:
+                self._take_a_rest(took + _detour())
             return False
         is_short = took < 2 * _detour() and self._gap < _BRIEF * (self._pause + 1)
         self._short_calls = self._short_calls + 1 if is_short else 0
-        return self._short_calls > _SHORT_CALLS * (not self._pause) or (
-            crossed * _SUSPECT_SHARE > took > _NEGLIGIBLE
-        )
+        is_idle = self._short_calls > (0 if self._pause else _SHORT_CALLS)
+        if not (is_suspect := is_idle or super()._is_suspect(result, start, took, crossed)):
+            self._pause = 0
+        return is_suspect
 
     def _has_declined(self, result: Any) -> bool:
         return False

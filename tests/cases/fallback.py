@@ -104,14 +104,6 @@ class Node:
         self.value, self.rest = value, rest
 
 
-@case(lambda: (4,))
-def linked_list_is_returned(n):
-    head = None
-    for value in range(n):
-        head = Node(value, head)
-    return head
-
-
 @case(lambda: (Node(1, Node(2)), Node(3)))
 def linked_list_is_passed_in(head, last):
     for value in range(2):

@@ -12,7 +12,7 @@ from collections.abc import Callable
 from typing import Any
 
 from anfjit.ir import classes, prim
-from anfjit.ir.abstract import UNBOUND, Abstract, Array, Const, Container, Tuple, members_of
+from anfjit.ir.abstract import NONE, UNBOUND, Abstract, Array, Const, Container, Tuple, members_of
 from anfjit.ir.errors import AlwaysRaises, CompileError, LeavesNativeRange
 from anfjit.ir.graph import Node, ValueNode
 from anfjit.ir.lattice import join_all
@@ -291,6 +291,10 @@ def set_attribute(s: S, owner: Node, attribute: Node, value: Node) -> Node:
     kind, cls = owner.type, users_class(owner.type)
     if isinstance(kind, Array) and attribute.type in (Const("real"), Const("imag")):
         return s.call(set_part, owner, attribute, value)
+    if kind == NONE and is_known(attribute.type):
+        s.fail(
+            AttributeError(f"'NoneType' object has no attribute '{known_value(attribute.type)}'")
+        )
     if cls is None or isinstance(kind, Const) or not is_known(attribute.type):
         raise CompileError(f"cannot compile an assignment to an attribute of {name_of(kind)}")
     name = known_value(attribute.type)
