@@ -264,14 +264,18 @@ class Jitted(Dispatching, Wrapper):
 
     def explain(self, /, *args: Any, **kwargs: Any) -> Explanation:
         """The source, with what the compiler makes of each line for these arguments."""
-        from anfjit.pipeline.explain import explain, explain_refusal
+        from anfjit._explaining import explain_host
+        from anfjit.pipeline.explain import explain
 
+        values = self._binder.values(self._receiver + args, kwargs)
+        self._forget_shortcuts()
         try:
-            return explain(self.compile(*args, **kwargs))
+            return explain(self._obtain(self._executor.compile, values))
         except CompileError as error:
             if not self._falls_back:
                 raise error.with_traceback(None) from None
-            return explain_refusal(self._source, error)
+            self._split(values, error)
+            return explain_host(self, error)
 
     def _obtain(self, request: Callable[..., Resource], values: tuple[Any, ...]) -> Resource:
         while True:

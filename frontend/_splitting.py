@@ -120,7 +120,7 @@ def _decline(*_: Any) -> None:
 class RegionSite(Site):
     def __init__(self, region: Region, has_loop: bool) -> None:
         super().__init__(region if has_loop else self._if_large, region.__wrapped__)
-        self.region, self.enter = region, self.call
+        self.region, self.has_loop, self.enter = region, has_loop, self.call
 
     def _if_large(self, *values: Any) -> Any:
         for value in values:

@@ -5,7 +5,6 @@ from __future__ import annotations
 from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass, field
-from typing import Any
 
 from anfjit.ir import prim
 from anfjit.ir.errors import CompileError
@@ -16,6 +15,7 @@ from anfjit.ir.source import Span
 from anfjit.passes.fuse import has_no_loop, is_fused
 from anfjit.passes.loops.copying import is_check
 from anfjit.passes.loops.dependence import allocates
+from anfjit.passes.lower.boundary import costs
 from anfjit.pipeline.explanation import Explanation, Note, quoted
 from anfjit.pipeline.resource import Resource
 
@@ -23,29 +23,30 @@ _SMALL = {"registers": "in registers", "stack": "on the stack"}
 
 
 def explain(resource: Resource) -> Explanation:
-    title, nodes = f"{resource.name}({resource.signature})", list(all_nodes(resource.graph))
-    notes = list(_left_to_python(resource.fallbacks, nodes))
-    if (module := resource.results.get("loops")) is None:
+    title = f"{resource.name}({resource.signature})"
+    if "loops" not in resource.results:
         title += f": the back end `{resource.backend}` makes no loops"
-    else:
-        survey = _Survey(module)
-        notes += [*_placements(nodes), *survey.calls(nodes), *survey.loops(), *_whiles(nodes)]
-    spans = [resource.graph.span, *(node.span for node in nodes)]
-    return Explanation(title, [span for span in spans if span], notes)
+    return Explanation(title, *survey(resource))
 
 
-def explain_refusal(function: Any, error: CompileError) -> Explanation:
-    code = function.__code__
-    start = Span(code.co_filename, code.co_firstlineno, function=code.co_name)
-    note = Note(error.span or start, "Python", error.reason)
-    return Explanation(f"{function.__qualname__}: all of it runs in Python", [start], [note])
+def survey(resource: Resource) -> tuple[list[Span], list[Note]]:
+    """The places that were compiled, and the notes on them."""
+    nodes, start = list(all_nodes(resource.graph)), resource.graph.span
+    notes = list(_left_to_python(resource.fallbacks, nodes))
+    if (module := resource.results.get("loops")) is not None:
+        loops = _Survey(module)
+        notes += [*_placements(nodes), *loops.calls(nodes), *loops.loops(), *_whiles(nodes)]
+        if start is not None:
+            notes += [Note(start, "crosses", text) for text in module.crossings]
+    return [span for span in (start, *(node.span for node in nodes)) if span], notes
 
 
 def _left_to_python(fallbacks: list[CompileError], nodes: list[CNode]) -> Iterator[Note]:
     """One reason for each line: the others follow from the first."""
     causes = [(error.span, error.reason) for error in fallbacks]
     causes += [(n.span, "it uses a Python object") for n in nodes if n.callee is prim.py_call]
-    notes = (Note(span, "Python", reason) for span, reason in reversed(causes) if span)
+    cost = f"; each call takes about {costs.CALL} ns more"
+    notes = (Note(span, "Python", reason + cost) for span, reason in reversed(causes) if span)
     yield from {note.place: note for note in notes}.values()
 
 

@@ -20,6 +20,8 @@ _GOOD, _COSTLY, _SLOW = "#2e9447", "#b8860b", "#d6453d"  # legible on light and 
 # In the order in which a line shows them.
 OUTCOMES = {
     "Python": _SLOW,
+    "compiled": _GOOD,
+    "crosses": _COSTLY,
     "fused": _GOOD,
     "small": _GOOD,
     "BLAS": _GOOD,
@@ -72,9 +74,10 @@ class Explanation:
 
     def _pieces(self) -> Iterator[tuple[str, str]]:
         """Text, each with its colour or none."""
-        by_line: defaultdict[tuple[str, int], dict[str, list[Note]]] = defaultdict(dict)
+        by_line: defaultdict[tuple[str, int], dict[tuple[str, str], list[Note]]] = defaultdict(dict)
         for note in self.notes:
-            by_line[note.place].setdefault(note.subject, []).append(note)
+            row = note.subject, note.reason if note.outcome == "crosses" else ""  # those are long
+            by_line[note.place].setdefault(row, []).append(note)
         yield self.title, ""
         for file, first, lines in self._listings:
             yield f"\n\n{PurePath(file).name}", ""
@@ -82,7 +85,7 @@ class Explanation:
             for number, line in enumerate(lines, first):
                 line = line[min(margin, _indent(line)) :]
                 yield f"\n{number:4}  {line}".rstrip(), ""
-                for subject, notes in by_line[file, number].items():
+                for (subject, _), notes in by_line[file, number].items():
                     yield f"\n{'':{6 + _indent(line)}}^ {f'{subject}: ' if subject else ''}", ""
                     for position, note in enumerate(notes):
                         yield ", " * (position > 0), ""

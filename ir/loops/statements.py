@@ -264,6 +264,7 @@ class Module:
     counted: bool = False  # whether reference counts have been added
     has_handlers: bool = False  # whether the program can catch an exception
     private_zones: frozenset[int] = frozenset()  # those that nothing sees after an exception
+    crossings: list[str] = field(default_factory=list)  # with Python, in words
     # What a pass left undone and why, by source line and outcome.
     remarks: dict[tuple[Span, str], str] = field(default_factory=dict)
 

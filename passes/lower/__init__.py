@@ -19,7 +19,7 @@ from anfjit.ir.values import External, Held
 from anfjit.passes.analysis.outside import input_place
 from anfjit.passes.loading import load_modules
 from anfjit.passes.lower import control, interrupts, kernels, locks, objects, values
-from anfjit.passes.lower.boundary import committing, fetching, gil, journal, ledger, touching
+from anfjit.passes.lower.boundary import committing, costs, fetching, gil, journal, ledger, touching
 from anfjit.passes.lower.context import (
     CROSSING,
     HAS_CALLED_PYTHON,
@@ -100,6 +100,7 @@ def lower(
     externals = [_reader(node) for node, _ in unit.captures.values()]
     module = Module([b.function, *unit.functions.values()], unit.objects, externals)
     module.has_handlers, module.private_zones = unit.has_handlers, unit.private_zones
+    module.crossings = list(costs.describe(unit))
     return module
 
 

@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import ast
 import copy
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -81,6 +81,14 @@ def outline(
     tree = trees.function(name, [*given, *unsure], [*variables.declarations, *unset, *body])
     returns = any(isinstance(node, ast.Return) for node in scopes.own_nodes(stretch))
     return Region(placed(tree, place[0]), given, unsure, results, returns, catches)
+
+
+def side_exits(region: ast.AST) -> Iterator[ast.stmt]:
+    """Each has the place of the statement that it leaves to the host."""
+    for node in ast.walk(region):
+        match node:
+            case ast.Return(value=ast.Tuple(elts=[ast.Constant(value=int(how)), *_])):
+                yield from [node] * (how >= SIDE_EXIT)
 
 
 def _belongs_to_the_method(name: str) -> bool:

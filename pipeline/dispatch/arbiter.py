@@ -104,9 +104,9 @@ class Site(Arbiter):
         self._declines = self._declines + 1 if self._has_declined(result) else 0
         if self._declines:
             if self._declines > _FREE_DECLINES:
-                self._take_a_rest(took + _detour())
+                self._take_a_rest(took + detour())
             return False
-        is_short = took < 2 * _detour() and self._gap < _BRIEF * (self._pause + 1)
+        is_short = took < 2 * detour() and self._gap < _BRIEF * (self._pause + 1)
         self._short_calls = self._short_calls + 1 if is_short else 0
         is_idle = self._short_calls > (0 if self._pause else _SHORT_CALLS)
         if not (is_suspect := is_idle or super()._is_suspect(result, start, took, crossed)):
@@ -117,12 +117,12 @@ class Site(Arbiter):
         return False
 
     def _start_turn(self, args: tuple[Any, ...], took: int) -> None:
-        super()._start_turn(args, took + _detour())
+        super()._start_turn(args, took + detour())
         self._budget = 0  # one win is enough, since a rest costs less than a turn
 
     def _win(self, margin: int) -> None:
         super()._win(margin)
-        self._take_a_rest(margin + 4 * _detour())
+        self._take_a_rest(margin + 4 * detour())
 
     def _lose(self, took: int, limit: int) -> None:
         super()._lose(took, limit)
@@ -137,7 +137,7 @@ class Site(Arbiter):
 
 
 @functools.cache
-def _detour() -> int:
+def detour() -> int:
     """What it costs on this machine to go by way of a site, beyond the call itself."""
 
     def measured() -> int:

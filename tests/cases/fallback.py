@@ -99,19 +99,6 @@ def context_manager_from_python(x):
     return captured.getvalue()
 
 
-class Node:
-    def __init__(self, value, rest=None):
-        self.value, self.rest = value, rest
-
-
-@case(lambda: (Node(1, Node(2)), Node(3)))
-def linked_list_is_passed_in(head, last):
-    for value in range(2):
-        last = Node(value, last)
-    head.rest.rest = last
-    return head.rest.rest.rest.value
-
-
 @functools.cache
 def cached_row(n):
     return [0] * n

@@ -93,6 +93,25 @@ def test_lines_left_to_python_are_marked(pipeline):
         anfjit.jit(eighths, pipeline=pipeline, strict=True).explain(0.3)
 
 
+def smoothed(signal, bodies):
+    total = float(Fraction(1, 2))
+    for i in range(1, len(signal)):
+        total += signal[i] * bodies[0]
+    return total
+
+
+@pytest.mark.filterwarnings("ignore::anfjit.FallbackWarning")
+def test_a_split_function_shows_its_regions_and_what_crossing_costs():
+    jitted, arguments = anfjit.jit(smoothed), (np.ones(9), [2.0])
+    assert "reach" in notes_at(jitted.explain(*arguments), smoothed, "for i")["compiled"]
+    jitted(*arguments)
+    found = jitted.explain(*arguments)
+    at_the_loop = notes_at(found, smoothed, "for i")
+    assert "f64[9]" in at_the_loop["compiled"] and " ns " in at_the_loop["crosses"]
+    assert "Python" in notes_at(found, smoothed, "return")
+    assert "Python" not in notes_at(found, smoothed, "total +=")
+
+
 def test_a_function_that_cannot_be_compiled_says_so():
     text = str(anfjit.jit(eval("lambda x: x")).explain(1))
     assert "all of it runs in Python" in text and "source" in text

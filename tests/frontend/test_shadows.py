@@ -199,6 +199,13 @@ def reverse(head):
     return previous
 
 
+def graft(head, last):
+    for key in range(2):
+        last = Node(key, None, last)
+    head.right.right = last
+    return head.right.right.right.key
+
+
 def ring():
     head = chain(3)
     head.right.right.left = head
@@ -210,6 +217,7 @@ def test_trees_and_linked_lists_go_in_and_out(pipeline):
     check_warm(insert, pipeline, lambda: (Node(5, Node(2), Node(8)), 3), lambda: (Node(1), 0))
     check_warm(reverse, pipeline, lambda: (chain(5),), ring)
     check_warm(chain, pipeline, lambda: (4,))
+    check_warm(graft, pipeline, lambda: (chain(2), Node(3)))
 
 
 def test_a_long_chain_needs_no_recursion_and_leaks_nothing():

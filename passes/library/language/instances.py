@@ -292,9 +292,8 @@ def set_attribute(s: S, owner: Node, attribute: Node, value: Node) -> Node:
     if isinstance(kind, Array) and attribute.type in (Const("real"), Const("imag")):
         return s.call(set_part, owner, attribute, value)
     if kind == NONE and is_known(attribute.type):
-        s.fail(
-            AttributeError(f"'NoneType' object has no attribute '{known_value(attribute.type)}'")
-        )
+        name = known_value(attribute.type)
+        s.fail(AttributeError(f"'NoneType' object has no attribute '{name}'"))
     if cls is None or isinstance(kind, Const) or not is_known(attribute.type):
         raise CompileError(f"cannot compile an assignment to an attribute of {name_of(kind)}")
     name = known_value(attribute.type)

@@ -15,7 +15,7 @@ from anfjit.ir.loops.types import I32, I64, PTR, REF, U8
 from anfjit.passes.analysis.crossing import Use
 from anfjit.passes.analysis.outside import ITEMS
 from anfjit.passes.lower import values
-from anfjit.passes.lower.boundary import attributes, gil, ledger, routines
+from anfjit.passes.lower.boundary import attributes, costs, gil, ledger, routines
 from anfjit.passes.lower.context import HEADER_ZONE, ITEM_ZONE, REGISTRY, TABLE_ZONE, Lowering
 from anfjit.passes.lower.control import store_value
 from anfjit.passes.lower.objects import containers, tables
@@ -25,8 +25,6 @@ from anfjit.passes.lower.objects.unboxing import Unboxer
 
 _MISMATCH = TypeMismatch("an item is not of the type that the function was compiled for")
 _FEW = 16  # items of an argument that are fetched at once, so that the GIL need not be taken back
-# Nanoseconds, roughly.
-_PER_CONTAINER, _PER_INSTANCE, _PER_FIELD, _PER_ITEM, _PER_ENTRY = 300, 120, 30, 5, 50
 
 
 def shadow_of(c: Lowering, use: Use, obj: Expr) -> Expr:
@@ -58,7 +56,7 @@ def _open(c: Lowering, use: Use, obj: Expr, out: Expr) -> None:
                 c.fail_if(ledger.use_number(c, known).ne(use.number), error)
                 store_value(b, out, [known])
                 b.exit(done)
-        gil.charge(c, _PER_INSTANCE if what == "instance" else _PER_CONTAINER)
+        costs.charge(c, costs.INSTANCE if what == "instance" else costs.CONTAINER)
         items = containers.create(c, use.kind)
         b.run("Py_IncRef", obj)
         b.store(ops.offset(items.ref, layout.REF_OBJECT), obj)
@@ -128,7 +126,7 @@ def fetch_items(c: Lowering, use: Use, shadow: Expr, first: Expr, stop: Expr) ->
     origin, stop = object_of(c, shadow), ops.minimum(stop, items.header(layout.SHADOW_KEPT))
     with b.when(first < stop), _checking(c) as unboxer:
         gil.acquire(c)
-        gil.charge(c, (stop - first) * _PER_ITEM)
+        costs.charge(c, (stop - first) * costs.ITEM)
         note_touched(items, first, stop)
         with b.count(first, stop) as position, b.when(is_absent(items, position)):
             # Another thread may have changed the list since it was last looked at.
@@ -145,7 +143,7 @@ def _fetch_deque(c: Lowering, use: Use, shadow: Expr) -> None:
     items, kind = Items(c.b, shadow, use.kind), use.kind.item
     with _checking(c) as unboxer, _going_through(unboxer, object_of(c, shadow)) as obj:
         items.append(c, values.flatten(unboxer.unbox(obj, kind), kind, kind))
-    gil.charge(c, items.length() * _PER_ENTRY)
+    costs.charge(c, items.length() * costs.ENTRY)
 
 
 @contextmanager
@@ -163,7 +161,7 @@ def _fetch_fields(c: Lowering, use: Use, shadow: Expr) -> None:
     assert isinstance(use.kind.item, Tuple)
     origin, offset = object_of(c, shadow), 0
     gil.acquire(c)
-    gil.charge(c, _PER_FIELD * len(use.fields))
+    costs.charge(c, costs.FIELD * len(use.fields))
     items.set_header(layout.SHADOW_UNSEEN, ops.ZERO)
     for name, kind in zip(label.names, use.kind.item.items, strict=True):
         if name in use.fields:
@@ -200,7 +198,7 @@ def _fetch_entries(c: Lowering, use: Use, shadow: Expr) -> None:
         return
     origin = object_of(c, shadow)
     gil.acquire(c)
-    gil.charge(c, items.header(layout.SHADOW_UNSEEN) * _PER_ENTRY)
+    costs.charge(c, items.header(layout.SHADOW_UNSEEN) * costs.ENTRY)
     items.set_header(layout.SHADOW_UNSEEN, ops.ZERO)
     has_some = items.length().ne(0) | tables.removed_keys(items).ref.ne(ops.NO_REF)
 
@@ -236,7 +234,7 @@ def fetch_key(c: Lowering, use: Use, shadow: Expr, *parts: Expr) -> None:
         fetch_all(c, use, shadow)
     with b.when(left.ne(0)), b.when(_is_new(c, items, key, kind)), _checking(c) as unboxer:
         gil.acquire(c)
-        gil.charge(c, 2 * _PER_ENTRY)
+        costs.charge(c, 2 * costs.ENTRY)
         boxed = unboxer.owned(Boxer(c).box(key, kind))
         if use.kind.kind == "set":
             found, is_there = boxed, b.call(I32, "PySet_Contains", origin, boxed) > 0

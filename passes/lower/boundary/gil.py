@@ -1,4 +1,4 @@
-"""Who holds the GIL during a call, and the count of what the call spends on Python's objects.
+"""Who holds the GIL during a call.
 
 A long call lets go of the GIL at its start. A fetch takes it back and keeps it, since waiting for
 it at each item could take milliseconds. The next poll for signals lets go again.
@@ -7,9 +7,9 @@ it at each item could take milliseconds. The next poll for signals lets go again
 from __future__ import annotations
 
 from anfjit.ir.loops import ops
-from anfjit.ir.loops.node import Expr, Operand
-from anfjit.ir.loops.types import I64, PTR
-from anfjit.passes.lower.context import CROSSING, POLL_ZONE, THREAD, Lowering
+from anfjit.ir.loops.node import Expr
+from anfjit.ir.loops.types import PTR
+from anfjit.passes.lower.context import THREAD, Lowering
 
 
 def _thread(c: Lowering) -> Expr:
@@ -26,10 +26,3 @@ def acquire(c: Lowering) -> None:
     with c.b.when((thread := _thread(c)).ne(ops.NULL)):
         c.b.run("PyEval_RestoreThread", thread)
         c.b.store(c.field(THREAD), ops.NULL)
-
-
-def charge(c: Lowering, nanoseconds: Operand) -> None:
-    """Roughly, for the choice between compiled code and Python."""
-    c.unit.is_charged = True
-    total = c.b.load(I64, c.field(CROSSING), POLL_ZONE) + nanoseconds
-    c.b.store(c.field(CROSSING), total, POLL_ZONE)

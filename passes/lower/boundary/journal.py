@@ -11,7 +11,7 @@ from anfjit.ir.loops import ops
 from anfjit.ir.loops.node import Expr
 from anfjit.ir.loops.types import I32, I64, PTR, REF
 from anfjit.passes.analysis.escapes import MODEST, Risk
-from anfjit.passes.lower.boundary import gil
+from anfjit.passes.lower.boundary import costs
 from anfjit.passes.lower.context import (
     HAS_CALLED_PYTHON,
     HAS_HAD_EFFECT,
@@ -77,7 +77,7 @@ def save(c: Lowering, is_recursive: bool) -> None:
                 b.load(PTR, ops.offset(pair, cpython.TUPLE_ITEMS + 8 * n)) for n in (0, 1)
             )
             b.store(c.field(SAVED), saved)
-            gil.charge(c, b.call(I64, "PyLong_AsLongLong", cost))
+            costs.charge(c, b.call(I64, "PyLong_AsLongLong", cost))
 
 
 def can_undo(c: Lowering) -> Expr:

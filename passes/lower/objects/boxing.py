@@ -30,12 +30,11 @@ from anfjit.ir.loops.node import Expr
 from anfjit.ir.loops.types import I32, I64, PTR
 from anfjit.passes.lower import values
 from anfjit.passes.lower.array_values import Memory, store_number
-from anfjit.passes.lower.boundary import attributes, gil, ledger
+from anfjit.passes.lower.boundary import attributes, costs, ledger
 from anfjit.passes.lower.context import ITEM_ZONE, Lowering
 from anfjit.passes.lower.objects import index
 from anfjit.passes.lower.objects.containers import Items, field_of
 
-_PER_OBJECT = 15  # nanoseconds, roughly
 _MAKERS = {
     "b": "PyBool_FromLong",
     "i": "PyLong_FromLongLong",
@@ -109,7 +108,7 @@ class Boxer:
         b = self.b
         if kind.kind == "str":
             points = items[0]
-            gil.charge(self.c, _PER_OBJECT + (points.shape[0] >> 1))
+            costs.charge(self.c, costs.NEW_OBJECT + (points.shape[0] >> 1))
             width = ops.const(layout.POINT, I32)
             return b.call(PTR, "PyUnicode_FromKindAndData", width, points.data, points.shape[0])
         boxed = list(map(self.box, items, kind.items))
@@ -139,19 +138,19 @@ class Boxer:
             item = self.c.load_value(items.item(position), kind, ITEM_ZONE)
             slot = ops.offset(b.load(PTR, ops.offset(boxed, cpython.LIST_ITEMS)), position * 8)
             b.store(slot, Boxer(self.c, self.copies).box(item, kind))
-        gil.charge(self.c, length * _PER_OBJECT)
+        costs.charge(self.c, length * costs.NEW_OBJECT)
         return boxed
 
     def add_entry(self, table: Expr, items: Items, position: Expr) -> None:
         assert isinstance(items.kind.item, Tuple)
         entry = self.c.load_value(items.item(position), items.kind.item, ITEM_ZONE)
-        gil.charge(self.c, 3 * _PER_OBJECT)
+        costs.charge(self.c, 3 * costs.NEW_OBJECT)
         with self.temporaries(entry, items.kind.item.items) as boxed:
             self.b.call(I32, "PySet_Add" if len(boxed) == 1 else "PyDict_SetItem", table, *boxed)
 
     def set_field(self, instance: Expr, items: Items, name: str) -> None:
         address, kind = field_of(items, name)
-        gil.charge(self.c, 2 * _PER_OBJECT)
+        costs.charge(self.c, 2 * costs.NEW_OBJECT)
         with self.temporaries([self.c.load_value(address, kind, ITEM_ZONE)], [kind]) as (value,):
             attributes.assign(self.c, instance, items.kind.label.cls, name, value)
 

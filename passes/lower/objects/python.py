@@ -17,7 +17,7 @@ from anfjit.ir.loops.statements import Function
 from anfjit.ir.loops.types import I32, I64, PTR, REF
 from anfjit.ir.values import known_value
 from anfjit.passes.lower import locks, values
-from anfjit.passes.lower.boundary import gil
+from anfjit.passes.lower.boundary import costs
 from anfjit.passes.lower.context import (
     EXCEPTION,
     PAYLOAD,
@@ -28,8 +28,6 @@ from anfjit.passes.lower.context import (
 )
 from anfjit.passes.lower.objects.boxing import Boxer, object_of
 from anfjit.passes.lower.objects.unboxing import Unboxer
-
-_PER_CALL = 300  # nanoseconds, roughly
 
 
 @contextmanager
@@ -107,7 +105,7 @@ def _call_python(
     result, held = b.variable_of(ops.NULL), b.variable(REF)
     with holding_the_gil(b):
         locks.release_all(c)
-        gil.charge(c, _PER_CALL)
+        costs.charge(c, costs.CALL)
         with Boxer(c, copies=True).temporaries(items, kinds) as (function, *arguments):
             names = c.object(keywords) if keywords else ops.NULL
             given = b.words(arguments), len(arguments) - len(keywords), names

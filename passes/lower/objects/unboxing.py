@@ -29,7 +29,7 @@ from anfjit.ir.loops.types import BOOL, I32, I64, PTR, REF, U8
 from anfjit.ir.values import may_overlap_itself
 from anfjit.passes.lower import values
 from anfjit.passes.lower.array_values import EXTENT_BOUNDS, Memory, dense_strides, load_number
-from anfjit.passes.lower.boundary import gil, journal
+from anfjit.passes.lower.boundary import costs, journal
 from anfjit.passes.lower.context import Lowering
 from anfjit.passes.lower.kernels.views import is_dense
 
@@ -41,7 +41,6 @@ _RECORD_CLASSES = {
     "random_generator": np.random.Generator,
 }
 _IMMORTAL = 2**62
-_PER_STRING = 30  # nanoseconds, roughly
 
 
 class Unboxer:
@@ -213,7 +212,7 @@ class Unboxer:
 
     def _text(self, obj: Expr, kind: Array) -> Memory:
         b, length = self.b, ops.assume(self.b.call(I64, "PyUnicode_GetLength", obj), *EXTENT_BOUNDS)
-        gil.charge(self.c, _PER_STRING + (length >> 1))
+        costs.charge(self.c, costs.STRING + (length >> 1))
         buffer = b.call(REF, "anfjit_buffer", length * layout.POINT, 0)
         self.c.fail_if(buffer.eq(ops.NO_REF), MemoryError())
         data = ops.offset(buffer, layout.BUFFER_DATA)
