@@ -51,9 +51,10 @@ class Optimizer(Cell):
                 raise ValueError(
                     f"a weight of shape {weight.shape} got a gradient of shape {np.shape(gradient)}"
                 )
-        steps = int(self.steps.value)
-        self._update(gradients, float(self.lr(steps) if callable(self.lr) else self.lr), steps + 1)
-        self.steps.value[...] = steps + 1
+        # NumPy's sum cannot outgrow 64 bits, so a step needs no copy of the weights to undo it.
+        steps, step = int(self.steps.value), int(self.steps.value + 1)
+        self._update(gradients, float(self.lr(steps) if callable(self.lr) else self.lr), step)
+        self.steps.value[...] = step
 
     def _update(self, gradients: Sequence[Any], lr: float, step: int) -> None:
         raise NotImplementedError

@@ -16,7 +16,7 @@ from anfjit.ir.graph import CNode, FuncGraph, all_nodes
 from anfjit.ir.lattice import same_layout
 from anfjit.ir.primitive import Primitive
 from anfjit.ir.values import known_value
-from anfjit.passes.analysis.order import may_follow
+from anfjit.passes.analysis.order import preceding
 from anfjit.passes.analysis.outside import OutsideEffects
 
 KEYED = (prim.dict_has, prim.dict_get, prim.dict_set, prim.dict_remove)
@@ -102,7 +102,7 @@ class Crossing:
         self.is_lazy = bool(fetches) and not (
             effects.after_stores
             or effects.after_calls
-            or may_follow(top, effects.calls | effects.stores, fetches)
+            or preceding(top, effects.calls | effects.stores, fetches)
             or _reads_in_array_loops(top, fetches)
         )
         # To other threads, taking an item out or putting a missing one in must be one step.

@@ -20,7 +20,7 @@ from anfjit.ir.elementwise import Elementwise
 from anfjit.ir.errors import LeavesNativeRange
 from anfjit.ir.graph import CNode, FuncGraph, Node, ValueNode, all_nodes, recursive_graphs
 from anfjit.ir.values import known_value
-from anfjit.passes.analysis.order import may_follow
+from anfjit.passes.analysis.order import preceding
 
 MODEST = 2**31  # an input below this in size is taken for an extent or a count
 _COUNTER, _STEP = (
@@ -37,16 +37,16 @@ class Risk(enum.IntEnum):
     ALWAYS = 2
 
 
-def risk_after(top: FuncGraph, effects: Collection[CNode]) -> Risk:
-    """That of giving way to Python after one of these nodes has run."""
+def risk_after(top: FuncGraph, effects: Collection[CNode]) -> tuple[Risk, set[CNode]]:
+    """That of giving way to Python after one of these nodes, and the nodes that it concerns."""
     if not effects:
-        return Risk.NONE
+        return Risk.NONE, set()
     recursive = recursive_graphs(top)
     calls = {node for node in all_nodes(top) if node.callee in recursive} if recursive else set()
-    if not may_follow(top, effects, _Bounds(top, _ANY).escapes | calls):
-        return Risk.NONE
-    is_sure = may_follow(top, effects, _Bounds(top, MODEST).escapes)
-    return Risk.ALWAYS if is_sure else Risk.IF_IMMODEST
+    if not (concerned := preceding(top, effects, _Bounds(top, _ANY).escapes | calls)):
+        return Risk.NONE, concerned
+    is_sure = preceding(top, effects, _Bounds(top, MODEST).escapes)
+    return Risk.ALWAYS if is_sure else Risk.IF_IMMODEST, concerned
 
 
 @functools.lru_cache(maxsize=4096)

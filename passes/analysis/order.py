@@ -1,4 +1,4 @@
-"""Whether one node may run after another."""
+"""Which nodes may run before which."""
 
 from __future__ import annotations
 
@@ -8,31 +8,37 @@ from anfjit.ir import prim
 from anfjit.ir.graph import CNode, FuncGraph, all_nodes
 
 
-def may_follow(top: FuncGraph, first: Collection[CNode], then: Collection[CNode]) -> bool:
-    """Whether a node of `then` may run after a node of `first`."""
-    if not first or not then:
-        return False
-    known: dict[tuple[FuncGraph, bool], bool] = {}
-    found = False
+def preceding(top: FuncGraph, first: Collection[CNode], then: Collection[CNode]) -> set[CNode]:
+    """The nodes of `first` after which a node of `then` may run.
 
-    def run(graph: FuncGraph, has_run: bool) -> bool:
-        """Takes and gives whether one of `first` may have run."""
-        nonlocal found
-        if (key := (graph, has_run)) in known:
-            return known[key]
-        # A recursive call gets this answer, which holds whatever path it takes.
-        known[key] = has_run or (not graph.is_region and any(n in first for n in all_nodes(graph)))
+    The two sides of a branch count as one after the other, so whatever may run before a node of
+    the answer is in the answer too.
+    """
+    seen: set[CNode] = set()
+    found: set[CNode] = set()
+    open_graphs: set[FuncGraph] = set()
+    visited: dict[FuncGraph, int] = {}  # how many had been seen at the start of the last visit
+
+    def visit(graph: FuncGraph) -> None:
+        if graph in open_graphs:  # a recursion, in which any node may follow any other
+            inside = list(all_nodes(graph))
+            seen.update(node for node in inside if node in first)
+            found.update(seen if any(node in then for node in inside) else ())
+            return
+        if visited.get(graph) == len(seen):
+            return
+        visited[graph] = len(seen)
+        open_graphs.add(graph)
         for node in graph.order:
-            found |= has_run and node in then
-            if node.callee is prim.branch:
-                has_run = max([run(region, has_run) for region in node.regions])
-                continue
+            if node in then and len(found) < len(seen):
+                found.update(seen)
             repeats = node.callee is prim.for_range or node.callee is prim.while_loop
             for inner in node.graphs * (1 + repeats):
-                has_run = run(inner, has_run)
-            has_run |= node in first
-        known[key] = has_run
-        return has_run
+                visit(inner)
+            if node in first:
+                seen.add(node)
+        open_graphs.remove(graph)
 
-    run(top, False)
+    if first and then:
+        visit(top)
     return found

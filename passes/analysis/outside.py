@@ -6,7 +6,7 @@ Stores to Python's containers are not among them: native code holds those back u
 from __future__ import annotations
 
 import operator
-from collections.abc import Hashable, Iterator
+from collections.abc import Collection, Hashable, Iterator
 from typing import Any
 
 from anfjit.ir import prim
@@ -49,7 +49,7 @@ def require_redoable(top: FuncGraph, tolerated: Risk) -> None:
             if any(OBJECT in parts_of(operand.type) for operand in call.operands):
                 raise Precaution("formatting this object runs its own code", call.span)
     effects = calls and calls_with_effects(top).intersection(calls)
-    if risk_after(top, effects) > tolerated:
+    if risk_after(top, effects)[0] > tolerated:
         raise Precaution(
             "an integer may pass 64 bits after this", min(effects, key=calls.index).span
         )
@@ -63,10 +63,10 @@ class OutsideEffects:
         self.undoes = undoes
         self.calls = calls_with_effects(top)
         self.stores = frozenset(origins.stores if origins else ())
-        self._uses = origins.uses if origins else {}
-        self.after_stores = risk_after(top, self.stores) if undoes else Risk.NONE
+        self.after_stores, self.undoable = risk_after(top, self.stores if undoes else ())
+        self._uses = origins.uses(self.undoable) if origins else {}
         printing = [call for call in self.calls if call.callee is prim.py_call and undoes]
-        self.after_calls = risk_after(top, printing)
+        self.after_calls = risk_after(top, printing)[0]
         if (
             self.after_calls is Risk.ALWAYS
         ):  # which `require_redoable` has found to be a false alarm
@@ -85,20 +85,26 @@ class Origins(Aliases):
 
     def __init__(self, top: FuncGraph) -> None:
         super().__init__(top)
-        self.uses: dict[Hashable, int] = {}
-        self.stores: set[CNode] = set()  # to the caller's arrays
+        self._read: set[Hashable] = set()
+        self.stores: dict[CNode, set[Hashable]] = {}  # to the caller's arrays, with their places
         for node in all_nodes(top):
             if isinstance(node.callee, Primitive) and not _is_container_access(node):
                 overwrites = node.callee is prim.store or node.callee is prim.assign
-                read = node.operands[overwrites:] if node.callee.reads else []
-                self._note(NO_ROOTS.union(*map(self.roots, read)), READ)
-                if node.callee.writes and self._note(self.roots(node.inputs[1]), WRITTEN):
-                    self.stores.add(node)
+                for operand in node.operands[overwrites:] if node.callee.reads else ():
+                    self._read |= self._places(operand)
+                if node.callee.writes and (places := self._places(node.inputs[1])):
+                    self.stores[node] = places
 
-    def _note(self, roots: frozenset[Any], use: int) -> bool:
-        places = [root for root in roots if not isinstance(root, CNode)]
-        self.uses.update((place, self.uses.get(place, 0) | use) for place in places)
-        return bool(places)
+    def uses(self, stores: Collection[CNode]) -> dict[Hashable, int]:
+        """Whether each place is read, and whether one of these stores writes to it."""
+        written = set().union(*(self.stores[node] for node in stores))
+        return {
+            place: READ * (place in self._read) | WRITTEN * (place in written)
+            for place in self._read | written
+        }
+
+    def _places(self, node: Node) -> set[Hashable]:
+        return {root for root in self.roots(node) if not isinstance(root, CNode)}
 
     def _from_caller(self, node: Node) -> frozenset[Any]:
         return frozenset({input_place(node)})

@@ -37,6 +37,7 @@ THREAD, CROSSING, HAS_CALLED_PYTHON, IS_IMMODEST, SAVED, JOURNAL, LEDGER, CAPTUR
     112, 176, 8
 )
 RAISED_IN_PYTHON = -2  # a value of SITE; any other is 2 * the index of a `Failure` + is_fatal
+UNDOABLE, LASTING = 1, 2  # HAS_HAD_EFFECT: whether saving covers the latest store
 
 HEADER_ZONE, ITEM_ZONE, TABLE_ZONE, POLL_ZONE, _FIRST_ARRAY_ZONE = 1, 2, 3, 4, 5
 
@@ -182,11 +183,12 @@ class Lowering:
             self.b.store(self.field(HAS_CALLED_PYTHON), ops.ONE, POLL_ZONE)
         if node not in self.unit.effects.stores:
             return
+        effect = ops.const(UNDOABLE if node in self.unit.effects.undoable else LASTING)
         with self.b.aside(is_poll=False):
             if self.has_had_effect is None:
-                self.b.store(self.field(HAS_HAD_EFFECT), ops.ONE, POLL_ZONE)
+                self.b.store(self.field(HAS_HAD_EFFECT), effect, POLL_ZONE)
             else:  # only the way out reads the variable, so a hot loop pays no store
-                self.b.set(self.has_had_effect, 1)
+                self.b.set(self.has_had_effect, effect)
 
     def store_captures(self, given: list[Any], shared: bool) -> None:
         """Other functions borrow these from the entry, which must then keep them to its end."""

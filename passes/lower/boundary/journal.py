@@ -19,6 +19,7 @@ from anfjit.passes.lower.context import (
     JOURNAL,
     SAVED,
     STACK_LIMIT,
+    UNDOABLE,
     Lowering,
 )
 
@@ -83,9 +84,9 @@ def save(c: Lowering, is_recursive: bool) -> None:
 def can_undo(c: Lowering) -> Expr:
     b = c.b
     assert c.has_had_effect is not None
-    has_stored = (b.get(c.has_had_effect) | b.load(I64, c.field(HAS_HAD_EFFECT))).ne(0)
-    is_saved = b.load(PTR, c.field(SAVED)).ne(ops.NULL)
-    return b.load(I64, c.field(HAS_CALLED_PYTHON)).eq(0) & (is_saved | ~has_stored)
+    effects = b.get(c.has_had_effect) | b.load(I64, c.field(HAS_HAD_EFFECT))
+    is_saved = effects.eq(UNDOABLE) & b.load(PTR, c.field(SAVED)).ne(ops.NULL)
+    return b.load(I64, c.field(HAS_CALLED_PYTHON)).eq(0) & (is_saved | effects.eq(0))
 
 
 def restore(c: Lowering) -> None:
