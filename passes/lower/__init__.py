@@ -146,7 +146,7 @@ def _run_and_box(c: Lowering, top: FuncGraph, arguments: list[Any]) -> None:
             # Other threads may run meanwhile, unless the work is less than the switch would cost.
             is_long = any(map(_may_take_long, walk(b.bodies[-1][start:])))
             if is_long and not c.unit.crossing.keeps_the_gil:
-                with b.nested() as release:
+                with b.nested() as release, b.when(~journal.has_copies(c)):
                     gil.release(c)
                 b.bodies[-1][start:start] = release
             _end(c)

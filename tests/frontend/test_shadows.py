@@ -261,6 +261,19 @@ def test_a_large_argument_or_an_overlap_is_undone_too(pipeline):
     check_warm(shift, pipeline, same_twice(1), same_twice(2**62), strict=False)
 
 
+@pytest.mark.filterwarnings("ignore::anfjit.FallbackWarning")
+def test_undoing_a_call_wipes_out_nothing_of_another_threads():
+    def count_then_grow(counts, i, n):
+        for _ in range(n):
+            counts[i] = counts[i] * 1.0 + 1.0
+        return int(counts[i]) ** 9
+
+    jitted, counts = anfjit.jit(count_then_grow), np.zeros(4)
+    jitted(np.zeros(4), 0, 1), jitted(np.zeros(4), 0, 1)
+    run_threads(jitted, *((counts, i, 100_000) for i in range(4)))
+    assert counts.tolist() == [100_000] * 4
+
+
 @BACKENDS
 @pytest.mark.filterwarnings("error")
 def test_a_line_is_printed_once_however_large_the_integers_get(pipeline, capsys):

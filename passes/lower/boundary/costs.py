@@ -28,7 +28,7 @@ def describe(unit: Unit) -> Iterator[str]:
         yield _of_use(use, unit.crossing.is_lazy)
     if unit.effects.after_stores:
         when = "" if unit.effects.after_stores is Risk.ALWAYS else " if it is given a large int"
-        yield f"arrays that it updates are copied first{when}, in case Python must redo the call"
+        yield f"arrays that it updates are copied{when}, for Python to redo; it keeps the GIL"
     if unit.crossing.keeps_the_gil:
         yield "it keeps the GIL, since it both reads and resizes a container"
 

@@ -81,6 +81,17 @@ def save(c: Lowering, is_recursive: bool) -> None:
             costs.charge(c, b.call(I64, "PyLong_AsLongLong", cost))
 
 
+def has_copies(c: Lowering) -> Expr:
+    """Then the call keeps the GIL, or restoring them could wipe out what another thread stored."""
+    if not c.unit.effects.after_stores:
+        return ops.FALSE
+    b, saved = c.b, c.b.load(PTR, c.field(SAVED))
+    found = b.variable_of(ops.FALSE)
+    with b.when(saved.ne(ops.NULL)):
+        b.set(found, b.load(I64, ops.offset(saved, cpython.SEQUENCE_SIZE)).ne(0))
+    return b.get(found)
+
+
 def can_undo(c: Lowering) -> Expr:
     b = c.b
     assert c.has_had_effect is not None
