@@ -61,7 +61,7 @@ def inference_opt_prepare(resource: Resource) -> None:
 @_action(needs=("symbol_resolve",), not_after=("abstract_specialize",))
 def abstract_specialize(resource: Resource) -> None:
     from anfjit.passes.analysis.escapes import Risk
-    from anfjit.passes.analysis.outside import require_redoable
+    from anfjit.passes.analysis.outside import take_precautions
     from anfjit.passes.specialize import specialize
 
     resource.graph, resource.fallbacks = specialize(
@@ -69,7 +69,7 @@ def abstract_specialize(resource: Resource) -> None:
     )
     if resource.whole:
         # Machine code looks at the sizes of the integers that it is given, and gives way at once.
-        require_redoable(
+        take_precautions(
             resource.graph, Risk.IF_IMMODEST if resource.backend == "native" else Risk.NONE
         )
 

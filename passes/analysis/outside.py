@@ -39,20 +39,22 @@ def _is_pure(call: CNode) -> bool:
     return any(function is pure for pure in _PURE)
 
 
-def require_redoable(top: FuncGraph, tolerated: Risk) -> None:
-    """Refuse a function that prints and may then overflow, or that shows Python a stale object."""
-    calls = [node for node in all_nodes(top) if node.callee is prim.py_call]
-    inputs = [*top.parameters, *(x for n in calls and all_nodes(top) for x in n.inputs)]
-    given = (node.type for node in inputs if not isinstance(node, CNode))
-    if calls and any(OBJECT in parts_of(kind) for kind in given):
-        for call in calls:
+def take_precautions(top: FuncGraph, tolerated: Risk) -> None:
+    """Refuse a function that Python does better to host, though it could be compiled whole."""
+    nodes = list(all_nodes(top))
+    for node in nodes:
+        if any(getattr(getattr(x, "value", None), "read", None) is dict for x in node.inputs):
+            raise Precaution("only Python can use what this function has cached", node.span)
+    if not (calls := [node for node in nodes if node.callee is prim.py_call]):
+        return
+    inputs = (*top.parameters, *(x for node in nodes for x in node.inputs))
+    if any(OBJECT in parts_of(node.type) for node in inputs if not isinstance(node, CNode)):
+        for call in calls:  # which might look at a container whose shadow has changed
             if any(OBJECT in parts_of(operand.type) for operand in call.operands):
                 raise Precaution("formatting this object runs its own code", call.span)
-    effects = calls and calls_with_effects(top).intersection(calls)
-    if risk_after(top, effects)[0] > tolerated:
-        raise Precaution(
-            "an integer may pass 64 bits after this", min(effects, key=calls.index).span
-        )
+    printing = [call for call in calls if not _is_pure(call)]
+    if risk_after(top, printing)[0] > tolerated:
+        raise Precaution("an integer may pass 64 bits after this", printing[0].span)
 
 
 class OutsideEffects:
@@ -69,7 +71,7 @@ class OutsideEffects:
         self.after_calls = risk_after(top, printing)[0]
         if (
             self.after_calls is Risk.ALWAYS
-        ):  # which `require_redoable` has found to be a false alarm
+        ):  # which `take_precautions` has found to be a false alarm
             self.after_calls = Risk.IF_IMMODEST
 
     def to_save(self, place: Hashable) -> int:

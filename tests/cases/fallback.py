@@ -61,16 +61,6 @@ def python_shuffles_a_local_list(n):
     return items
 
 
-@functools.lru_cache
-def cached_fibonacci(n):
-    return n if n < 2 else cached_fibonacci(n - 1) + cached_fibonacci(n - 2)
-
-
-@case(lambda: (100,))
-def huge_integer_from_python(n):
-    return cached_fibonacci(n) % 1000, cached_fibonacci(n) + 1
-
-
 @case(lambda: (2**70,))
 def huge_integer_argument(n):
     return n // 3, n > 5, -n

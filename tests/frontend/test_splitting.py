@@ -1,6 +1,7 @@
 """A function that cannot be compiled whole runs in CPython, with its loops compiled."""
 
 import contextlib
+import functools
 import sys
 import traceback
 import types
@@ -221,6 +222,19 @@ def test_a_generator_has_its_inner_loop_compiled(pipeline):
     jitted = anfjit.jit(partial_sums, pipeline)
     assert list(jitted(5)) == [0, 0, 1, 3, 6]
     assert list(compiled_parts(jitted)) == ["for k in range(i):"]
+
+
+@functools.cache
+def fibonacci(n):
+    return n if n < 2 else fibonacci(n - 1) + fibonacci(n - 2)
+
+
+@BACKENDS
+@pytest.mark.filterwarnings("error")
+def test_a_cached_function_keeps_pythons_cache(pipeline):
+    fibonacci.cache_clear()
+    assert anfjit.jit(lambda n: fibonacci(n) + 1, pipeline)(100) == 354224848179261915076
+    assert fibonacci.cache_info().currsize == 101
 
 
 @anfjit.jit

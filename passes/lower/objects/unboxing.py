@@ -32,6 +32,7 @@ from anfjit.passes.lower.array_values import EXTENT_BOUNDS, Memory, dense_stride
 from anfjit.passes.lower.boundary import costs, journal
 from anfjit.passes.lower.context import Lowering
 from anfjit.passes.lower.kernels.views import is_dense
+from anfjit.passes.lower.objects import containers
 
 _FOREIGN_ORDER = ord(">" if sys.byteorder == "little" else "<")
 _RECORD_CLASSES = {
@@ -228,6 +229,8 @@ class Unboxer:
         self.require_class(obj, contents.class_of(kind))
         if isinstance(kind.label, contents.Variety):
             self.require(self._taken_apart(kind.label.describes, obj).eq(self.c.object(True)))
+        if self.borrowed and OUTSIDE not in kind.sites:  # the call's own cache, which starts empty
+            return containers.create(self.c, kind).ref
         use = self.c.unit.crossing.use_of(kind)
         if use is None or OUTSIDE not in kind.sites:  # its type has come from a store
             self.require(ops.FALSE)
