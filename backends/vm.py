@@ -58,7 +58,7 @@ def compile_graph(graph: FuncGraph, lasting: Collection[CNode] | None = None) ->
     def run(*arguments: Any) -> Any:
         if len(arguments) != len(graph.parameters):
             raise TypeError(f"{graph.name} takes {len(graph.parameters)} arguments")
-        call = _Call(lasting or (), None if lasting is None else Snapshot(_in_family))
+        call = _Call(lasting or (), None if lasting is None else Snapshot(in_family))
         for value, parameter in zip(arguments, graph.parameters, strict=True):
             if not _fits(value, parameter.type):
                 raise TypeError(f"`{parameter.name}` of {graph.name} must be {parameter.type}")
@@ -130,7 +130,7 @@ def _call_reference(node: CNode, operands: list[Any]) -> Any:
     return result
 
 
-def _in_family(value: Any, member: Abstract) -> bool:
+def in_family(value: Any, member: Abstract) -> bool:
     match member:
         case Array(dtype=dtype, shape=shape):
             return type(value) is np.ndarray and value.dtype == dtype and value.ndim == len(shape)
@@ -151,7 +151,7 @@ def _in_family(value: Any, member: Abstract) -> bool:
             return is_same and len(records.fields(value)) == len(items)
         case Const(value=constant):
             number = scalar_of(member)
-            return Const(value) == Const(constant) if number is None else _in_family(value, number)
+            return Const(value) == Const(constant) if number is None else in_family(value, number)
     return member == OBJECT
 
 
@@ -160,7 +160,7 @@ def _fits(value: Any, abstract: Abstract) -> bool:
 
 
 def _fits_member(value: Any, member: Abstract) -> bool:
-    if not _in_family(value, member):
+    if not in_family(value, member):
         return False
     match member:
         case Array(shape=shape):
@@ -173,7 +173,7 @@ def _fits_member(value: Any, member: Abstract) -> bool:
 def _is_member(node: CNode, values: Values, value: Any, wanted: Abstract) -> bool:
     """Values carry no tag here. One that fits two members means the same as either."""
     members = sorted(members_of(node.inputs[1].type), key=lambda member: member == OBJECT)
-    found = [member for member in members if _in_family(value, member)]
+    found = [member for member in members if in_family(value, member)]
     if len(found) > 1:
         found = [member for member in found if _holds(value, member)]
     return bool(found) and family(found[0]) == family(wanted)

@@ -109,6 +109,8 @@ class Jitted(Dispatching, Wrapper):
             Executor, strict=strict, fastmath=fastmath, dump=dump, cache=cache, subject=subject
         )
         self._executor = self._new_executor(whole=self._falls_back)
+        if is_graph:
+            self._executor.obtain = functools.partial(self._obtain, self._executor.resource)
         self._cache = cache
         self._disabled = not is_graph and os.environ.get("ANFJIT_DISABLE", "0") not in ("", "0")
         self._warned: set[object] = set()

@@ -29,6 +29,12 @@ class Span:
     def text(self) -> str:
         return linecache.getline(self.file, self.line).rstrip()
 
+    @property
+    def code(self) -> str:
+        """The text of the span, if it lies within one line."""
+        stop = self.end_column if self.end_line == self.line else 0
+        return self.text.encode()[self.column : stop].decode(errors="replace")
+
     def called_from(self, caller: Span | None) -> Span:
         """This span, with `caller` at the outer end of its chain of callers."""
         if caller is None:

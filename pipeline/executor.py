@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 import copy
+import functools
 import gc
 import os
 import threading
 import types
-from collections.abc import Hashable, Iterator
+from collections.abc import Callable, Hashable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any, NamedTuple
@@ -115,6 +116,9 @@ class Executor:
         self._troubles: dict[PhaseKey, frozenset[Any]] = {}  # by outline
         self._changing: dict[Any, frozenset[Any]] = {}  # numbers that were seen to be rebound
         self._compilations: dict[_Owner, int] = {}
+        # The resource for some arguments. With it, results from Python may come back in.
+        self.obtain: Callable[[tuple[Any, ...]], Resource] | None = None
+        self._results: dict[PhaseKey, dict[Hashable, Any]] = {}  # their types, by outline
 
     @property
     def phases(self) -> dict[PhaseKey, Resource]:
@@ -207,21 +211,48 @@ class Executor:
             keep_snapshots=keep_snapshots,
             whole=self._whole,
         )
-        entry = None
+        family = key._replace(signature=outline(key.signature))
+        entry, results = None, self._results.get(family)
         is_extended = pipeline.has_user_actions or IMPLEMENTATIONS
-        if self._cache and not resource.keep_snapshots and not is_extended:
+        if self._cache and not resource.keep_snapshots and not is_extended and results is None:
             entry = Entry(resource, self._subject or key.source, pipeline.key, changing)
         with store.switched(self._cache), _without_cycle_collection():
             if entry and (found := entry.restore()):
                 refusal = found if isinstance(found, CompileError) else None
             else:
-                refusal = _compile(resource, pipeline, changing)
-                if entry:
+                refusal = _compile(resource, pipeline, changing, results)
+                if resource.bindings.calls_python:
+                    if refusal is None:
+                        self._observe(resource, key, results)
+                    elif results is None and self.obtain and not refusal.wants_constant:
+                        # The cause may be just that a result from Python is opaque.
+                        self._results[family] = {}
+                        return self._run(key, pipeline, keep_snapshots)
+                elif entry:
                     entry.save(refusal)
         phases, phase = self._phases.setdefault(key, {}), _Phase(resource, refusal)
         phases.pop(modes := resource.bindings.modes, None)
         phases[modes] = phase
         return phase
+
+    def _observe(
+        self, resource: Resource, key: PhaseKey, results: dict[Hashable, Any] | None
+    ) -> None:
+        from anfjit.pipeline.dispatch.observing import Observed
+
+        if "output" in resource.results:
+            recompile = functools.partial(self._recompile, key)
+            resource.results["output"] = Observed(resource, results, recompile)
+
+    def _recompile(self, key: PhaseKey, arguments: tuple[Any, ...]) -> Resource:
+        """Python has given a new type. That does not count towards the bound on compilations."""
+        assert self.obtain is not None
+        with _compiling:
+            self._by_call.clear()
+            self._troubles.clear()
+            self._phases.pop(key, None)
+            self._compilations.pop((key.source, key.pipeline, _models_in(key.signature)), None)
+            return self.obtain(arguments)
 
 
 def _models_in(signature: Signature) -> tuple[Const, ...]:
@@ -230,11 +261,12 @@ def _models_in(signature: Signature) -> tuple[Const, ...]:
 
 
 def _compile(
-    resource: Resource, pipeline: Pipeline, changing: frozenset[Any]
+    resource: Resource, pipeline: Pipeline, changing: frozenset[Any], results: dict[Any, Any] | None
 ) -> CompileError | None:
     from anfjit.passes.resolve.bindings import Bindings
 
     resource.bindings = Bindings(changing)
+    resource.bindings.results = results
     if isinstance(resource.source, types.FunctionType):
         resource.bindings.watch(resource.source)
     try:

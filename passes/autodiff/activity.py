@@ -18,6 +18,7 @@ from anfjit.ir.abstract import NEVER, Array, Container, Object, Tuple
 from anfjit.ir.elementwise import Elementwise
 from anfjit.ir.graph import CNode, FuncGraph, Node, ValueNode
 from anfjit.ir.lattice import family
+from anfjit.ir.python_calls import called, site_of
 from anfjit.ir.values import known_value
 from anfjit.passes.autodiff.leaves import (
     ITEM,
@@ -87,6 +88,17 @@ class Activity:
         self._outside_writers: defaultdict[object, list[CNode]] = defaultdict(list)
         for group, kind in self.outside_groups.items():
             self._outside_writers[_outside_kind(kind)] += group.writers
+        self._expose_to_python()
+
+    def _expose_to_python(self) -> None:
+        """A call may write to an array that an earlier one gave, or to the caller's."""
+        calls = [node for node in self.nodes if site_of(node)]
+        self._outside_writers[Array] += [call for call in calls if not _only_reads(call)]
+        for node in self.nodes if calls else ():
+            for group, kind in self.groups_in(node) if node.callee is prim.unbox else ():
+                if isinstance(kind, Array):
+                    group.writers.extend(calls)
+                    group.marks.add("passed")
 
     def __getitem__(self, node: Node) -> Leaves:
         if not isinstance(node, ValueNode):
@@ -353,8 +365,7 @@ class Activity:
         given = [pair for operand in node.operands for pair in self.groups_in(operand)]
         sources, targets = [group for group, _ in given], [g for g, _ in self.groups_in(node)]
         in_python = node.callee is prim.py_call
-        function, kinds = getattr(node.inputs[1], "value", None), [x.type for x in node.operands]
-        if node.callee.writes or (in_python and not only_reads(function, kinds)):
+        if node.callee.writes or (in_python and not _only_reads(node)):
             changed = [group for group, kind in given if not isinstance(kind, Object)]
             memory = [group for group, kind in given if isinstance(kind, Array | Container)]
             for group in memory:
@@ -366,6 +377,11 @@ class Activity:
         hub = Group()
         self._edges += [(group, hub) for group in sources] + [(hub, group) for group in targets]
         self.obstacles.append((node, sources, targets))
+
+
+def _only_reads(call: CNode) -> bool:
+    function, given = called(call)
+    return only_reads(function, [operand.type for operand in given])
 
 
 def _outside_kind(kind: Any) -> object:

@@ -2,13 +2,17 @@
 
 from __future__ import annotations
 
+import random
 from typing import Any
+
+import numpy as np
 
 from anfjit.ir import prim
 from anfjit.ir.abstract import NONE, Array, Container, Tuple
 from anfjit.ir.elementwise import Elementwise, element_type
 from anfjit.ir.errors import DerivativeError
 from anfjit.ir.graph import CNode, FuncGraph, Node
+from anfjit.ir.python_calls import called, site_of
 from anfjit.passes import library
 from anfjit.passes.autodiff.activity import Activity, is_opaque
 from anfjit.passes.autodiff.leaves import is_inexact
@@ -85,7 +89,7 @@ def check_differentiable(activity: Activity) -> None:
 
 def _describe(node: CNode) -> str:
     if node.callee is prim.py_call:
-        function = getattr(node.inputs[1], "value", None)
+        function = called(node)[0]
         name = f" to `{library.describe(function)}`" if callable(function) else ""
         return f"a call{name} that runs in Python"
     return {
@@ -95,9 +99,32 @@ def _describe(node: CNode) -> str:
     }.get(node.callee, "this function, which has no derivative")
 
 
+def _check_draws(calls: list[CNode]) -> None:
+    """Each run would draw other numbers from a global generator, unless it seeds that first."""
+    seeded = []
+    for call in calls:
+        function = called(call)[0]
+        owner = getattr(function, "__self__", None)
+        if function is np.random.seed:
+            seeded.append(np.random.rand.__self__)  # type: ignore[attr-defined]
+        elif isinstance(owner, np.random.RandomState | random.Random) and owner not in seeded:
+            if function.__name__ != "seed":
+                raise DerivativeError(
+                    "the function runs several times, so it must not draw from a global generator",
+                    call.span,
+                    "draw the numbers beforehand, or use grad or jvp, which run the function once",
+                )
+            seeded.append(owner)
+
+
 def check_leaves_no_trace(activity: Activity) -> None:
+    sites = {node: site for node in activity.nodes if (site := site_of(node))}
+    _check_draws(list(sites))
+    for site in sites.values():
+        site.is_repeated = True
+    logged = {node for node, site in sites.items() if site.key is not None}  # checked as they run
     for group, kind in activity.outside_groups.items():
-        if group.writers:
+        if writers := [node for node in group.writers if node not in logged]:
             what = kind.kind if isinstance(kind, Container) else "array"
             what = (
                 "random generator"
@@ -106,6 +133,6 @@ def check_leaves_no_trace(activity: Activity) -> None:
             )
             raise DerivativeError(
                 f"the function runs several times, so it must not change an outside {what}",
-                group.writers[0].span,
+                writers[0].span,
                 "change a copy, or use grad or jvp, which run the function once",
             )

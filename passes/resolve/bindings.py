@@ -31,6 +31,8 @@ class Bindings(Reader):
     def __init__(self, changing: frozenset[Symbol] = frozenset()) -> None:
         super().__init__(changing)
         self.graphs: dict[types.FunctionType, FuncGraph] = {}
+        self.calls_python = False  # through a `CallSite`
+        self.results: dict[Any, Any] | None = None  # the sites' types, if results come back in
         self._holders: dict[object, tuple[External, str]] = {}
         self._refused: dict[types.FunctionType, CompileError] = {}
 

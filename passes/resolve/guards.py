@@ -54,6 +54,9 @@ class Guards:
         for symbol, external in self.externals.items():
             if (value := symbol.read()) is MISSING or abstract_of(value) != external.abstract:
                 return False
+        return self.definitions_hold()
+
+    def definitions_hold(self) -> bool:
         for fact, answer in self.facts.items():
             if fact.read() is not answer:
                 return False

@@ -14,7 +14,6 @@ from anfjit.ir.contents import Link
 from anfjit.ir.errors import CompileError
 from anfjit.ir.graph import CNode, FuncGraph, all_graphs, all_nodes
 from anfjit.ir.lattice import HoldsItself
-from anfjit.ir.source import Span
 from anfjit.passes.resolve.bindings import Bindings
 from anfjit.passes.specialize import caching, sharing
 from anfjit.passes.specialize.budget import Budget, OverBudget
@@ -37,7 +36,6 @@ def specialize(
         )
     shared: dict[object, CompileError] = {}
     links: dict[object, Link] = {}
-    causes: set[Span | None] = set()
     while True:
         try:
             interpreter, graph = _settle(source, abstracts, bindings, strict, shared, links)
@@ -51,11 +49,7 @@ def specialize(
             break
         if exposed.keys() <= shared.keys():
             raise next(iter(exposed.values()))
-        if not shared:
-            causes = {call.span for call in calls}
         shared = shared | exposed
-    if shared and sharing.costs_more_than_it_saves(graph, calls, causes):
-        raise next(iter(shared.values()))
     bindings.check_assigned()
     for link in links.values():
         link.contents = interpreter.site(*link.key).item if link.key[0] == "instance" else None

@@ -7,7 +7,7 @@ import operator
 import types
 from typing import Any
 
-from anfjit.ir import classes, prim, records
+from anfjit.ir import classes, records
 from anfjit.ir.abstract import (
     BOOL,
     INT,
@@ -72,12 +72,8 @@ def leave_to_python(
     arguments = [*positional, *keywords.values()]
     if not all(sharing.can_hand_over(node.type) for node in (callee, *arguments)):
         raise reason
-    result = s.emit(prim.py_call, callee, tuple(keywords), *arguments)
-    s.reasons[result] = reason
-    if s.levels:
-        s.under_derivative.add(result)
     known = next((abstract for target, abstract in _RESULTS if target is function), None)
-    return result if known is None else s.emit(prim.unbox, result, known)
+    return s.hand_over(callee, *arguments, reason=reason, keywords=tuple(keywords), result=known)
 
 
 def hidden_record(abstract: Abstract) -> str | None:

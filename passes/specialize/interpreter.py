@@ -32,6 +32,7 @@ from anfjit.ir.errors import AlwaysRaises, CompileError
 from anfjit.ir.graph import CNode, FuncGraph, Node, ValueNode, as_node
 from anfjit.ir.lattice import HoldsItself, hold, join, join_all, widen
 from anfjit.ir.primitive import Primitive
+from anfjit.ir.python_calls import CallSite
 from anfjit.ir.source import Span
 from anfjit.ir.values import External, Held, is_known, known_value
 from anfjit.passes.folding import evaluate_constant, special_methods
@@ -146,14 +147,50 @@ class Interpreter:
     ) -> Node:
         """A call that is part of printing or formatting, and so allowed under `strict`."""
         self.check_passable([*arguments, *keywords.values()])
-        node = self.emit(prim.py_call, function, tuple(keywords), *arguments, *keywords.values())
+        given = *arguments, *keywords.values()
+        if self.bindings.results is None:
+            node = self.emit(prim.py_call, function, tuple(keywords), *given)
+        else:  # a call that starts over must not print again
+            node = self._through_site(function, given, tuple(keywords), None, OBJECT)
         return node if result is None else self.emit(prim.unbox, node, result)
 
-    def hand_over(self, function: Any, *arguments: Any, reason: CompileError) -> Node:
-        """A call that is fallback."""
-        result = self.emit(prim.py_call, function, (), *arguments)
-        self.reasons[result] = reason
-        return result
+    def hand_over(
+        self,
+        function: Any,
+        *arguments: Any,
+        reason: CompileError,
+        keywords: tuple[str, ...] = (),
+        result: Abstract | None = None,
+    ) -> Node:
+        """A call that is fallback. The last arguments go by `keywords`."""
+        node = self._through_site(function, arguments, keywords, reason, result and OBJECT)
+        return node if result is None else self.emit(prim.unbox, node, result)
+
+    def _through_site(
+        self,
+        function: Any,
+        arguments: Sequence[Any],
+        keywords: tuple[str, ...],
+        reason: CompileError | None,
+        result: Abstract | None,
+    ) -> Node:
+        """Where results come back in, the code ends at a site that has not given one yet."""
+        callee, results, key = as_node(function), self.bindings.results, None
+        name = _name_of_call(getattr(callee, "value", None), self.span)
+        if result is None and results is not None:
+            key = name, self.span, *(getattr(node, "span", None) for node in self.path)
+            result = results.get(key, NEVER)
+        site = CallSite(name, self.span, key, result or OBJECT)
+        self.bindings.calls_python = True
+        call = self.emit(prim.py_call, site, keywords, callee, *arguments)
+        if reason is not None:
+            self.reasons[call] = reason
+            if self.levels:
+                self.under_derivative.add(call)
+        boxed = self.emit(prim.unbox, call, Tuple((OBJECT if result == NEVER else site.result,)))
+        if result == NEVER:
+            self.unreachable()
+        return as_constant(self.item(boxed, 0))
 
     def refuse_if_shared(self, key: object) -> None:
         """The user's call that would make this is then left to Python."""
@@ -380,6 +417,11 @@ class Interpreter:
         if isinstance(known, Container) and not isinstance(node, ValueNode):
             learnt = [site.item for site in known.sites if site is not OUTSIDE]
             node.abstract = replace(known, item=join_all([known.item, *learnt]))
+
+
+def _name_of_call(function: Any, span: Span | None) -> str:
+    """As the user wrote it, if that can be had."""
+    return (span and span.code) or getattr(function, "__name__", "a call")
 
 
 def link_key(key: tuple[Any, ...]) -> tuple[Any, ...]:

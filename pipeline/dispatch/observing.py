@@ -1,0 +1,201 @@
+"""Runs compiled code that calls Python, and assumes nothing about what Python did.
+
+After each call it checks what the code counts on. If results come back in, it also checks their
+types: on a new one the call is undone, compiled again, and started over with a `Log`.
+"""
+
+from __future__ import annotations
+
+import functools
+import types
+from collections.abc import Callable, Hashable
+from typing import Any
+
+import numpy as np
+
+from anfjit.backends.snapshots import Snapshot
+from anfjit.backends.vm import in_family
+from anfjit.ir import prim
+from anfjit.ir.abstract import NEVER, OBJECT, Abstract, Array, Scalar, Tuple
+from anfjit.ir.errors import CompileError, DerivativeError, LeavesNativeRange
+from anfjit.ir.graph import ValueNode, all_graphs, all_nodes
+from anfjit.ir.lattice import join
+from anfjit.ir.origins import is_foreign
+from anfjit.ir.python_calls import CallSite, observer
+from anfjit.ir.values import External, abstract_of
+from anfjit.pipeline.dispatch import errstate
+from anfjit.pipeline.dispatch.replay import Log, memory_in
+from anfjit.pipeline.resource import Resource
+
+Results = dict[Hashable, Abstract]  # the types that each `CallSite` has given
+_MOVE_IT = "do that before the function is called"
+_PLAIN = (int, float, complex, str, np.generic, np.ndarray, types.NoneType)
+
+
+class Observed:
+    """The output of a resource. `recompile` gives the one for arguments, once `results` has grown."""
+
+    def __init__(
+        self,
+        resource: Resource,
+        results: Results | None,
+        recompile: Callable[[tuple[Any, ...]], Resource],
+    ) -> None:
+        self.output, self.guards = resource.results["output"], resource.bindings
+        self.results, self.recompile = results, recompile
+        self.kinds = resource.abstracts
+        nodes = list(all_nodes(resource.graph))
+        used = [x for node in nodes for x in node.inputs]
+        used += [graph.output for graph in all_graphs(resource.graph)]
+        values = (node.value for node in used if isinstance(node, ValueNode))
+        self.outside = {id(x): x for x in values if type(x) in (External, np.ndarray)}.values()
+        self.calls_c = any(node.callee is prim.c_call for node in nodes)
+
+    def inputs(self, arguments: tuple[Any, ...]) -> list[tuple[Any, Abstract]]:
+        read = (
+            (x.read(), x.abstract) if type(x) is External else (x, abstract_of(x))
+            for x in self.outside
+        )
+        return [*zip(arguments, self.kinds), *read]
+
+    def __call__(self, *arguments: Any) -> Any:
+        code, log = self, None
+        while True:
+            inputs = code.inputs(arguments)
+            outside = list(memory_in(value for value, _ in inputs))
+            snapshot = Snapshot(in_family)
+            if code.results is not None:
+                log = log or Log(outside)
+                log.shared.update((id(memory), memory) for memory in outside)
+                for value, kind in inputs:
+                    snapshot.add(value, kind)
+            run = _Run(code, outside, log)
+            token = observer.set(run.call)
+            try:
+                return code.output(*arguments)
+            except LeavesNativeRange:
+                if run.fault is not None:
+                    raise run.fault from None
+                if log is None or run.surprise is None:
+                    raise
+            finally:
+                observer.reset(token)
+            is_complete = log.rewind() and not code.calls_c
+            snapshot.restore()
+            if not is_complete:
+                raise CompileError(
+                    f"`{run.surprise.name}` gave a new type after effects that cannot be replayed",
+                    run.surprise.span,
+                    "convert the result with float() or int(), or compute it beforehand",
+                )
+            code = code.recompile(arguments).results["output"]
+
+
+class _Run:
+    """One attempt at a call. It stops at a `fault`, or at a `surprise`: a result of a new type."""
+
+    def __init__(self, code: Observed, outside: list[Any], log: Log | None) -> None:
+        self._code, self._outside, self._log = code, outside, log
+        self._read = {symbol: symbol.read() for symbol in code.guards.externals}
+        self._settings = errstate.settings.get()
+        self._was_quiet = errstate.is_quiet()
+        self.fault: CompileError | None = None
+        self.surprise: CallSite | None = None
+
+    def call(
+        self, site: CallSite, function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]
+    ) -> tuple[Any] | None:
+        operands = getattr(function, "__self__", None), *args, *kwargs.values()
+        given = list(memory_in(operands))
+        held = [*given, *(self._log.shared.values() if self._log else self._outside)]
+        layouts = list(map(_layout, held))
+        run, result, error = functools.partial(function, *args, **kwargs), None, None
+        if self._log is None:
+            try:
+                result = run()
+            except Exception as raised:
+                error = raised
+        else:
+            key = site.name, site.span, *map(type, operands)
+            reaches_out = not _is_self_contained(function, operands)
+            entry = self._log.call(key, run, given, reaches_out)
+            result, error = entry.result, entry.error
+            if site.is_repeated and any(_overlaps(x.memory, held[len(given) :]) for x in entry.given.values()):
+                self.fault = DerivativeError(
+                    f"the function runs several times, so `{site.name}` must not change its operand",
+                    site.span,
+                    "change a copy, or use grad or jvp, which run the function once",
+                )
+                return None
+        if change := self._change(held, layouts):
+            what, hint = change
+            self.fault = CompileError(f"`{site.name}` runs in Python and {what}", site.span, hint)
+            return None
+        if error is not None:
+            raise error
+        if (results := self._code.results) is not None and site.key is not None:
+            kind = _type_of(result, [*given, *self._outside])
+            if join(site.result, kind) != site.result:
+                results[site.key] = join(results.get(site.key, NEVER), kind)
+                self.surprise = site
+                return None
+        return (result,)
+
+    def _change(self, held: list[Any], layouts: list[Any]) -> tuple[str, str] | None:
+        """What has happened that compiled code cannot follow, and a hint."""
+        for memory, before in zip(held, layouts):
+            if _layout(memory) != before:
+                what = f"changes the shape or dtype of a {before[0]} array of shape {before[1]}"
+                return what, "make a new array, with reshape, np.resize or astype"
+        if self._was_quiet and not errstate.is_quiet():
+            errstate.settings.set(self._settings)  # no `__exit__` will run
+            what = "asks for floating-point errors, which compiled code cannot raise"
+            return what, "test the result with np.isfinite instead"
+        guards = self._code.guards
+        for table in (guards.constants, self._read):
+            for symbol, value in table.items():
+                if (now := symbol.read()) is not value and not _is_same_number(now, value):
+                    return f"assigns `{symbol.label}`, which compiled code reads", _MOVE_IT
+        if not guards.definitions_hold():
+            return "changes a class or function that compiled code uses", _MOVE_IT
+        return None
+
+
+def _layout(memory: Any) -> Any:
+    return (memory.dtype, memory.shape, memory.strides) if type(memory) is np.ndarray else None
+
+
+def _is_same_number(a: Any, b: Any) -> bool:
+    return type(a) is type(b) and type(a) in (int, float) and repr(a) == repr(b)
+
+
+def _overlaps(memory: Any, others: list[Any]) -> bool:
+    if type(memory) is not np.ndarray:
+        return any(memory is other for other in others)
+    return any(type(x) is np.ndarray and np.may_share_memory(memory, x) for x in others)
+
+
+def _is_self_contained(function: Any, operands: tuple[Any, ...]) -> bool:
+    """Whether a call can reach no array but those that it is given."""
+    is_function = isinstance(function, types.FunctionType | types.BuiltinFunctionType)
+    owner, *arguments = operands
+    is_plain = isinstance(owner, (*_PLAIN, types.ModuleType)) and all(
+        isinstance(x, _PLAIN) for x in arguments
+    )
+    return is_plain and is_function and is_foreign(function)
+
+
+def _type_of(result: Any, known: list[Any]) -> Abstract:
+    """Numbers, arrays and tuples of them come back in.
+
+    A second name for `known` memory stays in Python, as derivatives take a result for new memory.
+    """
+    if isinstance(result, tuple):
+        if isinstance(kind := abstract_of(result), Tuple):
+            return Tuple(tuple(_type_of(item, known) for item in result), kind.kind, kind.label)
+    elif result is None:
+        return abstract_of(None)
+    elif isinstance(result, _PLAIN) and not _overlaps(result, known):
+        if isinstance(kind := abstract_of(result), Scalar | Array):
+            return kind
+    return OBJECT

@@ -1,0 +1,192 @@
+"""Calls into Python under a derivative: results come back in, and nothing goes stale."""
+
+import numpy as np
+import pytest
+import scipy.interpolate
+import scipy.linalg
+import scipy.sparse
+import scipy.special
+
+import anfjit
+from anfjit import CompileError
+
+pytestmark = pytest.mark.filterwarnings("ignore::anfjit.FallbackWarning")
+both = pytest.mark.parametrize("pipeline", ["vm", "native"])
+X = np.array([0.3, 0.2, 0.9])
+COUNTS = np.array([1.0, 4.0, 2.0])
+SPARSE = scipy.sparse.csr_matrix(np.triu(np.ones((3, 3))))
+CURVE = scipy.interpolate.CubicSpline([0, 1, 2, 5], [1, 3, 2, 7])
+
+
+def grad(f, pipeline):
+    return anfjit.jit(anfjit.grad(f), pipeline=pipeline)
+
+
+def differences(f, x, *rest):
+    steps = np.eye(len(x)) * 1e-6
+    return np.array([(f(x + h, *rest) - f(x - h, *rest)) / 2e-6 for h in steps]).T
+
+
+def likelihood(rate):
+    return np.sum(COUNTS * np.log(rate) - rate - scipy.special.gammaln(COUNTS + 1))
+
+
+def noisy_path(params):
+    np.random.seed(0)
+    x = 1.0
+    for _ in range(20):
+        x += params[0] * x * 0.05 + params[1] * np.random.randn() * 0.2
+    return x
+
+
+def opaque_globals(x):
+    return np.sum((SPARSE @ COUNTS) * x**2 + CURVE(COUNTS) * x)
+
+
+def written_result(x):
+    sums = scipy.linalg.hilbert(3)[0]
+    sums += x
+    sine, _ = scipy.special.sici(2.0)
+    return np.sum(sums**2) * sine
+
+
+@both
+@pytest.mark.parametrize("f", [likelihood, noisy_path, opaque_globals, written_result])
+def test_a_result_from_python_is_a_constant(f, pipeline):
+    gradient = grad(f, pipeline)
+    for x in (X, X * 2):
+        np.testing.assert_allclose(gradient(x), differences(f, x), rtol=1e-5, atol=1e-8)
+
+
+@pytest.mark.parametrize("f", [likelihood, noisy_path, opaque_globals])
+def test_other_derivatives_take_it_for_a_constant(f):
+    def derivative(maker, *args):
+        return anfjit.jit(maker(f), pipeline="vm")(*args)
+
+    expected = differences(f, X)
+    value, gradient = derivative(anfjit.value_and_grad, X)
+    np.testing.assert_allclose([value, *gradient], [f(X), *expected], rtol=1e-5, atol=1e-8)
+    np.testing.assert_allclose(derivative(anfjit.jacobian, X), expected, rtol=1e-5, atol=1e-8)
+    second = differences(grad(f, "vm"), X)
+    np.testing.assert_allclose(derivative(anfjit.hessian, X), second, rtol=1e-4, atol=1e-7)
+
+
+class Source:
+    """Only Python can run it."""
+
+    def __init__(self, *values):
+        self.values, self.buffer = list(values), np.zeros(3)
+
+    def __getattr__(self, name):
+        raise AttributeError(name)
+
+    def take(self):
+        return self.values.pop(0)
+
+    def refill(self):
+        self.buffer += 1
+        return self.buffer
+
+    def double(self, array):
+        array *= 2
+
+
+@both
+def test_a_new_type_repeats_no_effect(pipeline, capsys):
+    def f(x, source, visits):
+        total = 0.0
+        for _ in range(2):
+            visits[0] += 1
+            print("step")
+            source.double(visits)
+            total += np.sum(x * source.take()) * visits[0]
+        return total
+
+    gradient = grad(f, pipeline)
+    for values in [(2.0, 3.0), (2, COUNTS), (np.float32(0.5), 3.0)]:
+        source, visits = Source(*values, "left"), np.zeros(1)
+        found = gradient(X, source, visits)
+        np.testing.assert_allclose(found, np.ones(3) * 2 * values[0] + 6 * values[1])
+        assert (source.values, visits[0], capsys.readouterr().out) == (["left"], 6, "step\n" * 2)
+
+
+@both
+def test_a_buffer_that_python_reuses_counts_as_it_was(pipeline):
+    def f(x, source):
+        first = source.refill()
+        total = np.sum(x * first)
+        for _ in range(2):
+            total += np.sum(x * source.refill())
+        return total + np.sum(x * first) * source.take()
+
+    np.testing.assert_allclose(grad(f, pipeline)(X, Source(10.0)), [1 + 2 + 3 + 30] * 3)
+
+
+class Settings:
+    dt = 1.0
+
+
+def halve_the_step():
+    Settings.dt /= 2
+
+
+def class_attribute(x, a):
+    total = 0.0
+    for _ in range(3):
+        total += Settings.dt * x
+        halve_the_step()
+    return total
+
+
+def shape(x, a):
+    b = a * 2
+    b.shape = (-1, 1)
+    return np.sum(b - a) * x
+
+
+def resize(x, a):
+    a.resize((5,), refcheck=False)
+    return a.sum() * x
+
+
+def overflow(x, a):
+    try:
+        with np.errstate(over="raise"):
+            return np.sum(a * 1e308 * 10) * x
+    except FloatingPointError:
+        return x
+
+
+@both
+@pytest.mark.parametrize(
+    ("f", "message"),
+    [
+        (class_attribute, "assigns `.*dt`"),
+        (shape, "changes the shape"),
+        (resize, "changes the shape"),
+        (overflow, "floating-point errors"),
+    ],
+)
+def test_a_change_that_compiled_code_cannot_follow_is_an_error(f, message, pipeline):
+    before = np.geterr()
+    with pytest.raises(CompileError, match=message):
+        grad(f, pipeline)(1.0, np.ones(10**5))
+    with pytest.raises(CompileError, match=message):
+        a = np.ones(1000)
+        anfjit.jit(f, pipeline=pipeline).compile(1.0, a).results["output"](1.0, a)
+    assert np.geterr() == before
+
+
+def test_a_jacobian_refuses_fresh_noise_for_each_row():
+    with pytest.raises(CompileError, match="global generator"):
+        anfjit.jacobian(lambda x: x * np.random.randn())(X)
+
+
+def test_the_call_that_needs_a_derivative_is_blamed():
+    def f(x):
+        y = scipy.special.airy(x)[0]
+        return np.sum(y * 2)
+
+    with pytest.raises(CompileError, match="custom_vjp.*stop_gradient") as caught:
+        grad(f, "vm")(X)
+    assert caught.value.span.code == "scipy.special.airy(x)"
