@@ -35,6 +35,18 @@ class Snapshot:
                 held = link.contents if link and link.contents else kind.item
                 pending += [(item, held) for item in items] if has_memory(held) else []
 
+    @property
+    def values(self) -> list[Any]:
+        return [value for value, _, _ in self._saved.values()]
+
+    def changed_container(self) -> Any:
+        """One that no longer holds the same objects, or None."""
+        for value, kind, before in self._saved.values():
+            if isinstance(kind, Container):
+                if _differ(kind, before, contents.items_of(kind, value)):
+                    return value
+        return None
+
     def restore(self) -> None:
         for value, kind, before in reversed(self._saved.values()):
             if type(value) is np.random.Generator:

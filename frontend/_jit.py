@@ -28,6 +28,7 @@ from anfjit.ir.errors import (
 from anfjit.ir.graph import FuncGraph
 from anfjit.ir.markers import Transformation, Wrapper
 from anfjit.ir.models import Model
+from anfjit.ir.opaque import with_arguments
 from anfjit.pipeline import Executor, Pipeline, Resource
 from anfjit.pipeline.dispatch import errstate
 from anfjit.pipeline.executor import compiler_lock
@@ -144,7 +145,7 @@ class Jitted(Dispatching, Wrapper):
                 instead = self._refuse(error, values, args, kwargs)
                 break
             if resource.fallbacks:
-                self._warn(resource.fallbacks[0], "that part runs in Python")
+                self._warn(resource.fallbacks[0], "that part runs in Python", values)
             if resource.is_native and caller._wants_shortcut(resource, _has_containers(resource)):
                 self._add_shortcut(resource, args, kwargs, caller, named)
             elif resource.is_native and caller._is_out_of_tries(resource):
@@ -285,14 +286,22 @@ class Jitted(Dispatching, Wrapper):
                 return request(self._source, self._binder.types(values), self._pipeline)
             except CompileError as error:
                 if not self._binder.make_static(error.wants_constant):
-                    raise
+                    raise self._named(error, values) from None
 
-    def _warn(self, cause: CompileError, outcome: str) -> None:
+    def _named(self, error: CompileError, values: tuple[Any, ...]) -> CompileError:
+        names: Any = self._binder.names
+        if isinstance(self._source, FuncGraph):
+            names = [own.name or name for own, name in zip(self._source.parameters, names)]
+        return with_arguments(error, names, values)
+
+    def _warn(self, cause: CompileError, outcome: str, values: tuple[Any, ...] = ()) -> None:
         key = cause.reason, cause.span
         if key not in self._warned:
             self._warned.add(key)
-            where = f"\n{cause.span.excerpt()}" if cause.span else ""
-            message = f"{cause.reason}; {outcome}{where}"
+            cause = self._named(cause, values) if values else cause
+            message = cause.headed(f"{cause.reason}; {outcome}").replace(
+                ", or drop strict=True", ""
+            )
             warnings.warn(message, FallbackWarning, stacklevel=_callers_level())
 
     def __get__(self, instance: object, owner: type | None = None) -> Any:

@@ -88,7 +88,7 @@ class Part(Jitted):
         self._executor.max_compilations = _MAX_COMPILATIONS
         self._parts, self._disabled = owner._parts, False
 
-    def _warn(self, cause: CompileError, outcome: str) -> None:
+    def _warn(self, cause: CompileError, outcome: str, values: tuple[Any, ...] = ()) -> None:
         pass
 
     def _arbitrate(self) -> None:

@@ -17,11 +17,19 @@ class CompileError(Exception):
         self.hint = hint
         # The parameters whose values, were they constants, would remove the cause.
         self.wants_constant: frozenset[object] = frozenset()
+        self.origin: str | None = None  # where the value at fault comes from
+        # If that is a parameter, its position and the way in from there: see `opaque`.
+        self.culprit: tuple[int, str] | None = None
 
     def __str__(self) -> str:
-        lines = [self.reason]
+        return self.headed(self.reason)
+
+    def headed(self, heading: str) -> str:
+        lines = [heading]
         if self.span is not None:
             lines.append(self.span.excerpt())
+        if self.origin is not None:
+            lines.append(f"  {self.origin}")
         if self.hint is not None:
             lines.append(f"  hint: {self.hint}")
         return "\n".join(lines)

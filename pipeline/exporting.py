@@ -8,8 +8,10 @@ from collections.abc import Collection, Sequence
 from dataclasses import replace
 from typing import Any
 
-from anfjit.ir.abstract import Abstract, Array, Container, Tuple, Union
-from anfjit.ir.graph import FuncGraph
+from anfjit.ir.abstract import OUTSIDE, Abstract, Array, Container, Tuple, Union, parts_of
+from anfjit.ir.contents import link_of
+from anfjit.ir.errors import CompileError
+from anfjit.ir.graph import CNode, FuncGraph, all_nodes
 from anfjit.pipeline import actions
 from anfjit.pipeline.executor import compiler_lock
 from anfjit.pipeline.resource import Resource
@@ -28,12 +30,26 @@ def standalone_graph(source: Any, signature: tuple[Abstract, ...]) -> FuncGraph:
         declared = resource.graph.signature
         actions.abstract_specialize(resource)
         graph = resource.graph
+        _refuse_linked_inputs(graph)
         GRAPH_PASSES["autodiff"](graph)
         inline(graph, keep=lambda callee: callee.derivative is not None)
         for name in ("constant_fold", "cse", "dce"):
             GRAPH_PASSES[name](graph)
     graph.signature = declared
     return graph
+
+
+def _refuse_linked_inputs(graph: FuncGraph) -> None:
+    """A saved type cannot say what the caller's nodes hold."""
+    used = [x for node in all_nodes(graph) for x in node.inputs if not isinstance(x, CNode)]
+    for part in (part for node in (*graph.parameters, *used) for part in parts_of(node.type)):
+        if isinstance(part, Container) and OUTSIDE in part.sites and link_of(part):
+            raise CompileError(
+                f"cannot export a function that is given a `{part.label.cls.__name__}`, "
+                "which holds its own kind",
+                graph.span,
+                "pass its numbers as arrays, or build it inside the function",
+            )
 
 
 def write(graph: FuncGraph, path: str | os.PathLike[str], examples: Sequence[Any] = ()) -> None:

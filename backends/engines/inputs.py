@@ -18,8 +18,9 @@ from anfjit.backends.engines.values import Box, Foreign, Number, Record, View
 from anfjit.backends.engines.views import Layout
 from anfjit.backends.engines.walker import constant_value
 from anfjit.ir import contents, lattice, records
-from anfjit.ir.abstract import Abstract, Array, Const, Container, Scalar, Tuple, Union
+from anfjit.ir.abstract import OBJECT, Abstract, Array, Const, Container, Scalar, Tuple, Union
 from anfjit.ir.graph import FuncGraph, ValueNode, all_graphs
+from anfjit.ir.opaque import describe
 from anfjit.ir.values import External, abstract_of, constant_type
 
 UNKNOWN: Any = object()  # an argument of which only the type is known
@@ -198,6 +199,10 @@ class Inputs:
             case Container() if not contents.link_of(kind):
                 return new_box(part.place, kind, holding(items))
         what = "a random generator" if "random" in getattr(kind, "kind", "") else "a Python object"
+        if isinstance(kind, Container):
+            what = f"a `{type(given).__name__}` that holds its own kind"
+        elif kind == OBJECT and given is not UNKNOWN:
+            what = describe(given)
         return Foreign(what, part.place)
 
     def _tensor(self, part: Part, dtype: Any, shape: Any, label: str) -> Tensor:

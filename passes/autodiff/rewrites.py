@@ -2,13 +2,11 @@
 
 from __future__ import annotations
 
-import random
+import operator
 from typing import Any
 
-import numpy as np
-
 from anfjit.ir import prim
-from anfjit.ir.abstract import NONE, Array, Container, Tuple
+from anfjit.ir.abstract import NONE, OBJECT, Array, Container, Tuple
 from anfjit.ir.elementwise import Elementwise, element_type
 from anfjit.ir.errors import DerivativeError
 from anfjit.ir.graph import CNode, FuncGraph, Node
@@ -69,9 +67,19 @@ def _apply(w: Writer, node: CNode, rule: Any, essential: set[Node]) -> tuple[lis
 
 
 def check_differentiable(activity: Activity) -> None:
-    for node, sources, targets in activity.obstacles:
-        if all(any(g.root in activity.active for g in side) for side in (sources, targets)):
-            raise DerivativeError(f"cannot differentiate {_describe(node)}", node.span, _HINT)
+    blocked = [
+        node
+        for node, sources, targets in activity.obstacles
+        if all(any(g.root in activity.active for g in side) for side in (sources, targets))
+    ]
+    if blocked:
+        # Python may pass a number from call to call. The cause is the one that is given it.
+        numbers = ((n, x) for n in blocked for x in n.operands if x.type != OBJECT)
+        node = next((n for n, x in numbers if activity.is_active(x)), blocked[0])
+        error = DerivativeError(f"cannot differentiate {_describe(node)}", node.span, _HINT)
+        if site_of(node) and any(x.type == OBJECT for x in called(node)[1][1:]):
+            error.hint = f"make each operand a float32 or float64 array first; or {_HINT}"
+        raise error
     for node, group in activity.linked.values():
         if activity.holds_active(group):
             what = "an object that holds its own kind, such as a tree or a recursive generator"
@@ -90,6 +98,8 @@ def check_differentiable(activity: Activity) -> None:
 def _describe(node: CNode) -> str:
     if node.callee is prim.py_call:
         function = called(node)[0]
+        if (site := site_of(node)) and (function is None or function in vars(operator).values()):
+            return f"`{site.name}`, which runs in Python"
         name = f" to `{library.describe(function)}`" if callable(function) else ""
         return f"a call{name} that runs in Python"
     return {
@@ -99,27 +109,8 @@ def _describe(node: CNode) -> str:
     }.get(node.callee, "this function, which has no derivative")
 
 
-def _check_draws(calls: list[CNode]) -> None:
-    """Each run would draw other numbers from a global generator, unless it seeds that first."""
-    seeded = []
-    for call in calls:
-        function = called(call)[0]
-        owner = getattr(function, "__self__", None)
-        if function is np.random.seed:
-            seeded.append(np.random.rand.__self__)  # type: ignore[attr-defined]
-        elif isinstance(owner, np.random.RandomState | random.Random) and owner not in seeded:
-            if function.__name__ != "seed":
-                raise DerivativeError(
-                    "the function runs several times, so it must not draw from a global generator",
-                    call.span,
-                    "draw the numbers beforehand, or use grad or jvp, which run the function once",
-                )
-            seeded.append(owner)
-
-
 def check_leaves_no_trace(activity: Activity) -> None:
     sites = {node: site for node in activity.nodes if (site := site_of(node))}
-    _check_draws(list(sites))
     for site in sites.values():
         site.is_repeated = True
     logged = {node for node, site in sites.items() if site.key is not None}  # checked as they run

@@ -23,6 +23,7 @@ from anfjit.ir.abstract import (
 from anfjit.ir.errors import CompileError
 from anfjit.ir.graph import Node, ValueNode
 from anfjit.ir.markers import Wrapper
+from anfjit.ir.opaque import UNNAMED
 from anfjit.ir.values import STATIC_TYPES, is_known, known_value
 from anfjit.passes.library.registry import compile_time, macro
 
@@ -97,7 +98,7 @@ def class_of(abstract: Abstract) -> type:
 def name_of(abstract: Abstract) -> str:
     """For messages."""
     if abstract == OBJECT:
-        return "an object that only Python can handle"
+        return UNNAMED
     if isinstance(abstract, Tuple | Container) and abstract.kind != "buffer":
         return f"a value of type `{abstract.kind}`"
     if isinstance(abstract, Const | Scalar | Array | Tuple):

@@ -30,6 +30,7 @@ from anfjit.ir.graph import CNode, FuncGraph, Node, Reference, ValueNode, region
 from anfjit.ir.lattice import hold
 from anfjit.ir.markers import IMPLEMENTATIONS, Wrapper
 from anfjit.ir.models import Model
+from anfjit.ir.opaque import UNNAMED
 from anfjit.ir.origins import is_foreign
 from anfjit.ir.primitive import Primitive
 from anfjit.ir.values import CACHE_WRAPPER, is_known, known_value
@@ -38,6 +39,7 @@ from anfjit.passes.library.language import instances, models, strings
 from anfjit.passes.library.meta import is_opaque, kind_of, name_of
 from anfjit.passes.library.registry import Rule
 from anfjit.passes.specialize import (
+    blame,
     caching,
     control,
     declared,
@@ -69,7 +71,12 @@ def evaluate(s: Interpreter, node: CNode, values: Environment) -> Node:
 def _evaluate(s: Interpreter, node: CNode, values: Environment) -> Node:
     callee, *operands = [values.get(item) or s.outside(item) for item in node.inputs]
     if isinstance(head := node.callee, Primitive) and head in control.RULES:
-        return control.RULES[head](s, values, *operands)
+        try:
+            return control.RULES[head](s, values, *operands)
+        except CompileError as error:
+            if not s.in_library and UNNAMED in error.reason:
+                blame.trace(s, error, operands[:1])
+            raise
     if head is None and (_kind(callee) == "switch" or region_of(callee)):
         return control.call_switch(s, values, callee, operands)
     positional, keywords = _arguments(s, operands)
@@ -81,9 +88,14 @@ def _evaluate(s: Interpreter, node: CNode, values: Environment) -> Node:
 
 
 def _compile(s: Interpreter, callee: Node, positional: list[Node], keywords: Keywords) -> Node:
-    if any(map(spreading.mark, positional)):
-        return unions.split(s, callee, lambda one: spreading.call(s, one, positional, keywords))
-    return dispatch(s, callee, positional, keywords)
+    try:
+        if any(map(spreading.mark, positional)):
+            return unions.split(s, callee, lambda one: spreading.call(s, one, positional, keywords))
+        return dispatch(s, callee, positional, keywords)
+    except CompileError as error:
+        if not s.in_library:
+            blame.trace(s, error, [callee, *positional, *keywords.values()])
+        raise
 
 
 def _compile_or_leave(
@@ -146,7 +158,7 @@ def dispatch(s: Interpreter, callee: Node, positional: list[Node], keywords: Key
                 s.fail(failure.error)
     if callee.type == NEVER:
         s.unreachable()
-    raise CompileError("cannot compile a call to an object that is not a plain function")
+    raise CompileError(f"cannot compile a call to {name_of(callee.type)}")
 
 
 def _call_known(s: Interpreter, target: Any, positional: list[Node], keywords: Keywords) -> Node:

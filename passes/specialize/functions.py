@@ -83,12 +83,15 @@ def _calling(s: Interpreter, arguments: list[Node]) -> Iterator[None]:
 
 @contextmanager
 def restating_wants(s: Interpreter, arguments: list[Node]) -> Iterator[None]:
+    s.frames.append(arguments)
     try:
         yield
     except CompileError as error:
         wanted = [arguments[p.graph.parameters.index(p)] for p in error.wants_constant]  # type: ignore[attr-defined]
         error.wants_constant = deciding_parameters(s, wanted)
         raise
+    finally:
+        s.frames.pop()
 
 
 def call_graph(

@@ -71,6 +71,7 @@ class Interpreter:
         self.in_library = False
         self.path: list[object] = []  # the untyped nodes under way, outermost first
         self.instances: dict[object, Instance] = {}
+        self.frames: list[list[Node]] = []  # the arguments of the calls under way
         self.active: list[Instance] = []
         self.sites = sites
         self.shared = shared  # the keys of what must be Python's own object, and why
@@ -80,7 +81,7 @@ class Interpreter:
         self.reads_models = False  # the attributes of cells, which Python code might change
         self.assumed_items: dict[Site, Abstract] = {}
         self.reasons: dict[Node, CompileError] = {}  # why a node calls Python
-        self.under_derivative: set[Node] = set()  # those of them that `grad` cannot do without
+        self.under_derivative: dict[Node, Node] = {}  # those that `grad` needs, and their results
         self._outside: dict[int, tuple[Any, Node]] = {}
         self.short_loops: dict[Node, Site] = {}  # by index; setting the item asks for unrolling
         self.consumed: set[Node] = set()  # iterators that have been used
@@ -185,12 +186,13 @@ class Interpreter:
         call = self.emit(prim.py_call, site, keywords, callee, *arguments)
         if reason is not None:
             self.reasons[call] = reason
-            if self.levels:
-                self.under_derivative.add(call)
         boxed = self.emit(prim.unbox, call, Tuple((OBJECT if result == NEVER else site.result,)))
+        value = self.item(boxed, 0)
+        if self.levels:
+            self.under_derivative[call] = value
         if result == NEVER:
             self.unreachable()
-        return as_constant(self.item(boxed, 0))
+        return as_constant(value)
 
     def refuse_if_shared(self, key: object) -> None:
         """The user's call that would make this is then left to Python."""

@@ -30,7 +30,7 @@ from anfjit.ir.abstract import (
 )
 from anfjit.ir.contents import link_of
 from anfjit.ir.errors import CompileError
-from anfjit.ir.graph import CNode, FuncGraph, all_nodes
+from anfjit.ir.graph import CNode, FuncGraph, ValueNode, all_graphs, all_nodes
 from anfjit.ir.markers import Wrapper
 from anfjit.ir.origins import is_foreign
 from anfjit.ir.python_calls import called
@@ -93,18 +93,23 @@ def exposed(s: Interpreter, top: FuncGraph, calls: list[CNode]) -> dict[object, 
     if not calls:
         return {}
     values = [item for node in all_nodes(top) for item in node.inputs]
+    values += [graph.output for graph in all_graphs(top)]
     inputs = {value.type for value in (*top.parameters, *values) if not isinstance(value, CNode)}
     parts = [part for abstract in inputs for part in parts_of(abstract)]
     has_copies = s.uses_variables or any(map(_is_copy, parts))
+    if s.bindings.results is not None and not stores_outside(top):
+        has_copies = False  # Python sees what compiled code does, and a check follows each call
     keys = {site: key for key, site in s.sites.items()}
     found: dict[object, CompileError] = {}
     for call in calls:
         given = [part for operand in called(call)[1] for part in parts_of(operand.type)]
         runs_users_code = any(_may_run_users_code(part, OBJECT in parts) for part in given)
-        # An attribute of a cell is read once. A derivative cannot do without the call, so it is
-        # left to the check that follows each one.
+        # Python could change a cell that has been read, or use a weight unseen by a derivative.
+        # But a gradient cannot run in Python, so it keeps a call that only logs.
         gets_models = any(has_models(operand.type) for operand in call.operands)
-        if s.reads_models and (gets_models or (runs_users_code and call not in s.under_derivative)):
+        result = s.under_derivative.get(call)
+        only_logs = result is not None and (isinstance(result, ValueNode) or result not in values)
+        if s.reads_models and (gets_models or (runs_users_code and not only_logs)):
             raise s.reasons[call]
         # Python cannot resize a buffer while compiled code holds its memory.
         if any(map(_is_resizable, parts if runs_users_code else given)):
@@ -114,6 +119,12 @@ def exposed(s: Interpreter, top: FuncGraph, calls: list[CNode]) -> dict[object, 
         if has_copies and runs_users_code:
             found.setdefault(OUTSIDE, s.reasons[call])
     return found
+
+
+def stores_outside(top: FuncGraph) -> bool:
+    """Whether compiled code changes one of Python's containers, or assigns a global."""
+    stores = (node for node in all_nodes(top) if getattr(node.callee, "writes", False))
+    return any(_is_copy(node.inputs[1].type) for node in stores)
 
 
 def _is_resizable(part: Abstract) -> bool:

@@ -10,6 +10,7 @@ from anfjit.ir.abstract import NEVER, NONE, OBJECT, OUTSIDE, UNBOUND, Const
 from anfjit.ir.errors import CompileError
 from anfjit.ir.graph import Node, ValueNode
 from anfjit.ir.models import Model
+from anfjit.ir.opaque import UNNAMED
 from anfjit.ir.primitive import Primitive
 from anfjit.passes import intrinsics
 from anfjit.passes.resolve.symbols import MISSING, Symbol
@@ -26,7 +27,7 @@ def access(s: Interpreter, primitive: Primitive, operands: list[Node]) -> Node |
     if cell.type != OBJECT:
         return None
     if s.in_library:
-        raise CompileError("cannot compile this operation on an object that only Python can handle")
+        raise CompileError(f"cannot compile this operation on {UNNAMED}")
     why = CompileError("cannot compile a variable that Python code shares", s.span)
     if stored is None:
         return s.hand_over(intrinsics.read_cell, cell, reason=why)

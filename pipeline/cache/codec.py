@@ -140,7 +140,7 @@ def encode(value: Any, world: World) -> Any:
         return ["partial", inner(value.__func__), inner(value.__self__)]
     if isinstance(value, CompileError) and name_of(kind):
         parts = kind, value.reason, value.span, value.hint, value.wants_constant
-        return ["refusal", *map(inner, parts)]
+        return ["refusal", *map(inner, (*parts, value.origin, value.culprit))]
     if isinstance(value, BaseException) and name_of(kind):
         cls, arguments, *state = cast(Any, value).__reduce__()
         extras = dict(*state)  # from Python 3.12 on, an AttributeError repeats its `args` here
@@ -173,9 +173,9 @@ def _exception(cls: Any, *arguments: Any) -> Any:
     return cls(*arguments)
 
 
-def _refusal(cls: Any, reason: str, span: Span, hint: str, wanted: frozenset[object]) -> Any:
+def _refusal(cls: Any, reason: str, span: Span, hint: str, *rest: Any) -> Any:
     error = _exception(cls, reason, span, hint)
-    error.wants_constant = wanted
+    error.wants_constant, error.origin, error.culprit = rest
     return error
 
 

@@ -7,6 +7,7 @@ types: on a new one the call is undone, compiled again, and started over with a 
 from __future__ import annotations
 
 import functools
+import random
 import types
 from collections.abc import Callable, Hashable
 from typing import Any
@@ -20,20 +21,24 @@ from anfjit.ir.abstract import NEVER, OBJECT, Abstract, Array, Scalar, Tuple
 from anfjit.ir.errors import CompileError, DerivativeError, LeavesNativeRange
 from anfjit.ir.graph import ValueNode, all_graphs, all_nodes
 from anfjit.ir.lattice import join
+from anfjit.ir.opaque import describe
 from anfjit.ir.origins import is_foreign
 from anfjit.ir.python_calls import CallSite, observer
 from anfjit.ir.values import External, abstract_of
+from anfjit.passes.specialize.sharing import stores_outside
 from anfjit.pipeline.dispatch import errstate
-from anfjit.pipeline.dispatch.replay import Log, memory_in
+from anfjit.pipeline.dispatch.replay import Entry, Log, attempt, memory_in
 from anfjit.pipeline.resource import Resource
 
 Results = dict[Hashable, Abstract]  # the types that each `CallSite` has given
 _MOVE_IT = "do that before the function is called"
+_UNLOGGED = (prim.c_call, prim.all_reduce, prim.all_gather, prim.broadcast)
+_GENERATORS = (np.random.RandomState, random.Random)
 _PLAIN = (int, float, complex, str, np.generic, np.ndarray, types.NoneType)
 
 
 class Observed:
-    """The output of a resource. `recompile` gives the one for arguments, once `results` has grown."""
+    """The output of a resource. `recompile` gives the next, once `results` has grown."""
 
     def __init__(
         self,
@@ -49,7 +54,8 @@ class Observed:
         used += [graph.output for graph in all_graphs(resource.graph)]
         values = (node.value for node in used if isinstance(node, ValueNode))
         self.outside = {id(x): x for x in values if type(x) in (External, np.ndarray)}.values()
-        self.calls_c = any(node.callee is prim.c_call for node in nodes)
+        self.stores_outside = stores_outside(resource.graph)
+        self.has_other_effects = any(node.callee in _UNLOGGED for node in nodes)
 
     def inputs(self, arguments: tuple[Any, ...]) -> list[tuple[Any, Abstract]]:
         read = (
@@ -62,14 +68,14 @@ class Observed:
         code, log = self, None
         while True:
             inputs = code.inputs(arguments)
-            outside = list(memory_in(value for value, _ in inputs))
             snapshot = Snapshot(in_family)
+            for value, kind in inputs if code.results is not None else ():
+                snapshot.add(value, kind)
+            outside = list(memory_in([*(value for value, _ in inputs), *snapshot.values]))
             if code.results is not None:
-                log = log or Log(outside)
+                log = log or Log()
                 log.shared.update((id(memory), memory) for memory in outside)
-                for value, kind in inputs:
-                    snapshot.add(value, kind)
-            run = _Run(code, outside, log)
+            run = _Run(code, outside, log, snapshot)
             token = observer.set(run.call)
             try:
                 return code.output(*arguments)
@@ -80,7 +86,7 @@ class Observed:
                     raise
             finally:
                 observer.reset(token)
-            is_complete = log.rewind() and not code.calls_c
+            is_complete = log.rewind() and not code.has_other_effects
             snapshot.restore()
             if not is_complete:
                 raise CompileError(
@@ -94,7 +100,10 @@ class Observed:
 class _Run:
     """One attempt at a call. It stops at a `fault`, or at a `surprise`: a result of a new type."""
 
-    def __init__(self, code: Observed, outside: list[Any], log: Log | None) -> None:
+    def __init__(
+        self, code: Observed, outside: list[Any], log: Log | None, start: Snapshot
+    ) -> None:
+        self._start, self._seeded = start, set[int]()
         self._code, self._outside, self._log = code, outside, log
         self._read = {symbol: symbol.read() for symbol in code.guards.externals}
         self._settings = errstate.settings.get()
@@ -109,24 +118,20 @@ class _Run:
         given = list(memory_in(operands))
         held = [*given, *(self._log.shared.values() if self._log else self._outside)]
         layouts = list(map(_layout, held))
-        run, result, error = functools.partial(function, *args, **kwargs), None, None
+        run = functools.partial(function, *args, **kwargs)
         if self._log is None:
-            try:
-                result = run()
-            except Exception as raised:
-                error = raised
+            entry = Entry(*attempt(run), {}, [])
         else:
             key = site.name, site.span, *map(type, operands)
-            reaches_out = not _is_self_contained(function, operands)
-            entry = self._log.call(key, run, given, reaches_out)
-            result, error = entry.result, entry.error
-            if site.is_repeated and any(_overlaps(x.memory, held[len(given) :]) for x in entry.given.values()):
-                self.fault = DerivativeError(
-                    f"the function runs several times, so `{site.name}` must not change its operand",
-                    site.span,
-                    "change a copy, or use grad or jvp, which run the function once",
-                )
-                return None
+            entry = self._log.call(key, run, given, not _is_self_contained(function, operands))
+        result, error = entry.result, entry.error
+        if trace := self._trace(function, entry, site.is_repeated):
+            self.fault = DerivativeError(
+                f"the function runs several times, so `{site.name}` must not {trace}",
+                site.span,
+                "do that beforehand, or use grad or jvp, which run the function once",
+            )
+            return None
         if change := self._change(held, layouts):
             what, hint = change
             self.fault = CompileError(f"`{site.name}` runs in Python and {what}", site.span, hint)
@@ -141,6 +146,21 @@ class _Run:
                 return None
         return (result,)
 
+    def _trace(self, function: Any, entry: Entry, is_repeated: bool) -> str | None:
+        """What would make the next row of a Jacobian belong to another function."""
+        owner = getattr(function, "__self__", None)
+        if function is np.random.seed:
+            self._seeded.add(id(np.random.rand.__self__))  # type: ignore[attr-defined]
+        elif isinstance(entry.result, _GENERATORS) and isinstance(function, type):
+            self._seeded.add(id(entry.result))
+        elif isinstance(owner, _GENERATORS) and function.__name__ == "seed":
+            self._seeded.add(id(owner))
+        elif is_repeated and isinstance(owner, _GENERATORS) and id(owner) not in self._seeded:
+            return "draw from an outside generator"
+        if is_repeated and any(_overlaps(x.memory, self._outside) for x in entry.given.values()):
+            return "change an outside array"
+        return None
+
     def _change(self, held: list[Any], layouts: list[Any]) -> tuple[str, str] | None:
         """What has happened that compiled code cannot follow, and a hint."""
         for memory, before in zip(held, layouts):
@@ -151,6 +171,8 @@ class _Run:
             errstate.settings.set(self._settings)  # no `__exit__` will run
             what = "asks for floating-point errors, which compiled code cannot raise"
             return what, "test the result with np.isfinite instead"
+        if not self._code.stores_outside and (other := self._start.changed_container()) is not None:
+            return f"changes {describe(other)} that compiled code reads", _MOVE_IT
         guards = self._code.guards
         for table in (guards.constants, self._read):
             for symbol, value in table.items():

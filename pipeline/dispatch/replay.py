@@ -51,6 +51,13 @@ def _comparable(state: Any) -> Any:
     return state.tolist() if isinstance(state, np.ndarray) else state
 
 
+def attempt(run: Callable[[], Any]) -> tuple[Any, Exception | None]:
+    try:
+        return run(), None
+    except Exception as error:
+        return None, error
+
+
 class Entry(NamedTuple):
     result: Any
     error: Exception | None
@@ -59,8 +66,8 @@ class Entry(NamedTuple):
 
 
 class Log:
-    def __init__(self, outside: Iterable[Any]) -> None:
-        self.shared = {id(memory): memory for memory in outside}  # Python can reach it unasked
+    def __init__(self) -> None:
+        self.shared: dict[int, Any] = {}  # the memory that Python can reach unasked, by id
         self._entries: defaultdict[Hashable, list[Entry]] = defaultdict(list)
         self._pending: dict[Hashable, deque[Entry]] = {}
         self._allowance = _ALLOWANCE
@@ -82,40 +89,38 @@ class Log:
             for state in entry.others:
                 state.restore()
             return entry
-        before, around = list(map(State, given)), self._search() if reaches_out else []
-        try:
-            result, error = run(), None
-        except Exception as raised:
-            result, error = None, raised
+        before = {at: State(memory) for at, memory in enumerate(given) if _is_plain(memory)}
+        around = self._search() if reaches_out else []
+        result, error = attempt(run)
         others = [State(state.memory) for state in around if state.has_changed()]
         for memory in memory_in([result]):
             if _is_plain(memory):
-                self._share(memory)
+                if _is_kept(memory):
+                    self._share(memory)
                 others.append(State(memory))
-        changed = {at: State(state.memory) for at, state in enumerate(before) if state.has_changed()}
+        changed = {at: State(state.memory) for at, state in before.items() if state.has_changed()}
         self._entries[key].append(entry := Entry(result, error, changed, others))
         return entry
 
     def _search(self) -> list[State]:
         if self._unsearched is not None:
             return []
-        states = list(map(State, self.shared.values()))
+        states = [State(memory) for memory in self.shared.values() if _is_plain(memory)]
         self._allowance -= sum(getattr(x, "nbytes", 0) + 1000 for x in self.shared.values())
         if self._allowance < 0:
             self._unsearched = states
         return states
 
     def _share(self, memory: Any) -> None:
-        """Note a result that Python has kept, such as a solver's state."""
-        is_view = getattr(memory, "base", None) is not None
-        if is_view or sys.getrefcount(memory) > _OWN_REFERENCES:
-            self.shared[id(memory)] = memory
-            if self._unsearched is not None:
-                self._unsearched.append(State(memory))
+        if id(memory) not in self.shared and self._unsearched is not None:
+            self._unsearched.append(State(memory))
+        self.shared[id(memory)] = memory
 
 
-# To a new result, in `_share`: the caller's two names, the generator's two, and the two arguments.
-_OWN_REFERENCES = 6
+def _is_kept(result: Any) -> bool:
+    """Whether Python may still hold a result, as a solver does its state."""
+    # Ours are the two names in `Log.call`, two in `memory_in`, and two as arguments.
+    return getattr(result, "base", None) is not None or sys.getrefcount(result) > 6
 
 
 def _is_plain(memory: Any) -> bool:

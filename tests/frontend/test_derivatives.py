@@ -298,8 +298,7 @@ def test_a_custom_rule_lets_python_take_part(pipeline):
     compiled = jit(grad(lambda x: np.sum(np.sin(squares(x))) + 3 * total(x)), pipeline=pipeline)
     assert_close(compiled(X), 2 * X * np.cos(X**2) + 6 * X)
     total.like = None
-    with pytest.raises((ValueError, CompileError)):
-        compiled(X)
+    assert_close(compiled(X), 2 * X * np.cos(X**2) + 6 * X)
 
 
 @pytest.mark.parametrize(

@@ -122,6 +122,16 @@ def test_a_buffer_that_python_reuses_counts_as_it_was(pipeline):
     np.testing.assert_allclose(grad(f, pipeline)(X, Source(10.0)), [1 + 2 + 3 + 30] * 3)
 
 
+@both
+def test_weights_may_lie_in_a_dict(pipeline):
+    def f(weights, curve):
+        np.random.seed(1)
+        return np.sum(weights["w"] * curve(COUNTS)) * np.random.rand()
+
+    found = grad(f, pipeline)({"w": X}, CURVE)["w"]
+    np.testing.assert_allclose(found, CURVE(COUNTS) * np.random.RandomState(1).rand())
+
+
 class Settings:
     dt = 1.0
 
@@ -178,7 +188,7 @@ def test_a_change_that_compiled_code_cannot_follow_is_an_error(f, message, pipel
 
 
 def test_a_jacobian_refuses_fresh_noise_for_each_row():
-    with pytest.raises(CompileError, match="global generator"):
+    with pytest.raises(CompileError, match="outside generator"):
         anfjit.jacobian(lambda x: x * np.random.randn())(X)
 
 

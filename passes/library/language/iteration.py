@@ -18,6 +18,7 @@ from anfjit.ir.abstract import NEVER, NONE, Abstract, Tuple
 from anfjit.ir.errors import CompileError
 from anfjit.ir.graph import CNode, Node, ValueNode
 from anfjit.ir.models import Model
+from anfjit.ir.opaque import UNNAMED
 from anfjit.passes import intrinsics
 from anfjit.passes.library.arrays.callbacks import flat_items
 from anfjit.passes.library.language import containers
@@ -74,7 +75,7 @@ def python_items(iterable: Any) -> Iterator[Any]:
 
 @macro(keeps_unions=True)
 def _in_python(s: S, function: Node, *arguments: Node) -> Node:
-    reason = "cannot compile a loop over an object that only Python can handle"
+    reason = f"cannot compile a loop over {UNNAMED}"
     return s.hand_over(function, *arguments, reason=CompileError(reason, s.span))
 
 

@@ -1,0 +1,68 @@
+"""Traces the opaque operand of a refused call back to a parameter, a global or a call."""
+
+from __future__ import annotations
+
+from anfjit.ir import opaque, prim
+from anfjit.ir.abstract import OBJECT, Const, parts_of
+from anfjit.ir.errors import CompileError
+from anfjit.ir.graph import CNode, Node, Parameter, ValueNode, dependencies
+from anfjit.ir.python_calls import site_of
+from anfjit.ir.values import External
+from anfjit.passes.specialize.interpreter import Interpreter
+
+_HINT = "take the numbers or arrays out of it first and pass those in"
+
+
+def trace(s: Interpreter, error: CompileError, operands: list[Node]) -> None:
+    if error.origin is not None or error.culprit is not None:
+        return
+    if error.span not in (None, s.span):  # the cause lies within a function that was called
+        return
+    suspects = [node for node in operands if node.type == OBJECT]
+    if not suspects and opaque.UNNAMED in error.reason:
+        suspects = [node for node in operands if _holds_object(node)]
+    if not suspects or (opaque.UNNAMED not in error.reason and error.hint is not None):
+        return
+    error.hint = error.hint or _HINT
+    node: Node | None = suspects[0]
+    steps, frames = "", list(s.frames)
+    while node is not None:
+        if isinstance(node, ValueNode):
+            if isinstance(external := node.value, External):
+                opaque.name_culprit(error, external.read(), external.key, "global", steps)
+            return
+        if isinstance(node, CNode) and (site := site_of(node)):
+            error.origin = f"it comes from `{site.name}` at {site.span}"
+            return
+        if isinstance(node, CNode):
+            steps = _step(node) + steps
+            node = _source(node)
+        elif isinstance(node, Parameter) and not node.graph.is_region:
+            position = node.graph.parameters.index(node)
+            if not frames:
+                error.culprit = position, steps
+                return
+            node = next(iter(frames.pop()[position:]), None)
+        else:
+            return
+
+
+def _holds_object(node: Node) -> bool:
+    return OBJECT in parts_of(node.type)
+
+
+def _step(node: CNode) -> str:
+    key = node.operands[1].type if len(node.operands) == 2 else None
+    if not isinstance(key, Const):
+        return ""
+    if node.callee is prim.field_get:
+        return f".{key.value}"
+    return f"[{key.value!r}]" if node.callee in (prim.tuple_get, prim.list_get) else ""
+
+
+def _source(node: CNode) -> Node | None:
+    """The one value that its object can have come from."""
+    sources = [x for x in dict.fromkeys(dependencies(node)) if _holds_object(x)]
+    if not sources:
+        sources = [x for x in node.operands if _holds_object(x)]
+    return sources[0] if len(sources) == 1 else None
