@@ -5,10 +5,11 @@ Like boxing, it runs under the GIL, and leaves Python's error set if a step fail
 
 from __future__ import annotations
 
-from contextlib import AbstractContextManager
+from collections.abc import Iterator
+from contextlib import AbstractContextManager, contextmanager
 
 from anfjit.ir import contents
-from anfjit.ir.abstract import Tuple
+from anfjit.ir.abstract import Abstract, Scalar, Tuple, parts_of, scalar_of
 from anfjit.ir.loops import layout, ops
 from anfjit.ir.loops.node import Expr
 from anfjit.ir.loops.types import I32, I64, PTR, U8
@@ -58,23 +59,40 @@ def _commit_table(c: Lowering, use: Use, shadow: Expr) -> None:
     if not isinstance(use.kind.item, Tuple):
         return
     is_set, removed = use.kind.kind == "set", tables.removed_keys(items)
+    is_rewritten = b.variable_of(items.changes().ne(0))
+    if is_set and use.is_walked and any(map(_may_be_nan, parts_of(use.kind.item.items[0]))):
+        # Python finds a NaN by identity alone, so one that was popped cannot be removed by key.
+        with b.when(removed.ref.ne(ops.NO_REF)), _each_key(c, removed) as key:
+            is_lost = b.call(I32, "PySet_Contains", origin, key).eq(0)
+            b.set(is_rewritten, b.get(is_rewritten) | is_lost)
     with b.nested() as clear:
         b.call(I32, "PySet_Clear", origin) if is_set else b.run("PyDict_Clear", origin)
     with b.nested() as remove, b.when(removed.ref.ne(ops.NO_REF)):
         _remove_keys(c, origin, removed, "PySet_Discard" if is_set else "PyDict_DelItem")
-    b.branch(items.changes().ne(0), clear, remove)
+    b.branch(b.get(is_rewritten), clear, remove)
     with b.count(0, items.length()) as position:
         first_word = b.load(I64, items.entry(position), ITEM_ZONE)  # a gap's is negative
-        with b.when((first_word >= 0) & (first_word & layout.UNCHANGED).eq(0)):
+        is_stored = (first_word & layout.UNCHANGED).eq(0) | b.get(is_rewritten)
+        with b.when((first_word >= 0) & is_stored):
             Boxer(c).add_entry(origin, items, position)
 
 
+def _may_be_nan(kind: Abstract) -> bool:
+    return isinstance(scalar := scalar_of(kind), Scalar) and scalar.dtype.kind in "fc"
+
+
 def _remove_keys(c: Lowering, origin: Expr, keys: Items, remove: str) -> None:
+    with _each_key(c, keys) as key:
+        c.b.call(I32, remove, origin, key)
+
+
+@contextmanager
+def _each_key(c: Lowering, keys: Items) -> Iterator[Expr]:
     assert isinstance(keys.kind.item, Tuple)
     with c.b.count(0, keys.length()) as position:
         key = c.load_value(keys.item(position), keys.kind.item, ITEM_ZONE)
         with Boxer(c).temporaries(key, keys.kind.item.items) as (boxed,):
-            c.b.call(I32, remove, origin, boxed)
+            yield boxed
 
 
 def _commit_deque(c: Lowering, use: Use, shadow: Expr) -> None:
