@@ -1,5 +1,6 @@
 """Runs a generated program in CPython and on both back ends, and compares what they did."""
 
+import collections
 import dataclasses
 import itertools
 import json
@@ -60,7 +61,7 @@ def observe_call(fn, program, call):
 
 
 def check(program, folder, pipelines, messages=False):
-    """Raise `Difference`, or return how many of the calls ran to their end."""
+    """Raise `Difference`, or count how many of the calls ran to their end."""
     fn = load(program, folder)
     expected = [observe_call(fn, program, call) for call in range(len(program.shapes))]
     for pipeline in pipelines:
@@ -74,7 +75,7 @@ def check(program, folder, pipelines, messages=False):
             except AssertionError as error:
                 name = getattr(pipeline, "name", pipeline)
                 raise Difference(f"seed {program.seed}, {name}, call {call}: {error}") from error
-    return sum(outcome.error is None for outcome in expected)
+    return collections.Counter(returned=sum(outcome.error is None for outcome in expected))
 
 
 def _assert_same_message(expected, actual):
@@ -84,7 +85,7 @@ def _assert_same_message(expected, actual):
     )
 
 
-def shrink(program, folder, pipelines, check=check):
+def shrink(program, folder, pipelines, check=check, may_be_unbound=False):
     """Delete statements for as long as a difference remains."""
     for start in reversed(range(len(program.body))):
         body = program.body
@@ -94,11 +95,13 @@ def shrink(program, folder, pipelines, check=check):
             program, body=body[:start] + body[start + 1 + len([*nested]) :]
         )
         try:
-            if not isinstance(observe_call(load(smaller, folder), smaller, 0).error, NameError):
+            if may_be_unbound or not isinstance(
+                observe_call(load(smaller, folder), smaller, 0).error, NameError
+            ):
                 check(smaller, folder, pipelines)
         except SyntaxError:
             continue
         except Difference as difference:
             is_broken = "NameError" in str(difference) or "not defined" in str(difference)
-            program = program if is_broken else smaller
+            program = program if is_broken and not may_be_unbound else smaller
     return program

@@ -1,5 +1,6 @@
 """The kinds of generated program, each with its way of being checked."""
 
+import collections
 import random
 from collections.abc import Callable
 from typing import NamedTuple
@@ -9,7 +10,7 @@ import numpy as np
 
 import anfjit
 from anfjit.passes.loops import parallelize, widen
-from fuzz import differential, nests, programs, smooth
+from fuzz import differential, nests, objects, programs, smooth, worlds
 from fuzz.differential import Difference, load, observe_call
 from support.derivatives import direction_like, moved, slope
 
@@ -19,9 +20,12 @@ FLOAT_ARGUMENTS = (0, 1, 2, 3, 8)  # of a smooth program
 class Kind(NamedTuple):
     generate: Callable
     pipelines_for: Callable
-    check: Callable  # raises `Difference`, or returns how many calls had a result to compare
+    check: Callable  # raises `Difference`, or counts the calls that had a result to compare
+    is_strict: bool = True  # else any program will do, even one that reads an unbound variable
 
     def program_for(self, seed, folder):
+        if not self.is_strict:
+            return self.generate(seed)
         return differential.program_for(seed, folder, self.generate)
 
     def check_seed(self, seed, folder):
@@ -87,11 +91,17 @@ def check_derivatives(program, folder, pipelines):
                 if not abs(actual - expected) <= tolerance * scale:
                     raise Difference(f"{where}: {what} is {actual}, not {expected}")
         compared += 1
-    return compared
+    return collections.Counter(returned=compared)
 
 
 KINDS = {
     "arrays": Kind(programs.generate, differential.pipelines_for, differential.check),
     "nests": Kind(nests.generate, lambda *_: ["native"], check_nests),
     "gradients": Kind(smooth.generate, lambda *_: ["vm", "native"], check_derivatives),
+    "objects": Kind(
+        objects.generate,
+        lambda seed, _: ["native"] if seed % 4 else ["vm", "native"],
+        worlds.check,
+        is_strict=False,
+    ),
 }

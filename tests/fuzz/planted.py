@@ -8,11 +8,14 @@ from unittest import mock
 from anfjit.backends.native import vectors
 from anfjit.ir.loops import ops
 from anfjit.passes import effects, fuse
+from anfjit.passes.analysis import crossing
 from anfjit.passes.autodiff import reverse
 from anfjit.passes.loops import dependence, split_ranges, teams
 from anfjit.passes.lower import array_values
+from anfjit.passes.lower.boundary import attributes, committing, fetching, journal
 from anfjit.passes.lower.kernels import movement, reductions, views
 from anfjit.passes.optimize import cse, licm
+from anfjit.passes.split import variables
 
 FAULTS = {}
 
@@ -119,3 +122,35 @@ def an_assignment_keeps_the_old_cotangent(original, mode, assignment):
 @fault(reverse.Reverse, "_kept")
 def the_tape_holds_what_was_overwritten(original, mode, value, node):
     return value
+
+
+@fault(committing, "_remove_keys")
+def a_removed_key_stays_in_python(original, *args):
+    pass
+
+
+@fault(crossing.Crossing, "__init__")
+def an_object_reached_twice_gets_two_shadows(original, found, *args):
+    original(found, *args)
+    for use in found.uses:
+        use.is_unique = use.is_linked or use.is_written
+
+
+@fault(fetching, "note_touched")
+def a_commit_misses_the_last_item(original, items, first, stop):
+    original(items, first, stop - 1)
+
+
+@fault(attributes, "require_no_own")
+def an_instance_never_hides_its_class(original, *args):
+    pass
+
+
+@fault(journal, "restore")
+def a_redone_call_stores_twice(original, *args):
+    pass
+
+
+@fault(variables.Variables, "_survey")
+def a_region_that_raises_drops_its_variables(original, found, body, bound, on_error):
+    original(found, body, bound, frozenset())

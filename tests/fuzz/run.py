@@ -1,7 +1,8 @@
 """The long run of the program generator: `python tests/fuzz/run.py --count 5000`.
 
 Programs run in worker processes, so a crash or a hang is reported with its seed.
-`--kind` chooses array programs, nests of loops over elements, or programs to differentiate.
+`--kind` chooses array programs, nests of loops over elements, programs to differentiate, or
+programs on Python's objects, whose world changes between calls.
 `--show SEED` prints one program, cut down to the statements that its failure needs.
 `--planted FAULT ...` plants miscompilations, and names the first seed that catches each.
 """
@@ -37,7 +38,7 @@ def work(kind, seeds, folder):
         program = kind.program_for(seed, folder)
         report = {"calls": len(program.shapes)}
         try:
-            report["returned"] = kind.check(program, folder, kind.pipelines_for(seed, folder))
+            report |= kind.check(program, folder, kind.pipelines_for(seed, folder))
         except Difference as difference:
             report["failure"] = str(difference)[:400]
         print(json.dumps(report), flush=True)
@@ -70,7 +71,7 @@ def show(kind, seed, folder):
     print(program)
     print(*(path.read_text() for path in pipelines if isinstance(path, Path)))
     print(*program.body, "", sep="\n", flush=True)
-    smallest = shrink(program, folder, pipelines, kind.check)
+    smallest = shrink(program, folder, pipelines, kind.check, not kind.is_strict)
     if smallest is not program:
         print("cut down to:", *smallest.body, sep="\n", flush=True)
     kind.check(smallest, folder, pipelines)
@@ -136,6 +137,8 @@ def main():
         f"{time.monotonic() - started:.0f} s; {totals['returned']} of {totals['calls']} calls "
         "had a result to compare"
     )
+    for how in sorted(key for key in totals if key.startswith("compiled")):
+        print(f"{totals[how]} were {how}")
     return int(totals["failures"] > 0)
 
 

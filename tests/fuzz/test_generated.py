@@ -12,7 +12,7 @@ from fuzz.differential import Difference
 from fuzz.kinds import KINDS
 from fuzz.planted import FAULTS
 
-COUNTS = {"arrays": 30, "nests": 20, "gradients": 5}
+COUNTS = {"arrays": 30, "nests": 20, "gradients": 5, "objects": 25}
 # After a change to a generator, `python tests/fuzz/run.py --kind KIND --planted FAULT` finds new
 # seeds. With ANFJIT_NUM_THREADS=1 it finds those that need no race.
 CATCHING_SEEDS = {
@@ -37,6 +37,14 @@ CATCHING_SEEDS = {
         "an_assignment_keeps_the_old_cotangent": 0,
         "the_tape_holds_what_was_overwritten": 0,
     },
+    "objects": {
+        "a_removed_key_stays_in_python": 64,
+        "a_commit_misses_the_last_item": 5,
+        "a_redone_call_stores_twice": 39,
+        "a_region_that_raises_drops_its_variables": 16,
+        "an_object_reached_twice_gets_two_shadows": 708,
+        "an_instance_never_hides_its_class": 643,
+    },
 }
 
 
@@ -45,7 +53,7 @@ CATCHING_SEEDS = {
 )
 def test_a_generated_program_matches_cpython(kind, seed, tmp_path):
     compared = KINDS[kind].check_seed(seed, tmp_path)
-    assert compared or kind != "gradients"  # which leaves out a call that raises or meets a kink
+    assert compared["returned"] or kind != "gradients"  # it leaves out errors and kinks
 
 
 @pytest.mark.parametrize("fault", FAULTS)
