@@ -24,6 +24,7 @@ class CallSite:
     key: Hashable  # the same in every compilation of a function
     result: Any  # the type that the code after it counts on
     is_repeated: bool = False  # once for each row of a Jacobian, say
+    only_reads: bool = False  # a derivative counts on that
 
     def __call__(self, function: Any, /, *args: Any, **kwargs: Any) -> tuple[Any] | None:
         if (observe := observer.get()) is None:

@@ -93,6 +93,9 @@ class Activity:
     def _expose_to_python(self) -> None:
         """A call may write to an array that an earlier one gave, or to the caller's."""
         calls = [node for node in self.nodes if site_of(node)]
+        for call in calls:
+            if (site := site_of(call)) and _only_reads(call):
+                site.only_reads = True
         self._outside_writers[Array] += [call for call in calls if not _only_reads(call)]
         for node in self.nodes if calls else ():
             for group, kind in self.groups_in(node) if node.callee is prim.unbox else ():
@@ -380,7 +383,13 @@ class Activity:
 
 
 def _only_reads(call: CNode) -> bool:
+    """Whether it leaves its arrays alone. Where calls are logged, that is checked."""
     function, given = called(call)
+    keywords = known_value(call.operands[1].type)
+    if any(name.startswith(("out", "overwrite")) for name in keywords):
+        return False
+    if isinstance(function, np.ufunc) and len(given) - 1 - len(keywords) > function.nin:
+        return False
     return only_reads(function, [operand.type for operand in given])
 
 

@@ -132,7 +132,10 @@ class _Run:
                 "do that beforehand, or use grad or jvp, which run the function once",
             )
             return None
-        if change := self._change(held, layouts):
+        change = self._change(held, layouts)
+        if site.only_reads and any(type(x.memory) is np.ndarray for x in entry.given.values()):
+            change = change or ("overwrites an array that a derivative reads", "give it a copy")
+        if change:
             what, hint = change
             self.fault = CompileError(f"`{site.name}` runs in Python and {what}", site.span, hint)
             return None

@@ -50,8 +50,18 @@ def written_result(x):
     return np.sum(sums**2) * sine
 
 
+def written_operands(x):
+    row, square = np.ones(3), np.array([[4.0, 1.0], [1.0, 3.0]]).T
+    total = np.sum(x * row) + np.sum(square * x[1])
+    scipy.special.gammaln(COUNTS, out=row)
+    scipy.linalg.cholesky(square, overwrite_a=True)
+    return total + np.sum(x * row) + square[0, 0] * x[2]
+
+
 @both
-@pytest.mark.parametrize("f", [likelihood, noisy_path, opaque_globals, written_result])
+@pytest.mark.parametrize(
+    "f", [likelihood, noisy_path, opaque_globals, written_result, written_operands]
+)
 def test_a_result_from_python_is_a_constant(f, pipeline):
     gradient = grad(f, pipeline)
     for x in (X, X * 2):
@@ -185,6 +195,16 @@ def test_a_change_that_compiled_code_cannot_follow_is_an_error(f, message, pipel
         a = np.ones(1000)
         anfjit.jit(f, pipeline=pipeline).compile(1.0, a).results["output"](1.0, a)
     assert np.geterr() == before
+
+
+def test_an_operand_that_is_overwritten_unannounced_is_an_error():
+    def f(x):
+        square = np.array([[4.0, 1.0], [1.0, 3.0]]).T
+        total = np.sum(square * x)
+        return total * scipy.linalg.cholesky(square, False, True)[0, 0]
+
+    with pytest.raises(CompileError, match="overwrites an array"):
+        grad(f, "vm")(1.0)
 
 
 def test_a_jacobian_refuses_fresh_noise_for_each_row():
