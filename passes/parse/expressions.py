@@ -13,6 +13,7 @@ from anfjit.ir.graph import Node, ValueNode
 from anfjit.passes import intrinsics
 from anfjit.passes.parse import comprehensions, generators
 from anfjit.passes.parse.frame import Frame
+from anfjit.passes.parse.trees import Unchecked
 
 # Each operator, and its in-place form.
 BINARY: dict[type, tuple[Any, Any]] = {
@@ -52,6 +53,8 @@ def _expression(frame: Frame, tree: ast.expr) -> Node:
     match tree:
         case ast.Constant(value=value):
             return ValueNode(value)
+        case Unchecked(id=name):
+            return frame.read_unchecked(name)
         case ast.Name(id=name):
             if name in _NEED_A_FRAME and name not in frame.local_names:
                 raise frame.refuse(f"`{name}`, which looks at Python's frame")

@@ -123,6 +123,12 @@ class Frame:
         node = self.peek(name)
         return self.emit(intrinsics.check_bound, node, name) if node in self.maybe_unbound else node
 
+    def read_unchecked(self, name: str) -> Node:
+        """A local variable's value, or UNBOUND."""
+        if name in self.cells:
+            return self.emit(prim.list_get, self.cells[name], 0)
+        return self.peek(name)
+
     def peek(self, name: str) -> Node:
         return self.variables.get(name, _UNBOUND)
 

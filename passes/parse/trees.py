@@ -8,6 +8,10 @@ from typing import Any, TypeVar
 T = TypeVar("T", bound=ast.AST)
 
 
+class Unchecked(ast.Name):
+    """Reads a local variable that may hold UNBOUND, and gives that without an error."""
+
+
 def value(item: Any) -> ast.expr:
     """An expression as it is, and anything else as a constant. The parser takes any object."""
     return item if isinstance(item, ast.expr) else ast.Constant(item)

@@ -117,7 +117,8 @@ class _Rewriter:
         self._depth = 0  # of nested functions
 
     def ending(self, how: int, value: ast.expr | None = None) -> ast.stmt:
-        items = [trees.value(how), value or trees.value(None), *map(load, self._results)]
+        results = (trees.Unchecked(name, ast.Load()) for name in self._results)
+        items = [trees.value(how), value or trees.value(None), *results]
         return ast.Return(ast.Tuple(items, ast.Load()))
 
     def block(self, body: list[ast.stmt]) -> list[ast.stmt]:
