@@ -25,7 +25,7 @@ class Dispatching:
     # CPython finds this slot's descriptor on the class, and so calls what the instance has there.
     __slots__ = ("__call__", "_arbiter", "_calls", "_general", "_shortcuts")
     __call__: Callable[..., Any]
-    _falls_back = False
+    _gives_way = False  # to Python, also where compiled code could run
 
     def __init__(self, general: Callable[..., Any]) -> None:
         self._general = general
@@ -60,7 +60,7 @@ class Dispatching:
         ordered = sorted(self._shortcuts, key=lambda pair: pair[0] is None)
         watched = errstate.settings, errstate.quiet, errstate.is_quiet
         warm = dispatcher(
-            [x for _, x in ordered], self._general, watched if self._falls_back else None
+            [x for _, x in ordered], self._general, watched if self._gives_way else None
         )
         if self._arbiter is None:
             self.__call__ = warm

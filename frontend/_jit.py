@@ -106,10 +106,11 @@ class Jitted(Dispatching, Wrapper):
         strict = strict or self._pipeline.is_for_engine
         is_graph = isinstance(fn, FuncGraph)  # Python cannot run one
         self._falls_back = not strict and not is_graph
+        self._gives_way = self._falls_back and self._pipeline.keeps_meaning
         self._new_executor = functools.partial(
             Executor, strict=strict, fastmath=fastmath, dump=dump, cache=cache, subject=subject
         )
-        self._executor = self._new_executor(whole=self._falls_back)
+        self._executor = self._new_executor(whole=self._gives_way)
         if is_graph:
             self._executor.obtain = functools.partial(self._obtain, self._executor.resource)
         self._cache = cache
@@ -133,7 +134,7 @@ class Jitted(Dispatching, Wrapper):
         """A call that `caller` had no shortcut for. It was given the last `args` by `named`."""
         if self._disabled:
             return self.__wrapped__(*args, **kwargs)
-        if self._falls_back and not errstate.is_quiet():
+        if self._gives_way and not errstate.is_quiet():
             return self._uncompiled()(*args, **kwargs)
         start, values = now(), self._binder.values(self._receiver + args, kwargs)
         for tries_left in reversed(range(_TRIES)):
@@ -185,7 +186,7 @@ class Jitted(Dispatching, Wrapper):
     def _arbitrate(self) -> None:
         from anfjit.pipeline.dispatch.arbiter import Arbiter
 
-        if self._falls_back:
+        if self._gives_way:
             self._stand_behind(lambda compiled: Arbiter(compiled, self._uncompiled()))
 
     def _uncompiled(self) -> Callable[..., Any]:
@@ -206,7 +207,7 @@ class Jitted(Dispatching, Wrapper):
 
         with compiler_lock():
             if self._host is None or not self._host.is_current():
-                self._host = Host(self, dict(zip(self._binder.names, values)))
+                self._host = Host(self, dict(zip(self._binder.names, values)), self._gives_way)
             self._host.learn(cause)
         function = self._host.function
         return types.MethodType(function, *self._receiver) if self._receiver else function

@@ -27,7 +27,7 @@ _WORTH_FUSING = 1000  # elements
 class Host:
     """`function` means what the original does. It is made anew as refusals show better cuts."""
 
-    def __init__(self, owner: Jitted, arguments: Mapping[str, Any], is_split: bool = True) -> None:
+    def __init__(self, owner: Jitted, arguments: Mapping[str, Any], is_split: bool) -> None:
         self._owner, self._is_split = owner, is_split
         self._original: types.FunctionType = owner._source
         self._made_from = self._original.__code__, *self._defaults()

@@ -79,6 +79,13 @@ class Pipeline:
         return bool(self._plugins) or any(step.runs_users_code for step in self._given_steps or ())
 
     @property
+    def keeps_meaning(self) -> bool:
+        """Whether its code is known to do what the source does, so that Python may stand in."""
+        if self._given_steps is None:
+            return self.name != "data_parallel"
+        return not self.has_user_actions and "data_parallel" not in self.actions
+
+    @property
     def is_for_engine(self) -> bool:
         """Whether it ends in an outside engine, which can leave nothing to Python."""
         if self._given_steps is None:

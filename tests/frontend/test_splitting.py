@@ -13,6 +13,8 @@ import pytest
 import scipy.linalg
 
 import anfjit
+from anfjit.ir import prim
+from anfjit.pipeline import Pipeline
 from anfjit.pipeline.dispatch.arbiter import Arbiter
 from support.boundary import BACKENDS, compiled_parts, without_arbiter
 from support.cases import load
@@ -256,6 +258,22 @@ def test_cells_stay_compiled_around_a_call_of_python(pipeline):
 
     assert_matches(predict, lambda: (np.arange(3.0),), pipeline, strict=False)
     assert net._compiled()._executor.phases
+
+
+@BACKENDS
+def test_an_edit_of_the_graph_holds_around_a_call_of_python(pipeline):
+    def subtract_instead(resource):
+        for node in resource.manager.find(prim.add):
+            resource.manager.replace(node, node.graph.new_cnode(prim.subtract, *node.operands))
+
+    def f(x):
+        Fraction(1, 3)
+        return x[0] + x[1]
+
+    edited = Pipeline.load(pipeline).insert(subtract_instead, before="abstract_specialize")
+    f = anfjit.jit(f, pipeline=edited)
+    with np.errstate(all="raise"):
+        assert {f([5.0, 2.0]) for _ in range(8)} == {3.0}
 
 
 def test_floating_point_errors_that_were_asked_for_are_raised_in_warm_calls_too():
