@@ -383,7 +383,7 @@ class Activity:
 
 
 def _only_reads(call: CNode) -> bool:
-    """Whether it leaves its arrays alone. Where calls are logged, that is checked."""
+    """Whether it leaves its arrays alone. That is checked when it runs."""
     function, given = called(call)
     keywords = known_value(call.operands[1].type)
     if any(name.startswith(("out", "overwrite")) for name in keywords):

@@ -119,11 +119,11 @@ class _Run:
         held = [*given, *(self._log.shared.values() if self._log else self._outside)]
         layouts = list(map(_layout, held))
         run = functools.partial(function, *args, **kwargs)
-        if self._log is None:
+        if (log := self._log or (Log() if site.only_reads else None)) is None:
             entry = Entry(*attempt(run), {}, [])
         else:
             key = site.name, site.span, *map(type, operands)
-            entry = self._log.call(key, run, given, not _is_self_contained(function, operands))
+            entry = log.call(key, run, given, not _is_self_contained(function, operands))
         result, error = entry.result, entry.error
         if trace := self._trace(function, entry, site.is_repeated):
             self.fault = DerivativeError(

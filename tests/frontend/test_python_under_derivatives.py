@@ -197,12 +197,21 @@ def test_a_change_that_compiled_code_cannot_follow_is_an_error(f, message, pipel
     assert np.geterr() == before
 
 
-def test_an_operand_that_is_overwritten_unannounced_is_an_error():
-    def f(x):
-        square = np.array([[4.0, 1.0], [1.0, 3.0]]).T
-        total = np.sum(square * x)
-        return total * scipy.linalg.cholesky(square, False, True)[0, 0]
+def overwrites_for_a_result(x):
+    square = np.array([[4.0, 1.0], [1.0, 3.0]]).T
+    total = np.sum(square * x)
+    return total * scipy.linalg.cholesky(square, False, True)[0, 0]
 
+
+def overwrites_for_nothing(x):
+    row = np.array([3.0, 1.0, 2.0])
+    total = np.sum(row * x)
+    np.percentile(row, 30, None, None, True)
+    return total + row[0] * x
+
+
+@pytest.mark.parametrize("f", [overwrites_for_a_result, overwrites_for_nothing])
+def test_an_operand_that_is_overwritten_unannounced_is_an_error(f):
     with pytest.raises(CompileError, match="overwrites an array"):
         grad(f, "vm")(1.0)
 
