@@ -25,6 +25,7 @@ class CallSite:
     result: Any  # the type that the code after it counts on
     is_repeated: bool = False  # once for each row of a Jacobian, say
     only_reads: bool = False  # a derivative counts on that
+    is_self_contained: bool = False  # so it uses no weight, unseen by a derivative
 
     def __call__(self, function: Any, /, *args: Any, **kwargs: Any) -> tuple[Any] | None:
         if (observe := observer.get()) is None:

@@ -33,7 +33,7 @@ from anfjit.ir.errors import CompileError
 from anfjit.ir.graph import CNode, FuncGraph, ValueNode, all_graphs, all_nodes
 from anfjit.ir.markers import Wrapper
 from anfjit.ir.origins import is_foreign
-from anfjit.ir.python_calls import called
+from anfjit.ir.python_calls import called, site_of
 from anfjit.passes import intrinsics
 from anfjit.passes.library.language.models import has_models
 from anfjit.passes.parse.nested import Nested
@@ -110,7 +110,10 @@ def exposed(s: Interpreter, top: FuncGraph, calls: list[CNode]) -> dict[object, 
         result = s.under_derivative.get(call)
         only_logs = result is not None and (isinstance(result, ValueNode) or result not in values)
         if s.reads_models and (gets_models or (runs_users_code and not only_logs)):
-            raise s.reasons[call]
+            names_users_code = any(_may_run_users_code(part, False) for part in given)
+            if gets_models or names_users_code or result is None or not (site := site_of(call)):
+                raise s.reasons[call]
+            site.is_self_contained = True  # which only the call itself can show
         # Python cannot resize a buffer while compiled code holds its memory.
         if any(map(_is_resizable, parts if runs_users_code else given)):
             raise s.reasons[call]

@@ -7,6 +7,7 @@ types: on a new one the call is undone, compiled again, and started over with a 
 from __future__ import annotations
 
 import functools
+import inspect
 import random
 import types
 from collections.abc import Callable, Hashable
@@ -115,6 +116,14 @@ class _Run:
         self, site: CallSite, function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]
     ) -> tuple[Any] | None:
         operands = getattr(function, "__self__", None), *args, *kwargs.values()
+        is_self_contained = _is_self_contained(function, operands)
+        if site.is_self_contained and not is_self_contained:
+            self.fault = CompileError(
+                f"`{site.name}` runs in Python, where it could use a weight unseen by the gradient",
+                site.span,
+                "compute it beforehand, and pass the result in",
+            )
+            return None
         given = list(memory_in(operands))
         held = [*given, *(self._log.shared.values() if self._log else self._outside)]
         layouts = list(map(_layout, held))
@@ -123,7 +132,7 @@ class _Run:
             entry = Entry(*attempt(run), {}, [])
         else:
             key = site.name, site.span, *map(type, operands)
-            entry = log.call(key, run, given, not _is_self_contained(function, operands))
+            entry = log.call(key, run, given, not is_self_contained)
         result, error = entry.result, entry.error
         if trace := self._trace(function, entry, site.is_repeated):
             self.fault = DerivativeError(
@@ -202,12 +211,16 @@ def _overlaps(memory: Any, others: list[Any]) -> bool:
 
 def _is_self_contained(function: Any, operands: tuple[Any, ...]) -> bool:
     """Whether a call can reach no array but those that it is given."""
-    is_function = isinstance(function, types.FunctionType | types.BuiltinFunctionType)
     owner, *arguments = operands
-    is_plain = isinstance(owner, (*_PLAIN, types.ModuleType)) and all(
-        isinstance(x, _PLAIN) for x in arguments
-    )
-    return is_plain and is_function and is_foreign(function)
+    if not (_is_plain(tuple(arguments)) and (_is_plain(owner) or inspect.ismodule(owner))):
+        return False
+    return inspect.isroutine(function) and is_foreign(getattr(function, "__func__", function))
+
+
+def _is_plain(value: Any) -> bool:
+    if isinstance(value, tuple):
+        return all(map(_is_plain, value))
+    return isinstance(value, _PLAIN) or type(value) in (*_GENERATORS, np.random.Generator)
 
 
 def _type_of(result: Any, known: list[Any]) -> Abstract:

@@ -288,6 +288,21 @@ def test_python_code_that_changes_a_cell_in_mid_call_is_seen(pipeline):
     assert before.all() and not after.any()
 
 
+@pytest.mark.filterwarnings("ignore::anfjit.FallbackWarning")
+def test_a_draw_in_a_loss_is_a_constant_and_an_unknown_function_is_an_error(pipeline):
+    net = Affine()
+
+    def loss(x, draw):
+        return net(x).sum() * draw()
+
+    gradient = anfjit.jit(anfjit.grad(loss, None, [net.b]), pipeline)
+    (found,) = gradient(X, np.random.RandomState(0).randn)
+    scale = np.random.RandomState(0).randn()
+    assert_close(found, scale * numerical(lambda x: net(x).sum(), net.b, X))
+    with pytest.raises(anfjit.CompileError, match="could use a weight"):
+        gradient(X, map(lambda _: net.b.sum(), "a").__next__)
+
+
 def test_a_weight_that_python_code_reads_is_never_left_out_of_a_gradient(pipeline):
     net, seen = Affine(), []
     log, hidden = eval("lambda: seen.append(1)", locals()), eval("lambda: net.b.sum()", locals())
