@@ -31,6 +31,7 @@ class Binder:
         self.signature = self._read_signature()
         parameters = self.signature.parameters
         self.names = list(parameters)
+        self.gathers_keywords = any(p.kind is p.VAR_KEYWORD for p in parameters.values())
         plain = all(p.kind < p.VAR_POSITIONAL for p in parameters.values())
         self._plain_count = len(parameters) if plain else -1
 

@@ -65,6 +65,8 @@ def jit(
     options = pipeline, strict, static, dump, fastmath, cache
     if fn is None:
         return lambda function: jit(function, *options)
+    if isinstance(fn, staticmethod | classmethod):
+        return type(fn)(jit(fn.__func__, *options))
     if isinstance(fn, Transformation):
         return fn.with_options(options)  # type: ignore[attr-defined]
     if isinstance(fn, Model) and hasattr(fn, "construct"):
@@ -175,6 +177,8 @@ class Jitted(Dispatching, Wrapper):
     ) -> None:
         from anfjit.pipeline.dispatch.shortcuts import Argument, make_shortcut
 
+        if self._binder.gathers_keywords:  # each call needs a dict of its own
+            return
         given = [Argument(*pair) for pair in enumerate((*args, *kwargs.values()))]
         positional, keywords = given[: len(args)], dict(zip(kwargs, given[len(args) :]))
         values = self._binder.values((*self._receiver, *positional), keywords)
@@ -304,6 +308,10 @@ class Jitted(Dispatching, Wrapper):
                 ", or drop strict=True", ""
             )
             warnings.warn(message, FallbackWarning, stacklevel=_callers_level())
+
+    def __set_name__(self, owner: type, name: str) -> None:
+        if name in ("__init_subclass__", "__class_getitem__"):  # as `type` does for a function
+            setattr(owner, name, classmethod(self))
 
     def __get__(self, instance: object, owner: type | None = None) -> Any:
         return self if instance is None or self._receiver else types.MethodType(self, instance)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 import itertools
 import sys
 import threading
@@ -108,7 +109,7 @@ class Region(Part):
 
     def _split(self, values: tuple[Any, ...], cause: CompileError | None) -> Callable[..., Any]:
         if cause is not None:
-            self.refusal = cause
+            self.refusal = copy.copy(cause)  # without the frames of its traceback
             self._around.learn(cause)
         return _decline
 

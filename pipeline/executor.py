@@ -269,8 +269,10 @@ def _compile(
     resource.bindings.results = results
     if isinstance(resource.source, types.FunctionType):
         resource.bindings.watch(resource.source)
+    # A copy has no traceback, which would keep the variables of all the callers alive.
     try:
         pipeline.run(resource)
     except CompileError as error:
-        return error.with_traceback(None)
+        return copy.copy(error)
+    resource.fallbacks = list(map(copy.copy, resource.fallbacks))
     return None

@@ -19,6 +19,13 @@ from anfjit.ir.classes import class_member
 _SLOTS = (types.MemberDescriptorType, types.GetSetDescriptorType)
 
 
+class Globals:
+    """One of its attributes is a module's variable. Each variable has an instance of its own."""
+
+    def __init__(self, variables: Any) -> None:
+        self.__dict__ = variables
+
+
 def is_behind_descriptor(cls: type, name: str) -> bool:
     member = class_member(cls, name)
     hooks = (class_member(type(member), hook) for hook in ("__get__", "__set__"))

@@ -97,6 +97,9 @@ class Crossing:
         for use in self.uses:
             is_plain = use.kind.kind == "instance" and not use.is_linked
             use.is_unique = not is_plain or compares or use.kind.label.cls in written
+        self.writes_attributes = any(  # perhaps by way of a `__dict__`
+            use.is_written and use.kind.kind in ("instance", "dict") for use in self.uses
+        )
         # A fetch that meets another type gives up the call, so it must come before any effect.
         # What is saved for undoing a call must all be known at its start, too.
         self.is_lazy = bool(fetches) and not (

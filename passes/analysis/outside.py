@@ -19,6 +19,7 @@ from anfjit.ir.values import known_value
 from anfjit.passes import intrinsics
 from anfjit.passes.alias import CALLER, NO_ROOTS, Aliases
 from anfjit.passes.analysis.escapes import Risk, risk_after
+from anfjit.passes.analysis.generators import closing_handler, escape_at_stray_stops
 
 ITEMS = "[]"  # stands for the place of an array in any container but an instance
 _PURE = (str.format, intrinsics.format_text, intrinsics.caused_by, operator.mod, type, getattr)
@@ -45,6 +46,9 @@ def take_precautions(top: FuncGraph, tolerated: Risk) -> None:
     for node in nodes:
         if any(getattr(getattr(x, "value", None), "read", None) is dict for x in node.inputs):
             raise Precaution("only Python can use what this function has cached", node.span)
+    if handler := closing_handler(top):
+        raise Precaution("only Python can close a generator", handler.span)
+    escape_at_stray_stops(top)
     if not (calls := [node for node in nodes if node.callee is prim.py_call]):
         return
     inputs = (*top.parameters, *(x for node in nodes for x in node.inputs))

@@ -14,7 +14,8 @@ from anfjit.passes import intrinsics
 from anfjit.passes.parse import scopes, trees
 from anfjit.passes.parse.trees import all_of, any_of, assign, call, compare, load, placed, when
 
-_STATE, _SEEKING, _ITEM, _RESUME, _CURRENT = ".state", ".seeking", ".item", "resume.", "item."
+RESUME = "resume."
+_STATE, _SEEKING, _ITEM, _CURRENT = ".state", ".seeking", ".item", "item."
 _FINISHED = -1
 
 
@@ -49,9 +50,9 @@ def as_closure(
     result = [
         *(ast.AnnAssign(trees.store(n), trees.value(None), None, 1) for n in own),
         assign(_STATE, 0),
-        trees.function(_RESUME, [], resume),
+        trees.function(RESUME, [], resume),
         trees.function(_CURRENT, [], [ast.Return(load(_ITEM))]),
-        ast.Return(call(intrinsics.generator, load(_RESUME), load(_CURRENT))),
+        ast.Return(call(intrinsics.generator, load(RESUME), load(_CURRENT))),
     ]
     return [placed(statement, body[0]) for statement in result]
 

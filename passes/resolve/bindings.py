@@ -13,6 +13,7 @@ from anfjit.ir.errors import CompileError
 from anfjit.ir.graph import CNode, FuncGraph, Node, ValueNode, all_graphs, dependencies
 from anfjit.ir.manager import Manager
 from anfjit.ir.origins import is_foreign
+from anfjit.ir.types.fields import Globals
 from anfjit.ir.values import External, Held, abstract_of
 from anfjit.passes import intrinsics, library
 from anfjit.passes.frozen_lists import freeze_displays, freeze_named_list, takes_sequences
@@ -55,9 +56,7 @@ class Bindings(Reader):
                 self.constants[symbol] = value
             else:
                 self.externals[symbol] = External(symbol.name, symbol.read, abstract)
-            instance, field = (
-                (_Globals(home), symbol.name) if is_global else (home, "cell_contents")
-            )
+            instance, field = (Globals(home), symbol.name) if is_global else (home, "cell_contents")
             label = Fields(type(instance), (field,))
             kind = Container("instance", Tuple((abstract,)), frozenset({OUTSIDE}), label)
             self._holders[symbol.place] = External(symbol.name, Held(instance), kind), field
@@ -87,13 +86,6 @@ class Bindings(Reader):
         for symbol in (*self.constants, *self.externals) if self.assigned else ():
             if symbol.place in self.assigned and not self.is_rebindable(symbol):
                 raise CompileError(f"cannot compile an assignment to `{symbol}`")
-
-
-class _Globals:
-    """Its attributes are a module's variables."""
-
-    def __init__(self, variables: Any) -> None:
-        self.__dict__ = variables
 
 
 @functools.cache

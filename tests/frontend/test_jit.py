@@ -314,3 +314,17 @@ def test_a_long_function_compiles(tmp_path):
     path.write_text("def f(x, y):\n" + textwrap.indent("\n".join([*lines, "return x"]), "    "))
     exec(compile(path.read_text(), str(path), "exec"), namespace)
     assert_matches(namespace["f"], lambda: (np.float64(1), np.arange(3.0)))
+
+
+def test_jit_takes_static_and_class_methods_even_implicit_ones():
+    class Grid:
+        @anfjit.jit
+        @staticmethod
+        def half(x):
+            return x / 2
+
+        @anfjit.jit
+        def __class_getitem__(cls, n):
+            return n + 1
+
+    assert (Grid().half(3), Grid[3]) == (1.5, 4)

@@ -5,6 +5,7 @@ import gc
 import sys
 import threading
 from dataclasses import dataclass
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -305,3 +306,25 @@ def test_a_recursion_that_outgrows_its_threads_stack_is_redone():
     finally:
         sys.setrecursionlimit(limit), threading.stack_size(size)
     assert found == [30_000] and (seen == 1).all()
+
+
+def through_both(body, other, table):
+    body.mass += 1.0
+    other.mass += 2.0
+    table["mass"] += 4.0
+    return body.mass, other.mass, table["mass"]
+
+
+@BACKENDS
+@pytest.mark.filterwarnings("ignore::anfjit.FallbackWarning")
+@pytest.mark.parametrize("shares", ["nothing", "instance", "table"])
+def test_a_store_is_seen_through_a_shared_dict_of_attributes(shares, pipeline):
+    def arguments():
+        body, other = SimpleNamespace(mass=1.0), Body(1.0)
+        if shares == "instance":
+            other.__dict__ = vars(body)
+        return body, other, vars(other) if shares == "table" else {"mass": 1.0}
+
+    jitted = anfjit.jit(through_both, pipeline, strict=shares == "nothing")
+    for _ in range(3):
+        assert jitted(*arguments()) == through_both(*arguments())

@@ -2,10 +2,12 @@
 
 import contextlib
 import functools
+import gc
 import sys
 import traceback
 import types
 import warnings
+import weakref
 from fractions import Fraction
 
 import numpy as np
@@ -312,3 +314,45 @@ def test_python_gets_the_calls_while_it_is_faster_and_the_arguments_are_no_large
     for count in (10, 10, 10, 10**8, 10**8):
         arbiter.call(count)
     assert ran == ["compiled", "python", "python", "compiled", "compiled"]
+
+
+def closed_early(log):
+    def items():
+        try:
+            yield 1
+        except GeneratorExit:
+            log.append(0)
+            raise
+
+    for item in items():
+        return item
+
+
+def runs_dry(log):
+    source = iter(log)
+    try:
+        return sum(next(source) for _ in range(3))
+    except RuntimeError:
+        return -1
+
+
+def ends_a_map(log):
+    return list(map(lambda row: next(iter(row)), [log, log[1:], log]))
+
+
+@BACKENDS
+@pytest.mark.parametrize("f", [closed_early, runs_dry, ends_a_map])
+def test_a_generator_ends_as_in_cpython(f, pipeline):
+    assert_matches(f, lambda: ([5],), pipeline, strict=False)
+
+
+def test_a_refusal_keeps_no_variable_of_its_callers_alive():
+    def caller():
+        local = np.ones(1)
+        halves(3)
+        return weakref.ref(local)
+
+    halves = anfjit.jit(lambda n: [Fraction(i, 2) for i in range(n)], cache=False)
+    reference = caller()
+    gc.collect()
+    assert reference() is None

@@ -175,3 +175,8 @@ def test_shortcuts_keep_neither_arguments_nor_their_function_alive():
     del jitted
     gc.collect()
     assert gone() is None
+
+
+def test_each_call_gathers_its_own_keywords():
+    jitted = anfjit.jit(lambda x, **rest: rest)
+    assert [jitted(0, k=i) for i in range(5)] == [{"k": i} for i in range(5)]

@@ -12,6 +12,7 @@ from anfjit.ir.errors import LeavesNativeRange, TypeMismatch
 from anfjit.ir.loops import layout, ops
 from anfjit.ir.loops.node import Expr
 from anfjit.ir.loops.types import I32, I64, PTR, REF, U8
+from anfjit.ir.types.fields import Globals
 from anfjit.passes.analysis.crossing import Use
 from anfjit.passes.analysis.outside import ITEMS
 from anfjit.passes.lower import values
@@ -56,6 +57,8 @@ def _open(c: Lowering, use: Use, obj: Expr, out: Expr) -> None:
                 c.fail_if(ledger.use_number(c, known).ne(use.number), error)
                 store_value(b, out, [known])
                 b.exit(done)
+        if what == "instance" and c.unit.crossing.writes_attributes:
+            _claim_dict(c, use, obj)
         costs.charge(c, costs.INSTANCE if what == "instance" else costs.CONTAINER)
         items = containers.create(c, use.kind)
         b.run("Py_IncRef", obj)
@@ -66,6 +69,20 @@ def _open(c: Lowering, use: Use, obj: Expr, out: Expr) -> None:
         if not _waits(c, use) and (use.is_read or what == "instance"):
             fetch_all(c, use, items.ref)
         store_value(b, out, [items.ref])
+
+
+def _claim_dict(c: Lowering, use: Use, obj: Expr) -> None:
+    """No other shadow may stand for the `__dict__` of an instance."""
+    b, cls = c.b, use.kind.label.cls
+    is_managed = cls.__flags__ & cpython.HAS_MANAGED_DICT
+    if not is_managed and cls.__dictoffset__ <= 0:
+        return
+    place = ops.offset(obj, cpython.MANAGED_DICT if is_managed else cls.__dictoffset__)
+    table, address = b.load(PTR, place), b.load(I64, place)
+    owner = c.object(cls) if cls is Globals else obj
+    exists, count = address.ne(0) & (address & 1).eq(0), ops.offset(table, cpython.OBJECT_COUNT)
+    with b.when(exists), b.when(b.load(I64, count) > 1):
+        ledger.claim(c, table, owner, LeavesNativeRange("an instance shares its `__dict__`"))
 
 
 def _prepare(c: Lowering, use: Use, items: Items, obj: Expr) -> None:

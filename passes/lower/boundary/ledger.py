@@ -27,7 +27,24 @@ def find(c: Lowering, obj: Expr) -> Expr:
 
 def add(c: Lowering, shadow: Expr, use: Use) -> Expr:
     """Gives whether there was memory for it."""
-    c.b.store(ops.offset(shadow, layout.SHADOW_USE), ops.const(use.number), HEADER_ZONE)
+    return _enter(c, shadow, ops.const(use.number))
+
+
+def claim(c: Lowering, obj: Expr, owner: Expr, error: BaseException) -> None:
+    """Enter an object as a part of another: its shadow is empty, and has the owner for a use."""
+    b, known = c.b, find(c, obj)
+    with b.when(known.ne(ops.NO_REF)):
+        c.fail_if(b.load(PTR, ops.offset(known, layout.SHADOW_USE), HEADER_ZONE).ne(owner), error)
+    with b.when(known.eq(ops.NO_REF)):
+        shadow = b.call(REF, "anfjit_list", 1, 0, 0)
+        c.fail_if(shadow.eq(ops.NO_REF), NO_MEMORY)
+        b.run("Py_IncRef", obj)
+        b.store(ops.offset(shadow, layout.REF_OBJECT), obj)
+        c.fail_if(~_enter(c, shadow, owner), NO_MEMORY)
+
+
+def _enter(c: Lowering, shadow: Expr, use: Expr) -> Expr:
+    c.b.store(ops.offset(shadow, layout.SHADOW_USE), use, HEADER_ZONE)
     return c.b.call(I64, "anfjit_add_shadow", c.b.load(PTR, c.field(LEDGER)), shadow).eq(layout.OK)
 
 
