@@ -23,10 +23,7 @@ from anfjit.ir.values import known_value
 from anfjit.passes.analysis.order import preceding
 
 MODEST = 2**31  # an input below this in size is taken for an extent or a count
-_COUNTER, _STEP = (
-    2**60,
-    2**20,
-)  # a counter stays below the first while its steps are below the second
+_COUNTER, _STEP = 2**60, 2**20  # a counter stays below the first, by steps below the second
 _ANY = 2**63
 _Bound: TypeAlias = "int | tuple[_Bound, ...]"
 
@@ -116,6 +113,8 @@ class _Bounds:
             return tuple(bounds[2 * (callee is prim.make_record) :])
         if callee is prim.tuple_get:
             return _item(bounds[0], known_value(operands[1].type))
+        if callee is prim.freeze:
+            self._flow(self._bounds.get("list", 0), "sequence")
         if callee.result == "contents" or callee.keeps:
             return self._access(node, bounds)
         if callee.result == "operands":
@@ -171,7 +170,9 @@ def _of_operator(operator: Elementwise, sizes: list[int], constant: int | None) 
     if operator.failures is None:
         return min(_ANY, 2 * max(sizes)) if operator in _BITWISE else max(sizes)
     if operator is prim.add or operator is prim.subtract:
-        is_counting = _COUNTER <= max(sizes) < _ANY and min(sizes) <= _STEP
+        # The bound of counters has room to spare. That of `sys.maxsize`, or half of it, has none.
+        counters, rest = divmod(max(sizes), _COUNTER)
+        is_counting = counters > 0 and rest < _COUNTER // 2 and min(sizes) <= _STEP
         size = max(sizes) if is_counting else sum(sizes)
     elif operator is prim.multiply:
         size = math.prod(sizes)

@@ -262,6 +262,24 @@ def test_a_large_argument_or_an_overlap_is_undone_too(pipeline):
     check_warm(shift, pipeline, same_twice(1), same_twice(2**62), strict=False)
 
 
+def one_past_a_sentinel(counts):
+    counts[0] += 1
+    best = sys.maxsize if counts[0] < 9 else 0
+    return best + 1
+
+
+def product_out_of_a_tuple(counts):
+    counts[0] += 1
+    large = tuple([1 << 62 for _ in counts])
+    return large[0] * 4
+
+
+@pytest.mark.parametrize("fn", [one_past_a_sentinel, product_out_of_a_tuple])
+def test_a_large_constant_is_followed_to_the_overflow_after_a_store(fn):
+    with pytest.warns(anfjit.FallbackWarning, match="redone"):
+        check_warm(fn, "native", lambda: (np.zeros(3),), strict=False)
+
+
 @pytest.mark.filterwarnings("ignore::anfjit.FallbackWarning")
 def test_undoing_a_call_wipes_out_nothing_of_another_threads():
     def count_then_grow(counts, i, n):
