@@ -25,7 +25,7 @@ from anfjit.ir.abstract import (
     scalar_of,
 )
 from anfjit.ir.errors import LeavesNativeRange, PipelineError, TypeMismatch
-from anfjit.ir.graph import CNode, FuncGraph, Node, ValueNode, all_graphs, all_nodes
+from anfjit.ir.graph import CNode, FuncGraph, Node, ValueNode, all_constants, all_nodes
 from anfjit.ir.lattice import family, is_subtype
 from anfjit.ir.primitive import Primitive
 from anfjit.ir.values import External, abstract_of
@@ -54,6 +54,7 @@ def supports(primitive: Primitive) -> bool:
 def compile_graph(graph: FuncGraph, lasting: Collection[CNode] | None = None) -> Callable[..., Any]:
     """A call that gives way to Python is undone, if it has run none of the `lasting` nodes."""
     writes = lasting is not None and any(getattr(n.callee, "writes", 0) for n in all_nodes(graph))
+    externals = list(dict.fromkeys(x for x in all_constants(graph) if type(x) is External))
 
     def run(*arguments: Any) -> Any:
         if len(arguments) != len(graph.parameters):
@@ -79,11 +80,6 @@ def compile_graph(graph: FuncGraph, lasting: Collection[CNode] | None = None) ->
                 escape.can_redo = True
             raise
 
-    used = [
-        x for g in all_graphs(graph) for x in (g.output, *(i for n in g.order for i in n.inputs))
-    ]
-    constants = (node.value for node in used if isinstance(node, ValueNode))
-    externals = list(dict.fromkeys(value for value in constants if type(value) is External))
     return run
 
 

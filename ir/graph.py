@@ -200,6 +200,13 @@ def all_nodes(top: FuncGraph) -> Iterator[CNode]:
         yield from graph.order
 
 
+def all_constants(top: FuncGraph) -> Iterator[Any]:
+    """The value of each use of a `ValueNode`, as an input or as a graph's output."""
+    for graph in all_graphs(top):
+        used = (*(item for node in graph.order for item in node.inputs), graph.output)
+        yield from (item.value for item in used if isinstance(item, ValueNode))
+
+
 def recursive_graphs(top: FuncGraph) -> set[FuncGraph]:
     """The function graphs that can call themselves."""
     calls = {

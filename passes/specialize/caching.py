@@ -11,7 +11,7 @@ from typing import Any
 
 from anfjit.ir.abstract import Array, Container, Object, Tuple, has_memory, parts_of
 from anfjit.ir.errors import CompileError
-from anfjit.ir.graph import FuncGraph, Node, ValueNode, all_graphs, all_nodes
+from anfjit.ir.graph import FuncGraph, Node, ValueNode, all_constants, all_nodes
 from anfjit.ir.values import External
 from anfjit.passes.library.language.functional import call_cached
 from anfjit.passes.specialize.interpreter import Interpreter
@@ -49,13 +49,11 @@ def impure(s: Interpreter) -> dict[object, CompileError]:
 
 
 def _is_pure(graph: FuncGraph, tables: set[Any]) -> bool:
-    nodes = list(all_nodes(graph))
-    used = [*(x for node in nodes for x in node.inputs), *(g.output for g in all_graphs(graph))]
-    outside = (x.value for x in used if isinstance(x, ValueNode) and type(x.value) is External)
+    outside = (value for value in all_constants(graph) if type(value) is External)
     parts = parts_of(graph.output.type)
     strings = sum(isinstance(part, Tuple) and part.kind == "str" for part in parts)  # an array each
     return (
         sum(isinstance(part, Array | Container | Object) for part in parts) == strings
-        and not any(getattr(node.callee, "opaque", False) for node in nodes)
+        and not any(getattr(node.callee, "opaque", False) for node in all_nodes(graph))
         and not any(has_memory(value.abstract) and value not in tables for value in outside)
     )
