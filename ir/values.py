@@ -81,6 +81,11 @@ class External:
     read: Callable[[], Any]
     abstract: Abstract
 
+    @property
+    def is_cache(self) -> bool:
+        """Whether it is the table of a cached function, which is empty at each call."""
+        return self.read is dict
+
     def __repr__(self) -> str:
         return f"external({self.key})"
 

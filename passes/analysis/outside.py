@@ -15,7 +15,7 @@ from anfjit.ir.abstract import OBJECT, OUTSIDE, Container, has_memory, parts_of
 from anfjit.ir.errors import Precaution
 from anfjit.ir.graph import CNode, FuncGraph, Node, ValueNode, all_nodes
 from anfjit.ir.primitive import Primitive
-from anfjit.ir.values import known_value
+from anfjit.ir.values import External, known_value
 from anfjit.passes import intrinsics
 from anfjit.passes.alias import CALLER, NO_ROOTS, Aliases
 from anfjit.passes.analysis.escapes import Risk, risk_after
@@ -44,7 +44,8 @@ def take_precautions(top: FuncGraph, tolerated: Risk) -> None:
     """Refuse a function that Python does better to host, though it could be compiled whole."""
     nodes = list(all_nodes(top))
     for node in nodes:
-        if any(getattr(getattr(x, "value", None), "read", None) is dict for x in node.inputs):
+        constants = (x.value for x in node.inputs if isinstance(x, ValueNode))
+        if any(isinstance(value, External) and value.is_cache for value in constants):
             raise Precaution("only Python can use what this function has cached", node.span)
     if handler := closing_handler(top):
         raise Precaution("only Python can close a generator", handler.span)
@@ -72,11 +73,8 @@ class OutsideEffects:
         self.after_stores, self.undoable = risk_after(top, self.stores if undoes else ())
         self._uses = origins.uses(self.undoable) if origins else {}
         printing = [call for call in self.calls if call.callee is prim.py_call and undoes]
-        self.after_calls = risk_after(top, printing)[0]
-        if (
-            self.after_calls is Risk.ALWAYS
-        ):  # which `take_precautions` has found to be a false alarm
-            self.after_calls = Risk.IF_IMMODEST
+        # Where it seems sure, `take_precautions` has found that to be a false alarm.
+        self.after_calls = min(risk_after(top, printing)[0], Risk.IF_IMMODEST)
 
     def to_save(self, place: Hashable) -> int:
         """The use of the arrays from a place, if saving has to know of them; else 0."""
