@@ -15,7 +15,7 @@ from anfjit.ir.markers import RECOGNISED, CustomRule, Transformation
 from anfjit.ir.values import is_known
 from anfjit.passes.library import arrays, language, transforms
 from anfjit.passes.library.arrays.callbacks import call_vectorized
-from anfjit.passes.library.language import instances
+from anfjit.passes.library.language import constructors
 from anfjit.passes.library.language.object_operators import operate_on_objects
 from anfjit.passes.library.meta import S
 from anfjit.passes.library.registry import RULES, Rule
@@ -61,7 +61,7 @@ def call_other(s: S, target: Any, positional: list[Node], keywords: dict[str, No
     if isinstance(target, CustomRule):
         return custom.call_with_rule(s, target, positional, keywords)
     if isinstance(target, type):
-        return instances.construct(s, target, positional, keywords)
+        return constructors.construct(s, target, positional, keywords)
     if type(target) is np.vectorize and not keywords:
         return call_vectorized(s, target, positional)
     return None

@@ -1,4 +1,4 @@
-"""The user's classes: plain ones, dataclasses, named tuples and enums."""
+"""The attributes and special methods of the user's classes: plain ones, records and enums."""
 
 from __future__ import annotations
 
@@ -13,7 +13,7 @@ from typing import Any
 
 from anfjit.ir import classes, prim
 from anfjit.ir.abstract import NONE, UNBOUND, Abstract, Array, Const, Container, Tuple, members_of
-from anfjit.ir.errors import AlwaysRaises, CompileError, LeavesNativeRange
+from anfjit.ir.errors import AlwaysRaises, CompileError
 from anfjit.ir.graph import Node, ValueNode
 from anfjit.ir.lattice import join_all
 from anfjit.ir.markers import Wrapper
@@ -25,16 +25,11 @@ from anfjit.passes.library.arrays.attributes import set_part
 from anfjit.passes.library.meta import S, class_of, name_of
 from anfjit.passes.library.registry import expands, macro
 from anfjit.passes.parse.source import is_library
-from anfjit.passes.resolve.reads import default_node
 from anfjit.passes.resolve.symbols import MISSING, Symbol
-
-Keywords = dict[str, Node]
 
 _BUILT_IN_ATTRIBUTES = (types.GetSetDescriptorType, types.MemberDescriptorType)
 _TUPLE_FIELD = type(vars(collections.namedtuple("Sample", "field"))["field"])
 _ENUM_PROPERTIES = {name: vars(enum.Enum)[name] for name in ("name", "value")}
-_NO_OTHER_VALUES = vars(enum.Enum)["_missing_"]
-_FROM_FACTORY = vars(dataclasses)["_HAS_DEFAULT_FACTORY"]
 # `total_ordering` and `collections.abc` derive these from the user's methods, as we do.
 _DERIVED = ("__lt__", "__le__", "__gt__", "__ge__", "__contains__", "__iter__", "__reversed__")
 
@@ -56,69 +51,7 @@ def class_now(s: S, value: Node) -> type:
     return s.bindings.class_of(known_value(kind)) if is_cell else class_of(kind)
 
 
-def construct(s: S, cls: type, positional: list[Node], keywords: Keywords) -> Node | None:
-    if s.bindings.runs_users_code(cls, ("__call__",)):
-        return None
-    if isinstance(cls, enum.EnumType) and len(positional) == 1 and not keywords:
-        is_closed = s.bindings.member(cls, "_missing_") is _NO_OTHER_VALUES
-        return s.call(_member_with_value, cls, positional[0], is_closed)
-    if classes.is_named_tuple(cls):
-        return _construct_named_tuple(s, cls, positional, keywords)
-    if not s.bindings.is_plain(cls) or (cls is types.SimpleNamespace and positional):
-        return None
-    is_namespace = cls is types.SimpleNamespace
-    names = tuple(keywords) if is_namespace else classes.declared_fields(cls) or ()
-    instance = s.new_container("instance", classes.Fields(cls, names))
-    initialize = s.bindings.member(cls, "__init__")
-    if is_namespace:
-        for name, value in keywords.items():
-            s.call(prim.field_set, instance, name, value)
-    elif classes.is_generated(initialize):
-        _initialize_dataclass(s, cls, instance, s.bind(cls, positional, keywords))
-    elif initialize is not object.__init__:
-        s.call(initialize, instance, *positional, **keywords)
-    elif positional or keywords:
-        raise AlwaysRaises(TypeError(f"{cls.__name__}() takes no arguments"))
-    return instance
-
-
-def _construct_named_tuple(
-    s: S, cls: type, positional: list[Node], keywords: Keywords
-) -> Node | None:
-    new, initialize = (s.bindings.member(cls, name) for name in ("__new__", "__init__"))
-    if initialize is not object.__init__ or not classes.is_generated(new.__func__):
-        return None
-    return s.record("tuple", cls, *s.bind(cls, positional, keywords).values())
-
-
-def _member_with_value(cls: Any, value: Any, is_closed: bool) -> Any:
-    for member in cls:
-        if member is value or member.value == value:
-            return member
-    if not is_closed:
-        raise LeavesNativeRange("the value is no member's, so the enum's `_missing_` must run")
-    raise ValueError("the value is not that of a member of the enum")
-
-
-def _initialize_dataclass(s: S, cls: type, instance: Node, given: Keywords) -> None:
-    code = s.bindings.member(cls, "__init__").__code__
-    _check_hook(s, cls, "__setattr__")
-    for field in s.bindings.dataclass_fields(cls, "__init__") or ():
-        value = given.pop(field.name, None)
-        source = getattr(getattr(value, "value", None), "read", None)
-        if field.default_factory is not dataclasses.MISSING and (
-            value is None or (source is not None and source() is _FROM_FACTORY)
-        ):
-            value = s.call(field.default_factory)
-        elif value is None and field.name in (*code.co_names, *code.co_consts):
-            value = s.outside(default_node(field.default))
-        if value is not None:
-            _store(s, instance, cls, field.name, value)
-    if "__post_init__" in code.co_names:
-        s.call(s.call(getattr, instance, "__post_init__"), *given.values())
-
-
-def _check_hook(s: S, cls: type, name: str) -> Any:
+def check_hook(s: S, cls: type, name: str) -> Any:
     """The class had none of the user's when it was found plain, but may have been given one."""
     hook = s.bindings.member(cls, name)
     is_usual = isinstance(hook, types.WrapperDescriptorType) or classes.is_generated(hook)
@@ -214,7 +147,7 @@ def _from_class(s: S, owner: Node, attribute: Node) -> Node:
 
 def attribute(s: S, owner: Node, cls: type, name: str) -> Node:
     kind, member = owner.type, s.bindings.member(cls, name)
-    _check_hook(s, cls, "__getattribute__")
+    check_hook(s, cls, "__getattribute__")
 
     def from_class() -> Node:
         is_absent = member is MISSING or isinstance(member, types.MemberDescriptorType)
@@ -272,7 +205,7 @@ def own_field(s: S, owner: Node, name: str, otherwise: Callable[[], Node]) -> No
 
 def has_attribute(s: S, owner: Node, cls: type, name: str) -> Node:
     member = s.bindings.member(cls, name)
-    _check_hook(s, cls, "__getattribute__")
+    check_hook(s, cls, "__getattribute__")
     if isinstance(owner.type, Const):
         return ValueNode(s.bindings.has_attribute(owner.type.value, name))
     in_class = member is not MISSING and not isinstance(member, types.MemberDescriptorType)
@@ -297,15 +230,15 @@ def set_attribute(s: S, owner: Node, attribute: Node, value: Node) -> Node:
     if cls is None or isinstance(kind, Const) or not is_known(attribute.type):
         raise CompileError(f"cannot compile an assignment to an attribute of {name_of(kind)}")
     name = known_value(attribute.type)
-    if classes.is_generated(_check_hook(s, cls, "__setattr__")):
+    if classes.is_generated(check_hook(s, cls, "__setattr__")):
         # A frozen dataclass lets a subclass add attributes.
         fields = s.bindings.dataclass_fields(cls, "__setattr__") or ()
         if s.bindings.definer(cls, "__setattr__") is cls or name in [f.name for f in fields]:
             s.fail(dataclasses.FrozenInstanceError(f"cannot assign to field {name!r}"))
-    return _store(s, owner, cls, name, value)
+    return store(s, owner, cls, name, value)
 
 
-def _store(s: S, owner: Node, cls: type, name: str, value: Node) -> Node:
+def store(s: S, owner: Node, cls: type, name: str, value: Node) -> Node:
     """What `object.__setattr__` does."""
     member = s.bindings.member(cls, name)
     _, put, delete = s.bindings.descriptor_methods(member)
