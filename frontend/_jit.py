@@ -28,7 +28,7 @@ from anfjit.ir.errors import (
 from anfjit.ir.graph import FuncGraph
 from anfjit.ir.markers import Transformation, Wrapper
 from anfjit.ir.models import Model
-from anfjit.ir.opaque import with_arguments
+from anfjit.ir.types.opaque import with_arguments
 from anfjit.pipeline import Executor, Pipeline, Resource
 from anfjit.pipeline.dispatch import errstate
 from anfjit.pipeline.executor import compiler_lock

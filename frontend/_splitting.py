@@ -14,7 +14,7 @@ import numpy as np
 
 from anfjit._jit import Jitted
 from anfjit.ir.errors import CompileError
-from anfjit.ir.origins import is_foreign
+from anfjit.ir.types.origins import is_foreign
 from anfjit.passes.parse.source import is_library
 from anfjit.passes.split.host import Place, make_host
 from anfjit.pipeline.dispatch.arbiter import Site

@@ -11,7 +11,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from anfjit.ir.models import Model
-from anfjit.ir.origins import is_foreign
+from anfjit.ir.types.origins import is_foreign
 
 _HOOKS = ("__new__", "__del__", "__getattribute__", "__setattr__", "__delattr__")
 _HEAP_TYPE = 1 << 9

@@ -60,8 +60,8 @@ def inference_opt_prepare(resource: Resource) -> None:
 
 @_action(needs=("symbol_resolve",), not_after=("abstract_specialize",))
 def abstract_specialize(resource: Resource) -> None:
-    from anfjit.passes.analysis.escapes import Risk
     from anfjit.passes.analysis.outside import take_precautions
+    from anfjit.passes.analysis.ranges import Risk
     from anfjit.passes.specialize import specialize
 
     resource.graph, resource.fallbacks = specialize(

@@ -20,7 +20,7 @@ from anfjit.backends.engines.walker import constant_value
 from anfjit.ir import contents, lattice, records
 from anfjit.ir.abstract import OBJECT, Abstract, Array, Const, Container, Scalar, Tuple, Union
 from anfjit.ir.graph import FuncGraph, ValueNode, all_graphs
-from anfjit.ir.opaque import describe
+from anfjit.ir.types.opaque import describe
 from anfjit.ir.values import External, abstract_of, constant_type
 
 UNKNOWN: Any = object()  # an argument of which only the type is known

@@ -18,8 +18,8 @@ from anfjit.ir.primitive import Primitive
 from anfjit.ir.values import External, known_value
 from anfjit.passes import intrinsics
 from anfjit.passes.alias import CALLER, NO_ROOTS, Aliases
-from anfjit.passes.analysis.escapes import Risk, risk_after
 from anfjit.passes.analysis.generators import closing_handler, escape_at_stray_stops
+from anfjit.passes.analysis.ranges import Risk, risk_after
 
 ITEMS = "[]"  # stands for the place of an array in any container but an instance
 _PURE = (str.format, intrinsics.format_text, intrinsics.caused_by, operator.mod, type, getattr)

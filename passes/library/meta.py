@@ -23,7 +23,7 @@ from anfjit.ir.abstract import (
 from anfjit.ir.errors import CompileError
 from anfjit.ir.graph import Node, ValueNode
 from anfjit.ir.markers import Wrapper
-from anfjit.ir.opaque import UNNAMED
+from anfjit.ir.types.opaque import UNNAMED
 from anfjit.ir.values import STATIC_TYPES, is_known, known_value
 from anfjit.passes.library.registry import compile_time, macro
 

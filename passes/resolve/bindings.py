@@ -12,8 +12,8 @@ from anfjit.ir.classes import Fields
 from anfjit.ir.errors import CompileError
 from anfjit.ir.graph import CNode, FuncGraph, Node, ValueNode, all_graphs, dependencies
 from anfjit.ir.manager import Manager
-from anfjit.ir.origins import is_foreign
 from anfjit.ir.types.fields import Globals
+from anfjit.ir.types.origins import is_foreign
 from anfjit.ir.values import External, Held, abstract_of
 from anfjit.passes import intrinsics, library
 from anfjit.passes.frozen_lists import freeze_displays, freeze_named_list, takes_sequences

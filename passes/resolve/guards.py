@@ -12,7 +12,7 @@ from typing import Any
 from anfjit.ir.abstract import Scalar
 from anfjit.ir.markers import Wrapper
 from anfjit.ir.models import Model
-from anfjit.ir.origins import is_foreign
+from anfjit.ir.types.origins import is_foreign
 from anfjit.ir.values import External, abstract_of
 from anfjit.passes.resolve.symbols import MISSING, Fact, Symbol
 

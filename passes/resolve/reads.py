@@ -23,7 +23,7 @@ from anfjit.ir.abstract import has_memory
 from anfjit.ir.errors import CompileError
 from anfjit.ir.graph import Node, ValueNode
 from anfjit.ir.markers import Wrapper
-from anfjit.ir.origins import is_foreign, is_immutable
+from anfjit.ir.types.origins import is_foreign, is_immutable
 from anfjit.ir.values import External, Held, abstract_of
 from anfjit.passes.resolve.guards import Guards
 from anfjit.passes.resolve.symbols import MISSING, Fact, Symbol

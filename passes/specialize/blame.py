@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
-from anfjit.ir import opaque, prim
+from anfjit.ir import prim
 from anfjit.ir.abstract import OBJECT, Const, parts_of
 from anfjit.ir.errors import CompileError
 from anfjit.ir.graph import CNode, Node, Parameter, ValueNode, dependencies
 from anfjit.ir.python_calls import site_of
+from anfjit.ir.types import opaque
 from anfjit.ir.values import External
 from anfjit.passes.specialize.interpreter import Interpreter
 

@@ -30,9 +30,9 @@ from anfjit.ir.graph import CNode, FuncGraph, Node, Reference, ValueNode, region
 from anfjit.ir.lattice import hold
 from anfjit.ir.markers import IMPLEMENTATIONS, Wrapper
 from anfjit.ir.models import Model
-from anfjit.ir.opaque import UNNAMED
-from anfjit.ir.origins import is_foreign
 from anfjit.ir.primitive import Primitive
+from anfjit.ir.types.opaque import UNNAMED
+from anfjit.ir.types.origins import is_foreign
 from anfjit.ir.values import CACHE_WRAPPER, is_known, known_value
 from anfjit.passes import library
 from anfjit.passes.library.language import instances, models, strings

@@ -32,8 +32,8 @@ from anfjit.ir.contents import link_of
 from anfjit.ir.errors import CompileError
 from anfjit.ir.graph import CNode, FuncGraph, ValueNode, all_graphs, all_nodes
 from anfjit.ir.markers import Wrapper
-from anfjit.ir.origins import is_foreign
 from anfjit.ir.python_calls import called, site_of
+from anfjit.ir.types.origins import is_foreign
 from anfjit.passes import intrinsics
 from anfjit.passes.library.language.models import has_models
 from anfjit.passes.parse.nested import Nested

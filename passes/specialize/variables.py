@@ -10,8 +10,8 @@ from anfjit.ir.abstract import NEVER, NONE, OBJECT, OUTSIDE, UNBOUND, Const
 from anfjit.ir.errors import CompileError
 from anfjit.ir.graph import Node, ValueNode
 from anfjit.ir.models import Model
-from anfjit.ir.opaque import UNNAMED
 from anfjit.ir.primitive import Primitive
+from anfjit.ir.types.opaque import UNNAMED
 from anfjit.passes import intrinsics
 from anfjit.passes.resolve.symbols import MISSING, Symbol
 from anfjit.passes.specialize.interpreter import Interpreter

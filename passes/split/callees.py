@@ -15,7 +15,7 @@ import numpy as np
 
 from anfjit.ir.abstract import OBJECT
 from anfjit.ir.markers import IMPLEMENTATIONS, Wrapper
-from anfjit.ir.origins import is_foreign
+from anfjit.ir.types.origins import is_foreign
 from anfjit.ir.values import abstract_of
 from anfjit.passes import library
 from anfjit.passes.parse.scopes import Names, own_nodes, walk

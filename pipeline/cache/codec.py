@@ -19,8 +19,8 @@ import numpy as np
 
 from anfjit.ir import abstract, classes, contents, failures
 from anfjit.ir.errors import CompileError
-from anfjit.ir.origins import is_foreign
 from anfjit.ir.source import Span
+from anfjit.ir.types.origins import is_foreign
 from anfjit.ir.values import Held
 from anfjit.passes.resolve.symbols import MISSING
 

@@ -15,16 +15,16 @@ from typing import Any
 
 import numpy as np
 
-from anfjit.backends.snapshots import Snapshot
 from anfjit.backends.vm import in_family
+from anfjit.backends.vm.snapshots import Snapshot
 from anfjit.ir import prim
 from anfjit.ir.abstract import NEVER, OBJECT, Abstract, Array, Scalar, Tuple
 from anfjit.ir.errors import CompileError, DerivativeError, LeavesNativeRange
 from anfjit.ir.graph import ValueNode, all_graphs, all_nodes
 from anfjit.ir.lattice import join
-from anfjit.ir.opaque import describe
-from anfjit.ir.origins import is_foreign
 from anfjit.ir.python_calls import CallSite, observer
+from anfjit.ir.types.opaque import describe
+from anfjit.ir.types.origins import is_foreign
 from anfjit.ir.values import External, abstract_of
 from anfjit.passes.specialize.sharing import stores_outside
 from anfjit.pipeline.dispatch import errstate

@@ -13,7 +13,7 @@ from anfjit.ir.abstract import Const, Tuple, has_memory, scalar_of
 from anfjit.ir.errors import AlwaysRaises, CompileError
 from anfjit.ir.graph import Node, ValueNode
 from anfjit.ir.models import Model
-from anfjit.ir.origins import is_foreign
+from anfjit.ir.types.origins import is_foreign
 from anfjit.ir.values import abstract_of, is_known, known_value
 from anfjit.passes.library.arrays.attributes import NUMBER_ATTRIBUTES
 from anfjit.passes.library.language import collection_types, functional, instances, models, tables

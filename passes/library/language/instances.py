@@ -18,7 +18,7 @@ from anfjit.ir.graph import Node, ValueNode
 from anfjit.ir.lattice import join_all
 from anfjit.ir.markers import Wrapper
 from anfjit.ir.models import Model
-from anfjit.ir.origins import is_foreign
+from anfjit.ir.types.origins import is_foreign
 from anfjit.ir.values import CACHE_WRAPPER, is_known, known_value
 from anfjit.passes import intrinsics
 from anfjit.passes.library.arrays.attributes import set_part

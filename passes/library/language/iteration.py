@@ -18,7 +18,7 @@ from anfjit.ir.abstract import NEVER, NONE, Abstract, Tuple
 from anfjit.ir.errors import CompileError
 from anfjit.ir.graph import CNode, Node, ValueNode
 from anfjit.ir.models import Model
-from anfjit.ir.opaque import UNNAMED
+from anfjit.ir.types.opaque import UNNAMED
 from anfjit.passes import intrinsics
 from anfjit.passes.library.arrays.callbacks import flat_items
 from anfjit.passes.library.language import containers

@@ -16,9 +16,9 @@ from anfjit.ir.errors import CompileError
 from anfjit.ir.graph import Node, ValueNode
 from anfjit.ir.markers import CustomRule
 from anfjit.ir.models import Model, Weight
-from anfjit.ir.origins import is_foreign
 from anfjit.ir.prim.views import is_slice
 from anfjit.ir.primitive import Primitive
+from anfjit.ir.types.origins import is_foreign
 from anfjit.ir.values import External, is_known, known_value
 from anfjit.passes import intrinsics
 from anfjit.passes.library.language import instances

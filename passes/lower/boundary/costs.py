@@ -10,7 +10,7 @@ from collections.abc import Iterator
 from anfjit.ir.loops.node import Operand
 from anfjit.ir.loops.types import I64
 from anfjit.passes.analysis.crossing import Use
-from anfjit.passes.analysis.escapes import Risk
+from anfjit.passes.analysis.ranges import Risk
 from anfjit.passes.lower.context import CROSSING, POLL_ZONE, Lowering, Unit
 
 CONTAINER, INSTANCE, STRING, CALL = 300, 120, 30, 300

@@ -10,7 +10,7 @@ from anfjit.ir.errors import LeavesNativeRange
 from anfjit.ir.loops import ops
 from anfjit.ir.loops.node import Expr
 from anfjit.ir.loops.types import I32, I64, PTR, REF
-from anfjit.passes.analysis.escapes import MODEST, Risk
+from anfjit.passes.analysis.ranges import MODEST, Risk
 from anfjit.passes.lower.boundary import costs
 from anfjit.passes.lower.context import (
     HAS_CALLED_PYTHON,

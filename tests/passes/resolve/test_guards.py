@@ -18,7 +18,7 @@ import numpy as np
 import pytest
 
 import anfjit
-from anfjit.ir.origins import is_foreign
+from anfjit.ir.types.origins import is_foreign
 from anfjit.pipeline import executor
 from support.compare import assert_matches
 

@@ -53,7 +53,7 @@ def _has_foreign_file(variables: dict[str, Any]) -> bool:
 
 @functools.lru_cache(maxsize=1024)
 def _is_foreign_file(file: str) -> bool:
-    path, root = PurePath(file), PurePath(__file__).parents[1]
+    path, root = PurePath(file), PurePath(__file__).parents[2]
     ours: list[Any] = [root / name for name in ("ir", "passes", "pipeline", "backends")]
     if any(path.is_relative_to(x) for x in (*ours, *sys.modules["anfjit"].__path__, *np.__path__)):
         return True

@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from anfjit.backends.snapshots import Snapshot
+from anfjit.backends.vm.snapshots import Snapshot
 from anfjit.ir import contents, prim, records
 from anfjit.ir.abstract import (
     DEAD,
