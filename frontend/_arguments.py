@@ -8,7 +8,9 @@ from collections.abc import Iterable
 from typing import Any
 
 from anfjit.ir.abstract import Abstract, has_memory
+from anfjit.ir.errors import CompileError
 from anfjit.ir.graph import FuncGraph
+from anfjit.ir.types.opaque import with_arguments
 from anfjit.ir.values import abstract_of, constant_type
 from anfjit.passes.resolve.guards import Guards
 
@@ -70,6 +72,13 @@ class Binder:
         """Compile these parameters' values in from now on. Returns whether that is news."""
         before, self._static = self._static, self._static | positions
         return self._static != before
+
+    def name_culprit(self, error: CompileError, values: tuple[Any, ...]) -> CompileError:
+        """The error, naming the argument at fault if there is one."""
+        names: Any = self.names
+        if isinstance(self.source, FuncGraph):
+            names = [own.name or name for own, name in zip(self.source.parameters, names)]
+        return with_arguments(error, names, values)
 
     def _static_type(self, position: int, value: Any) -> Abstract:
         if has_memory(found := abstract_of(value)) and type(value) is not int:

@@ -4,9 +4,7 @@ from __future__ import annotations
 
 import functools
 import os
-import sys
 import types
-import warnings
 from collections.abc import Callable, Iterable
 from time import perf_counter_ns as now
 from typing import TYPE_CHECKING, Any
@@ -14,34 +12,25 @@ from typing import TYPE_CHECKING, Any
 from anfjit import _pickling
 from anfjit._arguments import Binder
 from anfjit._dispatching import Dispatching
+from anfjit._fallback import Fallback, Settings
 from anfjit.backends import store
 from anfjit.backends.native.runtime.settings import crossing
 from anfjit.ir.abstract import Container, parts_of
 from anfjit.ir.cloning import clone
-from anfjit.ir.errors import (
-    CompileError,
-    FallbackWarning,
-    LeavesNativeRange,
-    Precaution,
-    TypeMismatch,
-)
+from anfjit.ir.errors import CompileError, LeavesNativeRange, TypeMismatch
 from anfjit.ir.graph import FuncGraph
 from anfjit.ir.markers import Transformation, Wrapper
 from anfjit.ir.models import Model
-from anfjit.ir.types.opaque import with_arguments
 from anfjit.pipeline import Executor, Pipeline, Resource
 from anfjit.pipeline.dispatch import errstate
-from anfjit.pipeline.executor import compiler_lock
 
 if TYPE_CHECKING:
-    from anfjit._splitting import Host
     from anfjit.pipeline.explanation import Explanation
 
 _Path = str | os.PathLike[str]
 DEFAULT_OPTIONS: tuple[Any, ...] = None, False, (), None, False, True
-_TRIES = _EXACT_DETOURS = 4
-# Nanoseconds: of crossing that is worth watching, and of leaving compiled code halfway.
-_NOTICEABLE, _ESCAPE = 300, 40_000
+_TRIES = 4
+_NOTICEABLE = 300  # nanoseconds of crossing that are worth watching
 
 
 def jit(
@@ -92,6 +81,7 @@ class Jitted(Dispatching, Wrapper):
         fastmath: bool,
         cache: bool = True,
         subject: Any = None,
+        fallback: Callable[..., Fallback] = Fallback,
     ) -> None:
         fn = fn.__wrapped__ if isinstance(fn, Jitted) else fn
         fn = clone(fn) if isinstance(fn, FuncGraph) else fn  # so that later edits leave it alone
@@ -107,8 +97,9 @@ class Jitted(Dispatching, Wrapper):
         self._options = pipeline, strict, static, dump, fastmath, cache
         strict = strict or self._pipeline.is_for_engine
         is_graph = isinstance(fn, FuncGraph)  # Python cannot run one
-        self._falls_back = not strict and not is_graph
-        self._gives_way = self._falls_back and self._pipeline.keeps_meaning
+        settings = Settings(self._pipeline, dump, fastmath, cache)
+        self._fallback = fallback(self, fn, self._binder, settings, not strict and not is_graph)
+        self._gives_way = self._fallback.gives_way
         self._new_executor = functools.partial(
             Executor, strict=strict, fastmath=fastmath, dump=dump, cache=cache, subject=subject
         )
@@ -117,10 +108,6 @@ class Jitted(Dispatching, Wrapper):
             self._executor.obtain = functools.partial(self._obtain, self._executor.resource)
         self._cache = cache
         self._disabled = not is_graph and os.environ.get("ANFJIT_DISABLE", "0") not in ("", "0")
-        self._warned: set[object] = set()
-        self._host: Host | None = None  # it runs the calls that cannot be compiled whole
-        self._unsplit: Host | None = None
-        self._parts: dict[types.FunctionType, Jitted] = {}  # the helpers that hosts have compiled
         super().__init__(self._call)
 
     def _call(self, /, *args: Any, **kwargs: Any) -> Any:
@@ -137,34 +124,34 @@ class Jitted(Dispatching, Wrapper):
         if self._disabled:
             return self.__wrapped__(*args, **kwargs)
         if self._gives_way and not errstate.is_quiet():
-            return self._uncompiled()(*args, **kwargs)
+            return self._fallback.uncompiled()(*args, **kwargs)
         start, values = now(), self._binder.values(self._receiver + args, kwargs)
         for tries_left in reversed(range(_TRIES)):
             try:
                 resource = self._obtain(self._executor.resource, values)
             except CompileError as error:
-                if not self._falls_back:
+                if not self._fallback.is_allowed:
                     raise error.with_traceback(None) from None
-                instead = self._refuse(error, values, args, kwargs)
+                instead = self._fallback.refuse(error, values, args, kwargs)
                 break
             if resource.fallbacks:
-                self._warn(resource.fallbacks[0], "that part runs in Python", values)
+                self._fallback.warn(resource.fallbacks[0], "that part runs in Python", values)
             if resource.is_native and caller._wants_shortcut(resource, _has_containers(resource)):
                 self._add_shortcut(resource, args, kwargs, caller, named)
             elif resource.is_native and caller._is_out_of_tries(resource):
                 crossing.value += now() - start  # finding the types is part of crossing
-                self._arbitrate()
+                self._fallback.arbitrate()
             crossed = crossing.value
             try:
                 return resource.results["output"](*values)
             except LeavesNativeRange as escape:
                 # Another thread has changed a global or an item since its type was taken.
                 if not (isinstance(escape, TypeMismatch) and tries_left):
-                    instead = self._redo(resource, escape, values)
+                    instead = self._fallback.redo(resource, escape, values)
                     break
             finally:
                 if crossing.value - crossed >= _NOTICEABLE:
-                    self._arbitrate()
+                    self._fallback.arbitrate()
         return instead(*args, **kwargs)
 
     def _add_shortcut(
@@ -182,79 +169,10 @@ class Jitted(Dispatching, Wrapper):
         given = [Argument(*pair) for pair in enumerate((*args, *kwargs.values()))]
         positional, keywords = given[: len(args)], dict(zip(kwargs, given[len(args) :]))
         values = self._binder.values((*self._receiver, *positional), keywords)
-        redo = functools.partial(self._redo, resource)
+        redo = functools.partial(self._fallback.redo, resource)
         shortcut = make_shortcut(resource, len(given), named or tuple(kwargs), values, redo)
         with store.switched(self._cache):
             caller._take_shortcut(resource, shortcut)
-
-    def _arbitrate(self) -> None:
-        from anfjit.pipeline.dispatch.arbiter import Arbiter
-
-        if self._gives_way:
-            self._stand_behind(lambda compiled: Arbiter(compiled, self._uncompiled()))
-
-    def _uncompiled(self) -> Callable[..., Any]:
-        """The function, with nothing compiled. A recursion in it does not come back here."""
-        code = self._source.__code__
-        if self._receiver or code.co_name not in (*code.co_names, *code.co_freevars):
-            return self.__wrapped__
-        from anfjit._splitting import Host
-
-        if self._unsplit is None or not self._unsplit.is_current():
-            self._unsplit = Host(self, {}, is_split=False)
-            self._unsplit.learn(None)
-        return self._unsplit.function
-
-    def _split(self, values: tuple[Any, ...], cause: CompileError | None) -> Callable[..., Any]:
-        """The function, with what parts of it can be compiled."""
-        from anfjit._splitting import Host
-
-        with compiler_lock():
-            if self._host is None or not self._host.is_current():
-                self._host = Host(self, dict(zip(self._binder.names, values)), self._gives_way)
-            self._host.learn(cause)
-        function = self._host.function
-        return types.MethodType(function, *self._receiver) if self._receiver else function
-
-    def _refuse(
-        self,
-        cause: CompileError,
-        values: tuple[Any, ...],
-        args: tuple[Any, ...],
-        kwargs: dict[str, Any],
-    ) -> Callable[..., Any]:
-        instead = self._split(values, cause)
-        has_parts = self._host is not None and self._host.has_sites
-        if not isinstance(cause, Precaution):
-            self._warn(
-                cause, f"{'that part' if has_parts else 'the whole function'} runs in Python"
-            )
-        if self._pipeline.is_native and self._wants_shortcut(None, at_once=True):
-            from anfjit.pipeline.dispatch.shortcuts import make_detour
-
-            given, is_exact = (*args, *kwargs.values()), self._calls[None] <= _EXACT_DETOURS
-            detour = make_detour(self._source, given, tuple(kwargs), instead, is_exact)
-            with store.switched(self._cache):
-                self._take_shortcut(None, detour)
-        return instead
-
-    def _redo(
-        self, resource: Resource, escape: LeavesNativeRange, values: tuple[Any, ...] = ()
-    ) -> Any:
-        """The function to call instead."""
-        if isinstance(escape, TypeMismatch) and not self._falls_back:
-            raise TypeError(f"{escape}: another thread keeps changing them") from None
-        if not self._falls_back or not escape.can_redo:
-            why = "the call may have had effects" if self._falls_back else "strict=True"
-            error = OverflowError(f"{escape}, and it cannot be redone in Python: {why}")
-            for note in getattr(escape, "__notes__", ()):
-                error.add_note(note)
-            raise error from None
-        self._warn(CompileError(str(escape), resource.span), "the call is redone in Python")
-        instead = self._split(values, None)
-        crossing.value += _ESCAPE
-        self._arbitrate()
-        return instead
 
     def compile(self, /, *args: Any, **kwargs: Any) -> Resource:
         """Run the whole pipeline for these arguments, without calling the function.
@@ -266,7 +184,7 @@ class Jitted(Dispatching, Wrapper):
         try:
             return self._obtain(self._executor.compile, values)
         except CompileError:
-            if not self._falls_back:
+            if not self._fallback.is_allowed:
                 raise
         return self._obtain(self._new_executor().compile, values)
 
@@ -280,10 +198,10 @@ class Jitted(Dispatching, Wrapper):
         try:
             return explain(self._obtain(self._executor.compile, values))
         except CompileError as error:
-            if not self._falls_back:
+            if not self._fallback.is_allowed:
                 raise error.with_traceback(None) from None
-            self._split(values, error)
-            return explain_host(self, error)
+            self._fallback.split(values, error)
+            return explain_host(self.__qualname__, self._fallback, error)
 
     def _obtain(self, request: Callable[..., Resource], values: tuple[Any, ...]) -> Resource:
         while True:
@@ -291,23 +209,7 @@ class Jitted(Dispatching, Wrapper):
                 return request(self._source, self._binder.types(values), self._pipeline)
             except CompileError as error:
                 if not self._binder.make_static(error.wants_constant):
-                    raise self._named(error, values) from None
-
-    def _named(self, error: CompileError, values: tuple[Any, ...]) -> CompileError:
-        names: Any = self._binder.names
-        if isinstance(self._source, FuncGraph):
-            names = [own.name or name for own, name in zip(self._source.parameters, names)]
-        return with_arguments(error, names, values)
-
-    def _warn(self, cause: CompileError, outcome: str, values: tuple[Any, ...] = ()) -> None:
-        key = cause.reason, cause.span
-        if key not in self._warned:
-            self._warned.add(key)
-            cause = self._named(cause, values) if values else cause
-            message = cause.headed(f"{cause.reason}; {outcome}").replace(
-                ", or drop strict=True", ""
-            )
-            warnings.warn(message, FallbackWarning, stacklevel=_callers_level())
+                    raise self._binder.name_culprit(error, values) from None
 
     def __set_name__(self, owner: type, name: str) -> None:
         if name in ("__init_subclass__", "__class_getitem__"):  # as `type` does for a function
@@ -335,11 +237,3 @@ def _has_containers(resource: Resource) -> bool:
     outside = (external.abstract for external in resource.bindings.externals.values())
     parts = (part for kind in (*resource.abstracts, *outside) for part in parts_of(kind))
     return any(isinstance(part, Container) for part in parts)
-
-
-def _callers_level() -> int:
-    """The `stacklevel`, for the function that asks, of the first frame outside the front end."""
-    frame, level = sys._getframe(1), 1
-    while frame.f_back and frame.f_globals.get("__package__") == __package__:
-        frame, level = frame.f_back, level + 1
-    return level

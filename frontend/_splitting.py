@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import copy
+import functools
 import itertools
 import sys
 import threading
@@ -12,11 +13,13 @@ from typing import Any
 
 import numpy as np
 
+from anfjit._fallback import Fallback
 from anfjit._jit import Jitted
 from anfjit.ir.errors import CompileError
 from anfjit.ir.types.origins import is_foreign
 from anfjit.passes.parse.source import is_library
 from anfjit.passes.split.host import Place, make_host
+from anfjit.pipeline import Resource
 from anfjit.pipeline.dispatch.arbiter import Site
 
 _MAX_COMPILATIONS = 12  # of a region or a helper
@@ -28,9 +31,9 @@ _WORTH_FUSING = 1000  # elements
 class Host:
     """`function` means what the original does. It is made anew as refusals show better cuts."""
 
-    def __init__(self, owner: Jitted, arguments: Mapping[str, Any], is_split: bool) -> None:
+    def __init__(self, owner: Fallback, arguments: Mapping[str, Any], is_split: bool) -> None:
         self._owner, self._is_split = owner, is_split
-        self._original: types.FunctionType = owner._source
+        self._original: types.FunctionType = owner.source
         self._made_from = self._original.__code__, *self._defaults()
         self._callees = {name: value for name, value in arguments.items() if callable(value)}
         # The arguments themselves are not kept alive: only their classes' methods are looked at.
@@ -69,49 +72,84 @@ class Host:
             except (CompileError, SyntaxError, RecursionError):  # no source, or too deep to copy
                 return
             if self._is_split:
-                self._owner._forget_shortcuts()
+                self._owner.forget_detours()
 
     def region(self, function: types.FunctionType, text: str, has_loop: bool) -> RegionSite:
         if text not in self.regions:
-            self.regions[text] = RegionSite(Region(function, self._owner, self), has_loop)
+            self.regions[text] = RegionSite(JittedRegion(function, self._owner, self), has_loop)
         return self.regions[text]
 
     def helper(self, place: Place) -> HelperSite:
         return self.helpers.setdefault(place, HelperSite(self._owner))
 
 
-class Part(Jitted):
-    """A function that a host compiles. Its site times it, and the user has had their warning."""
+class PartFallback(Fallback):
+    """A part's site times it, and the user has had their warning."""
 
-    def __init__(self, function: types.FunctionType, owner: Jitted) -> None:
-        _, _, _, dump, fastmath, cache = owner._options
-        super().__init__(function, owner._pipeline, False, (), dump, fastmath, cache)
-        self._executor.max_compilations = _MAX_COMPILATIONS
-        self._parts, self._disabled = owner._parts, False
-
-    def _warn(self, cause: CompileError, outcome: str, values: tuple[Any, ...] = ()) -> None:
+    def warn(self, cause: CompileError, outcome: str, values: tuple[Any, ...] = ()) -> None:
         pass
 
-    def _arbitrate(self) -> None:
+    def arbitrate(self) -> None:
         pass
 
 
-class Region(Part):
+class RegionFallback(PartFallback):
     """Where another function would run in Python, this gives None: its host has the statements."""
 
-    def __init__(self, function: types.FunctionType, owner: Jitted, host: Host) -> None:
-        super().__init__(function, owner)
-        self._around = host
+    def __init__(self, around: Host, *details: Any) -> None:
+        super().__init__(*details)
+        self._around = around
         self.refusal: CompileError | None = None
 
-    def _uncompiled(self) -> Callable[..., Any]:
+    def uncompiled(self) -> Callable[..., Any]:
         return _decline
 
-    def _split(self, values: tuple[Any, ...], cause: CompileError | None) -> Callable[..., Any]:
+    def split(self, values: tuple[Any, ...], cause: CompileError | None) -> Callable[..., Any]:
         if cause is not None:
             self.refusal = copy.copy(cause)  # without the frames of its traceback
             self._around.learn(cause)
         return _decline
+
+
+class Part(Jitted):
+    """A function that a host compiles."""
+
+    def __init__(
+        self,
+        function: types.FunctionType,
+        owner: Fallback,
+        fallback: Callable[..., Fallback] = PartFallback,
+    ) -> None:
+        pipeline, dump, fastmath, cache = owner.settings
+        super().__init__(function, pipeline, False, (), dump, fastmath, cache, fallback=fallback)
+        self._executor.max_compilations = _MAX_COMPILATIONS
+        self._fallback.parts, self._disabled = owner.parts, False
+
+    @property
+    def fallback(self) -> Fallback:
+        return self._fallback
+
+    @property
+    def has_code(self) -> bool:
+        return bool(self._executor.phases)
+
+    def recompile(self) -> Iterator[Resource]:
+        """Run the whole pipeline again for each signature that has code."""
+        for signature in {key.signature for key in self._executor.phases}:
+            yield self._executor.compile(self._source, signature, self._pipeline)
+
+
+class JittedRegion(Part):
+    """Statements of a host, as a function that may decline a call."""
+
+    _fallback: RegionFallback
+
+    def __init__(self, function: types.FunctionType, owner: Fallback, host: Host) -> None:
+        super().__init__(function, owner, functools.partial(RegionFallback, host))
+
+    @property
+    def refusal(self) -> CompileError | None:
+        return self._fallback.refusal
 
 
 def _decline(*_: Any) -> None:
@@ -119,7 +157,7 @@ def _decline(*_: Any) -> None:
 
 
 class RegionSite(Site):
-    def __init__(self, region: Region, has_loop: bool) -> None:
+    def __init__(self, region: JittedRegion, has_loop: bool) -> None:
         super().__init__(region if has_loop else self._if_large, region.__wrapped__)
         self.region, self.has_loop, self.enter = region, has_loop, self.call
 
@@ -136,7 +174,7 @@ class RegionSite(Site):
 class HelperSite:
     """A call of the user's functions, each of which gets the same treatment as the caller."""
 
-    def __init__(self, owner: Jitted) -> None:
+    def __init__(self, owner: Fallback) -> None:
         self._owner = owner
         self.callees: dict[types.FunctionType, Callee] = {}
         self.rest: Iterator[None] = iter(())
@@ -159,16 +197,16 @@ class HelperSite:
             return None
         if len(self.callees) >= _MAX_CALLEES:
             return None
-        parts = self._owner._parts
+        parts = self._owner.parts
         if function not in parts:
             parts[function] = Part(function, self._owner)
         return self.callees.setdefault(function, Callee(parts[function]))
 
 
 class Callee(Site):
-    def __init__(self, part: Jitted) -> None:
+    def __init__(self, part: Part) -> None:
         super().__init__(part, part.__wrapped__)
-        self.part = part
+        self.part, self._fallback = part, part.fallback
         self._threads: set[int] = set()  # those that are in a call
 
     def enter(self, /, *args: Any, **kwargs: Any) -> Any:
@@ -183,4 +221,4 @@ class Callee(Site):
             self._threads.discard(thread)
 
     def _has_declined(self, result: Any) -> bool:
-        return self.part._host is not None and not self.part._host.has_sites
+        return (host := self._fallback.host) is not None and not host.has_sites

@@ -63,7 +63,7 @@ def test_restored_code_matches_python_and_warns_alike(runs, group, name):
         jitted = anfjit.jit(fn)
         with warnings.catch_warnings(record=True, action="always") as caught:
             assert_same_outcome(fn, jitted, make_args, exact=False)
-        messages.append(([str(warning.message) for warning in caught], jitted._warned))
+        messages.append(([str(warning.message) for warning in caught], jitted._fallback._warned))
     assert not runs and messages[0] == messages[1]
 
 

@@ -17,9 +17,10 @@ def without_arbiter(monkeypatch):
 
 def compiled_parts(jitted):
     """The signatures of each region or helper that has code, by the text of its first line."""
-    regions = [site.region for site in jitted._host.regions.values()] if jitted._host else []
+    host = jitted._fallback.host
+    regions = [site.region for site in host.regions.values()] if host else []
     found = {}
-    for part in (*regions, *jitted._parts.values()):
+    for part in (*regions, *jitted._fallback.parts.values()):
         code = part.__wrapped__.__code__
         line = linecache.getline(code.co_filename, code.co_firstlineno).strip()
         for resource in part._executor.phases.values():
