@@ -195,11 +195,11 @@ def _emit_native(resource: Resource, passes: Sequence[str] | None) -> Callable[.
     from anfjit.passes.loops.references import count_references
     from anfjit.passes.lower import lower
 
-    looked_up = resource.bindings.looked_up
+    seen = resource.bindings.looked_up, resource.bindings.containers
     names = DEFAULT_LOWERING if passes is None else passes
     run_graph_passes(resource, [name for name in names if name not in LOOP_PASSES])
     with running_pass(resource, "lower"):
-        module = resource.results["loops"] = lower(resource.graph, looked_up, resource.whole)
+        module = resource.results["loops"] = lower(resource.graph, *seen, resource.whole)
         verify_loops(module)
     loop_passes = [(name, LOOP_PASSES[name]) for name in names if name in LOOP_PASSES]
     for name, run in [*loop_passes, ("count_references", count_references)]:

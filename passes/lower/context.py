@@ -61,7 +61,11 @@ class Unit:
     """What all the functions of one module share."""
 
     def __init__(
-        self, top: FuncGraph, looked_up: Mapping[type, Collection[str]], undoes: bool
+        self,
+        top: FuncGraph,
+        looked_up: Mapping[type, Collection[str]],
+        checked: Collection[ValueNode],
+        undoes: bool,
     ) -> None:
         self.objects: list[Any] = []
         self._positions: dict[int, int] = {}
@@ -69,7 +73,7 @@ class Unit:
         # Arrays and objects that the graph holds or refers to, and their places in the record.
         self.captures: dict[int, tuple[ValueNode, int]] = {}
         self.record_size = CAPTURES
-        for node in _captured(all_graphs(top)):
+        for node in (*_captured(all_graphs(top)), *checked):
             if id(node.value) not in self.captures:
                 self.captures[id(node.value)] = node, self.record_size
                 self.record_size += 8 * len(values.slots(node.type))

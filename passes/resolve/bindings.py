@@ -34,6 +34,7 @@ class Bindings(Reader):
         self.graphs: dict[types.FunctionType, FuncGraph] = {}
         self.calls_python = False  # through a `CallSite`
         self.results: dict[Any, Any] | None = None  # the sites' types, if results come back in
+        self.containers: list[ValueNode] = []  # from outside; the code counts on their types
         self._holders: dict[object, tuple[External, str]] = {}
         self._refused: dict[types.FunctionType, CompileError] = {}
 

@@ -51,6 +51,7 @@ def specialize(
             raise next(iter(exposed.values()))
         shared = shared | exposed
     bindings.check_assigned()
+    bindings.containers = interpreter.outside_containers()
     for link in links.values():
         link.contents = interpreter.site(*link.key).item if link.key[0] == "instance" else None
     for abstract in (graph.output.type, *_outside_containers(graph)):

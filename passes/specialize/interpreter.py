@@ -25,6 +25,7 @@ from anfjit.ir.abstract import (
     Tuple,
     Union,
     has_memory,
+    parts_of,
 )
 from anfjit.ir.classes import declared_fields
 from anfjit.ir.contents import Link, is_back_reference, link_of
@@ -412,6 +413,11 @@ class Interpreter:
             twin = node if adopted == node.type else ValueNode(External(key, read, adopted))
             self._outside[id(value)] = value, twin
         return self._outside[id(value)][1]
+
+    def outside_containers(self) -> list[ValueNode]:
+        """The constants with containers that this round has met, whether or not code uses them."""
+        nodes = (node for _, node in self._outside.values() if isinstance(node, ValueNode))
+        return [x for x in nodes if any(isinstance(part, Container) for part in parts_of(x.type))]
 
     def _refresh(self, node: Node) -> None:
         """Let a container's node catch up with its sites, so that this round gets further."""
