@@ -290,6 +290,8 @@ class _Splitter:
             when(compare(_item(place), ast.IsNot, UNBOUND), [assign(name, _item(place))])
             for place, name in enumerate(region.results, 2)
         ]
+        for name in region.dropped:
+            taken += [assign(name, None), _forget(name)]
         if region.returns:
             taken.append(when(compare(_item(0), ast.Eq, regions.RETURNED), [ast.Return(_item(1))]))
         if region.catches:

@@ -23,6 +23,7 @@ from anfjit.passes.split.variables import Variables, deleted, written
 # How a region ends. The side exits are numbered from the last of these on.
 FINISHED, RETURNED, RAISED, SIDE_EXIT = range(4)
 _HIDDEN, _ERROR = "_anfjit_", ".error"
+_LOOPS = (ast.For, ast.While)
 
 
 @dataclass(frozen=True)
@@ -31,6 +32,7 @@ class Region:
     given: list[str]  # the parameters that are sure to have a value; they come first
     unsure: list[str]
     results: list[str]
+    dropped: list[str]  # assigned but never read again; the host unbinds them, so none is stale
     returns: bool
     catches: bool  # it hands back an exception, since the host needs the variables even then
 
@@ -62,7 +64,8 @@ def outline(
     writes = (
         written(compiled) | NOTHING.union(*map(scopes.rebound_inside, helpers))
     ) & variables.local
-    results = sorted(writes & live)
+    # What looks into the host's frame, as `DataFrame.query` does, finds a loop's running totals.
+    results = sorted(writes & (live | bound if isinstance(place[0], _LOOPS) else live))
     if variables.are_watched(place, frozenset(reads), writes) or deleted(whole) & {
         *reads,
         *results,
@@ -80,7 +83,8 @@ def outline(
     unset = [assign(result, UNBOUND) for result in results if result not in reads]
     tree = trees.function(name, [*given, *unsure], [*variables.declarations, *unset, *body])
     returns = any(isinstance(node, ast.Return) for node in scopes.own_nodes(stretch))
-    return Region(placed(tree, place[0]), given, unsure, results, returns, catches)
+    dropped = sorted(writes.difference(results))
+    return Region(placed(tree, place[0]), given, unsure, results, dropped, returns, catches)
 
 
 def side_exits(region: ast.AST) -> Iterator[ast.stmt]:

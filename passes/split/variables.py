@@ -11,8 +11,9 @@ from anfjit.passes.parse import scopes
 from anfjit.passes.parse.liveness import Liveness, Outcome, used
 from anfjit.passes.parse.scopes import NOTHING, Names
 
-_DEBUGGERS = frozenset(
-    {"breakpoint", "set_trace", "embed", "interact", "currentframe", "_getframe"}
+_FRAME_READERS = frozenset(
+    {"breakpoint", "set_trace", "embed", "interact", "currentframe", "_getframe", "locals"}
+    | {"query", "eval", "evaluate"}  # of pandas and numexpr
 )
 
 
@@ -71,7 +72,9 @@ class Variables:
         ]
         self.private = self._private_functions(tree, {n for n in self.local if counts[n] == 1})
         self._always_live = _named_in_text(tree).union(*map(used, self._scopes))
-        if any(getattr(x, "id", getattr(x, "attr", "")) in _DEBUGGERS for x in scopes.walk(tree)):
+        if any(
+            getattr(x, "id", getattr(x, "attr", "")) in _FRAME_READERS for x in scopes.walk(tree)
+        ):
             self._always_live = self.local
         self.bound: dict[ast.stmt, Names] = {}  # for sure, before the statement
         self.on_error: dict[ast.stmt, Names] = {}  # what may be read after it has raised
@@ -144,9 +147,10 @@ def _captured(scope: ast.AST) -> Names:
 
 
 def _named_in_text(tree: ast.AST) -> Names:
-    """pandas and numexpr, among others, look up in their caller's frame what a string names."""
+    """Libraries of formulas look up in their caller's frame what a string names."""
     calls = (node for node in scopes.walk(tree) if isinstance(node, ast.Call))
     given = (x for call in calls for x in (*call.args, *(k.value for k in call.keywords)))
     stored = (node.value for node in scopes.walk(tree) if isinstance(node, ast.Assign))
-    texts = (x.value for x in (*given, *stored) if isinstance(x, ast.Constant))
+    parts = (y for x in (*given, *stored) for y in (x.values if type(x) is ast.JoinedStr else [x]))
+    texts = (x.value for x in parts if isinstance(x, ast.Constant))
     return frozenset(word for x in texts if isinstance(x, str) for word in re.findall(r"\w+", x))

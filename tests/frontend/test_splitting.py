@@ -356,3 +356,20 @@ def test_a_refusal_keeps_no_variable_of_its_callers_alive():
     reference = caller()
     gc.collect()
     assert reference() is None
+
+
+def peeks_after_a_loop(n):
+    total = 0
+    for i in range(n):
+        total += i
+    return peek("TOTAL".lower())
+
+
+def peek(name):
+    return sys._getframe(1).f_locals[name]
+
+
+@BACKENDS
+def test_what_looks_into_the_frame_finds_no_stale_variable(pipeline):
+    jitted = anfjit.jit(peeks_after_a_loop, pipeline)
+    assert [jitted(5000) for _ in range(4)] == [peeks_after_a_loop(5000)] * 4
