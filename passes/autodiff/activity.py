@@ -80,6 +80,7 @@ class Activity:
         for parameter in top.parameters:
             self._come_in(parameter, parameter)
         self._visit(top)
+        self._show_to_python()
         self.varied = self._reach(self._inputs, self._edges)
         self.active = self.varied & self._reach(self._outputs, [(b, a) for a, b in self._edges])
         self.outside_groups = {
@@ -89,6 +90,14 @@ class Activity:
         for group, kind in self.outside_groups.items():
             self._outside_writers[_outside_kind(kind)] += group.writers
         self._expose_to_python()
+
+    def _show_to_python(self) -> None:
+        """A call may read what was stored in the caller's memory, under another name."""
+        inputs = {group.root for group in self._inputs}
+        for node in self.outside:
+            for group, _ in self.groups_in(node):
+                if group.root not in inputs and group.root.writers:
+                    self._edges.append((group, self._python))
 
     def _expose_to_python(self) -> None:
         """A call may write to an array that an earlier one gave, or to the caller's."""

@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import functools
 import inspect
+import pickle
 import random
 import types
 from collections.abc import Callable, Hashable
@@ -20,7 +21,7 @@ from anfjit.backends.vm.snapshots import Snapshot
 from anfjit.ir import prim
 from anfjit.ir.abstract import NEVER, OBJECT, Abstract, Array, Scalar, Tuple
 from anfjit.ir.errors import CompileError, DerivativeError, LeavesNativeRange
-from anfjit.ir.graph import ValueNode, all_graphs, all_nodes
+from anfjit.ir.graph import all_constants, all_nodes
 from anfjit.ir.lattice import join
 from anfjit.ir.python_calls import CallSite, observer
 from anfjit.ir.types.opaque import describe
@@ -51,9 +52,7 @@ class Observed:
         self.results, self.recompile = results, recompile
         self.kinds = resource.abstracts
         nodes = list(all_nodes(resource.graph))
-        used = [x for node in nodes for x in node.inputs]
-        used += [graph.output for graph in all_graphs(resource.graph)]
-        values = (node.value for node in used if isinstance(node, ValueNode))
+        values = all_constants(resource.graph)
         self.outside = {id(x): x for x in values if type(x) in (External, np.ndarray)}.values()
         self.stores_outside = stores_outside(resource.graph)
         self.has_other_effects = any(node.callee in _UNLOGGED for node in nodes)
@@ -105,6 +104,7 @@ class _Run:
         self, code: Observed, outside: list[Any], log: Log | None, start: Snapshot
     ) -> None:
         self._start, self._seeded = start, set[int]()
+        self._first_calls: dict[CallSite, tuple[list[Any], bytes]] = {}
         self._code, self._outside, self._log = code, outside, log
         self._read = {symbol: symbol.read() for symbol in code.guards.externals}
         self._settings = errstate.settings.get()
@@ -134,7 +134,10 @@ class _Run:
             key = site.name, site.span, *map(type, operands)
             entry = log.call(key, run, given, not is_self_contained)
         result, error = entry.result, entry.error
-        if trace := self._trace(function, entry, site.is_repeated):
+        trace = self._trace(function, entry, site.is_repeated)
+        if site.is_repeated and not is_self_contained and site.key is not None:
+            trace = trace or self._wavering(site, (function, *operands), result)
+        if trace:
             self.fault = DerivativeError(
                 f"the function runs several times, so `{site.name}` must not {trace}",
                 site.span,
@@ -173,6 +176,16 @@ class _Run:
             return "change an outside array"
         return None
 
+    def _wavering(self, site: CallSite, call: tuple[Any, ...], result: Any) -> str | None:
+        """Each run starts with the same call, which must have the same result."""
+        if _is_plain(result):
+            asked = [pickle.dumps(x) if _is_plain(x) else x for x in call]
+            found = pickle.dumps(result)
+            first, answer = self._first_calls.setdefault(site, (asked, found))
+            if answer != found and all(map(_is_same_operand, first, asked)):
+                return "give another result each time"
+        return None
+
     def _change(self, held: list[Any], layouts: list[Any]) -> tuple[str, str] | None:
         """What has happened that compiled code cannot follow, and a hint."""
         for memory, before in zip(held, layouts):
@@ -197,6 +210,10 @@ class _Run:
 
 def _layout(memory: Any) -> Any:
     return (memory.dtype, memory.shape, memory.strides) if type(memory) is np.ndarray else None
+
+
+def _is_same_operand(a: Any, b: Any) -> bool:
+    return a is b or (type(a) is type(b) and (type(a) is bytes or inspect.isroutine(a)) and a == b)
 
 
 def _is_same_number(a: Any, b: Any) -> bool:

@@ -93,10 +93,12 @@ class Log:
         around = self._search() if reaches_out else []
         result, error = attempt(run)
         others = [State(state.memory) for state in around if state.has_changed()]
-        for memory in memory_in([result]):
+        counted = memory_in([result, np.empty(0)])  # the last shows how many references are ours
+        *found, (_, unshared) = ((x, sys.getrefcount(x) - (x is result)) for x in counted)
+        for memory, holders in found:
             if _is_plain(memory):
-                if _is_kept(memory):
-                    self._share(memory)
+                if holders > unshared or getattr(memory, "base", None) is not None:
+                    self._share(memory)  # Python may still hold it, as a solver does its state
                 others.append(State(memory))
         changed = {at: State(state.memory) for at, state in before.items() if state.has_changed()}
         self._entries[key].append(entry := Entry(result, error, changed, others))
@@ -115,12 +117,6 @@ class Log:
         if id(memory) not in self.shared and self._unsearched is not None:
             self._unsearched.append(State(memory))
         self.shared[id(memory)] = memory
-
-
-def _is_kept(result: Any) -> bool:
-    """Whether Python may still hold a result, as a solver does its state."""
-    # Ours are the two names in `Log.call`, two in `memory_in`, and two as arguments.
-    return getattr(result, "base", None) is not None or sys.getrefcount(result) > 6
 
 
 def _is_plain(memory: Any) -> bool:

@@ -1,5 +1,8 @@
 """Calls into Python under a derivative: results come back in, and nothing goes stale."""
 
+import functools
+import itertools
+
 import numpy as np
 import pytest
 import scipy.interpolate
@@ -229,3 +232,21 @@ def test_the_call_that_needs_a_derivative_is_blamed():
     with pytest.raises(CompileError, match="custom_vjp.*stop_gradient") as caught:
         grad(f, "vm")(X)
     assert caught.value.span.code == "scipy.special.airy(x)"
+
+
+def test_a_hessian_refuses_a_call_whose_result_changes_from_row_to_row():
+    draw = itertools.count(1.0).__next__
+    with pytest.raises(CompileError, match="another result each time"):
+        anfjit.hessian(lambda x: np.sum(x * x) * draw())(X)
+
+
+def test_an_input_that_python_reads_under_another_name_is_an_error():
+    buffer = np.zeros(1)
+    total = functools.partial(np.sum, buffer).__call__
+
+    def f(x):
+        buffer[0] = x
+        return 3.0 * total()
+
+    with pytest.raises(CompileError, match="cannot differentiate"):
+        grad(f, "vm")(0.25)
