@@ -125,13 +125,3 @@ def refill(kind: Container, container: Any, items: list[Any]) -> None:
         keys = [key for (key,) in items]
         container.difference_update(container.difference(keys))
         container.update(keys)
-
-
-def update_deque(queue: deque[Any], items: list[Any], is_reshaped: bool) -> None:
-    """If only items were assigned, a loop over the deque can go on."""
-    if is_reshaped:
-        queue.clear()
-        queue.extend(items)
-    else:
-        for position, item in enumerate(items):
-            queue[position] = item

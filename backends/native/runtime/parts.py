@@ -45,6 +45,7 @@ _PARTS = [
             *(
                 "anfjit_find_shadow",
                 "anfjit_add_shadow",
+                "anfjit_next_stored",
                 "anfjit_shadow_list",
                 "anfjit_add_crossing",
             ),

@@ -13,6 +13,7 @@ from anfjit.ir.loops.layout import (
     SHADOW_LOW,
     SHADOW_STATES,
     SHADOW_TAKEN,
+    STORED,
     WORD,
 )
 
@@ -65,6 +66,12 @@ def anfjit_add_shadow(f: Function, ledger: Word, shadow: Word) -> int:
     return OK
 
 
+def anfjit_next_stored(f: Function, shadow: Word, start: Word, stop: Word) -> Word:
+    """The position of a list's next item that was stored, or `stop`."""
+    found = f.call("memchr", shadow[SHADOW_STATES] + start, STORED, stop - start)
+    return (found == 0).choose(stop, found - shadow[SHADOW_STATES])
+
+
 def anfjit_shadow_list(f: Function, shadow: Word, length: Word) -> int:
     """Give an empty list a place for each item of its object, all still to be fetched."""
     f.return_if(length == 0, OK)
@@ -85,6 +92,7 @@ FUNCTIONS = (
     ledger_slot,
     anfjit_find_shadow,
     anfjit_add_shadow,
+    anfjit_next_stored,
     anfjit_shadow_list,
     anfjit_add_crossing,
 )

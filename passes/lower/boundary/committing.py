@@ -5,14 +5,14 @@ Like boxing, it runs under the GIL, and leaves Python's error set if a step fail
 
 from __future__ import annotations
 
+from collections import deque
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager
 
-from anfjit.ir import contents
 from anfjit.ir.abstract import Abstract, Scalar, Tuple, parts_of, scalar_of
 from anfjit.ir.loops import layout, ops
 from anfjit.ir.loops.node import Expr
-from anfjit.ir.loops.types import I32, I64, PTR, U8
+from anfjit.ir.loops.types import I32, I64, U8
 from anfjit.passes.analysis.crossing import Use
 from anfjit.passes.lower.boundary import fetching, ledger, routines
 from anfjit.passes.lower.context import ITEM_ZONE, TABLE_ZONE, Lowering
@@ -38,16 +38,19 @@ def _commit_list(c: Lowering, use: Use, shadow: Expr) -> None:
     def boxed(position: Expr) -> AbstractContextManager[list[Expr]]:
         return Boxer(c).temporaries([c.load_value(items.item(position), kind, ITEM_ZONE)], [kind])
 
-    with b.when(kept.ne(0)):
-        touched = (
-            items.header(layout.SHADOW_LOW),
-            ops.minimum(items.header(layout.SHADOW_HIGH), kept),
-        )
-        with b.count(*touched) as position:
-            state = b.load(U8, fetching.state_of(items, position), TABLE_ZONE)
-            with b.when(state.eq(layout.STORED)), boxed(position) as (item,):
-                b.run("Py_IncRef", item)
-                b.call(I32, "PyList_SetItem", origin, position, item)
+    start = b.variable_of(items.header(layout.SHADOW_LOW))
+    stop = ops.minimum(items.header(layout.SHADOW_HIGH), kept)
+    with b.loop() as done:
+        b.exit_if((position := b.get(start)) >= stop, done)
+        state = fetching.state_of(items, position)
+        is_stored = b.load(U8, state, TABLE_ZONE).eq(layout.STORED)
+        b.set(start, position + 1)
+        with b.when(is_stored), boxed(position) as (item,):
+            b.run("Py_IncRef", item)
+            b.call(I32, "PyList_SetItem", origin, position, item)
+        with b.when(~is_stored):
+            onward = b.call(I64, "anfjit_next_stored", shadow, position, stop)
+            b.set(start, onward)
     with b.when(kept < taken):
         b.call(I32, "PyList_SetSlice", origin, kept, taken, ops.NULL)
     with b.count(kept, items.length()) as position, boxed(position) as (item,):
@@ -96,11 +99,18 @@ def _each_key(c: Lowering, keys: Items) -> Iterator[Expr]:
 
 
 def _commit_deque(c: Lowering, use: Use, shadow: Expr) -> None:
-    b, items, boxer = c.b, Items(c.b, shadow, use.kind), Boxer(c)
-    with b.when(items.changes().ne(0)):
-        is_reshaped = b.call(PTR, "PyBool_FromLong", items.changes() & layout.RESHAPED)
-        given = boxer.shared(object_of(c, shadow)), boxer.listed(items), is_reshaped
-        b.run("Py_DecRef", boxer.apply(contents.update_deque, *given))
+    """With no Python code, in which threads could switch."""
+    b, items, boxer, origin = c.b, Items(c.b, shadow, use.kind), Boxer(c), object_of(c, shadow)
+    is_reshaped = (items.changes() & layout.RESHAPED).ne(0)
+    with b.when(is_reshaped):
+        listed = boxer.listed(items)
+        b.run("Py_DecRef", boxer.apply(deque.clear, boxer.shared(origin)))
+        b.run("Py_DecRef", boxer.apply(deque.extend, boxer.shared(origin), listed))
+    # If only items were assigned, a loop over the deque can go on.
+    with b.when(~is_reshaped & items.changes().ne(0)), b.count(0, items.length()) as position:
+        value = c.load_value(items.item(position), use.kind.item, ITEM_ZONE)
+        with boxer.temporaries([value], [use.kind.item]) as (item,):
+            b.call(I32, "PySequence_SetItem", origin, position, item)
 
 
 def _commit_instance(c: Lowering, use: Use, shadow: Expr) -> None:

@@ -15,6 +15,7 @@ from anfjit.passes.lower.context import CROSSING, POLL_ZONE, Lowering, Unit
 
 CONTAINER, INSTANCE, STRING, CALL = 300, 120, 30, 300
 FIELD, ITEM, ENTRY, NEW_OBJECT = 30, 5, 50, 15
+CHARACTER = 2  # it is widened to four bytes, which slows all that is then done with it
 
 
 def charge(c: Lowering, nanoseconds: Operand) -> None:

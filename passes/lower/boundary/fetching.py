@@ -98,6 +98,7 @@ def _prepare(c: Lowering, use: Use, items: Items, obj: Expr) -> None:
     if use.kind.item == NEVER:
         c.fail_if(size.ne(0), _MISMATCH)
     if what in ("list", "sequence"):
+        costs.charge(c, ops.minimum(size >> 5, 20_000))  # a large block is cleared as it is used
         c.fail_if(b.call(I64, "anfjit_shadow_list", items.ref, size).ne(layout.OK), NO_MEMORY)
     elif items.lead and use.is_read:
         items.set_header(layout.SHADOW_UNSEEN, size)

@@ -213,7 +213,7 @@ class Unboxer:
 
     def _text(self, obj: Expr, kind: Array) -> Memory:
         b, length = self.b, ops.assume(self.b.call(I64, "PyUnicode_GetLength", obj), *EXTENT_BOUNDS)
-        costs.charge(self.c, costs.STRING + (length >> 1))
+        costs.charge(self.c, costs.STRING + length * costs.CHARACTER)
         buffer = b.call(REF, "anfjit_buffer", length * layout.POINT, 0)
         self.c.fail_if(buffer.eq(ops.NO_REF), MemoryError())
         data = ops.offset(buffer, layout.BUFFER_DATA)
