@@ -153,6 +153,8 @@ class Step:
 
 generator = Step("generator")  # generator(resume, current item)
 parent = Step("super")  # parent(class, instance)
+module = Step("module")  # module(name), of `sys.modules`
+settled_field = Step("settled_field")  # of an f-string: (template, value), safe from later calls
 options = Step("options")  # as `make_dict`, for a display that is only ever spread by `**`
 # `tuple(x for ...)` gathers a tuple while its loops unroll, and a list once one does not.
 unrollable, growable, extended = map(Step, ("unrollable", "growable", "extended"))

@@ -60,10 +60,14 @@ def columns(instances: Sequence[Any], declared: Sequence[str]) -> dict[str, list
     held = gc.get_referents(*instances)  # each instance's values, and its class
     is_all = len(held) == len(known) + len(instances)
     if not is_all or sum(map(id, held)) != sum(map(id, (*known, *map(type, instances)))):
-        names = set().union(*(getattr(instance, "__dict__", ()) for instance in instances))
+        names = set().union(*map(_own_names, instances))
         extra = sorted(name for name in names.difference(declared) if type(name) is str)
         found |= {name: _column(instances, name) for name in extra}
     return found
+
+
+def _own_names(instance: Any) -> Any:
+    return object.__getattribute__(instance, "__dict__") if type(instance).__dictoffset__ else ()
 
 
 def _column(instances: Sequence[Any], name: str) -> list[Any]:

@@ -48,11 +48,11 @@ def _import(tree: ast.Import | ast.ImportFrom, refuse: Refuse) -> list[ast.stmt]
         if name not in sys.modules or (isinstance(tree, ast.ImportFrom) and tree.level):
             raise refuse(tree, f"the first import of `{name}`")
         if isinstance(tree, ast.ImportFrom):
-            found = call(getattr, sys.modules[name], alias.name)
+            found = call(getattr, call(intrinsics.module, name), alias.name)
             result.append(assign(alias.asname or alias.name, found))
         else:
             name = name if alias.asname else name.partition(".")[0]
-            result.append(assign(alias.asname or name, sys.modules[name]))
+            result.append(assign(alias.asname or name, call(intrinsics.module, name)))
     return result
 
 

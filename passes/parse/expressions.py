@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ast
+import functools
 import itertools
 import operator
 from collections.abc import Callable
@@ -112,10 +113,8 @@ def _expression(frame: Frame, tree: ast.expr) -> Node:
             return _dict(frame, keys, values)
         case ast.ListComp() | ast.DictComp() | ast.SetComp():
             return comprehensions.comprehension(frame, tree)
-        case ast.JoinedStr():
-            fields: list[Node] = []
-            template = _template(frame, tree, fields)
-            return frame.emit(intrinsics.format_text, template, *fields)
+        case ast.JoinedStr(values=pieces):
+            return _formatted(frame, pieces)
     raise frame.refuse("this kind of expression")
 
 
@@ -251,6 +250,22 @@ def _dict(frame: Frame, keys: list[ast.expr | None], values: list[ast.expr]) -> 
         else:
             frame.emit(operator.setitem, result, expression(frame, key), expression(frame, value))
     return result
+
+
+def _formatted(frame: Frame, pieces: list[ast.expr]) -> Node:
+    fields: list[Node] = []
+    parts: list[Any] = []
+    for position, piece in enumerate(pieces):
+        count = len(fields)
+        parts.append(_template(frame, piece, fields))
+        later = (node for other in pieces[position + 1 :] for node in ast.walk(other))
+        if len(fields) == count + 1 and any(isinstance(node, ast.Call) for node in later):
+            settled = frame.emit(intrinsics.settled_field, parts[-1], fields[-1])
+            parts[-1], fields[-1] = (frame.emit(operator.getitem, settled, i) for i in (0, 1))
+    if all(isinstance(part, str) for part in parts):
+        return frame.emit(intrinsics.format_text, "".join(parts), *fields)
+    template = functools.reduce(functools.partial(frame.emit, prim.add), parts)
+    return frame.emit(intrinsics.format_text, template, *fields)
 
 
 def _template(frame: Frame, tree: ast.expr, fields: list[Node]) -> str:

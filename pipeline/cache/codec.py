@@ -97,6 +97,8 @@ def name_of(value: Any) -> list[str] | None:
     """The module and the path under which a library, or anfjit, has this very object."""
     if type(value) is types.ModuleType:
         modules, path = [value.__name__], ""
+    elif value is sys.modules:
+        modules, path = ["sys"], "modules"
     elif type(value) is np.ufunc:
         modules, path = ["numpy", "scipy.special"], value.__name__
     elif callable(value) and isinstance(getattr(value, "__qualname__", None), str):

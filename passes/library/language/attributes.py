@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import itertools
+import sys
 import types
 from collections import Counter, defaultdict, deque
 
@@ -15,6 +16,7 @@ from anfjit.ir.graph import Node, ValueNode
 from anfjit.ir.models import Model
 from anfjit.ir.types.origins import is_foreign
 from anfjit.ir.values import abstract_of, is_known, known_value
+from anfjit.passes import intrinsics
 from anfjit.passes.library.arrays.attributes import NUMBER_ATTRIBUTES
 from anfjit.passes.library.language import collection_types, functional, instances, models, tables
 from anfjit.passes.library.meta import S, class_of, kind_of
@@ -81,6 +83,14 @@ def get_attribute(s: S, owner: Node, attribute: Node, default: Node | None = Non
 
 def _undefined(owner: types.ModuleType | type, name: str) -> CompileError:
     return CompileError(f"`{owner.__name__}` has no attribute `{name}`")
+
+
+@macro(intrinsics.module)
+def _imported(s: S, name: Node) -> Node:
+    module = s.bindings.constant(Symbol(_name(name), sys.modules))
+    if not isinstance(module, types.ModuleType):
+        raise CompileError(f"cannot compile an import of `{_name(name)}`, which is not loaded")
+    return ValueNode(module)
 
 
 def _of_module(s: S, module: types.ModuleType, name: str) -> Node:

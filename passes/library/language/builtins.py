@@ -15,6 +15,7 @@ from anfjit.ir.graph import Node, ValueNode
 from anfjit.ir.values import is_known, known_value
 from anfjit.passes import intrinsics
 from anfjit.passes.library.language import containers, instances, string_methods, strings
+from anfjit.passes.library.language.containers import as_index
 from anfjit.passes.library.meta import (
     S,
     class_of,
@@ -29,10 +30,17 @@ from anfjit.passes.library.meta import (
 from anfjit.passes.library.registry import expands, macro
 
 
+def _as_length(given: Any) -> int:
+    length = int(as_index(given))
+    if length < 0:
+        raise ValueError("__len__() should return >= 0")
+    return length
+
+
 @macro(len)
 def _len(s: S, x: Node) -> Node:
     if method := instances.special(s, x, "__len__"):
-        return s.call(method, x)
+        return s.call(_as_length, s.call(method, x))
     match x.type:
         case Tuple(kind="str" | "buffer" | "dict_keys" | "dict_values" | "dict_items"):
             return s.call(len, s.item(x, 0))

@@ -40,10 +40,15 @@ def construct(s: S, cls: type, positional: list[Node], keywords: Keywords) -> No
     elif classes.is_generated(initialize):
         _initialize_dataclass(s, cls, instance, s.bind(cls, positional, keywords))
     elif initialize is not object.__init__:
-        s.call(initialize, instance, *positional, **keywords)
+        s.call(_check_none, s.call(initialize, instance, *positional, **keywords))
     elif positional or keywords:
         raise AlwaysRaises(TypeError(f"{cls.__name__}() takes no arguments"))
     return instance
+
+
+def _check_none(result: Any) -> None:
+    if result is not None:
+        raise TypeError("__init__() should return None")
 
 
 def _construct_named_tuple(

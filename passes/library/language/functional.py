@@ -10,7 +10,9 @@ from typing import Any
 
 from anfjit.ir import prim
 from anfjit.ir.graph import Node
+from anfjit.passes import intrinsics
 from anfjit.passes.library.language.containers import as_index
+from anfjit.passes.library.language.iteration import ENDLESS, has_more, item_at, start
 from anfjit.passes.library.meta import S, is_constant, kind, unrolled, unsupported
 from anfjit.passes.library.registry import expands, macro
 
@@ -97,9 +99,27 @@ def _is_not(a: Any, b: Any) -> bool:
     return a is not b
 
 
+_generator: Any = intrinsics.generator
+_successor: Any = intrinsics.successor
+
+
 @expands(map)
 def _map(function: Any, *iterables: Any) -> Items:
-    return (function(*items) for items in zip(*iterables))
+    """Unlike a generator, it goes on after an exception."""
+    cursor, position = start(zip(*iterables)), 0
+    item: Any
+
+    def advance() -> bool:
+        nonlocal item, position
+        if not has_more(cursor, position):
+            position = ENDLESS
+            return False
+        items = item_at(cursor, position)
+        position = _successor(position)
+        item = function(*items)
+        return True
+
+    return _generator(advance, lambda: item)
 
 
 @expands(filter)
@@ -203,9 +223,22 @@ def _pairwise(items: Any) -> Items:
 
 @expands(itertools.zip_longest)
 def _zip_longest(*iterables: Any, fillvalue: Any = None) -> Items:
+    if any(tuple(kind(items) == "generator" for items in iterables)):
+        return _longest_in_turn(tuple(iter(items) for items in iterables), fillvalue)
     pools = tuple(list(items) for items in iterables)
     longest = max(tuple(len(pool) for pool in pools))
     return (tuple(p[i] if i < len(p) else fillvalue for p in pools) for i in range(longest))
+
+
+def _longest_in_turn(generators: Any, fill: Any) -> Items:
+    """They may be endless, or one and the same."""
+    while True:
+        found = tuple(
+            (True, item_at(g, 0)) if has_more(g, 0) else (False, fill) for g in generators
+        )
+        if not any(tuple(pair[0] for pair in found)):
+            return
+        yield tuple(pair[1] for pair in found)
 
 
 @expands(itertools.product)

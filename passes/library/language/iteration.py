@@ -221,11 +221,41 @@ def _enumerate(iterable: Any, start: int = 0) -> Any:
 @expands(zip)
 def _zip(first: Any, *others: Any, strict: bool = False) -> Any:
     cursors: Any = (start(first),)
+    with_state = int(_has_state(cursors[0]))
     for other in others:
         cursors += (start(other),)
+        with_state += _has_state(cursors[-1])
+    if with_state > 1:
+        return _zip_in_turn(cursors, strict)
     if strict:
         return _zip_strictly(cursors)
     return _iterator(prim.make_record("zip", None, cursors))
+
+
+def _zip_in_turn(cursors: Any, strict: bool) -> Iterator[Any]:
+    """The generators may be one and the same, so each item is taken before the next is made."""
+    position = 0
+    while has_more(cursors[0], position):
+        items = _take_in_turn(cursors, position)
+        if items is None:
+            if strict:
+                raise ValueError("zip() arguments differ in length")
+            return
+        yield items
+        position += 1
+    if strict:
+        for cursor in cursors[1:]:
+            if has_more(cursor, position):
+                raise ValueError("zip() arguments differ in length")
+
+
+def _take_in_turn(cursors: Any, position: int) -> Any:
+    """The first is known to have an item. None if another has not."""
+    item = item_at(cursors[0], position)
+    if len(cursors) == 1:
+        return (item,)
+    rest = _take_in_turn(cursors[1:], position) if has_more(cursors[1], position) else None
+    return None if rest is None else (item, *rest)
 
 
 def _zip_strictly(cursors: Any) -> Iterator[Any]:

@@ -9,6 +9,7 @@ from typing import Any
 from anfjit.ir import prim
 from anfjit.ir.graph import Node
 from anfjit.passes.library.language.containers import as_index
+from anfjit.passes.library.language.matching import matches
 from anfjit.passes.library.language.strings import stored
 from anfjit.passes.library.meta import S, kind, unsupported
 from anfjit.passes.library.registry import expands, macro
@@ -82,7 +83,7 @@ def _reverse(items: Any) -> None:
 @expands(list.index, tuple.index, deque.index)
 def _index(items: Any, wanted: Any) -> int:
     for position in range(len(items)):
-        if items[position] == wanted:
+        if matches(items[position], wanted):
             return position
     raise ValueError("the value is not in the sequence")
 
@@ -91,7 +92,7 @@ def _index(items: Any, wanted: Any) -> int:
 def _count(items: Any, wanted: Any) -> int:
     found = 0
     for item in items:
-        found += 1 if item == wanted else 0
+        found += 1 if matches(item, wanted) else 0
     return found
 
 

@@ -26,6 +26,7 @@ from anfjit.passes.library.language import (
     strings,
     tables,
 )
+from anfjit.passes.library.language.matching import matches
 from anfjit.passes.library.meta import (
     S,
     class_of,
@@ -64,6 +65,8 @@ def by_special_method(s: S, function: Any, operands: list[Node]) -> Node | None:
                 else left
             )
         attempts.append((f"__{_SWAPPED.get(name, f'r{name}')}__", [operands[1], left]))
+        if _goes_first(s, operands[1], left, attempts[1][0], name in _SWAPPED):
+            attempts.reverse()
     for special, arguments in attempts:
         if method := instances.special(s, arguments[0], special):
             result = s.call(method, *arguments)
@@ -72,6 +75,16 @@ def by_special_method(s: S, function: Any, operands: list[Node]) -> Node | None:
             if result.type != Const(NotImplemented):
                 raise CompileError(f"cannot compile a `{special}` that declines only some values")
     return None
+
+
+def _goes_first(s: S, right: Node, left: Node, reflected: str, is_comparison: bool) -> bool:
+    """A subclass does, if it compares or has a reflected method of its own."""
+    base, cls = instances.users_class(left.type), instances.users_class(right.type)
+    if base is None or cls is None or base not in cls.__mro__[1:]:
+        return False
+    return is_comparison or s.bindings.member(cls, reflected) is not s.bindings.member(
+        base, reflected
+    )
 
 
 def operate_on_objects(s: S, primitive: Elementwise, operands: list[Node]) -> Node:
@@ -88,7 +101,9 @@ def operate_on_objects(s: S, primitive: Elementwise, operands: list[Node]) -> No
             is_class and not s.can_fold(primitive, ValueNode(abstract.value))
         ):
             raise CompileError(f"cannot compile `{primitive.name}` on {name_of(abstract)}")
-    if "array" in kinds and set(kinds) & set(_SEQUENCES):
+    is_numpy = any((scalar := scalar_of(t)) is not None and not scalar.python for t in types)
+    is_broadcast = "array" in kinds or (is_numpy and primitive is not prim.multiply)
+    if is_broadcast and set(kinds) & set(_SEQUENCES):
         arrays = [s.call(np.asarray, n) if k in _SEQUENCES else n for n, k in zip(operands, kinds)]
         return s.call(primitive, *arrays)
     # An IntEnum is a number.
@@ -105,9 +120,8 @@ def operate_on_objects(s: S, primitive: Elementwise, operands: list[Node]) -> No
     if kinds == ["dict", "dict"] and set(map(class_of, types)) != {dict}:
         if (operation := collection_types.COUNTER_OPERATIONS.get(primitive)) is not None:
             return s.call(collection_types.combine_counters, *operands, operation)
-    is_numpy = any((scalar := scalar_of(t)) is not None and not scalar.python for t in types)
     if len(operands) == 2 and not {"array", "object"} & set(kinds):
-        if (function := _binary_rule(primitive, kinds, is_numpy)) is not None:
+        if (function := _binary_rule(primitive, kinds)) is not None:
             if primitive is prim.multiply and kinds[0] == "number":
                 operands = operands[::-1]
             return s.call(function, *operands, *[primitive] * (primitive in _ORDERINGS))
@@ -143,9 +157,9 @@ def raise_if_undefined(function: Any, types: list[Abstract]) -> None:
         raise AlwaysRaises(error.with_traceback(None)) from None
 
 
-def _binary_rule(primitive: Elementwise, kinds: list[str], is_numpy: bool) -> Any:
+def _binary_rule(primitive: Elementwise, kinds: list[str]) -> Any:
     both = set(kinds)
-    if primitive in (prim.equal, prim.not_equal) and not (is_numpy and both & set(_SEQUENCES)):
+    if primitive in (prim.equal, prim.not_equal):
         return _equal if primitive is prim.equal else _unequal
     if primitive is prim.multiply and "number" in both:
         if both & {"list", "tuple", "sequence", "str"}:
@@ -190,7 +204,7 @@ def _shared_positions(a: Any, b: Any) -> Any:
 
 def _order(a: Any, b: Any, compare: Any) -> Any:
     for position in _shared_positions(a, b):
-        if a[position] != b[position]:
+        if not matches(a[position], b[position]):
             return compare(a[position], b[position])
     return compare(len(a), len(b))
 
@@ -207,7 +221,7 @@ def _equal(a: Any, b: Any) -> Any:
             return False
         same = True
         for position in _shared_positions(a, b):
-            same = same and bool(a[position] == b[position])
+            same = same and matches(a[position], b[position])
         return same
     if a is None or b is None:
         return False

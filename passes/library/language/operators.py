@@ -65,7 +65,12 @@ def _register_in_place(in_place: Any, plain: Any) -> None:
         what = kind_of(target.type)
         if what == "dict" and class_of(target.type) is Counter:
             raise CompileError("cannot compile an in-place operator on a `Counter`")
-        if (what, in_place) in _GROWERS:
+        # Python asks the right operand before it extends a sequence.
+        is_taken = in_place is operator.iadd and (
+            kind_of(operand.type) in ("array", "number")
+            or (what in ("list", "deque") and instances.special(s, operand, "__radd__"))
+        )
+        if (what, in_place) in _GROWERS and not is_taken:
             s.call(_GROWERS[what, in_place], target, operand)
             return target
         if (what, in_place) == ("list", operator.imul) and kind_of(operand.type) == "number":
@@ -163,8 +168,10 @@ def power(base: Any, exponent: Any) -> Any:
 def truth(s: S, x: Node) -> Node:
     if x.type == BOOL:
         return x
-    if method := instances.special(s, x, "__bool__") or instances.special(s, x, "__len__"):
-        return s.call(operator.truth, s.call(method, x))
+    if method := instances.special(s, x, "__bool__"):
+        return s.call(_as_truth, s.call(method, x))
+    if instances.special(s, x, "__len__"):
+        return s.call(operator.truth, s.call(len, x))
     if kind_of(x.type) in ("instance", "closure", "partial", "generator", "iterator"):
         return ValueNode(True)
     if s.can_fold(bool, x):
@@ -172,6 +179,12 @@ def truth(s: S, x: Node) -> Node:
     if kind_of(x.type) == "number":
         return s.emit(prim.as_python, x, bool)
     return s.call(_truth_of_collection, x)
+
+
+def _as_truth(given: Any) -> bool:
+    if type(given) is not bool:
+        raise TypeError("__bool__ should return bool")
+    return given
 
 
 def _truth_of_collection(x: Any) -> bool:

@@ -129,20 +129,28 @@ def _sink(heap: Any, top: int, item: Any) -> None:
     _rise(heap, top, position, item)
 
 
+def _check_heap(heap: Any) -> None:
+    if kind(heap) != "list":
+        raise TypeError("a heap must be a list")
+
+
 @expands(heapq.heappush)
 def _heappush(heap: Any, item: Any) -> None:
+    _check_heap(heap)
     heap.append(item)
     _rise(heap, 0, len(heap) - 1, heap[-1])
 
 
 @expands(heapq.heappop)
 def _heappop(heap: Any) -> Any:
+    _check_heap(heap)
     last = heap.pop()
     return _heapreplace(heap, last) if heap else last
 
 
 @expands(heapq.heapreplace)
 def _heapreplace(heap: Any, item: Any) -> Any:
+    _check_heap(heap)
     least = heap[0]
     _sink(heap, 0, item)
     return least
@@ -150,11 +158,13 @@ def _heapreplace(heap: Any, item: Any) -> Any:
 
 @expands(heapq.heappushpop)
 def _heappushpop(heap: Any, item: Any) -> Any:
+    _check_heap(heap)
     return _heapreplace(heap, item) if heap and heap[0] < item else item
 
 
 @expands(heapq.heapify)
 def _heapify(heap: Any) -> None:
+    _check_heap(heap)
     for top in range(len(heap) // 2 - 1, -1, -1):
         _sink(heap, top, heap[top])
 

@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from anfjit.ir import classes, prim
-from anfjit.ir.abstract import STR, Abstract, Const, Tuple, Union, has_memory, parts_of
+from anfjit.ir.abstract import STR, Abstract, Const, Tuple, Union, has_memory, members_of, parts_of
 from anfjit.ir.graph import Node, ValueNode
 from anfjit.ir.values import is_known, known_value
 from anfjit.passes import intrinsics
@@ -213,6 +213,13 @@ def format_text(s: S, template: Node, /, *values: Node, **named: Node) -> Node:
             parts = formatting.parse(known_value(template.type), values)
             return s.call(as_text, text) if parts and len(parts) == 1 else text
     return s.python(intrinsics.format_text, template, *values, result=STR)
+
+
+@macro(intrinsics.settled_field, keeps_unions=True)
+def _settled_field(s: S, template: Node, value: Node) -> Node:
+    if all(is_string(member) or not has_memory(member) for member in members_of(value.type)):
+        return s.pack(template, value)
+    return s.pack("{}", s.call(format_text, template, value))
 
 
 def format_with_percent(s: S, template: Node, operand: Node) -> Node:

@@ -13,6 +13,7 @@ from anfjit.ir.prim.views import is_slice
 from anfjit.ir.values import is_known, known_value
 from anfjit.passes.library.arrays import indexing
 from anfjit.passes.library.language import buffers, containers, instances, lists, strings, tables
+from anfjit.passes.library.language.matching import matches
 from anfjit.passes.library.meta import S, class_of, kind, kind_of, name_of, unsupported
 from anfjit.passes.library.registry import RULES, macro
 
@@ -136,6 +137,6 @@ def _search(collection: Any, item: Any) -> bool:
         steps, rest = divmod(item - collection.start, collection.step)
         return rest == 0 and 0 <= steps < len(collection)
     for candidate in collection:  # noqa: SIM110
-        if candidate == item:
+        if matches(candidate, item):
             return True
     return False

@@ -11,6 +11,7 @@ from anfjit.ir.errors import CompileError
 from anfjit.ir.graph import Node, ValueNode, is_call
 from anfjit.ir.values import is_hashable, is_known, known_value
 from anfjit.passes import intrinsics
+from anfjit.passes.library.language.matching import matches
 from anfjit.passes.library.language.strings import stored
 from anfjit.passes.library.meta import S, kind, kind_of, name_of
 from anfjit.passes.library.registry import expands, macro
@@ -162,7 +163,7 @@ def equal_dicts(a: Any, b: Any) -> bool:
     if len(a) != len(b):
         return False
     for key, value in a.items():  # noqa: SIM110
-        if key not in b or b[key] != value:
+        if key not in b or not matches(value, b[key]):
             return False
     return True
 

@@ -1,0 +1,142 @@
+"""Python's protocols, where a plain loop over values would give another answer."""
+
+import dataclasses
+import heapq
+import itertools
+import sys
+import types
+from collections import deque
+
+import numpy as np
+import pytest
+
+import anfjit
+from support.boundary import BACKENDS, without_arbiter
+from support.compare import assert_matches
+
+pytestmark = [
+    BACKENDS,
+    pytest.mark.filterwarnings("ignore::anfjit.FallbackWarning"),
+    pytest.mark.usefixtures(without_arbiter.__name__),
+]
+
+
+@dataclasses.dataclass
+class Body:
+    name: str
+    place: np.ndarray
+
+
+class Base:
+    def __add__(self, other):
+        return 1
+
+    def __radd__(self, other):
+        return 2
+
+    def __len__(self):
+        return -1
+
+
+class Derived(Base):
+    def __radd__(self, other):
+        return 3
+
+
+def pairs(items):
+    it = iter(items)
+    return list(zip(it, it))
+
+
+def strict_triples(items):
+    it = iter(items)
+    return list(zip(it, it, it, strict=True))
+
+
+def padded_pairs(items):
+    it = (item * 2 for item in items)
+    return list(itertools.zip_longest(it, it, fillvalue=0))
+
+
+def skips_bad_records(items):
+    numbers, total = map(lambda item: 12 // (item - 2), items), 0
+    for _ in items:
+        try:
+            total += next(numbers)
+        except ZeroDivisionError:
+            pass
+    return total
+
+
+def formats_in_order(items):
+    return f"{items} -> {items.pop()} of {len(items)}"
+
+
+def adds_an_array_in_place(items):
+    alias = items
+    items += np.ones(5)
+    return items, alias
+
+
+def compares_with_a_numpy_number(items):
+    return items == np.int64(2)
+
+
+def removes_by_identity(items):
+    bodies = [Body("a", np.ones(2)), Body("b", np.ones(2))]
+    bodies.remove(bodies[1])
+    return len(bodies)
+
+
+def asks_the_subclass_first(items):
+    return Base() + Derived(), Derived() + Base()
+
+
+def has_a_negative_length(items):
+    return len(Base())
+
+
+def pushes_on_a_deque(items):
+    heapq.heappush(deque(items), 1)
+
+
+@pytest.mark.parametrize(
+    "f",
+    [
+        *(pairs, strict_triples, padded_pairs, skips_bad_records, formats_in_order),
+        *(adds_an_array_in_place, compares_with_a_numpy_number, removes_by_identity),
+        *(asks_the_subclass_first, has_a_negative_length, pushes_on_a_deque),
+    ],
+)
+def test_it_matches_cpython(f, pipeline):
+    assert_matches(f, lambda: ([1, 2, 3, 4, 5],), pipeline)
+
+
+def test_an_array_is_found_by_identity(pipeline):
+    row = np.ones(2)
+    assert anfjit.jit(lambda rows, row: row in rows, pipeline)([row], row) is True
+
+
+def test_an_import_follows_sys_modules(pipeline, monkeypatch):
+    def read():
+        import settings_of_a_test
+
+        return settings_of_a_test.size
+
+    jitted = anfjit.jit(read, pipeline, strict=True)
+    for size in (1, 50):
+        monkeypatch.setitem(sys.modules, "settings_of_a_test", module := types.ModuleType("m"))
+        module.size = size
+        assert [jitted() for _ in range(4)] == [size] * 4
+
+
+def test_an_instance_whose_type_alone_gave_the_answer_is_still_checked(pipeline):
+    options = types.SimpleNamespace(limit=None)
+
+    def is_open(given):
+        return given.limit is None
+
+    jitted = anfjit.jit(lambda: is_open(options), pipeline, strict=True)
+    assert all(jitted() for _ in range(4))
+    options.limit = 3
+    assert not jitted()
