@@ -52,7 +52,7 @@ class Binder:
         raise ValueError(f"`static` names {parameter!r}, but the parameters are {self.names}")
 
     def values(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> tuple[Any, ...]:
-        if not self._guards.hold():
+        if not self._guards.definitions_hold():
             self._read_parameters()
         if len(args) == self._plain_count and not kwargs:
             return args

@@ -9,7 +9,7 @@ import re
 import types
 from typing import Any
 
-from anfjit.ir.abstract import Scalar
+from anfjit.ir.abstract import Abstract, Scalar, has_memory
 from anfjit.ir.markers import Wrapper
 from anfjit.ir.models import Model
 from anfjit.ir.types.origins import is_foreign
@@ -18,19 +18,23 @@ from anfjit.passes.resolve.symbols import MISSING, Fact, Symbol
 
 
 class Guards:
-    """Constants, facts and code are guarded by identity, and externals by type."""
+    """Constants, facts and code are guarded by identity, and externals and defaults by type."""
 
     def __init__(self) -> None:
         self.constants: dict[Symbol, Any] = {}
         self.externals: dict[Symbol, External] = {}
         self.facts: dict[Fact, Any] = {}
         self.code: dict[types.FunctionType, tuple[Any, ...]] = {}
+        self.defaults: dict[int, tuple[Any, Abstract]] = {}  # those that can change, by id
         self.declared: dict[Any, frozenset[str]] = {}  # by the owners of symbols
         self.assigned: set[object] = set()  # the places of the variables that compiled code assigns
 
     def watch(self, function: types.FunctionType) -> None:
         """Guard the function's code and defaults, which reloading tools replace in place."""
         self.code[function] = _code_of(function)
+        for value in (*(function.__defaults__ or ()), *(function.__kwdefaults__ or {}).values()):
+            if has_memory(kind := abstract_of(value)) and type(value) not in (int, str):
+                self.defaults.setdefault(id(value), (value, kind))
 
     @property
     def modes(self) -> frozenset[tuple[Symbol, bool]]:
@@ -54,7 +58,8 @@ class Guards:
         for symbol, external in self.externals.items():
             if (value := symbol.read()) is MISSING or abstract_of(value) != external.abstract:
                 return False
-        return self.definitions_hold()
+        is_kept = all(abstract_of(value) == kind for value, kind in self.defaults.values())
+        return is_kept and self.definitions_hold()
 
     def definitions_hold(self) -> bool:
         for fact, answer in self.facts.items():

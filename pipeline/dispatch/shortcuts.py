@@ -148,6 +148,8 @@ class _Checks:
                 t.require(t.call("PyFunction_GetKwDefaults", word), self._or_null(keywords))
             for name, value in zip(keywords or (), values):
                 self._is(self._item(t.object(keywords), name), value)
+        for value, kind in guards.defaults.values():
+            self._has_type(t.object(value), value, kind)
         for symbol, value in guards.constants.items():
             if (place := symbol.place) not in places:
                 places.add(place)

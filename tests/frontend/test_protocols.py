@@ -140,3 +140,17 @@ def test_an_instance_whose_type_alone_gave_the_answer_is_still_checked(pipeline)
     assert all(jitted() for _ in range(4))
     options.limit = 3
     assert not jitted()
+
+
+def test_a_helpers_default_may_change_its_type(pipeline):
+    grid, items = np.ones((2, 3)), [1]
+
+    def helper(grid=grid, *, items=items):
+        return len(grid), isinstance(items[0], int)
+
+    jitted = anfjit.jit(lambda: helper(), pipeline, strict=True)
+    assert {jitted() for _ in range(4)} == {(2, True)}
+    items[0] = 1.5
+    assert {jitted() for _ in range(4)} == {(2, False)}
+    grid.shape = 3, 2
+    assert jitted() == (3, False)
