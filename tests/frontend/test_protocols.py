@@ -154,3 +154,21 @@ def test_a_helpers_default_may_change_its_type(pipeline):
     assert {jitted() for _ in range(4)} == {(2, False)}
     grid.shape = 3, 2
     assert jitted() == (3, False)
+
+
+class Node:
+    weight = 1
+
+    def __init__(self, *kids):
+        self.kids = list(kids)
+
+
+@pytest.mark.parametrize("name", ["weight", "mark"])
+def test_a_node_of_a_tree_may_gain_an_attribute(name, pipeline):
+    def look(tree):
+        return [(kid.weight, hasattr(kid, "mark")) for kid in tree.kids]
+
+    jitted, tree = anfjit.jit(look, pipeline), Node(Node(Node(), Node()))
+    assert [jitted(tree) for _ in range(4)] == [[(1, False)]] * 4
+    setattr(tree.kids[0], name, 7)
+    assert jitted(tree) == look(tree)

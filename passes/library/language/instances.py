@@ -192,6 +192,7 @@ def own_field(s: S, owner: Node, name: str, otherwise: Callable[[], Node]) -> No
     """The instance's raw attribute or slot, if it is set."""
     assert isinstance(owner.type, Container)
     if name not in owner.type.label.names:
+        s.follow(owner)  # a linked instance is checked there, also for what it lacks
         return otherwise()
     value, unset = s.emit(prim.field_get, owner, name), Const(UNBOUND)
     others = [member for member in members_of(value.type) if member != unset]
@@ -215,6 +216,7 @@ def has_attribute(s: S, owner: Node, cls: type, name: str) -> Node:
 
 def _has_field(s: S, owner: Node, name: str) -> Node:
     if not isinstance(owner.type, Container) or name not in owner.type.label.names:
+        s.follow(owner)
         return ValueNode(False)
     unset = s.emit(prim.is_member, s.emit(prim.field_get, owner, name), Const(UNBOUND))
     return s.emit(prim.not_, unset)
