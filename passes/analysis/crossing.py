@@ -15,6 +15,7 @@ from anfjit.ir.contents import link_of
 from anfjit.ir.graph import CNode, FuncGraph, all_nodes
 from anfjit.ir.lattice import same_layout
 from anfjit.ir.primitive import Primitive
+from anfjit.ir.types.fields import Globals
 from anfjit.ir.values import known_value
 from anfjit.passes.analysis.order import preceding
 from anfjit.passes.analysis.outside import OutsideEffects
@@ -89,7 +90,10 @@ class Crossing:
         fetches = {node for node in nodes if self._note(node)}
         for use in self.uses:
             if use.kind.kind == "instance":
-                use.fields.update(looked_up.get(use.kind.label.cls, ()))
+                label = use.kind.label  # a `Globals` has more attributes than its type shows
+                use.fields.update(
+                    label.names if label.cls is Globals else looked_up.get(label.cls, ())
+                )
             elif isinstance(use.kind.item, Tuple) and use.kind.kind in ("dict", "set"):
                 self._need_whole(use.kind.item.items[0])
         compares = any(node.callee is prim.same_object for node in nodes)

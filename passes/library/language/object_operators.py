@@ -80,7 +80,7 @@ def by_special_method(s: S, function: Any, operands: list[Node]) -> Node | None:
 def _goes_first(s: S, right: Node, left: Node, reflected: str, is_comparison: bool) -> bool:
     """A subclass does, if it compares or has a reflected method of its own."""
     base, cls = instances.users_class(left.type), instances.users_class(right.type)
-    if base is None or cls is None or base not in cls.__mro__[1:]:
+    if base is None or cls is None or base not in s.bindings.attribute(cls, "__mro__")[1:]:
         return False
     return is_comparison or s.bindings.member(cls, reflected) is not s.bindings.member(
         base, reflected
