@@ -76,7 +76,9 @@ class Host:
 
     def region(self, function: types.FunctionType, text: str, has_loop: bool) -> RegionSite:
         if text not in self.regions:
-            self.regions[text] = RegionSite(JittedRegion(function, self._owner, self), has_loop)
+            self.regions[text] = RegionSite(
+                JittedRegion(function, self._owner, self), has_loop, self._owner
+            )
         return self.regions[text]
 
     def helper(self, place: Place) -> HelperSite:
@@ -157,8 +159,10 @@ def _decline(*_: Any) -> None:
 
 
 class RegionSite(Site):
-    def __init__(self, region: JittedRegion, has_loop: bool) -> None:
-        super().__init__(region if has_loop else self._if_large, region.__wrapped__)
+    def __init__(self, region: JittedRegion, has_loop: bool, owner: Fallback) -> None:
+        super().__init__(
+            region if has_loop else self._if_large, region.__wrapped__, owner.arbitrate
+        )
         self.region, self.has_loop, self.enter = region, has_loop, self.call
 
     def _if_large(self, *values: Any) -> Any:
@@ -200,12 +204,12 @@ class HelperSite:
         parts = self._owner.parts
         if function not in parts:
             parts[function] = Part(function, self._owner)
-        return self.callees.setdefault(function, Callee(parts[function]))
+        return self.callees.setdefault(function, Callee(parts[function], self._owner))
 
 
 class Callee(Site):
-    def __init__(self, part: Part) -> None:
-        super().__init__(part, part.__wrapped__)
+    def __init__(self, part: Part, owner: Fallback) -> None:
+        super().__init__(part, part.__wrapped__, owner.arbitrate)
         self.part, self._fallback = part, part.fallback
         self._threads: set[int] = set()  # those that are in a call
 

@@ -23,6 +23,7 @@ _GROWTH = 4  # an argument this many times larger may mean another amount of wor
 _NEGLIGIBLE = 1000  # a call that is over by then is left alone
 _BRIEF = 50_000  # a time that noise may double; also the gap between the visits of a hot loop
 _CHANCES = 12  # the brief trials that Python gets, since CPython is slow until it has warmed up
+_PASSING = 70  # what a host spends on a site that rests
 _SHORT_CALLS = 16  # in a row, which make a site suspect
 _FREE_DECLINES = 3  # in a row, before a site rests: the next visit may bring other types
 
@@ -89,10 +90,19 @@ class Arbiter:
 
 class Site(Arbiter):
     """A place where a host may enter compiled code. The host has the Python for it in line, and
-    passes the site over for as long as `rest` has items."""
+    passes the site over for as long as `rest` has items.
 
-    def __init__(self, compiled: Callable[..., Any], python: Callable[..., Any]) -> None:
+    Even that counts as crossing. In a hot loop it calls for `arbitrate`, on the host as a whole.
+    """
+
+    def __init__(
+        self,
+        compiled: Callable[..., Any],
+        python: Callable[..., Any],
+        arbitrate: Callable[[], None],
+    ) -> None:
         super().__init__(compiled, python)
+        self._arbitrate = arbitrate
         self.rest: Iterator[None] = iter(())
         self._pause = 0  # the latest rest, in visits
         self._last = 0  # when the latest visit ended
@@ -134,6 +144,9 @@ class Site(Arbiter):
         between = max(self._gap, 0) // (self._pause + 1) + 1
         self._pause = min(2 * self._pause + 1, _TOLERANCE * wasted // between)
         self.rest = itertools.repeat(None, self._pause)
+        if between < _NEGLIGIBLE:
+            crossing.value += self._pause * _PASSING
+            self._arbitrate()
 
 
 @functools.cache
