@@ -143,7 +143,8 @@ def enter(c: Lowering, items: Items, position: Expr) -> Expr:
         with b.when(is_fresh & _is_full(index, fill), rare=True):
             count = live(items)
             growth = ops.select(count > _LARGE_SET, ops.const(2), ops.const(4))
-            b.set(failed, call(c, _resize, items, count * (growth if index.in_hash_order else 3)))
+            least = count * growth if index.in_hash_order else _cells_for(count + (count >> 1))
+            b.set(failed, call(c, _resize, items, least))
     return b.get(failed)
 
 
@@ -155,12 +156,20 @@ def make_room(c: Lowering, items: Items, more: Expr) -> Expr:
         _create(items, failed, done)
         index = Index(items)
         with b.when(_is_full(index, index[FILL] + more)):
-            b.set(failed, call(c, _resize, items, (live(items) + more) * 2))
+            count = live(items) + more
+            least = count * 2 if index.in_hash_order else _cells_for(count)
+            b.set(failed, call(c, _resize, items, least))
     return b.get(failed)
 
 
 def _is_full(index: Index, fill: Expr) -> Expr:
-    return fill * 5 >= (index[SIZE] - 1) * 3 if index.in_hash_order else fill * 2 > index[SIZE]
+    size = index[SIZE]
+    return fill * 5 >= (size - 1) * 3 if index.in_hash_order else _cells_for(fill) > size
+
+
+def _cells_for(count: Expr) -> Expr:
+    """While the index fits in a cache, a collision costs more than empty cells do."""
+    return count * ops.select(count > _LARGE_SET, ops.const(2), ops.const(4))
 
 
 def _create(items: Items, failed: Variable, done: Label) -> None:
