@@ -7,6 +7,7 @@ from collections import Counter
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
+from anfjit.ir.abstract import Container, parts_of
 from anfjit.pipeline import Resource
 from anfjit.pipeline.dispatch import errstate
 
@@ -38,10 +39,12 @@ class Dispatching:
         self._shortcuts: list[tuple[Resource | None, Shortcut]] = []
         self._calls: Counter[weakref.ref[Resource] | None] = Counter()
 
-    def _wants_shortcut(self, resource: Resource | None, at_once: bool = False) -> bool:
+    def _wants_shortcut(self, resource: Resource | None) -> bool:
         """Counts a call that had none. The first may be the only one, and so need none."""
         self._calls[key := None if resource is None else weakref.ref(resource)] += 1
-        return (not at_once) < self._calls[key] <= 1 + _MAX_TRIES
+        if self._calls[key] == 1:
+            return resource is None or _has_containers(resource)
+        return self._calls[key] <= 1 + _MAX_TRIES
 
     def _is_out_of_tries(self, resource: Resource) -> bool:
         return self._calls[weakref.ref(resource)] > 1 + _MAX_TRIES
@@ -71,3 +74,10 @@ class Dispatching:
         if self._arbiter is None:
             self._arbiter = make(self.__call__)
             self.__call__ = self._arbiter.call
+
+
+def _has_containers(resource: Resource) -> bool:
+    """Their types take long to find, so even a second call should go by a shortcut."""
+    outside = (external.abstract for external in resource.bindings.externals.values())
+    parts = (part for kind in (*resource.abstracts, *outside) for part in parts_of(kind))
+    return any(isinstance(part, Container) for part in parts)

@@ -108,7 +108,7 @@ class Fallback:
         has_parts = self.host is not None and self.host.has_sites
         if not isinstance(cause, Precaution):
             self.warn(cause, f"{'that part' if has_parts else 'the whole function'} runs in Python")
-        if self.settings.pipeline.is_native and entry._wants_shortcut(None, at_once=True):
+        if self.settings.pipeline.is_native and entry._wants_shortcut(None):
             from anfjit.pipeline.dispatch.shortcuts import make_detour
 
             given, is_exact = (*args, *kwargs.values()), entry._calls[None] <= _EXACT_DETOURS

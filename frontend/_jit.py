@@ -15,7 +15,6 @@ from anfjit._dispatching import Dispatching
 from anfjit._fallback import Fallback, Settings
 from anfjit.backends import store
 from anfjit.backends.native.runtime.settings import crossing
-from anfjit.ir.abstract import Container, parts_of
 from anfjit.ir.cloning import clone
 from anfjit.ir.errors import CompileError, LeavesNativeRange, TypeMismatch
 from anfjit.ir.graph import FuncGraph
@@ -136,7 +135,7 @@ class Jitted(Dispatching, Wrapper):
                 break
             if resource.fallbacks:
                 self._fallback.warn(resource.fallbacks[0], "that part runs in Python", values)
-            if resource.is_native and caller._wants_shortcut(resource, _has_containers(resource)):
+            if resource.is_native and caller._wants_shortcut(resource):
                 self._add_shortcut(resource, args, kwargs, caller, named)
             elif resource.is_native and caller._is_out_of_tries(resource):
                 crossing.value += now() - start  # finding the types is part of crossing
@@ -184,7 +183,7 @@ class Jitted(Dispatching, Wrapper):
         try:
             return self._obtain(self._executor.compile, values)
         except CompileError:
-            if not self._fallback.is_allowed:
+            if not self._gives_way:  # a second attempt would be the same
                 raise
         return self._obtain(self._new_executor().compile, values)
 
@@ -230,10 +229,3 @@ class Jitted(Dispatching, Wrapper):
 
     def __repr__(self) -> str:
         return f"<jit of {self.__wrapped__!r}>"
-
-
-def _has_containers(resource: Resource) -> bool:
-    """Their types take long to find, so even a second call should go by a shortcut."""
-    outside = (external.abstract for external in resource.bindings.externals.values())
-    parts = (part for kind in (*resource.abstracts, *outside) for part in parts_of(kind))
-    return any(isinstance(part, Container) for part in parts)

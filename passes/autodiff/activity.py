@@ -105,7 +105,8 @@ class Activity:
         for call in calls:
             if (site := site_of(call)) and _only_reads(call):
                 site.only_reads = True
-        self._outside_writers[Array] += [call for call in calls if not _only_reads(call)]
+            else:
+                self._outside_writers[Array].append(call)
         for node in self.nodes if calls else ():
             for group, kind in self.groups_in(node) if node.callee is prim.unbox else ():
                 if isinstance(kind, Array):

@@ -256,7 +256,7 @@ def with_fields_in_order(
     operands = {str(position): value for position, value in enumerate(values)} | named
     pieces, ordered = [], []
     for literal, name, specification, conversion in parsed:
-        pieces.append(_escaped(literal))
+        pieces.append(escaped(literal))
         if name is not None:
             if name not in operands or "{" in (specification or ""):
                 return None
@@ -265,7 +265,7 @@ def with_fields_in_order(
     return "".join(pieces), ordered
 
 
-def _escaped(literal: str) -> str:
+def escaped(literal: str) -> str:
     return literal.replace("{", "{{").replace("}", "}}")
 
 
@@ -273,13 +273,13 @@ def from_percent(template: str, kinds: Sequence[Abstract]) -> str | None:
     """The template for `str.format` that gives what `template % values` does, if there is one."""
     pieces, rest, done = [], list(kinds), 0
     for found in _CONVERSION.finditer(template):
-        pieces.append(_escaped(template[done : found.start()]))
+        pieces.append(escaped(template[done : found.start()]))
         done = found.end()
         field = "%" if found[0] == "%%" else rest and _percent_field(found, rest.pop(0))
         if not field:
             return None
         pieces.append(field)
-    return None if rest else "".join(pieces) + _escaped(template[done:])
+    return None if rest else "".join(pieces) + escaped(template[done:])
 
 
 def _percent_field(found: re.Match[str], kind: Abstract) -> str | None:

@@ -249,7 +249,7 @@ def _show_instances(s: S, template: str, values: tuple[Node, ...]) -> tuple[Node
     shown: list[Node] = []
     pieces = []
     for literal, name, spec, how in parts:
-        pieces.append(literal.replace("{", "{{").replace("}", "}}"))
+        pieces.append(formatting.escaped(literal))
         if name is not None:
             value = values[len(shown)]
             is_plain = not spec and not how and not instances.special(s, value, "__format__")
