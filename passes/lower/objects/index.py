@@ -243,28 +243,6 @@ def _close_gaps(items: Items) -> None:
         items.set_spare(ops.ZERO)
 
 
-def compact(c: Lowering, items: Items) -> Expr:
-    """Close the gaps. The keys keep their order."""
-    b, index = c.b, Index(items)
-    index[FREE] = ops.ZERO
-    if not index.in_hash_order:
-        _close_gaps(items)
-        index[BOOKMARK] = ops.ZERO
-        b.call(PTR, "memset", ops.offset(index.address, _CELLS), ops.const(0, I32), index[SIZE] * 4)
-        _enter_all(c, index, index)
-        return ops.ZERO
-    count, gap = live(items), b.variable_of(ops.ZERO)
-    with b.count(0, index[SIZE]) as slot, b.when((cell := index.cell(slot)) > count):
-        with b.loop() as found:
-            b.exit_if(is_gap(items, b.get(gap)), found)
-            b.set(gap, b.get(gap) + 1)
-        b.call(PTR, "memmove", items.entry(b.get(gap)), items.entry(cell - 1), 8 * items.words)
-        index.set_cell(slot, b.get(gap) + 1)
-    items.set_length(count)
-    items.set_spare(ops.ZERO)
-    return ops.ZERO
-
-
 def seek(c: Lowering, items: Items, rank: Expr) -> Expr:
     """The position of the key that has `rank` others before it.
 

@@ -51,12 +51,6 @@ def find(c: Lowering, items: Items, key: Any, kind: Abstract) -> tuple[Expr, Exp
     return b.get(found), code
 
 
-def compact(c: Lowering, items: Items) -> None:
-    """For code that then goes through the entries by their positions."""
-    with items.b.when(items.header(layout.LIST_SPARE).ne(0), rare=True):
-        index.call(c, index.compact, items)
-
-
 def insert(c: Lowering, items: Items, entry: Any, kind: Abstract, code: Expr) -> None:
     """Add an entry whose key is not there yet."""
     b, parts = c.b, [code, *values.flatten(entry, kind, items.kind.item)]
