@@ -19,12 +19,14 @@ from anfjit._loading import load
 from anfjit._mapping import vmap
 from anfjit._parameter import Parameter
 from anfjit._saving import export
+from anfjit.backends import mpi as _mpi
 from anfjit.backends.native.runtime.settings import set_num_threads
+from anfjit.ir.abi import collectives as _collectives
 from anfjit.ir.errors import CompileError, FallbackWarning
-from anfjit.ir.launch import end_job_on_exception
-from anfjit.ir.markers import prange
+from anfjit.ir.types.markers import prange
 
-end_job_on_exception()
+_collectives.current_job = _mpi.join
+_mpi.launch.end_job_on_exception()
 
 __all__ = [
     "Cell",

@@ -7,11 +7,11 @@ import types
 from collections.abc import Iterable
 from typing import Any
 
-from anfjit.ir.abstract import Abstract, has_memory
 from anfjit.ir.errors import CompileError
 from anfjit.ir.graph import FuncGraph
+from anfjit.ir.types.abstract import Abstract, has_memory
 from anfjit.ir.types.opaque import with_arguments
-from anfjit.ir.values import abstract_of, constant_type
+from anfjit.ir.types.values import abstract_of, constant_type
 from anfjit.passes.resolve.guards import Guards
 
 

@@ -7,12 +7,12 @@ from typing import TYPE_CHECKING, Any, Self
 
 from anfjit._jit import DEFAULT_OPTIONS, Jitted
 from anfjit._pickling import Sources
-from anfjit.ir import models
-from anfjit.ir.markers import recognised
+from anfjit.ir.types import models
+from anfjit.ir.types.markers import recognised
 from anfjit.pipeline import Resource
 
 if TYPE_CHECKING:
-    from anfjit.pipeline.explanation import Explanation
+    from anfjit.pipeline.inspect.explanation import Explanation
 
 
 class Cell(models.Model):

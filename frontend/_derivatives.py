@@ -9,8 +9,8 @@ from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
 from anfjit._transformed import transformed
-from anfjit.ir.markers import TAPE_BYTES, CustomRule, recognised
-from anfjit.ir.models import Weight
+from anfjit.ir.types.markers import TAPE_BYTES, CustomRule, recognised
+from anfjit.ir.types.models import Weight
 
 _Argnums = int | Sequence[int] | None
 

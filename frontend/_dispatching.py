@@ -7,7 +7,7 @@ from collections import Counter
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
-from anfjit.ir.abstract import Container, parts_of
+from anfjit.ir.types.abstract import Container, parts_of
 from anfjit.pipeline import Resource
 from anfjit.pipeline.dispatch import errstate
 

@@ -14,8 +14,8 @@ from anfjit.passes.parse.scopes import own_nodes
 from anfjit.passes.parse.source import find_definition
 from anfjit.passes.split.regions import side_exits
 from anfjit.pipeline.dispatch.arbiter import detour
-from anfjit.pipeline.explain import survey
-from anfjit.pipeline.explanation import Explanation, Note
+from anfjit.pipeline.inspect.explain import survey
+from anfjit.pipeline.inspect.explanation import Explanation, Note
 
 
 def explain_host(name: str, fallback: Fallback, cause: CompileError) -> Explanation:

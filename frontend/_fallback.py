@@ -20,7 +20,7 @@ from anfjit.ir.errors import (
     TypeMismatch,
 )
 from anfjit.pipeline import Pipeline, Resource
-from anfjit.pipeline.executor import compiler_lock
+from anfjit.pipeline.dispatch.executor import compiler_lock
 
 if TYPE_CHECKING:
     from anfjit._splitting import Host, Part

@@ -18,13 +18,13 @@ from anfjit.backends.native.runtime.settings import crossing
 from anfjit.ir.cloning import clone
 from anfjit.ir.errors import CompileError, LeavesNativeRange, TypeMismatch
 from anfjit.ir.graph import FuncGraph
-from anfjit.ir.markers import Transformation, Wrapper
-from anfjit.ir.models import Model
+from anfjit.ir.types.markers import Transformation, Wrapper
+from anfjit.ir.types.models import Model
 from anfjit.pipeline import Executor, Pipeline, Resource
 from anfjit.pipeline.dispatch import errstate
 
 if TYPE_CHECKING:
-    from anfjit.pipeline.explanation import Explanation
+    from anfjit.pipeline.inspect.explanation import Explanation
 
 _Path = str | os.PathLike[str]
 DEFAULT_OPTIONS: tuple[Any, ...] = None, False, (), None, False, True
@@ -190,7 +190,7 @@ class Jitted(Dispatching, Wrapper):
     def explain(self, /, *args: Any, **kwargs: Any) -> Explanation:
         """The source, with what the compiler makes of each line for these arguments."""
         from anfjit._explaining import explain_host
-        from anfjit.pipeline.explain import explain
+        from anfjit.pipeline.inspect.explain import explain
 
         values = self._binder.values(self._receiver + args, kwargs)
         self._forget_shortcuts()

@@ -17,9 +17,9 @@ def load(path: str | os.PathLike[str]) -> FuncGraph:
 
     if (format := importers.format_of(Path(path))) is not None:
         return importers.load(Path(path), format)
-    from anfjit.passes import saved
+    from anfjit.passes import serialize
 
-    return saved.load(path)
+    return serialize.load(path)
 
 
 def is_model_file(name: str) -> bool:

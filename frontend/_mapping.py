@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import Any
 
 from anfjit._transformed import transformed
-from anfjit.ir.markers import recognised
+from anfjit.ir.types.markers import recognised
 
 
 def _frozen(axes: Any) -> Any:

@@ -9,7 +9,7 @@ import numpy as np
 from numpy.lib.mixins import NDArrayOperatorsMixin
 
 from anfjit.ir.errors import describe_array
-from anfjit.ir.models import Weight
+from anfjit.ir.types.models import Weight
 
 
 class Parameter(Weight, NDArrayOperatorsMixin):

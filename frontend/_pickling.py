@@ -7,8 +7,8 @@ import sys
 import types
 from typing import Any
 
-from anfjit.ir.markers import Wrapper
 from anfjit.ir.source import RECEIVED
+from anfjit.ir.types.markers import Wrapper
 
 TWIN = "_twin"  # the attribute under which a decorated function keeps a copy of its original
 

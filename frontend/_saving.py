@@ -12,10 +12,10 @@ from anfjit._arguments import Binder
 from anfjit._cell import Cell
 from anfjit._jit import Jitted
 from anfjit._transformed import Transformed
-from anfjit.ir.abstract import Abstract
 from anfjit.ir.errors import CompileError
 from anfjit.ir.graph import FuncGraph
-from anfjit.ir.values import External, Held, abstract_of
+from anfjit.ir.types.abstract import Abstract
+from anfjit.ir.types.values import External, Held, abstract_of
 
 _Dynamic = Mapping[str | int, int | Iterable[int] | bool] | bool
 

@@ -13,12 +13,12 @@ from typing import TYPE_CHECKING, Any
 from anfjit._dispatching import Dispatching
 from anfjit._jit import DEFAULT_OPTIONS, Jitted
 from anfjit.ir.graph import FuncGraph
-from anfjit.ir.markers import Transformation
 from anfjit.ir.source import Span
+from anfjit.ir.types.markers import Transformation
 from anfjit.pipeline import Resource
 
 if TYPE_CHECKING:
-    from anfjit.pipeline.explanation import Explanation
+    from anfjit.pipeline.inspect.explanation import Explanation
 
 _REMEMBERED = 64
 

@@ -10,9 +10,9 @@ import safetensors
 import safetensors.numpy
 
 from anfjit._cell import Cell
-from anfjit.ir import models
 from anfjit.ir.errors import FormatError, describe_array
-from anfjit.passes.saved.container import replacing
+from anfjit.ir.types import models
+from anfjit.passes.serialize.container import replacing
 
 __all__ = ["load", "save"]
 

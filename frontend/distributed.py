@@ -9,11 +9,12 @@ from typing import Any
 
 import numpy as np
 
-from anfjit.ir import mpi, prim
+from anfjit.ir import prim
+from anfjit.ir.abi import collectives
 
 __all__ = ["all_gather", "all_reduce", "broadcast", "rank", "shard", "size"]
 
-mpi.size()  # joins the job, so that the others learn of it if this rank ends early
+collectives.size()  # joins the job, so that the others learn of it if this rank ends early
 
 
 def rank() -> int:

@@ -6,10 +6,10 @@ from collections.abc import Callable, Sequence
 from typing import Any, TypeVar
 
 from anfjit.ir import prim
-from anfjit.ir.formulas import from_formula
 from anfjit.ir.graph import FuncGraph
-from anfjit.ir.markers import IMPLEMENTATIONS, PRIMITIVES
+from anfjit.ir.prim.formulas import from_formula
 from anfjit.ir.primitive import Primitive
+from anfjit.ir.types.markers import IMPLEMENTATIONS, PRIMITIVES
 from anfjit.passes.optimize.patterns import X, apply_rule
 
 __all__ = ["X", "elementwise", "implements", "rewrite"]

@@ -9,8 +9,8 @@ if TYPE_CHECKING:
     from anfjit.ir.errors import VerifyError
     from anfjit.ir.graph import CNode, FuncGraph, Parameter, ValueNode
     from anfjit.ir.manager import manage
-    from anfjit.ir.networks import to_networkx
     from anfjit.ir.verifier import verify
+    from anfjit.ir.viz.networks import to_networkx
 
 __all__ = [
     "CNode",

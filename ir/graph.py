@@ -7,10 +7,10 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import Any
 
-from anfjit.ir.abstract import Abstract
 from anfjit.ir.primitive import Primitive
 from anfjit.ir.source import Span
-from anfjit.ir.values import constant_type
+from anfjit.ir.types.abstract import Abstract
+from anfjit.ir.types.values import constant_type
 
 
 class Node:
@@ -163,7 +163,7 @@ class FuncGraph:
         return to_text(self)
 
     def _repr_svg_(self) -> str | None:
-        from anfjit.ir.drawing import to_svg
+        from anfjit.ir.viz.drawing import to_svg
 
         return to_svg(self)
 

@@ -8,7 +8,6 @@ from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from typing import Any
 
-from anfjit.ir.abstract import Abstract
 from anfjit.ir.errors import VerifyError
 from anfjit.ir.graph import (
     CNode,
@@ -21,6 +20,7 @@ from anfjit.ir.graph import (
     dependencies,
 )
 from anfjit.ir.retyping import retype
+from anfjit.ir.types.abstract import Abstract
 from anfjit.ir.verifier import verify
 
 _ABSENT: Any = object()

@@ -6,7 +6,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, Literal
 
-from anfjit.ir.abstract import Abstract
+from anfjit.ir.types.abstract import Abstract
 
 
 @dataclass(eq=False, repr=False)

@@ -6,12 +6,12 @@ stays untyped, and so do its users, until the graph is compiled.
 
 from __future__ import annotations
 
-from anfjit.ir.abstract import Abstract
 from anfjit.ir.errors import AlwaysRaises, CompileError, VerifyError
-from anfjit.ir.fitting import fits
 from anfjit.ir.graph import CNode, FuncGraph, Node
-from anfjit.ir.lattice import is_subtype
 from anfjit.ir.primitive import Primitive
+from anfjit.ir.types.abstract import Abstract
+from anfjit.ir.types.fitting import fits
+from anfjit.ir.types.lattice import is_subtype
 from anfjit.ir.verifier import check_type
 
 

@@ -15,11 +15,11 @@ And in a typed graph:
 from __future__ import annotations
 
 from anfjit.ir import prim
-from anfjit.ir.abstract import BOOL, INT, NEVER, OBJECT, Abstract, Tuple
 from anfjit.ir.errors import AlwaysRaises, CompileError, VerifyError
 from anfjit.ir.graph import CNode, FuncGraph, Node, ValueNode, all_graphs
-from anfjit.ir.lattice import is_subtype
 from anfjit.ir.primitive import Primitive
+from anfjit.ir.types.abstract import BOOL, INT, NEVER, OBJECT, Abstract, Tuple
+from anfjit.ir.types.lattice import is_subtype
 
 
 def verify(top: FuncGraph, typed: bool = False) -> None:

@@ -7,16 +7,8 @@ from collections.abc import Callable
 from anfjit.ir import prim
 from anfjit.ir.graph import FuncGraph, all_nodes
 from anfjit.ir.loops.statements import Module
-from anfjit.passes.alias import annotate_aliases
-from anfjit.passes.fuse import fuse
-from anfjit.passes.loops.parallelize import parallelize
-from anfjit.passes.loops.prune import prune
-from anfjit.passes.loops.split_ranges import split_ranges
-from anfjit.passes.loops.stages import split_stages
-from anfjit.passes.loops.teams import thread_loops
-from anfjit.passes.loops.vectorize import vectorize
-from anfjit.passes.loops.versions import version_loops
-from anfjit.passes.loops.widen import widen_loops
+from anfjit.passes.analysis.alias import annotate_aliases
+from anfjit.passes.fusion.fuse import fuse
 from anfjit.passes.optimize.constant_fold import constant_fold
 from anfjit.passes.optimize.cse import cse
 from anfjit.passes.optimize.dce import dce
@@ -24,6 +16,14 @@ from anfjit.passes.optimize.inline import inline
 from anfjit.passes.optimize.licm import licm
 from anfjit.passes.optimize.schedule import schedule
 from anfjit.passes.optimize.simplify import simplify
+from anfjit.passes.schedule.parallelize import parallelize
+from anfjit.passes.schedule.prune import prune
+from anfjit.passes.schedule.split_ranges import split_ranges
+from anfjit.passes.schedule.stages import split_stages
+from anfjit.passes.schedule.teams import thread_loops
+from anfjit.passes.schedule.vectorize import vectorize
+from anfjit.passes.schedule.versions import version_loops
+from anfjit.passes.schedule.widen import widen_loops
 
 
 def invalidating_fusion(run: Callable[[FuncGraph], None]) -> Callable[[FuncGraph], None]:

@@ -10,8 +10,8 @@ from typing import Any
 
 from anfjit.ir.errors import PipelineError
 from anfjit.ir.primitive import Primitive
-from anfjit.pipeline import plugins
 from anfjit.pipeline.checks import running_pass, verify_graph, verify_loops
+from anfjit.pipeline.config import plugins
 from anfjit.pipeline.resource import Resource
 
 
@@ -53,7 +53,7 @@ def symbol_resolve(resource: Resource) -> None:
 
 @_action(needs=("symbol_resolve",), not_after=("abstract_specialize",))
 def inference_opt_prepare(resource: Resource) -> None:
-    from anfjit.passes.variadic import unpack_calls
+    from anfjit.passes.resolve.variadic import unpack_calls
 
     unpack_calls(resource.graph)
 
@@ -78,14 +78,14 @@ def abstract_specialize(resource: Resource) -> None:
     needs=("abstract_specialize",), not_after=("auto_monad", "optimize", "validate", *_EMITTED)
 )
 def data_parallel(resource: Resource) -> None:
-    from anfjit.passes.data_parallel import data_parallel
+    from anfjit.passes.distributed.data_parallel import data_parallel
 
     data_parallel(resource.graph)
 
 
 @_action(needs=("abstract_specialize",), not_after=_EMITTED)
 def auto_monad(resource: Resource) -> None:
-    from anfjit.passes.effects import order_effects
+    from anfjit.passes.analysis.effects import order_effects
 
     order_effects(resource.graph)
 
@@ -192,8 +192,8 @@ def _emit_vm(resource: Resource, passes: Sequence[str] | None) -> Callable[..., 
 def _emit_native(resource: Resource, passes: Sequence[str] | None) -> Callable[..., Any]:
     from anfjit.backends.native import compile_loops
     from anfjit.passes.catalog import DEFAULT_LOWERING, LOOP_PASSES
-    from anfjit.passes.loops.references import count_references
     from anfjit.passes.lower import lower
+    from anfjit.passes.schedule.references import count_references
 
     seen = resource.bindings.looked_up, resource.bindings.containers
     names = DEFAULT_LOWERING if passes is None else passes
@@ -212,11 +212,11 @@ def _emit_native(resource: Resource, passes: Sequence[str] | None) -> Callable[.
 def _emit_engine(
     resource: Resource, passes: Sequence[str] | None, name: str, hardware: str | None = None
 ) -> Callable[..., Any]:
-    from anfjit.backends.engines import runtimes
+    from anfjit.backends.onnx import runtimes
 
     engine = runtimes.ENGINES[name](hardware)  # first, as it says which extra is missing
-    from anfjit.backends.engines.program import Program
-    from anfjit.backends.engines.walker import has_shortcut
+    from anfjit.backends.onnx.program import Program
+    from anfjit.backends.onnx.walker import has_shortcut
     from anfjit.passes.optimize.inline import inline
 
     with running_pass(resource, "inline"):

@@ -8,12 +8,12 @@ from collections.abc import Collection, Sequence
 from dataclasses import replace
 from typing import Any
 
-from anfjit.ir.abstract import OUTSIDE, Abstract, Array, Container, Tuple, Union, parts_of
-from anfjit.ir.contents import link_of
 from anfjit.ir.errors import CompileError
 from anfjit.ir.graph import CNode, FuncGraph, all_nodes
+from anfjit.ir.types.abstract import OUTSIDE, Abstract, Array, Container, Tuple, Union, parts_of
+from anfjit.ir.types.contents import link_of
 from anfjit.pipeline import actions
-from anfjit.pipeline.executor import compiler_lock
+from anfjit.pipeline.dispatch.executor import compiler_lock
 from anfjit.pipeline.resource import Resource
 
 
@@ -53,7 +53,7 @@ def _refuse_linked_inputs(graph: FuncGraph) -> None:
 
 
 def write(graph: FuncGraph, path: str | os.PathLike[str], examples: Sequence[Any] = ()) -> None:
-    from anfjit.passes.saved import save
+    from anfjit.passes.serialize import save
 
     if os.fspath(path).lower().endswith(".onnx"):
         _write_onnx(graph, os.fspath(path), examples)
@@ -62,11 +62,11 @@ def write(graph: FuncGraph, path: str | os.PathLike[str], examples: Sequence[Any
 
 
 def _write_onnx(graph: FuncGraph, path: str, examples: Sequence[Any]) -> None:
-    from anfjit.backends.engines.installation import imported
-    from anfjit.passes.saved.container import replacing
+    from anfjit.backends.onnx.installation import imported
+    from anfjit.passes.serialize.container import replacing
 
     imported("onnx", "onnx")
-    from anfjit.backends.engines.files import to_model
+    from anfjit.backends.onnx.files import to_model
 
     model = to_model(graph, examples)
     with replacing(path) as file:

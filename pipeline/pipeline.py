@@ -12,12 +12,12 @@ from typing import Any, NoReturn
 import numpy as np
 
 from anfjit.ir.errors import PipelineError
-from anfjit.pipeline import plugins
 from anfjit.pipeline.actions import ENGINES, settle_types
-from anfjit.pipeline.builtin import builtin_paths, looks_like_path
 from anfjit.pipeline.checks import blame, verify_graph
+from anfjit.pipeline.config import plugins
+from anfjit.pipeline.config.builtin import builtin_paths, looks_like_path
+from anfjit.pipeline.config.steps import IN_CODE, Step, check_order, unknown
 from anfjit.pipeline.resource import Resource
-from anfjit.pipeline.steps import IN_CODE, Step, check_order, unknown
 
 _Action = str | Callable[..., object]
 
@@ -44,7 +44,7 @@ class Pipeline:
     @classmethod
     def from_yaml(cls, path: str | os.PathLike[str]) -> Pipeline:
         """Read and check a pipeline file. No code that it names is imported or run."""
-        from anfjit.pipeline.config import read_config
+        from anfjit.pipeline.config.loading import read_config
 
         return cls(*read_config(Path(path)))
 
@@ -153,7 +153,7 @@ class Pipeline:
         """A file that lists every action."""
         import yaml
 
-        from anfjit.pipeline.config import VERSION
+        from anfjit.pipeline.config.loading import VERSION
 
         if given := [step.action for step in self._steps if step.function]:
             raise PipelineError(
@@ -177,7 +177,7 @@ class Pipeline:
                 resource.backend = step.options.get("backend", resource.backend)
         dump, actions = None, self.actions
         if resource.dump:
-            from anfjit.pipeline.dump import Dump
+            from anfjit.pipeline.inspect.dump import Dump
 
             dump = Dump(resource.dump, resource, self.key)
         for position, (step, function) in enumerate(zip(self._steps, functions)):
@@ -231,7 +231,7 @@ class Pipeline:
 
 
 def _step(action: _Action, options: dict[str, Any], role: str | None = None) -> Step:
-    from anfjit.pipeline.config import step_in_code
+    from anfjit.pipeline.config.loading import step_in_code
 
     if callable(action):
         name = role or getattr(action, "__name__", type(action).__name__)

@@ -23,7 +23,7 @@ for variable in ("ANFJIT_PIPELINE", "ANFJIT_DUMP", "ANFJIT_DISABLE"):
 @pytest.fixture(autouse=True)
 def _forget_extensions():
     yield
-    from anfjit.ir import markers
+    from anfjit.ir.types import markers
 
     markers.PRIMITIVES.clear()
     markers.IMPLEMENTATIONS.clear()

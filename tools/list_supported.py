@@ -7,7 +7,7 @@ from pathlib import Path
 
 import numpy as np
 
-from anfjit.passes.library.arrays.listing import Entry, numpy_entries
+from anfjit.passes.library.numpy.listing import Entry, numpy_entries
 
 PAGE = Path(__file__).resolve().parent.parent / "docs" / "numpy.md"
 

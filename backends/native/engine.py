@@ -14,7 +14,7 @@ import llvmlite.binding as llvm
 from anfjit.backends import store
 from anfjit.backends.native.runtime import parts
 from anfjit.backends.native.target import Target, host, target_machine
-from anfjit.ir import libraries
+from anfjit.ir.abi import libraries
 
 # Re-entrant, since linking a module may build a part of the runtime.
 _lock = threading.RLock()

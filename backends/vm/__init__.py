@@ -10,8 +10,12 @@ from typing import Any
 import numpy as np
 
 from anfjit.backends.vm.snapshots import Snapshot
-from anfjit.ir import contents, prim, records
-from anfjit.ir.abstract import (
+from anfjit.ir import prim
+from anfjit.ir.errors import LeavesNativeRange, PipelineError, TypeMismatch
+from anfjit.ir.graph import CNode, FuncGraph, Node, ValueNode, all_constants, all_nodes
+from anfjit.ir.primitive import Primitive
+from anfjit.ir.types import contents, records
+from anfjit.ir.types.abstract import (
     DEAD,
     NEVER,
     OBJECT,
@@ -24,11 +28,8 @@ from anfjit.ir.abstract import (
     members_of,
     scalar_of,
 )
-from anfjit.ir.errors import LeavesNativeRange, PipelineError, TypeMismatch
-from anfjit.ir.graph import CNode, FuncGraph, Node, ValueNode, all_constants, all_nodes
-from anfjit.ir.lattice import family, is_subtype
-from anfjit.ir.primitive import Primitive
-from anfjit.ir.values import External, abstract_of
+from anfjit.ir.types.lattice import family, is_subtype
+from anfjit.ir.types.values import External, abstract_of
 
 
 @dataclass

@@ -8,8 +8,8 @@ from typing import Any
 
 import numpy as np
 
-from anfjit.ir import contents, records
-from anfjit.ir.abstract import Abstract, Container, Tuple, has_memory, members_of
+from anfjit.ir.types import contents, records
+from anfjit.ir.types.abstract import Abstract, Container, Tuple, has_memory, members_of
 
 
 class Snapshot:

@@ -28,10 +28,11 @@ from anfjit._cli.inputs import (
 from anfjit.backends import store
 from anfjit.ir.errors import PipelineError
 from anfjit.ir.graph import all_nodes
-from anfjit.pipeline import Pipeline, Resource, actions, plugins
-from anfjit.pipeline.builtin import builtin_paths
+from anfjit.pipeline import Pipeline, Resource, actions
 from anfjit.pipeline.checks import blame
-from anfjit.pipeline.steps import unknown
+from anfjit.pipeline.config import plugins
+from anfjit.pipeline.config.builtin import builtin_paths
+from anfjit.pipeline.config.steps import unknown
 
 
 def _say(*things: Any, stderr: bool = False) -> None:
@@ -73,7 +74,7 @@ def run(options: Namespace) -> None:
 
 
 def _save(result: Any, path: str) -> None:
-    from anfjit.passes.saved.container import replacing
+    from anfjit.passes.serialize.container import replacing
 
     is_archive = path.endswith(".npz")
     try:

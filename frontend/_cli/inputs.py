@@ -16,9 +16,9 @@ from typing import Any
 import numpy as np
 
 from anfjit._loading import is_model_file, load
-from anfjit.ir.abstract import DTYPES
 from anfjit.ir.errors import CompileError, FormatError, PipelineError
 from anfjit.ir.graph import FuncGraph
+from anfjit.ir.types.abstract import DTYPES
 
 _TYPE = re.compile(r"([a-z]+\d+)\[(.*)\]")
 
@@ -83,7 +83,7 @@ def read_target(target: str) -> Any:
         spec.loader.exec_module(found)
     for part in name.split("."):
         if not hasattr(found, part):
-            from anfjit.pipeline.steps import unknown
+            from anfjit.pipeline.config.steps import unknown
 
             own = [n for n in dir(found) if n[0] != "_" and callable(getattr(found, n, None))]
             raise UsageError(f"{file}: {unknown('function', part, own)}")

@@ -10,7 +10,7 @@ import numpy as np
 from anfjit._cell import Cell
 from anfjit.nn._checks import count, pair
 from anfjit.nn._random import uniform
-from anfjit.passes.library.neural.convolution import convolve
+from anfjit.passes.library.nn.convolution import convolve
 
 _Sizes = int | tuple[int, int]
 

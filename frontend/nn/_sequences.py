@@ -12,7 +12,7 @@ from anfjit.nn._activations import softmax
 from anfjit.nn._basic import Dense
 from anfjit.nn._checks import count
 from anfjit.nn._random import uniform
-from anfjit.passes.library.neural.recurrence import lstm
+from anfjit.passes.library.nn.recurrence import lstm
 
 
 def _check_sequences(x: Any, features: int) -> None:

@@ -6,8 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from anfjit.ir.elementwise import Elementwise
 from anfjit.ir.loops import ops
+from anfjit.ir.prim.elementwise import Elementwise
 
 __all__ = ["sigmoid"]
 

@@ -9,8 +9,13 @@ from typing import Any
 
 import numpy as np
 
-from anfjit.ir.abstract import DTYPES, Scalar
-from anfjit.ir.elementwise import (
+from anfjit.ir.errors import CompileError, LeavesNativeRange
+from anfjit.ir.loops import complex_math, float_bits, numbers, ops
+from anfjit.ir.loops.node import Expr
+from anfjit.ir.loops.numbers import Complex, Number
+from anfjit.ir.loops.types import BOOL as _BOOL
+from anfjit.ir.loops.types import F64, I64
+from anfjit.ir.prim.elementwise import (
     DType,
     Elementwise,
     Failures,
@@ -19,12 +24,7 @@ from anfjit.ir.elementwise import (
     sample,
     supported,
 )
-from anfjit.ir.errors import CompileError, LeavesNativeRange
-from anfjit.ir.loops import complex_math, float_bits, numbers, ops
-from anfjit.ir.loops.node import Expr
-from anfjit.ir.loops.numbers import Complex, Number
-from anfjit.ir.loops.types import BOOL as _BOOL
-from anfjit.ir.loops.types import F64, I64
+from anfjit.ir.types.abstract import DTYPES, Scalar
 
 _ALL = "biufc"
 _TOO_LARGE = LeavesNativeRange("a Python int does not fit in 64 bits")

@@ -7,13 +7,13 @@ from typing import Any
 
 import numpy as np
 
-from anfjit.ir import shapes
-from anfjit.ir.abstract import INT, NONE, Abstract, Array, Const, Scalar, extent_of, scalar_of
-from anfjit.ir.elementwise import DType, element_type, supported
 from anfjit.ir.errors import AlwaysRaises, CompileError
+from anfjit.ir.prim.elementwise import DType, element_type, supported
 from anfjit.ir.prim.views import array_operand, check_indices, is_index, may_be_outside
 from anfjit.ir.primitive import Primitive
-from anfjit.ir.values import known_value
+from anfjit.ir.types import shapes
+from anfjit.ir.types.abstract import INT, NONE, Abstract, Array, Const, Scalar, extent_of, scalar_of
+from anfjit.ir.types.values import known_value
 
 __all__ = ["assign", "embed", "empty", "full", "gather", "iota", "pack", "rotate", "store"]
 

@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-from anfjit.ir import mpi
-from anfjit.ir.abstract import INT, NONE, Abstract, Array
+from anfjit.ir.abi import collectives
 from anfjit.ir.errors import AlwaysRaises
 from anfjit.ir.prim.views import array_operand, is_index
 from anfjit.ir.primitive import Primitive
-from anfjit.ir.values import known_value
+from anfjit.ir.types.abstract import INT, NONE, Abstract, Array
+from anfjit.ir.types.values import known_value
 
 __all__ = ["all_gather", "all_reduce", "broadcast", "own_rank", "rank_count", "weight_gradients"]
 
@@ -18,7 +18,7 @@ def _like(x: Abstract, *lead: None) -> Array:
 
 def _infer_all_reduce(x: Abstract, operation: Abstract) -> Abstract:
     try:
-        mpi.check_reduction(array_operand(x).dtype, known_value(operation))
+        collectives.check_reduction(array_operand(x).dtype, known_value(operation))
     except (TypeError, ValueError) as error:
         raise AlwaysRaises(error.with_traceback(None)) from None
     return _like(x)
@@ -32,14 +32,14 @@ def _infer_broadcast(x: Abstract, root: Abstract) -> Abstract:
 
 _SHARED = {"raises": True, "reads": True, "opaque": True}
 # all_reduce(array, "sum" | "mean"): over the ranks.
-all_reduce = Primitive("all_reduce", _infer_all_reduce, mpi.all_reduce, **_SHARED)  # type: ignore[arg-type]
+all_reduce = Primitive("all_reduce", _infer_all_reduce, collectives.all_reduce, **_SHARED)  # type: ignore[arg-type]
 # all_gather(array): the arrays of all the ranks, along a new first axis.
-all_gather = Primitive("all_gather", lambda x: _like(x, None), mpi.all_gather, **_SHARED)  # type: ignore[arg-type]
+all_gather = Primitive("all_gather", lambda x: _like(x, None), collectives.all_gather, **_SHARED)  # type: ignore[arg-type]
 # broadcast(array, root): the array of one rank.
-broadcast = Primitive("broadcast", _infer_broadcast, mpi.broadcast, **_SHARED)  # type: ignore[arg-type]
+broadcast = Primitive("broadcast", _infer_broadcast, collectives.broadcast, **_SHARED)  # type: ignore[arg-type]
 # These two take no operand, and must not be folded: the same code serves every rank.
-own_rank = Primitive("own_rank", lambda: INT, mpi.rank, **_SHARED)  # type: ignore[arg-type]
-rank_count = Primitive("rank_count", lambda: INT, mpi.size, **_SHARED)  # type: ignore[arg-type]
+own_rank = Primitive("own_rank", lambda: INT, collectives.rank, **_SHARED)  # type: ignore[arg-type]
+rank_count = Primitive("rank_count", lambda: INT, collectives.size, **_SHARED)  # type: ignore[arg-type]
 
 # weight_gradients(gradients, weights): marks the place for `data_parallel`. `autodiff` removes it.
 weight_gradients = Primitive("weight_gradients", lambda *_: NONE, raises=True, reads=True)

@@ -8,8 +8,10 @@ from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
 
-from anfjit.ir import contents, records
-from anfjit.ir.abstract import (
+from anfjit.ir.errors import CompileError
+from anfjit.ir.primitive import Primitive
+from anfjit.ir.types import contents, fields, records
+from anfjit.ir.types.abstract import (
     BOOL,
     DTYPES,
     INT,
@@ -22,10 +24,7 @@ from anfjit.ir.abstract import (
     members_of,
     scalar_of,
 )
-from anfjit.ir.errors import CompileError
-from anfjit.ir.primitive import Primitive
-from anfjit.ir.types import fields
-from anfjit.ir.values import known_value
+from anfjit.ir.types.values import known_value
 
 __all__ = [
     "append",

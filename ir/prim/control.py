@@ -5,12 +5,22 @@ from __future__ import annotations
 import math
 from typing import Any, NoReturn
 
-from anfjit.ir import records
-from anfjit.ir.abstract import BOOL, FLOAT, INT, NEVER, OBJECT, Abstract, Const, Tuple, members_of
 from anfjit.ir.errors import CompileError
-from anfjit.ir.lattice import member_like
 from anfjit.ir.primitive import Primitive
-from anfjit.ir.values import known_value
+from anfjit.ir.types import records
+from anfjit.ir.types.abstract import (
+    BOOL,
+    FLOAT,
+    INT,
+    NEVER,
+    OBJECT,
+    Abstract,
+    Const,
+    Tuple,
+    members_of,
+)
+from anfjit.ir.types.lattice import member_like
+from anfjit.ir.types.values import known_value
 
 __all__ = [
     "branch",

@@ -7,11 +7,11 @@ from typing import Any
 
 import numpy as np
 
-from anfjit.ir.abstract import SCALAR_TYPES, Abstract, Array, Scalar
-from anfjit.ir.elementwise import DType, element_type, may_not_fit, supported
 from anfjit.ir.errors import AlwaysRaises
+from anfjit.ir.prim.elementwise import DType, element_type, may_not_fit, supported
 from anfjit.ir.primitive import Primitive
-from anfjit.ir.values import known_value
+from anfjit.ir.types.abstract import SCALAR_TYPES, Abstract, Array, Scalar
+from anfjit.ir.types.values import known_value
 
 __all__ = ["as_element", "as_python", "astype"]
 

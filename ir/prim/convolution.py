@@ -7,11 +7,11 @@ from typing import Any
 
 import numpy as np
 
-from anfjit.ir.abstract import Abstract, Array, extent_of
 from anfjit.ir.errors import CompileError
 from anfjit.ir.prim.views import array_operand, is_index
 from anfjit.ir.primitive import Primitive
-from anfjit.ir.values import known_value
+from anfjit.ir.types.abstract import Abstract, Array, extent_of
+from anfjit.ir.types.values import known_value
 
 __all__ = ["correlate"]
 

@@ -7,9 +7,9 @@ from typing import Any
 
 import numpy as np
 
-from anfjit.ir.abstract import NONE, Abstract, Array, Scalar
-from anfjit.ir.elementwise import Elementwise, Signature, element_type
+from anfjit.ir.prim.elementwise import Elementwise, Signature, element_type
 from anfjit.ir.primitive import Primitive
+from anfjit.ir.types.abstract import NONE, Abstract, Array, Scalar
 
 __all__ = [
     "custom_rule",

@@ -12,12 +12,12 @@ from typing import Any
 
 import numpy as np
 
-from anfjit.ir import libraries
-from anfjit.ir.abstract import INT, NONE, SCALAR_TYPES, Abstract, Array, extent_of
-from anfjit.ir.bit_sources import generator_of
+from anfjit.ir.abi import libraries
 from anfjit.ir.errors import CompileError, PipelineError
 from anfjit.ir.primitive import Primitive
-from anfjit.ir.values import known_value
+from anfjit.ir.types.abstract import INT, NONE, SCALAR_TYPES, Abstract, Array, extent_of
+from anfjit.ir.types.bit_sources import generator_of
+from anfjit.ir.types.values import known_value
 
 __all__ = ["c_call", "fourier", "lapack"]
 

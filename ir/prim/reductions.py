@@ -6,14 +6,14 @@ from typing import Any
 
 import numpy as np
 
-from anfjit.ir import shapes
-from anfjit.ir.abstract import Abstract, Array, Scalar
-from anfjit.ir.elementwise import Elementwise
 from anfjit.ir.errors import AlwaysRaises, CompileError
 from anfjit.ir.prim.arithmetic import scale
+from anfjit.ir.prim.elementwise import Elementwise
 from anfjit.ir.prim.views import array_operand
 from anfjit.ir.primitive import Primitive
-from anfjit.ir.values import known_value
+from anfjit.ir.types import shapes
+from anfjit.ir.types.abstract import Abstract, Array, Scalar
+from anfjit.ir.types.values import known_value
 
 __all__ = ["matmul", "reduce", "scaled_matmul", "scan", "solve"]
 

@@ -7,10 +7,10 @@ from typing import Any
 
 import numpy as np
 
-from anfjit.ir import records
-from anfjit.ir.abstract import BOOL, DTYPES, FLOAT, INT, Abstract, Array, scalar_of
 from anfjit.ir.errors import CompileError
 from anfjit.ir.primitive import Primitive
+from anfjit.ir.types import records
+from anfjit.ir.types.abstract import BOOL, DTYPES, FLOAT, INT, Abstract, Array, scalar_of
 
 __all__ = [
     "text_compare",

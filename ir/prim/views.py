@@ -8,7 +8,9 @@ from typing import Any
 
 import numpy as np
 
-from anfjit.ir.abstract import (
+from anfjit.ir.errors import AlwaysRaises, CompileError
+from anfjit.ir.primitive import Primitive
+from anfjit.ir.types.abstract import (
     BOOL,
     DEAD,
     INT,
@@ -24,9 +26,7 @@ from anfjit.ir.abstract import (
     plain_order,
     scalar_of,
 )
-from anfjit.ir.errors import AlwaysRaises, CompileError
-from anfjit.ir.primitive import Primitive
-from anfjit.ir.values import is_known, known_value
+from anfjit.ir.types.values import is_known, known_value
 
 __all__ = [
     "extent",

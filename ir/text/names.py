@@ -11,8 +11,8 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
-from anfjit.ir.abstract import Abstract
 from anfjit.ir.graph import FuncGraph
+from anfjit.ir.types.abstract import Abstract
 
 MISSING: Any = object()
 _MODULES = ("builtins", "math", "cmath", "operator", "numpy", "numpy.linalg", "numpy.fft")

@@ -10,7 +10,10 @@ from typing import Any
 import numpy as np
 
 from anfjit.ir import prim
-from anfjit.ir.abstract import (
+from anfjit.ir.graph import FuncGraph, ValueNode
+from anfjit.ir.primitive import Primitive
+from anfjit.ir.text import names
+from anfjit.ir.types.abstract import (
     DEAD,
     DTYPE_NAMES,
     OUTSIDE,
@@ -26,10 +29,7 @@ from anfjit.ir.abstract import (
     Tuple,
     Union,
 )
-from anfjit.ir.graph import FuncGraph, ValueNode
-from anfjit.ir.primitive import Primitive
-from anfjit.ir.text import names
-from anfjit.ir.values import External, constant_type, is_known
+from anfjit.ir.types.values import External, constant_type, is_known
 
 
 class Notation:

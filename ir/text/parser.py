@@ -6,11 +6,11 @@ import inspect
 from collections.abc import Mapping
 from typing import Any
 
-from anfjit.ir.abstract import Abstract
 from anfjit.ir.graph import CNode, FuncGraph, Node, Reference, ValueNode
 from anfjit.ir.text.names import plain_signature
 from anfjit.ir.text.reader import Reader
 from anfjit.ir.text.tokens import Token, Tokens
+from anfjit.ir.types.abstract import Abstract
 
 
 def from_text(text: str, constants: Mapping[str, Any] | None = None) -> FuncGraph:

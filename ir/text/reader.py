@@ -10,8 +10,13 @@ from typing import Any
 
 import numpy as np
 
-from anfjit.ir import contents, prim
-from anfjit.ir.abstract import (
+from anfjit.ir import prim
+from anfjit.ir.graph import FuncGraph
+from anfjit.ir.primitive import Primitive
+from anfjit.ir.text import names
+from anfjit.ir.text.tokens import TextError, Token, Tokens
+from anfjit.ir.types import contents
+from anfjit.ir.types.abstract import (
     DEAD,
     DTYPES,
     INT,
@@ -28,12 +33,8 @@ from anfjit.ir.abstract import (
     Tuple,
     Union,
 )
-from anfjit.ir.contents import in_declared_order
-from anfjit.ir.graph import FuncGraph
-from anfjit.ir.markers import PRIMITIVES
-from anfjit.ir.primitive import Primitive
-from anfjit.ir.text import names
-from anfjit.ir.text.tokens import TextError, Token, Tokens
+from anfjit.ir.types.contents import in_declared_order
+from anfjit.ir.types.markers import PRIMITIVES
 
 _WORDS: dict[str, Any] = {
     "...": Ellipsis,

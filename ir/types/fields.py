@@ -13,8 +13,8 @@ import types
 from collections.abc import Sequence
 from typing import Any
 
-from anfjit.ir.abstract import UNBOUND
-from anfjit.ir.classes import class_member
+from anfjit.ir.types.abstract import UNBOUND
+from anfjit.ir.types.classes import class_member
 
 _SLOTS = (types.MemberDescriptorType, types.GetSetDescriptorType)
 

@@ -9,10 +9,10 @@ from typing import Any
 
 import numpy as np
 
-from anfjit.ir import contents, records
-from anfjit.ir.abstract import OBJECT, Container, Tuple, parts_of
 from anfjit.ir.errors import CompileError
-from anfjit.ir.values import abstract_of
+from anfjit.ir.types import contents, records
+from anfjit.ir.types.abstract import OBJECT, Container, Tuple, parts_of
+from anfjit.ir.types.values import abstract_of
 
 UNNAMED = "a Python object"  # stands in a reason until the value has been seen
 _MAX_SEARCHED = 10_000

@@ -10,13 +10,13 @@ from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 
 from anfjit.ir import prim
-from anfjit.ir.abstract import OUTSIDE, Abstract, Container, Tuple, parts_of
-from anfjit.ir.contents import link_of
 from anfjit.ir.graph import CNode, FuncGraph, all_nodes
-from anfjit.ir.lattice import same_layout
 from anfjit.ir.primitive import Primitive
+from anfjit.ir.types.abstract import OUTSIDE, Abstract, Container, Tuple, parts_of
+from anfjit.ir.types.contents import link_of
 from anfjit.ir.types.fields import Globals
-from anfjit.ir.values import known_value
+from anfjit.ir.types.lattice import same_layout
+from anfjit.ir.types.values import known_value
 from anfjit.passes.analysis.order import preceding
 from anfjit.passes.analysis.outside import OutsideEffects
 

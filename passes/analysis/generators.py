@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 from anfjit.ir import prim
-from anfjit.ir.abstract import Tuple
 from anfjit.ir.errors import LeavesNativeRange
 from anfjit.ir.graph import CNode, FuncGraph, ValueNode, all_graphs, local_graphs
-from anfjit.ir.values import known_value
+from anfjit.ir.types.abstract import Tuple
+from anfjit.ir.types.values import known_value
 from anfjit.passes.parse.generators import RESUME
 
 _LOOPS = (prim.while_loop, prim.for_range)

@@ -11,15 +11,15 @@ from typing import Any
 
 from anfjit.ir import prim
 from anfjit.ir.abi.undo import READ, WRITTEN
-from anfjit.ir.abstract import OBJECT, OUTSIDE, Container, has_memory, parts_of
 from anfjit.ir.errors import Precaution
 from anfjit.ir.graph import CNode, FuncGraph, Node, ValueNode, all_nodes
 from anfjit.ir.primitive import Primitive
-from anfjit.ir.values import External, known_value
-from anfjit.passes import intrinsics
-from anfjit.passes.alias import CALLER, NO_ROOTS, Aliases
+from anfjit.ir.types.abstract import OBJECT, OUTSIDE, Container, has_memory, parts_of
+from anfjit.ir.types.values import External, known_value
+from anfjit.passes.analysis.alias import CALLER, NO_ROOTS, Aliases
 from anfjit.passes.analysis.generators import closing_handler, escape_at_stray_stops
 from anfjit.passes.analysis.ranges import Risk, risk_after
+from anfjit.passes.parse import intrinsics
 
 ITEMS = "[]"  # stands for the place of an array in any container but an instance
 _PURE = (str.format, intrinsics.format_text, intrinsics.caused_by, operator.mod, type, getattr)

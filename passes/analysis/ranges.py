@@ -15,11 +15,11 @@ from collections.abc import Collection, Hashable
 from typing import TypeAlias
 
 from anfjit.ir import prim
-from anfjit.ir.abstract import FLOAT, INT, Abstract, Const, Scalar, Tuple, parts_of, scalar_of
-from anfjit.ir.elementwise import Elementwise
 from anfjit.ir.errors import LeavesNativeRange
 from anfjit.ir.graph import CNode, FuncGraph, Node, ValueNode, all_nodes, recursive_graphs
-from anfjit.ir.values import known_value
+from anfjit.ir.prim.elementwise import Elementwise
+from anfjit.ir.types.abstract import FLOAT, INT, Abstract, Const, Scalar, Tuple, parts_of, scalar_of
+from anfjit.ir.types.values import known_value
 from anfjit.passes.analysis.order import preceding
 
 MODEST = 2**31  # an input below this in size is taken for an extent or a count

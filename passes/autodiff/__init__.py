@@ -5,7 +5,7 @@ from __future__ import annotations
 from anfjit.ir import prim
 from anfjit.ir.cloning import clone
 from anfjit.ir.graph import CNode, FuncGraph, Node, ValueNode, all_graphs, all_nodes, local_graphs
-from anfjit.ir.values import known_value
+from anfjit.ir.types.values import known_value
 from anfjit.passes.autodiff import weights
 from anfjit.passes.autodiff.forward import Forward
 from anfjit.passes.autodiff.mirrors import Mirroring

@@ -14,12 +14,12 @@ from typing import Any
 import numpy as np
 
 from anfjit.ir import prim
-from anfjit.ir.abstract import NEVER, Array, Container, Object, Tuple
-from anfjit.ir.elementwise import Elementwise
+from anfjit.ir.abi.python_calls import called, site_of
 from anfjit.ir.graph import CNode, FuncGraph, Node, ValueNode
-from anfjit.ir.lattice import family
-from anfjit.ir.python_calls import called, site_of
-from anfjit.ir.values import known_value
+from anfjit.ir.prim.elementwise import Elementwise
+from anfjit.ir.types.abstract import NEVER, Array, Container, Object, Tuple
+from anfjit.ir.types.lattice import family
+from anfjit.ir.types.values import known_value
 from anfjit.passes.autodiff.leaves import (
     ITEM,
     KEY,

@@ -13,16 +13,16 @@ from typing import Any
 import numpy as np
 
 from anfjit.ir import prim
-from anfjit.ir.abstract import DEAD, INT, Array, Container, Tuple
 from anfjit.ir.cloning import splice
 from anfjit.ir.graph import CNode, FuncGraph, Node, ValueNode, local_graphs
-from anfjit.ir.values import is_known, known_value
+from anfjit.ir.types.abstract import DEAD, INT, Array, Container, Tuple
+from anfjit.ir.types.values import is_known, known_value
 from anfjit.passes.autodiff.activity import LOOPS, loop_parts
 from anfjit.passes.autodiff.leaves import Path
 from anfjit.passes.autodiff.loop_state import LoopState, Place
-from anfjit.passes.autodiff.writer import Writer, refill
-from anfjit.passes.library.transforms import schedule
+from anfjit.passes.library.autodiff import schedule
 from anfjit.passes.lower.values import slots
+from anfjit.passes.specialize.writer import Writer, refill
 
 ARRAY_OVERHEAD = 128  # bytes
 _Places = Sequence[tuple[Node, Place]]

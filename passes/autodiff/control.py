@@ -6,9 +6,9 @@ from collections.abc import Callable, Iterable, Sequence
 from typing import Any, TypeAlias
 
 from anfjit.ir import prim
-from anfjit.ir.abstract import INT, NEVER, Const, Tuple
 from anfjit.ir.graph import CNode, FuncGraph, Node, ValueNode, all_nodes, local_graphs
-from anfjit.ir.lattice import family
+from anfjit.ir.types.abstract import INT, NEVER, Const, Tuple
+from anfjit.ir.types.lattice import family
 from anfjit.passes.autodiff.activity import loop_parts
 from anfjit.passes.autodiff.checkpoints import Checkpoints, tape_bytes
 from anfjit.passes.autodiff.cotangents import Cotangents, Scope
@@ -17,8 +17,8 @@ from anfjit.passes.autodiff.leaves import Leaf, Leaves, Path
 from anfjit.passes.autodiff.loop_state import loop_state
 from anfjit.passes.autodiff.mirrors import Mirroring
 from anfjit.passes.autodiff.tape import Tapes
-from anfjit.passes.autodiff.writer import derivative_type
 from anfjit.passes.specialize.interpreter import Diverged
+from anfjit.passes.specialize.writer import derivative_type
 
 Step: TypeAlias = Callable[[], None] | None
 

@@ -11,15 +11,15 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field
 
 from anfjit.ir import prim
-from anfjit.ir.abstract import Array
 from anfjit.ir.graph import CNode, FuncGraph, Node, ValueNode
-from anfjit.ir.lattice import is_subtype
 from anfjit.ir.source import Span
+from anfjit.ir.types.abstract import Array
+from anfjit.ir.types.lattice import is_subtype
 from anfjit.passes.autodiff.activity import VIEWS
 from anfjit.passes.autodiff.leaves import Leaf
 from anfjit.passes.autodiff.mirrors import Mirroring
-from anfjit.passes.autodiff.writer import derivative_type
-from anfjit.passes.library.transforms import transposes
+from anfjit.passes.library.autodiff import transposes
+from anfjit.passes.specialize.writer import derivative_type
 
 
 @dataclass(eq=False)

@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 from anfjit.ir import prim
-from anfjit.ir.abstract import INT, NEVER
 from anfjit.ir.graph import CNode, FuncGraph, local_graphs
-from anfjit.passes.autodiff.writer import Writer, refill
+from anfjit.ir.types.abstract import INT, NEVER
+from anfjit.passes.specialize.writer import Writer, refill
 
 _HALF_DONE = NotImplementedError(
     "cannot differentiate past an exception that was caught after its `try` had already run a loop "

@@ -11,7 +11,8 @@ from collections.abc import Hashable
 from dataclasses import dataclass, field
 from typing import Any, TypeAlias
 
-from anfjit.ir.abstract import (
+from anfjit.ir.graph import CNode, Node
+from anfjit.ir.types.abstract import (
     NEVER,
     Abstract,
     Array,
@@ -22,8 +23,7 @@ from anfjit.ir.abstract import (
     Union,
     members_of,
 )
-from anfjit.ir.graph import CNode, Node
-from anfjit.ir.lattice import family
+from anfjit.ir.types.lattice import family
 
 Path: TypeAlias = tuple[Hashable, ...]
 KEY = ("key",)  # in place of a field's name: the keys of a dict or set

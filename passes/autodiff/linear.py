@@ -11,8 +11,8 @@ from typing import Any
 
 from anfjit.ir import prim
 from anfjit.ir.graph import CNode
-from anfjit.ir.values import known_value
-from anfjit.passes.library.transforms import collectives, convolution, transposes
+from anfjit.ir.types.values import known_value
+from anfjit.passes.library.autodiff import collectives, convolution, transposes
 
 Transposes = dict[int, Callable[..., Any] | None]  # by operand; None stands for the identity
 

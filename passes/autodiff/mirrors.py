@@ -14,9 +14,9 @@ from typing import Any
 import numpy as np
 
 from anfjit.ir import prim
-from anfjit.ir.abstract import DEAD, NEVER, NONE, Abstract, Array, Container, Scalar, Tuple
 from anfjit.ir.graph import CNode, FuncGraph, Node, ValueNode, as_node
-from anfjit.ir.lattice import family, is_subtype
+from anfjit.ir.types.abstract import DEAD, NEVER, NONE, Abstract, Array, Container, Scalar, Tuple
+from anfjit.ir.types.lattice import family, is_subtype
 from anfjit.passes.autodiff.activity import (
     CONTAINER_READS,
     CONTAINER_STORES,
@@ -39,9 +39,9 @@ from anfjit.passes.autodiff.leaves import (
     under,
 )
 from anfjit.passes.autodiff.overlaps import check_overlaps
-from anfjit.passes.autodiff.writer import Writer, refill
-from anfjit.passes.library.transforms.transposes import zeros_with_strides_of
+from anfjit.passes.library.autodiff.transposes import zeros_with_strides_of
 from anfjit.passes.specialize.interpreter import Diverged
+from anfjit.passes.specialize.writer import Writer, refill
 
 _SAME_ON_MIRROR = (prim.clear, prim.dict_remove, prim.dict_compact, prim.list_rotate)
 _COPIES = {prim.track: 2, prim.hold: 1, prim.with_derivative: 1}  # of which input

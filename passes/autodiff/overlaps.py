@@ -7,12 +7,12 @@ from collections.abc import Callable
 from typing import Any
 
 from anfjit.ir import prim
-from anfjit.ir.abstract import INT, Array, Container
 from anfjit.ir.graph import Node, ValueNode
-from anfjit.ir.lattice import family
+from anfjit.ir.types.abstract import INT, Array, Container
+from anfjit.ir.types.lattice import family
 from anfjit.passes.autodiff.activity import Activity
 from anfjit.passes.autodiff.leaves import Group, content_types
-from anfjit.passes.autodiff.writer import Writer
+from anfjit.passes.specialize.writer import Writer
 
 _SHARED = ValueError(
     "cannot differentiate this call: the function changes an argument or a global that may share "

@@ -7,11 +7,11 @@ from typing import Any
 import numpy as np
 
 from anfjit.ir import prim
-from anfjit.ir.abstract import Const
-from anfjit.ir.elementwise import Elementwise, element_type
-from anfjit.ir.formulas import Symbolic
 from anfjit.ir.graph import CNode, Node, as_node
-from anfjit.passes.autodiff.writer import Writer
+from anfjit.ir.prim.elementwise import Elementwise, element_type
+from anfjit.ir.prim.formulas import Symbolic
+from anfjit.ir.types.abstract import Const
+from anfjit.passes.specialize.writer import Writer
 
 
 class Term(Symbolic):

@@ -10,11 +10,11 @@ from typing import Any
 import numpy as np
 
 from anfjit.ir import prim
-from anfjit.ir.abstract import INT, NEVER, Array, Scalar, Tuple
 from anfjit.ir.cloning import splice
-from anfjit.ir.elementwise import Elementwise, element_type
 from anfjit.ir.graph import CNode, Node, ValueNode
-from anfjit.ir.values import known_value
+from anfjit.ir.prim.elementwise import Elementwise, element_type
+from anfjit.ir.types.abstract import INT, NEVER, Array, Scalar, Tuple
+from anfjit.ir.types.values import known_value
 from anfjit.passes.autodiff import partials
 from anfjit.passes.autodiff.activity import Activity
 from anfjit.passes.autodiff.control import Control
@@ -23,9 +23,9 @@ from anfjit.passes.autodiff.leaves import Group, Leaf
 from anfjit.passes.autodiff.linear import PRODUCTS, transposes_of
 from anfjit.passes.autodiff.mirrors import Mirroring
 from anfjit.passes.autodiff.tape import Tapes
-from anfjit.passes.autodiff.writer import derivative_type
-from anfjit.passes.fuse import operation_cost
-from anfjit.passes.library.transforms import transposes
+from anfjit.passes.fusion.fuse import operation_cost
+from anfjit.passes.library.autodiff import transposes
+from anfjit.passes.specialize.writer import derivative_type
 
 CHEAP = 8  # the cost up to which a value is computed again rather than saved
 _REPEATABLE = (

@@ -6,18 +6,18 @@ import operator
 from typing import Any
 
 from anfjit.ir import prim
-from anfjit.ir.abstract import NONE, OBJECT, Array, Container, Tuple
-from anfjit.ir.elementwise import Elementwise, element_type
+from anfjit.ir.abi.python_calls import called, site_of
 from anfjit.ir.errors import DerivativeError
 from anfjit.ir.graph import CNode, FuncGraph, Node
-from anfjit.ir.python_calls import called, site_of
+from anfjit.ir.prim.elementwise import Elementwise, element_type
+from anfjit.ir.types.abstract import NONE, OBJECT, Array, Container, Tuple
 from anfjit.passes import library
 from anfjit.passes.autodiff.activity import Activity, is_opaque
 from anfjit.passes.autodiff.leaves import is_inexact
 from anfjit.passes.autodiff.linear import transposes_of
-from anfjit.passes.autodiff.writer import Writer
 from anfjit.passes.library.registry import DERIVATIVES
 from anfjit.passes.optimize.rewriting import rewrite
+from anfjit.passes.specialize.writer import Writer
 
 _HINT = "give it a rule with custom_vjp, or pass its operands through stop_gradient"
 

@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 from anfjit.ir import prim
-from anfjit.ir.abstract import Abstract, Container, Tuple
 from anfjit.ir.graph import CNode, FuncGraph, Node, Parameter, local_graphs
-from anfjit.passes.autodiff.writer import Writer, refill
+from anfjit.ir.types.abstract import Abstract, Container, Tuple
 from anfjit.passes.lower.values import slots
+from anfjit.passes.specialize.writer import Writer, refill
 
 MAX_WORDS = 60  # per item of a list
 

@@ -7,9 +7,9 @@ from collections.abc import Hashable
 from anfjit.ir import prim
 from anfjit.ir.errors import DerivativeError
 from anfjit.ir.graph import CNode, FuncGraph, Node, ValueNode, all_graphs, is_call
-from anfjit.ir.values import External
-from anfjit.passes.alias import Aliases
-from anfjit.passes.autodiff.writer import Writer
+from anfjit.ir.types.values import External
+from anfjit.passes.analysis.alias import Aliases
+from anfjit.passes.specialize.writer import Writer
 
 
 def _place(node: Node) -> Hashable:

@@ -15,14 +15,14 @@ from typing import Any
 import numpy as np
 
 from anfjit.ir import prim
-from anfjit.ir.abstract import DTYPE_NAMES, Array, has_memory
 from anfjit.ir.errors import FormatError
 from anfjit.ir.graph import FuncGraph, Node, ValueNode, as_node
 from anfjit.ir.source import Span
 from anfjit.ir.text.names import plain_signature
+from anfjit.ir.types.abstract import DTYPE_NAMES, Array, has_memory
 from anfjit.passes.importers import MALFORMED
-from anfjit.passes.library.tensors import arithmetic, operands, shapes
-from anfjit.passes.library.tensors.tracking import MAX_ELEMENTS, on_shapes
+from anfjit.passes.library.nn import arithmetic, operands, shapes
+from anfjit.passes.library.nn.tracking import MAX_ELEMENTS, on_shapes
 
 _MEASURES = (shapes.shape, shapes.size)
 

@@ -11,18 +11,18 @@ from typing import Any
 import numpy as np
 
 from anfjit.ir.graph import Node
-from anfjit.ir.markers import RECOGNISED, CustomRule, Transformation
-from anfjit.ir.values import is_known
-from anfjit.passes.library import arrays, language, transforms
-from anfjit.passes.library.arrays.callbacks import call_vectorized
-from anfjit.passes.library.language import constructors
-from anfjit.passes.library.language.object_operators import operate_on_objects
+from anfjit.ir.types.markers import RECOGNISED, CustomRule, Transformation
+from anfjit.ir.types.values import is_known
+from anfjit.passes.library import autodiff, numpy, python
+from anfjit.passes.library.autodiff import custom
 from anfjit.passes.library.meta import S
+from anfjit.passes.library.numpy.callbacks import call_vectorized
+from anfjit.passes.library.python import constructors
+from anfjit.passes.library.python.object_operators import operate_on_objects
 from anfjit.passes.library.registry import RULES, Rule
-from anfjit.passes.library.transforms import custom
 from anfjit.passes.loading import load_modules
 
-load_modules(language, arrays, transforms)
+load_modules(python, numpy, autodiff)
 
 __all__ = [
     "call_other",
@@ -51,7 +51,7 @@ def describe(function: Any) -> str:
 
 def is_own(function: Any) -> bool:
     """Whether a function is part of the library, and so means nothing to CPython."""
-    return str(getattr(function, "__module__", "")).startswith(__name__)
+    return str(getattr(function, "__module__", "")).startswith("anfjit.passes.")
 
 
 def call_other(s: S, target: Any, positional: list[Node], keywords: dict[str, Node]) -> Node | None:

@@ -7,8 +7,10 @@ from typing import TYPE_CHECKING, Any, NoReturn, TypeAlias
 
 import numpy as np
 
-from anfjit.ir import contents
-from anfjit.ir.abstract import (
+from anfjit.ir.errors import CompileError
+from anfjit.ir.graph import Node, ValueNode
+from anfjit.ir.types import contents
+from anfjit.ir.types.abstract import (
     NONE,
     OBJECT,
     PYTHON_TYPES,
@@ -20,11 +22,9 @@ from anfjit.ir.abstract import (
     Tuple,
     scalar_of,
 )
-from anfjit.ir.errors import CompileError
-from anfjit.ir.graph import Node, ValueNode
-from anfjit.ir.markers import Wrapper
+from anfjit.ir.types.markers import Wrapper
 from anfjit.ir.types.opaque import UNNAMED
-from anfjit.ir.values import STATIC_TYPES, is_known, known_value
+from anfjit.ir.types.values import STATIC_TYPES, is_known, known_value
 from anfjit.passes.library.registry import compile_time, macro
 
 if TYPE_CHECKING:

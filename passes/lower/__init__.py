@@ -5,8 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Collection, Mapping
 from typing import Any
 
-from anfjit.ir import cpython
-from anfjit.ir.abstract import Tuple
+from anfjit.ir.abi import cpython
 from anfjit.ir.errors import TypeMismatch
 from anfjit.ir.graph import FuncGraph, ValueNode, all_nodes, recursive_graphs
 from anfjit.ir.loops import ops
@@ -15,7 +14,8 @@ from anfjit.ir.loops.node import Expr
 from anfjit.ir.loops.statements import Call, For, Label, Loop, Module, walk
 from anfjit.ir.loops.types import BOOL, I32, I64, PTR
 from anfjit.ir.primitive import Primitive
-from anfjit.ir.values import External, Held
+from anfjit.ir.types.abstract import Tuple
+from anfjit.ir.types.values import External, Held
 from anfjit.passes.analysis.outside import input_place
 from anfjit.passes.loading import load_modules
 from anfjit.passes.lower import control, interrupts, kernels, locks, objects, values

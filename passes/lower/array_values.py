@@ -8,13 +8,13 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from anfjit.ir.abstract import Array
 from anfjit.ir.loops import numbers, ops
 from anfjit.ir.loops.builder import Builder
 from anfjit.ir.loops.node import Expr
 from anfjit.ir.loops.numbers import Number
 from anfjit.ir.loops.statements import Body
 from anfjit.ir.loops.types import BOOL, U8, machine_type
+from anfjit.ir.types.abstract import Array
 
 EXTENT_BOUNDS = 0, 2**48
 T = TypeVar("T")

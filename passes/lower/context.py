@@ -9,21 +9,21 @@ from dataclasses import replace
 from typing import Any
 
 from anfjit.ir import prim
-from anfjit.ir.abstract import NEVER, Abstract, Array, scalar_of
-from anfjit.ir.elementwise import Elementwise
+from anfjit.ir.abi.failures import Failure, Template
+from anfjit.ir.abi.libraries import SAMPLER_PREFIX
 from anfjit.ir.errors import LeavesNativeRange
-from anfjit.ir.failures import Failure, Template
 from anfjit.ir.graph import CNode, FuncGraph, Node, ValueNode, all_graphs, all_nodes, local_graphs
-from anfjit.ir.libraries import SAMPLER_PREFIX
 from anfjit.ir.loops import ops
 from anfjit.ir.loops.builder import Builder
 from anfjit.ir.loops.node import Expr
 from anfjit.ir.loops.numbers import Number
 from anfjit.ir.loops.statements import Function, Label, Variable
 from anfjit.ir.loops.types import I64, PTR, REF
+from anfjit.ir.prim.elementwise import Elementwise
 from anfjit.ir.primitive import Primitive
-from anfjit.ir.values import known_value
-from anfjit.passes.alias import Aliases
+from anfjit.ir.types.abstract import NEVER, Abstract, Array, scalar_of
+from anfjit.ir.types.values import known_value
+from anfjit.passes.analysis.alias import Aliases
 from anfjit.passes.analysis.crossing import Crossing
 from anfjit.passes.analysis.outside import OutsideEffects
 from anfjit.passes.lower import values

@@ -5,17 +5,17 @@ from __future__ import annotations
 from typing import Any
 
 from anfjit.ir import prim
-from anfjit.ir.abstract import BOOL, NEVER, Abstract, Tuple
 from anfjit.ir.errors import LeavesNativeRange
 from anfjit.ir.graph import CNode, FuncGraph, is_call
-from anfjit.ir.lattice import family
 from anfjit.ir.loops import ops
 from anfjit.ir.loops import statements as st
 from anfjit.ir.loops.builder import Builder
 from anfjit.ir.loops.cost import cost_of
 from anfjit.ir.loops.node import Expr
 from anfjit.ir.loops.types import I64, PTR, REF, U64
-from anfjit.ir.values import known_value
+from anfjit.ir.types.abstract import BOOL, NEVER, Abstract, Tuple
+from anfjit.ir.types.lattice import family
+from anfjit.ir.types.values import known_value
 from anfjit.passes.lower import interrupts, values
 from anfjit.passes.lower.context import STACK_LIMIT, Lowering, lowers
 

@@ -9,12 +9,12 @@ from __future__ import annotations
 
 from collections.abc import Callable
 
-from anfjit.ir.bit_sources import ACQUIRE, IS_HELD, NEXT_HELD, OWNER, RELEASE
 from anfjit.ir.loops import ops
 from anfjit.ir.loops.builder import Builder
 from anfjit.ir.loops.node import Expr
 from anfjit.ir.loops.statements import Function
 from anfjit.ir.loops.types import I64, PTR, Type
+from anfjit.ir.types.bit_sources import ACQUIRE, IS_HELD, NEXT_HELD, OWNER, RELEASE
 from anfjit.passes.lower.context import Lowering
 
 

@@ -11,7 +11,11 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
-from anfjit.ir.abstract import (
+from anfjit.ir.loops import numbers, ops
+from anfjit.ir.loops.builder import Bounds
+from anfjit.ir.loops.node import Expr
+from anfjit.ir.loops.types import BOOL, I64, PTR, REF, Type, machine_type
+from anfjit.ir.types.abstract import (
     Abstract,
     Array,
     Const,
@@ -23,11 +27,7 @@ from anfjit.ir.abstract import (
     Union,
     members_of,
 )
-from anfjit.ir.lattice import family, member_like
-from anfjit.ir.loops import numbers, ops
-from anfjit.ir.loops.builder import Bounds
-from anfjit.ir.loops.node import Expr
-from anfjit.ir.loops.types import BOOL, I64, PTR, REF, Type, machine_type
+from anfjit.ir.types.lattice import family, member_like
 from anfjit.passes.lower.array_values import EXTENT_BOUNDS, Memory, dense_strides
 
 Slot = tuple[Type, Bounds]

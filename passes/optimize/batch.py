@@ -7,14 +7,14 @@ takes its row. All else stays in the loop, where it works on one example's data 
 from __future__ import annotations
 
 from anfjit.ir import prim
-from anfjit.ir.abstract import Array, scalar_of
-from anfjit.ir.elementwise import Elementwise
 from anfjit.ir.graph import CNode, FuncGraph, Node, ValueNode, all_graphs, all_nodes, is_call
-from anfjit.ir.values import known_value
-from anfjit.passes.autodiff.writer import Writer, refill
-from anfjit.passes.effects import Effects
-from anfjit.passes.library.transforms import mapping
+from anfjit.ir.prim.elementwise import Elementwise
+from anfjit.ir.types.abstract import Array, scalar_of
+from anfjit.ir.types.values import known_value
+from anfjit.passes.analysis.effects import Effects
+from anfjit.passes.library.autodiff import mapping
 from anfjit.passes.optimize.rewriting import forget_effect_edges, functions_of, rewrite
+from anfjit.passes.specialize.writer import Writer, refill
 
 _WHOLE = slice(None)
 

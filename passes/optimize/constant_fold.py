@@ -3,14 +3,14 @@
 from __future__ import annotations
 
 from anfjit.ir import prim
-from anfjit.ir.abstract import Const
 from anfjit.ir.errors import AlwaysRaises
 from anfjit.ir.graph import CNode, FuncGraph, Node, ValueNode, all_nodes
-from anfjit.ir.lattice import is_subtype
 from anfjit.ir.primitive import Primitive
-from anfjit.ir.values import known_value
-from anfjit.passes.alias import Aliases
-from anfjit.passes.folding import evaluate_constant
+from anfjit.ir.types.abstract import Const
+from anfjit.ir.types.lattice import is_subtype
+from anfjit.ir.types.values import known_value
+from anfjit.passes.analysis.alias import Aliases
+from anfjit.passes.analysis.folding import evaluate_constant
 from anfjit.passes.optimize.rewriting import functions_of, rewrite
 
 

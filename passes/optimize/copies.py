@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from anfjit.ir import prim
 from anfjit.ir.graph import CNode, FuncGraph, Node, ValueNode, all_graphs, dependencies, is_call
-from anfjit.passes.alias import Aliases
+from anfjit.passes.analysis.alias import Aliases
 from anfjit.passes.optimize.rewriting import functions_of, rewrite
 
 _VIEWS = (prim.view, prim.transpose, prim.reshape)

@@ -6,12 +6,12 @@ from collections import defaultdict
 from collections.abc import Hashable
 
 from anfjit.ir import prim
-from anfjit.ir.abstract import has_memory
 from anfjit.ir.graph import CNode, FuncGraph, Node, ValueNode, all_nodes
 from anfjit.ir.primitive import Primitive
-from anfjit.ir.values import is_known
-from anfjit.passes.alias import Roots
-from anfjit.passes.effects import Effects
+from anfjit.ir.types.abstract import has_memory
+from anfjit.ir.types.values import is_known
+from anfjit.passes.analysis.alias import Roots
+from anfjit.passes.analysis.effects import Effects
 from anfjit.passes.optimize.rewriting import forget_effect_edges, functions_of
 
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from anfjit.ir import prim
 from anfjit.ir.graph import CNode, FuncGraph, Node, all_graphs, all_nodes, is_call
-from anfjit.passes.effects import Effects
+from anfjit.passes.analysis.effects import Effects
 from anfjit.passes.optimize.copies import elide_copies
 from anfjit.passes.optimize.rewriting import forget_effect_edges, functions_of
 

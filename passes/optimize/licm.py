@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 from anfjit.ir import prim
-from anfjit.ir.abstract import BOOL, Array, Const, Tuple, has_memory
 from anfjit.ir.graph import CNode, FuncGraph, Node, ValueNode, all_graphs, dependencies
-from anfjit.ir.values import is_known, known_value
-from anfjit.passes.effects import Effects
+from anfjit.ir.types.abstract import BOOL, Array, Const, Tuple, has_memory
+from anfjit.ir.types.values import is_known, known_value
+from anfjit.passes.analysis.effects import Effects
 from anfjit.passes.optimize.rewriting import forget_effect_edges
 
 _SMALL = 256  # elements, up to which needless work on an array does not matter

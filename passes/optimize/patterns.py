@@ -6,12 +6,12 @@ import math
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from anfjit.ir.abstract import Const, has_memory, scalar_of
 from anfjit.ir.errors import VerifyError
 from anfjit.ir.graph import CNode, FuncGraph, Node, as_node
-from anfjit.ir.lattice import is_subtype
 from anfjit.ir.primitive import Primitive
-from anfjit.passes.alias import Aliases
+from anfjit.ir.types.abstract import Const, has_memory, scalar_of
+from anfjit.ir.types.lattice import is_subtype
+from anfjit.passes.analysis.alias import Aliases
 from anfjit.passes.optimize.rewriting import functions_of, rewrite
 
 X = object()

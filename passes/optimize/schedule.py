@@ -7,7 +7,7 @@ from __future__ import annotations
 
 from anfjit.ir.graph import CNode, FuncGraph, all_graphs, dependencies
 from anfjit.ir.manager import sort_nodes
-from anfjit.passes.effects import order_effects
+from anfjit.passes.analysis.effects import order_effects
 
 
 def schedule(top: FuncGraph) -> None:

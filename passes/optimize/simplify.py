@@ -7,12 +7,12 @@ from collections.abc import Callable
 from typing import Any
 
 from anfjit.ir import prim
-from anfjit.ir.abstract import Array, Const, has_memory
-from anfjit.ir.elementwise import element_type
 from anfjit.ir.graph import CNode, FuncGraph, Node, ValueNode, as_node
+from anfjit.ir.prim.elementwise import element_type
 from anfjit.ir.primitive import Primitive
-from anfjit.ir.values import known_value
-from anfjit.passes.alias import Aliases
+from anfjit.ir.types.abstract import Array, Const, has_memory
+from anfjit.ir.types.values import known_value
+from anfjit.passes.analysis.alias import Aliases
 from anfjit.passes.optimize.patterns import X, match
 from anfjit.passes.optimize.rewriting import functions_of, rewrite
 

@@ -7,10 +7,9 @@ import operator
 from typing import Any, NamedTuple
 
 from anfjit.ir import prim
-from anfjit.ir.abstract import UNBOUND
 from anfjit.ir.graph import Node, ValueNode
-from anfjit.passes import intrinsics
-from anfjit.passes.parse import expressions
+from anfjit.ir.types.abstract import UNBOUND
+from anfjit.passes.parse import expressions, intrinsics
 from anfjit.passes.parse.frame import FALLS_THROUGH, Frame, Outcomes
 from anfjit.passes.parse.scopes import assigned, free_names, lasting_functions
 

@@ -8,8 +8,7 @@ import sys
 from collections.abc import Callable
 
 from anfjit.ir.errors import CompileError
-from anfjit.passes import intrinsics
-from anfjit.passes.parse import trees
+from anfjit.passes.parse import intrinsics, trees
 from anfjit.passes.parse.trees import all_of, assign, call, compare, load, placed, when
 
 Refuse = Callable[[ast.AST, str], CompileError]

@@ -11,8 +11,7 @@ from typing import Any
 
 from anfjit.ir import prim
 from anfjit.ir.graph import Node, ValueNode
-from anfjit.passes import intrinsics
-from anfjit.passes.parse import comprehensions, generators
+from anfjit.passes.parse import comprehensions, generators, intrinsics
 from anfjit.passes.parse.frame import Frame
 from anfjit.passes.parse.trees import Unchecked
 

@@ -12,11 +12,11 @@ from dataclasses import dataclass
 from typing import Any, TypeAlias
 
 from anfjit.ir import prim
-from anfjit.ir.abstract import DEAD, UNBOUND
 from anfjit.ir.errors import CompileError
 from anfjit.ir.graph import CNode, FuncGraph, Node, ValueNode
 from anfjit.ir.source import Span
-from anfjit.passes import intrinsics
+from anfjit.ir.types.abstract import DEAD, UNBOUND
+from anfjit.passes.parse import intrinsics
 from anfjit.passes.parse.liveness import Live, Outcome
 from anfjit.passes.parse.scopes import Names
 from anfjit.passes.parse.source import is_library

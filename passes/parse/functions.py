@@ -11,10 +11,9 @@ import inspect
 import types
 
 from anfjit.ir import prim
-from anfjit.ir.abstract import UNBOUND
 from anfjit.ir.graph import FuncGraph, Node, ValueNode
-from anfjit.passes import intrinsics
-from anfjit.passes.parse import generators, scopes
+from anfjit.ir.types.abstract import UNBOUND
+from anfjit.passes.parse import generators, intrinsics, scopes
 from anfjit.passes.parse.desugar import desugar
 from anfjit.passes.parse.expressions import expression
 from anfjit.passes.parse.frame import RESULT, Frame

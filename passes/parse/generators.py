@@ -10,8 +10,7 @@ import ast
 from collections.abc import Callable
 
 from anfjit.ir.errors import CompileError
-from anfjit.passes import intrinsics
-from anfjit.passes.parse import scopes, trees
+from anfjit.passes.parse import intrinsics, scopes, trees
 from anfjit.passes.parse.trees import all_of, any_of, assign, call, compare, load, placed, when
 
 RESUME = "resume."

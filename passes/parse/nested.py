@@ -8,7 +8,7 @@ import types
 from dataclasses import dataclass
 from typing import Any
 
-from anfjit.ir.abstract import UNBOUND
+from anfjit.ir.types.abstract import UNBOUND
 from anfjit.passes.parse.source import Definition, is_library, nested_code
 from anfjit.passes.resolve.symbols import Symbol
 

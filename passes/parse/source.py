@@ -17,8 +17,8 @@ from collections import defaultdict
 from typing import Any, TypeAlias
 
 from anfjit.ir.errors import CompileError
-from anfjit.ir.markers import LIBRARY
 from anfjit.ir.source import RECEIVED, Span
+from anfjit.ir.types.markers import LIBRARY
 from anfjit.passes.parse.scopes import children
 
 Definition: TypeAlias = ast.FunctionDef | ast.Lambda

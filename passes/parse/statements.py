@@ -11,9 +11,9 @@ import operator
 from collections.abc import Callable
 
 from anfjit.ir import prim
-from anfjit.ir.abstract import DEAD
 from anfjit.ir.graph import Node, ValueNode
-from anfjit.passes import intrinsics
+from anfjit.ir.types.abstract import DEAD
+from anfjit.passes.parse import intrinsics
 from anfjit.passes.parse.expressions import (
     BINARY,
     attribute_name,

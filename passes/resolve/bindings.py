@@ -7,19 +7,19 @@ import types
 from typing import Any
 
 from anfjit.ir import prim
-from anfjit.ir.abstract import OUTSIDE, UNBOUND, Const, Container, Tuple
-from anfjit.ir.classes import Fields
 from anfjit.ir.errors import CompileError
 from anfjit.ir.graph import CNode, FuncGraph, Node, ValueNode, all_graphs, dependencies
 from anfjit.ir.manager import Manager
+from anfjit.ir.types.abstract import OUTSIDE, UNBOUND, Const, Container, Tuple
+from anfjit.ir.types.classes import Fields
 from anfjit.ir.types.fields import Globals
 from anfjit.ir.types.origins import is_foreign
-from anfjit.ir.values import External, Held, abstract_of
-from anfjit.passes import intrinsics, library
-from anfjit.passes.frozen_lists import freeze_displays, freeze_named_list, takes_sequences
+from anfjit.ir.types.values import External, Held, abstract_of
+from anfjit.passes import library
 from anfjit.passes.library.registry import DERIVATIVES
-from anfjit.passes.parse import parse
+from anfjit.passes.parse import intrinsics, parse
 from anfjit.passes.parse.source import is_library
+from anfjit.passes.resolve.frozen_lists import freeze_displays, freeze_named_list, takes_sequences
 from anfjit.passes.resolve.reads import Reader
 from anfjit.passes.resolve.symbols import MISSING, Symbol
 

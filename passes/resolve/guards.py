@@ -9,11 +9,11 @@ import re
 import types
 from typing import Any
 
-from anfjit.ir.abstract import Abstract, Scalar, has_memory
-from anfjit.ir.markers import Wrapper
-from anfjit.ir.models import Model
+from anfjit.ir.types.abstract import Abstract, Scalar, has_memory
+from anfjit.ir.types.markers import Wrapper
+from anfjit.ir.types.models import Model
 from anfjit.ir.types.origins import is_foreign
-from anfjit.ir.values import External, abstract_of
+from anfjit.ir.types.values import External, abstract_of
 from anfjit.passes.resolve.symbols import MISSING, Fact, Symbol
 
 

@@ -18,13 +18,13 @@ from typing import Any
 
 import numpy as np
 
-from anfjit.ir import classes
-from anfjit.ir.abstract import has_memory
 from anfjit.ir.errors import CompileError
 from anfjit.ir.graph import Node, ValueNode
-from anfjit.ir.markers import Wrapper
+from anfjit.ir.types import classes
+from anfjit.ir.types.abstract import has_memory
+from anfjit.ir.types.markers import Wrapper
 from anfjit.ir.types.origins import is_foreign, is_immutable
-from anfjit.ir.values import External, Held, abstract_of
+from anfjit.ir.types.values import External, Held, abstract_of
 from anfjit.passes.resolve.guards import Guards
 from anfjit.passes.resolve.symbols import MISSING, Fact, Symbol
 

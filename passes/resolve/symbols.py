@@ -8,10 +8,10 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, TypeAlias, cast
 
-from anfjit.ir.abstract import Marker
-from anfjit.ir.classes import class_member
-from anfjit.ir.markers import Wrapper
-from anfjit.ir.models import MODE, Model, Weight
+from anfjit.ir.types.abstract import Marker
+from anfjit.ir.types.classes import class_member
+from anfjit.ir.types.markers import Wrapper
+from anfjit.ir.types.models import MODE, Model, Weight
 
 MISSING = Marker("missing")
 Owner: TypeAlias = (

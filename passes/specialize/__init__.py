@@ -9,11 +9,11 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any
 
-from anfjit.ir.abstract import OUTSIDE, Abstract, Container, Site, parts_of
-from anfjit.ir.contents import Link
 from anfjit.ir.errors import CompileError
 from anfjit.ir.graph import CNode, FuncGraph, all_graphs, all_nodes
-from anfjit.ir.lattice import HoldsItself
+from anfjit.ir.types.abstract import OUTSIDE, Abstract, Container, Site, parts_of
+from anfjit.ir.types.contents import Link
+from anfjit.ir.types.lattice import HoldsItself
 from anfjit.passes.resolve.bindings import Bindings
 from anfjit.passes.specialize import caching, sharing
 from anfjit.passes.specialize.budget import Budget, OverBudget

@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 from anfjit.ir import prim
-from anfjit.ir.abstract import OBJECT, Const, parts_of
+from anfjit.ir.abi.python_calls import site_of
 from anfjit.ir.errors import CompileError
 from anfjit.ir.graph import CNode, Node, Parameter, ValueNode, dependencies
-from anfjit.ir.python_calls import site_of
 from anfjit.ir.types import opaque
-from anfjit.ir.values import External
+from anfjit.ir.types.abstract import OBJECT, Const, parts_of
+from anfjit.ir.types.values import External
 from anfjit.passes.specialize.interpreter import Interpreter
 
 _HINT = "take the numbers or arrays out of it first and pass those in"

@@ -11,9 +11,9 @@ from collections import defaultdict
 from collections.abc import Hashable, Iterable, Iterator
 from contextlib import contextmanager
 
-from anfjit.ir.abstract import Abstract, Array, Container, Tuple, Union, parts_of
 from anfjit.ir.errors import CompileError
 from anfjit.ir.source import Span
+from anfjit.ir.types.abstract import Abstract, Array, Container, Tuple, Union, parts_of
 
 _FREE_ROUNDS = 2
 _ALLOWANCE = 30_000  # nodes, which take about a second

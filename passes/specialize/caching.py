@@ -9,11 +9,11 @@ from __future__ import annotations
 import types
 from typing import Any
 
-from anfjit.ir.abstract import Array, Container, Object, Tuple, has_memory, parts_of
 from anfjit.ir.errors import CompileError
 from anfjit.ir.graph import FuncGraph, Node, ValueNode, all_constants, all_nodes
-from anfjit.ir.values import External
-from anfjit.passes.library.language.functional import call_cached
+from anfjit.ir.types.abstract import Array, Container, Object, Tuple, has_memory, parts_of
+from anfjit.ir.types.values import External
+from anfjit.passes.library.python.functional import call_cached
 from anfjit.passes.specialize.interpreter import Interpreter
 
 

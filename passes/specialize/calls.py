@@ -13,7 +13,11 @@ from typing import Any
 import numpy as np
 
 from anfjit.ir import prim
-from anfjit.ir.abstract import (
+from anfjit.ir.errors import AlwaysRaises, CompileError, DerivativeError
+from anfjit.ir.graph import CNode, FuncGraph, Node, Reference, ValueNode, region_of
+from anfjit.ir.prim.elementwise import Elementwise, is_numeric
+from anfjit.ir.primitive import Primitive
+from anfjit.ir.types.abstract import (
     NEVER,
     Abstract,
     Const,
@@ -23,20 +27,16 @@ from anfjit.ir.abstract import (
     members_of,
     parts_of,
 )
-from anfjit.ir.contents import link_of
-from anfjit.ir.elementwise import Elementwise, is_numeric
-from anfjit.ir.errors import AlwaysRaises, CompileError, DerivativeError
-from anfjit.ir.graph import CNode, FuncGraph, Node, Reference, ValueNode, region_of
-from anfjit.ir.lattice import hold
-from anfjit.ir.markers import IMPLEMENTATIONS, Wrapper
-from anfjit.ir.models import Model
-from anfjit.ir.primitive import Primitive
+from anfjit.ir.types.contents import link_of
+from anfjit.ir.types.lattice import hold
+from anfjit.ir.types.markers import IMPLEMENTATIONS, Wrapper
+from anfjit.ir.types.models import Model
 from anfjit.ir.types.opaque import UNNAMED
 from anfjit.ir.types.origins import is_foreign
-from anfjit.ir.values import CACHE_WRAPPER, is_known, known_value
+from anfjit.ir.types.values import CACHE_WRAPPER, is_known, known_value
 from anfjit.passes import library
-from anfjit.passes.library.language import instances, models, strings
 from anfjit.passes.library.meta import is_opaque, kind_of, name_of
+from anfjit.passes.library.python import instances, models, strings
 from anfjit.passes.library.registry import Rule
 from anfjit.passes.specialize import (
     blame,

@@ -8,14 +8,14 @@ from collections.abc import Callable, Sequence
 from functools import partial
 
 from anfjit.ir import prim
-from anfjit.ir.abstract import INT, NEVER, OBJECT, Abstract, Const, Tuple, Union
 from anfjit.ir.errors import CompileError
 from anfjit.ir.graph import Node, ValueNode, region_of
-from anfjit.ir.lattice import join, widen
 from anfjit.ir.primitive import Primitive
-from anfjit.ir.values import known_value
-from anfjit.passes.library.language import iteration, models, strings
-from anfjit.passes.library.language.containers import is_short
+from anfjit.ir.types.abstract import INT, NEVER, OBJECT, Abstract, Const, Tuple, Union
+from anfjit.ir.types.lattice import join, widen
+from anfjit.ir.types.values import known_value
+from anfjit.passes.library.python import iteration, models, strings
+from anfjit.passes.library.python.containers import is_short
 from anfjit.passes.specialize import unions
 from anfjit.passes.specialize.interpreter import Environment, Interpreter
 

@@ -13,13 +13,13 @@ from dataclasses import replace
 import numpy as np
 
 from anfjit.ir import prim
-from anfjit.ir.abstract import Abstract, Array, Const, Tuple, members_of, scalar_of
-from anfjit.ir.elementwise import sample
 from anfjit.ir.errors import CompileError, DerivativeError
-from anfjit.ir.fitting import fits, has_layout
 from anfjit.ir.graph import CNode, FuncGraph, Node, Parameter, ValueNode
-from anfjit.ir.lattice import join_all, member_like
+from anfjit.ir.prim.elementwise import sample
 from anfjit.ir.primitive import Primitive
+from anfjit.ir.types.abstract import Abstract, Array, Const, Tuple, members_of, scalar_of
+from anfjit.ir.types.fitting import fits, has_layout
+from anfjit.ir.types.lattice import join_all, member_like
 from anfjit.passes.specialize.interpreter import Interpreter
 
 

@@ -7,8 +7,12 @@ import operator
 import types
 from typing import Any
 
-from anfjit.ir import classes, records
-from anfjit.ir.abstract import (
+from anfjit.ir.errors import CompileError
+from anfjit.ir.graph import FuncGraph, Node, ValueNode
+from anfjit.ir.prim.elementwise import Elementwise
+from anfjit.ir.primitive import Primitive
+from anfjit.ir.types import classes, records
+from anfjit.ir.types.abstract import (
     BOOL,
     INT,
     OBJECT,
@@ -22,14 +26,11 @@ from anfjit.ir.abstract import (
     members_of,
     parts_of,
 )
-from anfjit.ir.contents import link_of
-from anfjit.ir.elementwise import Elementwise
-from anfjit.ir.errors import CompileError
-from anfjit.ir.graph import FuncGraph, Node, ValueNode
-from anfjit.ir.primitive import Primitive
-from anfjit.passes import intrinsics, library
+from anfjit.ir.types.contents import link_of
+from anfjit.passes import library
 from anfjit.passes.analysis.crossing import containers_in, shown
-from anfjit.passes.intrinsics import Step
+from anfjit.passes.parse import intrinsics
+from anfjit.passes.parse.intrinsics import Step
 from anfjit.passes.specialize import sharing, spreading
 from anfjit.passes.specialize.functions import unbind
 from anfjit.passes.specialize.interpreter import Interpreter

@@ -6,16 +6,16 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 
-from anfjit.ir.abstract import NEVER, NONE, Abstract, Tuple, has_memory
 from anfjit.ir.errors import AlwaysRaises, CompileError
 from anfjit.ir.graph import CNode, FuncGraph, Node, Parameter, Reference, dependencies
-from anfjit.ir.lattice import family, join, widen
-from anfjit.passes import intrinsics
-from anfjit.passes.library.language import strings
+from anfjit.ir.types.abstract import NEVER, NONE, Abstract, Tuple, has_memory
+from anfjit.ir.types.lattice import family, join, widen
 from anfjit.passes.library.meta import is_string, kind_of
+from anfjit.passes.library.python import strings
+from anfjit.passes.parse import intrinsics
+from anfjit.passes.resolve.variadic import bind_arguments
 from anfjit.passes.specialize.declared import admit
 from anfjit.passes.specialize.interpreter import Interpreter
-from anfjit.passes.variadic import bind_arguments
 
 MAX_NESTED_INSTANCES = 12
 

@@ -9,7 +9,12 @@ from dataclasses import replace
 from typing import TYPE_CHECKING, Any, NoReturn
 
 from anfjit.ir import prim
-from anfjit.ir.abstract import (
+from anfjit.ir.abi.python_calls import CallSite
+from anfjit.ir.errors import AlwaysRaises, CompileError
+from anfjit.ir.graph import CNode, FuncGraph, Node, ValueNode, as_node
+from anfjit.ir.primitive import Primitive
+from anfjit.ir.source import Span
+from anfjit.ir.types.abstract import (
     DEAD,
     NEVER,
     NONE,
@@ -27,19 +32,14 @@ from anfjit.ir.abstract import (
     has_memory,
     parts_of,
 )
-from anfjit.ir.classes import declared_fields
-from anfjit.ir.contents import Link, is_back_reference, link_of
-from anfjit.ir.errors import AlwaysRaises, CompileError
-from anfjit.ir.graph import CNode, FuncGraph, Node, ValueNode, as_node
-from anfjit.ir.lattice import HoldsItself, hold, join, join_all, widen
-from anfjit.ir.primitive import Primitive
-from anfjit.ir.python_calls import CallSite
-from anfjit.ir.source import Span
-from anfjit.ir.values import External, Held, is_known, known_value
-from anfjit.passes.folding import evaluate_constant, special_methods
+from anfjit.ir.types.classes import declared_fields
+from anfjit.ir.types.contents import Link, is_back_reference, link_of
+from anfjit.ir.types.lattice import HoldsItself, hold, join, join_all, widen
+from anfjit.ir.types.values import External, Held, is_known, known_value
+from anfjit.passes.analysis.folding import evaluate_constant, special_methods
 from anfjit.passes.resolve.bindings import Bindings, drop_unused
+from anfjit.passes.resolve.variadic import bind_arguments
 from anfjit.passes.specialize.budget import Budget
-from anfjit.passes.variadic import bind_arguments
 
 if TYPE_CHECKING:
     from anfjit.passes.specialize.functions import Instance

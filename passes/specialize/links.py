@@ -8,11 +8,11 @@ from __future__ import annotations
 
 from typing import Any
 
-from anfjit.ir.abstract import Container, parts_of
-from anfjit.ir.contents import Link, is_back_reference
 from anfjit.ir.errors import CompileError
-from anfjit.ir.lattice import HoldsItself
 from anfjit.ir.source import Span
+from anfjit.ir.types.abstract import Container, parts_of
+from anfjit.ir.types.contents import Link, is_back_reference
+from anfjit.ir.types.lattice import HoldsItself
 from anfjit.passes.specialize.interpreter import Interpreter, link_key
 
 

@@ -15,8 +15,11 @@ from typing import Any
 
 import numpy as np
 
-from anfjit.ir import records
-from anfjit.ir.abstract import (
+from anfjit.ir.abi.python_calls import called, site_of
+from anfjit.ir.errors import CompileError
+from anfjit.ir.graph import CNode, FuncGraph, ValueNode, all_graphs, all_nodes
+from anfjit.ir.types import records
+from anfjit.ir.types.abstract import (
     OBJECT,
     OUTSIDE,
     Abstract,
@@ -28,14 +31,11 @@ from anfjit.ir.abstract import (
     members_of,
     parts_of,
 )
-from anfjit.ir.contents import link_of
-from anfjit.ir.errors import CompileError
-from anfjit.ir.graph import CNode, FuncGraph, ValueNode, all_graphs, all_nodes
-from anfjit.ir.markers import Wrapper
-from anfjit.ir.python_calls import called, site_of
+from anfjit.ir.types.contents import link_of
+from anfjit.ir.types.markers import Wrapper
 from anfjit.ir.types.origins import is_foreign
-from anfjit.passes import intrinsics
-from anfjit.passes.library.language.models import has_models
+from anfjit.passes.library.python.models import has_models
+from anfjit.passes.parse import intrinsics
 from anfjit.passes.parse.nested import Nested
 from anfjit.passes.specialize.interpreter import Interpreter
 

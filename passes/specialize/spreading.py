@@ -9,17 +9,19 @@ import types
 from collections.abc import Callable
 from typing import Any
 
-from anfjit.ir import classes, prim
-from anfjit.ir.abstract import UNBOUND, Const, Container, Tuple
+from anfjit.ir import prim
 from anfjit.ir.errors import CompileError
 from anfjit.ir.graph import FuncGraph, Node, ValueNode
-from anfjit.ir.markers import Wrapper
-from anfjit.passes import intrinsics, library
-from anfjit.passes.library.language import tables
-from anfjit.passes.library.language.functional import OVER_A_SEQUENCE
+from anfjit.ir.types import classes
+from anfjit.ir.types.abstract import UNBOUND, Const, Container, Tuple
+from anfjit.ir.types.markers import Wrapper
+from anfjit.passes import library
+from anfjit.passes.library.python import tables
+from anfjit.passes.library.python.functional import OVER_A_SEQUENCE
+from anfjit.passes.parse import intrinsics
+from anfjit.passes.resolve.variadic import default_node
 from anfjit.passes.specialize.functions import unbind
 from anfjit.passes.specialize.interpreter import Interpreter
-from anfjit.passes.variadic import default_node
 
 Keywords = dict[str, Node]
 _Parameter = inspect.Parameter

@@ -4,12 +4,12 @@ from __future__ import annotations
 
 from collections.abc import Callable
 
-from anfjit.ir.abstract import Abstract, Array, Tuple, members_of, scalar_of
 from anfjit.ir.errors import CompileError
 from anfjit.ir.graph import CNode, Node, all_nodes
-from anfjit.ir.models import Weight
-from anfjit.passes.frozen_lists import BUILDERS, holds_frozen, is_frozen, takes_sequences
+from anfjit.ir.types.abstract import Abstract, Array, Tuple, members_of, scalar_of
+from anfjit.ir.types.models import Weight
 from anfjit.passes.library.meta import is_string
+from anfjit.passes.resolve.frozen_lists import BUILDERS, holds_frozen, is_frozen, takes_sequences
 from anfjit.passes.specialize.interpreter import Environment, Interpreter
 
 _Evaluate = Callable[[Interpreter, CNode, Environment], Node]

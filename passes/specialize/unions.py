@@ -6,9 +6,9 @@ import math
 from collections.abc import Callable
 
 from anfjit.ir import prim
-from anfjit.ir.abstract import Abstract, Tuple, Union
 from anfjit.ir.errors import CompileError
 from anfjit.ir.graph import Node
+from anfjit.ir.types.abstract import Abstract, Tuple, Union
 from anfjit.passes.specialize.budget import check_ranks
 from anfjit.passes.specialize.interpreter import Interpreter
 

@@ -6,13 +6,13 @@ The parser reads and writes each as a cell. What stands for the cell decides wha
 from __future__ import annotations
 
 from anfjit.ir import prim
-from anfjit.ir.abstract import NEVER, NONE, OBJECT, OUTSIDE, UNBOUND, Const
 from anfjit.ir.errors import CompileError
 from anfjit.ir.graph import Node, ValueNode
-from anfjit.ir.models import Model
 from anfjit.ir.primitive import Primitive
+from anfjit.ir.types.abstract import NEVER, NONE, OBJECT, OUTSIDE, UNBOUND, Const
+from anfjit.ir.types.models import Model
 from anfjit.ir.types.opaque import UNNAMED
-from anfjit.passes import intrinsics
+from anfjit.passes.parse import intrinsics
 from anfjit.passes.resolve.symbols import MISSING, Symbol
 from anfjit.passes.specialize.interpreter import Interpreter
 

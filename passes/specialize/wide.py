@@ -5,8 +5,8 @@ from __future__ import annotations
 from collections import Counter
 
 from anfjit.ir import prim
-from anfjit.ir.abstract import INT, Const, scalar_of
 from anfjit.ir.graph import CNode, FuncGraph, Node, ValueNode, all_graphs
+from anfjit.ir.types.abstract import INT, Const, scalar_of
 
 _WIDE = {prim.remainder: prim.product_remainder, prim.bitwise_and: prim.product_and}
 

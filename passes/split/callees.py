@@ -13,10 +13,10 @@ from typing import Any
 
 import numpy as np
 
-from anfjit.ir.abstract import OBJECT
-from anfjit.ir.markers import IMPLEMENTATIONS, Wrapper
+from anfjit.ir.types.abstract import OBJECT
+from anfjit.ir.types.markers import IMPLEMENTATIONS, Wrapper
 from anfjit.ir.types.origins import is_foreign
-from anfjit.ir.values import abstract_of
+from anfjit.ir.types.values import abstract_of
 from anfjit.passes import library
 from anfjit.passes.parse.scopes import Names, own_nodes, walk
 from anfjit.passes.parse.source import is_library

@@ -10,7 +10,7 @@ import types
 from collections.abc import Callable, Collection, Iterator, Mapping
 from typing import Any, Protocol
 
-from anfjit.ir.abstract import UNBOUND
+from anfjit.ir.types.abstract import UNBOUND
 from anfjit.passes.parse import scopes, trees
 from anfjit.passes.parse.liveness import used
 from anfjit.passes.parse.source import OUTLINED, find_definition

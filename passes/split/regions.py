@@ -12,9 +12,8 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from anfjit.ir.abstract import UNBOUND
-from anfjit.passes import intrinsics
-from anfjit.passes.parse import scopes, trees
+from anfjit.ir.types.abstract import UNBOUND
+from anfjit.passes.parse import intrinsics, scopes, trees
 from anfjit.passes.parse.liveness import Liveness, Outcome, used
 from anfjit.passes.parse.scopes import NOTHING, Names
 from anfjit.passes.parse.trees import assign, call, load, placed

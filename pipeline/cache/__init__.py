@@ -15,7 +15,7 @@ from typing import Any
 
 from anfjit.backends import store
 from anfjit.ir.errors import CompileError
-from anfjit.ir.values import External, abstract_of
+from anfjit.ir.types.values import External, abstract_of
 from anfjit.passes.resolve.guards import Guards
 from anfjit.passes.resolve.symbols import MISSING, Fact, Symbol
 from anfjit.pipeline.cache.codec import NotStorable, decode, encode

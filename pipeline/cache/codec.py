@@ -17,11 +17,12 @@ from typing import TYPE_CHECKING, Any, cast
 
 import numpy as np
 
-from anfjit.ir import abstract, classes, contents, failures
+from anfjit.ir.abi import failures
 from anfjit.ir.errors import CompileError
 from anfjit.ir.source import Span
+from anfjit.ir.types import abstract, classes, contents
 from anfjit.ir.types.origins import is_foreign
-from anfjit.ir.values import Held
+from anfjit.ir.types.values import Held
 from anfjit.passes.resolve.symbols import MISSING
 
 if TYPE_CHECKING:

@@ -10,10 +10,10 @@ from typing import Any
 
 import numpy as np
 
-from anfjit.ir import classes
-from anfjit.ir.markers import Transformation, Wrapper
-from anfjit.ir.models import Model, holds_models
-from anfjit.ir.values import CACHE_WRAPPER, STATIC_TYPES, abstract_of
+from anfjit.ir.types import classes
+from anfjit.ir.types.markers import Transformation, Wrapper
+from anfjit.ir.types.models import Model, holds_models
+from anfjit.ir.types.values import CACHE_WRAPPER, STATIC_TYPES, abstract_of
 from anfjit.pipeline.cache.codec import NotStorable, encode_plain, name_of
 
 _READ_AT_RUN_TIME = (np.ndarray, list, dict, set, deque, defaultdict, Counter)

@@ -19,14 +19,14 @@ import numpy as np
 from anfjit.backends.vm import in_family
 from anfjit.backends.vm.snapshots import Snapshot
 from anfjit.ir import prim
-from anfjit.ir.abstract import NEVER, OBJECT, Abstract, Array, Scalar, Tuple
+from anfjit.ir.abi.python_calls import CallSite, observer
 from anfjit.ir.errors import CompileError, DerivativeError, LeavesNativeRange
 from anfjit.ir.graph import all_constants, all_nodes
-from anfjit.ir.lattice import join
-from anfjit.ir.python_calls import CallSite, observer
+from anfjit.ir.types.abstract import NEVER, OBJECT, Abstract, Array, Scalar, Tuple
+from anfjit.ir.types.lattice import join
 from anfjit.ir.types.opaque import describe
 from anfjit.ir.types.origins import is_foreign
-from anfjit.ir.values import External, abstract_of
+from anfjit.ir.types.values import External, abstract_of
 from anfjit.passes.specialize.sharing import stores_outside
 from anfjit.pipeline.dispatch import errstate
 from anfjit.pipeline.dispatch.replay import Entry, Log, attempt, memory_in

@@ -27,9 +27,9 @@ from anfjit.backends.native.dispatcher import (
     ZERO,
     Shortcut,
 )
-from anfjit.ir import cpython
-from anfjit.ir.abstract import INT, Abstract, Array, Const, Scalar, Tuple
-from anfjit.ir.values import STATIC_TYPES, Held
+from anfjit.ir.abi import cpython
+from anfjit.ir.types.abstract import INT, Abstract, Array, Const, Scalar, Tuple
+from anfjit.ir.types.values import STATIC_TYPES, Held
 from anfjit.passes.resolve.guards import Guards
 from anfjit.passes.resolve.symbols import MISSING, Symbol
 from anfjit.pipeline.resource import Resource

@@ -11,7 +11,7 @@ import pytest
 
 import anfjit
 from anfjit import Cell, Parameter, nn, optim
-from anfjit.ir.models import weights_of
+from anfjit.ir.types.models import weights_of
 from anfjit.pipeline import Pipeline
 from support.compare import assert_same_outcome
 from support.derivatives import assert_close, numerical_gradient, slope

@@ -9,7 +9,7 @@ import safetensors.numpy
 import anfjit
 from anfjit import checkpoint, nn, optim
 from anfjit.ir.errors import FormatError
-from anfjit.ir.models import weights_of
+from anfjit.ir.types.models import weights_of
 
 X = np.random.default_rng(0).normal(size=(8, 3)).astype(np.float32)
 

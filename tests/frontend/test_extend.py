@@ -19,12 +19,14 @@ import yaml
 import anfjit
 from anfjit import extend
 from anfjit.extend import X
-from anfjit.ir import manage, markers, prim
+from anfjit.ir import manage, prim
 from anfjit.ir.errors import DerivativeError, FormatError, PipelineError
+from anfjit.ir.types import markers
 from anfjit.passes.catalog import GRAPH_PASSES, LOOP_PASSES
-from anfjit.pipeline import Pipeline, schema
+from anfjit.pipeline import Pipeline
 from anfjit.pipeline.actions import ACTIONS
-from anfjit.pipeline.builtin import builtin_paths
+from anfjit.pipeline.config import schema
+from anfjit.pipeline.config.builtin import builtin_paths
 from support.compare import assert_matches
 
 ROOT = Path(__file__).resolve().parents[2]

@@ -121,7 +121,7 @@ def test_static_arguments_are_compiled_in():
 
 
 def test_specialisations_are_bounded(monkeypatch):
-    monkeypatch.setattr("anfjit.pipeline.executor.MAX_SPECIALIZATIONS", 3)
+    monkeypatch.setattr("anfjit.pipeline.dispatch.executor.MAX_SPECIALIZATIONS", 3)
     lenient, strict = (anfjit.jit(lambda n: n + 1, "vm", s, static=0) for s in (False, True))
     assert [lenient(n) + strict(n) for n in range(3)] == [2, 4, 6]
     with pytest.warns(anfjit.FallbackWarning, match="compiled 3 times"):

@@ -9,7 +9,7 @@ from unittest import mock
 import numpy as np
 
 import anfjit
-from anfjit.passes.loops import parallelize, widen
+from anfjit.passes.schedule import parallelize, widen
 from fuzz import differential, nests, objects, programs, smooth, worlds
 from fuzz.differential import Difference, load, observe_call
 from support.derivatives import direction_like, moved, slope

@@ -7,14 +7,14 @@ from unittest import mock
 
 from anfjit.backends.native import vectors
 from anfjit.ir.loops import ops
-from anfjit.passes import effects, fuse
-from anfjit.passes.analysis import crossing
+from anfjit.passes.analysis import crossing, effects
 from anfjit.passes.autodiff import reverse
-from anfjit.passes.loops import dependence, split_ranges, teams
+from anfjit.passes.fusion import fuse
 from anfjit.passes.lower import array_values
 from anfjit.passes.lower.boundary import attributes, committing, fetching, journal
 from anfjit.passes.lower.kernels import movement, reductions, views
 from anfjit.passes.optimize import cse, licm
+from anfjit.passes.schedule import dependence, split_ranges, teams
 from anfjit.passes.split import variables
 
 FAULTS = {}

@@ -3,8 +3,8 @@
 import re
 
 from anfjit.ir import FuncGraph, prim
-from anfjit.ir.dot import to_dot
 from anfjit.ir.text import from_text
+from anfjit.ir.viz.dot import to_dot
 
 QUOTED = r'"(?:[^"\\\n]|\\.)*"'  # a string, as the DOT grammar defines it
 

@@ -3,7 +3,8 @@
 import numpy as np
 import pytest
 
-from anfjit.ir import prim, records
+from anfjit.ir import prim
+from anfjit.ir.types import records
 
 
 def test_lapack_overwrites_its_arrays_and_returns_info():

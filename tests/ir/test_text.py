@@ -9,11 +9,11 @@ import numpy as np
 import pytest
 
 from anfjit.ir import FuncGraph, prim, verify
-from anfjit.ir.abstract import DEAD, INT, UNBOUND, Array, Const, Scalar, Tuple
-from anfjit.ir.lattice import join
 from anfjit.ir.source import Span
 from anfjit.ir.text import TextError, from_text, to_text
-from anfjit.ir.values import External, abstract_of
+from anfjit.ir.types.abstract import DEAD, INT, UNBOUND, Array, Const, Scalar, Tuple
+from anfjit.ir.types.lattice import join
+from anfjit.ir.types.values import External, abstract_of
 from support.compare import assert_same_outcome
 from support.passes import check_pass, parse_typed
 

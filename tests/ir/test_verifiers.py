@@ -3,13 +3,13 @@
 import pytest
 
 from anfjit.ir import verify
-from anfjit.ir.abstract import BOOL
 from anfjit.ir.errors import VerifyError
 from anfjit.ir.loops import statements as st
 from anfjit.ir.loops.builder import Builder
 from anfjit.ir.loops.node import temporary
 from anfjit.ir.loops.types import I64, REF
 from anfjit.ir.loops.verify import verify as verify_loops
+from anfjit.ir.types.abstract import BOOL
 from support.passes import parse_typed
 
 GRAPH_FAULTS = {

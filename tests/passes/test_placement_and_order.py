@@ -2,9 +2,9 @@
 
 import pytest
 
-from anfjit.passes.alias import CALLER, Aliases
-from anfjit.passes.effects import order_effects
-from anfjit.passes.fuse import fuse
+from anfjit.passes.analysis.alias import CALLER, Aliases
+from anfjit.passes.analysis.effects import order_effects
+from anfjit.passes.fusion.fuse import fuse
 from anfjit.passes.optimize.schedule import schedule
 from support.passes import parse_typed
 

@@ -8,7 +8,7 @@ import pytest
 
 from anfjit.ir.errors import PipelineError
 from anfjit.pipeline import Pipeline
-from anfjit.pipeline.builtin import builtin_paths
+from anfjit.pipeline.config.builtin import builtin_paths
 
 NINE = [
     "parse",

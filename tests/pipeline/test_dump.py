@@ -7,7 +7,7 @@ import pytest
 
 from anfjit.ir.errors import PipelineError
 from anfjit.ir.text import from_text, to_text
-from anfjit.ir.values import abstract_of
+from anfjit.ir.types.values import abstract_of
 from anfjit.pipeline import Pipeline, Resource
 
 

@@ -5,7 +5,7 @@ import pytest
 
 from anfjit.ir.errors import CompileError, PipelineError
 from anfjit.ir.text import from_text
-from anfjit.ir.values import abstract_of
+from anfjit.ir.types.values import abstract_of
 from anfjit.pipeline import Pipeline, Resource
 
 GRAPH = "graph f(%x) { %a = negative(%x); %b = negative(%a); return %b }"

@@ -91,7 +91,7 @@ def gradients_at(step):
 
 def build(name):
     """The layer with every parameter random, its arguments, and its parameters by name."""
-    from anfjit.ir.models import weights_of
+    from anfjit.ir.types.models import weights_of
 
     make, *arguments = LAYERS[name]
     weights = weights_of(layer := make())

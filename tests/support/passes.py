@@ -3,10 +3,10 @@
 import difflib
 
 from anfjit.ir import prim, verify
-from anfjit.ir.abstract import INT, Tuple
 from anfjit.ir.graph import FuncGraph, all_graphs
-from anfjit.ir.lattice import join_all
 from anfjit.ir.text import from_text, to_text
+from anfjit.ir.types.abstract import INT, Tuple
+from anfjit.ir.types.lattice import join_all
 
 
 def check_pass(pass_fn, before, after, constants=None):

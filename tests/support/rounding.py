@@ -4,9 +4,9 @@ import numpy as np
 
 import anfjit
 from anfjit.ir import prim
-from anfjit.ir.abstract import Array, Const, scalar_of
-from anfjit.ir.elementwise import Elementwise
 from anfjit.ir.graph import FuncGraph, all_nodes
+from anfjit.ir.prim.elementwise import Elementwise
+from anfjit.ir.types.abstract import Array, Const, scalar_of
 
 _TRANSCENDENTAL = """exp exp2 expm1 log log2 log10 log1p logaddexp logaddexp2 hypot cbrt power
     float_power sin cos tan sinh cosh tanh arcsin arccos arctan arctan2 arcsinh arccosh arctanh"""

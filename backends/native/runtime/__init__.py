@@ -6,7 +6,7 @@ from anfjit.backends.native.runtime.settings import (
     live_allocations,
     set_num_threads,
 )
-from anfjit.ir.loops.layout import (
+from anfjit.ir.abi.layout import (
     BOX_WHOLE,
     BOX_WRITEABLE,
     BUFFER_DATA,

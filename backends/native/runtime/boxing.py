@@ -1,7 +1,7 @@
 """Makes NumPy arrays and scalars from native values. Everything here runs under the GIL."""
 
 from anfjit.backends.native.runtime.builder import I32, Function, Module, Operand, Word, as_words
-from anfjit.ir.loops.layout import (
+from anfjit.ir.abi.layout import (
     BOX_WHOLE,
     BOX_WRITEABLE,
     BUFFER_BYTES,

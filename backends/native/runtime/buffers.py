@@ -4,7 +4,7 @@ import mmap
 
 from anfjit.backends.native.runtime.builder import I32, Function, Module, Word
 from anfjit.backends.native.runtime.refs import begin_life, end_life
-from anfjit.ir.loops.layout import BUFFER_BYTES, BUFFER_DATA, BUFFER_TEXT_END, MAX_BYTES, WORD
+from anfjit.ir.abi.layout import BUFFER_BYTES, BUFFER_DATA, BUFFER_TEXT_END, MAX_BYTES, WORD
 
 # The rest of a buffer's header.
 _BLOCK = 32  # what `malloc` returned

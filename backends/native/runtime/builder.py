@@ -13,7 +13,7 @@ from typing import Any, TypeAlias
 from llvmlite import ir
 
 from anfjit.backends.native.target import Target
-from anfjit.ir.loops.layout import WORD
+from anfjit.ir.abi.layout import WORD
 
 I8, I32, I64 = ir.IntType(8), ir.IntType(32), ir.IntType(64)
 VOID = ir.VoidType()

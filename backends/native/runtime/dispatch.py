@@ -2,8 +2,8 @@
 
 from anfjit.backends.native import dispatcher as d
 from anfjit.backends.native.runtime.builder import I32, Function, Module, Word, as_words
-from anfjit.ir.cpython import BYTES_DATA, LIST_ITEMS, TUPLE_ITEMS
-from anfjit.ir.loops.layout import WORD
+from anfjit.ir.abi.cpython import BYTES_DATA, LIST_ITEMS, TUPLE_ITEMS
+from anfjit.ir.abi.layout import WORD
 
 
 def define(module: Module) -> None:

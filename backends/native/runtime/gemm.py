@@ -7,7 +7,7 @@ from llvmlite import ir
 
 from anfjit.backends.native.runtime import openblas, settings
 from anfjit.backends.native.runtime.builder import I32, Function, Module, Operand, Word, as_words
-from anfjit.ir.loops.layout import BUFFER_DATA, MAX_BYTES, OK, OUT_OF_MEMORY, WORD
+from anfjit.ir.abi.layout import BUFFER_DATA, MAX_BYTES, OK, OUT_OF_MEMORY, WORD
 
 _ROW_MAJOR, _PLAIN, _TRANSPOSED = 101, 111, 112
 

@@ -2,7 +2,7 @@
 
 from anfjit.backends.native.runtime import openblas
 from anfjit.backends.native.runtime.builder import I32, Function, Module, Word
-from anfjit.ir.loops.layout import BUFFER_DATA, OK, OUT_OF_MEMORY, SINGULAR
+from anfjit.ir.abi.layout import BUFFER_DATA, OK, OUT_OF_MEMORY, SINGULAR
 
 _INT_BYTES = 4
 

@@ -5,7 +5,7 @@ from llvmlite import ir
 from anfjit.backends.native.runtime import registry, shadows
 from anfjit.backends.native.runtime.builder import Function, Module, Word
 from anfjit.backends.native.runtime.refs import begin_life, drop_object, end_life
-from anfjit.ir.loops.layout import (
+from anfjit.ir.abi.layout import (
     LIST_CAPACITY,
     LIST_EXTRA,
     LIST_ITEMS,

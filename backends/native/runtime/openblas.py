@@ -2,7 +2,7 @@
 
 from anfjit.backends.native.runtime.builder import Module
 from anfjit.backends.native.runtime.parts import address_of
-from anfjit.ir.libraries import MAX_EXTENT, OPENBLAS_PREFIX, routine
+from anfjit.ir.abi.libraries import MAX_EXTENT, OPENBLAS_PREFIX, routine
 
 __all__ = ["MAX_EXTENT", "link"]
 

@@ -3,8 +3,8 @@
 from llvmlite import ir
 
 from anfjit.backends.native.runtime.builder import I64, Function, Module, Word
-from anfjit.ir.bit_sources import IS_HELD
-from anfjit.ir.loops.layout import WORD
+from anfjit.ir.abi.layout import WORD
+from anfjit.ir.types.bit_sources import IS_HELD
 
 I128, DOUBLE = ir.IntType(128), ir.DoubleType()
 _MULTIPLIER = 0x2360ED051FC65DA44385DF649FCCF645

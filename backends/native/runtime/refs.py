@@ -2,7 +2,7 @@
 
 from anfjit.backends.native.runtime import settings
 from anfjit.backends.native.runtime.builder import I32, Function, Module, Word
-from anfjit.ir.loops.layout import REF_COUNT, REF_DESTROY, REF_OBJECT
+from anfjit.ir.abi.layout import REF_COUNT, REF_DESTROY, REF_OBJECT
 
 _HOLD_COUNTED = 24
 _HOLD_SIZE = 32

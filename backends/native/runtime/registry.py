@@ -4,7 +4,7 @@ Each is freed from here, so a long chain needs no deep recursion. A cycle ends w
 """
 
 from anfjit.backends.native.runtime.builder import Function, Word
-from anfjit.ir.loops.layout import (
+from anfjit.ir.abi.layout import (
     LIST_CAPACITY,
     LIST_ITEMS,
     LIST_LENGTH,

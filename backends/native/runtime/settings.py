@@ -6,8 +6,8 @@ import operator
 import os
 from pathlib import Path
 
-from anfjit.ir.launch import ranks_on_this_machine
-from anfjit.ir.loops.layout import WORD
+from anfjit.backends.mpi.launch import ranks_on_this_machine
+from anfjit.ir.abi.layout import WORD
 
 MAX_THREADS = 256
 

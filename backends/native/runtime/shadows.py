@@ -2,7 +2,7 @@
 
 from anfjit.backends.native.runtime import settings
 from anfjit.backends.native.runtime.builder import Function, Word
-from anfjit.ir.loops.layout import (
+from anfjit.ir.abi.layout import (
     LIST_ITEMS,
     LIST_LENGTH,
     OK,

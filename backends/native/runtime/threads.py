@@ -11,8 +11,8 @@ import time
 
 from anfjit.backends.native.runtime import settings
 from anfjit.backends.native.runtime.builder import I32, Function, Module, Operand, Word
-from anfjit.ir.loops import layout
-from anfjit.ir.loops.layout import WORD
+from anfjit.ir.abi import layout
+from anfjit.ir.abi.layout import WORD
 
 _CHUNKS_PER_THREAD = 16
 _STACK_BYTES = 8 << 20

@@ -15,17 +15,10 @@ from anfjit.ir import prim
 from anfjit.ir.errors import FormatError
 from anfjit.ir.graph import FuncGraph, Node, is_call
 from anfjit.passes.importers.builder import Builder
+from anfjit.passes.importers.mindir import operators
 from anfjit.passes.importers.mindir.schema import MONAD, dtype_operand
 from anfjit.passes.importers.table import Table
-from anfjit.passes.library.tensors import (
-    activations,
-    arithmetic,
-    indexing,
-    mindspore,
-    operands,
-    reductions,
-    shapes,
-)
+from anfjit.passes.library.nn import activations, arithmetic, indexing, operands, reductions, shapes
 
 Ints = tuple[int, ...]
 _INT32 = np.dtype(np.int32)
@@ -43,7 +36,7 @@ _PLAIN = {
     "Abs": prim.absolute,
     "Acosh": prim.arccosh,
     "Add": prim.add,
-    "AddN": mindspore.total,
+    "AddN": operators.total,
     "Asin": prim.arcsin,
     "Asinh": prim.arcsinh,
     "Atan": prim.arctan,
@@ -63,10 +56,10 @@ _PLAIN = {
     "EqScalar": prim.equal,
     "Equal": prim.equal,
     "Erf": prim.erf,
-    "Erfc": mindspore.erfc,
+    "Erfc": operators.erfc,
     "Exp": prim.exp,
     "Expm1": prim.expm1,
-    "FastGeLU": mindspore.fast_gelu,
+    "FastGeLU": operators.fast_gelu,
     "Floor": prim.floor,
     "FloorDiv": prim.floor_divide,
     "FloorMod": prim.remainder,
@@ -88,7 +81,7 @@ _PLAIN = {
     "LogicalOr": prim.logical_or,
     "MakeList": prim.make_tuple,
     "MakeTuple": prim.make_tuple,
-    "MaskedFill": mindspore.masked_fill,
+    "MaskedFill": operators.masked_fill,
     "MatMulExt": arithmetic.matmul,
     "Max": np.max,
     "Maximum": prim.maximum,
@@ -104,12 +97,12 @@ _PLAIN = {
     "Pow": arithmetic.power,
     "Rank": np.ndim,
     "ReLU": activations.relu,
-    "ReLU6": mindspore.relu6,
+    "ReLU6": operators.relu6,
     "RealDiv": arithmetic.divide,
     "Reciprocal": arithmetic.reciprocal,
     "RemainderTensorScalar": prim.remainder,
     "RemainderTensorTensor": prim.remainder,
-    "Rsqrt": mindspore.inverse_root,
+    "Rsqrt": operators.inverse_root,
     "ScalarAdd": prim.add,
     "ScalarDiv": prim.divide,
     "ScalarEq": prim.equal,
@@ -134,7 +127,7 @@ _PLAIN = {
     "Softsign": activations.softsign,
     "Sqrt": prim.sqrt,
     "Square": prim.square,
-    "SquaredDifference": mindspore.squared_difference,
+    "SquaredDifference": operators.squared_difference,
     "StopGradient": prim.stop_gradient,
     "Sub": prim.subtract,
     "Tan": prim.tan,
@@ -199,12 +192,12 @@ def _partial(b: Builder, *inputs: Any) -> Node:
 @TABLE.converts("Switch")
 def _switch(b: Builder, test: Any, yes: Any, no: Any) -> Node:
     are_functions = all(isinstance(x, FuncGraph) or is_call(x, prim.partial) for x in (yes, no))
-    return b.call(prim.switch if are_functions else mindspore.choose, b.truth(test), yes, no)
+    return b.call(prim.switch if are_functions else operators.choose, b.truth(test), yes, no)
 
 
 @TABLE.converts("ListGetItem", "TupleGetItem", "list_getitem")
 def _get_item(b: Builder, items: Any, index: Any) -> Node:
-    return b.apply(mindspore.item, items, index)
+    return b.apply(operators.item, items, index)
 
 
 @TABLE.converts("Cast", "ScalarToTensor")
@@ -284,7 +277,7 @@ TABLE.update(
 
 def _widening(function: Any) -> Callable[..., Node]:
     def convert(b: Builder, x: Any, dim: Any, keepdim: bool, dtype: int | None) -> Node:
-        x = b.apply(mindspore.widened, x) if dtype is None else _cast(b, x, dtype)
+        x = b.apply(operators.widened, x) if dtype is None else _cast(b, x, dtype)
         return b.apply(function, x, dim, keepdim)
 
     return convert
@@ -353,7 +346,7 @@ def _squeeze(b: Builder, x: Any, axis: Any = ()) -> Node:
 
 @TABLE.converts("BroadcastTo", "BroadcastToView")
 def _broadcast_to(b: Builder, x: Any, shape: Any) -> Node:
-    return b.apply(mindspore.broadcast_to, x, shape)
+    return b.apply(operators.broadcast_to, x, shape)
 
 
 @TABLE.converts("Concat")
@@ -374,7 +367,7 @@ def _split(b: Builder, x: Any, axis: int = 0, output_num: int = 1) -> Node:
 
 @TABLE.converts("Unstack")
 def _unstack(b: Builder, x: Any, axis: int = 0) -> Node:
-    return b.apply(mindspore.unstack, x, axis)
+    return b.apply(operators.unstack, x, axis)
 
 
 @TABLE.converts("ReverseV2")
@@ -384,7 +377,7 @@ def _reverse(b: Builder, x: Any, axis: Ints) -> Node:
 
 @TABLE.converts("Slice")
 def _slice(b: Builder, x: Any, begin: Any, size: Any) -> Node:
-    return b.apply(mindspore.block, x, begin, size)
+    return b.apply(operators.block, x, begin, size)
 
 
 @TABLE.converts("StridedSlice")
@@ -401,7 +394,7 @@ def _strided_slice(
     shrink_axis_mask: int = 0,
 ) -> Node:
     masks = begin_mask, end_mask, ellipsis_mask, new_axis_mask, shrink_axis_mask
-    return b.apply(mindspore.masked_slice, x, begin, end, strides, masks)
+    return b.apply(operators.masked_slice, x, begin, end, strides, masks)
 
 
 @TABLE.converts("Gather")
@@ -418,7 +411,7 @@ def _gather_elements(b: Builder, x: Any, dim: Any, indices: Any) -> Node:
 
 @TABLE.converts("OneHot")
 def _one_hot(b: Builder, indices: Any, depth: Any, on: Any, off: Any, axis: int = -1) -> Node:
-    return b.apply(mindspore.one_hot, indices, depth, on, off, axis)
+    return b.apply(operators.one_hot, indices, depth, on, off, axis)
 
 
 @TABLE.converts("Pad")
@@ -428,7 +421,7 @@ def _pad(b: Builder, x: Any, paddings: Ints) -> Node:
 
 @TABLE.converts("MirrorPad")
 def _mirror_pad(b: Builder, x: Any, paddings: Any, mode: str) -> Node:
-    return b.apply(mindspore.pad, x, paddings, 0, mode.lower(), False)
+    return b.apply(operators.pad, x, paddings, 0, mode.lower(), False)
 
 
 @TABLE.converts("PadV3")
@@ -443,4 +436,4 @@ def _pad_from_the_last(
     if not paddings_contiguous:
         raise FormatError("pads that are not in pairs are not supported")
     value, mode = 0 if value is None else value, {"circular": "wrap"}.get(mode, mode)
-    return b.apply(mindspore.pad, x, paddings, value, mode, True)
+    return b.apply(operators.pad, x, paddings, value, mode, True)

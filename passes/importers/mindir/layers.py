@@ -10,11 +10,11 @@ from anfjit.ir import prim
 from anfjit.ir.errors import FormatError
 from anfjit.ir.graph import Node
 from anfjit.passes.importers.builder import Builder
+from anfjit.passes.importers.mindir import operators
 from anfjit.passes.importers.mindir.converters import TABLE, Ints
-from anfjit.passes.library.tensors import (
+from anfjit.passes.library.nn import (
     activations,
     arithmetic,
-    mindspore,
     normalization,
     pooling,
     resizing,
@@ -65,7 +65,7 @@ def _dense(b: Builder, x: Any, weight: Any, bias: Any = None) -> Node:
 def _bias_add(b: Builder, x: Any, bias: Any, format: Choice = 0) -> Node:
     if format in (1, "NHWC"):
         return b.apply(prim.add, x, bias)
-    return b.apply(mindspore.by_channel, prim.add, x, bias)
+    return b.apply(operators.by_channel, prim.add, x, bias)
 
 
 @TABLE.converts("Conv2D", "Conv3D")
@@ -103,7 +103,7 @@ def _conv_transpose(
 ) -> Node:
     _check_channels_first(format)
     geometry = _spatial(stride, 2), _sides(pad), _spatial(dilation, 2), group, _auto_pad(pad_mode)
-    return b.apply(mindspore.conv_transpose, x, w, shape, *geometry)
+    return b.apply(operators.conv_transpose, x, w, shape, *geometry)
 
 
 def _pooling(function: Any) -> Any:
@@ -220,7 +220,7 @@ def _group_norm(b: Builder, x: Any, groups: int, scale: Any, bias: Any, eps: flo
 
 @TABLE.converts("L2Normalize")
 def _l2_normalize(b: Builder, x: Any, axis: Ints, epsilon: float) -> Node:
-    return b.apply(mindspore.l2_normalize, x, axis, epsilon)
+    return b.apply(operators.l2_normalize, x, axis, epsilon)
 
 
 @TABLE.converts("LRN")
@@ -258,7 +258,7 @@ def _hard_sigmoid(b: Builder, x: Any) -> Node:
 
 @TABLE.converts("PReLU")
 def _prelu(b: Builder, x: Any, slope: Any) -> Node:
-    return b.apply(mindspore.by_channel, activations.prelu, x, slope)
+    return b.apply(operators.by_channel, activations.prelu, x, slope)
 
 
 def _alignment(align_corners: bool, half_pixel_centers: bool, centred: str) -> str:

@@ -12,7 +12,7 @@ from anfjit.ir.graph import Node
 from anfjit.passes.importers.builder import Builder
 from anfjit.passes.importers.onnx.converters import TABLE
 from anfjit.passes.importers.onnx.scopes import Call
-from anfjit.passes.library.tensors import operands, sequences, shapes
+from anfjit.passes.library.nn import operands, sequences, shapes
 
 _NO_LIMIT = 2**63 - 1
 

@@ -15,7 +15,7 @@ from anfjit.passes.importers.builder import Builder, signature_of
 from anfjit.passes.importers.onnx.schema import dtype_of
 from anfjit.passes.importers.onnx.scopes import Call
 from anfjit.passes.importers.table import Table
-from anfjit.passes.library.tensors import (
+from anfjit.passes.library.nn import (
     activations,
     arithmetic,
     attention,

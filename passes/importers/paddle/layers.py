@@ -9,12 +9,12 @@ import numpy as np
 
 from anfjit.ir.errors import FormatError
 from anfjit.passes.importers.builder import Builder
+from anfjit.passes.importers.paddle import operators
 from anfjit.passes.importers.paddle.converters import converts
 from anfjit.passes.importers.paddle.program import Call
-from anfjit.passes.library.tensors import (
+from anfjit.passes.library.nn import (
     indexing,
     normalization,
-    paddle,
     pooling,
     recurrent,
     resizing,
@@ -75,7 +75,7 @@ def _conv_transpose(b: Builder, c: Call, x: Any) -> Any:
     kernel = c.tensor(1, "Filter")
     if size := c.option(2, "output_size", default=()):
         steps = options["strides"], options["dilations"], options.get("pads")
-        options["output_padding"] = b.apply(paddle.output_padding, x, kernel, size, *steps)
+        options["output_padding"] = b.apply(operators.output_padding, x, kernel, size, *steps)
     return b.apply(windows.conv_transpose, x, kernel, c.tensor("Bias"), **options)
 
 
@@ -118,7 +118,7 @@ def _affine(c: Call) -> tuple[Any, Any]:
 @converts("layer_norm")
 def _layer_norm(b: Builder, c: Call) -> Any:
     axis = c.option("begin_norm_axis")
-    scale, bias = (b.apply(paddle.like_last_axes, own, c.x, axis) for own in _affine(c))
+    scale, bias = (b.apply(operators.like_last_axes, own, c.x, axis) for own in _affine(c))
     return b.apply(normalization.layer_norm, c.x, scale, bias, axis, c.option("epsilon"))
 
 
@@ -137,14 +137,14 @@ def _instance_norm(b: Builder, c: Call) -> Any:
 @converts("prelu")
 def _prelu(b: Builder, c: Call) -> Any:
     axis = -1 if _has_channels_last(c) else 1
-    return b.apply(paddle.prelu, c.x, c.tensor(1, "Alpha"), c.option("mode"), axis)
+    return b.apply(operators.prelu, c.x, c.tensor(1, "Alpha"), c.option("mode"), axis)
 
 
 @on_images("pad3d")
 def _pad(b: Builder, c: Call, x: Any) -> Any:
     modes = {"constant": "constant", "reflect": "reflect", "replicate": "edge", "circular": "wrap"}
     pads, value = c.option(1, "Paddings", "paddings"), c.option("pad_value", "value", default=0)
-    return b.apply(paddle.pad_space, x, pads, value, modes[c.option("mode")])
+    return b.apply(operators.pad_space, x, pads, value, modes[c.option("mode")])
 
 
 @on_images("pixel_shuffle")
@@ -169,7 +169,7 @@ def _interpolate(b: Builder, c: Call, x: Any) -> Any:
         alignment = "asymmetric"
     else:
         alignment = "half_pixel"
-    return b.apply(paddle.interpolate, x, sizes, factors, mode, alignment)
+    return b.apply(operators.interpolate, x, sizes, factors, mode, alignment)
 
 
 @converts("grid_sample", "grid_sampler")
@@ -201,7 +201,7 @@ def _rnn(b: Builder, c: Call) -> Any:
             half + 2 * ways * layer + own for half in (0, len(weights) // 2) for own in (0, 1)
         ]
         w, r, *biases = (
-            b.apply(paddle.gates, weights[i : i + 2 * ways : 2], order) for i in starts
+            b.apply(operators.gates, weights[i : i + 2 * ways : 2], order) for i in starts
         )
         bounds = (layer * ways,), (layer * ways + ways,)
         initial = [b.apply(indexing.strided_slice, own, *bounds) for own in states]
@@ -209,7 +209,7 @@ def _rnn(b: Builder, c: Call) -> Any:
         steps, *last = b.items(
             b.apply(function, x, w, r, bias, lengths, *initial, **options), 1 + len(states)
         )
-        x = b.apply(paddle.joined_directions, steps)
+        x = b.apply(operators.joined_directions, steps)
         lasts.append(last)
     return {
         (0, "Out"): x,

@@ -5,15 +5,15 @@ from __future__ import annotations
 import types
 from typing import TYPE_CHECKING
 
-from anfjit.ir import cpython
-from anfjit.ir.abstract import UNBOUND
-from anfjit.ir.classes import class_member
+from anfjit.ir.abi import cpython
 from anfjit.ir.loops import ops
 from anfjit.ir.loops.node import Expr
 from anfjit.ir.loops.types import I32, PTR
-from anfjit.ir.markers import Wrapper
 from anfjit.ir.types import fields
-from anfjit.ir.values import CACHE_WRAPPER
+from anfjit.ir.types.abstract import UNBOUND
+from anfjit.ir.types.classes import class_member
+from anfjit.ir.types.markers import Wrapper
+from anfjit.ir.types.values import CACHE_WRAPPER
 from anfjit.passes.lower.context import Lowering
 
 if TYPE_CHECKING:

@@ -9,10 +9,11 @@ from collections import deque
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager
 
-from anfjit.ir.abstract import Abstract, Scalar, Tuple, parts_of, scalar_of
-from anfjit.ir.loops import layout, ops
+from anfjit.ir.abi import layout
+from anfjit.ir.loops import ops
 from anfjit.ir.loops.node import Expr
 from anfjit.ir.loops.types import I32, I64, U8
+from anfjit.ir.types.abstract import Abstract, Scalar, Tuple, parts_of, scalar_of
 from anfjit.passes.analysis.crossing import Use
 from anfjit.passes.lower.boundary import fetching, ledger, routines
 from anfjit.passes.lower.context import ITEM_ZONE, TABLE_ZONE, Lowering

@@ -6,12 +6,12 @@ from collections.abc import Hashable, Iterator
 from contextlib import contextmanager
 from typing import Any
 
-from anfjit.ir import cpython
-from anfjit.ir.abstract import NEVER, Abstract, Tuple
+from anfjit.ir.abi import cpython, layout
 from anfjit.ir.errors import LeavesNativeRange, TypeMismatch
-from anfjit.ir.loops import layout, ops
+from anfjit.ir.loops import ops
 from anfjit.ir.loops.node import Expr
 from anfjit.ir.loops.types import I32, I64, PTR, REF, U8
+from anfjit.ir.types.abstract import NEVER, Abstract, Tuple
 from anfjit.ir.types.fields import Globals
 from anfjit.passes.analysis.crossing import Use
 from anfjit.passes.analysis.outside import ITEMS

@@ -4,8 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Hashable
 
-from anfjit.ir import cpython
-from anfjit.ir.abi import undo
+from anfjit.ir.abi import cpython, undo
 from anfjit.ir.errors import LeavesNativeRange
 from anfjit.ir.loops import ops
 from anfjit.ir.loops.node import Expr

@@ -4,7 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterable
 
-from anfjit.ir.loops import layout, ops
+from anfjit.ir.abi import layout
+from anfjit.ir.loops import ops
 from anfjit.ir.loops.node import Expr
 from anfjit.ir.loops.types import I64, PTR, REF
 from anfjit.passes.analysis.crossing import Use

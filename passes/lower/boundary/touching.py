@@ -6,13 +6,14 @@ A container that compiled code made may have the same type. Its header says that
 from __future__ import annotations
 
 from anfjit.ir import prim
-from anfjit.ir.abstract import Container, Tuple, parts_of
+from anfjit.ir.abi import layout
 from anfjit.ir.graph import CNode
-from anfjit.ir.lattice import is_subtype
-from anfjit.ir.loops import layout, ops
+from anfjit.ir.loops import ops
 from anfjit.ir.loops.node import Expr
 from anfjit.ir.loops.types import REF, U8
-from anfjit.ir.values import known_value
+from anfjit.ir.types.abstract import Container, Tuple, parts_of
+from anfjit.ir.types.lattice import is_subtype
+from anfjit.ir.types.values import known_value
 from anfjit.passes.analysis.crossing import KEYED, Use, touched
 from anfjit.passes.lower import values
 from anfjit.passes.lower.boundary import fetching, routines

@@ -7,13 +7,13 @@ from dataclasses import replace
 from typing import Any
 
 from anfjit.ir import prim
-from anfjit.ir.abstract import Array
 from anfjit.ir.graph import CNode
 from anfjit.ir.loops import ops
 from anfjit.ir.loops.node import Expr
 from anfjit.ir.loops.types import machine_type
 from anfjit.ir.prim.convolution import MISMATCH
-from anfjit.ir.values import known_value
+from anfjit.ir.types.abstract import Array
+from anfjit.ir.types.values import known_value
 from anfjit.passes.lower.array_values import Index, Kernel, Lazy, Memory
 from anfjit.passes.lower.context import Lowering, lowers
 from anfjit.passes.lower.kernels.linalg import Axis, contract

@@ -8,8 +8,6 @@ from typing import Any
 import numpy as np
 
 from anfjit.ir import prim
-from anfjit.ir.abstract import INT, Array, Extent, Scalar
-from anfjit.ir.elementwise import DType, Elementwise, element_type, may_not_fit
 from anfjit.ir.errors import LeavesNativeRange
 from anfjit.ir.graph import CNode, Node
 from anfjit.ir.loops import numbers, ops
@@ -17,8 +15,10 @@ from anfjit.ir.loops.node import Expr
 from anfjit.ir.loops.numbers import Number
 from anfjit.ir.loops.types import F64, I64, machine_type
 from anfjit.ir.prim.conversions import is_checked
-from anfjit.ir.values import known_value
-from anfjit.passes.fuse import operation_cost
+from anfjit.ir.prim.elementwise import DType, Elementwise, element_type, may_not_fit
+from anfjit.ir.types.abstract import INT, Array, Extent, Scalar
+from anfjit.ir.types.values import known_value
+from anfjit.passes.fusion.fuse import operation_cost
 from anfjit.passes.lower.array_values import ArrayValue, Index, Kernel, Lazy
 from anfjit.passes.lower.context import Lowering, lowers
 from anfjit.passes.lower.kernels.nests import place

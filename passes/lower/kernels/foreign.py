@@ -7,15 +7,15 @@ from typing import Any
 import numpy as np
 
 from anfjit.ir import prim
-from anfjit.ir.abstract import Abstract, Array, Const, Tuple, scalar_of
+from anfjit.ir.abi.libraries import MAX_EXTENT
 from anfjit.ir.graph import CNode
-from anfjit.ir.libraries import MAX_EXTENT
 from anfjit.ir.loops import numbers, ops
 from anfjit.ir.loops.node import Expr
 from anfjit.ir.loops.statements import Call
 from anfjit.ir.loops.types import I32, I64, U8, machine_type
 from anfjit.ir.prim.foreign import TOO_LARGE, fourier_symbols, lapack_symbol
-from anfjit.ir.values import known_value
+from anfjit.ir.types.abstract import Abstract, Array, Const, Tuple, scalar_of
+from anfjit.ir.types.values import known_value
 from anfjit.passes.lower import locks, values
 from anfjit.passes.lower.array_values import Memory
 from anfjit.passes.lower.context import Lowering, is_draw, lowers

@@ -8,11 +8,12 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from anfjit.ir import prim
-from anfjit.ir.abstract import Array
+from anfjit.ir.abi import layout
 from anfjit.ir.graph import CNode
-from anfjit.ir.loops import layout, ops
+from anfjit.ir.loops import ops
 from anfjit.ir.loops.node import Expr
 from anfjit.ir.loops.types import I64
+from anfjit.ir.types.abstract import Array
 from anfjit.passes.lower.array_values import Index, Kernel, Lazy, Memory
 from anfjit.passes.lower.context import Lowering, lowers
 from anfjit.passes.lower.kernels.elementwise import broadcast_shape

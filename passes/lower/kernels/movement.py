@@ -7,13 +7,14 @@ from dataclasses import replace
 from typing import Any
 
 from anfjit.ir import prim
-from anfjit.ir.abstract import INT, Array
+from anfjit.ir.abi import layout
 from anfjit.ir.graph import CNode
-from anfjit.ir.loops import layout, numbers, ops
+from anfjit.ir.loops import numbers, ops
 from anfjit.ir.loops.node import Expr
 from anfjit.ir.loops.numbers import Number
 from anfjit.ir.loops.types import REF
-from anfjit.ir.values import known_value
+from anfjit.ir.types.abstract import INT, Array
+from anfjit.ir.types.values import known_value
 from anfjit.passes.lower.array_values import (
     ArrayValue,
     Index,

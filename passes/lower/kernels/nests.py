@@ -7,13 +7,14 @@ import math
 from collections.abc import Callable, Sequence
 from contextlib import ExitStack
 
-from anfjit.ir.abstract import Array
+from anfjit.ir.abi import layout
 from anfjit.ir.graph import CNode
-from anfjit.ir.loops import layout, numbers, ops
+from anfjit.ir.loops import numbers, ops
 from anfjit.ir.loops.builder import Builder
 from anfjit.ir.loops.node import Expr
 from anfjit.ir.loops.numbers import Number
 from anfjit.ir.loops.types import REF
+from anfjit.ir.types.abstract import Array
 from anfjit.passes.lower.array_values import (
     EXTENT_BOUNDS,
     ArrayValue,

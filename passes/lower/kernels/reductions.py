@@ -13,15 +13,15 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from anfjit.ir import prim
-from anfjit.ir.abstract import Array
-from anfjit.ir.elementwise import DType, Elementwise
 from anfjit.ir.graph import CNode
 from anfjit.ir.loops import numbers, ops
 from anfjit.ir.loops.builder import Builder
 from anfjit.ir.loops.node import Expr
 from anfjit.ir.loops.numbers import Number
 from anfjit.ir.loops.statements import Reduction
-from anfjit.ir.values import known_value
+from anfjit.ir.prim.elementwise import DType, Elementwise
+from anfjit.ir.types.abstract import Array
+from anfjit.ir.types.values import known_value
 from anfjit.passes.lower.array_values import (
     ArrayValue,
     Index,

@@ -9,10 +9,10 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import TypeVar
 
-from anfjit.ir.abstract import Array
 from anfjit.ir.loops import ops
 from anfjit.ir.loops.node import Expr
 from anfjit.ir.loops.numbers import Number
+from anfjit.ir.types.abstract import Array
 from anfjit.passes.lower.array_values import ArrayValue, Kernel, Lazy, Memory, dense_strides
 from anfjit.passes.lower.context import Lowering
 from anfjit.passes.lower.kernels.nests import allocate, fill

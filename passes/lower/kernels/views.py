@@ -7,13 +7,13 @@ from dataclasses import replace
 from typing import Any
 
 from anfjit.ir import prim
-from anfjit.ir.abstract import NONE, Array, Tuple, scalar_of
 from anfjit.ir.graph import CNode
 from anfjit.ir.loops import ops
 from anfjit.ir.loops.node import Expr
 from anfjit.ir.loops.numbers import Number
 from anfjit.ir.loops.types import I64, U64
-from anfjit.ir.values import known_value
+from anfjit.ir.types.abstract import NONE, Array, Tuple, scalar_of
+from anfjit.ir.types.values import known_value
 from anfjit.passes.lower import values
 from anfjit.passes.lower.array_values import (
     EXTENT_BOUNDS,

@@ -13,7 +13,7 @@ from anfjit.ir.loops.builder import Builder
 from anfjit.ir.loops.node import Expr
 from anfjit.ir.loops.statements import Function
 from anfjit.ir.loops.types import F64, I64, U64
-from anfjit.ir.values import known_value
+from anfjit.ir.types.values import known_value
 from anfjit.passes.lower.context import Lowering, lowers
 
 

@@ -12,8 +12,12 @@ from contextlib import contextmanager
 from dataclasses import replace
 from typing import Any
 
-from anfjit.ir import contents, cpython, records
-from anfjit.ir.abstract import (
+from anfjit.ir.abi import cpython, layout
+from anfjit.ir.loops import numbers, ops
+from anfjit.ir.loops.node import Expr
+from anfjit.ir.loops.types import I32, I64, PTR
+from anfjit.ir.types import contents, records
+from anfjit.ir.types.abstract import (
     NEVER,
     Abstract,
     Array,
@@ -24,10 +28,7 @@ from anfjit.ir.abstract import (
     Tuple,
     Union,
 )
-from anfjit.ir.contents import link_of
-from anfjit.ir.loops import layout, numbers, ops
-from anfjit.ir.loops.node import Expr
-from anfjit.ir.loops.types import I32, I64, PTR
+from anfjit.ir.types.contents import link_of
 from anfjit.passes.lower import values
 from anfjit.passes.lower.array_values import Memory, store_number
 from anfjit.passes.lower.boundary import attributes, costs, ledger

@@ -10,24 +10,17 @@ from __future__ import annotations
 from collections.abc import Collection
 from typing import Any
 
-from anfjit.ir import cpython, prim
-from anfjit.ir.abstract import (
-    OUTSIDE,
-    UNBOUND,
-    Abstract,
-    Array,
-    Const,
-    Container,
-    Tuple,
-)
+from anfjit.ir import prim
+from anfjit.ir.abi import cpython, layout
 from anfjit.ir.errors import CompileError
 from anfjit.ir.graph import CNode, FuncGraph, all_nodes
-from anfjit.ir.loops import layout, ops
+from anfjit.ir.loops import ops
 from anfjit.ir.loops.builder import Builder
 from anfjit.ir.loops.node import Expr
 from anfjit.ir.loops.types import I32, I64, PTR, REF
-from anfjit.ir.records import fields
-from anfjit.ir.values import known_value
+from anfjit.ir.types.abstract import OUTSIDE, UNBOUND, Abstract, Array, Const, Container, Tuple
+from anfjit.ir.types.records import fields
+from anfjit.ir.types.values import known_value
 from anfjit.passes.lower import values
 from anfjit.passes.lower.array_values import EXTENT_BOUNDS, Memory
 from anfjit.passes.lower.context import HEADER_ZONE, ITEM_ZONE, REGISTRY, Lowering, lowers

@@ -11,13 +11,14 @@ import copy
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
-from anfjit.ir.abstract import Tuple
-from anfjit.ir.loops import layout, ops
+from anfjit.ir.abi import layout
+from anfjit.ir.loops import ops
 from anfjit.ir.loops.builder import Builder
 from anfjit.ir.loops.node import Expr
 from anfjit.ir.loops.statements import Label, Variable
 from anfjit.ir.loops.types import I32, I64, PTR, REF, U64
 from anfjit.ir.prim.containers import is_in_hash_order
+from anfjit.ir.types.abstract import Tuple
 from anfjit.passes.lower.context import HEADER_ZONE, ITEM_ZONE, TABLE_ZONE, Lowering
 from anfjit.passes.lower.objects import keys
 from anfjit.passes.lower.objects.containers import Items

@@ -6,11 +6,11 @@ import enum
 import zlib
 from typing import Any
 
-from anfjit.ir.abstract import Abstract, Const, Container, Tuple, scalar_of
-from anfjit.ir.lattice import family
 from anfjit.ir.loops import numbers, ops
 from anfjit.ir.loops.node import Expr
 from anfjit.ir.loops.types import F64, I64, U64
+from anfjit.ir.types.abstract import Abstract, Const, Container, Tuple, scalar_of
+from anfjit.ir.types.lattice import family
 from anfjit.passes.lower import values
 from anfjit.passes.lower.context import ITEM_ZONE, Lowering
 from anfjit.passes.lower.objects.containers import Items

@@ -6,8 +6,8 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
 
-from anfjit.ir import failures, prim
-from anfjit.ir.abstract import INT, NEVER, Abstract, Const, Tuple, parts_of, scalar_of
+from anfjit.ir import prim
+from anfjit.ir.abi import failures
 from anfjit.ir.errors import LeavesNativeRange
 from anfjit.ir.graph import CNode
 from anfjit.ir.loops import ops
@@ -15,7 +15,8 @@ from anfjit.ir.loops.builder import Builder
 from anfjit.ir.loops.node import Expr
 from anfjit.ir.loops.statements import Function
 from anfjit.ir.loops.types import I32, I64, PTR, REF
-from anfjit.ir.values import known_value
+from anfjit.ir.types.abstract import INT, NEVER, Abstract, Const, Tuple, parts_of, scalar_of
+from anfjit.ir.types.values import known_value
 from anfjit.passes.lower import locks, values
 from anfjit.passes.lower.boundary import costs
 from anfjit.passes.lower.context import (

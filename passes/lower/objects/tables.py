@@ -11,11 +11,12 @@ from __future__ import annotations
 from typing import Any
 
 from anfjit.ir import prim
-from anfjit.ir.abstract import NEVER, OUTSIDE, Abstract, Container, Tuple
+from anfjit.ir.abi import layout
 from anfjit.ir.graph import CNode
-from anfjit.ir.loops import layout, ops
+from anfjit.ir.loops import ops
 from anfjit.ir.loops.node import Expr
 from anfjit.ir.loops.types import I64, REF
+from anfjit.ir.types.abstract import NEVER, OUTSIDE, Abstract, Container, Tuple
 from anfjit.passes.lower import values
 from anfjit.passes.lower.array_values import EXTENT_BOUNDS
 from anfjit.passes.lower.context import HEADER_ZONE, ITEM_ZONE, Lowering, lowers

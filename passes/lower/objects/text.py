@@ -5,10 +5,11 @@ from __future__ import annotations
 from typing import Any
 
 from anfjit.ir import prim
+from anfjit.ir.abi import layout
+from anfjit.ir.abi.layout import POINT
 from anfjit.ir.graph import CNode
-from anfjit.ir.loops import layout, ops
+from anfjit.ir.loops import ops
 from anfjit.ir.loops.builder import Builder
-from anfjit.ir.loops.layout import POINT
 from anfjit.ir.loops.node import Expr
 from anfjit.ir.loops.types import F64, I32, I64, PTR, REF
 from anfjit.ir.prim.text import CODES

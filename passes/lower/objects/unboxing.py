@@ -8,8 +8,13 @@ from typing import Any
 
 import numpy as np
 
-from anfjit.ir import contents, cpython, records
-from anfjit.ir.abstract import (
+from anfjit.ir.abi import cpython, layout
+from anfjit.ir.loops import ops
+from anfjit.ir.loops.node import Expr, Operand
+from anfjit.ir.loops.statements import Label
+from anfjit.ir.loops.types import BOOL, I32, I64, PTR, REF, U8
+from anfjit.ir.types import contents, records
+from anfjit.ir.types.abstract import (
     NEVER,
     OUTSIDE,
     PYTHON_TYPES,
@@ -22,11 +27,7 @@ from anfjit.ir.abstract import (
     Tuple,
     Union,
 )
-from anfjit.ir.loops import layout, ops
-from anfjit.ir.loops.node import Expr, Operand
-from anfjit.ir.loops.statements import Label
-from anfjit.ir.loops.types import BOOL, I32, I64, PTR, REF, U8
-from anfjit.ir.values import may_overlap_itself
+from anfjit.ir.types.values import may_overlap_itself
 from anfjit.passes.lower import values
 from anfjit.passes.lower.array_values import EXTENT_BOUNDS, Memory, dense_strides, load_number
 from anfjit.passes.lower.boundary import costs, journal

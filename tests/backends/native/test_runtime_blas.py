@@ -9,7 +9,7 @@ import pytest
 
 from anfjit.backends.native import runtime
 from anfjit.backends.native.engine import runtime_address
-from anfjit.ir import libraries
+from anfjit.ir.abi import libraries
 
 I64 = ctypes.c_int64
 DTYPES = {"s": np.float32, "d": np.float64, "c": np.complex64, "z": np.complex128}

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 import anfjit
-from anfjit.passes.library.neural.convolution import convolve
+from anfjit.passes.library.nn.convolution import convolve
 from support.compare import assert_matches
 
 PIPELINES = ["vm", "native"]

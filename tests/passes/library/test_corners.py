@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 import anfjit
-from anfjit.passes.library.arrays import sorting
+from anfjit.passes.library.numpy import sorting
 from support.compare import assert_matches, assert_same_outcome
 
 PIPELINES = pytest.mark.parametrize("pipeline", ["native", "vm"])

@@ -3,7 +3,7 @@
 import runpy
 from pathlib import Path
 
-from anfjit.passes.library.arrays.listing import numpy_entries
+from anfjit.passes.library.numpy.listing import numpy_entries
 
 TOOL = runpy.run_path(str(Path(__file__).resolve().parents[3] / "tools" / "list_supported.py"))
 

@@ -19,8 +19,8 @@ import numpy as np
 import pytest
 from numpy.lib.stride_tricks import as_strided, sliding_window_view
 
-from anfjit.ir.abstract import DTYPE_NAMES
-from anfjit.passes.library.arrays.listing import numpy_entries
+from anfjit.ir.types.abstract import DTYPE_NAMES
+from anfjit.passes.library.numpy.listing import numpy_entries
 from support.compare import assert_matches
 
 pytestmark = pytest.mark.filterwarnings("ignore::RuntimeWarning")

@@ -11,9 +11,10 @@ import pytest
 import anfjit
 from anfjit.ir.errors import CompileError, PipelineError
 from anfjit.ir.graph import FuncGraph
-from anfjit.ir.values import abstract_of
-from anfjit.passes import intrinsics, library
+from anfjit.ir.types.values import abstract_of
+from anfjit.passes import library
 from anfjit.passes.library.registry import RULES
+from anfjit.passes.parse import intrinsics
 from anfjit.passes.resolve.bindings import Bindings
 from anfjit.passes.specialize import specialize
 

@@ -19,7 +19,7 @@ import pytest
 
 import anfjit
 from anfjit.ir.types.origins import is_foreign
-from anfjit.pipeline import executor
+from anfjit.pipeline.dispatch import executor
 from support.compare import assert_matches
 
 WORLD = """

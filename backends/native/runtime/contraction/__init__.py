@@ -14,7 +14,7 @@ from anfjit.backends.native.runtime.builder import Function, Module, Word
 from anfjit.backends.native.runtime.contraction import blocks, packing, tiles
 from anfjit.backends.native.runtime.contraction.lanes import Lanes, add
 from anfjit.backends.native.runtime.contraction.tiles import JOB, MAX_TILE_ROWS
-from anfjit.ir.loops.layout import BUFFER_DATA, WORD
+from anfjit.ir.abi.layout import BUFFER_DATA, WORD
 
 _MAX_PARTIAL = 1 << 18  # elements, in the results of all the threads that share the terms
 _WORK_PER_THREAD = 1 << 17  # multiply-adds

@@ -12,7 +12,7 @@ from anfjit.backends.native.runtime.contraction.lanes import (
     is_nonzero,
     prefetch,
 )
-from anfjit.ir.loops.layout import WORD
+from anfjit.ir.abi.layout import WORD
 
 TALL, SHORT = 6, 4  # rows in a block
 # What a block works on. `in_a` and `in_b` list the terms' offsets; `adds` follows the first slab.

@@ -9,7 +9,7 @@ from llvmlite import ir
 
 from anfjit.backends.native.runtime.builder import I32, VOID, Word
 from anfjit.backends.native.target import Target
-from anfjit.ir.loops.layout import WORD
+from anfjit.ir.abi.layout import WORD
 
 
 def fields(names: str) -> SimpleNamespace:

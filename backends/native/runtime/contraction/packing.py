@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from anfjit.backends.native.runtime.builder import Function, Module, Word
 from anfjit.backends.native.runtime.contraction.lanes import Lanes
-from anfjit.ir.loops.layout import WORD
+from anfjit.ir.abi.layout import WORD
 
 
 def define(module: Module, lanes: Lanes) -> None:

@@ -7,7 +7,7 @@ from anfjit.backends.native.runtime.builder import Function, Module, Word
 from anfjit.backends.native.runtime.contraction import blocks
 from anfjit.backends.native.runtime.contraction.blocks import PART, SHORT, TALL
 from anfjit.backends.native.runtime.contraction.lanes import Lanes, fields
-from anfjit.ir.loops.layout import WORD
+from anfjit.ir.abi.layout import WORD
 
 _AXIS = fields("extent in_a in_b")
 JOB = fields(

@@ -5,7 +5,7 @@ room behind it, since no other string can see that room. So `s += piece` copies 
 """
 
 from anfjit.backends.native.runtime.builder import I32, Function, Module, Operand, Word
-from anfjit.ir.loops.layout import (
+from anfjit.ir.abi.layout import (
     BUFFER_BYTES,
     BUFFER_DATA,
     BUFFER_TEXT_END,

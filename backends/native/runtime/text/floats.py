@@ -19,7 +19,7 @@ from anfjit.backends.native.runtime.builder import (
     as_words,
 )
 from anfjit.backends.native.runtime.text.building import new_text, point_at, put
-from anfjit.ir.loops.layout import BUFFER_DATA, BUFFER_TEXT_END, NOT_A_FLOAT, POINT, WORD
+from anfjit.ir.abi.layout import BUFFER_DATA, BUFFER_TEXT_END, NOT_A_FLOAT, POINT, WORD
 
 _F64 = ir.DoubleType()
 _FRACTION_BITS, _BIAS = 52, 1075

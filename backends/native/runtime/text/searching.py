@@ -8,7 +8,7 @@ from llvmlite import ir
 
 from anfjit.backends.native.runtime.builder import I32, I64, Function, Module, Word
 from anfjit.backends.native.runtime.text.building import new_text, point_at, put
-from anfjit.ir.loops.layout import BUFFER_DATA, POINT
+from anfjit.ir.abi.layout import BUFFER_DATA, POINT
 
 _LANES = 16
 _VECTOR = ir.VectorType(I32, _LANES)

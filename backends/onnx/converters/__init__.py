@@ -1,0 +1,15 @@
+"""One converter per primitive. Importing this package fills the tables."""
+
+from anfjit.backends.onnx.converters import (  # noqa: F401
+    arrays,
+    containers,
+    control,
+    elementwise,
+    library,
+    products,
+    reductions,
+    text,
+)
+from anfjit.backends.onnx.converters.table import CONVERTERS, SHORTCUTS
+
+__all__ = ["CONVERTERS", "SHORTCUTS"]

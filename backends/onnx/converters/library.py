@@ -1,0 +1,149 @@
+"""Library calls that stay whole, as their expansions compute strides or loop over elements."""
+
+from __future__ import annotations
+
+import functools
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
+
+from anfjit.backends.onnx import ops, values
+from anfjit.backends.onnx.converters import floats, integers
+from anfjit.backends.onnx.converters.arrays import is_contiguous
+from anfjit.backends.onnx.converters.table import SHORTCUTS, converts, extent, fresh, integer
+from anfjit.backends.onnx.tensors import (
+    BOOL,
+    F32,
+    I64,
+    Tensor,
+    current,
+    equal,
+    known,
+    lift,
+    output,
+    record,
+    require,
+    settled,
+)
+from anfjit.backends.onnx.values import Number, Record, View, read
+from anfjit.backends.onnx.views import Broadcast, Reshape, Windows
+from anfjit.ir.graph import CNode
+from anfjit.ir.types.abstract import NONE, Array
+
+shortcut = functools.partial(converts, table=SHORTCUTS)
+
+
+def _numbers(given: Any) -> tuple[Number, ...] | None:
+    items = given.items if isinstance(given, Record) else (given,)
+    return items if all(isinstance(item, Number) for item in items) else None
+
+
+@shortcut(np.ndarray.reshape)
+def _reshape_method(node: CNode, array: Any, *extents: Any) -> Any:
+    return _reshape(
+        node, array, extents[0] if len(extents) == 1 else Record("tuple", None, extents)
+    )
+
+
+@shortcut(np.reshape)
+def _reshape(node: CNode, array: Any, shape: Any) -> Any:
+    if not isinstance(array, View) or (given := _numbers(shape)) is None or not array.buffer.order:
+        return NotImplemented
+    wanted, size = [lift(integer(n)) for n in given], ops.product(array.shape)
+    is_view = known(is_contiguous(values.layout(array)))
+    is_outside = any(not isinstance(site, CNode) for site, _ in array.sources)
+    if is_outside and not is_view:  # the caller could tell a view from a copy
+        return NotImplemented
+    rest = lift(ops.product([ops.where(n < 0, 1, n) for n in wanted]))
+    unknown = sum(ops.cast(n < 0, I64) for n in wanted)
+    require(equal(unknown, 0) | (equal(unknown, 1) & (rest > 0)))
+    found = [ops.where(n < 0, size // ops.maximum(rest, 1), ops.maximum(n, 0)) for n in wanted]
+    require(equal(ops.product(found), size))
+    step = Reshape(tuple(map(settled, found)))
+    if is_view:
+        return array.then(step)
+    # It may be a view or a copy, which only a write would tell: that makes the other stale.
+    sources = values.partly(array.sources)
+    return values.allocate(
+        step.read(read(array)), sources, None, array.writeable, values.new_identity()
+    )
+
+
+@shortcut(np.broadcast_to)
+def _broadcast_to(_: CNode, array: Any, shape: Any) -> Any:
+    if not isinstance(array, View) or (given := _numbers(shape)) is None:
+        return NotImplemented
+    wanted = tuple(map(extent, given))
+    require(len(wanted) >= len(array.shape))
+    for own, n in zip(array.shape[::-1], wanted[::-1]):
+        require(equal(own, n) | equal(own, 1))
+    return replace(array.then(Broadcast(wanted)), writeable=False)
+
+
+@shortcut(sliding_window_view)
+def _windows(_: CNode, array: Any, window_shape: Any, axis: Any = NONE) -> Any:
+    widths, axes = _numbers(window_shape), _numbers(axis)
+    if not isinstance(array, View) or widths is None or (axes is None and axis != NONE):
+        return NotImplemented
+    rank = len(array.shape)
+    places = range(rank) if axes is None else [integer(own) % rank for own in axes]
+    for place, width in zip(places, map(extent, widths), strict=True):
+        require(lift(width) <= array.shape[place])
+        array = array.then(Windows(place, settled(ops.minimum(width, array.shape[place]))))
+    return replace(array, writeable=False)
+
+
+@shortcut(np.nonzero, np.ndarray.nonzero)
+def _nonzero(node: CNode, array: Any) -> Any:
+    if not isinstance(array, View) or not array.shape or 0 in array.shape:
+        return NotImplemented
+    mask, rank = ops.cast(read(array), BOOL), len(array.shape)
+    if mask.data is not None:
+        table = lift(np.array(np.nonzero(mask.data)))
+    else:
+        table = output(record("NonZero", [mask]), I64, (rank, None))
+        table.within(0, max(lift(n).high for n in mask.shape))
+    sources = frozenset({(node, True)})
+    rows = [values.allocate(ops.take(table, axis), sources, (0,)) for axis in range(rank)]
+    return Record("tuple", None, tuple(rows))
+
+
+def _ascending(x: Tensor, axis: int) -> Tensor:
+    """`TopK` gives equal elements in their order, so it is a stable sort."""
+    count = ops.vector([x.shape[axis]])
+    operation = record("TopK", [x, count], axis=axis, largest=0)
+    output(operation, x.dtype, x.shape)
+    return output(operation, I64, x.shape).within(0, lift(x.shape[axis]).high)
+
+
+def _picked(x: Tensor, places: Tensor, axis: int) -> Tensor:
+    return output(record("GatherElements", [x, places], axis=axis), x.dtype, x.shape)
+
+
+def _order(node: CNode, array: Any, axis: Any) -> tuple[Tensor, int] | None:
+    if not isinstance(array, View) or not array.shape or 0 in array.shape or axis == NONE:
+        return None
+    if not isinstance(node.type, Array) or not current().target.is_ieee:
+        return None
+    x, own = read(array), integer(axis) % len(array.shape)
+    if x.dtype.kind != "f":
+        return _ascending(integers.as_signed(x), own), own
+    is_nan = floats.isnan(x)  # they go last, behind the infinities
+    first = _ascending(ops.where(is_nan, np.inf, x), own)
+    return _picked(first, _ascending(_picked(ops.cast(is_nan, F32), first, own), own), own), own
+
+
+@shortcut(np.argsort, np.ndarray.argsort)
+def _argsort(
+    node: CNode, array: Any, axis: Any = None, kind: Any = None, stable: Any = None
+) -> Any:
+    found = _order(node, array, axis or Number(lift(-1)))
+    return NotImplemented if found is None else fresh(node, found[0])
+
+
+@shortcut(np.sort)
+def _sort(node: CNode, array: Any, axis: Any = None, kind: Any = None, stable: Any = None) -> Any:
+    found = _order(node, array, axis or Number(lift(-1)))
+    return NotImplemented if found is None else fresh(node, _picked(read(array), *found))

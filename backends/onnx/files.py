@@ -1,0 +1,83 @@
+"""Makes the model for an `.onnx` file."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+from anfjit.backends.onnx import ops, values
+from anfjit.backends.onnx.conversion import Conversion
+from anfjit.backends.onnx.inputs import UNKNOWN, Inputs, NeedsExample
+from anfjit.backends.onnx.model import Model, assemble
+from anfjit.backends.onnx.tensors import (
+    I64,
+    SOUND,
+    Builder,
+    Target,
+    Tensor,
+    Unreachable,
+    constant,
+    emit,
+    known,
+    refuse,
+)
+from anfjit.backends.onnx.values import Box, Number, Record, Stack, View
+from anfjit.ir.errors import CompileError
+from anfjit.ir.graph import FuncGraph
+from anfjit.ir.types.abstract import NONE, Array, Scalar
+
+
+def to_model(graph: FuncGraph, examples: Sequence[Any]) -> Model:
+    """The examples give the lengths of lists and the keys of dicts."""
+    conversion = Conversion(graph, Target("ONNX"), is_for_file=True)
+    given = [*examples, *[UNKNOWN] * len(graph.parameters)]
+
+    def finish(builder: Builder, inputs: Inputs, initial: dict[Any, Any], result: Any) -> Model:
+        named = dict(_leaves("output", result))
+        for place, label in inputs.labels.items():
+            value = inputs.made[place]
+            memory = value.buffer if isinstance(value, View) else value
+            if isinstance(value, View | Box) and builder.state[memory] is not initial[memory]:
+                named.update(_leaves(f"{label}_updated", value))
+        if not named:
+            refuse("hold a function that gives no number or array and changes none")
+        sound = builder.state[SOUND]
+        outputs = {name: _checked(x, sound) for name, x in named.items()}
+        return assemble(builder, graph.name, outputs, keep_inputs=True)
+
+    try:
+        return conversion.run(*conversion.outline(given), finish)
+    except NeedsExample:
+        raise TypeError("to export a graph that takes containers, give example arguments") from None
+    except Unreachable:
+        raise CompileError("the function always raises for such arguments", graph.span) from None
+
+
+def _leaves(name: str, value: Any) -> Iterator[tuple[str, Tensor]]:
+    if isinstance(value, Number | View):
+        yield name, values.read(value)
+    elif isinstance(value, Box):
+        held = values.contents(value)
+        if isinstance(held, Stack):
+            if not isinstance(value.type.item, Array | Scalar):
+                refuse("give a list of varying length, but for one of numbers or of arrays")
+            yield name, held.columns[0]
+        elif value.type.kind == "dict":
+            for place, entry in enumerate(held.items):
+                yield from _leaves(f"{name}_{place}", entry.items[1])
+        else:
+            yield from _leaves(name, held)
+    elif isinstance(value, Record) and value.kind in ("tuple", "items"):
+        for place, item in enumerate(value.items):
+            yield from _leaves(f"{name}_{place}", item)
+    elif value != NONE:
+        refuse("give a result that is not made of numbers and arrays of fixed types")
+
+
+def _checked(x: Tensor, sound: Tensor) -> Tensor:
+    """ONNX cannot raise, but an index out of range is an error."""
+    if known(sound) or x.is_sequence:
+        return x
+    zero = emit("Gather", [constant([0]), ops.cast(~sound, I64)], I64, ())
+    shape = ops.vector([zero + 1, *x.shape])
+    return ops.take(emit("Reshape", [x, shape], x.dtype, (1, *x.shape), allowzero=1), 0)

@@ -1,0 +1,126 @@
+"""Each kind of container as the Python object that it stands for."""
+
+from __future__ import annotations
+
+from collections import deque
+from dataclasses import dataclass, replace
+from typing import Any
+
+from anfjit.ir.types import classes, fields
+from anfjit.ir.types.abstract import NEVER, Abstract, Const, Container, Tuple
+
+# A "sequence" is a tuple whose length is known only at run time. A cell is a list of one item.
+CLASSES: dict[str, type] = {
+    "list": list,
+    "cell": list,
+    "deque": deque,
+    "dict": dict,
+    "set": set,
+    "sequence": tuple,
+}
+
+
+@dataclass(frozen=True)
+class Variety:
+    """The label of a deque, a defaultdict or a Counter."""
+
+    cls: type
+    option: Any  # `maxlen` or `default_factory`
+
+    @staticmethod
+    def of(container: Any) -> Variety:
+        name = "maxlen" if type(container) is deque else "default_factory"
+        return Variety(type(container), getattr(container, name, None))
+
+    def describes(self, container: Any) -> bool:
+        return Variety.of(container) == self
+
+    def create(self) -> Any:
+        return deque(maxlen=self.option) if self.cls is deque else self.cls(self.option)
+
+    def __repr__(self) -> str:
+        return self.cls.__name__
+
+
+@dataclass(eq=False)
+class Link:
+    """Stands in a type for the contents of an instance or cell that may hold its own kind."""
+
+    key: tuple[Any, ...]
+    contents: Abstract | None = None  # once the specialiser has settled them
+
+    def __repr__(self) -> str:
+        return "linked"
+
+
+def link_of(abstract: Abstract) -> Link | None:
+    item = abstract.item if isinstance(abstract, Container) else None
+    return item.value if isinstance(item, Const) and isinstance(item.value, Link) else None
+
+
+def is_back_reference(abstract: Abstract) -> bool:
+    """In the type of a value from Python: an instance inside another of its own class."""
+    return (
+        isinstance(abstract, Container) and abstract.kind == "instance" and abstract.item == NEVER
+    )
+
+
+def class_of(kind: Container) -> type:
+    return CLASSES[kind.kind] if kind.label is None else kind.label.cls
+
+
+def in_declared_order(kind: Container) -> Container:
+    """A file may list an instance's fields by the alphabet, which is not how values are typed."""
+    label, item = kind.label, kind.item
+    if not isinstance(label, classes.Fields) or list(label.names) != sorted(label.names):
+        return kind
+    declared = [name for name in classes.declared_fields(label.cls) or () if name in label.names]
+    names = tuple(dict.fromkeys((*declared, *label.names)))
+    if isinstance(item, Tuple) and len(item.items) == len(names):
+        item = Tuple(tuple(item.items[label.names.index(name)] for name in names))
+    return replace(kind, item=item, label=classes.Fields(label.cls, names))
+
+
+def create(kind: Container) -> Any:
+    if isinstance(kind.label, Variety):
+        return kind.label.create()
+    cls: Any = class_of(kind)
+    return cls.__new__(cls) if kind.kind == "instance" else cls()
+
+
+def build(kind: Container, items: list[Any]) -> Any:
+    if kind.kind == "sequence":
+        return tuple(items)
+    refill(kind, container := create(kind), items)
+    return container
+
+
+def items_of(kind: Container, container: Any) -> list[Any]:
+    """A dict's items are pairs, a set's are tuples of one key, and an instance has one item."""
+    match kind.kind:
+        case "dict":
+            return list(container.items())
+        case "set":
+            return [(key,) for key in container]
+        case "instance":
+            return [tuple(fields.read_field(container, name) for name in kind.label.names)]
+    return list(container)
+
+
+def refill(kind: Container, container: Any, items: list[Any]) -> None:
+    """The inverse of `items_of`."""
+    if kind.kind == "instance":
+        for name, value in zip(kind.label.names, items[0], strict=True):
+            fields.write_field(container, name, value)
+    elif kind.kind == "list":
+        container[:] = items
+    elif kind.kind == "deque":
+        container.clear()
+        container.extend(items)
+    elif kind.kind == "dict":
+        container.clear()
+        dict.update(container, items)
+    else:  # the keys that stay keep their places, and so their order
+        keys = [key for (key,) in items]
+        container.difference_update(container.difference(keys))
+        container.update(keys)

@@ -1,0 +1,81 @@
+"""The kinds of immutable record, and the Python objects that they stand for."""
+
+from __future__ import annotations
+
+import array
+import sys
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from anfjit.ir.types.bit_sources import BitSource, generator_of
+
+
+@dataclass(frozen=True, slots=True)
+class Record:
+    """The run-time form of a record that Python has no object for."""
+
+    kind: str
+    label: Any
+    items: tuple[Any, ...]
+
+
+_UTF32 = f"utf-32-{sys.byteorder[0]}e", "surrogatepass"
+
+# The labels of a "buffer", which is an array over the memory of such an object.
+BUFFERS = (bytes, bytearray, array.array)
+
+
+def _elements(buffer: Any) -> Any:
+    code = getattr(buffer, "typecode", "B")
+    return np.frombuffer(buffer, "U1" if code in "uw" else np.dtype(code).str)
+
+
+def _exporter(elements: Any) -> Any:
+    while type(elements) not in BUFFERS:
+        elements = elements.obj if isinstance(elements, memoryview) else elements.base
+    return elements
+
+
+# Each takes the label, then the items.
+CONSTRUCTORS: dict[str, Callable[..., Any]] = {
+    "tuple": lambda cls, *items: items if cls is None else cls._make(items),
+    "str": lambda _, codes: codes.tobytes().decode(*_UTF32),
+    "random_generator": lambda _, source: generator_of(source),
+    "buffer": lambda _, elements: _exporter(elements),
+    "slice": lambda _, *items: slice(*items),
+    "range": lambda _, *items: range(*items),
+    "exception": lambda cls, *items: cls(*items),
+    "text": lambda template, *items: template.format(*items),
+}
+
+# Kinds that mean the same to Python as to compiled code, so they may cross between the two.
+VISIBLE = frozenset(
+    {"tuple", "slice", "range", "exception", "text", "str", "random_generator", "buffer"}
+)
+
+
+def construct(kind: str, label: Any, items: Sequence[Any]) -> Any:
+    constructor = CONSTRUCTORS.get(kind)
+    return constructor(label, *items) if constructor else Record(kind, label, tuple(items))
+
+
+def fields(record: Any) -> Sequence[Any]:
+    match record:
+        case slice() | range():
+            return record.start, record.stop, record.step
+        case str():
+            return (np.frombuffer(record.encode(*_UTF32), np.uint32),)
+        case bytes() | bytearray() | array.array():
+            return (_elements(record),)
+        case BaseException():
+            return record.args
+        case Record():
+            return record.items
+        case tuple():
+            return record
+        case np.random.Generator():
+            return (np.asarray(BitSource(record)),)
+    return record

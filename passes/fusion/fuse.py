@@ -1,0 +1,335 @@
+"""Fusion: decides which arrays are stored, and which are computed inside their users' loops.
+
+The pass walks backwards. Each stored array, scalar reduction and assignment is the root of one
+loop nest, and tells its operands how that nest indexes them. An array gets one `placement`:
+
+    None         on the heap
+    "stack"      on the stack: small, and never leaves the function
+    "registers"  one scalar per element: tiny, and never written
+    "inline"     computed where an element is read
+    "row:N"      computed once per value of its first N indices, into a scratch row
+    "snapshot"   (a view) copied, because the assignment that reads it could overwrite it
+"""
+
+from __future__ import annotations
+
+import bisect
+from collections import Counter, defaultdict
+from dataclasses import dataclass, replace
+from typing import TypeAlias
+
+from anfjit.ir import prim
+from anfjit.ir.graph import CNode, FuncGraph, Node, all_graphs, all_nodes
+from anfjit.ir.prim.elementwise import Elementwise
+from anfjit.ir.prim.views import is_whole_slice
+from anfjit.ir.types.abstract import NONE, Array, Const, Tuple
+from anfjit.ir.types.values import known_value
+from anfjit.passes.analysis.effects import Effects
+
+MAX_REGISTERS = 16  # elements
+MAX_UNROLLED_TERMS = 512
+MAX_STACK_BYTES = 2048
+MAX_ROW_BYTES = 1 << 19
+MAX_CHAIN = 40  # operations between a root and an operand; bounds the recursion in lowering
+CHEAP = 4  # operations and loads that are better repeated than stored
+CHEAP_BESIDE_MEMORY = 14
+MAX_REPEATS = 2
+
+_VIEWS = (prim.view, prim.transpose)
+_GENERATORS = (prim.full, prim.iota)
+_LAZY = (*_GENERATORS, prim.astype, prim.pack, prim.rotate, prim.embed, prim.gather, prim.reduce)
+_ROUTINES = (prim.matmul, prim.scaled_matmul, prim.correlate, prim.solve)
+_NEED_MEMORY = (prim.load, prim.store, prim.is_c_contiguous, *_ROUTINES)
+
+_Loop: TypeAlias = tuple[CNode, int]
+# The loop that runs an axis, and the nodes that shift it; None where the index is fixed.
+_Index: TypeAlias = tuple[_Loop, tuple[CNode, ...]] | None
+
+
+@dataclass(frozen=True)
+class _Demand:
+    """The nest of `root` reads an array at `index`, inside `loops`."""
+
+    root: CNode
+    loops: tuple[_Loop, ...]
+    index: tuple[_Index, ...]
+
+    @property
+    def used(self) -> set[_Loop]:
+        return {part[0] for part in self.index if part is not None}
+
+    @property
+    def repeats(self) -> bool:
+        """Whether an element is read more than once, even if the read is hoisted."""
+        return self.used != set(self.loops[: len(self.used)])
+
+
+def fuse(top: FuncGraph) -> None:
+    planner = _Planner(top)
+    for graph in reversed(all_graphs(top)):
+        planner.plan(graph)
+
+
+def operation_cost(node: CNode) -> int:
+    if node.callee is prim.power and isinstance(exponent := node.inputs[2].type, Const):
+        return 2 if exponent.value in (2, 3, 4) else prim.power.cost
+    return node.callee.cost if isinstance(node.callee, Elementwise) else 1
+
+
+def is_fused(node: CNode) -> bool:
+    """Whether it is computed in the loops of its users."""
+    return (node.placement or "").startswith(("inline", "row:"))
+
+
+def has_no_loop(node: CNode) -> bool:
+    return is_fused(node) or node.callee in _VIEWS
+
+
+def _is_lazy(node: CNode) -> bool:
+    return isinstance(node.callee, Elementwise) or node.callee in _LAZY
+
+
+def _arrays(nodes: list[Node]) -> list[tuple[Node, Array]]:
+    return [(node, node.type) for node in nodes if isinstance(node.type, Array)]
+
+
+class _Planner:
+    def __init__(self, top: FuncGraph) -> None:
+        self.effects = Effects(top)
+        self.demands: defaultdict[Node, set[_Demand]] = defaultdict(set)
+        self.chain: Counter[Node] = Counter()
+        self.pinned: set[Node] = set()  # needs an address
+        self.picked: set[Node] = set()  # single elements are read, at constant indices
+        self.leaked: set[Node] = set()  # may outlive its region
+        self.weight: dict[Node, int] = {}  # the cost of an element, with what would fuse into it
+        self.generated: set[Node] = set()  # depends on its indices alone
+        for node in all_nodes(top):
+            self._weigh(node)
+
+    def _weigh(self, node: CNode) -> None:
+        if not isinstance(node.type, Array) or not (_is_lazy(node) or node.callee in _VIEWS):
+            return
+        operands = _arrays(node.operands)
+        self.weight[node] = (0 if node.callee in _VIEWS else operation_cost(node)) + sum(
+            self.weight.get(x, 1) if kind.shape == node.type.shape or node.callee in _VIEWS else 1
+            for x, kind in operands
+        )
+        if node.callee is prim.reduce:
+            self.weight[node] += 100
+        aliases = self.effects.aliases
+        if (
+            node.callee not in (prim.reduce, prim.pack)
+            and self.weight[node] <= 2 * CHEAP
+            and all(x in self.generated for x, _ in operands)
+            and aliases.roots(node).isdisjoint(aliases.written)
+        ):
+            self.generated.add(node)
+
+    def plan(self, graph: FuncGraph) -> None:
+        self.position = {node: index for index, node in enumerate(graph.order)}
+        self.writers = [node for node in graph.order if self.effects[node].writes]
+        self._leak([graph.output])
+        for node in reversed(graph.order):
+            node.placement = None
+            callee = node.callee
+            if callee in _VIEWS:
+                self._plan_view(node)
+            elif _is_lazy(node) or callee in (prim.scan, prim.empty):
+                self._plan_producer(node)
+            elif callee is prim.assign:
+                self.pinned.add(node.inputs[1])
+                self._broadcast(node, self._own(node, node.inputs[1]), node.inputs[2:])
+            elif callee is prim.load and all(isinstance(i.type, Const) for i in node.inputs[2:]):
+                self.picked.add(node.inputs[1])
+            elif callee in _NEED_MEMORY or (callee is prim.reshape and node not in self.leaked):
+                self.pinned.update(node.operands)
+            elif callee is not prim.extent:
+                self._leak(node.operands)
+
+    def _leak(self, nodes: list[Node]) -> None:
+        self.pinned.update(nodes)
+        self.leaked.update(nodes)
+
+    def _own(
+        self, root: CNode, array: Node, outer: _Demand | None = None, rows: int = 0
+    ) -> _Demand:
+        """A nest over `array`, whose first `rows` axes belong to the loops of `outer`."""
+        kind = array.type
+        if not isinstance(kind, Array):
+            return _Demand(root, (), ())
+        axes = [axis for axis in kind.order if axis >= rows and kind.shape[axis] != 1]
+        index = tuple(((root, a), ()) if a in axes else None for a in range(rows, kind.ndim))
+        loops = tuple((root, axis) for axis in axes)
+        if outer is None:
+            return _Demand(root, loops, index)
+        lead = replace(outer, index=outer.index[:rows])
+        return _Demand(outer.root, outer.loops[: len(lead.used)] + loops, lead.index + index)
+
+    def _request(self, user: CNode, operand: Node, demand: _Demand) -> None:
+        assert isinstance(operand.type, Array)
+        index = tuple(i if n != 1 else None for i, n in zip(demand.index, operand.type.shape))
+        self.demands[operand].add(replace(demand, index=index))
+        depth = 1 if user is demand.root else self.chain[user] + 1
+        self.chain[operand] = max(self.chain[operand], depth)
+
+    def _broadcast(self, user: CNode, demand: _Demand, operands: list[Node]) -> None:
+        for operand, kind in _arrays(operands):
+            padded = (None,) * kind.ndim + demand.index
+            self._request(user, operand, replace(demand, index=padded[len(padded) - kind.ndim :]))
+
+    def _plan_view(self, node: CNode) -> None:
+        source, demands = node.inputs[1], self.demands[node]
+        for marks in (self.pinned, self.picked, self.leaked):
+            if node in marks:
+                marks.add(source)
+        only_in_nests = node not in self.pinned and node not in self.picked
+        if demands and only_in_nests and self._needs_snapshot(node, demands):
+            node.placement, demands = "snapshot", {self._own(node, node)}
+        for demand in demands:
+            self._request(node, source, replace(demand, index=_through_view(node, demand.index)))
+
+    def _needs_snapshot(self, node: CNode, demands: set[_Demand]) -> bool:
+        """Copying a broadcast operand is far cheaper than a temporary for the whole result."""
+        roots = self.effects.aliases.roots(node)
+        return all(
+            demand.root.callee is prim.assign
+            and len(demand.used) < len(demand.loops)
+            and not roots.isdisjoint(self.effects[demand.root].writes)
+            for demand in demands
+        ) and self._can_wait(node, demands)
+
+    def _plan_producer(self, node: CNode) -> None:
+        demands = self.demands[node]
+        if isinstance(node.type, Array):
+            node.placement = self._place(node, node.type, demands)
+        if node.placement is not None and node.placement.startswith("row:"):
+            demands = {self._own(node, node, next(iter(demands)), int(node.placement[4:]))}
+        elif node.placement != "inline":
+            demands = {self._own(node, node)}
+        if node.callee is prim.gather:
+            self.pinned.update(x for x in node.operands if x not in self.generated)
+            self.pinned.add(node.inputs[1])
+            return
+        for demand in demands:
+            if node.callee is prim.reduce:
+                self._request(node, node.inputs[2], _through_reduction(node, demand))
+            elif node.callee is prim.embed:
+                moved = tuple(_shifted(part, node) for part in demand.index)
+                self._request(node, node.inputs[1], replace(demand, index=moved))
+            elif node.callee is prim.rotate:
+                index, axis = list(demand.index), known_value(node.inputs[3].type)
+                index[axis] = _shifted(index[axis], node)
+                self._request(node, node.inputs[1], replace(demand, index=tuple(index)))
+            else:
+                self._broadcast(node, demand, node.operands)
+
+    def _place(self, node: CNode, kind: Array, demands: set[_Demand]) -> str | None:
+        small = kind.size is not None and kind.size * kind.dtype.itemsize <= MAX_STACK_BYTES
+
+        def stored(reason: str | None) -> str | None:
+            node.why_stored = reason
+            return "stack" if small and node not in self.leaked else None
+
+        if node in self.leaked:
+            return stored("it is returned, passed on or carried by a loop")
+        if node in self.pinned:
+            return stored("it is indexed, changed in place, or given to a routine")
+        if not _is_lazy(node):
+            return stored("each element needs the one before" if node.callee is prim.scan else None)
+        if node in self.generated:
+            return "inline"
+        if _fits_registers(node, kind):
+            return "registers"
+        if node in self.picked or node.callee is prim.pack or self.chain[node] > MAX_CHAIN:
+            return stored("it is used element by element, or by a very long expression")
+        if not self._can_wait(node, demands):
+            return stored("it is used in another block, or after its operands may have changed")
+        if any(demand.repeats for demand in demands):
+            return stored("it is broadcast, so each element is read many times")
+        if node.callee is prim.reduce and demands and not _reduces_in_place(node, demands):
+            return stored("the reduction is faster in a loop of its own")
+        repeats = len(demands) - 1
+        if repeats <= 0 or (
+            repeats <= MAX_REPEATS
+            and repeats * self.weight[node] <= _worth_repeating(kind, demands)
+        ):
+            return "inline"
+        rows = _shared_rows(kind, demands)
+        return f"row:{rows}" if rows else stored("it is used several times")
+
+    def _can_wait(self, node: CNode, demands: set[_Demand]) -> bool:
+        """Whether what the node reads is still the same when the last of its roots runs."""
+        if any(demand.root not in self.position for demand in demands):
+            return False
+        last = max((self.position[demand.root] for demand in demands), default=0)
+        place = self.position.__getitem__
+        first = bisect.bisect(self.writers, place(node), key=place)
+        stop = bisect.bisect_left(self.writers, last, key=place)
+        reads = frozenset().union(*map(self.effects.aliases.roots, node.operands))
+        return all(reads.isdisjoint(self.effects[w].writes) for w in self.writers[first:stop])
+
+
+def _worth_repeating(kind: Array, demands: set[_Demand]) -> int:
+    """More, if the array would not stay in the cache and a row of it could not stand in."""
+    is_large = kind.size is None or kind.size * kind.dtype.itemsize > MAX_ROW_BYTES
+    return CHEAP_BESIDE_MEMORY if is_large and not _shared_rows(kind, demands) else CHEAP
+
+
+def _fits_registers(node: CNode, kind: Array) -> bool:
+    if kind.size is None or not 0 < kind.size <= MAX_REGISTERS:
+        return False
+    if node.callee is prim.reduce:
+        terms = _arrays(node.operands)[0][1].size
+        return terms is not None and terms <= MAX_UNROLLED_TERMS
+    return kind.size * operation_cost(node) <= 100  # beyond that, vector code is better
+
+
+def _reduces_in_place(node: CNode, demands: set[_Demand]) -> bool:
+    """A long reduction across rows, or to one number, has a better nest of its own."""
+    source, axes = _arrays(node.operands)[0][1], known_value(node.inputs[3].type)
+    moving = [axis for axis in source.order if source.shape[axis] != 1]
+    terms = Array.fresh(source.dtype, tuple(source.shape[axis] for axis in axes)).size
+    along_rows = bool(moving) and moving[-1] in axes and moving[0] not in axes
+    return all(d.used for d in demands) and (along_rows or (terms is not None and terms <= 64))
+
+
+def _shared_rows(kind: Array, demands: set[_Demand]) -> int:
+    """How many leading axes all the demands run in the same outer loops."""
+    for rows in range(kind.ndim - 1, 0, -1):
+        leads = {replace(d, index=d.index[:rows], loops=()) for d in demands}
+        row = Array.fresh(kind.dtype, kind.shape[rows:]).size or 0
+        if (
+            len(leads) == 1
+            and next(iter(leads)).used
+            and not any(replace(d, index=d.index[:rows]).repeats for d in demands)
+            and row * kind.dtype.itemsize <= MAX_ROW_BYTES
+        ):
+            return rows
+    return 0
+
+
+def _shifted(index: _Index, by: CNode) -> _Index:
+    return None if index is None else (index[0], (*index[1], by))
+
+
+def _through_view(node: CNode, index: tuple[_Index, ...]) -> tuple[_Index, ...]:
+    if node.callee is prim.transpose:
+        axes = known_value(node.inputs[2].type)
+        return tuple(index[axes.index(axis)] for axis in range(len(axes)))
+    given, found = iter(index), []
+    for part in node.inputs[2:]:
+        if part.type == NONE:
+            next(given)
+        elif isinstance(part.type, Tuple):
+            found.append(next(given) if is_whole_slice(part.type) else _shifted(next(given), node))
+        else:
+            found.append(None)
+    return tuple(found)
+
+
+def _through_reduction(node: CNode, demand: _Demand) -> _Demand:
+    source, axes = _arrays(node.operands)[0][1], known_value(node.inputs[3].type)
+    kept = iter(demand.index)
+    index = tuple(((node, -1 - a), ()) if a in axes else next(kept) for a in range(source.ndim))
+    own = tuple((node, -1 - a) for a in source.order if a in axes and source.shape[a] != 1)
+    return _Demand(demand.root, demand.loops[: len(demand.used)] + own, index)

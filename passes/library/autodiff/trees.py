@@ -1,0 +1,106 @@
+"""Trees: numbers and arrays, nested in tuples, lists, dicts and instances."""
+
+from __future__ import annotations
+
+import operator
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+import numpy as np
+
+from anfjit.ir import prim
+from anfjit.ir.errors import DerivativeError
+from anfjit.ir.graph import Node
+from anfjit.ir.prim.elementwise import is_numeric
+from anfjit.ir.types.abstract import OBJECT, Container, Tuple
+from anfjit.ir.types.lattice import family
+from anfjit.passes.library.meta import S, kind, kind_of, name_of
+from anfjit.passes.library.numpy.common import each
+from anfjit.passes.library.python.models import opened
+from anfjit.passes.library.registry import macro
+
+_MISMATCH = "the values do not have the same structure"
+
+
+@contextmanager
+def _branch_of(s: S, key: object) -> Iterator[None]:
+    """The path names the containers made here, so those of different branches keep their types."""
+    s.path.append(key)
+    try:
+        yield
+    finally:
+        s.path.pop()
+
+
+@macro()
+def tree_map(s: S, function: Node, tree: Node, *others: Node) -> Node:
+    """A new tree of `function(leaf, *the others' leaves)`. Anything else, such as None, stays."""
+    tree, others = opened(s, tree), tuple(opened(s, other) for other in others)
+    own, what = tree.type, kind_of(tree.type)
+    if own == OBJECT or what in ("set", "options", "deque"):
+        from anfjit.passes.specialize.blame import trace
+
+        error = DerivativeError(f"cannot look for numbers and arrays in {name_of(own)}")
+        trace(s, error, [tree])
+        raise error
+    if not is_numeric(own) and what not in ("tuple", "list", "sequence", "dict", "instance"):
+        return tree
+    if not all(
+        is_numeric(x.type) if is_numeric(own) else family(x.type) == family(own) for x in others
+    ):
+        s.fail(TypeError(f"{_MISMATCH}: {name_of(own)} meets {name_of(others[0].type)}"))
+
+    def branch(key: object, nodes: Any) -> Node:
+        with _branch_of(s, key):
+            return s.call(tree_map, function, *nodes)
+
+    with _branch_of(s, family(own)):
+        if isinstance(own, Tuple):
+            columns = zip(*map(s.items, (tree, *others)), strict=True)
+            return s.record("tuple", own.label, *(branch(*pair) for pair in enumerate(columns)))
+        if not isinstance(own, Container):
+            return s.call(function, tree, *others)
+        if what != "instance":
+            return s.call(
+                _map_dict if what == "dict" else _map_list, function, tree, s.pack(*others)
+            )
+        result = s.new_container("instance", own.label)
+        for name in own.label.names:
+            fields = [s.call(prim.field_get, x, name) for x in (tree, *others)]
+            s.call(prim.field_set, result, name, branch(name, fields))
+        return result
+
+
+def _check_lengths(tree: Any, others: Any) -> None:
+    for other in others:
+        if len(other) != len(tree):
+            raise TypeError(_MISMATCH)
+
+
+def _map_list(function: Any, tree: Any, others: Any) -> Any:
+    _check_lengths(tree, others)
+    items = [
+        tree_map(function, tree[i], *each(operator.getitem, others, i)) for i in range(len(tree))
+    ]
+    return items if kind(tree) == "list" else prim.freeze(items)
+
+
+def _map_dict(function: Any, tree: Any, others: Any) -> Any:
+    _check_lengths(tree, others)
+    return {
+        key: tree_map(function, tree[key], *each(operator.getitem, others, key)) for key in tree
+    }
+
+
+def shape_of(leaf: Any) -> Any:
+    return leaf.shape if kind(leaf) == "array" else ()
+
+
+def copy_of(leaf: Any) -> Any:
+    return np.copy(leaf) if kind(leaf) == "array" else leaf
+
+
+def like(leaf: Any, array: Any) -> Any:
+    """An array of the leaf's shape, as the leaf's kind of thing."""
+    return array if kind(leaf) == "array" else type(leaf)(array[()])

@@ -1,1 +1,0 @@
-"""Operations of neural networks that NumPy lacks. Each also runs in CPython."""

@@ -1,0 +1,138 @@
+"""The attributes of arrays, most of which numbers have too."""
+
+from __future__ import annotations
+
+import inspect
+from typing import Any
+
+import numpy as np
+
+from anfjit.ir import prim
+from anfjit.ir.graph import Node, ValueNode
+from anfjit.ir.types.abstract import Array
+from anfjit.passes.library.meta import S, dtype_of, kind, unrolled
+from anfjit.passes.library.registry import compile_time, expands, macro
+
+
+def _attribute(name: str) -> Any:
+    return inspect.getattr_static(np.ndarray, name)
+
+
+@macro(_attribute("shape"))
+def shape_of(s: S, x: Node) -> Node:
+    ndim = x.type.ndim if isinstance(x.type, Array) else 0
+    return s.pack(*(s.emit(prim.extent, x, axis) for axis in range(ndim)))
+
+
+@macro(_attribute("ndim"))
+def ndim_of(s: S, x: Node) -> Node:
+    return ValueNode(x.type.ndim if isinstance(x.type, Array) else 0)
+
+
+@expands(_attribute("size"))
+def size_of(x: Any) -> int:
+    shape = shape_of(x)
+    size = shape[0] if shape else 1
+    for extent in shape[1:]:
+        size = size * extent
+    return size
+
+
+@expands(_attribute("dtype"))
+def _dtype(x: Any) -> Any:
+    return dtype_of(x)
+
+
+@expands(_attribute("itemsize"))
+def _itemsize(x: Any) -> Any:
+    return dtype_of(x).itemsize
+
+
+@expands(_attribute("nbytes"))
+def _nbytes(x: Any) -> Any:
+    return size_of(x) * dtype_of(x).itemsize
+
+
+@expands(_attribute("T"))
+def _transposed(x: Any) -> Any:
+    return x.transpose()
+
+
+@expands(_attribute("mT"))
+def _matrices_transposed(x: Any) -> Any:
+    return np.matrix_transpose(x)
+
+
+@expands(_attribute("strides"))
+def _strides(x: Any) -> Any:
+    strides: Any = ()
+    for axis in unrolled(x.ndim):
+        strides += (prim.stride(x, axis),)
+    return strides
+
+
+@compile_time
+def part_dtype(dtype: np.dtype[Any]) -> np.dtype[Any]:
+    return np.zeros(0, dtype).real.dtype
+
+
+def _part(x: Any, position: int) -> Any:
+    dtype = part_dtype(x.dtype)
+    return prim.restride(x, dtype, True, position * dtype.itemsize, *x.shape, *x.strides)
+
+
+@expands(_attribute("real"))
+def _real(x: Any) -> Any:
+    if dtype_of(x).kind != "c":
+        return int(x) if type(x) is bool else x
+    return _part(x, 0) if kind(x) == "array" else prim.real(x)
+
+
+@expands(_attribute("imag"))
+def _imag(x: Any) -> Any:
+    if dtype_of(x).kind == "c":
+        return _part(x, 1) if kind(x) == "array" else prim.imag(x)
+    if kind(x) == "array":
+        zeros = np.zeros_like(x)
+        return prim.restride(zeros, x.dtype, False, 0, *x.shape, *zeros.strides)
+    return 0 if type(x) is bool else type(x)(0)
+
+
+def set_part(x: Any, name: str, value: Any) -> None:
+    if name == "imag" and x.dtype.kind != "c":
+        raise TypeError("array does not have imaginary part to set")
+    prim.assign(getattr(x, name), np.asarray(value))
+
+
+@expands(_attribute("flat"))
+def _flat(x: Any) -> Any:
+    return prim.make_record("flat", None, x)
+
+
+@expands(_attribute("flags"))
+def _flags(x: Any) -> Any:
+    return prim.make_record("flags", None, x)
+
+
+def _flag(name: str) -> Any:
+    return inspect.getattr_static(type(np.empty(0).flags), name)
+
+
+@expands(_flag("c_contiguous"), _flag("contiguous"))
+def _c_contiguous(flags: Any) -> Any:
+    return prim.is_c_contiguous(prim.tuple_get(flags, 0))
+
+
+@expands(_flag("f_contiguous"))
+def _f_contiguous(flags: Any) -> Any:
+    return prim.is_c_contiguous(prim.tuple_get(flags, 0).T)
+
+
+@expands(_flag("writeable"))
+def _writeable(flags: Any) -> Any:
+    return prim.is_writeable(prim.tuple_get(flags, 0))
+
+
+NUMBER_ATTRIBUTES = {
+    name: _attribute(name) for name in ("shape", "ndim", "size", "dtype", "real", "imag")
+}

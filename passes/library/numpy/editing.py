@@ -1,0 +1,115 @@
+"""New arrays with elements repeated, left out or put in."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from anfjit.ir import prim
+from anfjit.passes.library.meta import (
+    along,
+    dtype_of,
+    kind,
+    one_axis,
+    typeof,
+    unrolled,
+    unsupported,
+)
+from anfjit.passes.library.numpy.common import function_and_method, replaced
+from anfjit.passes.library.numpy.creation import as_shape, fortran_or_c, natural_dtype
+from anfjit.passes.library.numpy.reshaping import flat
+from anfjit.passes.library.numpy.selection import as_indices, taken
+from anfjit.passes.library.registry import implements
+
+
+def _with_axis(a: Any, axis: Any) -> Any:
+    return (flat(a), 0) if axis is None else (np.asarray(a), one_axis(axis, np.ndim(a)))
+
+
+@implements(np.tile)
+def _tile(A: Any, reps: Any) -> Any:
+    counts = as_shape(reps)
+    a = np.asarray(A)[(None,) * max(len(counts) - np.ndim(A), 0) + (...,)]
+    counts = (1,) * (a.ndim - len(counts)) + counts
+    pairs: Any = ()
+    shape: Any = ()
+    for axis in unrolled(a.ndim):
+        pairs += (counts[axis], a.shape[axis])
+        shape += (counts[axis] * a.shape[axis],)
+    result = np.empty(pairs, a.dtype)
+    result[...] = a[(None, slice(None)) * a.ndim + (...,)]
+    return prim.reshape(result, *shape)
+
+
+@function_and_method("repeat")
+def _repeat(a: Any, repeats: Any, axis: Any = None) -> Any:
+    a, axis = _with_axis(np.atleast_1d(a), axis)
+    length = a.shape[axis]
+    if kind(repeats) == "number":
+        count = int(repeats)
+        result = np.empty(a.shape[: axis + 1] + (count,) + a.shape[axis + 1 :], a.dtype)
+        result[...] = np.expand_dims(a, axis + 1)
+        return prim.reshape(result, *replaced(a.shape, axis, length * count))
+    counts = np.broadcast_to(as_indices(repeats), length)
+    if (counts < 0).any():
+        raise ValueError("repeats may not contain negative values.")
+    sources, used = np.empty(counts.sum(), np.int64), 0
+    for place in range(length):
+        for _ in range(counts[place]):
+            sources[used] = place
+            used += 1
+    return taken(a, sources, axis)
+
+
+@implements(np.delete)
+def _delete(arr: Any, obj: Any, axis: Any = None) -> Any:
+    a, axis = _with_axis(arr, axis)
+    kept = np.ones(a.shape[axis], bool)
+    key = (
+        obj
+        if kind(obj) in ("slice", "number")
+        else np.asarray(obj, natural_dtype(typeof(obj), int))
+    )
+    if kind(key) == "array" and key.dtype.kind == "b" and key.shape != kept.shape:
+        raise ValueError("a boolean obj must be one-dimensional and as long as the axis")
+    kept[key] = False
+    if kind(key) == "array" and key.size != 1:
+        return a[along(axis) + (kept,)]
+    return np.asarray(taken(a, np.flatnonzero(kept), axis), order=fortran_or_c(typeof(a)))
+
+
+@implements(np.insert)
+def _insert(arr: Any, obj: Any, values: Any, axis: Any = None) -> Any:
+    a, axis = _with_axis(arr, axis)
+    length = a.shape[axis]
+    if kind(obj) == "slice" or np.ndim(obj) > 1 or dtype_of(np.asarray(obj)).kind not in "iu":
+        unsupported("`insert` at {}", obj)
+    places = flat(as_indices(obj))
+    if ((places < -length) | (places > length)).any():
+        raise IndexError(f"an index is out of bounds for axis {axis} with size {length}")
+    places = prim.where(places < 0, places + length, places)
+    new = np.array(values, a.dtype, ndmin=a.ndim)
+    if np.ndim(obj) == 0:
+        new = np.moveaxis(new, 0, axis)
+    if len(places) == 1:
+        places = places[0] + prim.iota(new.shape[axis])
+    else:
+        places[np.argsort(places)] += prim.iota(len(places))
+    shape = replaced(a.shape, axis, length + len(places))
+    result = np.empty(shape, a.dtype, fortran_or_c(typeof(a)))
+    old = np.ones(length + len(places), bool)
+    old[places] = False
+    result[along(axis) + (places,)] = new
+    result[along(axis) + (old,)] = a
+    return result
+
+
+@implements(np.trim_zeros)
+def _trim_zeros(filt: Any, trim: str = "fb") -> Any:
+    if kind(filt) != "array" or filt.ndim != 1 or trim not in ("f", "b", "fb", "bf"):
+        unsupported("`trim_zeros` other than at the ends of a vector")
+    found = np.flatnonzero(filt)
+    if len(found) == 0:
+        return filt[:0]
+    return filt[None if trim == "b" else found[0] : None if trim == "f" else found[-1] + 1]

@@ -1,0 +1,185 @@
+"""Sums of products over chosen axes, and other products of vectors and tensors."""
+
+from __future__ import annotations
+
+import string
+from collections import Counter
+from typing import Any
+
+import numpy as np
+
+from anfjit.ir import prim
+from anfjit.passes.library.meta import (
+    all_axes,
+    as_dtype,
+    dtype_of,
+    kind,
+    typeof,
+    unrolled,
+    unsupported,
+)
+from anfjit.passes.library.numpy.common import (
+    check_cast,
+    common_dtype,
+    deliver,
+    each,
+    other_axes,
+    picked,
+    product,
+    unwrapped,
+)
+from anfjit.passes.library.numpy.creation import cast
+from anfjit.passes.library.numpy.reshaping import flat
+from anfjit.passes.library.registry import compile_time, implements
+
+
+def _conjugated(a: Any) -> Any:
+    return np.conjugate(a) if a.dtype.kind == "c" else a
+
+
+@implements(np.vdot)
+def _vdot(a: Any, b: Any, /) -> Any:
+    return np.matmul(_conjugated(flat(a)), flat(b))
+
+
+@implements(np.inner)
+def _inner(a: Any, b: Any, /) -> Any:
+    a, b = np.asarray(a), np.asarray(b)
+    return a * b if a.ndim == 0 or b.ndim == 0 else unwrapped(tensordot(a, b, (-1, -1)))
+
+
+@implements(np.vecdot, np.linalg.vecdot)
+def _vecdot(x1: Any, x2: Any, /, *, axis: int = -1) -> Any:
+    if np.ndim(x1) == 0 or np.ndim(x2) == 0:
+        raise ValueError("vecdot: an operand does not have enough dimensions")
+    a, b = np.moveaxis(np.asarray(x1), axis, -1), np.moveaxis(np.asarray(x2), axis, -1)
+    if a.shape[-1] != b.shape[-1]:
+        raise ValueError(f"vecdot: size {b.shape[-1]} is different from {a.shape[-1]}")
+    return (_conjugated(a) * b).sum(-1, common_dtype(a.dtype, b.dtype))
+
+
+def _matvec(x1: Any, x2: Any, /) -> Any:
+    if np.ndim(x1) < 2 or np.ndim(x2) < 1:
+        raise ValueError("matvec: an operand does not have enough dimensions")
+    return np.matmul(x1, np.asarray(x2)[..., None])[..., 0]
+
+
+def _vecmat(x1: Any, x2: Any, /) -> Any:
+    if np.ndim(x1) < 1 or np.ndim(x2) < 2:
+        raise ValueError("vecmat: an operand does not have enough dimensions")
+    return np.matmul(_conjugated(np.asarray(x1))[..., None, :], x2)[..., 0, :]
+
+
+if hasattr(np, "matvec"):  # since NumPy 2.2
+    implements(np.matvec)(_matvec)
+    implements(np.vecmat)(_vecmat)
+
+
+@implements(np.tensordot, np.linalg.tensordot)
+def tensordot(a: Any, b: Any, axes: Any = 2) -> Any:
+    a, b = np.asarray(a), np.asarray(b)
+    given = (unrolled(-axes, 0), unrolled(axes)) if kind(axes) == "number" else axes
+    left, right = all_axes(given[0], a.ndim), all_axes(given[1], b.ndim)
+    if picked(a.shape, left) != picked(b.shape, right):
+        raise ValueError("shape-mismatch for sum")
+    free_a, free_b = other_axes(left, a.ndim), other_axes(right, b.ndim)
+    rows, columns = picked(a.shape, free_a), picked(b.shape, free_b)
+    terms = product(picked(a.shape, left))
+    first = prim.transpose(a, free_a + left).reshape(product(rows), terms)
+    second = prim.transpose(b, right + free_b).reshape(terms, product(columns))
+    return np.matmul(first, second).reshape(rows + columns)
+
+
+@implements(np.kron)
+def _kron(a: Any, b: Any) -> Any:
+    if np.ndim(a) == 0 or np.ndim(b) == 0:
+        return np.asarray(a) * np.asarray(b)
+    ndim = max(np.ndim(a), np.ndim(b))
+    a, b = np.array(a, copy=None, ndmin=ndim), np.array(b, copy=None, ndmin=ndim)
+    shape: Any = ()
+    for axis in unrolled(ndim):
+        shape += (a.shape[axis] * b.shape[axis],)
+    return (a[(slice(None), None) * ndim] * b[(None, slice(None)) * ndim]).reshape(shape)
+
+
+@implements(np.cross, np.linalg.cross)
+def _cross(a: Any, b: Any, *, axis: int = -1) -> Any:
+    u, v = np.moveaxis(np.asarray(a), axis, -1), np.moveaxis(np.asarray(b), axis, -1)
+    if _is_planar(typeof(u)) or _is_planar(typeof(v)):
+        unsupported("`cross` of vectors in the plane, or of a length that is not known")
+    if u.shape[-1] != 3 or v.shape[-1] != 3:
+        raise ValueError("incompatible dimensions for cross product")
+    result = np.empty(np.broadcast_shapes(u.shape, v.shape), common_dtype(u.dtype, v.dtype))
+    for own, i, j in ((0, 1, 2), (1, 2, 0), (2, 0, 1)):
+        result[..., own] = u[..., i] * v[..., j] - u[..., j] * v[..., i]
+    return np.moveaxis(result, -1, axis)
+
+
+@compile_time
+def _is_planar(vectors: Any) -> bool:
+    return vectors.shape[-1] == 2 or not isinstance(vectors.shape[-1], int)
+
+
+@compile_time
+def _einsum_plan(subscripts: str, ranks: tuple[int, ...]) -> tuple[Any, int, int]:
+    """For each operand, its axes that run along each loop; and the numbers of loops.
+
+    The loops of the result come first, then those that are summed over.
+    """
+    np.einsum(subscripts, *(np.zeros((1,) * rank) for rank in ranks))
+    inputs, arrow, output = subscripts.replace(" ", "").partition("->")
+    terms = inputs.split(",")
+    hidden = [rank - len(term.replace("...", "")) for term, rank in zip(terms, ranks, strict=True)]
+    spare = "".join(chr(256 + place) for place in range(max(hidden)))
+    if not arrow:
+        counts = Counter(letter for letter in inputs if letter in string.ascii_letters)
+        output = "..." + "".join(sorted(letter for letter in counts if counts[letter] == 1))
+    terms = [t.replace("...", spare[len(spare) - n :]) for t, n in zip(terms, hidden, strict=True)]
+    output = output.replace("...", spare)
+    loops = list(dict.fromkeys(output + "".join(terms)))
+    plan = tuple(
+        tuple(tuple(axis for axis, own in enumerate(term) if own == loop) for loop in loops)
+        for term in terms
+    )
+    return plan, len(output), len(loops)
+
+
+@compile_time
+def _alignment(groups: tuple[tuple[int, ...], ...]) -> tuple[Any, Any]:
+    """The axes in the order of the loops, and the index that adds the missing ones."""
+    return sum(groups, ()), (*(slice(None) if group else None for group in groups), ...)
+
+
+def _aligned(a: Any, groups: Any) -> Any:
+    """A view with an axis for each loop. Axes of one name become their diagonal."""
+    axes, key = _alignment(groups)
+    if max(each(len, groups + ((),))) <= 1:
+        return prim.transpose(a, axes)[key]
+    shape: Any = ()
+    strides: Any = ()
+    for group in groups:
+        extents = picked(a.shape, group)
+        if extents != extents[:1] * len(group):
+            raise ValueError("the dimensions of a repeated subscript do not match")
+        shape += extents[:1] if group else (1,)
+        strides += (sum(picked(a.strides, group)),)
+    return prim.restride(a, a.dtype, True, 0, *shape, *strides)
+
+
+@implements(np.einsum)
+def _einsum(
+    subscripts: Any, /, *operands: Any, out: Any = None, dtype: Any = None, optimize: Any = False
+) -> Any:
+    if type(subscripts) is not str:
+        unsupported("`einsum` without a string of subscripts")
+    arrays = each(np.asarray, operands)
+    plan, kept, loops = _einsum_plan(subscripts, each(np.ndim, arrays))
+    dtype = as_dtype(dtype, common_dtype(*each(dtype_of, arrays)))
+    for array in arrays:
+        check_cast(array.dtype, dtype, "safe")
+    terms = cast(_aligned(arrays[0], plan[0]), dtype)
+    for place in unrolled(1, len(arrays)):
+        terms = terms * _aligned(arrays[place], plan[place])
+    return deliver(
+        unwrapped(terms) if kept == loops else terms.sum(unrolled(kept, loops), dtype), out
+    )

@@ -1,0 +1,299 @@
+"""A Generator's distributions. They call NumPy's own C samplers, and so give the same stream."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+from numpy.random import Generator
+
+from anfjit.ir import prim
+from anfjit.passes.library.meta import as_dtype, kind, unsupported
+from anfjit.passes.library.numpy.lapack import stacked
+from anfjit.passes.library.registry import compile_time, implements
+
+_LARGEST_INT = float(np.iinfo(np.int64).max)
+_LARGEST_POISSON_MEAN = _LARGEST_INT - 10 * _LARGEST_INT**0.5
+BINOMIAL_CACHE_WORDS = 32  # room for a `binomial_t`
+
+
+def sample(rng: Any, name: str, result: Any, *arguments: Any) -> Any:
+    """Call the sampler `name` on the generator's bit source."""
+    source = prim.tuple_get(rng, 0)
+    # The samplers' own last step, done here so that it can be differentiated.
+    if name in ("normal", "uniform"):
+        unit = prim.c_call((source, 0.0, 1.0), _symbol(name), result)
+        return float(arguments[0] + arguments[1] * unit)
+    if name == "exponential":
+        return float(arguments[0] * prim.c_call((source, 1.0), _symbol(name), result))
+    return prim.c_call((source,) + arguments, _symbol(name), result)
+
+
+@compile_time
+def _symbol(name: str) -> str:
+    return f"random_{name}"
+
+
+def shape_for(size: Any) -> Any:
+    if kind(size) not in ("number", "tuple"):
+        unsupported("a `size` that is {}", size)
+    return size
+
+
+def parameter(x: Any, dtype: Any = np.float64) -> Any:
+    """A number, or else an array that has a dimension."""
+    x = np.asarray(x)
+    if not _is_safe(x.dtype, dtype):
+        raise TypeError("a parameter of the distribution has the wrong type")
+    return prim.astype(x[()] if x.ndim == 0 else x, as_dtype(dtype))
+
+
+@compile_time
+def _is_safe(source: np.dtype[Any], target: Any) -> bool:
+    return bool(np.can_cast(source, target))
+
+
+def output_for(size: Any, dtype: Any, parameters: Any) -> Any:
+    """An array for one draw per element of `size`, or of the parameters broadcast together."""
+    together: Any = np.int8(0)
+    for x in parameters:
+        if kind(x) == "array":
+            together = together + np.zeros(x.shape, np.int8)
+    out = np.empty(together.shape if size is None else shape_for(size), dtype)
+    if together.ndim > out.ndim:
+        raise ValueError("size is not compatible with the shapes of the parameters")
+    return out
+
+
+def spread(parameters: Any, shape: Any) -> Any:
+    """Each array among the parameters, broadcast to `shape` and flattened."""
+    flat: Any = ()
+    for x in parameters:
+        if kind(x) == "array":
+            copy = np.empty(shape, x.dtype)
+            copy[...] = x
+            flat += (stacked(copy, 0),)
+        else:
+            flat += (x,)
+    return flat
+
+
+def at(parameters: Any, position: Any) -> Any:
+    picked: Any = ()
+    for x in parameters:
+        picked += (x[position] if kind(x) == "array" else x,)
+    return picked
+
+
+def _draw(rng: Any, name: str, result: Any, size: Any, parameters: Any, rest: Any = ()) -> Any:
+    out = output_for(size, result, parameters)
+    if size is None and out.ndim == 0:
+        return sample(rng, name, result, *parameters, *rest)
+    flat, given = stacked(out, 0), spread(parameters, out.shape)
+    for position in range(len(flat)):
+        flat[position] = sample(rng, name, result, *at(given, position), *rest)
+    return out
+
+
+def _require(holds: Any, complaint: str) -> None:
+    if not np.all(holds):
+        raise ValueError(complaint)
+
+
+def _non_negative(x: Any, complaint: str) -> Any:
+    """NaN passes, and negative zero does not."""
+    x = parameter(x)
+    _require((x != x) | (np.copysign(1.0, x) > 0), complaint)
+    return x
+
+
+def _positive(x: Any, complaint: str) -> Any:
+    x = parameter(x)
+    _require(~(x <= 0), complaint)
+    return x
+
+
+@compile_time
+def _filler(name: str, dtype: np.dtype[Any]) -> str:
+    if dtype not in (np.float32, np.float64):
+        raise TypeError(f"Unsupported dtype {dtype!r} for {name}")
+    return f"{name}_fill" if dtype == np.float64 else f"{name}_fill_f"
+
+
+def _standard(rng: Any, name: str, size: Any, dtype: Any) -> Any:
+    filler = _filler(name, as_dtype(dtype))
+    if size is None and as_dtype(dtype) == np.float64 and name != "standard_exponential_inv":
+        return sample(rng, name, float)
+    out = np.empty(() if size is None else shape_for(size), dtype)
+    sample(rng, filler, None, out.size, out)
+    return float(out[()]) if size is None else out
+
+
+@implements(Generator.random)
+def random(rng: Any, /, size: Any = None, dtype: Any = np.float64) -> Any:
+    return _standard(rng, "standard_uniform", size, dtype)
+
+
+@implements(Generator.standard_normal)
+def _standard_normal(rng: Any, /, size: Any = None, dtype: Any = np.float64) -> Any:
+    return _standard(rng, "standard_normal", size, dtype)
+
+
+@implements(Generator.standard_exponential)
+def _standard_exponential(rng: Any, /, size: Any = None, dtype: Any = np.float64) -> Any:
+    return _standard(rng, "standard_exponential", size, dtype)
+
+
+@implements(Generator.uniform)
+def _uniform(rng: Any, /, low: Any = 0.0, high: Any = 1.0, size: Any = None) -> Any:
+    low = parameter(low)
+    width = parameter(high) - low
+    if not np.all(np.isfinite(width)):
+        raise OverflowError("high - low range exceeds valid bounds")
+    return _draw(rng, "uniform", float, size, (low, _non_negative(width, "high - low < 0")))
+
+
+def _located(rng: Any, name: str, loc: Any, scale: Any, size: Any) -> Any:
+    return _draw(rng, name, float, size, (parameter(loc), _non_negative(scale, "scale < 0")))
+
+
+@implements(Generator.normal)
+def _normal(rng: Any, /, loc: Any = 0.0, scale: Any = 1.0, size: Any = None) -> Any:
+    return _located(rng, "normal", loc, scale, size)
+
+
+@implements(Generator.laplace)
+def _laplace(rng: Any, /, loc: Any = 0.0, scale: Any = 1.0, size: Any = None) -> Any:
+    return _located(rng, "laplace", loc, scale, size)
+
+
+@implements(Generator.logistic)
+def _logistic(rng: Any, /, loc: Any = 0.0, scale: Any = 1.0, size: Any = None) -> Any:
+    return _located(rng, "logistic", loc, scale, size)
+
+
+@implements(Generator.gumbel)
+def _gumbel(rng: Any, /, loc: Any = 0.0, scale: Any = 1.0, size: Any = None) -> Any:
+    return _located(rng, "gumbel", loc, scale, size)
+
+
+@implements(Generator.lognormal)
+def _lognormal(rng: Any, /, mean: Any = 0.0, sigma: Any = 1.0, size: Any = None) -> Any:
+    return _located(rng, "lognormal", mean, sigma, size)
+
+
+@implements(Generator.exponential)
+def _exponential(rng: Any, /, scale: Any = 1.0, size: Any = None) -> Any:
+    return _draw(rng, "exponential", float, size, (_non_negative(scale, "scale < 0"),))
+
+
+@implements(Generator.rayleigh)
+def _rayleigh(rng: Any, /, scale: Any = 1.0, size: Any = None) -> Any:
+    return _draw(rng, "rayleigh", float, size, (_non_negative(scale, "scale < 0"),))
+
+
+@implements(Generator.weibull)
+def _weibull(rng: Any, /, a: Any, size: Any = None) -> Any:
+    return _draw(rng, "weibull", float, size, (_non_negative(a, "a < 0"),))
+
+
+@implements(Generator.standard_gamma)
+def _standard_gamma(rng: Any, /, shape: Any, size: Any = None) -> Any:
+    return _draw(rng, "standard_gamma", float, size, (_non_negative(shape, "shape < 0"),))
+
+
+@implements(Generator.gamma)
+def _gamma(rng: Any, /, shape: Any, scale: Any = 1.0, size: Any = None) -> Any:
+    parameters = _non_negative(shape, "shape < 0"), _non_negative(scale, "scale < 0")
+    return _draw(rng, "gamma", float, size, parameters)
+
+
+@implements(Generator.beta)
+def _beta(rng: Any, /, a: Any, b: Any, size: Any = None) -> Any:
+    return _draw(rng, "beta", float, size, (_positive(a, "a <= 0"), _positive(b, "b <= 0")))
+
+
+@implements(Generator.chisquare)
+def _chisquare(rng: Any, /, df: Any, size: Any = None) -> Any:
+    return _draw(rng, "chisquare", float, size, (_positive(df, "df <= 0"),))
+
+
+@implements(Generator.standard_t)
+def _standard_t(rng: Any, /, df: Any, size: Any = None) -> Any:
+    return _draw(rng, "standard_t", float, size, (_positive(df, "df <= 0"),))
+
+
+@implements(Generator.pareto)
+def _pareto(rng: Any, /, a: Any, size: Any = None) -> Any:
+    return _draw(rng, "pareto", float, size, (_positive(a, "a <= 0"),))
+
+
+@implements(Generator.standard_cauchy)
+def _standard_cauchy(rng: Any, /, size: Any = None) -> Any:
+    return _draw(rng, "standard_cauchy", float, size, ())
+
+
+@implements(Generator.poisson)
+def _poisson(rng: Any, /, lam: Any = 1.0, size: Any = None) -> Any:
+    lam = parameter(lam)
+    _require((lam >= 0) & (lam <= _LARGEST_POISSON_MEAN), "lam is negative, NaN or too large")
+    return _draw(rng, "poisson", int, size, (lam,))
+
+
+@implements(Generator.geometric)
+def _geometric(rng: Any, /, p: Any, size: Any = None) -> Any:
+    p = parameter(p)
+    _require((p > 0) & (p <= 1), "p <= 0, p > 1 or p is NaN")
+    return _draw(rng, "geometric", int, size, (p,))
+
+
+@implements(Generator.binomial)
+def _binomial(rng: Any, /, n: Any, p: Any, size: Any = None) -> Any:
+    n, p = parameter(int(n) if kind(n) == "number" else n, np.int64), parameter(p)
+    _require((p >= 0) & (p <= 1), "p < 0, p > 1 or p is NaN")
+    _require(n >= 0, "n < 0")
+    return _draw(rng, "binomial", int, size, (p, n), (np.zeros(BINOMIAL_CACHE_WORDS),))
+
+
+@implements(Generator.negative_binomial)
+def _negative_binomial(rng: Any, /, n: Any, p: Any, size: Any = None) -> Any:
+    n, p = parameter(n), parameter(p)
+    _require((n > 0) & (p > 0) & (p <= 1), "n <= 0, p <= 0, p > 1 or one of them is NaN")
+    _require(~((1 - p) / p * (n + 10 * np.sqrt(n)) > _LARGEST_POISSON_MEAN), "n too large for p")
+    return _draw(rng, "negative_binomial", int, size, (n, p))
+
+
+@implements(Generator.zipf)
+def _zipf(rng: Any, /, a: Any, size: Any = None) -> Any:
+    a = parameter(a)
+    _require(a > 1, "a <= 1 or a is NaN")
+    return _draw(rng, "zipf", int, size, (a,))
+
+
+@implements(Generator.f)
+def _f(rng: Any, /, dfnum: Any, dfden: Any, size: Any = None) -> Any:
+    parameters = _positive(dfnum, "dfnum <= 0"), _positive(dfden, "dfden <= 0")
+    return _draw(rng, "f", float, size, parameters)
+
+
+@implements(Generator.power)
+def _power(rng: Any, /, a: Any, size: Any = None) -> Any:
+    return _draw(rng, "power", float, size, (_positive(a, "a <= 0"),))
+
+
+@implements(Generator.vonmises)
+def _vonmises(rng: Any, /, mu: Any, kappa: Any, size: Any = None) -> Any:
+    return _located(rng, "vonmises", mu, kappa, size)
+
+
+@implements(Generator.wald)
+def _wald(rng: Any, /, mean: Any, scale: Any, size: Any = None) -> Any:
+    parameters = _positive(mean, "mean <= 0"), _positive(scale, "scale <= 0")
+    return _draw(rng, "wald", float, size, parameters)
+
+
+@implements(Generator.triangular)
+def _triangular(rng: Any, /, left: Any, mode: Any, right: Any, size: Any = None) -> Any:
+    left, mode, right = parameter(left), parameter(mode), parameter(right)
+    _require(~((left > mode) | (mode > right) | (left == right)), "not left <= mode <= right")
+    return _draw(rng, "triangular", float, size, (left, mode, right))

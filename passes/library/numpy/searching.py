@@ -1,0 +1,212 @@
+"""Finding elements: those that are not zero, those in a sorted array, and those in a set."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+from numpy.lib._arraysetops_impl import UniqueAllResult, UniqueCountsResult, UniqueInverseResult
+
+from anfjit.ir import prim
+from anfjit.passes.library.meta import one_axis, unsupported
+from anfjit.passes.library.numpy.common import common_dtype, flag, function_and_method, unwrapped
+from anfjit.passes.library.numpy.compression import compressed
+from anfjit.passes.library.numpy.creation import cast
+from anfjit.passes.library.numpy.reshaping import flat
+from anfjit.passes.library.numpy.sorting import precedes, stable_order
+from anfjit.passes.library.registry import implements
+
+
+@implements(np.flatnonzero)
+def flatnonzero(a: Any) -> Any:
+    return compressed(flat(a) != 0, np.int64, lambda position: position)
+
+
+@implements(np.nonzero, np.ndarray.nonzero)
+def nonzero(a: Any) -> Any:
+    a = np.asarray(a)
+    if a.ndim == 0:
+        raise ValueError("Calling nonzero on 0d arrays is not allowed.")
+    rest = flatnonzero(a)
+    indices: Any = ()
+    for extent in a.shape[:0:-1]:
+        rest, indices = rest // extent, (rest % extent,) + indices
+    return (rest,) + indices
+
+
+@implements(np.argwhere)
+def _argwhere(a: Any) -> Any:
+    if np.ndim(a) == 0:
+        return np.empty((int(bool(a)), 0), np.int64)
+    return np.stack(nonzero(a)).T
+
+
+@implements(np.count_nonzero)
+def _count_nonzero(a: Any, axis: Any = None, *, keepdims: bool = False) -> Any:
+    return np.sum(np.asarray(a) != 0, axis, keepdims=keepdims)
+
+
+def bisect(edges: Any, value: Any, right: bool) -> int:
+    """The loop halves a length whatever it finds, which leaves no branch to mispredict."""
+    low, length = 0, len(edges)
+    while length > 0:
+        half = length >> 1
+        edge = edges[low + half]
+        beyond = not precedes(value, edge) if right else precedes(edge, value)
+        low, length = low + int(beyond) * (length - half), half
+    return low
+
+
+@function_and_method("searchsorted")
+def searchsorted(a: Any, v: Any, side: str = "left", sorter: Any = None) -> Any:
+    a, v = np.asarray(a), np.asarray(v)
+    if a.ndim != 1 or side not in ("left", "right"):
+        raise ValueError("searchsorted needs a vector, and the side 'left' or 'right'")
+    if sorter is not None:
+        order = np.asarray(sorter)
+        if order.shape != a.shape or ((order < 0) | (order >= len(a))).any():
+            raise ValueError("the sorter must hold one index for each element")
+        a = a[order]
+    dtype = common_dtype(a.dtype, v.dtype)
+    edges, values = cast(a, dtype), cast(flat(v), dtype)
+    found = np.empty(len(values), np.int64)
+    for place in range(len(values)):
+        found[place] = bisect(edges, values[place], side == "right")
+    return unwrapped(prim.reshape(found, *v.shape))
+
+
+@implements(np.digitize)
+def _digitize(x: Any, bins: Any, right: bool = False) -> Any:
+    bins = np.asarray(bins)
+    if np.iscomplexobj(x) or np.iscomplexobj(bins):
+        raise TypeError("x and bins may not be complex")
+    side = "left" if right else "right"
+    if bins.ndim != 1:
+        raise ValueError("bins must be a vector")
+    # The first step decides the direction, and one to or from a NaN counts as down.
+    steps = np.flatnonzero(bins[1:] != bins[:1])
+    rising = len(steps) == 0 or bool(bins[0] < bins[steps[0] + 1])
+    if ((bins[1:] < bins[:-1]) if rising else (bins[1:] > bins[:-1])).any():
+        raise ValueError("bins must be monotonically increasing or decreasing")
+    if rising:
+        return searchsorted(bins, x, side)
+    return len(bins) - searchsorted(bins[::-1], x, side)
+
+
+def _starts_of_runs(ordered: Any, equal_nan: bool) -> Any:
+    later, earlier = ordered[1:], ordered[:-1]
+    differs = later != earlier
+    if differs.ndim > 1:
+        differs = differs.any(1)
+    elif equal_nan:
+        differs &= ~np.isnan(earlier)
+    starts = np.ones(len(ordered), bool)
+    starts[1:] = differs
+    return starts
+
+
+@implements(np.unique)
+def unique(
+    ar: Any,
+    return_index: bool = False,
+    return_inverse: bool = False,
+    return_counts: bool = False,
+    axis: Any = None,
+    *,
+    equal_nan: bool = True,
+) -> Any:
+    a = np.asarray(ar)
+    by_rows = axis is not None and one_axis(axis, a.ndim) >= 0 and a.ndim > 1
+    if by_rows:
+        items = np.ascontiguousarray(np.moveaxis(a, axis, 0))
+        rows = items.reshape(len(items), items[:1].size)
+        order = np.lexsort(rows.T[::-1]) if rows.size else prim.iota(len(rows))
+        ordered, starts = items[order], _starts_of_runs(rows[order], False)
+    else:
+        if return_index or return_inverse:
+            order = stable_order(flat(a))
+        ordered = flat(a)[order] if return_index or return_inverse else np.sort(a, None)
+        starts = _starts_of_runs(ordered, equal_nan)
+    firsts = flatnonzero(starts)
+    results: Any = (np.moveaxis(ordered[firsts], 0, axis) if by_rows else ordered[firsts],)
+    if return_index:
+        results += (order[firsts],)
+    if return_inverse:
+        inverse = np.empty(len(order), np.int64)
+        inverse[order] = np.cumsum(starts) - 1
+        results += (inverse if by_rows else prim.reshape(inverse, *a.shape),)
+    if return_counts:
+        results += (np.diff(firsts, append=len(starts)),)
+    return results if len(results) > 1 else results[0]
+
+
+@implements(np.unique_counts)
+def _unique_counts(x: Any, /) -> Any:
+    return UniqueCountsResult(*unique(x, return_counts=True, equal_nan=False))
+
+
+@implements(np.unique_inverse)
+def _unique_inverse(x: Any, /) -> Any:
+    return UniqueInverseResult(*unique(x, return_inverse=True, equal_nan=False))
+
+
+@implements(np.unique_all)
+def _unique_all(x: Any, /) -> Any:
+    return UniqueAllResult(*unique(x, True, True, True, equal_nan=False))
+
+
+@implements(np.isin)
+def isin(
+    element: Any, test_elements: Any, assume_unique: bool = False, invert: bool = False
+) -> Any:
+    a, known = np.asarray(element), flat(test_elements)
+    dtype = common_dtype(a.dtype, known.dtype)
+    if dtype.kind == "f" and a.dtype.kind != "f" and known.dtype.kind != "f":
+        unsupported("`isin` between uint64 and signed integers")
+    values, known = cast(flat(a), dtype), np.sort(cast(known, dtype))
+    found = np.empty(len(values), bool)
+    for place in range(len(values)):
+        at = bisect(known, values[place], False)
+        found[place] = (at < len(known) and bool(known[at] == values[place])) != bool(invert)
+    return prim.reshape(found, *a.shape)
+
+
+def _as_set(a: Any, assume_unique: bool) -> Any:
+    return flat(a) if assume_unique else unique(a)
+
+
+@implements(np.union1d)
+def _union1d(ar1: Any, ar2: Any) -> Any:
+    return unique(np.append(ar1, ar2))
+
+
+@implements(np.intersect1d)
+def _intersect1d(
+    ar1: Any, ar2: Any, assume_unique: bool = False, return_indices: bool = False
+) -> Any:
+    if not flag(return_indices):
+        both = np.sort(np.append(_as_set(ar1, assume_unique), _as_set(ar2, assume_unique)))
+        return both[:-1][both[1:] == both[:-1]]
+    (a, in_a), (b, in_b) = _with_places(ar1, assume_unique), _with_places(ar2, assume_unique)
+    both = np.append(a, b)
+    order = stable_order(both)
+    twice = flatnonzero(both[order[1:]] == both[order[:-1]])
+    return both[order[twice]], in_a[order[twice]], in_b[order[twice + 1] - len(a)]
+
+
+def _with_places(a: Any, assume_unique: bool) -> Any:
+    return (flat(a), prim.iota(np.size(a))) if assume_unique else unique(a, True)
+
+
+@implements(np.setxor1d)
+def _setxor1d(ar1: Any, ar2: Any, assume_unique: bool = False) -> Any:
+    both = np.sort(np.append(_as_set(ar1, assume_unique), _as_set(ar2, assume_unique)))
+    alone = _starts_of_runs(both, False)
+    alone[:-1] &= alone[1:]
+    return both[alone]
+
+
+@implements(np.setdiff1d)
+def _setdiff1d(ar1: Any, ar2: Any, assume_unique: bool = False) -> Any:
+    a = _as_set(ar1, assume_unique)
+    return a[isin(a, ar2, invert=True)]

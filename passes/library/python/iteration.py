@@ -1,0 +1,339 @@
+"""Iteration by position.
+
+`start` makes a cursor, which has no state. A loop counts up to `limit`, stops early where
+`has_item` fails, and reads `item_at` each position. So a loop over an array is a counted loop.
+Only a generator has state: asking whether it has an item is what advances it.
+"""
+
+from __future__ import annotations
+
+import operator
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
+from anfjit.ir import prim
+from anfjit.ir.errors import CompileError
+from anfjit.ir.graph import CNode, Node, ValueNode
+from anfjit.ir.types.abstract import NEVER, NONE, Abstract, Tuple
+from anfjit.ir.types.models import Model
+from anfjit.ir.types.opaque import UNNAMED
+from anfjit.passes.library.meta import S, kind, typeof, unsupported
+from anfjit.passes.library.numpy.callbacks import flat_items
+from anfjit.passes.library.python import containers
+from anfjit.passes.library.python.containers import as_index
+from anfjit.passes.library.python.models import has_models, opened
+from anfjit.passes.library.python.strings import as_text
+from anfjit.passes.library.registry import expands, macro
+from anfjit.passes.parse import intrinsics
+
+ENDLESS = 2**62
+MAX_UNROLLED = 64
+_SIZED = ("array", "tuple", "sequence", "range", "str", "buffer")
+_CURSORS = (*_SIZED, "list", "generator", "table", "enumerate", "zip", "reversed")
+_DICT_VIEWS = ("dict", "dict_keys", "dict_values", "dict_items")
+_REVERSIBLE = (*_SIZED, *_DICT_VIEWS, "list", "deque")
+_ADAPTERS = ("iterator", "enumerate", "reversed", "zip")
+_part: Any = prim.tuple_get
+
+
+@macro()
+def _iterator(s: S, cursor: Node) -> Node:
+    """The value of `zip(...)` and the like: a bare cursor, unless it turns out to need state."""
+    site = s.site("iterator", *s.path)
+    return s.record("iterator", site, cursor) if site.item == NEVER else s.call(_drain, cursor)
+
+
+@macro()
+def _take_cursor(s: S, iterator: Node, stateless: Node) -> Node:
+    """A cursor will do for one loop, in the place where the iterator is made."""
+    assert isinstance(iterator.type, Tuple)
+    is_here = isinstance(iterator, CNode) and iterator.graph is s.graph
+    is_new = is_here and iterator.callee is prim.make_record and iterator not in s.consumed  # type: ignore[attr-defined]
+    if not is_new or stateless.type == NONE:
+        iterator.type.label.item = NONE
+        s.unreachable()  # the next round makes a generator instead
+    s.consumed.add(iterator)
+    return s.item(iterator, 0)
+
+
+def _drain(cursor: Any) -> Iterator[Any]:
+    yield from cursor
+
+
+class _Exhausted:
+    """What `next` gives in place of an item."""
+
+
+def python_items(iterable: Any) -> Iterator[Any]:
+    """Python finds each item, and the loop's body stays compiled."""
+    iterator, end = _in_python(iter, iterable), _in_python(_Exhausted)
+    while not isinstance(item := _in_python(next, iterator, end), _Exhausted):
+        yield item
+
+
+@macro(keeps_unions=True)
+def _in_python(s: S, function: Node, *arguments: Node) -> Node:
+    reason = f"cannot compile a loop over {UNNAMED}"
+    return s.hand_over(function, *arguments, reason=CompileError(reason, s.span))
+
+
+@macro(intrinsics.generator)
+def _generator(s: S, resume: Node, current: Node) -> Node:
+    return s.record("generator", None, resume, current)
+
+
+_opened = macro()(lambda s, x: opened(s, x))
+
+
+@expands(intrinsics.cursor)
+def start(x: Any) -> Any:
+    x = _opened(x)
+    what = kind(x)
+    if what == "iterator":
+        return _take_cursor(x, True)
+    if what == "set":
+        return prim.make_record("table", None, x, len(x), what)
+    if what == "deque":
+        return prim.make_record("table", None, x, len(x), x)
+    if what in _DICT_VIEWS:
+        table = x if what == "dict" else _part(x, 0)
+        prim.dict_compact(table)
+        return prim.make_record("table", None, table, len(table), what)
+    if what == "flat":
+        return flat_items(_part(x, 0))
+    if what == "instance" or (what == "constant" and isinstance(x, Model)):
+        return start(x.__iter__() if hasattr(x, "__iter__") else unsupported("a loop over {}", x))
+    if what in ("number", "none") or (what == "array" and x.ndim == 0):
+        raise TypeError("the object is not iterable")
+    if what in _CURSORS:
+        return x
+    if what == "object" or type(x) is not str:
+        unsupported("a loop over {}", x)
+    return as_text(x)
+
+
+def limit(cursor: Any) -> Any:
+    what = kind(cursor)
+    if what == "enumerate":
+        return limit(_part(cursor, 0))
+    if what == "reversed":
+        return _part(cursor, 1)
+    if what == "zip" and not _has_state(cursor):
+        least = ENDLESS
+        for inner in _part(cursor, 0):
+            least = min(least, limit(inner))
+        return least
+    return len(cursor) if what in _SIZED else ENDLESS
+
+
+def _has_state(cursor: Any) -> bool:
+    if kind(cursor) == "enumerate":
+        return _has_state(_part(cursor, 0))
+    found = kind(cursor) == "generator"
+    if kind(cursor) == "zip":
+        for inner in _part(cursor, 0):
+            found = found or _has_state(inner)
+    return found
+
+
+def has_item(cursor: Any, position: int) -> bool:
+    """For a position below the limit. It is asked once for each."""
+    what = kind(cursor)
+    if what == "list":
+        return position < len(cursor)
+    if what == "generator":
+        return _part(cursor, 0)()
+    if what == "table":
+        if len(_part(cursor, 0)) != _part(cursor, 1):
+            raise RuntimeError("the collection changed size during iteration")
+        return position < len(_part(cursor, 0))
+    if what == "enumerate":
+        return has_item(_part(cursor, 0), position)
+    if what == "reversed":
+        return has_item(_part(cursor, 0), _part(cursor, 1) - 1 - position)
+    found = True
+    if what == "zip":
+        for inner in _part(cursor, 0):
+            found = found and (has_more if _has_state(cursor) else has_item)(inner, position)
+    return found
+
+
+@expands(intrinsics.has_more)
+def has_more(cursor: Any, position: int) -> bool:
+    return position < limit(cursor) and has_item(cursor, position)
+
+
+@expands(intrinsics.successor)
+def _successor(position: int) -> int:
+    return int(np.int64(position) + 1)  # it is below a limit, so it needs no overflow check
+
+
+@expands(intrinsics.item_at)
+def item_at(cursor: Any, position: int) -> Any:
+    what = kind(cursor)
+    if what == "generator":
+        return _part(cursor, 1)()
+    if what == "table":
+        view = _part(cursor, 2)
+        if kind(view) == "deque":
+            return view[position]
+        entry = prim.dict_entry(_part(cursor, 0), position)
+        return entry if view == "dict_items" else entry[1 if view == "dict_values" else 0]
+    if what == "enumerate":
+        return _part(cursor, 1) + position, item_at(_part(cursor, 0), position)
+    if what == "reversed":
+        inner, place = _part(cursor, 0), _part(cursor, 1) - 1 - position
+        return item_at(inner, place)
+    if what == "zip":
+        items: Any = ()
+        for inner in _part(cursor, 0):
+            items += (item_at(inner, position),)
+        return items
+    return cursor[position]
+
+
+@expands(iter)
+def _iter(items: Any) -> Any:
+    cursor = start(items)
+    return cursor if kind(cursor) == "generator" else _drain(cursor)
+
+
+@expands(next)
+def _next(iterator: Any, *default: Any) -> Any:
+    if kind(iterator) == "iterator":
+        _take_cursor(iterator, None)
+    if kind(iterator) != "generator":
+        unsupported("`next` on {}", iterator)
+    if has_item(iterator, 0):
+        return item_at(iterator, 0)
+    if default:
+        return default[0]
+    raise StopIteration
+
+
+@expands(enumerate)
+def _enumerate(iterable: Any, start: int = 0) -> Any:
+    return _iterator(prim.make_record("enumerate", None, _start(iterable), as_index(start)))
+
+
+@expands(zip)
+def _zip(first: Any, *others: Any, strict: bool = False) -> Any:
+    cursors: Any = (start(first),)
+    with_state = int(_has_state(cursors[0]))
+    for other in others:
+        cursors += (start(other),)
+        with_state += _has_state(cursors[-1])
+    if with_state > 1:
+        return _zip_in_turn(cursors, strict)
+    if strict:
+        return _zip_strictly(cursors)
+    return _iterator(prim.make_record("zip", None, cursors))
+
+
+def _zip_in_turn(cursors: Any, strict: bool) -> Iterator[Any]:
+    """The generators may be one and the same, so each item is taken before the next is made."""
+    position = 0
+    while has_more(cursors[0], position):
+        items = _take_in_turn(cursors, position)
+        if items is None:
+            if strict:
+                raise ValueError("zip() arguments differ in length")
+            return
+        yield items
+        position += 1
+    if strict:
+        for cursor in cursors[1:]:
+            if has_more(cursor, position):
+                raise ValueError("zip() arguments differ in length")
+
+
+def _take_in_turn(cursors: Any, position: int) -> Any:
+    """The first is known to have an item. None if another has not."""
+    item = item_at(cursors[0], position)
+    if len(cursors) == 1:
+        return (item,)
+    rest = _take_in_turn(cursors[1:], position) if has_more(cursors[1], position) else None
+    return None if rest is None else (item, *rest)
+
+
+def _zip_strictly(cursors: Any) -> Iterator[Any]:
+    position = 0
+    while _all_have_more(cursors, position):
+        yield item_at(prim.make_record("zip", None, cursors), position)
+        position += 1
+
+
+def _all_have_more(cursors: Any, position: int) -> bool:
+    more = has_more(cursors[0], position)
+    for cursor in cursors[1:]:
+        if has_more(cursor, position) != more:
+            raise ValueError("zip() arguments differ in length")
+    return more
+
+
+@expands(reversed)
+def _reversed(sequence: Any) -> Any:
+    if kind(sequence) not in _REVERSIBLE and type(sequence) is not str:
+        unsupported("`reversed` on {}", sequence)
+    return _iterator(prim.make_record("reversed", None, start(sequence), len(sequence)))
+
+
+@expands(intrinsics.unrollable)
+def _unrollable(items: Any) -> Any:
+    from_range = kind(items) == "range" and containers.is_short(typeof(items))
+    return tuple(items) if from_range else items
+
+
+def unrolled_passes(s: S, items: Abstract) -> int | None:
+    """The most passes of a loop that goes through a tuple, if each is to get its own code."""
+    if not isinstance(items, Tuple):
+        return None
+    if items.kind == "tuple":
+        fits = len(items.items) <= MAX_UNROLLED or s.in_library or has_models(items)
+        return len(items.items) if fits else None
+    if items.kind not in _ADAPTERS:
+        return None
+    counts = [unrolled_passes(s, source) for source in _sources(items)]
+    return min((count for count in counts if count is not None), default=None)
+
+
+def _sources(cursor: Any) -> list[Any]:
+    """The collections that an iterator goes through."""
+    if getattr(cursor, "kind", None) not in _ADAPTERS:
+        return [cursor]
+    inner = cursor.items[0].items if cursor.kind == "zip" else cursor.items[:1]
+    return [source for own in inner for source in _sources(own)]
+
+
+def goes_through_tuples(s: S, items: Abstract) -> bool:
+    """Through nothing else, so that its items can be listed."""
+    return all(unrolled_passes(s, own) is not None for own in _sources(items))
+
+
+def items_of(s: S, cursor: Node) -> list[Node]:
+    what, parts = cursor.type.kind, s.items(cursor)  # type: ignore[attr-defined]
+    if what == "zip":
+        return [s.pack(*row) for row in zip(*(items_of(s, own) for own in s.items(parts[0])))]
+    if what == "enumerate":
+        pairs = enumerate(items_of(s, parts[0]))
+        return [s.pack(s.call(operator.add, parts[1], place), item) for place, item in pairs]
+    return items_of(s, parts[0])[::-1] if what == "reversed" else parts
+
+
+_is_unrolled = macro()(lambda s, items: ValueNode(goes_through_tuples(s, items.type)))
+
+
+@expands(intrinsics.growable)
+def _growable(so_far: Any, items: Any) -> Any:
+    stays = kind(items) == "tuple" or _is_unrolled(items) or kind(so_far) == "list"
+    return so_far if stays else list(so_far)
+
+
+@macro(intrinsics.extended, keeps_unions=True)
+def _extended(s: S, so_far: Node, item: Node) -> Node:
+    return s.call(operator.iadd, so_far, s.pack(item))
+
+
+_start = start  # `enumerate` has a parameter of that name

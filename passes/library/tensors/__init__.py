@@ -1,6 +1,0 @@
-"""The operators of imported models, which every importer shares.
-
-A tensor is an array or, without dimensions, a NumPy scalar. No operator changes its operands.
-Parameters have ONNX's names and meanings. One that stands for a list of numbers, such as `axes`,
-takes a tuple or a tensor alike.
-"""

@@ -1,0 +1,199 @@
+"""Gives the outermost independent loop that the user wrote to the thread pool.
+
+The loop is cut into pieces. Each has a record of its own for a failure, and the earliest piece that
+fails decides the exception. Later pieces may have run by then, so a loop that can fail is threaded
+only if nothing sees its stores after an exception. Sums go through a buffer of terms, in order.
+"""
+
+from __future__ import annotations
+
+from anfjit.ir.abi import layout
+from anfjit.ir.loops import ops
+from anfjit.ir.loops import statements as st
+from anfjit.ir.loops.builder import Builder
+from anfjit.ir.loops.node import Expr, Substitution
+from anfjit.ir.loops.types import BOOL, I64, PTR, U8, Type
+from anfjit.passes.lower import context
+from anfjit.passes.schedule import team_polls, widen
+from anfjit.passes.schedule.accumulators import Accumulator, accumulators
+from anfjit.passes.schedule.copying import is_check, walk_usual
+from anfjit.passes.schedule.dependence import Obstacle, shared_accesses
+from anfjit.passes.schedule.parallelize import grain_of, work_of
+
+SLAB = 1 << 13  # terms that a loop with sums works through at a time
+LIGHT = 30  # operations in a pass
+WHOLE_VECTORS = 16
+PIECES_BITS = 8  # more pieces than about two to this power would only add overhead
+_FAILURE_WORDS = range(context.SITE, context.EXCEPTION, 8)
+
+
+def thread_loops(module: st.Module) -> None:
+    for function in list(module.functions):
+        _visit(module, function, function.body, is_repeated=function is not module.functions[0])
+
+
+def _visit(module: st.Module, function: st.Function, body: st.Body, is_repeated: bool) -> None:
+    for position, statement in enumerate(body):
+        if is_check(statement) or getattr(statement, "is_spare", False):
+            continue
+        if isinstance(statement, st.For) and (statement.apart or statement.is_promised):
+            try:
+                body[position] = _Team(module, function, statement, is_repeated).write()
+                continue
+            except Obstacle as obstacle:
+                module.remark(statement.span, "one thread", str(obstacle))
+        for inner in statement.bodies:
+            _visit(module, function, inner, is_repeated or isinstance(statement, st.For | st.Loop))
+
+
+class _Team:
+    def __init__(
+        self, module: st.Module, function: st.Function, loop: st.For, is_repeated: bool
+    ) -> None:
+        assert function.record is not None
+        self.module, self.record, self.loop, self.b = (
+            module,
+            function.record,
+            loop,
+            Builder.scratch(),
+        )
+        self.sums, self.grain = accumulators(loop), grain_of(loop)
+        inside = list(walk_usual(loop.body))
+        passes, is_flat = (
+            loop.stop - loop.start,
+            not any(isinstance(s, st.For | st.Loop) for s in inside),
+        )
+        is_light = is_flat and (work_of(loop).constant or LIGHT) < LIGHT
+        if (passes <= self.grain) is ops.TRUE or (
+            is_light and (self.sums or (is_repeated and passes.op != "const"))
+        ):
+            raise Obstacle("it has too little work")
+        if passes.hi < 4 and not is_flat and not loop.is_promised:
+            raise Obstacle("it has too few passes")
+        self.handler = self._handler([s for s in inside if is_check(s)])
+        polls = (x for s in inside if isinstance(s, st.Aside) for x in st.walk(s.body))
+        self.poll_exit = next((s.label for s in polls if isinstance(s, st.Exit)), None)
+        self.multiple = WHOLE_VECTORS if any(p.loop is loop for p in widen.choose([loop])) else 1
+
+    def _handler(self, checks: list[st.Statement]) -> st.Label | None:
+        inside = list(st.walk(checks))
+        own = {s.label for s in st.walk(self.loop.body) if isinstance(s, st.Block)}
+        labels = {s.label for s in inside if isinstance(s, st.Exit)} - own
+        if any(isinstance(s, st.Call) for s in inside) or len(labels) > 1:
+            raise Obstacle("it may raise an exception that Python has to build")
+        written = {item.zone for item in shared_accesses(self.loop, self.record) if item.writes}
+        is_hidden = self.loop.is_promised or written <= self.module.private_zones
+        if labels and (self.module.has_handlers or not is_hidden):
+            raise Obstacle("it may raise, and what it had stored by then would show")
+        return next(iter(labels), None)
+
+    def write(self) -> st.Statement:
+        b, loop = self.b, self.loop
+        with b.block(), b.when(loop.start < loop.stop):
+            for body in st.all_bodies(loop.body):
+                effects = [s for s in body if isinstance(s, st.Aside) and not s.is_poll]
+                b.bodies[-1] += effects
+                body[:] = [s for s in body if s not in effects]
+            self._read_ahead()
+            if not self.sums:
+                self._launch(loop.start, loop.stop)
+            else:
+                self._in_slabs(loop.start, loop.stop)
+        return b.function.body[0]
+
+    def _read_ahead(self) -> None:
+        """Other threads cannot see our variables. Those that the loop only reads are read here."""
+        inside = list(walk_usual(self.loop.body))
+        changing = {s.variable for s in inside if isinstance(s, st.Declare | st.Set)}
+        reads = [s for s in inside if isinstance(s, st.Get) and s.variable not in changing]
+        self.b.bodies[-1] += reads
+        for body in st.all_bodies(self.loop.body):
+            body[:] = [statement for statement in body if statement not in reads]
+
+    def _in_slabs(self, start: Expr, stop: Expr) -> None:
+        b, loop = self.b, self.loop
+        buffers = [b.stack(SLAB * total.variable.type.size) for total in self.sums]
+        with b.count(0, ops.quotient(stop - start - 1, ops.const(SLAB)) + 1) as slab:
+            first = start + slab * SLAB
+            last = first + ops.minimum(stop - first, SLAB)
+            for total, buffer in zip(self.sums, buffers, strict=True):
+                self._expand(
+                    total, ops.offset(buffer, (loop.index - first) * total.variable.type.size)
+                )
+            self._launch(first, last)
+            with b.count(0, last - first) as position:
+                for total, buffer in zip(self.sums, buffers, strict=True):
+                    term = b.load(
+                        _stored(total), ops.offset(buffer, position * total.variable.type.size)
+                    )
+                    term = ops.convert(term, total.variable.type)
+                    b.set(total.variable, total.combine(b.get(total.variable), term))
+
+    def _expand(self, total: Accumulator, address: Expr) -> None:
+        """Each pass gets a variable of its own, and leaves its term at the address."""
+        b, own = Builder.scratch(), st.Variable(total.variable.type)
+        for statement in st.walk(self.loop.body):
+            if isinstance(statement, st.Get | st.Set) and statement.variable is total.variable:
+                statement.variable = own
+        b.emit(st.Declare(own))
+        b.set(own, total.neutral)
+        b.bodies[-1] += self.loop.body
+        b.store(address, ops.convert(b.get(own), _stored(total)))
+        self.loop.body = b.function.body
+
+    def _launch(self, start: Expr, stop: Expr) -> None:
+        b, loop = self.b, self.loop
+        grain = ops.maximum(self.grain, (stop - start) >> PIECES_BITS)
+        grain = (grain + (self.multiple - 1)) & -self.multiple
+        is_watched = self.handler is not None or self.poll_exit is not None
+        team = team_polls.start_team(b, self.record) if is_watched else ops.NULL
+        count = ops.quotient(stop - start - 1, ops.maximum(grain, 1)) + 1
+        with b.count(0, count, independent=True) as piece:
+            loop.start = start + piece * grain
+            loop.stop = loop.start + ops.minimum(stop - loop.start, grain)
+            self._watched(team, piece, count) if is_watched else b.emit(loop)
+        pieces = b.bodies[-1][-1]
+        assert isinstance(pieces, st.For)
+        pieces.grain, pieces.span = ops.ONE, loop.span
+        if self.poll_exit is not None:
+            pieces.while_waiting, pieces.watched = team_polls.watcher(self.module), team
+            b.exit_if(
+                b.load(I64, ops.offset(team, layout.TEAM_STOPPED)).ne(0), self.poll_exit, rare=True
+            )
+        if self.handler is not None:
+            with b.when(b.load(I64, ops.offset(team, layout.TEAM_FAILED)) < count, rare=True):
+                for position, word in enumerate(_FAILURE_WORDS):
+                    reported = b.load(I64, ops.offset(team, layout.TEAM_REPORT + 8 * position))
+                    b.store(ops.offset(self.record, word), reported)
+                b.exit(self.handler)
+
+    def _watched(self, team: Expr, piece: Expr, count: Expr) -> None:
+        b, loop = self.b, self.loop
+        own = b.stack(context.CAPTURES)
+        b.store(
+            ops.offset(own, context.OBJECTS), b.load(PTR, ops.offset(self.record, context.OBJECTS))
+        )
+        b.store(ops.offset(own, context.NO_MEMORY), ops.ZERO)
+        with b.block() as done:
+            b.exit_if(team_polls.is_overtaken(b, team, piece), done, rare=True)
+            with b.block() as failed:
+                for body in st.all_bodies(loop.body):
+                    for statement in body:
+                        if isinstance(statement, st.Aside):
+                            statement.body = team_polls.poll(
+                                b, self.module, team, piece, count > 1, done
+                            )
+                change = Substitution({self.record: own})
+                for statement in st.walk(loop.body):
+                    if isinstance(statement, st.Load | st.Store):
+                        statement.address = change(statement.address)
+                    elif isinstance(statement, st.Exit) and statement.label is self.handler:
+                        statement.label = failed
+                b.emit(loop)
+                b.exit(done)
+            if self.handler is not None:
+                b.call(I64, "anfjit_report", team, piece, ops.offset(own, context.SITE))
+
+
+def _stored(total: Accumulator) -> Type:
+    return U8 if total.variable.type is BOOL else total.variable.type

@@ -1,0 +1,106 @@
+"""Graphs in `.anf` files. `docs/saving.md` describes the format."""
+
+from __future__ import annotations
+
+import os
+import re
+from typing import Any
+
+from anfjit.ir import prim
+from anfjit.ir.abi.libraries import SAMPLER_PREFIX
+from anfjit.ir.errors import CompileError, FormatError, VerifyError
+from anfjit.ir.graph import CNode, FuncGraph, ValueNode, all_graphs, all_nodes
+from anfjit.ir.primitive import Primitive
+from anfjit.ir.source import Span
+from anfjit.ir.text import from_text
+from anfjit.ir.text.printer import listing
+from anfjit.ir.types.values import constant_type
+from anfjit.ir.verifier import verify
+from anfjit.passes.library.registry import DERIVATIVES
+from anfjit.passes.serialize import container
+from anfjit.passes.serialize.describing import Describer
+from anfjit.passes.serialize.known import CALLABLE, ROUTINES
+from anfjit.passes.serialize.rebuilding import Rebuilder
+
+_NO_FOLDER = "<saved>/"  # so that no file of the same name is quoted as the source
+_PLACE = re.compile(r"(.+):(\d{1,9})")
+
+
+def save(graph: FuncGraph, path: str | os.PathLike[str]) -> None:
+    """Write a typed graph. Its spans lose their folders."""
+    for node in all_nodes(graph):
+        if (problem := _refusal(node)) is not None:
+            raise CompileError(f"cannot export {problem}", node.span)
+    describer = Describer(graph)
+    for node in all_nodes(graph):
+        node.span, node.note = node.span and _saved_span(str(node.span), node.graph), None
+    text = listing(graph, describer)
+    header = {
+        "graph": "\n".join(text.lines) + "\n",
+        "constants": describer.descriptions(),
+        "rules": {
+            describer.graph_name(function): function.derivative.__name__
+            for function in text.functions
+            if function.derivative is not None
+        },
+        "omits_rules": graph.omits_rules,
+    }
+    container.write(path, header, describer.arrays)
+
+
+def load(path: str | os.PathLike[str]) -> FuncGraph:
+    with open(path, "rb") as file:
+        try:
+            return _graph(container.Reader(file))
+        except FormatError as error:
+            raise FormatError(f"cannot load {os.fspath(path)}: {error}") from None
+        except (OSError, MemoryError):
+            raise
+        except Exception as error:  # every part of the header may be of any type
+            reason = error if isinstance(error, VerifyError | ValueError) else repr(error)
+            raise FormatError(f"cannot load {os.fspath(path)}: it is damaged: {reason}") from None
+
+
+def _graph(reader: container.Reader) -> FuncGraph:
+    header = reader.header
+    constants = Rebuilder(header["constants"], reader).named_in(header["graph"])
+    graph = from_text(header["graph"], constants)
+    graph.omits_rules = bool(header["omits_rules"])
+    rules = {rule.__name__: rule for rule in DERIVATIVES.values()}
+    for inner in all_graphs(graph):
+        if not inner.is_region and inner.name in header["rules"]:
+            inner.derivative = rules[header["rules"][inner.name]]
+        for node in inner.order:
+            if (problem := _refusal(node)) is not None:
+                raise FormatError(f"it has {problem}")
+            node.span, node.note = _saved_span(node.note or "", graph), None
+    verify(graph, typed=True)
+    for inner in all_graphs(graph):
+        for item in (inner.output, *(item for node in inner.order for item in node.inputs)):
+            if isinstance(item, ValueNode):
+                item.abstract = constant_type(item.value)
+    return graph
+
+
+def _saved_span(place: str, graph: FuncGraph) -> Span | None:
+    found = _PLACE.fullmatch(place)
+    return Span(_NO_FOLDER + found[1], int(found[2]), function=graph.name) if found else None
+
+
+def _refusal(node: CNode) -> str | None:
+    """Why a file may not hold the node: only what the library itself calls can be named."""
+    callee = node.callee
+    values: list[Any] = [getattr(item, "value", None) for item in node.operands]
+    if not isinstance(callee, Primitive | FuncGraph):
+        return "a call of something that is neither a primitive nor a graph"
+    if callee is prim.py_call and not any(values[0] is known for known in CALLABLE):
+        return "a call that runs in Python"
+    if callee is prim.c_call or callee is prim.c_math:
+        name = values[1 if callee is prim.c_call else 0]
+        if not isinstance(name, str) or not (name in ROUTINES or _is_sampler(name)):
+            return f"a call of the C routine {name!r}"
+    return None
+
+
+def _is_sampler(name: str) -> bool:
+    return name.startswith(SAMPLER_PREFIX) and name.isascii() and name.isidentifier()

@@ -1,0 +1,1 @@
+"""Pipeline files: reading them, checking them, and finding the code that they name."""

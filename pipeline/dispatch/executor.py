@@ -1,0 +1,278 @@
+"""The `Executor` keeps one `Resource` per phase key: a function, its signature and a pipeline."""
+
+from __future__ import annotations
+
+import copy
+import functools
+import gc
+import os
+import threading
+import types
+from collections.abc import Callable, Hashable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+from anfjit.backends import store
+from anfjit.ir.errors import CompileError
+from anfjit.ir.types.abstract import Const, parts_of
+from anfjit.ir.types.markers import IMPLEMENTATIONS
+from anfjit.ir.types.models import holds_models
+from anfjit.pipeline.cache import Entry
+from anfjit.pipeline.dispatch.signatures import Signature, generalize, outline
+from anfjit.pipeline.pipeline import Pipeline
+from anfjit.pipeline.resource import Resource
+
+MAX_SPECIALIZATIONS = 64  # compilations of one function for one pipeline
+_MAX_REMEMBERED_SIGNATURES = 4096
+_MAX_REMEMBERED_MODELS = 64
+
+# What the bound on compilations applies to: a function, a pipeline, and the cells that it is given.
+_Owner = tuple[Any, Hashable, tuple[Const, ...]]
+
+# The compiler shares interned expressions and cached graphs, so it runs in one thread at a time.
+_compiling = threading.RLock()
+
+
+def compiler_lock() -> threading.RLock:
+    return _compiling
+
+
+_pausing_collector: set[int] = set()  # the thread that has turned the collector off, if one has
+
+
+def _after_fork() -> None:
+    """The thread that was compiling does not go on in the child."""
+    global _compiling
+    _compiling = threading.RLock()
+    if _pausing_collector:
+        _pausing_collector.clear()
+        gc.enable()
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_after_fork)
+
+
+@contextmanager
+def _without_cycle_collection() -> Iterator[None]:
+    """Graphs are many small objects, which the collector would scan over and over as they grow."""
+    if not gc.isenabled():
+        yield
+        return
+    _pausing_collector.add(threading.get_ident())
+    gc.disable()
+    try:
+        yield
+    finally:
+        gc.enable()
+        _pausing_collector.clear()
+
+
+class PhaseKey(NamedTuple):
+    source: Any
+    signature: Signature
+    pipeline: Hashable
+    modes: Hashable = frozenset()  # `train()` and `eval()` do not replace each other's code
+
+
+@dataclass(eq=False)
+class _Phase:
+    """A finished compilation. If it failed, `refusal` says why, until a guard breaks."""
+
+    resource: Resource
+    refusal: CompileError | None = None
+
+    @property
+    def trouble(self) -> frozenset[Any]:
+        """The places that did not compile."""
+        causes = self.resource.fallbacks if self.refusal is None else [self.refusal]
+        return frozenset((cause.span, self.refusal is None) for cause in causes)
+
+    def is_current(self) -> bool:
+        return self.resource.bindings.hold()
+
+
+class Executor:
+    """Compiles on demand. The first shapes are compiled in; extents that change are generalised."""
+
+    def __init__(
+        self,
+        *,
+        strict: bool = False,
+        fastmath: bool = False,
+        dump: str | os.PathLike[str] | None = None,
+        cache: bool = False,
+        subject: Any = None,
+        whole: bool = False,
+    ) -> None:
+        """`subject` stands for a graph in the disk cache, which can describe only functions."""
+        self._cache, self._subject, self._whole = cache, subject, whole
+        self.max_compilations = MAX_SPECIALIZATIONS
+        self._strict, self._fastmath, self._dump = strict, fastmath, dump
+        self._phases: dict[PhaseKey, dict[Hashable, _Phase]] = {}  # then by their modes
+        self._by_call: dict[tuple[Any, Signature, Hashable], _Phase] = {}
+        self._general: dict[PhaseKey, Signature] = {}  # by outline
+        self._troubles: dict[PhaseKey, frozenset[Any]] = {}  # by outline
+        self._changing: dict[Any, frozenset[Any]] = {}  # numbers that were seen to be rebound
+        self._compilations: dict[_Owner, int] = {}
+        # The resource for some arguments. With it, results from Python may come back in.
+        self.obtain: Callable[[tuple[Any, ...]], Resource] | None = None
+        self._results: dict[PhaseKey, dict[Hashable, Any]] = {}  # their types, by outline
+
+    @property
+    def phases(self) -> dict[PhaseKey, Resource]:
+        """The resources that calls now use."""
+        return {
+            key._replace(modes=modes): phase.resource
+            for key, phases in self._phases.items()
+            for modes, phase in phases.items()
+            if phase.refusal is None
+        }
+
+    def resource(self, source: Any, signature: Signature, pipeline: Pipeline) -> Resource:
+        """The resource for a call with arguments of these types. Raises `CompileError`."""
+        call = source, signature, pipeline.key
+        phase = self._by_call.get(call)
+        if phase is None or not phase.is_current():
+            with _compiling:
+                phase = self._find_or_compile(self._key(source, signature, pipeline), pipeline)
+                if phase.trouble:
+                    # What stands in the way may be just what generalising made unknown.
+                    phase = self._exact_instead(phase, PhaseKey(*call), pipeline)
+                if len(self._by_call) >= _MAX_REMEMBERED_SIGNATURES:
+                    self._by_call.clear()
+                self._by_call[call] = phase
+        if (refusal := phase.refusal) is not None:
+            raise copy.copy(refusal)
+        return phase.resource
+
+    def compile(self, source: Any, signature: Signature, pipeline: Pipeline) -> Resource:
+        """Run every action, and keep a snapshot of each. Later calls use the result."""
+        with _compiling:
+            key = self._key(source, signature, pipeline)
+            self._run(key, pipeline, keep_snapshots=True)
+            self._by_call.clear()
+            return self.resource(source, signature, pipeline)
+
+    def _key(self, source: Any, signature: Signature, pipeline: Pipeline) -> PhaseKey:
+        exact = PhaseKey(source, signature, pipeline.key)
+        if exact in self._phases:
+            return exact
+        family = exact._replace(signature=outline(signature))
+        self._general[family] = generalize(self._general.get(family, signature), signature)
+        return exact._replace(signature=self._general[family])
+
+    def _exact_instead(self, general: _Phase, key: PhaseKey, pipeline: Pipeline) -> _Phase:
+        family = key._replace(signature=outline(key.signature))
+        if general.resource.abstracts == key.signature:
+            self._troubles.setdefault(family, general.trouble)
+        if self._troubles.get(family) == general.trouble:
+            return general  # the first, exact compilation met the same
+        return self._find_or_compile(key, pipeline)
+
+    def _find_or_compile(self, key: PhaseKey, pipeline: Pipeline) -> _Phase:
+        source, phases = key.source, self._phases.get(key, {}).values()
+        if current := [phase for phase in phases if phase.is_current()]:
+            return current[-1]
+        for phase in phases:
+            rebound = phase.resource.bindings.rebound_numbers()
+            self._changing[source] = self._changing.get(source, frozenset()) | rebound
+        owner = source, pipeline.key, _models_in(key.signature)
+        count = self._compilations.pop(owner, 0)
+        self._compilations[owner] = min(count + 1, self.max_compilations)
+        if len(self._compilations) > _MAX_REMEMBERED_MODELS:
+            self._forget(next(iter(self._compilations)))
+        if count >= self.max_compilations:
+            raise CompileError(
+                f"the function has been compiled {count} times, for ever new types or globals",
+                hint="pass values that change as ordinary arguments, and keep their types the same",
+            )
+        return self._run(key, pipeline, keep_snapshots=False)
+
+    def _forget(self, owner: _Owner) -> None:
+        """Its code would keep the cells alive, with all their weights."""
+        del self._compilations[owner]
+        self._by_call.clear()
+        for table in (self._phases, self._general, self._troubles):
+            for key in [
+                k for k in table if (k.source, k.pipeline, _models_in(k.signature)) == owner
+            ]:
+                del table[key]
+
+    def _run(self, key: PhaseKey, pipeline: Pipeline, keep_snapshots: bool) -> _Phase:
+        changing = self._changing.get(key.source, frozenset())
+        resource = Resource(
+            key.source,
+            key.signature,
+            strict=self._strict,
+            fastmath=self._fastmath,
+            dump=self._dump or os.environ.get("ANFJIT_DUMP") or None,
+            keep_snapshots=keep_snapshots,
+            whole=self._whole,
+        )
+        family = key._replace(signature=outline(key.signature))
+        entry, results = None, self._results.get(family)
+        is_extended = pipeline.has_user_actions or IMPLEMENTATIONS
+        if self._cache and not resource.keep_snapshots and not is_extended and results is None:
+            entry = Entry(resource, self._subject or key.source, pipeline.key, changing)
+        with store.switched(self._cache), _without_cycle_collection():
+            if entry and (found := entry.restore()):
+                refusal = found if isinstance(found, CompileError) else None
+            else:
+                refusal = _compile(resource, pipeline, changing, results)
+                if resource.bindings.calls_python:
+                    if refusal is None:
+                        self._observe(resource, key, results)
+                    elif results is None and self.obtain and not refusal.wants_constant:
+                        # The cause may be just that a result from Python is opaque.
+                        self._results[family] = {}
+                        return self._run(key, pipeline, keep_snapshots)
+                elif entry:
+                    entry.save(refusal)
+        phases, phase = self._phases.setdefault(key, {}), _Phase(resource, refusal)
+        phases.pop(modes := resource.bindings.modes, None)
+        phases[modes] = phase
+        return phase
+
+    def _observe(
+        self, resource: Resource, key: PhaseKey, results: dict[Hashable, Any] | None
+    ) -> None:
+        from anfjit.pipeline.dispatch.observing import Observed
+
+        if "output" in resource.results:
+            recompile = functools.partial(self._recompile, key)
+            resource.results["output"] = Observed(resource, results, recompile)
+
+    def _recompile(self, key: PhaseKey, arguments: tuple[Any, ...]) -> Resource:
+        """Python has given a new type. That does not count towards the bound on compilations."""
+        assert self.obtain is not None
+        with _compiling:
+            self._by_call.clear()
+            self._troubles.clear()
+            self._phases.pop(key, None)
+            self._compilations.pop((key.source, key.pipeline, _models_in(key.signature)), None)
+            return self.obtain(arguments)
+
+
+def _models_in(signature: Signature) -> tuple[Const, ...]:
+    parts = (part for abstract in signature for part in parts_of(abstract))
+    return tuple(part for part in parts if isinstance(part, Const) and holds_models(part.value))
+
+
+def _compile(
+    resource: Resource, pipeline: Pipeline, changing: frozenset[Any], results: dict[Any, Any] | None
+) -> CompileError | None:
+    from anfjit.passes.resolve.bindings import Bindings
+
+    resource.bindings = Bindings(changing)
+    resource.bindings.results = results
+    if isinstance(resource.source, types.FunctionType):
+        resource.bindings.watch(resource.source)
+    # A copy has no traceback, which would keep the variables of all the callers alive.
+    try:
+        pipeline.run(resource)
+    except CompileError as error:
+        return copy.copy(error)
+    resource.fallbacks = list(map(copy.copy, resource.fallbacks))
+    return None

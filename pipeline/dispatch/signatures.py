@@ -1,0 +1,59 @@
+"""How the signatures of calls are generalised, so that new sizes need no new code."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+from typing import TypeAlias
+
+from anfjit.ir.types.abstract import STR, Abstract, Array, Const, Container, Extent, Tuple, Union
+
+Signature: TypeAlias = tuple[Abstract, ...]
+
+
+def outline(signature: Signature) -> Signature:
+    """The signature without its sizes and strings. Extents of 1 decide broadcasting, and stay."""
+    return tuple(_without_sizes(abstract) for abstract in signature)
+
+
+def _without_sizes(abstract: Abstract) -> Abstract:
+    match abstract:
+        case Array(shape=shape):
+            return replace(abstract, shape=tuple(1 if n == 1 else None for n in shape))
+        case Const(value=str()):
+            return STR
+        case Tuple(items=items):
+            return replace(abstract, items=tuple(map(_without_sizes, items)))
+        case Union(members=members):
+            return Union(tuple(map(_without_sizes, members)))
+        case Container(item=item):
+            return replace(abstract, item=_without_sizes(item))
+    return abstract
+
+
+def generalize(old: Signature, new: Signature) -> Signature:
+    """The narrowest signature that takes both, which have one outline.
+
+    A string that differs becomes a run-time value. An extent that differs gets a name.
+    Extents that were equal and still are share it.
+    """
+    names: dict[tuple[Extent, Extent], str] = {}
+
+    def merge(a: Abstract, b: Abstract, in_list: bool) -> Abstract:
+        match a, b:
+            case _, Const(value=str()):
+                return a if a == b else STR
+            case Array(), Array():
+                shape = tuple(
+                    x if x == y else None if in_list else names.setdefault((x, y), f"n{len(names)}")
+                    for x, y in zip(a.shape, b.shape, strict=True)
+                )
+                return replace(a, shape=shape)
+            case Tuple(), Tuple():
+                return replace(a, items=tuple(merge(*p, in_list) for p in zip(a.items, b.items)))
+            case Union(), Union():
+                return Union(tuple(merge(*pair, True) for pair in zip(a.members, b.members)))
+            case Container(), Container():
+                return replace(a, item=merge(a.item, b.item, True))
+        return a
+
+    return tuple(merge(a, b, False) for a, b in zip(old, new, strict=True))
