@@ -30,7 +30,7 @@ _HOMES = {
     "clone": "cloning",
     "manage": "manager",
     "prim": "prim",
-    "to_networkx": "networks",
+    "to_networkx": "viz.networks",
     "verify": "verifier",
 }
 

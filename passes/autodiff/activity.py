@@ -20,7 +20,7 @@ from anfjit.ir.prim.elementwise import Elementwise
 from anfjit.ir.types.abstract import NEVER, Array, Container, Object, Tuple
 from anfjit.ir.types.lattice import family
 from anfjit.ir.types.values import known_value
-from anfjit.passes.autodiff.leaves import (
+from anfjit.passes.analysis.leaves import (
     ITEM,
     KEY,
     Group,

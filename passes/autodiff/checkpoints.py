@@ -17,8 +17,8 @@ from anfjit.ir.cloning import splice
 from anfjit.ir.graph import CNode, FuncGraph, Node, ValueNode, local_graphs
 from anfjit.ir.types.abstract import DEAD, INT, Array, Container, Tuple
 from anfjit.ir.types.values import is_known, known_value
+from anfjit.passes.analysis.leaves import Path
 from anfjit.passes.autodiff.activity import LOOPS, loop_parts
-from anfjit.passes.autodiff.leaves import Path
 from anfjit.passes.autodiff.loop_state import LoopState, Place
 from anfjit.passes.library.autodiff import schedule
 from anfjit.passes.lower.values import slots

@@ -9,11 +9,11 @@ from anfjit.ir import prim
 from anfjit.ir.graph import CNode, FuncGraph, Node, ValueNode, all_nodes, local_graphs
 from anfjit.ir.types.abstract import INT, NEVER, Const, Tuple
 from anfjit.ir.types.lattice import family
+from anfjit.passes.analysis.leaves import Leaf, Leaves, Path
 from anfjit.passes.autodiff.activity import loop_parts
 from anfjit.passes.autodiff.checkpoints import Checkpoints, tape_bytes
 from anfjit.passes.autodiff.cotangents import Cotangents, Scope
 from anfjit.passes.autodiff.handlers import guard_handler
-from anfjit.passes.autodiff.leaves import Leaf, Leaves, Path
 from anfjit.passes.autodiff.loop_state import loop_state
 from anfjit.passes.autodiff.mirrors import Mirroring
 from anfjit.passes.autodiff.tape import Tapes

@@ -15,8 +15,8 @@ from anfjit.ir.graph import CNode, FuncGraph, Node, ValueNode
 from anfjit.ir.source import Span
 from anfjit.ir.types.abstract import Array
 from anfjit.ir.types.lattice import is_subtype
+from anfjit.passes.analysis.leaves import Leaf
 from anfjit.passes.autodiff.activity import VIEWS
-from anfjit.passes.autodiff.leaves import Leaf
 from anfjit.passes.autodiff.mirrors import Mirroring
 from anfjit.passes.library.autodiff import transposes
 from anfjit.passes.specialize.writer import derivative_type

@@ -6,8 +6,8 @@ from anfjit.ir import prim
 from anfjit.ir.graph import CNode, Node, ValueNode
 from anfjit.ir.prim.elementwise import Elementwise, element_type
 from anfjit.ir.types.abstract import Array, Scalar
+from anfjit.passes.analysis.leaves import Group, Leaf
 from anfjit.passes.autodiff import partials
-from anfjit.passes.autodiff.leaves import Group, Leaf
 from anfjit.passes.autodiff.linear import transposes_of
 from anfjit.passes.autodiff.mirrors import Mirroring
 from anfjit.passes.specialize.writer import derivative_type

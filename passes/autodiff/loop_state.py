@@ -9,8 +9,8 @@ from typing import Any
 from anfjit.ir import prim
 from anfjit.ir.graph import CNode, FuncGraph, Node, dependencies
 from anfjit.ir.types.abstract import Array, Container
+from anfjit.passes.analysis.leaves import Group, Path, content_types
 from anfjit.passes.autodiff.activity import CONTAINER_STORES, Activity, is_opaque, loop_parts
-from anfjit.passes.autodiff.leaves import Group, Path, content_types
 from anfjit.passes.specialize.writer import Writer
 
 _UNREPEATABLE = (prim.c_call, prim.track, prim.seed)

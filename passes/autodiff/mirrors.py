@@ -17,6 +17,16 @@ from anfjit.ir import prim
 from anfjit.ir.graph import CNode, FuncGraph, Node, ValueNode, as_node
 from anfjit.ir.types.abstract import DEAD, NEVER, NONE, Abstract, Array, Container, Scalar, Tuple
 from anfjit.ir.types.lattice import family, is_subtype
+from anfjit.passes.analysis.leaves import (
+    KEY,
+    Group,
+    Leaf,
+    Leaves,
+    Path,
+    compartments,
+    content_types,
+    under,
+)
 from anfjit.passes.autodiff.activity import (
     CONTAINER_READS,
     CONTAINER_STORES,
@@ -27,16 +37,6 @@ from anfjit.passes.autodiff.activity import (
     compartment,
     is_opaque,
     loop_parts,
-)
-from anfjit.passes.autodiff.leaves import (
-    KEY,
-    Group,
-    Leaf,
-    Leaves,
-    Path,
-    compartments,
-    content_types,
-    under,
 )
 from anfjit.passes.autodiff.overlaps import check_overlaps
 from anfjit.passes.library.autodiff.transposes import zeros_with_strides_of

@@ -10,8 +10,8 @@ from anfjit.ir import prim
 from anfjit.ir.graph import Node, ValueNode
 from anfjit.ir.types.abstract import INT, Array, Container
 from anfjit.ir.types.lattice import family
+from anfjit.passes.analysis.leaves import Group, content_types
 from anfjit.passes.autodiff.activity import Activity
-from anfjit.passes.autodiff.leaves import Group, content_types
 from anfjit.passes.specialize.writer import Writer
 
 _SHARED = ValueError(

@@ -15,11 +15,11 @@ from anfjit.ir.graph import CNode, Node, ValueNode
 from anfjit.ir.prim.elementwise import Elementwise, element_type
 from anfjit.ir.types.abstract import INT, NEVER, Array, Scalar, Tuple
 from anfjit.ir.types.values import known_value
+from anfjit.passes.analysis.leaves import Group, Leaf
 from anfjit.passes.autodiff import partials
 from anfjit.passes.autodiff.activity import Activity
 from anfjit.passes.autodiff.control import Control
 from anfjit.passes.autodiff.cotangents import Cotangents
-from anfjit.passes.autodiff.leaves import Group, Leaf
 from anfjit.passes.autodiff.linear import PRODUCTS, transposes_of
 from anfjit.passes.autodiff.mirrors import Mirroring
 from anfjit.passes.autodiff.tape import Tapes

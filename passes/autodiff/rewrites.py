@@ -12,8 +12,8 @@ from anfjit.ir.graph import CNode, FuncGraph, Node
 from anfjit.ir.prim.elementwise import Elementwise, element_type
 from anfjit.ir.types.abstract import NONE, OBJECT, Array, Container, Tuple
 from anfjit.passes import library
+from anfjit.passes.analysis.leaves import is_inexact
 from anfjit.passes.autodiff.activity import Activity, is_opaque
-from anfjit.passes.autodiff.leaves import is_inexact
 from anfjit.passes.autodiff.linear import transposes_of
 from anfjit.passes.library.registry import DERIVATIVES
 from anfjit.passes.optimize.rewriting import rewrite

@@ -13,7 +13,7 @@ from anfjit.ir.graph import CNode, FuncGraph, Node, ValueNode, as_node, is_call
 from anfjit.ir.prim.elementwise import element_type
 from anfjit.ir.types.abstract import DEAD, INT, NEVER, Abstract, Array, Scalar, Tuple, Union
 from anfjit.ir.types.lattice import family, is_subtype, join
-from anfjit.passes.autodiff.leaves import Path, leaf_types
+from anfjit.passes.analysis.leaves import Path, leaf_types
 from anfjit.passes.resolve.bindings import Bindings
 from anfjit.passes.specialize.budget import Budget
 from anfjit.passes.specialize.interpreter import Interpreter
