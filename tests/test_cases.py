@@ -6,23 +6,13 @@ import numpy as np
 import pytest
 
 import anfjit
-from support.cases import load
+from support.cases import load, strict_cases
 from support.compare import assert_matches, assert_same_outcome
 from support.rounding import must_be_exact
 
-MODULES = (
-    "language",
-    "more_language",
-    "mutation",
-    "edges",
-    "more_edges",
-    "arrays",
-    "more_arrays",
-    "everyday",
-)
 BEYOND_NATIVE_DTYPES = {"big_endian_arguments", "quantize_float16_to_int8"}
 
-CASES = {name: case for module in MODULES for name, case in load(module).items()}
+CASES = strict_cases()
 
 
 @pytest.mark.parametrize("pipeline", ["vm", "native"])

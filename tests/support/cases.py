@@ -7,6 +7,8 @@ from pathlib import Path
 
 ROOT = Path(__file__).resolve().parents[2]
 FOLDERS = (ROOT / "tests" / "cases", ROOT / "benchmarks")
+# The modules whose programs compile under `strict=True`.
+STRICT = "language language_corners mutation edges arrays array_algorithms everyday".split()
 
 
 @functools.cache
@@ -16,6 +18,10 @@ def load(module_name):
     start = len(registered)
     _import(module_name, f"cases_{module_name}")
     return {fn.__name__: (fn, make_args) for fn, make_args in registered[start:]}
+
+
+def strict_cases():
+    return {name: case for module in STRICT for name, case in load(module).items()}
 
 
 @functools.cache

@@ -10,7 +10,7 @@ import pytest
 import anfjit
 from anfjit.ir import prim
 from anfjit.passes.library.nn.convolution import convolve
-from support.cases import load
+from support.cases import load, strict_cases
 from support.compare import (
     assert_matches,
     assert_outcomes_match,
@@ -20,8 +20,7 @@ from support.compare import (
 
 EXHAUSTIVE = os.environ.get("ANFJIT_TEST_EXHAUSTIVE") == "1"
 both = pytest.mark.parametrize("engine", ["onnxruntime", "openvino"])
-MODULES = "language more_language mutation edges more_edges arrays more_arrays everyday".split()
-CASES = {name: case for module in MODULES for name, case in load(module).items()}
+CASES = strict_cases()
 WORKLOADS = dict(list(load("speed").items())[-13:])
 WEIGHT = np.ones(3, np.float32)
 

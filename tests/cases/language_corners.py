@@ -1,4 +1,4 @@
-"""More Python, of the same kinds as `language.py`, with the corners of each feature."""
+"""The corners of each feature of the language and its standard library."""
 
 import abc
 import bisect

@@ -49,7 +49,7 @@ def test_a_second_jit_of_a_function_compiles_nothing_and_raises_the_same(runs):
     [
         ("language", "class_with_operators"),
         ("language", "unstable_step_assert_raises"),
-        ("more_language", "frozen_dataclass_raises"),
+        ("language_corners", "frozen_dataclass_raises"),
         ("everyday", "states_as_keys"),
         ("fallback", "overflow_is_redone"),
         ("fallback", "python_writes_to_a_local_array"),

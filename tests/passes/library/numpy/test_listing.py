@@ -5,7 +5,7 @@ from pathlib import Path
 
 from anfjit.passes.library.numpy.listing import numpy_entries
 
-TOOL = runpy.run_path(str(Path(__file__).resolve().parents[3] / "tools" / "list_supported.py"))
+TOOL = runpy.run_path(str(Path(__file__).resolve().parents[4] / "tools" / "list_supported.py"))
 
 
 def test_the_page_is_current():

@@ -22,7 +22,7 @@ CASES |= {
     name: (function, lambda make_args=make_args: make_args(0.002))
     for name, (function, make_args) in load("speed").items()
 }
-OTHERS = load("more_language") | load("everyday") | load("more_edges")
+OTHERS = load("language_corners") | load("everyday")
 CASES |= {name: OTHERS[name] for name in ("search_tree", "nested_functions_apart_call_each_other")}
 
 

@@ -1,4 +1,4 @@
-"""More programs of the kind in `arrays.py`: NumPy as it is used in several fields."""
+"""Algorithms on arrays, as NumPy is used in several fields."""
 
 import numpy as np
 from registry import case, rand

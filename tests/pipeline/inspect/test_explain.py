@@ -149,7 +149,7 @@ def test_source_stays_text_under_rich_and_in_a_notebook():
 
 
 def test_the_manual_shows_what_its_example_prints(tmp_path, capsys):
-    page = (Path(__file__).parents[2] / "docs" / "explain.md").read_text()
+    page = (Path(__file__).parents[3] / "docs" / "explain.md").read_text()
     code, shown = re.findall(r"```\w+\n(.*?)```", page, re.S)
     (tmp_path / "example.py").write_text(code)
     runpy.run_path(str(tmp_path / "example.py"))
