@@ -2,15 +2,19 @@
 
 from __future__ import annotations
 
+import graphlib
 import inspect
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import Any
 
+from anfjit.ir.placement import Placement, Row
 from anfjit.ir.primitive import Primitive
 from anfjit.ir.source import Span
 from anfjit.ir.types.abstract import Abstract
 from anfjit.ir.types.values import constant_type
+
+_CALL = Primitive("call")
 
 
 class Node:
@@ -56,8 +60,8 @@ class CNode(Node):
     """The application of `inputs[0]` to the other inputs.
 
     `after` holds the effect edges: earlier nodes of the same graph that must run first although
-    no value comes from them. `placement` is the `fuse` pass's decision on where an array lives
-    (see there); None means the heap, and `why_stored` then tells the user why. `note` is for dumps.
+    no value comes from them. `placement` is the `fuse` pass's decision on where an array lives:
+    None means the heap, and `why_stored` then tells the user why. `note` is for dumps.
     """
 
     __slots__ = ("after", "graph", "inputs", "note", "placement", "span", "why_stored")
@@ -74,7 +78,7 @@ class CNode(Node):
         self.abstract = abstract
         self.span = span
         self.after: tuple[CNode, ...] = ()
-        self.placement: str | None = None
+        self.placement: Placement | Row | None = None
         self.note: str | None = None
         self.why_stored: str | None = None
 
@@ -85,8 +89,18 @@ class CNode(Node):
         return head.value if type(head) is ValueNode else None
 
     @property
+    def traits(self) -> Primitive:
+        """The primitive that is applied. For any other call, one that has no traits."""
+        callee = self.callee
+        return callee if isinstance(callee, Primitive) else _CALL
+
+    @property
     def operands(self) -> list[Node]:
         return self.inputs[1:]
+
+    @property
+    def operand_types(self) -> list[Abstract]:
+        return [operand.type for operand in self.inputs[1:]]
 
     @property
     def regions(self) -> list[FuncGraph]:
@@ -181,6 +195,20 @@ def is_call(node: Node, primitive: Primitive) -> bool:
     return isinstance(node, CNode) and node.callee is primitive
 
 
+def record_items(node: Node) -> list[Node] | None:
+    """The items, if the node makes a record of them."""
+    if isinstance(node, CNode) and (first := node.traits.first_item) is not None:
+        return node.operands[first:]
+    return None
+
+
+def loop_parts(loop: CNode) -> tuple[FuncGraph, list[Node], list[Node]]:
+    """The body, its carried parameters, and their initial values."""
+    place, body = next((i, body) for i, x in enumerate(loop.inputs) if (body := region_of(x)))
+    initial = loop.inputs[place + 1 :]
+    return body, [*body.parameters[len(body.parameters) - len(initial) :]], initial
+
+
 def all_graphs(top: FuncGraph) -> list[FuncGraph]:
     """`top` and every region and callee that it reaches, each after the first that uses it."""
     graphs, seen = [top], {top}
@@ -219,11 +247,15 @@ def recursive_graphs(top: FuncGraph) -> set[FuncGraph]:
         for graph in all_graphs(top)
         if not graph.is_region
     }
-    for middle, onward in calls.items():  # Warshall's transitive closure
-        for reached in calls.values():
-            if middle in reached:
-                reached |= onward
-    return {graph for graph, reached in calls.items() if graph in reached}
+    recursive = {graph for graph, callees in calls.items() if graph in callees}
+    try:
+        graphlib.TopologicalSorter({graph: calls[graph] - {graph} for graph in calls}).prepare()
+    except graphlib.CycleError:
+        import networkx  # only mutual recursion pays for this slow import
+
+        parts = networkx.strongly_connected_components(networkx.DiGraph(calls))
+        recursive.update(*(part for part in parts if len(part) > 1))
+    return recursive
 
 
 def local_graphs(graph: FuncGraph) -> list[FuncGraph]:

@@ -44,7 +44,7 @@ def infer(node: CNode) -> Abstract | None:
     values += [parameter for graph in node.graphs for parameter in graph.parameters]
     if any(value.abstract is None for value in values):
         return None
-    types = [operand.type for operand in node.operands]
+    types = node.operand_types
     if isinstance(callee, FuncGraph):
         return _result_of(callee, types, node)
     if not isinstance(callee, Primitive):

@@ -76,7 +76,7 @@ def check_type(node: CNode) -> None:
         return graph.output.type
 
     callee, regions = node.callee, node.regions
-    types = [operand.type for operand in node.operands]
+    types = node.operand_types
     if isinstance(callee, FuncGraph) and not callee.is_region:
         expect(enter(callee, types), node.type, "the result")
     elif callee is prim.branch and len(regions) == 2:
@@ -88,7 +88,7 @@ def check_type(node: CNode) -> None:
         expect(enter(regions[1], [OBJECT]), node.type, "the result of the handler")
     elif callee is prim.custom_rule and len(regions) == 1:
         expect(types[1], node.type, "the result")
-    elif callee in (prim.while_loop, prim.for_range) and len(regions) == 1:
+    elif node.traits.is_loop and len(regions) == 1:
         counter: list[Abstract] = [INT] if callee is prim.for_range else []
         initial = types[3 * len(counter) + 1 :]
         result = enter(regions[0], counter + initial)

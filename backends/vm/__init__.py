@@ -13,7 +13,7 @@ from anfjit.backends.vm.snapshots import Snapshot
 from anfjit.ir import prim
 from anfjit.ir.errors import LeavesNativeRange, PipelineError, TypeMismatch
 from anfjit.ir.graph import CNode, FuncGraph, Node, ValueNode, all_constants, all_nodes
-from anfjit.ir.primitive import Primitive
+from anfjit.ir.primitive import Primitive, Result
 from anfjit.ir.types import contents, records
 from anfjit.ir.types.abstract import (
     DEAD,
@@ -54,7 +54,7 @@ def supports(primitive: Primitive) -> bool:
 
 def compile_graph(graph: FuncGraph, lasting: Collection[CNode] | None = None) -> Callable[..., Any]:
     """A call that gives way to Python is undone, if it has run none of the `lasting` nodes."""
-    writes = lasting is not None and any(getattr(n.callee, "writes", 0) for n in all_nodes(graph))
+    writes = lasting is not None and any(n.traits.writes for n in all_nodes(graph))
     externals = list(dict.fromkeys(x for x in all_constants(graph) if type(x) is External))
 
     def run(*arguments: Any) -> Any:
@@ -108,7 +108,7 @@ def _evaluate(node: CNode, operands: list[Any], values: Values) -> Any:
     if callee in _SPECIAL:
         return _SPECIAL[callee](node, values, *operands)
     result = callee.evaluate(*operands)
-    if node.type == OBJECT or callee.result != "fresh":
+    if node.type == OBJECT or callee.result is not Result.FRESH:
         return result
     if type(result) is int and abstract_of(result) == OBJECT and node.type != Const(result):
         raise LeavesNativeRange("a Python int does not fit in 64 bits")

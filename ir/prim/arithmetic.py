@@ -24,7 +24,7 @@ from anfjit.ir.prim.elementwise import (
     sample,
     supported,
 )
-from anfjit.ir.types.abstract import DTYPES, Scalar
+from anfjit.ir.types.abstract import DTYPES, Const, Scalar
 
 _ALL = "biufc"
 _TOO_LARGE = LeavesNativeRange("a Python int does not fit in 64 bits")
@@ -296,6 +296,7 @@ power = _ufunc(
     failures=_power_fails,
     kinds=_ALL,
     cost=40,
+    cost_when=lambda _, n: 2 if isinstance(n, Const) and n.value in (2, 3, 4) else None,
     derivative=_POWER_RULE,
 )
 negative = _ufunc(

@@ -10,7 +10,7 @@ import numpy as np
 from anfjit.ir.errors import AlwaysRaises, CompileError
 from anfjit.ir.prim.elementwise import DType, element_type, supported
 from anfjit.ir.prim.views import array_operand, check_indices, is_index, may_be_outside
-from anfjit.ir.primitive import Primitive
+from anfjit.ir.primitive import IndexMap, Primitive
 from anfjit.ir.types import shapes
 from anfjit.ir.types.abstract import INT, NONE, Abstract, Array, Const, Scalar, extent_of, scalar_of
 from anfjit.ir.types.values import known_value
@@ -116,6 +116,9 @@ full = Primitive(
     lambda value, *rest: _infer_empty(Const(element_type(value).dtype), *rest),
     _full,
     raises=lambda _, __, *ns: _bad_extents(*ns),
+    is_fusible=True,
+    linear=(0,),
+    is_cheap=True,
 )
 # iota(n): 0, 1, ..., n - 1
 iota = Primitive(
@@ -123,16 +126,45 @@ iota = Primitive(
     lambda n: Array.fresh(INT.dtype, _shape((n,))),
     lambda n: np.arange(len(np.empty(n, bool)), dtype=np.int64),
     raises=_bad_extents,
+    is_fusible=True,
+    is_cheap=True,
 )
 # pack(shape, *elements): in C order.
-pack = Primitive("pack", _infer_pack, lambda shape, *xs: np.array(xs).reshape(shape).copy())
+pack = Primitive(
+    "pack", _infer_pack, lambda shape, *xs: np.array(xs).reshape(shape).copy(), is_fusible=True
+)
 # rotate(array, shift, axis): np.roll along one axis.
-rotate = Primitive("rotate", _infer_rotate, np.roll, reads=True)
+rotate = Primitive(
+    "rotate",
+    _infer_rotate,
+    np.roll,
+    reads=True,
+    selects=True,
+    is_fusible=True,
+    index_map=lambda x, _, axis: IndexMap(tuple(range(x.ndim)), [known_value(axis)]),
+    linear=(0,),
+    is_cheap=True,
+)
 # embed(array, starts, shape): zeros, but for the array, whose own shape is known and not empty.
-embed = Primitive("embed", _infer_embed, _embed, reads=True)
+embed = Primitive(
+    "embed",
+    _infer_embed,
+    _embed,
+    reads=True,
+    is_fusible=True,
+    index_map=lambda x, *_: IndexMap(tuple(range(x.ndim)), range(x.ndim)),
+    linear=(0,),
+)
 # gather(array, *indices): integer arrays, broadcast together, index the leading axes.
 gather = Primitive(
-    "gather", _infer_gather, lambda x, *indices: x[indices].copy(), raises=True, reads=True
+    "gather",
+    _infer_gather,
+    lambda x, *indices: x[indices].copy(),
+    raises=True,
+    reads=True,
+    selects=True,
+    is_fusible=True,
+    linear=(0,),
 )
 # store(array, value, *indices)
 store = Primitive(
@@ -140,6 +172,7 @@ store = Primitive(
     _infer_store,
     lambda x, value, *indices: x.__setitem__(indices, value),
     raises=_store_raises,
+    needs_address=True,
     writes=True,
 )
 # assign(target, source): broadcasts and casts, as if the source were copied first.

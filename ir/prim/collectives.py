@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import functools
+
 from anfjit.ir.abi import collectives
 from anfjit.ir.errors import AlwaysRaises
 from anfjit.ir.prim.views import array_operand, is_index
@@ -30,16 +32,18 @@ def _infer_broadcast(x: Abstract, root: Abstract) -> Abstract:
     return _like(x)
 
 
-_SHARED = {"raises": True, "reads": True, "opaque": True}
+_collective = functools.partial(Primitive, raises=True, reads=True, opaque=True)
 # all_reduce(array, "sum" | "mean"): over the ranks.
-all_reduce = Primitive("all_reduce", _infer_all_reduce, collectives.all_reduce, **_SHARED)  # type: ignore[arg-type]
+all_reduce = _collective("all_reduce", _infer_all_reduce, collectives.all_reduce, linear=(0,))
 # all_gather(array): the arrays of all the ranks, along a new first axis.
-all_gather = Primitive("all_gather", lambda x: _like(x, None), collectives.all_gather, **_SHARED)  # type: ignore[arg-type]
+all_gather = _collective(
+    "all_gather", lambda x: _like(x, None), collectives.all_gather, linear=(0,)
+)
 # broadcast(array, root): the array of one rank.
-broadcast = Primitive("broadcast", _infer_broadcast, collectives.broadcast, **_SHARED)  # type: ignore[arg-type]
+broadcast = _collective("broadcast", _infer_broadcast, collectives.broadcast, linear=(0,))
 # These two take no operand, and must not be folded: the same code serves every rank.
-own_rank = Primitive("own_rank", lambda: INT, collectives.rank, **_SHARED)  # type: ignore[arg-type]
-rank_count = Primitive("rank_count", lambda: INT, collectives.size, **_SHARED)  # type: ignore[arg-type]
+own_rank = _collective("own_rank", lambda: INT, collectives.rank)
+rank_count = _collective("rank_count", lambda: INT, collectives.size)
 
 # weight_gradients(gradients, weights): marks the place for `data_parallel`. `autodiff` removes it.
 weight_gradients = Primitive("weight_gradients", lambda *_: NONE, raises=True, reads=True)

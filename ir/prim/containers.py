@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import itertools
 import operator
 from collections.abc import Callable
@@ -9,7 +10,7 @@ from dataclasses import replace
 from typing import Any
 
 from anfjit.ir.errors import CompileError
-from anfjit.ir.primitive import Primitive
+from anfjit.ir.primitive import Primitive, Result
 from anfjit.ir.types import contents, fields, records
 from anfjit.ir.types.abstract import (
     BOOL,
@@ -76,12 +77,12 @@ def _field(instance: Abstract, name: Abstract) -> Abstract:
     return held.items[position] if isinstance(held, Tuple) else NEVER
 
 
-def _reader(name: str, infer: Any, evaluate: Callable[..., Any], raises: bool) -> Primitive:
-    return Primitive(name, infer, evaluate, raises=raises, reads=True, result="contents")
+_reader = functools.partial(Primitive, reads=True, result=Result.CONTENTS)
+_getter = functools.partial(_reader, gives_item=True, raises=True)
 
 
-def _writer(name: str, evaluate: Callable[..., Any], raises: bool = False) -> Primitive:
-    return Primitive(name, lambda *_: NONE, evaluate, raises=raises, writes=True, keeps=True)
+def _writer(name: str, evaluate: Callable[..., Any], **traits: Any) -> Primitive:
+    return Primitive(name, lambda *_: NONE, evaluate, writes=True, keeps=True, **traits)
 
 
 def _set(table: Any, key: Any, *value: Any) -> None:
@@ -133,56 +134,54 @@ def _entry(table: Any, position: int) -> Any:
 
 # new_container(type): an empty one.
 new_container = Primitive("new_container", known_value, contents.create)
-length = _reader("length", lambda _: INT, len, raises=False)
+length = _reader("length", lambda _: INT, len)
 clear = _writer("clear", lambda container: container.clear())
 # make_room(list, dict or set, count): for so many more items, which are about to come.
 make_room = _writer("make_room", lambda *_: None)
 # same_object(a, b): of two containers.
 same_object = Primitive("same_object", lambda *_: BOOL, operator.is_)
 
-append = _writer("append", lambda items, item: items.append(item))
+append = _writer("append", lambda items, item: items.append(item), stores_item=True)
 # prepend(deque, item)
-prepend = _writer("prepend", lambda items, item: items.appendleft(item))
-list_get = _reader("list_get", _item, operator.getitem, raises=True)
-list_set = _writer("list_set", operator.setitem, raises=True)
-list_pop = Primitive(
-    "list_pop", _item, _pop, raises=True, reads=True, writes=True, result="contents"
-)
+prepend = _writer("prepend", lambda items, item: items.appendleft(item), stores_item=True)
+list_get = _getter("list_get", _item, operator.getitem)
+list_set = _writer("list_set", operator.setitem, raises=True, stores_item=True)
+list_pop = _getter("list_pop", _item, _pop, writes=True)
 # list_rotate(list, first, middle): moves the items from `first` up to `middle` to the end.
-list_rotate = replace(_writer("list_rotate", _rotate, raises=True), reads=True)
+list_rotate = _writer("list_rotate", _rotate, raises=True, reads=True)
 # freeze(list): the tuple of a list that nothing else refers to.
 freeze = Primitive(
     "freeze",
     lambda items: replace(_container(items), kind="sequence"),
     tuple,
     reads=True,
-    result="operands",
+    result=Result.OPERANDS,
 )
 
-dict_get = _reader("dict_get", _value, dict.__getitem__, raises=True)
-dict_has = _reader("dict_has", lambda *_: BOOL, operator.contains, raises=False)
+dict_get = _getter("dict_get", _value, dict.__getitem__)
+dict_has = _reader("dict_has", lambda *_: BOOL, operator.contains)
 # These read their keys, which may be instances.
-dict_set = replace(_writer("dict_set", _set), reads=True)
-dict_remove = replace(_writer("dict_remove", _remove, raises=True), reads=True)
+dict_set = _writer("dict_set", _set, reads=True, stores_item=True)
+dict_remove = _writer("dict_remove", _remove, raises=True, reads=True)
 # dict_compact(dict): comes between a removal and `dict_entry`, which may else take the removal for
 # a change during iteration.
 dict_compact = Primitive("dict_compact", lambda _: NONE, lambda _: None, raises=True, reads=True)
 # dict_entry(dict or set, position): a key and its value, in the order of iteration.
-dict_entry = _reader("dict_entry", _item, _entry, raises=True)
+dict_entry = _getter("dict_entry", _item, _entry)
 # is_in_added_order(set): false. Saved graphs ask it before they work out a set's order themselves.
 is_in_added_order = Primitive("is_in_added_order", lambda _: BOOL, lambda _: False)
 # set_pop(set): the entry of the key that it removes.
-set_pop = replace(list_pop, name="set_pop", evaluate=lambda keys: (keys.pop(),))
+set_pop = _reader("set_pop", _item, lambda keys: (keys.pop(),), raises=True, writes=True)
 
 # field_get(instance, name): UNBOUND if the attribute has not been set.
-field_get = _reader("field_get", _field, fields.read_field, raises=False)
-field_set = _writer("field_set", fields.write_field)
+field_get = _getter("field_get", _field, fields.read_field, raises=False)
+field_set = _writer("field_set", fields.write_field, stores_item=True)
 
 # link(container, type): a new instance or cell, under a type that hides its contents.
-link = Primitive("link", _wanted, _itself, raises=True, keeps=True, result="operands")
+link = Primitive("link", _wanted, _itself, raises=True, keeps=True, result=Result.OPERANDS)
 # follow(link, type): the same, under the type that shows them. As it counts as raising, it stays
 # behind the test that says that there is a link.
-follow = Primitive("follow", _wanted, _itself, raises=True, result="operands")
+follow = Primitive("follow", _wanted, _itself, raises=True, result=Result.OPERANDS)
 
 # characters(constant string): its code points.
 characters = Primitive(

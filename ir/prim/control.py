@@ -6,7 +6,7 @@ import math
 from typing import Any, NoReturn
 
 from anfjit.ir.errors import CompileError
-from anfjit.ir.primitive import Primitive
+from anfjit.ir.primitive import Primitive, Result
 from anfjit.ir.types import records
 from anfjit.ir.types.abstract import (
     BOOL,
@@ -80,35 +80,47 @@ def _raise(error: Any) -> NoReturn:
 
 
 make_tuple = Primitive(
-    "make_tuple", lambda *items: Tuple(items), lambda *items: items, result="operands"
+    "make_tuple",
+    lambda *items: Tuple(items),
+    lambda *items: items,
+    first_item=0,
+    result=Result.OPERANDS,
 )
 # make_record(kind, label, *items): see `records`.
 make_record = Primitive(
     "make_record",
     lambda kind, label, *items: Tuple(items, known_value(kind), known_value(label)),
     lambda kind, label, *items: records.construct(kind, label, items),
-    result="operands",
+    first_item=2,
+    result=Result.OPERANDS,
 )
 tuple_get = Primitive(
-    "tuple_get", _infer_tuple_get, lambda record, i: records.fields(record)[i], result="operands"
+    "tuple_get",
+    _infer_tuple_get,
+    lambda record, i: records.fields(record)[i],
+    result=Result.OPERANDS,
 )
 
 # is_member(value, type): whether a union now holds its member of that type's family.
-is_member = Primitive("is_member", _infer_is_member)
+is_member = Primitive("is_member", _infer_is_member, is_cheap=True)
 # narrow(value, type): the value as the member that `is_member` found, or as one of several.
 # It counts as raising so that it stays behind the check that justifies it.
 narrow = Primitive(
-    "narrow", lambda _, wanted: known_value(wanted), lambda x, _: x, raises=True, result="operands"
+    "narrow",
+    lambda _, wanted: known_value(wanted),
+    lambda x, _: x,
+    raises=True,
+    result=Result.OPERANDS,
 )
 
 # branch(test, then, otherwise): runs one of two regions.
 branch = Primitive("branch")
 # while_loop(body, *initial): body(*carried) returns (go_on, *carried). Gives the last carried.
-while_loop = Primitive("while_loop")
+while_loop = Primitive("while_loop", is_loop=True)
 # for_range(start, stop, step, body, *initial): likewise, with body(number, *carried).
-for_range = Primitive("for_range")
+for_range = Primitive("for_range", is_loop=True)
 # mapped(index): the index of a `for_range` from 0 whose passes are the examples of a `vmap`.
-mapped = Primitive("mapped", lambda _: INT, lambda index: index)
+mapped = Primitive("mapped", lambda _: INT, lambda index: index, is_cheap=True)
 # parallel(stop): the end of a `for_range` whose passes the user promises to be independent.
 parallel = Primitive("parallel", lambda _: INT, lambda stop: stop)
 # try_except(body, handler): runs handler(exception) if the body raises.
@@ -125,12 +137,14 @@ py_call = Primitive(
     reads=True,
     keeps=True,
     opaque=True,
-    result="contents",
+    result=Result.CONTENTS,
 )
 # is_instance(object, classes): what an `except` clause asks.
 is_instance = Primitive("is_instance", lambda *_: BOOL, isinstance)
 # unbox(object, type): leaves native code if the object has another type.
-unbox = Primitive("unbox", lambda _, wanted: known_value(wanted), raises=True, result="contents")
+unbox = Primitive(
+    "unbox", lambda _, wanted: known_value(wanted), raises=True, result=Result.CONTENTS
+)
 
 # c_math(name, x): a function of the C library that `math` has under that name, with no checks.
 c_math = Primitive("c_math", lambda *_: FLOAT, _c_math)

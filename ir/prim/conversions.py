@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import warnings
 from typing import Any
 
@@ -64,11 +65,11 @@ def _as_python_raises(x: Abstract, kind: Abstract) -> bool:
     return known_value(kind) is int and not np.can_cast(element_type(x).dtype, np.int64)
 
 
+_cast = functools.partial(Primitive, is_cast=True, linear=(0,), is_cheap=True)
+
 # astype(x, dtype): a C cast of a number, or of each element into a new array.
-astype = Primitive("astype", _infer_astype, _astype, reads=True)
+astype = _cast("astype", _infer_astype, _astype, reads=True, is_fusible=True)
 # as_element(number, dtype): the number as `array[i] = number` converts it.
-as_element = Primitive("as_element", _infer_as_element, _as_element, raises=element_may_not_fit)
+as_element = _cast("as_element", _infer_as_element, _as_element, raises=element_may_not_fit)
 # as_python(number, bool | int | float | complex)
-as_python = Primitive(
-    "as_python", _infer_as_python, lambda x, kind: kind(x), raises=_as_python_raises
-)
+as_python = _cast("as_python", _infer_as_python, lambda x, kind: kind(x), raises=_as_python_raises)

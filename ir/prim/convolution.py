@@ -65,4 +65,6 @@ def _correlate(x: Any, w: Any, strides: Any, dilations: Any, *sizes: int) -> Any
 # correlate(x, w, strides, dilations, *before, *extents): x has the axes (batch, group, channel,
 # *space), w (group, output, channel, *taps), and the result (batch, group, output, *extents). At
 # position p it sums w[tap] * x[p * stride + tap * dilation - before], where x is zero outside.
-correlate = Primitive("correlate", _infer, _correlate, raises=_raises, reads=True)
+correlate = Primitive(
+    "correlate", _infer, _correlate, raises=_raises, reads=True, needs_address=True, linear=(0, 1)
+)

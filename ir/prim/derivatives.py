@@ -67,6 +67,8 @@ custom_rule = Primitive("custom_rule", raises=True)
 
 # The pass itself writes these two, when it applies a rule of the library.
 # hold(x): a copy that is constant to the derivative now being taken, but not to outer ones.
-hold = Primitive("hold", _held, reads=True)
+hold = Primitive("hold", _held, reads=True, is_cheap=True)
 # with_derivative(y, z): a copy of y that changes as z does.
-with_derivative = Primitive("with_derivative", lambda y, _: y, reads=True)
+with_derivative = Primitive(
+    "with_derivative", lambda y, _: y, reads=True, linear=(1,), is_cheap=True
+)

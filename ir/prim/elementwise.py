@@ -46,7 +46,7 @@ class Elementwise(Primitive):
 
     On Python numbers alone, `operator` sets the meaning: `python` replaces `scalar` if given, and
     `failures(result, *operands)` lists the exceptions. `kinds` are the dtype kinds that compile.
-    `cost` is about the number of instructions. `identity` gives a reduction's start for a dtype.
+    `identity` gives a reduction's start for a dtype.
 
     `derivative` has a function of `(*operands, result)` per operand, which gives the partial
     derivative in NumPy's notation, or None where that is zero. With a real result of a complex
@@ -59,7 +59,6 @@ class Elementwise(Primitive):
     python: Callable[..., Any] | None = None
     failures: Callable[..., Failures] | None = None
     kinds: str = "biuf"
-    cost: int = 1
     compares: bool = False
     identity: Callable[[DType], Any] | None = None
     resolve: Callable[..., Signature] | None = None
@@ -67,6 +66,7 @@ class Elementwise(Primitive):
 
     def __post_init__(self) -> None:
         self.infer, self.raises, self.reads = self._infer, self._raises, True
+        self.is_fusible, self.is_cheap = True, True
         self.evaluate = self.evaluate or self.operator or self.ufunc
 
     def signature(self, operands: Iterable[Abstract]) -> Signature:

@@ -108,6 +108,6 @@ def _lapack(arguments: tuple[Any, ...], name: str) -> int:
 c_call = Primitive("c_call", _infer_c_call, _c_call, reads=True, writes=True)
 # fourier(rows, "fft" | "ifft" | "rfft" | "irfft", length, factor): of each row, cut or padded to
 # suit the length, which is positive. The sums are scaled by the factor alone.
-fourier = Primitive("fourier", _infer_fourier, _fourier, reads=True)
+fourier = Primitive("fourier", _infer_fourier, _fourier, reads=True, linear=(0,))
 # lapack(arguments, name): ints, floats and letters go by reference. Adds `info`, and returns it.
 lapack = Primitive("lapack", _infer_lapack, _lapack, raises=True, reads=True, writes=True)

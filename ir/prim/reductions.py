@@ -2,15 +2,17 @@
 
 from __future__ import annotations
 
+import functools
+import itertools
 from typing import Any
 
 import numpy as np
 
 from anfjit.ir.errors import AlwaysRaises, CompileError
-from anfjit.ir.prim.arithmetic import scale
+from anfjit.ir.prim.arithmetic import add, scale
 from anfjit.ir.prim.elementwise import Elementwise
 from anfjit.ir.prim.views import array_operand
-from anfjit.ir.primitive import Primitive
+from anfjit.ir.primitive import IndexMap, Primitive
 from anfjit.ir.types import shapes
 from anfjit.ir.types.abstract import Abstract, Array, Scalar
 from anfjit.ir.types.values import known_value
@@ -41,6 +43,16 @@ def _reduce_raises(operation: Abstract, x: Array, axes: Abstract) -> bool:
     if known_value(operation).ufunc.identity is not None:
         return False
     return not all(isinstance(n := x.shape[axis], int) and n > 0 for axis in known_value(axes))
+
+
+def _reduce_map(_: Abstract, x: Array, axes: Abstract) -> IndexMap:
+    reduced, kept = known_value(axes), itertools.count()
+    follows = tuple(None if axis in reduced else next(kept) for axis in range(x.ndim))
+    return IndexMap(follows, reduced=reduced, operand=1)
+
+
+def _linear_if_sum(operation: Abstract, *_: Abstract) -> tuple[int, ...]:
+    return (1,) if known_value(operation) is add else ()
 
 
 def _infer_scan(operation: Abstract, x: Abstract, _axis: Abstract) -> Abstract:
@@ -87,20 +99,37 @@ def _reduce(operation: Elementwise, x: Any, axes: tuple[int, ...]) -> Any:
 
 
 # reduce(operation, array, axes): in the array's dtype, and in any grouping.
-reduce = Primitive("reduce", _infer_reduce, _reduce, raises=_reduce_raises, reads=True)
+reduce = Primitive(
+    "reduce",
+    _infer_reduce,
+    _reduce,
+    raises=_reduce_raises,
+    reads=True,
+    is_fusible=True,
+    index_map=_reduce_map,
+    cost=101,
+    batch=lambda axes: tuple(axis + 1 for axis in axes),
+    linear=_linear_if_sum,
+)
 # scan(operation, array, axis): running results, strictly in order.
 scan = Primitive(
-    "scan", _infer_scan, lambda op, x, axis: op.ufunc.accumulate(x, axis, x.dtype), reads=True
+    "scan",
+    _infer_scan,
+    lambda op, x, axis: op.ufunc.accumulate(x, axis, x.dtype),
+    reads=True,
+    linear=_linear_if_sum,
 )
-matmul = Primitive(
-    "matmul",
-    _infer_matmul,
-    lambda a, b: np.matmul(a, b, order="C"),
+_product = functools.partial(
+    Primitive,
+    infer=_infer_matmul,
     raises=_matmul_raises,
     reads=True,
+    needs_address=True,
+    linear=(0, 1),
 )
+matmul = _product("matmul", evaluate=lambda a, b: np.matmul(a, b, order="C"))
 # scaled_matmul(a, b): of real floats. As in `scale`, a zero annihilates a NaN or an infinity.
-scaled_matmul = Primitive(
-    "scaled_matmul", _infer_matmul, _scaled_matmul, raises=_matmul_raises, reads=True
+scaled_matmul = _product("scaled_matmul", evaluate=_scaled_matmul)
+solve = Primitive(
+    "solve", _infer_solve, np.linalg.solve, raises=True, reads=True, needs_address=True, linear=(1,)
 )
-solve = Primitive("solve", _infer_solve, np.linalg.solve, raises=True, reads=True)

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import functools
+import itertools
 from dataclasses import replace
 from types import SimpleNamespace
 from typing import Any
@@ -9,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from anfjit.ir.errors import AlwaysRaises, CompileError
-from anfjit.ir.primitive import Primitive
+from anfjit.ir.primitive import IndexMap, Primitive, Result
 from anfjit.ir.types.abstract import (
     BOOL,
     DEAD,
@@ -115,6 +117,17 @@ def _infer_view(x: Abstract, *key: Abstract) -> Abstract:
     return Array(array.dtype, result, plain_order(result, tuple(order)), dense, array.writeable)
 
 
+def _view_map(_: Array, *key: Abstract) -> IndexMap:
+    own, parts = itertools.count(), [part for part in key if part != NONE]
+    follows = [(part, None if is_index(part) else next(own)) for part in key]
+    shifted = [axis for axis, part in enumerate(parts) if not is_whole_slice(part)]
+    return IndexMap(tuple(axis for part, axis in follows if part != NONE), shifted)
+
+
+def _inverse(axes: tuple[int, ...]) -> tuple[int, ...]:
+    return tuple(map(axes.index, range(len(axes))))
+
+
 def _view_raises(x: Array, *key: Abstract) -> bool:
     parts = [part for part in key if part != NONE]
     return any(
@@ -172,18 +185,26 @@ def _restride(x: Any, dtype: Any, may_write: bool, offset: int, *layout: int) ->
     return np.asarray(SimpleNamespace(__array_interface__=interface, base=x))
 
 
+_view = functools.partial(Primitive, is_view=True, result=Result.OPERANDS)
+
 # extent(array, axis): 0 of one that is dead.
 extent = Primitive(
     "extent",
     lambda x, axis: extent_type(array_operand(x).shape[known_value(axis)]),
     lambda x, axis: 0 if x is DEAD else x.shape[axis],
+    is_cheap=True,
 )
 is_c_contiguous = Primitive(
-    "is_c_contiguous", _infer_is_c_contiguous, lambda x: x.flags.c_contiguous
+    "is_c_contiguous", _infer_is_c_contiguous, lambda x: x.flags.c_contiguous, needs_address=True
 )
 # view(array, *key): an integer or a slice for every axis, and None for each new one.
-view = Primitive(
-    "view", _infer_view, lambda x, *key: x[(*key, ...)], raises=_view_raises, result="operands"
+view = _view(
+    "view",
+    _infer_view,
+    lambda x, *key: x[(*key, ...)],
+    raises=_view_raises,
+    selects=True,
+    index_map=_view_map,
 )
 # load(array, *indices)
 load = Primitive(
@@ -192,19 +213,30 @@ load = Primitive(
     lambda x, *indices: x[indices],
     raises=lambda x, *indices: any(map(may_be_outside, indices, x.shape)),
     reads=True,
+    selects=True,
+    needs_address=True,
+    linear=(0,),
+    is_cheap=True,
 )
 # transpose(array, axes)
-transpose = Primitive(
-    "transpose", _infer_transpose, lambda x, axes: x.transpose(axes), result="operands"
+transpose = _view(
+    "transpose",
+    _infer_transpose,
+    lambda x, axes: x.transpose(axes),
+    selects=True,
+    index_map=lambda _, axes: IndexMap(_inverse(known_value(axes))),
+    batch=lambda axes: (0, *(axis + 1 for axis in axes)),
+    compose=lambda first, second: tuple(first[axis] for axis in second),
+    invert=_inverse,
 )
 # reshape(array, *extents): of a C-contiguous array. Raises ValueError unless the sizes agree.
-reshape = Primitive("reshape", _infer_reshape, _reshape, raises=True, result="operands")
+reshape = _view("reshape", _infer_reshape, _reshape, raises=True, selects=True)
 # stride(array, axis): in bytes.
-stride = Primitive("stride", lambda *_: INT, lambda x, axis: x.strides[axis])
+stride = Primitive("stride", lambda *_: INT, lambda x, axis: x.strides[axis], is_cheap=True)
 # may_overlap(a, b): whether the stretches of memory that two arrays span have a byte in common.
 may_overlap = Primitive("may_overlap", lambda *_: BOOL, np.may_share_memory)
 is_writeable = Primitive("is_writeable", lambda _: BOOL, lambda x: x.flags.writeable)
 # restride(array, dtype, may_write, offset, *extents, *strides): any view of the same memory. The
 # caller sees to it that it stays inside, and that elements which coincide are written only one by
 # one, if at all.
-restride = Primitive("restride", _infer_restride, _restride, result="operands")
+restride = _view("restride", _infer_restride, _restride)

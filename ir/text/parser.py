@@ -7,6 +7,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from anfjit.ir.graph import CNode, FuncGraph, Node, Reference, ValueNode
+from anfjit.ir.placement import parse_placement
 from anfjit.ir.text.names import plain_signature
 from anfjit.ir.text.reader import Reader
 from anfjit.ir.text.tokens import Token, Tokens
@@ -107,7 +108,11 @@ class _Parser:
         if tokens.accept("in"):
             if not tokens.next.text.startswith(("'", '"')):
                 raise tokens.expected("a placement in quotes")
-            node.placement = self.reader.constant()
+            token, text = tokens.next, self.reader.constant()
+            try:
+                node.placement = parse_placement(text)
+            except ValueError:
+                raise tokens.error(f"unknown placement {text!r}", token) from None
         self.define(name, node)
 
     def definition(self) -> tuple[Token, Abstract | None]:

@@ -141,7 +141,7 @@ class _Printer:
         if node.after:
             self.write(f" after({', '.join(map(self.use, node.after))})")
         if node.placement is not None:
-            self.write(f" in {node.placement!r}")
+            self.write(f" in '{node.placement}'")
 
     def remark(self, node: CNode) -> str:
         parts = []

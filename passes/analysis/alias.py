@@ -11,7 +11,8 @@ from collections.abc import Iterator
 from typing import TypeAlias
 
 from anfjit.ir import prim
-from anfjit.ir.graph import CNode, FuncGraph, Node, ValueNode, all_graphs
+from anfjit.ir.graph import CNode, FuncGraph, Node, ValueNode, all_graphs, loop_parts, record_items
+from anfjit.ir.primitive import Result
 from anfjit.ir.types.abstract import Marker, has_memory
 from anfjit.ir.types.values import known_value
 
@@ -96,14 +97,13 @@ class Aliases:
             for operand, parameter in zip(operands, callee.parameters, strict=True):
                 self._flow(self._target(operand), parameter)
             yield self._visit(callee)
-        elif callee in (prim.while_loop, prim.for_range):
-            body = node.regions[0]
-            carried = body.parameters[callee is prim.for_range :]
-            for operand, parameter in zip(operands[len(operands) - len(carried) :], carried):
-                self._flow(self._target(operand), parameter)
+        elif node.traits.is_loop:
+            body, carried, initial = loop_parts(node)
+            for operand, state in zip(initial, carried):
+                self._flow(self._target(operand), state)
             output = self._visit(body)
-            for position, parameter in enumerate(carried):
-                self._flow(_item(output, position + 1), parameter)
+            for position, state in enumerate(carried):
+                self._flow(_item(output, position + 1), state)
             yield tuple(map(self._target, carried))
         elif callee in (prim.branch, prim.try_except):
             for region in node.regions:
@@ -113,8 +113,8 @@ class Aliases:
         elif callee is prim.custom_rule:
             self._visit(node.regions[0])
             yield self._target(operands[1])
-        elif callee in (prim.make_tuple, prim.make_record):
-            yield tuple(map(self._target, operands[2 * (callee is prim.make_record) :]))
+        elif (items := record_items(node)) is not None:
+            yield tuple(map(self._target, items))
         elif callee is prim.tuple_get:
             yield _item(self._target(operands[0]), known_value(operands[1].type))
         else:
@@ -122,10 +122,10 @@ class Aliases:
                 kept = self.kept.union(*map(self.roots, operands[callee.writes :]))
                 self._changed |= kept != self.kept
                 self.kept = kept
-            if callee.result == "operands":
+            if callee.result is Result.OPERANDS:
                 yield self._target(operands[0])
             else:
-                yield self.kept if callee.result == "contents" else frozenset({node})
+                yield self.kept if callee.result is Result.CONTENTS else frozenset({node})
 
 
 def _involves_memory(node: CNode) -> bool:

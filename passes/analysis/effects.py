@@ -68,7 +68,7 @@ class Effects:
             return Effect()
         raises = callee is prim.while_loop or callee.raises
         if not isinstance(raises, bool):
-            raises = _may_raise(callee, *[x.type for x in node.operands])
+            raises = _may_raise(callee, *node.operand_types)
         return Effect(self.aliases.reads(node), self.aliases.writes(node), raises)
 
 

@@ -14,13 +14,12 @@ from anfjit.ir.prim.elementwise import Elementwise
 from anfjit.ir.primitive import Primitive
 from anfjit.ir.types.abstract import INT, Abstract, Const, extent_of, scalar_of
 
-_CONVERSIONS = (prim.astype, prim.as_element, prim.as_python)
 _MAX_EXPONENT = 4096  # beyond this, computing a Python int could take for ever
 
 
 def evaluate_constant(primitive: Primitive, operands: Sequence[Abstract]) -> Const | None:
     """The result, if it can be had now. Raises `AlwaysRaises` if computing it fails."""
-    if not isinstance(primitive, Elementwise) and primitive not in _CONVERSIONS:
+    if not isinstance(primitive, Elementwise) and not primitive.is_cast:
         return None
     values = [operand.value for operand in operands if isinstance(operand, Const)]
     if len(values) != len(operands):

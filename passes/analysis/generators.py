@@ -9,8 +9,6 @@ from anfjit.ir.types.abstract import Tuple
 from anfjit.ir.types.values import known_value
 from anfjit.passes.parse.generators import RESUME
 
-_LOOPS = (prim.while_loop, prim.for_range)
-
 
 def closing_handler(top: FuncGraph) -> CNode | None:
     """A `try` with a handler that Python would run on closing a generator."""
@@ -31,7 +29,7 @@ def escape_at_stray_stops(top: FuncGraph) -> None:
                 node.inputs[1] = ValueNode(LeavesNativeRange("an iterator has run out in a loop"))
             for position, inner in enumerate(node.graphs):
                 is_caught = position == 0 and _catches(node, StopIteration)
-                visit = inner, is_in_loop or node.callee in _LOOPS, is_expected or is_caught
+                visit = inner, is_in_loop or node.traits.is_loop, is_expected or is_caught
                 if visit not in pending:
                     pending.append(visit)
 

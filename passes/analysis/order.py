@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Collection
 
-from anfjit.ir import prim
 from anfjit.ir.graph import CNode, FuncGraph, all_nodes
 
 
@@ -32,7 +31,7 @@ def preceding(top: FuncGraph, first: Collection[CNode], then: Collection[CNode])
         for node in graph.order:
             if node in then and len(found) < len(seen):
                 found.update(seen)
-            repeats = node.callee is prim.for_range or node.callee is prim.while_loop
+            repeats = node.traits.is_loop
             for inner in node.graphs * (1 + repeats):
                 visit(inner)
             if node in first:

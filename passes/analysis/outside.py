@@ -13,7 +13,7 @@ from anfjit.ir import prim
 from anfjit.ir.abi.undo import READ, WRITTEN
 from anfjit.ir.errors import Precaution
 from anfjit.ir.graph import CNode, FuncGraph, Node, ValueNode, all_nodes
-from anfjit.ir.primitive import Primitive
+from anfjit.ir.primitive import Primitive, Result
 from anfjit.ir.types.abstract import OBJECT, OUTSIDE, Container, has_memory, parts_of
 from anfjit.ir.types.values import External, known_value
 from anfjit.passes.analysis.alias import CALLER, NO_ROOTS, Aliases
@@ -117,7 +117,7 @@ class Origins(Aliases):
         yield from super()._results(node)
         if (
             _is_container_access(node)
-            and node.callee.result == "contents"
+            and node.callee.result is Result.CONTENTS
             and has_memory(node.type)
         ):
             if OUTSIDE in getattr(node.inputs[1].type, "sites", ()):

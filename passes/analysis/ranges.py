@@ -18,6 +18,7 @@ from anfjit.ir import prim
 from anfjit.ir.errors import LeavesNativeRange
 from anfjit.ir.graph import CNode, FuncGraph, Node, ValueNode, all_nodes, recursive_graphs
 from anfjit.ir.prim.elementwise import Elementwise
+from anfjit.ir.primitive import Result
 from anfjit.ir.types.abstract import FLOAT, INT, Abstract, Const, Scalar, Tuple, parts_of, scalar_of
 from anfjit.ir.types.values import known_value
 from anfjit.passes.analysis.order import preceding
@@ -115,9 +116,9 @@ class _Bounds:
             return _item(bounds[0], known_value(operands[1].type))
         if callee is prim.freeze:
             self._flow(self._bounds.get("list", 0), "sequence")
-        if callee.result == "contents" or callee.keeps:
+        if callee.result is Result.CONTENTS or callee.keeps:
             return self._access(node, bounds)
-        if callee.result == "operands":
+        if callee.result is Result.OPERANDS:
             return bounds[0]
         if (size := self._arithmetic(node, list(map(_largest, bounds)))) is None:
             self.escapes.add(node)

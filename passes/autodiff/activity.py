@@ -15,8 +15,9 @@ import numpy as np
 
 from anfjit.ir import prim
 from anfjit.ir.abi.python_calls import called, site_of
-from anfjit.ir.graph import CNode, FuncGraph, Node, ValueNode
+from anfjit.ir.graph import CNode, FuncGraph, Node, ValueNode, loop_parts
 from anfjit.ir.prim.elementwise import Elementwise
+from anfjit.ir.primitive import Primitive
 from anfjit.ir.types.abstract import NEVER, Array, Container, Object, Tuple
 from anfjit.ir.types.lattice import family
 from anfjit.ir.types.values import known_value
@@ -34,23 +35,12 @@ from anfjit.passes.analysis.leaves import (
 )
 from anfjit.passes.specialize.sharing import only_reads
 
-LOOPS = (prim.while_loop, prim.for_range)
-VIEWS = (prim.view, prim.transpose, prim.reshape, prim.restride)
 RECORD_OPERATIONS = (prim.make_tuple, prim.make_record, prim.tuple_get, prim.narrow)
-CONTAINER_READS = (prim.list_get, prim.list_pop, prim.dict_get, prim.field_get, prim.dict_entry)
-CONTAINER_STORES = (prim.append, prim.prepend, prim.list_set, prim.dict_set, prim.field_set)
 SMALL = 64  # elements, up to which touching a whole array counts as constant time
 
 
 def is_opaque(callee: Any) -> bool:
     return isinstance(callee, FuncGraph) and callee.derivative is not None
-
-
-def loop_parts(loop: CNode) -> tuple[FuncGraph, list[Node], list[Node]]:
-    """The body, its carried parameters, and their initial values."""
-    body = loop.regions[0]
-    carried: list[Node] = [*body.parameters[loop.callee is prim.for_range :]]
-    return body, carried, loop.inputs[len(loop.inputs) - len(carried) :]
 
 
 def compartment(node: CNode) -> Hashable:
@@ -234,7 +224,7 @@ class Activity:
             if isinstance(callee, FuncGraph) and not is_opaque(callee):
                 self._call(node)
             else:
-                _RULES.get(callee, Activity._compute)(self, node)
+                _rule_for(node.traits)(self, node)
             self._end[node] = len(self.nodes) - 1
         return self[graph.output]
 
@@ -249,7 +239,7 @@ class Activity:
             operands = []
         elif callee is prim.with_derivative:
             operands = operands[1:]
-        if getattr(callee, "writes", False):
+        if node.traits.writes:
             for leaf in self[node.inputs[1]].values():
                 leaf.group.writers.append(node)
         if callee in (prim.store, prim.assign):
@@ -292,7 +282,7 @@ class Activity:
                 self[operands[0]], family(operands[0].type), known_value(operands[1].type)
             )
         else:
-            items = operands[2 * (callee is prim.make_record) :]
+            items = operands[callee.first_item :]
             leaves = {
                 (family(node.type), position, *path): leaf
                 for position, item in enumerate(items)
@@ -413,13 +403,17 @@ def _memory_kind(kind: Any) -> object:
     return family(kind) if isinstance(kind, Container | Tuple) else None
 
 
+def _rule_for(primitive: Primitive) -> Callable[[Activity, CNode], None]:
+    if primitive.is_view or primitive.is_loop:
+        return Activity._view if primitive.is_view else Activity._loop
+    if primitive.stores_item or primitive.gives_item:
+        return Activity._container_store if primitive.stores_item else Activity._container_read
+    return _RULES.get(primitive, Activity._compute)
+
+
 _RULES: dict[Any, Callable[[Activity, CNode], None]] = {
-    **dict.fromkeys(VIEWS, Activity._view),
     **dict.fromkeys(RECORD_OPERATIONS, Activity._record),
-    **dict.fromkeys(LOOPS, Activity._loop),
     **dict.fromkeys((prim.branch, prim.try_except), Activity._branch),
-    **dict.fromkeys(CONTAINER_STORES, Activity._container_store),
-    **dict.fromkeys(CONTAINER_READS, Activity._container_read),
     **dict.fromkeys((prim.py_call, prim.unbox, prim.c_call, prim.lapack), Activity._foreign),
     prim.freeze: Activity._freeze,
     **dict.fromkeys((prim.link, prim.follow), Activity._link_up),

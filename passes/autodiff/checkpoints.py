@@ -14,11 +14,10 @@ import numpy as np
 
 from anfjit.ir import prim
 from anfjit.ir.cloning import splice
-from anfjit.ir.graph import CNode, FuncGraph, Node, ValueNode, local_graphs
+from anfjit.ir.graph import CNode, FuncGraph, Node, ValueNode, local_graphs, loop_parts
 from anfjit.ir.types.abstract import DEAD, INT, Array, Container, Tuple
 from anfjit.ir.types.values import is_known, known_value
 from anfjit.passes.analysis.leaves import Path
-from anfjit.passes.autodiff.activity import LOOPS, loop_parts
 from anfjit.passes.autodiff.loop_state import LoopState, Place
 from anfjit.passes.library.autodiff import schedule
 from anfjit.passes.lower.values import slots
@@ -36,7 +35,7 @@ def tape_bytes(node: CNode, stacks: list[CNode]) -> float:
         sizes = (np.inf if x.size is None else x.size * x.dtype.itemsize for x in arrays)
         return 8 * len(slots(item)) + sum(size + ARRAY_OVERHEAD for size in sizes)
     inside = sum(tape_bytes(inner, stacks) for region in node.regions for inner in region.order)
-    if node.callee not in LOOPS or not inside:
+    if not node.traits.is_loop or not inside:
         return inside
     bounds = [bound.type for bound in node.inputs[1:4]]
     is_counted = node.callee is prim.for_range and all(map(is_known, bounds))

@@ -6,11 +6,10 @@ from collections.abc import Callable, Iterable, Sequence
 from typing import Any, TypeAlias
 
 from anfjit.ir import prim
-from anfjit.ir.graph import CNode, FuncGraph, Node, ValueNode, all_nodes, local_graphs
+from anfjit.ir.graph import CNode, FuncGraph, Node, ValueNode, all_nodes, local_graphs, loop_parts
 from anfjit.ir.types.abstract import INT, NEVER, Const, Tuple
 from anfjit.ir.types.lattice import family
 from anfjit.passes.analysis.leaves import Leaf, Leaves, Path
-from anfjit.passes.autodiff.activity import loop_parts
 from anfjit.passes.autodiff.checkpoints import Checkpoints, tape_bytes
 from anfjit.passes.autodiff.cotangents import Cotangents, Scope
 from anfjit.passes.autodiff.handlers import guard_handler

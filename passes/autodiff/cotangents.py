@@ -16,7 +16,6 @@ from anfjit.ir.source import Span
 from anfjit.ir.types.abstract import Array
 from anfjit.ir.types.lattice import is_subtype
 from anfjit.passes.analysis.leaves import Leaf
-from anfjit.passes.autodiff.activity import VIEWS
 from anfjit.passes.autodiff.mirrors import Mirroring
 from anfjit.passes.library.autodiff import transposes
 from anfjit.passes.specialize.writer import derivative_type
@@ -95,7 +94,7 @@ class Cotangents:
             home = self.scopes[getattr(node, "graph", self.activity.top)]
             with w.writing(home.backward):
                 sink = self.sinks.get(leaf)
-                if isinstance(node, CNode) and node.callee in VIEWS:
+                if isinstance(node, CNode) and node.traits.is_view:
                     source = self.activity.leaf(node.inputs[1])
                     assert source is not None
                     self.buffers[leaf] = self.sweep.same_view(node, self.memory(source))

@@ -8,8 +8,8 @@ from anfjit.ir.prim.elementwise import Elementwise, element_type
 from anfjit.ir.types.abstract import Array, Scalar
 from anfjit.passes.analysis.leaves import Group, Leaf
 from anfjit.passes.autodiff import partials
-from anfjit.passes.autodiff.linear import transposes_of
 from anfjit.passes.autodiff.mirrors import Mirroring
+from anfjit.passes.library.autodiff.derivatives import IDENTITIES
 from anfjit.passes.specialize.writer import derivative_type
 
 
@@ -90,10 +90,10 @@ class Forward(Mirroring):
                     callee, operands[0], *(tangents.get(i, zero) for i in range(1, len(operands)))
                 )
             ]
-        linear = {0: True} if callee in (prim.load, prim.gather) else transposes_of(node)
+        linear = node.traits.linear_in(node.operand_types)
         return [
             tangent
-            if linear[position] is None
+            if callee in IDENTITIES
             else w.emit(callee, *operands[:position], tangent, *operands[position + 1 :])
             for position, tangent in tangents.items()
             if position in linear

@@ -7,10 +7,10 @@ from dataclasses import dataclass
 from typing import Any
 
 from anfjit.ir import prim
-from anfjit.ir.graph import CNode, FuncGraph, Node, dependencies
+from anfjit.ir.graph import CNode, FuncGraph, Node, dependencies, loop_parts
 from anfjit.ir.types.abstract import Array, Container
 from anfjit.passes.analysis.leaves import Group, Path, content_types
-from anfjit.passes.autodiff.activity import CONTAINER_STORES, Activity, is_opaque, loop_parts
+from anfjit.passes.autodiff.activity import Activity, is_opaque
 from anfjit.passes.specialize.writer import Writer
 
 _UNREPEATABLE = (prim.c_call, prim.track, prim.seed)
@@ -79,10 +79,10 @@ def _can_repeat(activity: Activity, node: CNode) -> bool:
     callee = node.callee
     if isinstance(callee, FuncGraph):
         return is_opaque(callee)
-    if callee in CONTAINER_STORES:  # a number that is stored takes a slot, which outlives the pass
+    if callee.stores_item:  # a number that is stored takes a slot, which outlives the pass
         leaves = activity[node.inputs[-1]].values()
         return not any(x.group in activity.active for x in leaves if not x.has_memory)
-    return callee not in _UNREPEATABLE and not getattr(callee, "opaque", False)
+    return callee not in _UNREPEATABLE and not callee.opaque
 
 
 def _places(activity: Activity, loop: CNode, value: Node) -> list[Place]:

@@ -14,7 +14,8 @@ from typing import Any
 import numpy as np
 
 from anfjit.ir import prim
-from anfjit.ir.graph import CNode, FuncGraph, Node, ValueNode, as_node
+from anfjit.ir.graph import CNode, FuncGraph, Node, ValueNode, as_node, loop_parts
+from anfjit.ir.primitive import Primitive
 from anfjit.ir.types.abstract import DEAD, NEVER, NONE, Abstract, Array, Container, Scalar, Tuple
 from anfjit.ir.types.lattice import family, is_subtype
 from anfjit.passes.analysis.leaves import (
@@ -28,15 +29,10 @@ from anfjit.passes.analysis.leaves import (
     under,
 )
 from anfjit.passes.autodiff.activity import (
-    CONTAINER_READS,
-    CONTAINER_STORES,
-    LOOPS,
     RECORD_OPERATIONS,
-    VIEWS,
     Activity,
     compartment,
     is_opaque,
-    loop_parts,
 )
 from anfjit.passes.autodiff.overlaps import check_overlaps
 from anfjit.passes.library.autodiff.transposes import zeros_with_strides_of
@@ -191,22 +187,22 @@ class Mirroring:
         callee = node.callee
         if isinstance(callee, FuncGraph) and not is_opaque(callee):
             self.call(node)
-        elif callee in LOOPS:
+        elif node.traits.is_loop:
             self.loop(node)
         elif callee in (prim.branch, prim.try_except):
             self.branch(node)
         else:
             self.w.graph.order.append(node)
-            if callee in VIEWS:
+            if node.traits.is_view:
                 self.view(node)
             elif callee in RECORD_OPERATIONS:
                 self.unpack(node)
-            elif callee in _CONTAINER_RULES:
+            elif rule := _container_rule(node.traits):
                 container = self.activity.leaf(
                     node if callee is prim.new_container else node.inputs[1]
                 )
                 if container is not None and self.is_mirrored(container.group, container.type):
-                    _CONTAINER_RULES[callee](self, node, container)
+                    rule(self, node, container)
                 else:
                     self.give_blanks(node)
             else:
@@ -418,10 +414,14 @@ class Mirroring:
             self.mirrors[leaf] = self.mirrors[container]
 
 
+def _container_rule(primitive: Primitive) -> Callable[[Mirroring, CNode, Leaf], None] | None:
+    if primitive.stores_item or primitive.gives_item:
+        return Mirroring._store if primitive.stores_item else Mirroring._read
+    return _CONTAINER_RULES.get(primitive)
+
+
 _CONTAINER_RULES: dict[Any, Callable[[Mirroring, CNode, Leaf], None]] = {
     prim.new_container: Mirroring._create,
     prim.freeze: Mirroring._freeze,
-    **dict.fromkeys(CONTAINER_STORES, Mirroring._store),
-    **dict.fromkeys(CONTAINER_READS, Mirroring._read),
     **dict.fromkeys(_SAME_ON_MIRROR, Mirroring._repeat),
 }

@@ -58,7 +58,7 @@ def scale(w: Writer, change: Node, slope: Node) -> Node:
 def slope(w: Writer, node: CNode, position: int, values: list[Node]) -> Node:
     """The partial derivative by one operand. `values` are the operands and then the result."""
     primitive: Elementwise = node.callee
-    signature = primitive.signature(operand.type for operand in node.operands)
+    signature = primitive.signature(node.operand_types)
     dtypes = (*signature.inputs, signature.output)
     terms = [Term(w, w.cast(value, dtype)) for value, dtype in zip(values, dtypes, strict=True)]
     assert primitive.derivative is not None

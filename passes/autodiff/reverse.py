@@ -20,26 +20,14 @@ from anfjit.passes.autodiff import partials
 from anfjit.passes.autodiff.activity import Activity
 from anfjit.passes.autodiff.control import Control
 from anfjit.passes.autodiff.cotangents import Cotangents
-from anfjit.passes.autodiff.linear import PRODUCTS, transposes_of
 from anfjit.passes.autodiff.mirrors import Mirroring
 from anfjit.passes.autodiff.tape import Tapes
 from anfjit.passes.fusion.fuse import operation_cost
 from anfjit.passes.library.autodiff import transposes
+from anfjit.passes.library.autodiff.derivatives import IDENTITIES, PRODUCTS, TRANSPOSES
 from anfjit.passes.specialize.writer import derivative_type
 
 CHEAP = 8  # the cost up to which a value is computed again rather than saved
-_REPEATABLE = (
-    *(prim.astype, prim.as_element, prim.as_python, prim.load, prim.extent, prim.stride),
-    *(
-        prim.full,
-        prim.iota,
-        prim.rotate,
-        prim.is_member,
-        prim.mapped,
-        prim.hold,
-        prim.with_derivative,
-    ),
-)
 
 
 class Reverse(Mirroring):
@@ -143,9 +131,8 @@ class Reverse(Mirroring):
         w, source, rest = self.w, node.inputs[1], node.inputs[2:]
         if not isinstance(cotangent.type, Array):
             return None
-        if node.callee is prim.transpose:
-            axes = tuple(map(int, np.argsort(known_value(rest[0].type))))
-            return w.emit(prim.transpose, cotangent, axes)
+        if node.traits.invert:
+            return w.emit(node.callee, cotangent, node.traits.invert(known_value(rest[0].type)))
         if node.callee is prim.reshape:
             return w.call(transposes.reshape, cotangent, source)
         parts = [part.type for part in rest]
@@ -159,9 +146,7 @@ class Reverse(Mirroring):
 
     def compute(self, node: CNode) -> None:
         activity, callee = self.activity, node.callee
-        is_cheap = callee in _REPEATABLE or (
-            isinstance(callee, Elementwise) and operation_cost(node) <= CHEAP
-        )
+        is_cheap = node.traits.is_cheap and operation_cost(node) <= CHEAP
         read = [node] if callee in (prim.extent, prim.stride) else [node, *node.operands]
         if is_cheap and not any(activity.changes_after(x, node) for x in read):
             self.tapes.repeatable.add(node)
@@ -198,13 +183,11 @@ class Reverse(Mirroring):
                     self._give(node.operands[position], partials.scale(w, cotangent, slope), node)
 
         def linear(cotangent: Node) -> None:
-            for position, transpose in transposes_of(node).items():
+            for place, position in enumerate(node.traits.linear_in(node.operand_types)):
                 if position in wanted:
-                    found = (
-                        cotangent
-                        if transpose is None
-                        else w.call(transpose, cotangent, *values[:-1])
-                    )
+                    found = cotangent
+                    if callee not in IDENTITIES:
+                        found = w.call(TRANSPOSES[callee][place], cotangent, *values[:-1])
                     self._give(node.operands[position], found, node if callee in PRODUCTS else None)
 
         def pack(cotangent: Node) -> None:

@@ -14,7 +14,6 @@ from anfjit.ir.types.abstract import NONE, OBJECT, Array, Container, Tuple
 from anfjit.passes import library
 from anfjit.passes.analysis.leaves import is_inexact
 from anfjit.passes.autodiff.activity import Activity, is_opaque
-from anfjit.passes.autodiff.linear import transposes_of
 from anfjit.passes.library.registry import DERIVATIVES
 from anfjit.passes.optimize.rewriting import rewrite
 from anfjit.passes.specialize.writer import Writer
@@ -42,7 +41,7 @@ def _rule_for(node: CNode, activity: Activity) -> Any:
     if isinstance(callee, Elementwise) and element_type(node.type).dtype.kind != "c":
         return None  # its own partial derivative holds for real numbers
     active = {position for position, x in enumerate(node.operands) if activity.is_active(x)}
-    return None if active <= transposes_of(node).keys() else rule
+    return None if active.issubset(node.traits.linear_in(node.operand_types)) else rule
 
 
 def _apply(w: Writer, node: CNode, rule: Any, essential: set[Node]) -> tuple[list[CNode], Node]:

@@ -1,14 +1,8 @@
 """Fusion: decides which arrays are stored, and which are computed inside their users' loops.
 
 The pass walks backwards. Each stored array, scalar reduction and assignment is the root of one
-loop nest, and tells its operands how that nest indexes them. An array gets one `placement`:
-
-    None         on the heap
-    "stack"      on the stack: small, and never leaves the function
-    "registers"  one scalar per element: tiny, and never written
-    "inline"     computed where an element is read
-    "row:N"      computed once per value of its first N indices, into a scratch row
-    "snapshot"   (a view) copied, because the assignment that reads it could overwrite it
+loop nest, and tells its operands how that nest indexes them. An array gets one `placement`,
+or None for the heap.
 """
 
 from __future__ import annotations
@@ -20,10 +14,9 @@ from typing import TypeAlias
 
 from anfjit.ir import prim
 from anfjit.ir.graph import CNode, FuncGraph, Node, all_graphs, all_nodes
-from anfjit.ir.prim.elementwise import Elementwise
-from anfjit.ir.prim.views import is_whole_slice
-from anfjit.ir.types.abstract import NONE, Array, Const, Tuple
-from anfjit.ir.types.values import known_value
+from anfjit.ir.placement import Placement, Row
+from anfjit.ir.primitive import IndexMap
+from anfjit.ir.types.abstract import Array, Const
 from anfjit.passes.analysis.effects import Effects
 
 MAX_REGISTERS = 16  # elements
@@ -34,12 +27,6 @@ MAX_CHAIN = 40  # operations between a root and an operand; bounds the recursion
 CHEAP = 4  # operations and loads that are better repeated than stored
 CHEAP_BESIDE_MEMORY = 14
 MAX_REPEATS = 2
-
-_VIEWS = (prim.view, prim.transpose)
-_GENERATORS = (prim.full, prim.iota)
-_LAZY = (*_GENERATORS, prim.astype, prim.pack, prim.rotate, prim.embed, prim.gather, prim.reduce)
-_ROUTINES = (prim.matmul, prim.scaled_matmul, prim.correlate, prim.solve)
-_NEED_MEMORY = (prim.load, prim.store, prim.is_c_contiguous, *_ROUTINES)
 
 _Loop: TypeAlias = tuple[CNode, int]
 # The loop that runs an axis, and the nodes that shift it; None where the index is fixed.
@@ -71,22 +58,29 @@ def fuse(top: FuncGraph) -> None:
 
 
 def operation_cost(node: CNode) -> int:
-    if node.callee is prim.power and isinstance(exponent := node.inputs[2].type, Const):
-        return 2 if exponent.value in (2, 3, 4) else prim.power.cost
-    return node.callee.cost if isinstance(node.callee, Elementwise) else 1
+    return node.traits.cost_for(node.operand_types)
 
 
 def is_fused(node: CNode) -> bool:
     """Whether it is computed in the loops of its users."""
-    return (node.placement or "").startswith(("inline", "row:"))
+    return node.placement is Placement.INLINE or isinstance(node.placement, Row)
 
 
 def has_no_loop(node: CNode) -> bool:
-    return is_fused(node) or node.callee in _VIEWS
+    return is_fused(node) or _only_maps_indices(node)
 
 
-def _is_lazy(node: CNode) -> bool:
-    return isinstance(node.callee, Elementwise) or node.callee in _LAZY
+def _only_maps_indices(node: CNode) -> bool:
+    """Such a view needs no memory to look at."""
+    return node.traits.is_view and node.traits.index_map is not None
+
+
+def _index_map(node: CNode) -> IndexMap | None:
+    return node.traits.index_map and node.traits.index_map(*node.operand_types)
+
+
+def _reduced_axes(node: CNode) -> tuple[int, ...] | None:
+    return None if (mapping := _index_map(node)) is None else mapping.reduced
 
 
 def _arrays(nodes: list[Node]) -> list[tuple[Node, Array]]:
@@ -107,18 +101,17 @@ class _Planner:
             self._weigh(node)
 
     def _weigh(self, node: CNode) -> None:
-        if not isinstance(node.type, Array) or not (_is_lazy(node) or node.callee in _VIEWS):
+        is_view = _only_maps_indices(node)
+        if not isinstance(node.type, Array) or not (node.traits.is_fusible or is_view):
             return
         operands = _arrays(node.operands)
-        self.weight[node] = (0 if node.callee in _VIEWS else operation_cost(node)) + sum(
-            self.weight.get(x, 1) if kind.shape == node.type.shape or node.callee in _VIEWS else 1
+        self.weight[node] = (0 if is_view else operation_cost(node)) + sum(
+            self.weight.get(x, 1) if kind.shape == node.type.shape or is_view else 1
             for x, kind in operands
         )
-        if node.callee is prim.reduce:
-            self.weight[node] += 100
         aliases = self.effects.aliases
         if (
-            node.callee not in (prim.reduce, prim.pack)
+            node.callee is not prim.pack
             and self.weight[node] <= 2 * CHEAP
             and all(x in self.generated for x, _ in operands)
             and aliases.roots(node).isdisjoint(aliases.written)
@@ -132,16 +125,16 @@ class _Planner:
         for node in reversed(graph.order):
             node.placement = None
             callee = node.callee
-            if callee in _VIEWS:
+            if _only_maps_indices(node):
                 self._plan_view(node)
-            elif _is_lazy(node) or callee in (prim.scan, prim.empty):
+            elif node.traits.is_fusible or callee in (prim.scan, prim.empty):
                 self._plan_producer(node)
             elif callee is prim.assign:
                 self.pinned.add(node.inputs[1])
                 self._broadcast(node, self._own(node, node.inputs[1]), node.inputs[2:])
             elif callee is prim.load and all(isinstance(i.type, Const) for i in node.inputs[2:]):
                 self.picked.add(node.inputs[1])
-            elif callee in _NEED_MEMORY or (callee is prim.reshape and node not in self.leaked):
+            elif node.traits.needs_address or (callee is prim.reshape and node not in self.leaked):
                 self.pinned.update(node.operands)
             elif callee is not prim.extent:
                 self._leak(node.operands)
@@ -184,9 +177,25 @@ class _Planner:
                 marks.add(source)
         only_in_nests = node not in self.pinned and node not in self.picked
         if demands and only_in_nests and self._needs_snapshot(node, demands):
-            node.placement, demands = "snapshot", {self._own(node, node)}
+            node.placement, demands = Placement.SNAPSHOT, {self._own(node, node)}
         for demand in demands:
-            self._request(node, source, replace(demand, index=_through_view(node, demand.index)))
+            self._pass_on(node, demand)
+
+    def _pass_on(self, node: CNode, demand: _Demand) -> None:
+        """Turn a demand for a node into those for its operands."""
+        if (mapping := _index_map(node)) is None:
+            return self._broadcast(node, demand, node.operands)
+        operand, loops = node.operands[mapping.operand], demand.loops
+        index = [None if axis is None else demand.index[axis] for axis in mapping.axes]
+        for axis in mapping.shifted:
+            if (part := index[axis]) is not None:
+                index[axis] = part[0], (*part[1], node)
+        if mapping.reduced is not None:
+            source, loops = _arrays([operand])[0][1], loops[: len(demand.used)]
+            for axis in source.order:
+                if axis in mapping.reduced and source.shape[axis] != 1:
+                    index[axis], loops = ((node, -1 - axis), ()), (*loops, (node, -1 - axis))
+        self._request(node, operand, _Demand(demand.root, loops, tuple(index)))
 
     def _needs_snapshot(self, node: CNode, demands: set[_Demand]) -> bool:
         """Copying a broadcast operand is far cheaper than a temporary for the whole result."""
@@ -202,60 +211,51 @@ class _Planner:
         demands = self.demands[node]
         if isinstance(node.type, Array):
             node.placement = self._place(node, node.type, demands)
-        if node.placement is not None and node.placement.startswith("row:"):
-            demands = {self._own(node, node, next(iter(demands)), int(node.placement[4:]))}
-        elif node.placement != "inline":
+        if isinstance(node.placement, Row):
+            demands = {self._own(node, node, next(iter(demands)), node.placement.axes)}
+        elif node.placement is not Placement.INLINE:
             demands = {self._own(node, node)}
         if node.callee is prim.gather:
             self.pinned.update(x for x in node.operands if x not in self.generated)
             self.pinned.add(node.inputs[1])
             return
         for demand in demands:
-            if node.callee is prim.reduce:
-                self._request(node, node.inputs[2], _through_reduction(node, demand))
-            elif node.callee is prim.embed:
-                moved = tuple(_shifted(part, node) for part in demand.index)
-                self._request(node, node.inputs[1], replace(demand, index=moved))
-            elif node.callee is prim.rotate:
-                index, axis = list(demand.index), known_value(node.inputs[3].type)
-                index[axis] = _shifted(index[axis], node)
-                self._request(node, node.inputs[1], replace(demand, index=tuple(index)))
-            else:
-                self._broadcast(node, demand, node.operands)
+            self._pass_on(node, demand)
 
-    def _place(self, node: CNode, kind: Array, demands: set[_Demand]) -> str | None:
+    def _place(self, node: CNode, kind: Array, demands: set[_Demand]) -> Placement | Row | None:
         small = kind.size is not None and kind.size * kind.dtype.itemsize <= MAX_STACK_BYTES
 
-        def stored(reason: str | None) -> str | None:
+        def stored(reason: str | None) -> Placement | None:
             node.why_stored = reason
-            return "stack" if small and node not in self.leaked else None
+            return Placement.STACK if small and node not in self.leaked else None
 
         if node in self.leaked:
             return stored("it is returned, passed on or carried by a loop")
         if node in self.pinned:
             return stored("it is indexed, changed in place, or given to a routine")
-        if not _is_lazy(node):
+        if not node.traits.is_fusible:
             return stored("each element needs the one before" if node.callee is prim.scan else None)
         if node in self.generated:
-            return "inline"
+            return Placement.INLINE
         if _fits_registers(node, kind):
-            return "registers"
+            return Placement.REGISTERS
         if node in self.picked or node.callee is prim.pack or self.chain[node] > MAX_CHAIN:
             return stored("it is used element by element, or by a very long expression")
         if not self._can_wait(node, demands):
             return stored("it is used in another block, or after its operands may have changed")
         if any(demand.repeats for demand in demands):
             return stored("it is broadcast, so each element is read many times")
-        if node.callee is prim.reduce and demands and not _reduces_in_place(node, demands):
+        axes = _reduced_axes(node)
+        if axes is not None and demands and not _reduces_in_place(node, axes, demands):
             return stored("the reduction is faster in a loop of its own")
         repeats = len(demands) - 1
         if repeats <= 0 or (
             repeats <= MAX_REPEATS
             and repeats * self.weight[node] <= _worth_repeating(kind, demands)
         ):
-            return "inline"
+            return Placement.INLINE
         rows = _shared_rows(kind, demands)
-        return f"row:{rows}" if rows else stored("it is used several times")
+        return Row(rows) if rows else stored("it is used several times")
 
     def _can_wait(self, node: CNode, demands: set[_Demand]) -> bool:
         """Whether what the node reads is still the same when the last of its roots runs."""
@@ -278,15 +278,15 @@ def _worth_repeating(kind: Array, demands: set[_Demand]) -> int:
 def _fits_registers(node: CNode, kind: Array) -> bool:
     if kind.size is None or not 0 < kind.size <= MAX_REGISTERS:
         return False
-    if node.callee is prim.reduce:
+    if _reduced_axes(node) is not None:
         terms = _arrays(node.operands)[0][1].size
         return terms is not None and terms <= MAX_UNROLLED_TERMS
     return kind.size * operation_cost(node) <= 100  # beyond that, vector code is better
 
 
-def _reduces_in_place(node: CNode, demands: set[_Demand]) -> bool:
+def _reduces_in_place(node: CNode, axes: tuple[int, ...], demands: set[_Demand]) -> bool:
     """A long reduction across rows, or to one number, has a better nest of its own."""
-    source, axes = _arrays(node.operands)[0][1], known_value(node.inputs[3].type)
+    source = _arrays(node.operands)[0][1]
     moving = [axis for axis in source.order if source.shape[axis] != 1]
     terms = Array.fresh(source.dtype, tuple(source.shape[axis] for axis in axes)).size
     along_rows = bool(moving) and moving[-1] in axes and moving[0] not in axes
@@ -306,30 +306,3 @@ def _shared_rows(kind: Array, demands: set[_Demand]) -> int:
         ):
             return rows
     return 0
-
-
-def _shifted(index: _Index, by: CNode) -> _Index:
-    return None if index is None else (index[0], (*index[1], by))
-
-
-def _through_view(node: CNode, index: tuple[_Index, ...]) -> tuple[_Index, ...]:
-    if node.callee is prim.transpose:
-        axes = known_value(node.inputs[2].type)
-        return tuple(index[axes.index(axis)] for axis in range(len(axes)))
-    given, found = iter(index), []
-    for part in node.inputs[2:]:
-        if part.type == NONE:
-            next(given)
-        elif isinstance(part.type, Tuple):
-            found.append(next(given) if is_whole_slice(part.type) else _shifted(next(given), node))
-        else:
-            found.append(None)
-    return tuple(found)
-
-
-def _through_reduction(node: CNode, demand: _Demand) -> _Demand:
-    source, axes = _arrays(node.operands)[0][1], known_value(node.inputs[3].type)
-    kept = iter(demand.index)
-    index = tuple(((node, -1 - a), ()) if a in axes else next(kept) for a in range(source.ndim))
-    own = tuple((node, -1 - a) for a in source.order if a in axes and source.shape[a] != 1)
-    return _Demand(demand.root, demand.loops[: len(demand.used)] + own, index)

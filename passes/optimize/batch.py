@@ -92,13 +92,13 @@ class _Batcher:
             return
         if not self.aliases.roots(node).isdisjoint(self.written):
             return
-        if isinstance(callee, Elementwise) or callee in (prim.astype, prim.reduce):
+        if isinstance(callee, Elementwise) or callee is prim.astype:
             can_lift = not getattr(scalar_of(node.type), "python", False)
         elif callee is prim.matmul:
             can_lift = sum(varies) == 1 and all(x.type.ndim == 2 for x in operands)  # type: ignore[attr-defined]
             can_lift &= self.aliases.is_value(node)
         else:
-            can_lift = callee in (prim.view, prim.transpose) and not any(varies[1:])
+            can_lift = bool(node.traits.batch) or (callee is prim.view and not any(varies[1:]))
         if can_lift:
             (self.varying if any(varies) else self.fixed).add(node)
 
@@ -110,9 +110,8 @@ class _Batcher:
         if callee in (prim.view, prim.load):
             is_example = self._is_index(node.inputs[2])
             return w.emit(prim.view, given[0], _WHOLE, *given[1 + is_example :])
-        if callee in (prim.transpose, prim.reduce):
-            axes = tuple(axis + 1 for axis in known_value(given[-1].type))
-            return w.emit(callee, *given[:-1], (0, *axes) if callee is prim.transpose else axes)
+        if callee.batch:
+            return w.emit(callee, *given[:-1], callee.batch(known_value(given[-1].type)))
         if callee is prim.matmul:
             on_left = node.inputs[1] in self.varying
             return w.call(

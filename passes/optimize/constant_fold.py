@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from anfjit.ir import prim
 from anfjit.ir.errors import AlwaysRaises
-from anfjit.ir.graph import CNode, FuncGraph, Node, ValueNode, all_nodes
+from anfjit.ir.graph import CNode, FuncGraph, Node, ValueNode, all_nodes, record_items
 from anfjit.ir.primitive import Primitive
 from anfjit.ir.types.abstract import Const
 from anfjit.ir.types.lattice import is_subtype
@@ -33,14 +33,12 @@ def _fold(node: CNode) -> tuple[list[CNode], Node] | None:
     if callee is prim.branch and isinstance(operands[0].type, Const):
         taken = node.regions[0 if operands[0].type.value else 1]
         return taken.order, taken.output
-    if callee is prim.tuple_get and isinstance(record := operands[0], CNode):
-        position = known_value(operands[1].type)
-        if record.callee is prim.make_tuple or record.callee is prim.make_record:
-            return [], record.operands[position + 2 * (record.callee is prim.make_record)]
+    if callee is prim.tuple_get and (items := record_items(operands[0])) is not None:
+        return [], items[known_value(operands[1].type)]
     if not isinstance(callee, Primitive):
         return None
     try:
-        constant = evaluate_constant(callee, [operand.type for operand in operands])
+        constant = evaluate_constant(callee, node.operand_types)
     except AlwaysRaises:
         return None  # it raises when it is reached, and not before
     if constant is None or not is_subtype(constant, node.type):

@@ -7,8 +7,6 @@ from anfjit.ir.graph import CNode, FuncGraph, Node, ValueNode, all_graphs, depen
 from anfjit.passes.analysis.alias import Aliases
 from anfjit.passes.optimize.rewriting import functions_of, rewrite
 
-_VIEWS = (prim.view, prim.transpose, prim.reshape)
-
 
 def elide_copies(top: FuncGraph, aliases: Aliases) -> None:
     found = {graph: fills for graph in all_graphs(top) if (fills := _first_fills(graph))}
@@ -52,7 +50,7 @@ def _first_fills(graph: FuncGraph) -> list[CNode]:
 
 def _owner(array: Node) -> Node:
     """The array of which this one shows every element."""
-    while isinstance(array, CNode) and array.callee in _VIEWS:
+    while isinstance(array, CNode) and array.traits.is_view and array.traits.selects:
         if array.type.size != array.inputs[1].type.size:  # type: ignore[attr-defined]
             break
         array = array.inputs[1]

@@ -7,7 +7,7 @@ from collections.abc import Hashable
 
 from anfjit.ir import prim
 from anfjit.ir.graph import CNode, FuncGraph, Node, ValueNode, all_nodes
-from anfjit.ir.primitive import Primitive
+from anfjit.ir.primitive import Primitive, Result
 from anfjit.ir.types.abstract import has_memory
 from anfjit.ir.types.values import is_known
 from anfjit.passes.analysis.alias import Roots
@@ -65,7 +65,7 @@ class _Eliminator:
             return False
         if not has_memory(node.type):
             return True
-        if callee.result == "fresh":
+        if callee.result is Result.FRESH:
             return self.effects.aliases.is_value(node)
         return node not in self.packed
 

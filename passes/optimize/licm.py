@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from anfjit.ir import prim
 from anfjit.ir.graph import CNode, FuncGraph, Node, ValueNode, all_graphs, dependencies
+from anfjit.ir.primitive import Result
 from anfjit.ir.types.abstract import BOOL, Array, Const, Tuple, has_memory
 from anfjit.ir.types.values import is_known, known_value
 from anfjit.passes.analysis.effects import Effects
@@ -18,7 +19,7 @@ def licm(top: FuncGraph) -> None:
     for graph in reversed(all_graphs(top)):  # inner loops first, so a node can rise several levels
         order = []
         for node in graph.order:
-            if node.callee is prim.for_range or node.callee is prim.while_loop:
+            if node.traits.is_loop:
                 order += _hoist(node, effects)
             order.append(node)
         graph.order = order
@@ -37,7 +38,7 @@ def _hoist(loop: CNode, effects: Effects) -> list[CNode]:
     guarded: dict[CNode, None] = {}
     for node in body.order:
         effect = effects[node]
-        allocates = has_memory(node.type) and getattr(node.callee, "result", "fresh") == "fresh"
+        allocates = has_memory(node.type) and node.traits.result is Result.FRESH
         if not (
             effect.is_removable
             and not node.graphs
@@ -65,7 +66,7 @@ def _has_iterations(loop: CNode) -> bool:
 def _is_costly(node: CNode) -> bool:
     """Whether its time or memory grows with an array that may be large."""
     callee = node.callee
-    if callee.result != "fresh" or callee in (prim.load, prim.tuple_get, prim.narrow):
+    if callee.result is not Result.FRESH or callee is prim.load:
         return False
     kinds = [node.type, *(x.type for x in node.operands if callee.reads)]
     return any(isinstance(x, Array) and (x.size is None or x.size > _SMALL) for x in kinds)

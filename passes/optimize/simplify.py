@@ -63,9 +63,9 @@ def divide_by_power_of_two(node: CNode, x: Node, divisor: Node) -> tuple[Any, ..
     return (prim.multiply, x, 1 / value) if abs(math.frexp(value)[0]) == 0.5 else None  # type: ignore[arg-type,operator]
 
 
-@rule((prim.transpose, (prim.transpose, X, X), X))
-def two_transposes(node: CNode, x: Node, first: Node, second: Node) -> tuple[Any, ...]:
-    return prim.transpose, x, tuple(known_value(first.type)[i] for i in known_value(second.type))
+@rule(*((own, (own, X, X), X) for own in prim.BY_NAME.values() if own.compose))
+def two_in_a_row(node: CNode, x: Node, first: Node, second: Node) -> tuple[Any, ...]:
+    return node.callee, x, node.callee.compose(known_value(first.type), known_value(second.type))
 
 
 @rule((prim.assign, X, X))

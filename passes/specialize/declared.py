@@ -16,7 +16,7 @@ from anfjit.ir import prim
 from anfjit.ir.errors import CompileError, DerivativeError
 from anfjit.ir.graph import CNode, FuncGraph, Node, Parameter, ValueNode
 from anfjit.ir.prim.elementwise import sample
-from anfjit.ir.primitive import Primitive
+from anfjit.ir.primitive import Primitive, Result
 from anfjit.ir.types.abstract import Abstract, Array, Const, Tuple, members_of, scalar_of
 from anfjit.ir.types.fitting import fits, has_layout
 from anfjit.ir.types.lattice import join_all, member_like
@@ -107,7 +107,7 @@ def laid_out_as(s: Interpreter, node: CNode, value: Node) -> Node:
     found, recorded, callee = value.type, node.type, node.callee
     if not (isinstance(found, Array) and isinstance(recorded, Array) and recorded.dense):
         return value
-    is_new = isinstance(callee, Primitive) and callee.infer and callee.result == "fresh"
+    is_new = isinstance(callee, Primitive) and callee.infer and callee.result is Result.FRESH
     if not is_new or found.ndim != recorded.ndim:
         return value
     if has_layout(found, replace(recorded, dtype=found.dtype)):

@@ -11,6 +11,7 @@ from anfjit.ir.abi.layout import ALGEBRA
 from anfjit.ir.errors import CompileError
 from anfjit.ir.graph import CNode, Node, all_nodes
 from anfjit.ir.loops import statements as st
+from anfjit.ir.placement import Placement
 from anfjit.ir.source import Span
 from anfjit.passes.fusion.fuse import has_no_loop, is_fused
 from anfjit.passes.lower.boundary import costs
@@ -19,7 +20,7 @@ from anfjit.passes.schedule.dependence import allocates
 from anfjit.pipeline.inspect.explanation import Explanation, Note, quoted
 from anfjit.pipeline.resource import Resource
 
-_SMALL = {"registers": "in registers", "stack": "on the stack"}
+_SMALL: dict[object, str] = {Placement.REGISTERS: "in registers", Placement.STACK: "on the stack"}
 
 
 def explain(resource: Resource) -> Explanation:

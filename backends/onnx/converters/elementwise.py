@@ -106,7 +106,7 @@ def _apply_python(primitive: Elementwise, operands: list[Tensor], dtype: DType) 
 
 
 def elementwise(node: CNode, *given: Any) -> Any:
-    types = [operand.type for operand in node.operands]
+    types = node.operand_types
     signature = node.callee.signature(types)
     if any(dtype.kind == "c" for dtype in (*signature.inputs, signature.output)):
         refuse("compute with complex numbers")
@@ -156,7 +156,7 @@ def _require_fit(x: Tensor, dtype: DType) -> None:
 
 @converts(prim.as_element)
 def _as_element(node: CNode, value: Any, dtype: Any) -> Any:
-    if element_may_not_fit(*(operand.type for operand in node.operands)):
+    if element_may_not_fit(*node.operand_types):
         _require_fit(read(value), option(dtype))
     return fresh(node, converted(read(value), option(dtype)))
 

@@ -1,4 +1,8 @@
-"""Derivatives of the primitives that are neither linear nor covered by partial derivatives."""
+"""Derivatives of the primitives that partial derivatives do not cover.
+
+Forward mode applies a linear primitive to the tangent. Reverse mode applies its transpose, which is
+library code of `(cotangent, *operands)`, to the cotangent. The others are linearised first.
+"""
 
 from __future__ import annotations
 
@@ -8,9 +12,28 @@ from typing import Any
 import numpy as np
 
 from anfjit.ir import prim
+from anfjit.passes.library.autodiff import collectives, convolution, transposes
 from anfjit.passes.library.meta import kind, with_new_axes
 from anfjit.passes.library.numpy.common import from_lanes, lanes
 from anfjit.passes.library.registry import linearizes
+
+PRODUCTS = (prim.matmul, prim.scaled_matmul)
+# These give the values of their linear operand, cast or broadcast.
+IDENTITIES = {prim.with_derivative, prim.full, *(p for p in prim.BY_NAME.values() if p.is_cast)}
+# One for each operand in which the primitive is linear.
+TRANSPOSES: dict[Any, list[Any]] = {
+    **{own: [transposes.left_factor, transposes.right_factor] for own in PRODUCTS},
+    prim.correlate: [convolution.by_image, convolution.by_kernel],
+    prim.all_reduce: [collectives.all_reduce],
+    prim.all_gather: [collectives.all_gather],
+    prim.broadcast: [collectives.broadcast],
+    prim.rotate: [transposes.rotate],
+    prim.fourier: [transposes.fourier],
+    prim.embed: [transposes.embed],
+    prim.solve: [transposes.solve],
+    prim.reduce: [transposes.total],
+    prim.scan: [transposes.running_total],
+}
 
 
 @linearizes(prim.reduce)

@@ -17,7 +17,7 @@ from anfjit.passes.library.registry import macro
 
 
 def _base(array: Node) -> Node:
-    while isinstance(array, CNode) and array.callee in (prim.view, prim.transpose, prim.reshape):
+    while isinstance(array, CNode) and array.traits.is_view and array.traits.selects:
         array = array.operands[0]
     return array
 

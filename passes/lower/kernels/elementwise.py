@@ -27,7 +27,7 @@ from anfjit.passes.lower.kernels.nests import place
 @lowers(Elementwise)
 def _elementwise(c: Lowering, node: CNode, *_: Any) -> Any:
     primitive: Elementwise = node.callee
-    signature = primitive.signature(operand.type for operand in node.operands)
+    signature = primitive.signature(node.operand_types)
     operands = [_operand(c, x, dtype) for x, dtype in zip(node.operands, signature.inputs)]
     if signature.python:
         result = (primitive.python or primitive.scalar)(*operands)

@@ -14,6 +14,7 @@ from anfjit.ir.loops.builder import Builder
 from anfjit.ir.loops.node import Expr
 from anfjit.ir.loops.numbers import Number
 from anfjit.ir.loops.types import REF
+from anfjit.ir.placement import Placement, Row
 from anfjit.ir.types.abstract import Array
 from anfjit.passes.lower.array_values import (
     EXTENT_BOUNDS,
@@ -84,7 +85,7 @@ def allocate(
         zero, array = numbers.literal(0, kind.dtype), allocate(c, kind, shape, node)
         fill(Kernel(c.b), array, Lazy(kind, shape, lambda *_: zero, flat=True))
         return array
-    if node is not None and node.placement == "stack" and not zeroed:
+    if node is not None and node.placement is Placement.STACK and not zeroed:
         return Memory(kind, shape, c.b.stack(size.value), strides, ops.NO_REF, zone=zone)
     owner = c.b.call(REF, "anfjit_buffer", size, int(zeroed))
     c.fail_if(owner.eq(ops.NO_REF), MemoryError("cannot allocate {} bytes for an array"), size)
@@ -100,16 +101,16 @@ def checked_extents(c: Lowering, extents: Sequence[Expr]) -> list[Expr]:
 
 def place(c: Lowering, node: CNode, array: ArrayValue) -> ArrayValue:
     """Put a node's elements where the `fuse` pass wants them."""
-    match (node.placement or "").split(":"):
-        case ["inline"]:
+    match node.placement:
+        case Placement.INLINE:
             return array
-        case ["registers"]:
+        case Placement.REGISTERS:
             k = Kernel(c.b)
             points = itertools.product(*(range(extent.value) for extent in array.shape))
             elements = {point: array.at(k, [ops.const(i) for i in point]) for point in points}
             return Registers(array.type, array.shape, elements)
-        case ["row", rows]:
-            return _by_rows(c, array, int(rows))
+        case Row(axes=rows):
+            return _by_rows(c, array, rows)
     target = allocate(c, array.type, array.shape, node)
     fill(Kernel(c.b), target, array)
     return target

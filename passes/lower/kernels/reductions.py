@@ -19,6 +19,7 @@ from anfjit.ir.loops.builder import Builder
 from anfjit.ir.loops.node import Expr
 from anfjit.ir.loops.numbers import Number
 from anfjit.ir.loops.statements import Reduction
+from anfjit.ir.placement import Placement
 from anfjit.ir.prim.elementwise import DType, Elementwise
 from anfjit.ir.types.abstract import Array
 from anfjit.ir.types.values import known_value
@@ -214,7 +215,7 @@ def _reduce(c: Lowering, node: CNode, _: None, source: ArrayValue, __: Any) -> A
     plan = _Plan(primitive, source, axes)
     result = plan.result(node.type)
     count, length = plan.chunks(result.size)
-    if count is ops.ONE or node.placement not in (None, "stack"):
+    if count is ops.ONE or node.placement not in (None, Placement.STACK):
         return place(c, node, result)
 
     # With one chunk, its partial results are the answer, and go straight to the target.

@@ -12,6 +12,7 @@ from anfjit.ir.loops import ops
 from anfjit.ir.loops.node import Expr
 from anfjit.ir.loops.numbers import Number
 from anfjit.ir.loops.types import I64, U64
+from anfjit.ir.placement import Placement
 from anfjit.ir.types.abstract import NONE, Array, Tuple, scalar_of
 from anfjit.ir.types.values import known_value
 from anfjit.passes.lower import values
@@ -223,7 +224,7 @@ def _mapped(
         view = replace(array, type=kind, shape=shape, data=data, strides=strides, whole=ops.FALSE)
     else:
         view = Lazy(kind, shape, lambda k, i: array.at(k, locate(i)), scattered(array), array.cost)
-    if node.placement != "snapshot":
+    if node.placement is not Placement.SNAPSHOT:
         return view
     copy = allocate(c, Array.fresh(kind.dtype, kind.shape, kind.order), shape)
     fill(Kernel(c.b), copy, view)

@@ -9,6 +9,7 @@ import numpy as np
 import pytest
 
 from anfjit.ir import FuncGraph, prim, verify
+from anfjit.ir.placement import Row
 from anfjit.ir.source import Span
 from anfjit.ir.text import TextError, from_text, to_text
 from anfjit.ir.types.abstract import DEAD, INT, UNBOUND, Array, Const, Scalar, Tuple
@@ -58,7 +59,7 @@ def test_every_construct_is_read_and_prints_as_written():
     assert to_text(graph) == EVERYTHING
     branch, call, *_ = graph.order
     assert branch.callee is prim.branch and graph.explicit_effects
-    assert branch.regions[0].order[0].placement == "row:1"
+    assert branch.regions[0].order[0].placement == Row(axes=1)
     assert branch.regions[1].output is graph.parameters[0]
     assert call.after == (branch,)
     total = call.callee

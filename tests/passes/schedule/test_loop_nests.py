@@ -23,7 +23,7 @@ def allocations(resource):
 
 
 def placements(resource):
-    return {node.placement for node in resource.manager.nodes}
+    return {str(node.placement) for node in resource.manager.nodes}
 
 
 def test_an_expression_is_one_loop_that_allocates_only_its_result():
