@@ -166,6 +166,14 @@ def _aligned(a: Any, groups: Any) -> Any:
     return prim.restride(a, a.dtype, True, 0, *shape, *strides)
 
 
+@compile_time
+def _stays_an_array(subscripts: str, *arrays: Any) -> bool:
+    """NumPy's optimised full contraction has no dimensions, but is an array if it ends in `@`."""
+    shapes = [[n if isinstance(n, int) else 2 for n in array.shape] for array in arrays]
+    small = [np.zeros([min(n, 2) for n in shape]) for shape in shapes]
+    return isinstance(np.einsum(subscripts, *small, optimize=True), np.ndarray)
+
+
 @implements(np.einsum)
 def _einsum(
     subscripts: Any, /, *operands: Any, out: Any = None, dtype: Any = None, optimize: Any = False
@@ -180,6 +188,8 @@ def _einsum(
     terms = cast(_aligned(arrays[0], plan[0]), dtype)
     for place in unrolled(1, len(arrays)):
         terms = terms * _aligned(arrays[place], plan[place])
-    return deliver(
-        unwrapped(terms) if kept == loops else terms.sum(unrolled(kept, loops), dtype), out
-    )
+    total = unwrapped(terms) if kept == loops else terms.sum(unrolled(kept, loops), dtype)
+    if kept == 0 and optimize is not False:
+        if _stays_an_array(subscripts, *each(typeof, arrays)):
+            return deliver(np.array(total), out)
+    return deliver(total, out)
