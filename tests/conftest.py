@@ -6,6 +6,8 @@ from pathlib import Path
 
 import pytest
 
+from support.sampling import SEED
+
 ROOT = Path(__file__).resolve().parent.parent
 
 # `python -m pytest` puts the checkout on the path, where `import ir` would load a second copy
@@ -18,6 +20,10 @@ os.environ["ORT_DISABLE_TELEMETRY"] = "1"  # for the tests that import ONNX Runt
 os.environ["ANFJIT_CACHE_DIR"] = os.devnull
 for variable in ("ANFJIT_PIPELINE", "ANFJIT_DUMP", "ANFJIT_DISABLE"):
     os.environ.pop(variable, None)
+
+
+def pytest_terminal_summary(terminalreporter):
+    terminalreporter.write_line(f"ANFJIT_TEST_SEED={SEED} picks this run's sample of the tables")
 
 
 @pytest.fixture(autouse=True)

@@ -18,7 +18,11 @@ _IN_BLAS = (np.convolve, np.correlate, np.polymul, np.poly, np.linalg.solve, np.
 def must_be_exact(function, make_args):
     """Judged by the typed graph, with the bodies of the helpers and NumPy functions in it."""
     graph = anfjit.jit(function, pipeline="vm", strict=True).compile(*make_args()).graph
-    return not any(map(_may_round_differently, all_nodes(graph)))
+    return not may_round_differently(graph)
+
+
+def may_round_differently(graph):
+    return any(map(_may_round_differently, all_nodes(graph)))
 
 
 def _kind(node):

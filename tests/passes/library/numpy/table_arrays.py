@@ -1,4 +1,4 @@
-"""Calls of NumPy's array functions, for `test_numpy.py`, which explains the names in them."""
+"""Calls of NumPy's array functions, whose names `support/tables.py` explains."""
 
 ALL, REAL, NUMBERS, ORDERED = "biufc", "biuf", "iufc", "iuf"
 INTEGERS, FLOATS, INEXACT, ONCE = "iu", "f", "fc", "b"
@@ -25,7 +25,7 @@ UFUNCS = [
     ("np.power(a, k), np.power(a, 3), np.float_power(a, b / 4)", NUMBERS),
     ("np.power(a, b / 4), a ** -2, 2.0 ** a", INEXACT),
     ("np.power(a, -k)", "i"),
-    ("with np.errstate(divide='ignore'): a /= b", FLOATS),
+    ("with np.errstate(divide='ignore'): a[:] /= b", FLOATS),
     (each("np.{}(a, b)", "bitwise_and bitwise_or bitwise_xor gcd lcm"), INTEGERS),
     ("np.invert(a), np.left_shift(a, 2), np.right_shift(a, 1), np.bitwise_count(a)", INTEGERS),
     ("np.modf(g), np.frexp(g), np.frexp(a * 1e-310), np.ldexp(g, k), np.ldexp(a, -1070)", FLOATS),
@@ -67,8 +67,9 @@ POINTWISE = [
 ]
 
 CREATION = [
-    ("np.zeros((k, 3), a.dtype), np.ones(k, a.dtype), np.full((2, 4), v), np.empty(k).shape", ALL),
-    ("np.zeros_like(a), np.ones_like(a, int), np.full_like(a, 1), np.empty_like(a).shape", ALL),
+    ("np.zeros((k, 3), a.dtype), np.ones(k, a.dtype), np.full((2, 4), v)", ALL),
+    ("np.zeros_like(a), np.ones_like(a, int), np.full_like(a, 1)", ALL),
+    ("y, z = np.empty_like(a), np.empty(k, a.dtype); y[:], z[:] = a, v[0]; return y, z", ALL),
     ("np.eye(3, 4, k, a.dtype), np.identity(k), np.arange(k, 9, 2), np.arange(0, k, 0.3)", ALL),
     ("np.array(a), np.array([v, w]), np.array(v, ndmin=3), np.array(a, copy=None)", ALL),
     ("np.asarray(a), np.asanyarray(a), np.asarray(a, order='F'), np.asarray([k, 1], a.dtype)", ALL),
@@ -85,7 +86,8 @@ CREATION = [
     ("np.mgrid[0:k, 1:4], np.ogrid[0:1:3j, 0:k], np.mgrid[0:k:0.5]", ONCE),
     (each("np.{}(k + 4)", "hanning hamming blackman bartlett") + ", np.hanning(k - 1)", ONCE),
     ("np.diag(v, 1), np.diag(a, -1), np.diagflat(a), np.tri(3, 4, k - 3)", ALL),
-    ("np.diagonal(t, 1, 0, 2), a.diagonal(k), np.trace(t), a.trace(-1), a.diagonal(9)", ALL),
+    ("np.diagonal(t, 1, 0, 2), a.diagonal(k), a.diagonal(9)", ALL),
+    ("np.trace(t), a.trace(-1), np.linalg.trace(t)", ALL),
     ("np.tril(a), np.triu(t, 1), np.fill_diagonal(a, 1), np.fill_diagonal(b, v[:2])", ALL),
     ("np.tril_indices(3, 1), np.triu_indices(k, 0, 3), np.diag_indices(k)", ONCE),
     ("np.tril_indices_from(a), np.triu_indices_from(a), np.diag_indices_from(a[:, 1:])", ONCE),
@@ -219,8 +221,10 @@ NUMERICS = [
     ("np.matvec(a, v), np.vecmat(v, a.T), np.tensordot(t, a), np.tensordot(t, a, (1, 0))", ALL),
     ("np.cross(a[:, 1:], v[:3]), np.cross(a, b, axis=0)", NUMBERS),
     ("np.einsum('ij,kj', a, b), np.einsum('bij,j,ij->bi', t, v, a), np.einsum('i,i', v, w)", ALL),
-    ("np.einsum('ii->i', a[:, 1:]), np.einsum('...j->j...', t), np.einsum('ii', a[:, 1:])", ALL),
+    ("np.einsum('ii->i', a[:, 1:]), np.einsum('...j->j...', t)", ALL),
+    ("np.einsum('ii', a[:, 1:]), np.einsum('ij->i', a, dtype=complex)", ALL),
     ("np.einsum('ij,jk', a, b)", FLOATS),
+    (each("np.einsum({}, optimize=True)", "'ij,ij',a,b 'ij->',a 'i,j->',v,w 'i,i,i',v,w,v"), "if"),
     ("np.polyval(v, a), np.polyval([1, 2], k), np.polyadd(v, s), np.polysub(s, v)", NUMBERS),
     ("np.polymul(v, s), np.polyder(v), np.polyint(v, 2), np.vander(v, 3)", NUMBERS),
     ("a @ b.T, np.matmul(t, v), np.dot(a, v), v.dot(w), np.outer(v, w)", ALL),
@@ -253,7 +257,7 @@ OTHERS = [
     ("np.dot(a, v, out=np.empty(3, a.dtype)), np.matmul(a.T, b[:, 0], w), np.dot(b.T, t)", ALL),
     ("np.dot(a, v, w[:3])", FLOATS),
     ("np.outer(s[:3], v, a), np.linalg.outer(v, w), np.linalg.matmul(a, v)", ALL),
-    (each("np.linalg.{}(t)", "diagonal trace matrix_transpose"), ALL),
+    (each("np.linalg.{}(t)", "diagonal matrix_transpose"), ALL),
     ("np.linalg.vecdot(a, v), np.linalg.tensordot(t, a), np.linalg.cross(v[1:], w[1:])", NUMBERS),
     ("np.polydiv(s, [2, 1, k]), np.polydiv(v[:1], [1, 1]), np.poly(v), np.poly(e[:, 0])", NUMBERS),
     ("np.roots([0, 1, -k, 5, 0]), np.roots([1, k, -3]), np.roots([k, 0]), np.roots([0])", ONCE),
@@ -268,10 +272,7 @@ OTHERS = [
     ("a.real = v.real; a.real *= 1; a.imag = k; return a", ALL),
     ("np.interp(a * 3, [4, 0.5, -1.25], v[:3], period=-k)", REAL),
     ("np.arange(start=1, stop=k + 3), np.arange(stop=k), np.eye(k, 3, order='F').strides", ONCE),
-    (
-        "v[0].copy(), v[1].reshape(1, 1), v[2].reshape(()), np.einsum('ij->i', a, dtype=complex)",
-        ALL,
-    ),
+    ("v[0].copy(), v[1].reshape(1, 1), v[2].reshape(())", ALL),
     ("np.intersect1d(a, s, return_indices=True), np.intersect1d(v[:1], [3, 1], True, True)", REAL),
     ("np.arange(start=k)", ONCE),
     ("np.unique_counts(g), np.unique_inverse(a), np.unique_all(a)", ALL),

@@ -41,6 +41,7 @@ ROWS = [
     ("np.linalg.eig(pd)", INEXACT),
     ("np.linalg.svd(wides)", ALL),
     ("np.linalg.svd(e), np.linalg.qr(e.T, 'complete')", INEXACT),
+    ("np.linalg.svdvals(wides)", ALL),
     ("np.linalg.svdvals(n)", INEXACT),
     ("np.linalg.qr(tall), np.linalg.qr(wides, 'raw')", ALL),
     ("np.linalg.lstsq(tall, x[:6], 1e-9)", ALL),

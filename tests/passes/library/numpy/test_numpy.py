@@ -1,157 +1,118 @@
 """Every function of the NumPy library, against NumPy, over dtypes and layouts.
 
-Each `table_*.py` beside this file has `ROWS` of `(code, dtype kinds)`. The code is an expression,
-or assignments joined by `;`, on the names in `INPUTS` and in the table's own `INPUTS`, if any.
-By default every row runs on `vm`, and a share of them on `native`, each for a sample of dtypes and
-layouts that `ANFJIT_TEST_SEED` picks. `ANFJIT_TEST_EXHAUSTIVE=1` runs every combination.
+Every row of the tables runs the library's own code on `vm`, on one dtype. The seed picks more rows
+for `vm` and for `native`, each with a dtype and a layout. `ANFJIT_TEST_EXHAUSTIVE=1` runs every
+combination.
 """
 
-import ast
-import itertools
-import linecache
-import os
+import functools
+import operator
 import random
-import runpy
-import zlib
-from pathlib import Path
 
 import numpy as np
 import pytest
-from numpy.lib.stride_tricks import as_strided, sliding_window_view
 
-from anfjit.ir.types.abstract import DTYPE_NAMES
+import anfjit
+from anfjit.backends import vm
+from anfjit.ir import verify
+from anfjit.ir.graph import all_graphs
 from anfjit.passes.library.numpy.listing import numpy_entries
-from support.compare import assert_matches
+from anfjit.passes.library.registry import RULES
+from anfjit.passes.optimize.inline import inline
+from support.compare import assert_same_outcome
+from support.rounding import may_round_differently, must_be_exact
+from support.sampling import EXHAUSTIVE, SEED, is_drawn
+from support.tables import LAYOUTS, ROWS
 
 pytestmark = pytest.mark.filterwarnings("ignore::RuntimeWarning")
 
-EXHAUSTIVE = os.environ.get("ANFJIT_TEST_EXHAUSTIVE") == "1"
-SEED = os.environ.get("ANFJIT_TEST_SEED", "")
-SAMPLES = {"native": 1, "vm": 1}
-NATIVE_SHARE = 0.4  # compiling every row to machine code takes several minutes
-NAMESPACE = {"np": np, "as_strided": as_strided, "sliding_window_view": sliding_window_view}
+SHARES = {"vm": 0.2, "native": 0.25}
+ENTRIES = [entry for entry in numpy_entries() if entry.rule.stands_alone]
+# These do their arithmetic in another order than NumPy, in ways that the graph does not show.
+REGROUPED = {"np.gradient", "np.histogram"}
+# This calls a routine of the native runtime, so `vm` cannot run its body.
+NATIVE_ONLY = "np.random.default_rng"
+# These stand for operators, or for a method of numbers, and have no name of their own in the list.
+UNLISTED = {operator.matmul: "a @ b.T", operator.imatmul: "y @= ", np.generic.copy: "v[0].copy()"}
 
 
-def values(rng, dtype, *shape):
-    """Small multiples of a quarter, so that there are ties and zeros."""
-    if dtype.kind == "c":
-        return (values(rng, np.dtype(float), *shape) + 1j * rng.integers(-3, 4, shape)).astype(
-            dtype
-        )
-    if dtype.kind == "f":
-        return (rng.integers(-16, 17, shape) / 4).astype(dtype)
-    return rng.integers(-4 * (dtype.kind == "i"), 2 if dtype.kind == "b" else 8, shape).astype(
-        dtype
-    )
+def with_all_bits(array):
+    """Keeps the ties and zeros, but a copy that went through a narrower dtype would show."""
+    return array * array.dtype.type(1.1) if array.dtype.kind in "fc" else array
 
 
-def with_special(array, places, special):
-    if array.dtype.kind in "fc":
-        array.flat[places] = special
-    return array
+def assert_agrees(row, compiled, dtype, layout, rounds):
+    exact = not rounds and row.spellings.isdisjoint(REGROUPED)
+    for lay_out in LAYOUTS[layout]:
+        make_args = functools.partial(row.arguments, dtype, lay_out)
+        assert_same_outcome(row.function, compiled, make_args, exact)
+    if exact:
+        make_args = functools.partial(row.arguments, dtype, lambda x: lay_out(with_all_bits(x)))
+        assert_same_outcome(row.function, compiled, make_args)
 
 
-INPUTS = {
-    "a": lambda rng, dtype: values(rng, dtype, 3, 4),
-    "b": lambda rng, dtype: values(rng, dtype, 3, 4),
-    "t": lambda rng, dtype: values(rng, dtype, 2, 3, 4),
-    "v": lambda rng, dtype: values(rng, dtype, 4),
-    "w": lambda rng, dtype: values(rng, dtype, 4),
-    "x": lambda rng, dtype: values(rng, dtype, 150),  # long enough to leave the short paths
-    "s": lambda rng, dtype: np.sort(values(rng, dtype, 7)),
-    "e": lambda rng, dtype: values(rng, dtype, 0, 3),
-    "g": lambda rng, dtype: with_special(
-        values(rng, dtype, 3, 4), [1, 4, 6, 9], [np.nan, np.inf, -np.inf, np.nan]
-    ),
-    "n": lambda rng, dtype: with_special(values(rng, dtype, 3, 4), [1, 5, 6, 9], np.nan),
-    "m": lambda *_: np.array([[1, 0, 0, 1], [0, 1, 1, 0], [1, 1, 0, 1]], bool),
-    "i": lambda *_: np.array([2, 0, -1, 2, 1]),
-    "k": lambda *_: 2,
-}
+def check_on_vm(row, dtype, layout):
+    """First with NumPy's own functions, which checks the inferred types, and then with ours."""
+    arguments = row.arguments(dtype, LAYOUTS[layout][0])
+    jitted = anfjit.jit(row.function, "vm", strict=True)
+    graph = jitted.compile(*arguments).graph
+    assert_agrees(row, jitted, dtype, layout, rounds=False)
+
+    if not row.raises(dtype):
+        called = {own.name for own in all_graphs(graph) if own.reference}
+        wanted = {entry.target.__name__ for entry in ENTRIES if entry.spelling in row.calls}
+        assert wanted <= called, "a call was dropped, so its code would not run"
+
+    rounds = may_round_differently(graph)
+    inline(graph)
+    verify(graph, typed=True)
+    assert not any(own.reference for own in all_graphs(graph))
+    assert_agrees(row, vm.compile_graph(graph), dtype, layout, rounds)
 
 
-def _with_gaps(array):
-    return np.repeat(array, 2, axis=-1)[..., ::2]
+def check_natively(row, dtype, layout):
+    rounds = not must_be_exact(row.function, lambda: row.arguments(dtype))
+    assert_agrees(row, anfjit.jit(row.function, strict=True), dtype, layout, rounds)
 
 
-LAYOUTS = {
-    "C": lambda array: array,
-    "Fortran": np.asfortranarray,
-    "gaps": _with_gaps,
-    "reversed": lambda array: np.flip(np.flip(array).copy()),
-}
-
-TABLES = [runpy.run_path(str(path)) for path in sorted(Path(__file__).parent.glob("table_*.py"))]
-ROWS = [
-    (code, kinds, INPUTS | table.get("INPUTS", {}))
-    for table in TABLES
-    for code, kinds in table["ROWS"]
-]
+CHECKS = {"vm": check_on_vm, "native": check_natively}
 
 
-def as_function(code, inputs):
-    tree = ast.parse(code)
-    names = [node for node in ast.walk(tree) if isinstance(node, ast.Name)]
-    bound = {node.id for node in names if isinstance(node.ctx, ast.Store)}
-    parameters = sorted({node.id for node in names if node.id in inputs} - bound)
-    body = f"return {code}" if isinstance(tree.body[-1], ast.Expr) and len(tree.body) == 1 else code
-    source = f"def row({', '.join(parameters)}):\n    {body}\n"
-    file = f"<row {zlib.crc32(code.encode())}>"
-    linecache.cache[file] = len(source), None, source.splitlines(keepends=True), file
-    namespace = {**NAMESPACE, "__name__": "row"}
-    exec(compile(source, file, "exec"), namespace)
-    return namespace["row"], parameters
+def variants(row, pipeline):
+    every = [(dtype, layout) for dtype in row.dtypes for layout in row.layouts]
+    home = "native" if NATIVE_ONLY in row.calls else "vm"
+    if pipeline not in (home, "native"):
+        return []
+    if EXHAUSTIVE:
+        return every
+    chosen = [(row.main_dtype, "C")] if pipeline == home else []
+    if is_drawn(pipeline + row.code, SHARES[pipeline]):
+        # Each kind is as likely as any other, however many sizes it has.
+        weights = [1 / sum(d.kind == dtype.kind for d in row.dtypes) for dtype, _ in every]
+        chosen += random.Random(pipeline + row.code + SEED).choices(every, weights)
+    return dict.fromkeys(chosen)
 
 
-def check(code, inputs, dtype, layout, pipeline):
-    function, parameters = as_function(code, inputs)
-
-    def arguments():
-        made = (
-            inputs[name](np.random.default_rng(list(name.encode())), dtype) for name in parameters
-        )
-        return tuple(LAYOUTS[layout](x) if isinstance(x, np.ndarray) else x for x in made)
-
-    assert_matches(function, arguments, pipeline, exact=False)
-
-
-def cases():
-    for (code, kinds, inputs), pipeline in itertools.product(ROWS, SAMPLES):
-        dtypes = [dtype for dtype in DTYPE_NAMES if dtype.kind in kinds]
-        variants = list(itertools.product(dtypes, LAYOUTS))
-        if not EXHAUSTIVE:
-            rng = random.Random(code + pipeline + SEED)
-            if pipeline == "native" and rng.random() > NATIVE_SHARE:
-                continue
-            # Each kind is as likely as any other, however many sizes it has.
-            weights = [1 / sum(d.kind == dtype.kind for d in dtypes) for dtype, _ in variants]
-            variants = rng.choices(variants, weights, k=SAMPLES[pipeline])
-        for dtype, layout in dict.fromkeys(variants):
-            yield pytest.param(
-                code, inputs, dtype, layout, pipeline, id=f"{pipeline}-{dtype}-{layout}-{code}"
-            )
+@pytest.mark.parametrize(
+    ("pipeline", "row", "dtype", "layout"),
+    [
+        pytest.param(pipeline, row, dtype, layout, id=f"{pipeline}-{dtype}-{layout}-{row.code}")
+        for row in ROWS
+        for pipeline in CHECKS
+        for dtype, layout in variants(row, pipeline)
+    ],
+)
+def test_matches_numpy(pipeline, row, dtype, layout):
+    CHECKS[pipeline](row, dtype, layout)
 
 
-@pytest.mark.parametrize(("code", "inputs", "dtype", "layout", "pipeline"), list(cases()))
-def test_matches_numpy(code, inputs, dtype, layout, pipeline):
-    check(code, inputs, dtype, layout, pipeline)
+def test_every_listed_name_is_in_a_row_that_runs_to_its_end():
+    used = set().union(*(row.spellings for row in ROWS if not row.raises(row.main_dtype)))
+    assert [entry.name for entry in numpy_entries() if entry.spelling not in used] == []
 
 
-def _spellings(code):
-    """`np.linalg.inv` for a function, and `.sum` for a method or an attribute."""
-    for node in ast.walk(ast.parse(code)):
-        if isinstance(node, ast.Name):
-            yield node.id
-        elif isinstance(node, ast.Attribute):
-            text = ast.unparse(node)
-            is_function = text.startswith("np.") and text.replace(".", "").isidentifier()
-            if is_function and not isinstance(eval(ast.unparse(node.value), NAMESPACE), np.ufunc):
-                yield text
-            else:
-                yield f".{node.attr}"
-
-
-def test_every_registered_function_has_a_row():
-    used = {spelling for code, _, _ in ROWS for spelling in _spellings(code)}
-    missing = [entry.name for entry in numpy_entries() if entry.spelling not in used]
-    assert missing == []
+def test_every_function_under_implements_is_in_a_row():
+    assert all(any(code in row.code for row in ROWS) for code in UNLISTED.values())
+    listed = {entry.rule.function for entry in ENTRIES} | {RULES[x].function for x in UNLISTED}
+    functions = {rule.function for rule in RULES.values() if rule.stands_alone}
+    assert sorted(f"{f.__module__}.{f.__name__}" for f in functions - listed) == []

@@ -5,16 +5,13 @@ squashed into one number. By default a seeded share of the rows runs. `ANFJIT_TE
 runs them all, on both back ends.
 """
 
-import random
-import runpy
-from pathlib import Path
-
 import numpy as np
 import pytest
 
 from support.derivatives import assert_gradient, assert_second_order
+from support.sampling import is_drawn
+from support.tables import ROWS, Row
 
-TABLE = runpy.run_path(str(Path(__file__).with_name("test_numpy.py")))
 SHARES = {("first", "vm"): 0.15, ("first", "native"): 0.04, ("second", "vm"): 0.03}
 # Rows that finite differences cannot judge, or that have no derivative, by a part of their code.
 LEFT_OUT = (
@@ -60,18 +57,17 @@ def objective_of(row):
     return objective
 
 
-def problem(code, makers, dtype):
-    row, parameters = TABLE["as_function"](code, makers)
+def problem(row, dtype):
     inputs, directions = [], []
-    for name in parameters:
+    for name in row.parameters:
         rng = np.random.default_rng(list(name.encode()))
-        x = makers[name](rng, dtype)
+        x = row.inputs[name](rng, dtype)
         moves = isinstance(x, np.ndarray) and x.dtype == dtype
         noise = rng.uniform(-1, 1, (3, *x.shape, 2)).view(complex)[..., 0] if moves else None
         noise = noise if noise is None or dtype.kind == "c" else noise.real.copy()
         inputs.append(np.asarray(x + 0.1 * noise[2]) if moves else x)  # which parts the ties
         directions.append(0.1 * noise[:2] if moves else None)
-    return objective_of(row), (np.zeros(2), tuple(inputs), tuple(directions))
+    return objective_of(row.function), (np.zeros(2), tuple(inputs), tuple(directions))
 
 
 def succeeds(objective, args):
@@ -85,21 +81,18 @@ def succeeds(objective, args):
 
 def cases():
     plans = [(order, pipeline) for order in ("first", "second") for pipeline in ("vm", "native")]
-    rows = [row for row in TABLE["ROWS"] if not any(part in row[0] for part in LEFT_OUT)]
-    matrices = next(makers for _, _, makers in rows if "tall" in makers)
-    for code, kinds, makers in [*rows, *((code, "f", matrices) for code in MORE_ROWS)]:
-        for dtype in (np.dtype(t) for t in (float, complex) if np.dtype(t).kind in kinds):
+    rows = [row for row in ROWS if not any(part in row.code for part in LEFT_OUT)]
+    matrices = next(row.inputs for row in rows if "tall" in row.inputs)
+    for row in [*rows, *(Row(code, "f", matrices) for code in MORE_ROWS)]:
+        for dtype in (np.dtype(t) for t in (float, complex) if np.dtype(t).kind in row.kinds):
             for order, pipeline in plans:
-                name = f"{order}-{pipeline}-{dtype}-{code}"
-                draw = random.Random(name + TABLE["SEED"]).random() * (
-                    2 if dtype.kind == "c" else 1
-                )
-                is_chosen = TABLE["EXHAUSTIVE"] or draw < SHARES.get((order, pipeline), 0)
-                if is_chosen and succeeds(*problem(code, makers, dtype)):
-                    yield pytest.param(code, makers, dtype, order, pipeline, id=name)
+                name = f"{order}-{pipeline}-{dtype}-{row.code}"
+                share = SHARES.get((order, pipeline), 0) / (2 if dtype.kind == "c" else 1)
+                if is_drawn(name, share, seed=0) and succeeds(*problem(row, dtype)):
+                    yield pytest.param(row, dtype, order, pipeline, id=name)
 
 
-@pytest.mark.parametrize(("code", "makers", "dtype", "order", "pipeline"), list(cases()))
-def test_matches_finite_differences(code, makers, dtype, order, pipeline):
+@pytest.mark.parametrize(("row", "dtype", "order", "pipeline"), list(cases()))
+def test_matches_finite_differences(row, dtype, order, pipeline):
     check = assert_gradient if order == "first" else assert_second_order
-    check(*problem(code, makers, dtype), pipeline)
+    check(*problem(row, dtype), pipeline)

@@ -1,0 +1,27 @@
+"""Which of many slow cases a run takes."""
+
+import os
+import random
+import subprocess
+from pathlib import Path
+
+
+def _commit():
+    """Outside a git checkout there is none, and the sample is always the same."""
+    root = Path(__file__).resolve().parents[2]
+    if not (root / ".git").exists():
+        return "0"
+    command = ["git", "-C", root, "rev-parse", "--short=8", "HEAD"]
+    try:
+        return subprocess.run(command, capture_output=True, text=True).stdout.strip() or "0"
+    except FileNotFoundError:
+        return "0"
+
+
+EXHAUSTIVE = os.environ.get("ANFJIT_TEST_EXHAUSTIVE") == "1"
+# Left in the environment, so that pytest's workers collect the same tests.
+SEED = os.environ["ANFJIT_TEST_SEED"] = os.environ.get("ANFJIT_TEST_SEED") or _commit()
+
+
+def is_drawn(name, share, seed=SEED):
+    return EXHAUSTIVE or random.Random(f"{name} {seed}").random() < share
