@@ -11,7 +11,7 @@ from support.onnx_backend import node_tests, outcome, with_constants
 def test_most_node_tests_pass_on_both_back_ends_and_none_is_wrong():
     names = sorted(node_tests())
     if not os.environ.get("ANFJIT_TEST_EXHAUSTIVE"):
-        names = random.Random(os.environ.get("ANFJIT_TEST_SEED", "0")).sample(names, 50)
+        names = random.Random("0").sample(names, 50)
     cases = [node_tests()[name] for name in names]
     constant = [with_constants(case, place % 2) for place, case in enumerate(cases[::2])]
     for pipeline, chosen in ("vm", cases), ("native", cases), ("vm", constant):

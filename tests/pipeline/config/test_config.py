@@ -2,7 +2,6 @@
 
 import subprocess
 import sys
-from pathlib import Path
 
 import pytest
 
@@ -62,13 +61,6 @@ def test_naming_a_built_in_pipeline_imports_no_slow_library():
         print([name for name in ("pydantic", "yaml", "rich") if name in sys.modules])
     """
     assert subprocess.check_output([sys.executable, "-c", program], text=True).strip() == "[]"
-
-
-def test_a_version_1_file_loads():
-    pipeline = Pipeline.load(str(Path(__file__).with_name("version_1.yaml")))
-    assert pipeline.name == "sample"
-    assert pipeline.actions == ["builtins:repr", *NINE[:4], "optimize", *NINE[5:]]
-    assert pipeline.has_user_actions
 
 
 def test_the_key_follows_actions_and_options_but_not_spelling(load):

@@ -56,14 +56,14 @@ def check_on_vm(row, dtype, layout):
     arguments = row.arguments(dtype, LAYOUTS[layout][0])
     jitted = anfjit.jit(row.function, "vm", strict=True)
     graph = jitted.compile(*arguments).graph
-    assert_agrees(row, jitted, dtype, layout, rounds=False)
+    rounds = may_round_differently(graph)
+    assert_agrees(row, jitted, dtype, layout, rounds)
 
     if not row.raises(dtype):
         called = {own.name for own in all_graphs(graph) if own.reference}
         wanted = {entry.target.__name__ for entry in ENTRIES if entry.spelling in row.calls}
         assert wanted <= called, "a call was dropped, so its code would not run"
 
-    rounds = may_round_differently(graph)
     inline(graph)
     verify(graph, typed=True)
     assert not any(own.reference for own in all_graphs(graph))

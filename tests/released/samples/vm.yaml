@@ -1,0 +1,22 @@
+version: 1
+name: vm
+actions:
+- parse
+- symbol_resolve
+- inference_opt_prepare
+- abstract_specialize
+- auto_monad
+- optimize:
+    passes:
+    - autodiff
+    - constant_fold
+    - cse
+    - simplify
+    - licm
+    - dce
+    - schedule
+- validate
+- task_emit:
+    backend: vm
+    passes: []
+- execute
