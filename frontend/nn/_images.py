@@ -11,6 +11,7 @@ from anfjit._cell import Cell
 from anfjit.nn._checks import count, pair
 from anfjit.nn._random import uniform
 from anfjit.passes.library.nn.convolution import convolve
+from anfjit.passes.library.nn.pooling import larger
 
 _Sizes = int | tuple[int, int]
 
@@ -58,7 +59,10 @@ class _Pool(Cell):
         self.taps = tuple(np.ndindex(self.size))
 
     def _views(self, x: Any, filler: float) -> Any:
-        """For each place in the window, what lies there in all the windows."""
+        """For each place in the window, what lies there in all the windows.
+
+        The importers pool along one axis after another, which is far slower with channels last.
+        """
         if x.ndim != 4:
             raise ValueError(f"the input of a pool needs 4 axes, not {x.ndim}")
         top, left = self.padding
@@ -81,7 +85,7 @@ class MaxPool2d(_Pool):
         views = self._views(x, -np.inf)
         best = np.copy(views[0])
         for view in views[1:]:
-            best = np.where((view > best) | np.isnan(view), view, best)
+            best = larger(best, view)
         return best
 
 

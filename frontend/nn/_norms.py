@@ -10,6 +10,7 @@ from anfjit._cell import Cell
 from anfjit._parameter import Parameter
 from anfjit.ir import prim
 from anfjit.nn._checks import count
+from anfjit.passes.library.nn.normalization import moments, standardized
 
 
 class LayerNorm(Cell):
@@ -23,9 +24,7 @@ class LayerNorm(Cell):
     def construct(self, x: Any) -> Any:
         if x.shape[-1] != len(self.weight):
             raise ValueError(f"the layer takes {len(self.weight)} inputs, not {x.shape[-1]}")
-        centred = x - np.mean(x, -1, keepdims=True)
-        scale = 1 / np.sqrt(np.mean(centred * centred, -1, keepdims=True) + self.eps)
-        return centred * scale * self.weight + self.bias
+        return standardized(x, -1, self.eps)[0] * self.weight + self.bias
 
 
 class BatchNorm(Cell):
@@ -50,9 +49,7 @@ class BatchNorm(Cell):
             axes, values = tuple(range(x.ndim - 1)), x.size // x.shape[-1]
             if values < 2:
                 raise ValueError("batch norm needs two values or more per channel in training")
-            mean = np.mean(x, axes)
-            centred = x - mean
-            variance = np.mean(centred * centred, axes)
+            mean, centred, variance = moments(x, axes, False)
             self._follow(self.running_mean.value, mean)
             self._follow(self.running_var.value, variance * (values / (values - 1)))
         else:

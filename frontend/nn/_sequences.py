@@ -12,6 +12,7 @@ from anfjit.nn._activations import softmax
 from anfjit.nn._basic import Dense
 from anfjit.nn._checks import count
 from anfjit.nn._random import uniform
+from anfjit.passes.library.nn.attention import by_head, side_by_side
 from anfjit.passes.library.nn.recurrence import lstm
 
 
@@ -63,7 +64,7 @@ class MultiHeadAttention(Cell):
         width = len(self.query.weight)
         _check_sequences(x, width)
         _check_sequences(context, width)
-        queries, keys = self._by_head(self.query(x)), self._by_head(self.key(context))
+        queries, keys = by_head(self.query(x), self.heads), by_head(self.key(context), self.heads)
         scores = queries @ keys.transpose(0, 1, 3, 2) * (1 / math.sqrt(width // self.heads))
         if self.causal:
             own, other = (np.arange(n, dtype=np.int32) for n in (x.shape[1], context.shape[1]))
@@ -72,9 +73,5 @@ class MultiHeadAttention(Cell):
             if mask.dtype.kind != "b":
                 raise TypeError("the mask of attention must hold booleans")
             scores = np.where(mask, scores, -np.inf)
-        mixed = softmax(scores) @ self._by_head(self.value(context))
-        return self.output(np.ascontiguousarray(mixed.transpose(0, 2, 1, 3)).reshape(x.shape))
-
-    def _by_head(self, x: Any) -> Any:
-        batch, steps, width = x.shape
-        return x.reshape(batch, steps, self.heads, width // self.heads).transpose(0, 2, 1, 3)
+        mixed = softmax(scores) @ by_head(self.value(context), self.heads)
+        return self.output(side_by_side(mixed))

@@ -17,7 +17,7 @@ from anfjit.ir.graph import FuncGraph, Node, is_call
 from anfjit.passes.importers.builder import Builder
 from anfjit.passes.importers.mindir import operators
 from anfjit.passes.importers.mindir.schema import MONAD, dtype_operand
-from anfjit.passes.importers.table import Table
+from anfjit.passes.importers.table import COMMON, Table
 from anfjit.passes.library.nn import activations, arithmetic, indexing, operands, reductions, shapes
 
 Ints = tuple[int, ...]
@@ -31,51 +31,30 @@ def calling(function: Any) -> Callable[..., Node]:
     return convert
 
 
-_PLAIN = {
+_PLAIN = COMMON | {
     "ACos": prim.arccos,
-    "Abs": prim.absolute,
-    "Acosh": prim.arccosh,
-    "Add": prim.add,
     "AddN": operators.total,
-    "Asin": prim.arcsin,
-    "Asinh": prim.arcsinh,
-    "Atan": prim.arctan,
     "Atan2": prim.arctan2,
-    "Atanh": prim.arctanh,
-    "BitwiseAnd": prim.bitwise_and,
-    "BitwiseOr": prim.bitwise_or,
-    "BitwiseXor": prim.bitwise_xor,
     "CeLU": activations.celu,
-    "Ceil": prim.ceil,
     "ClampScalar": arithmetic.clip,
     "ClampTensor": np.clip,
-    "Cos": prim.cos,
-    "Cosh": prim.cosh,
     "Div": prim.divide,
     "Divs": prim.divide,
     "EqScalar": prim.equal,
-    "Equal": prim.equal,
-    "Erf": prim.erf,
     "Erfc": operators.erfc,
-    "Exp": prim.exp,
-    "Expm1": prim.expm1,
     "FastGeLU": operators.fast_gelu,
-    "Floor": prim.floor,
     "FloorDiv": prim.floor_divide,
     "FloorMod": prim.remainder,
     "GatherNd": indexing.gather_nd,
-    "Greater": prim.greater,
+    "GeLU": activations.tanh_gelu,
     "GreaterEqual": prim.greater_equal,
     "GreaterEqualScalar": prim.greater_equal,
     "HSwish": activations.hard_swish,
     "IsFinite": prim.isfinite,
     "IsInf": prim.isinf,
     "IsNan": prim.isnan,
-    "Less": prim.less,
     "LessEqual": prim.less_equal,
     "LessScalar": prim.less,
-    "Log": prim.log,
-    "Log1p": prim.log1p,
     "LogicalAnd": prim.logical_and,
     "LogicalNot": prim.logical_not,
     "LogicalOr": prim.logical_or,
@@ -87,22 +66,17 @@ _PLAIN = {
     "Maximum": prim.maximum,
     "Min": np.min,
     "Minimum": prim.minimum,
-    "Mish": activations.mish,
     "Mod": prim.fmod,
-    "Mul": prim.multiply,
     "Muls": prim.multiply,
-    "Neg": prim.negative,
     "NotEqual": prim.not_equal,
     "OnesLike": np.ones_like,
-    "Pow": arithmetic.power,
     "Rank": np.ndim,
     "ReLU": activations.relu,
     "ReLU6": operators.relu6,
     "RealDiv": arithmetic.divide,
-    "Reciprocal": arithmetic.reciprocal,
     "RemainderTensorScalar": prim.remainder,
     "RemainderTensorTensor": prim.remainder,
-    "Rsqrt": operators.inverse_root,
+    "Rsqrt": arithmetic.inverse_root,
     "ScalarAdd": prim.add,
     "ScalarDiv": prim.divide,
     "ScalarEq": prim.equal,
@@ -118,25 +92,13 @@ _PLAIN = {
     "Select": prim.where,
     "Shape": np.shape,
     "SiLU": activations.swish,
-    "Sigmoid": activations.sigmoid,
-    "Sign": prim.sign,
-    "Sin": prim.sin,
-    "Sinh": prim.sinh,
     "Size": np.size,
-    "Softplus": activations.softplus,
-    "Softsign": activations.softsign,
-    "Sqrt": prim.sqrt,
     "Square": prim.square,
     "SquaredDifference": operators.squared_difference,
     "StopGradient": prim.stop_gradient,
-    "Sub": prim.subtract,
-    "Tan": prim.tan,
-    "Tanh": prim.tanh,
     "TensorShape": shapes.shape,
     "TensorToScalar": operands.number,
     "TensorToTuple": operands.numbers,
-    "Tile": shapes.tile,
-    "Transpose": shapes.transpose,
     "TransposeExtView": np.swapaxes,
     "TransposeView": shapes.transpose,
     "Trunc": prim.trunc,
@@ -346,7 +308,7 @@ def _squeeze(b: Builder, x: Any, axis: Any = ()) -> Node:
 
 @TABLE.converts("BroadcastTo", "BroadcastToView")
 def _broadcast_to(b: Builder, x: Any, shape: Any) -> Node:
-    return b.apply(operators.broadcast_to, x, shape)
+    return b.apply(shapes.broadcast_to, x, shape)
 
 
 @TABLE.converts("Concat")
@@ -421,7 +383,7 @@ def _pad(b: Builder, x: Any, paddings: Ints) -> Node:
 
 @TABLE.converts("MirrorPad")
 def _mirror_pad(b: Builder, x: Any, paddings: Any, mode: str) -> Node:
-    return b.apply(operators.pad, x, paddings, 0, mode.lower(), False)
+    return b.apply(shapes.pad_in_pairs, x, paddings, 0, mode.lower(), False)
 
 
 @TABLE.converts("PadV3")
@@ -436,4 +398,4 @@ def _pad_from_the_last(
     if not paddings_contiguous:
         raise FormatError("pads that are not in pairs are not supported")
     value, mode = 0 if value is None else value, {"circular": "wrap"}.get(mode, mode)
-    return b.apply(operators.pad, x, paddings, value, mode, True)
+    return b.apply(shapes.pad_in_pairs, x, paddings, value, mode, True)

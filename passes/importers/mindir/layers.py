@@ -246,11 +246,6 @@ def _elu(b: Builder, x: Any, alpha: float = 1.0) -> Node:
     return b.apply(activations.elu, x, alpha)
 
 
-@TABLE.converts("GeLU")
-def _gelu(b: Builder, x: Any) -> Node:
-    return b.apply(activations.gelu, x, "tanh")
-
-
 @TABLE.converts("HSigmoid")
 def _hard_sigmoid(b: Builder, x: Any) -> Node:
     return b.apply(activations.hard_sigmoid, x, 1 / 6, 0.5)
@@ -258,7 +253,7 @@ def _hard_sigmoid(b: Builder, x: Any) -> Node:
 
 @TABLE.converts("PReLU")
 def _prelu(b: Builder, x: Any, slope: Any) -> Node:
-    return b.apply(operators.by_channel, activations.prelu, x, slope)
+    return b.apply(operators.by_channel, activations.leaky_relu, x, slope)
 
 
 def _alignment(align_corners: bool, half_pixel_centers: bool, centred: str) -> str:

@@ -33,10 +33,6 @@ def squared_difference(x: Any, y: Any) -> Any:
     return np.square(x - y)
 
 
-def inverse_root(x: Any) -> Any:
-    return 1 / np.sqrt(x)
-
-
 def erfc(x: Any) -> Any:
     """Beyond 3, where `1 - erf` runs out of digits, it is a continued fraction."""
     wide = x.astype(np.float64)
@@ -66,14 +62,6 @@ def by_channel(function: Any, x: Any, vector: Any) -> Any:
 
 def l2_normalize(x: Any, axes: Any, epsilon: float) -> Any:
     return x / np.sqrt(np.maximum(reduce_sum(x * x, axes), epsilon))
-
-
-def broadcast_to(x: Any, shape: Any) -> Any:
-    """An extent of -1 stays as it is."""
-    extents: Any = ()
-    for extent in numbers(shape):
-        extents += (1 if extent == -1 else extent,)
-    return shapes.expand(x, extents)
 
 
 def unstack(x: Any, axis: int) -> Any:
@@ -114,15 +102,6 @@ def one_hot(indices: Any, depth: Any, on: Any, off: Any, axis: int) -> Any:
     """A negative index switches nothing on."""
     indices = prim.where(indices < 0, number(depth), indices)
     return indexing.one_hot(indices, depth, (like(off, on), like(on, on)), axis)
-
-
-def pad(x: Any, pads: Any, value: Any, mode: str, from_the_last: bool) -> Any:
-    pads = numbers(pads)
-    widths: Any = ()
-    for axis in unrolled(x.ndim):
-        place = 2 * (x.ndim - 1 - axis if from_the_last else axis)
-        widths += (pads[place : place + 2] if place < len(pads) else (0, 0),)
-    return shapes.padded(x, widths, value, mode)
 
 
 def conv_transpose(

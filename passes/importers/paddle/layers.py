@@ -13,6 +13,7 @@ from anfjit.passes.importers.paddle import operators
 from anfjit.passes.importers.paddle.converters import converts
 from anfjit.passes.importers.paddle.program import Call
 from anfjit.passes.library.nn import (
+    attention,
     indexing,
     normalization,
     pooling,
@@ -144,7 +145,7 @@ def _prelu(b: Builder, c: Call) -> Any:
 def _pad(b: Builder, c: Call, x: Any) -> Any:
     modes = {"constant": "constant", "reflect": "reflect", "replicate": "edge", "circular": "wrap"}
     pads, value = c.option(1, "Paddings", "paddings"), c.option("pad_value", "value", default=0)
-    return b.apply(operators.pad_space, x, pads, value, modes[c.option("mode")])
+    return b.apply(shapes.pad_in_pairs, x, pads, value, modes[c.option("mode")], True)
 
 
 @on_images("pixel_shuffle")
@@ -209,7 +210,7 @@ def _rnn(b: Builder, c: Call) -> Any:
         steps, *last = b.items(
             b.apply(function, x, w, r, bias, lengths, *initial, **options), 1 + len(states)
         )
-        x = b.apply(operators.joined_directions, steps)
+        x = b.apply(attention.side_by_side, steps)
         lasts.append(last)
     return {
         (0, "Out"): x,

@@ -1,4 +1,4 @@
-"""Paddle's operators where they differ from those of `library.tensors`. This code is compiled."""
+"""Paddle's operators where they differ from those of `library.nn`. This code is compiled."""
 
 from __future__ import annotations
 
@@ -30,10 +30,6 @@ def power(x: Any, exponent: Any) -> Any:
     return x ** number(exponent) if x.dtype.kind == "f" else cast(x ** number(exponent), x.dtype)
 
 
-def rsqrt(x: Any) -> Any:
-    return 1 / np.sqrt(x)
-
-
 def round_away(x: Any) -> Any:
     whole = np.trunc(x)
     return whole + np.sign(x) * (np.absolute(x - whole) >= 0.5)
@@ -51,18 +47,14 @@ def tanh_shrink(x: Any) -> Any:
     return x - np.tanh(x)
 
 
-def thresholded(x: Any, threshold: float, value: float) -> Any:
-    return prim.where(x > threshold, x, value)
-
-
 def hard_swish(x: Any, offset: float, threshold: float, divisor: float) -> Any:
     return x * np.minimum(np.maximum(x + offset, 0), threshold) / divisor
 
 
 def prelu(x: Any, slope: Any, mode: str, axis: int) -> Any:
     if mode == "channel":
-        return activations.prelu(x, on_axis(np.ravel(slope), axis % x.ndim, x.ndim))
-    return activations.prelu(x, like(slope, x) if mode == "all" else slope)
+        return activations.leaky_relu(x, on_axis(np.ravel(slope), axis % x.ndim, x.ndim))
+    return activations.leaky_relu(x, like(slope, x) if mode == "all" else slope)
 
 
 def reduced(function: Any, x: Any, axes: Any, keepdims: bool, rank: int) -> Any:
@@ -121,14 +113,9 @@ def matmul_operand(x: Any, is_transposed: bool) -> Any:
     return x.mT if is_transposed and x.ndim > 1 else x
 
 
-def as_matrix(x: Any, count: int) -> Any:
-    return shapes.reshaped(x, (product(x.shape[:count]), product(x.shape[count:])))
-
-
 def mul(x: Any, y: Any, left: int, right: int) -> Any:
-    return shapes.reshaped(
-        as_matrix(x, left) @ as_matrix(y, right), x.shape[:left] + y.shape[right:]
-    )
+    matrix = shapes.flatten(x, left) @ shapes.flatten(y, right)
+    return shapes.reshaped(matrix, x.shape[:left] + y.shape[right:])
 
 
 def dot(x: Any, y: Any) -> Any:
@@ -162,14 +149,6 @@ def unsqueeze(x: Any, axes: Any) -> Any:
     for axis in numbers(axes):
         x = shapes.unsqueeze(x, (axis,))
     return x
-
-
-def expand(x: Any, shape: Any) -> Any:
-    extents = numbers(shape)
-    for axis in unrolled(len(extents)):
-        if is_constant(extents[axis]) and extents[axis] == -1:
-            extents = replaced(extents, axis, x.shape[axis - len(extents)])
-    return shapes.expand(x, extents)
 
 
 def split(x: Any, sections: Any, axis: Any, count: int) -> Any:
@@ -280,12 +259,6 @@ def meshgrid(*vectors: Any) -> Any:
     return grids
 
 
-def pad_space(x: Any, pads: Any, value: float, mode: str) -> Any:
-    """`pads` has the two sides of the last axis first."""
-    pads = numbers(pads)
-    return shapes.pad(x, pads[-2::-2] + pads[::-2], value, unrolled(2, x.ndim), mode)
-
-
 def interpolate(x: Any, sizes: Any, factors: Any, mode: str, alignment: str) -> Any:
     """Given factors, the points lie as they say, and not as the rounded sizes would."""
     sizes, factors, axes = numbers(sizes), numbers(factors), unrolled(2, x.ndim)
@@ -306,11 +279,6 @@ def gates(parts: Any, order: Any) -> Any:
         whole, (len(whole), len(order), whole.shape[1] // len(order)) + whole.shape[2:]
     )
     return shapes.reshaped(np.take(blocks, np.array(order), 1), whole.shape)
-
-
-def joined_directions(steps: Any) -> Any:
-    time, directions, batch, size = steps.shape
-    return shapes.reshaped(steps.transpose(0, 2, 1, 3), (time, batch, directions * size))
 
 
 def like_last_axes(flat: Any, x: Any, axis: int) -> Any:

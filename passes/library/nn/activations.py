@@ -13,21 +13,21 @@ from anfjit.passes.library.nn.arithmetic import cast
 from anfjit.passes.library.nn.operands import is_same, like, number, on_axis, one_of
 from anfjit.passes.library.nn.shapes import flatten, reshaped
 
+_GELU_SCALE = 2 * math.sqrt(2 / math.pi)
+
 
 def relu(x: Any) -> Any:
-    return prim.where(x <= 0, like(0, x), x)
+    """Its derivative at zero is zero, where that of `np.maximum` is a half."""
+    return np.where(x <= 0, 0, x)
 
 
-def leaky_relu(x: Any, alpha: float = 0.01) -> Any:
-    return prim.where(x < 0, x * alpha, x)
+def leaky_relu(x: Any, alpha: Any = 0.01) -> Any:
+    """`alpha` may be a tensor. It is also the derivative at zero."""
+    return np.where(x <= 0, x * alpha, x)
 
 
-def prelu(x: Any, slope: Any) -> Any:
-    return prim.where(x < 0, x * slope, x)
-
-
-def thresholded_relu(x: Any, alpha: float = 1.0) -> Any:
-    return prim.where(x > alpha, x, like(0, x))
+def thresholded_relu(x: Any, alpha: float = 1.0, value: float = 0.0) -> Any:
+    return prim.where(x > alpha, x, like(value, x))
 
 
 def elu(x: Any, alpha: float = 1.0) -> Any:
@@ -43,8 +43,7 @@ def selu(x: Any, alpha: float = 1.6732632423543772, gamma: float = 1.05070098735
 
 
 def sigmoid(x: Any) -> Any:
-    small = np.exp(prim.where(x < 0, x, -x))  # so that neither it nor its derivative overflows
-    return prim.where(x < 0, small, like(1, x)) / (1 + small)
+    return prim.sigmoid(np.asarray(x))
 
 
 def hard_sigmoid(x: Any, alpha: float = 0.2, beta: float = 0.5) -> Any:
@@ -60,7 +59,7 @@ def hard_swish(x: Any) -> Any:
 
 
 def softplus(x: Any) -> Any:
-    return np.logaddexp(x, like(0, x))
+    return np.logaddexp(x, 0)
 
 
 def softsign(x: Any) -> Any:
@@ -71,10 +70,18 @@ def mish(x: Any) -> Any:
     return x * np.tanh(softplus(x))
 
 
+def exact_gelu(x: Any) -> Any:
+    return x * (0.5 + 0.5 * prim.erf(x * math.sqrt(0.5)))
+
+
+def tanh_gelu(x: Any) -> Any:
+    """The usual formula, in which `(1 + tanh(u)) / 2` is `sigmoid(2 * u)`."""
+    return x * sigmoid(x * (_GELU_SCALE + _GELU_SCALE * 0.044715 * (x * x)))
+
+
 def gelu(x: Any, approximate: str = "none") -> Any:
-    if one_of("approximation", approximate, "none", "tanh") == "tanh":
-        return 0.5 * x * (1 + np.tanh(math.sqrt(2 / math.pi) * (x + 0.044715 * x * x * x)))
-    return 0.5 * x * (1 + prim.erf(x * math.sqrt(0.5)))
+    is_exact = one_of("approximation", approximate, "none", "tanh") == "none"
+    return exact_gelu(x) if is_exact else tanh_gelu(x)
 
 
 def geglu(gate: Any, x: Any, approximate: str = "none") -> Any:
@@ -89,19 +96,22 @@ def shrink(x: Any, bias: float = 0.0, lambd: float = 0.5) -> Any:
     return cast(prim.where(x < -lambd, x + bias, prim.where(x > lambd, x - bias, 0)), x.dtype)
 
 
-def _below_peak(x: Any, axis: Any) -> Any:
-    if is_same(x.shape[axis], 0):
-        return x
+def below_peak(x: Any, axis: Any) -> Any:
     return x - prim.stop_gradient(np.max(x, axis, keepdims=True))
 
 
-def softmax(x: Any, axis: int = -1) -> Any:
-    weights = np.exp(_below_peak(x, axis))
+def normalized_exp(x: Any, axis: int) -> Any:
+    """The softmax along an axis that is not empty."""
+    weights = np.exp(below_peak(x, axis))
     return weights * (1 / np.sum(weights, axis, keepdims=True))
 
 
+def softmax(x: Any, axis: int = -1) -> Any:
+    return x if is_same(x.shape[axis], 0) else normalized_exp(x, axis)
+
+
 def log_softmax(x: Any, axis: int = -1) -> Any:
-    shifted = _below_peak(x, axis)
+    shifted = x if is_same(x.shape[axis], 0) else below_peak(x, axis)
     # The peak's own 1 is left out of the sum, where it would swallow the small terms.
     is_peak = cast(shifted == 0, x.dtype)
     ties = np.sum(is_peak, axis, keepdims=True) - 1

@@ -39,6 +39,10 @@ def reciprocal(x: Any) -> Any:
     return like(1, x) / x
 
 
+def inverse_root(x: Any) -> Any:
+    return 1 / np.sqrt(x)
+
+
 def modulo(a: Any, b: Any, fmod: int = 0) -> Any:
     return np.fmod(a, b) if fmod else a % b
 

@@ -10,18 +10,20 @@ import numpy as np
 from anfjit.ir import prim
 from anfjit.passes.library.nn.arithmetic import cast
 from anfjit.passes.library.nn.operands import like, one_of
-from anfjit.passes.library.nn.shapes import padded, reshaped
+from anfjit.passes.library.nn.shapes import padded
 
 
-def _by_head(x: Any, heads: Any) -> Any:
+def by_head(x: Any, heads: Any) -> Any:
     """From (batch, time, heads * width) to (batch, heads, time, width)."""
     if x.ndim == 4:
         return x
-    return reshaped(x, x.shape[:2] + (heads, x.shape[2] // heads)).transpose(0, 2, 1, 3)
+    return x.reshape(len(x), x.shape[1], heads, x.shape[2] // heads).transpose(0, 2, 1, 3)
 
 
-def _side_by_side(x: Any) -> Any:
-    return reshaped(x.transpose(0, 2, 1, 3), (len(x), x.shape[2], x.shape[1] * x.shape[3]))
+def side_by_side(x: Any) -> Any:
+    """The inverse of `by_head`."""
+    batch, heads, steps, width = x.shape
+    return np.ascontiguousarray(x.transpose(0, 2, 1, 3)).reshape(batch, steps, heads * width)
 
 
 def _shared(x: Any, heads: int) -> Any:
@@ -50,8 +52,8 @@ def attention(
     outputs: int = 1,
 ) -> Any:
     """Further outputs have all the keys, all the values, and the scores at some stage."""
-    q = _by_head(query, q_num_heads)
-    key, value = _by_head(key, kv_num_heads), _by_head(value, kv_num_heads)
+    q = by_head(query, q_num_heads)
+    key, value = by_head(key, kv_num_heads), by_head(value, kv_num_heads)
     offset: Any = 0 if lengths is None else lengths[:, None, None, None] - q.shape[2]
     if past_key is not None:
         key, value = np.concatenate((past_key, key), 2), np.concatenate((past_value, value), 2)
@@ -74,7 +76,7 @@ def attention(
         scores = prim.where(keys >= lengths[:, None, None, None], never, scores)
     weights = _softmax_or_nothing(scores)
     result = cast(weights, value.dtype) @ _shared(value, q.shape[1])
-    result = cast(result if query.ndim == 4 else _side_by_side(result), q.dtype)
+    result = cast(result if query.ndim == 4 else side_by_side(result), q.dtype)
     if outputs == 1:
         return result
     return result, key, value, (raw, capped, scores, weights)[qk_matmul_output_mode]
@@ -105,8 +107,8 @@ def linear_attention(
     """Further outputs have the last state, and the state after each step."""
     rule = one_of("update rule", update_rule, "linear", "gated", "delta", "gated_delta")
     heads = v_num_heads or kv_num_heads
-    q = _shared(_by_head(query, q_num_heads), v_num_heads or q_num_heads)
-    k, v = _shared(_by_head(key, kv_num_heads), heads), _by_head(value, heads)
+    q = _shared(by_head(query, q_num_heads), v_num_heads or q_num_heads)
+    k, v = _shared(by_head(key, kv_num_heads), heads), by_head(value, heads)
     shape = (len(q), heads, k.shape[3], v.shape[3])
     state = np.zeros(shape, q.dtype) if past is None else np.array(past, q.dtype, order="C")
     states = np.empty((len(q), q.shape[2] if outputs > 2 else 0) + shape[1:], q.dtype)
@@ -121,7 +123,7 @@ def linear_attention(
         result[:, :, step] = np.sum(_shared(state, q.shape[1]) * q[:, :, step, :, None], 2)
         if outputs > 2:
             states[:, step] = state
-    result = _side_by_side(result * (scale or 1 / math.sqrt(k.shape[3])))
+    result = side_by_side(result * (scale or 1 / math.sqrt(k.shape[3])))
     return result if outputs == 1 else (result, state, states)
 
 
@@ -134,7 +136,7 @@ def rotary_embedding(
     rotary_embedding_dim: int = 0,
     num_heads: Any = None,
 ) -> Any:
-    heads = _by_head(x, num_heads)
+    heads = by_head(x, num_heads)
     width = rotary_embedding_dim or heads.shape[3]
     if positions is not None:
         cos, sin = cos[positions], sin[positions]
@@ -144,4 +146,4 @@ def rotary_embedding(
     result = np.copy(heads)
     result[..., first] = cos * heads[..., first] - sin * heads[..., second]
     result[..., second] = sin * heads[..., first] + cos * heads[..., second]
-    return result if x.ndim == 4 else _side_by_side(result)
+    return result if x.ndim == 4 else side_by_side(result)

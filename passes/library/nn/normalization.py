@@ -17,11 +17,17 @@ from anfjit.passes.library.nn.shapes import reshaped
 from anfjit.passes.library.numpy.common import other_axes, product
 
 
-def _standardized(x: Any, axes: Any, epsilon: float) -> Any:
-    """The result, the mean, and the inverse of the standard deviation."""
-    mean = reduce_mean(x, axes)
+def moments(x: Any, axes: Any, keepdims: bool = True) -> Any:
+    """The mean, `x` less the mean, and the variance. Without `keepdims`, the axes must lead."""
+    mean = np.mean(x, axes, keepdims=keepdims)
     centred = x - mean
-    inverse = 1 / np.sqrt(reduce_mean(centred * centred, axes) + epsilon)
+    return mean, centred, np.mean(centred * centred, axes, keepdims=keepdims)
+
+
+def standardized(x: Any, axes: Any, epsilon: float) -> Any:
+    """The result, the mean, and the inverse of the standard deviation."""
+    mean, centred, variance = moments(x, axes)
+    inverse = 1 / np.sqrt(variance + epsilon)
     return centred * inverse, mean, inverse
 
 
@@ -47,9 +53,8 @@ def batch_norm(
 ) -> Any:
     """In training mode, further outputs have the new running mean and variance."""
     if training_mode:
-        axes = other_axes((1,), x.ndim)
-        own_mean = reduce_mean(x, axes, 0)
-        own_variance = reduce_mean(np.square(x - _by_channel(own_mean, x)), axes, 0)
+        own_mean, _, own_variance = moments(x, other_axes((1,), x.ndim))
+        own_mean, own_variance = np.ravel(own_mean), np.ravel(own_variance)
         running = (
             cast(mean * momentum + own_mean * (1 - momentum), mean.dtype),
             cast(variance * momentum + own_variance * (1 - momentum), mean.dtype),
@@ -64,14 +69,14 @@ def batch_norm(
 
 
 def instance_norm(x: Any, scale: Any = None, bias: Any = None, epsilon: float = 1e-5) -> Any:
-    found = _standardized(x, unrolled(2, x.ndim), epsilon)[0]
+    found = standardized(x, unrolled(2, x.ndim), epsilon)[0]
     return _affine(found, _by_channel(scale, x), _by_channel(bias, x))
 
 
 def group_norm(x: Any, scale: Any, bias: Any, num_groups: int, epsilon: float = 1e-5) -> Any:
     """`scale` and `bias` have an element for each channel, or else one for each group."""
     groups = reshaped(x, (len(x), num_groups, product(x.shape[1:]) // num_groups))
-    found = reshaped(_standardized(groups, (2,), epsilon)[0], x.shape)
+    found = reshaped(standardized(groups, (2,), epsilon)[0], x.shape)
     return _affine(found, _for_each_channel(scale, x), _for_each_channel(bias, x))
 
 
@@ -90,7 +95,7 @@ def layer_norm(
     outputs: int = 1,
 ) -> Any:
     """Over the axes from `axis` on. Further outputs have the mean and the inverse deviation."""
-    found, mean, inverse = _standardized(x, unrolled(one_axis(axis, x.ndim), x.ndim), epsilon)
+    found, mean, inverse = standardized(x, unrolled(one_axis(axis, x.ndim), x.ndim), epsilon)
     found = _affine(found, scale, bias)
     if outputs == 1:
         return found
@@ -103,8 +108,8 @@ def rms_norm(x: Any, scale: Any, axis: int = -1, epsilon: float = 1e-5) -> Any:
 
 
 def mean_variance_norm(x: Any, axes: Any = (0, 2, 3), epsilon: float = 1e-9) -> Any:
-    centred = x - reduce_mean(x, axes)
-    return centred / (np.sqrt(reduce_mean(centred * centred, axes)) + epsilon)
+    _, centred, variance = moments(x, axes or unrolled(x.ndim))
+    return centred / (np.sqrt(variance) + epsilon)
 
 
 def lp_norm(x: Any, axis: int = -1, p: int = 2) -> Any:

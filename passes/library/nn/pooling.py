@@ -64,7 +64,7 @@ def _pool(ufunc: Any, x: Any, plan: Any, fill: Any) -> Any:
     return x
 
 
-def _larger(a: Any, b: Any) -> Any:
+def larger(a: Any, b: Any) -> Any:
     """Of equal elements the first takes the derivative, as in the frameworks."""
     return prim.where((b > a) | (b != b), b, a)
 
@@ -82,7 +82,7 @@ def max_pool(
 ) -> Any:
     """A second output has the place of each maximum in the flattened operand."""
     plan = _plan(x, kernel_shape, strides, pads, dilations, auto_pad, ceil_mode)
-    peaks = _pool(_larger, x, plan, extreme(x.dtype, False))
+    peaks = _pool(larger, x, plan, extreme(x.dtype, False))
     return peaks if outputs == 1 else (peaks, _places(x, peaks, plan, storage_order))
 
 

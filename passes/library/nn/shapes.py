@@ -159,6 +159,14 @@ def expand(x: Any, shape: Any) -> Any:
     return prim.where(np.ones(numbers(shape), np.bool_), x, x)
 
 
+def broadcast_to(x: Any, shape: Any) -> Any:
+    """An extent of -1 stays as it is."""
+    extents: Any = ()
+    for extent in numbers(shape):
+        extents += (1 if not _is_extent(extent) and extent == -1 else extent,)
+    return expand(x, extents)
+
+
 def tile(x: Any, repeats: Any) -> Any:
     return np.tile(x, numbers(repeats))
 
@@ -207,6 +215,16 @@ def pad(
                 before, after = pads[place], pads[place + len(axes)]
         widths += ((before, after),)
     return padded(x, widths, 0 if constant_value is None else constant_value, mode)
+
+
+def pad_in_pairs(x: Any, pads: Any, value: Any, mode: str, from_the_last: bool) -> Any:
+    """`pads` has the two sides of one axis after another, and may leave the last of those out."""
+    pads = numbers(pads)
+    widths: Any = ()
+    for axis in unrolled(x.ndim):
+        place = 2 * (x.ndim - 1 - axis if from_the_last else axis)
+        widths += (pads[place : place + 2] if place < len(pads) else (0, 0),)
+    return padded(x, widths, value, mode)
 
 
 def padded(x: Any, widths: Any, value: Any = 0, mode: str = "constant") -> Any:
