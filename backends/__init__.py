@@ -1,1 +1,5 @@
 """From a graph, or its loops, to a callable."""
+
+
+class MachineFunction:
+    """The class of compiled functions, which can be tested for without loading LLVM."""

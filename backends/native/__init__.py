@@ -14,7 +14,7 @@ def compile_loops(module: Module) -> CompiledFunction:
     # Deferred, since loading LLVM takes a while.
     from anfjit.backends.native.compiled import CompiledFunction
     from anfjit.backends.native.engine import compile_module
-    from anfjit.backends.native.module import write_module
+    from anfjit.backends.native.functions import write_module
     from anfjit.backends.native.target import host
 
     places: dict[Span, int] = {}

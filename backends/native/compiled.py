@@ -6,6 +6,7 @@ import ctypes
 from collections.abc import Callable, Sequence
 from typing import Any
 
+from anfjit.backends import MachineFunction
 from anfjit.backends.native.engine import MachineCode
 from anfjit.ir.source import Span
 
@@ -34,7 +35,7 @@ def builtin_function(address: int, objects: tuple[Any, ...], keywords: bool = Fa
     return _new_function(definition, (*objects, definition), None)
 
 
-class CompiledFunction:
+class CompiledFunction(MachineFunction):
     """Its entry checks the arguments' types itself, and raises TypeError on others."""
 
     def __init__(

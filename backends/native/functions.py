@@ -4,21 +4,30 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from typing import TYPE_CHECKING
 
+from anfjit.backends.native.compiled import ENTRY
+from anfjit.backends.native.module import ModuleWriter
+from anfjit.backends.native.target import Target
 from anfjit.backends.native.values import ValueWriter, llvm_type
+from anfjit.backends.native.vectors import write_vector_loop
 from anfjit.ir.loops import ops
 from anfjit.ir.loops import statements as st
 from anfjit.ir.loops.node import Expr, leaves
 from anfjit.ir.loops.types import I64, REF
-
-if TYPE_CHECKING:
-    from anfjit.backends.native.module import ModuleWriter
-
+from anfjit.ir.source import Span
 
 _ASIDE = "cold noinline memory(argmem: readwrite, inaccessiblemem: readwrite) "
 # Bytes of scratch. What is neither tiny nor within a frame's share goes where there is room.
 _TINY, _FRAME_SHARE, _LINE = 128, 8 << 10, 64
+
+
+def write_module(module: st.Module, target: Target, places: dict[Span, int] | None = None) -> str:
+    """The places in the source that the text refers to by number are added to `places`."""
+    writer = ModuleWriter(target, places)
+    writer.add(FunctionWriter(writer).whole(module.functions[0], f"@{ENTRY}", ""))
+    for function in writer.pending:
+        writer.add(FunctionWriter(writer).whole(function, writer.function(function), "internal "))
+    return writer.finish()
 
 
 class FunctionWriter:
@@ -26,23 +35,24 @@ class FunctionWriter:
         self.module = module
         self.values = ValueWriter(module)
         self.line, self.instruction = self.values.line, self.values.instruction
+        self.alloca = self.values.alloca
         self.slots: dict[st.Variable, str] = {}
         # Inside a vector loop: writes a statement if that differs by lane, and says so.
         self.in_lanes: Callable[[st.Statement], bool] | None = None
-        self._allocas: list[str] = []
         self._in_frame = self._overflow = 0
         self._ends: dict[st.Label, str] = {}
         self._cleanups: dict[tuple[str, str, bool], str] = {}
         self._cleanup_lines: list[str] = []
 
     def finish(self, header: str, result: str, attributes: str = "") -> str:
-        opening, closing = self._overflow_lines() if self._overflow else ([], [])
-        body = [*opening, *self.values.scopes[0].lines, *closing, f"  ret {result}"]
-        lines = [*self._allocas, *body, *self._cleanup_lines]
-        return "\n".join([f"define {header} {attributes}#0 {{", "entry:", *lines, "}"])
+        if self._overflow:
+            self._allocate_overflow()
+        self.line(f"ret {result}")
+        self.values.lines += self._cleanup_lines
+        return self.values.definition(f"{header} {attributes}#0")
 
-    def _overflow_lines(self) -> tuple[list[str], list[str]]:
-        """They take `%overflow` from the stack if the thread has plenty, or else from the heap."""
+    def _allocate_overflow(self) -> None:
+        """Take `%overflow` from the stack if the thread has plenty, or else from the heap."""
         size = self._overflow + _LINE
         take = self.module.external("anfjit_scratch", "noalias ptr", ["i64"])
         opening = [
@@ -57,7 +67,8 @@ class FunctionWriter:
             "%overflow = getelementptr inbounds i8, ptr %block, i64 %padding",
         ]
         free = self.module.external("free", "void", ["ptr"])
-        return [f"  {line}" for line in opening], [f"  call void {free}(ptr %heap)"]
+        self.values.frame += [f"  {line}" for line in opening]
+        self.line(f"call void {free}(ptr %heap)")
 
     def _scratch(self, size: int) -> str:
         if size <= _TINY or self._in_frame + size <= _FRAME_SHARE:
@@ -76,11 +87,6 @@ class FunctionWriter:
         parameters = ", ".join(map(self.values.typed, function.parameters))
         header = f"{linkage}{result} {name}({parameters})"
         return self.finish(header, f"{result} {value}", _ASIDE * function.is_aside)
-
-    def alloca(self, kind: str, alignment: str = "") -> str:
-        name = self.values.fresh("%s")
-        self._allocas.append(f"  {name} = alloca {kind}{alignment}")
-        return name
 
     def body(self, body: st.Body) -> None:
         span = None
@@ -126,35 +132,25 @@ class FunctionWriter:
             case st.Retain(value=value):
                 self._call(None, "anfjit_retain", [value])
             case st.Drop(owner=owner, moves=moves):
-                values.scopes[-1].lines += [] if moves else self._drop(*self._operand_of(owner))
+                values.lines += [] if moves else self._drop(*self._operand_of(owner))
             case st.If():
                 self._if(statement)
             case st.For():
                 self._for(statement)
             case st.Loop(body=body):
                 with values.scope(repeats=True):
-                    top = self.start_block()
+                    top = self.values.start_block()
                     self.body(body)
-                    self._jump(top)
+                    self.values.jump(top)
             case st.Block(label=label, body=body):
                 self._ends[label] = end = values.fresh("end")
                 with values.scope():
                     self.body(body)
-                self.start_block(end)
+                self.values.start_block(end)
             case st.Exit(label=label, drops=drops):
-                self._jump(self._cleanup(self._ends[label], drops))
+                self.values.jump(self._cleanup(self._ends[label], drops))
             case _:
                 raise AssertionError(f"no code for {statement}")
-
-    def start_block(self, name: str | None = None) -> str:
-        name = name or self.values.fresh("b")
-        self.line(f"br label %{name}")
-        self.values.label(name)
-        return name
-
-    def _jump(self, target: str) -> None:
-        self.line(f"br label %{target}")
-        self.values.label(self.values.fresh("unreached"))
 
     def _call(self, result: Expr | None, callee: st.Function | str, arguments: list[Expr]) -> None:
         kind = "void" if result is None else llvm_type(result.type)
@@ -202,27 +198,19 @@ class FunctionWriter:
     def when(self, test: str, rare: bool = False) -> Iterator[Callable[[], None]]:
         """Write a two-way branch. Call what it yields to begin the second way."""
         then, otherwise, end = (self.values.fresh(name) for name in ("then", "else", "end"))
-        weights = self.module.rarely if rare else ""
-        self.line(f"br i1 {test}, label %{then}, label %{otherwise}{weights}")
-        self.values.label(then)
-
-        def second() -> None:
-            self.line(f"br label %{end}")
-            self.values.label(otherwise)
-
-        yield second
-        self.start_block(end)
+        self.values.branch(test, then, otherwise, self.module.rarely if rare else "")
+        yield lambda: self.values.jump(end, otherwise)
+        self.values.start_block(end)
 
     @contextmanager
     def counting(self, counter: str, stop: str, step: int) -> Iterator[str]:
         """Repeat while the slot `counter` is below `stop`. Yields its value."""
         values = self.values
         with values.scope(repeats=True):
-            top, body, end = self.start_block(), values.fresh("body"), values.fresh("end")
+            top, body, end = self.values.start_block(), values.fresh("body"), values.fresh("end")
             index = self.instruction(f"load i64, ptr {counter}")
             more = self.instruction(f"icmp slt i64 {index}, {stop}")
-            self.line(f"br i1 {more}, label %{body}, label %{end}")
-            values.label(body)
+            values.branch(more, body, end)
             yield index
             self.line(
                 f"store i64 {self.instruction(f'add nsw i64 {index}, {step}')}, ptr {counter}"
@@ -238,8 +226,6 @@ class FunctionWriter:
             self._on_threads(loop, start, stop)
 
     def run_range(self, loop: st.For, start: str, stop: str) -> None:
-        from anfjit.backends.native.vectors import write_vector_loop
-
         counter = self.alloca("i64")
         self.line(f"store i64 {start}, ptr {counter}")
         if loop.simd is not None and write_vector_loop(self, loop, counter, stop):

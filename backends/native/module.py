@@ -1,24 +1,15 @@
-"""Writes a loop IR module as LLVM text."""
+"""What the functions of one LLVM module share: names, declarations and metadata."""
 
 from __future__ import annotations
 
 import re
 
 from anfjit.backends.native import mathlib
-from anfjit.backends.native.compiled import ENTRY
-from anfjit.backends.native.functions import FunctionWriter
 from anfjit.backends.native.places import MARK
 from anfjit.backends.native.target import Target
-from anfjit.ir.loops.statements import Function, Module
+from anfjit.ir.loops.statements import Function
 from anfjit.ir.loops.types import Type
 from anfjit.ir.source import Span
-
-
-def write_module(module: Module, target: Target, places: dict[Span, int] | None = None) -> str:
-    """The places in the source that the text refers to by number are added to `places`."""
-    writer = ModuleWriter(target, places)
-    writer.add(FunctionWriter(writer).whole(module.functions[0], f"@{ENTRY}", ""))
-    return writer.finish()
 
 
 class ModuleWriter:
@@ -29,7 +20,7 @@ class ModuleWriter:
         self._places = {} if places is None else places
         self._definitions: list[str] = []
         self._names: dict[Function, str] = {}
-        self._pending: list[Function] = []
+        self.pending: list[Function] = []  # those that are called, and so must be written
         self._declarations: dict[str, str] = {}
         self._math: dict[tuple[str, str, int], None] = {}
         self._metadata: list[str] = []
@@ -71,7 +62,7 @@ class ModuleWriter:
     def function(self, function: Function) -> str:
         if function not in self._names:
             self._names[function] = self.unique(function.name)
-            self._pending.append(function)
+            self.pending.append(function)
         return self._names[function]
 
     def external(self, name: str, result: str, parameters: list[str]) -> str:
@@ -83,8 +74,6 @@ class ModuleWriter:
         return f"@{mathlib.symbol(name, kind.name, lanes)}"
 
     def finish(self) -> str:
-        for function in self._pending:
-            self.add(FunctionWriter(self).whole(function, self._names[function], "internal "))
         sections = [
             *self._definitions,
             mathlib.definitions(self._math, self.target),

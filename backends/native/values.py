@@ -5,20 +5,23 @@ An expression is written on its first use, but ahead of every loop that it does 
 
 from __future__ import annotations
 
-import struct
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING
 
+from anfjit.backends.native.llvm_text import (
+    Builder,
+    constant,
+    float_literal,
+    vector,
+    vector_suffix,
+)
+from anfjit.backends.native.module import ModuleWriter
 from anfjit.backends.native.wide_tests import WideTests
 from anfjit.ir.loops.lanes import Lanes
 from anfjit.ir.loops.node import Expr
-from anfjit.ir.loops.ops import ACROSS_LANES, const
+from anfjit.ir.loops.ops import ACROSS_LANES
 from anfjit.ir.loops.types import BOOL, F32, F64, I32, I64, Type, number_type
-
-if TYPE_CHECKING:
-    from anfjit.backends.native.module import ModuleWriter
 
 _Key = tuple[Expr, int]  # an expression, and in how many lanes
 
@@ -52,18 +55,18 @@ def llvm_type(kind: Type, lanes: int = 1) -> str:
         name = "float" if kind is F32 else "double"
     else:
         name = "ptr" if kind.kind == "p" else "i1" if kind is BOOL else f"i{kind.bits}"
-    return name if lanes == 1 else f"<{lanes} x {name}>"
+    return vector(name, lanes)
 
 
 def suffix(kind: Type, lanes: int = 1) -> str:
     """A type as it is spelled in the name of an intrinsic."""
     name = kind.name if kind.kind == "f" else "p0" if kind.kind == "p" else llvm_type(kind)
-    return name if lanes == 1 else f"v{lanes}{name}"
+    return vector_suffix(name, lanes)
 
 
 def _literal(expr: Expr) -> str:
     if expr.type.kind == "f":
-        return "0x" + struct.pack(">d", expr.value).hex()
+        return float_literal(expr.value)
     if expr.type.kind == "p":
         return "null"
     return ("true" if expr.value else "false") if expr.type is BOOL else str(expr.value)
@@ -80,40 +83,29 @@ class _Scope:
     keys: list[_Key] = field(default_factory=list)
 
 
-class ValueWriter:
+class ValueWriter(Builder):
     """A nested scope joins its parent when it closes, so the parent's end stays in front of it."""
 
     def __init__(self, module: ModuleWriter) -> None:
+        super().__init__()
         self.module = module
-        self.scopes = [_Scope(repeats=False)]
+        self.scopes = [_Scope(False, self.lines)]
         self.lanes: Lanes | None = None  # set inside a vector loop
         self.width = 1  # of that loop
         self.mask: str | None = None  # its lanes that are in use, if not all are
         self.tests: WideTests | None = None  # set if that loop keeps its tests as integers
         self._known: dict[_Key, tuple[str, int]] = {}  # the operand, and its scope
-        self._count = 0
 
-    def fresh(self, prefix: str = "%v") -> str:
-        self._count += 1
-        return f"{prefix}{self._count}"
-
-    def line(self, text: str) -> None:
-        self.scopes[-1].lines.append(f"  {text}")
-
-    def label(self, name: str) -> None:
-        self.scopes[-1].lines.append(f"{name}:")
-
-    def instruction(self, text: str) -> str:
-        name = self.fresh()
-        self.line(f"{name} = {text}")
-        return name
+    def _write_in(self, scopes: list[_Scope]) -> None:
+        self.scopes, self.lines = scopes, scopes[-1].lines
 
     @contextmanager
     def scope(self, repeats: bool = False) -> Iterator[None]:
-        self.scopes.append(_Scope(repeats))
+        self._write_in([*self.scopes, _Scope(repeats)])
         yield
-        closed = self.scopes.pop()
-        self.scopes[-1].lines += closed.lines
+        closed = self.scopes[-1]
+        self._write_in(self.scopes[:-1])
+        self.lines += closed.lines
         for key in closed.keys:
             self._known.pop(key, None)
 
@@ -135,8 +127,7 @@ class ValueWriter:
                 continue
             is_splat = lanes > 1 and self.lanes is not None and not self.lanes.varies(expr)
             if expr.op == "const":
-                text = _literal(expr)
-                known[key] = text if lanes == 1 else f"splat ({llvm_type(expr.type)} {text})", 0
+                known[key] = constant(llvm_type(expr.type), _literal(expr), lanes), 0
                 continue
             if (
                 not is_splat
@@ -157,11 +148,13 @@ class ValueWriter:
                 continue
             level = self._outside_loops(max([0, *(known[need][1] for need in needs)]))
             level = len(self.scopes) - 1 if expr.op == "fold" else level
-            saved, self.scopes = self.scopes, self.scopes[: level + 1]
-            operands = [known[need][0] for need in needs]
-            write: Callable[..., str] = self.splat if is_splat else self._operation
-            self.define(expr, write(expr.type if is_splat else expr, lanes, *operands), lanes)
-            self.scopes = saved
+            saved, operands = self.scopes, [known[need][0] for need in needs]
+            self._write_in(saved[: level + 1])
+            if is_splat:
+                self.define(expr, self.splat(llvm_type(expr.type), lanes, *operands), lanes)
+            else:
+                self.define(expr, self._operation(expr, lanes, *operands), lanes)
+            self._write_in(saved)
         return known[root, width][0]
 
     def _spans_lanes(self, expr: Expr) -> bool:
@@ -183,7 +176,7 @@ class ValueWriter:
         if expr.op == "any" and item is not BOOL:
             return self._any_sign(item, terms)
         if expr.op == "any":
-            return emit(f"call i1 @llvm.vector.reduce.or.{name}({wide} {terms})")
+            return self.any_lane(self.width, terms)
         if is_float:
             return emit(
                 f"call {kind} @llvm.vector.reduce.fadd.{name}({kind} {operands[0]}, {wide} {terms})"
@@ -191,18 +184,15 @@ class ValueWriter:
         total = emit(f"call {kind} @llvm.vector.reduce.add.{name}({wide} {terms})")
         return emit(f"add {kind} {operands[0]}, {total}")
 
-    def _any_sign(self, item: Type, vector: str) -> str:
+    def _any_sign(self, item: Type, masks: str) -> str:
         emit, lanes = self.instruction, self.width
         while lanes * item.size > self.module.target.vector_bytes:
-            whole, lanes = llvm_type(item, lanes), lanes // 2
-            picks = (", ".join(f"i32 {k}" for k in range(at, at + lanes)) for at in (0, lanes))
-            low, high = (
-                emit(f"shufflevector {whole} {vector}, {whole} poison, <{lanes} x i32> <{x}>")
-                for x in picks
-            )
-            vector = emit(f"or {llvm_type(item, lanes)} {low}, {high}")
-        signs = emit(f"icmp slt {llvm_type(item, lanes)} {vector}, zeroinitializer")
-        return emit(f"call i1 @llvm.vector.reduce.or.v{lanes}i1(<{lanes} x i1> {signs})")
+            low, high = self.halves(llvm_type(item), lanes, masks)
+            lanes //= 2
+            masks = emit(f"or {llvm_type(item, lanes)} {low}, {high}")
+        return self.any_lane(
+            lanes, emit(f"icmp slt {llvm_type(item, lanes)} {masks}, zeroinitializer")
+        )
 
     def _spread(self, item: Type, lanes: int, test: str) -> str:
         """The fence keeps LLVM from turning the integers back into bits."""
@@ -221,12 +211,6 @@ class ValueWriter:
             if self.scopes[deeper].repeats:
                 return deeper - 1
         return len(self.scopes) - 1
-
-    def splat(self, kind: Type, lanes: int, operand: str) -> str:
-        wide = llvm_type(kind, lanes)
-        first = self.instruction(f"insertelement {wide} poison, {llvm_type(kind)} {operand}, i32 0")
-        mask = f"<{lanes} x i32> zeroinitializer"
-        return self.instruction(f"shufflevector {wide} {first}, {wide} poison, {mask}")
 
     def _operation(self, expr: Expr, lanes: int, *operands: str) -> str:
         op, emit, result = expr.op, self.instruction, llvm_type(expr.type, lanes)
@@ -250,8 +234,7 @@ class ValueWriter:
             case "neg":
                 return emit(f"fneg {listed}")
             case "not":
-                ones = "-1" if lanes == 1 else f"splat ({llvm_type(expr.type)} -1)"
-                return emit(f"xor {listed}, {ones}")
+                return emit(f"xor {listed}, {constant(llvm_type(expr.type), -1, lanes)}")
             case "select":
                 return emit(f"select {listed}")
             case "overflows":
@@ -286,10 +269,10 @@ class ValueWriter:
                 return operands[0]
         raise AssertionError(f"no instruction for `{op}`")
 
-    def _in_halves(self, lanes: int, integers: str) -> str:
+    def _in_halves(self, lanes: int, whole: str) -> str:
         """i64 to f64 without an instruction for it. Both halves are exact, so it rounds once."""
         if self.module.target.has_masks or not self.module.target.is_x86:
-            return self._convert(I64, F64, lanes, integers)
+            return self._convert(I64, F64, lanes, whole)
         emit, wide, floats = self.instruction, llvm_type(I64, lanes), llvm_type(F64, lanes)
 
         def biased(part: str, exponent: int) -> str:
@@ -297,9 +280,9 @@ class ValueWriter:
                 f"bitcast {wide} {emit(f'xor {wide} {part}, splat (i64 {exponent})')} to {floats}"
             )
 
-        low = biased(emit(f"and {wide} {integers}, splat (i64 {2**32 - 1})"), 0x4330 << 48)
-        high = biased(emit(f"lshr {wide} {integers}, splat (i64 32)"), 0x4530 << 48 | 1 << 31)
-        bias = _literal(const(2.0**84 + 2.0**63 + 2.0**52, F64))
+        low = biased(emit(f"and {wide} {whole}, splat (i64 {2**32 - 1})"), 0x4330 << 48)
+        high = biased(emit(f"lshr {wide} {whole}, splat (i64 32)"), 0x4530 << 48 | 1 << 31)
+        bias = float_literal(2.0**84 + 2.0**63 + 2.0**52)
         return emit(f"fadd {floats} {emit(f'fsub {floats} {high}, splat (double {bias})')}, {low}")
 
     def _libm(self, kind: Type, typed: list[str], name: str, part: int | None) -> str:
@@ -328,7 +311,7 @@ class ValueWriter:
         Bounds cannot excuse this: they do not hold in a masked lane, or ahead of their checks.
         """
         wide = llvm_type(kind, lanes)
-        one = "1" if lanes == 1 else f"splat ({llvm_type(kind)} 1)"
+        one = constant(llvm_type(kind), 1, lanes)
         if kind.kind == "i":
             moved = self.instruction(f"add {wide} {divisor}, {one}")
             traps = self.instruction(f"icmp ule {wide} {moved}, {one}")
@@ -338,16 +321,13 @@ class ValueWriter:
         return self.instruction(f"select {test}, {wide} {one}, {wide} {divisor}")
 
     def _sum(self, expr: Expr, lanes: int, operands: tuple[str, ...]) -> str:
-        kind = llvm_type(I64, lanes)
-
-        def number(value: int) -> str:
-            return str(value) if lanes == 1 else f"splat (i64 {value})"
-
-        coefficients, constant = expr.value
-        total = number(constant) if constant else None
+        kind, (coefficients, offset) = llvm_type(I64, lanes), expr.value
+        total = constant("i64", offset, lanes) if offset else None
         for operand, coefficient in zip(operands, coefficients, strict=True):
             if coefficient != 1:
-                operand = self.instruction(f"mul {kind} {operand}, {number(coefficient)}")
+                operand = self.instruction(
+                    f"mul {kind} {operand}, {constant('i64', coefficient, lanes)}"
+                )
             total = operand if total is None else self.instruction(f"add {kind} {total}, {operand}")
         assert total is not None
         return total

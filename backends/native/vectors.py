@@ -9,6 +9,9 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
+from anfjit.backends.native.llvm_text import (
+    integers,
+)
 from anfjit.backends.native.values import llvm_type, suffix
 from anfjit.backends.native.wide_tests import WideTests
 from anfjit.ir.loops import ops
@@ -16,7 +19,7 @@ from anfjit.ir.loops import statements as st
 from anfjit.ir.loops.cost import cost_of
 from anfjit.ir.loops.lanes import Lanes, access
 from anfjit.ir.loops.node import Expr, postorder, temporary
-from anfjit.ir.loops.types import BOOL, I32, I64, Type, number_type
+from anfjit.ir.loops.types import BOOL, Type, number_type
 
 if TYPE_CHECKING:
     from anfjit.backends.native.functions import FunctionWriter
@@ -90,23 +93,23 @@ class _VectorLoop:
             with f.counting(counter, stop, width) as index:
                 left = f.instruction(f"sub i64 {stop}, {index}")
                 left = f.instruction(f"call i64 @llvm.smin.i64(i64 {left}, i64 {width})")
-                limit = values.splat(I32, width, f.instruction(f"trunc i64 {left} to i32"))
-                self._pass(index, f.instruction(f"icmp slt {self._steps('i32')}, {limit}"))
+                limit = values.splat("i32", width, f.instruction(f"trunc i64 {left} to i32"))
+                self._pass(
+                    index, f.instruction(f"icmp slt {integers('i32', range(width))}, {limit}")
+                )
         values.lanes = values.tests = None
         for reduction in self.loop.reductions:
             self._combine_lanes(reduction)
         return self.masks or self.is_exact
 
-    def _steps(self, kind: str, first: int = 0, count: int | None = None) -> str:
-        numbers = range(first, first + (count or self.width))
-        return f"<{len(numbers)} x {kind}> <{', '.join(f'{kind} {n}' for n in numbers)}>"
-
     def _pass(self, index: str, mask: str | None) -> None:
         f, values = self.f, self.values
-        spread = values.splat(I64, self.width, index)
+        spread = values.splat("i64", self.width, index)
         values.define(self.loop.index, index)
         values.define(
-            self.loop.index, f.instruction(f"add {self._steps('i64')}, {spread}"), self.width
+            self.loop.index,
+            f.instruction(f"add {integers('i64', range(self.width))}, {spread}"),
+            self.width,
         )
         f.in_lanes, values.mask = self._statement, mask
         f.body(self.loop.body)
@@ -224,16 +227,8 @@ class _VectorLoop:
 
         partial, lanes = self._get(reduction.variable), self.width
         while lanes > 1:
-            whole, lanes = llvm_type(kind, lanes), lanes // 2
-            low, high = (
-                f.instruction(
-                    f"extractelement {whole} {partial}, i32 {first}"
-                    if lanes == 1
-                    else f"shufflevector {whole} {partial}, {whole} poison, "
-                    + self._steps("i32", first, lanes)
-                )
-                for first in (0, lanes)
-            )
+            low, high = values.halves(llvm_type(kind), lanes, partial)
+            lanes //= 2
             partial = combine(low, high, lanes)
         slot, name = f.slots[reduction.variable], llvm_type(kind)
         total = combine(f.instruction(f"load {name}, ptr {slot}"), partial, 1)

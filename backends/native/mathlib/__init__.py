@@ -62,5 +62,6 @@ def _define(name: str, dtype: str, lanes: int, target: Target) -> tuple[str, ...
     parameters = [Float(body, _FORMATS[dtype], f"%{parameter}") for parameter in names]
     result = builder(*parameters)
     signature = f"{result.type} @{defined}({', '.join(map(str, parameters))})"
-    head = f"define internal {signature} alwaysinline {target.function_attributes} {{"
-    return (*body.support, "\n".join([head, "entry:", *body.lines, f"  ret {result}", "}"]))
+    body.line(f"ret {result}")
+    header = f"internal {signature} alwaysinline {target.function_attributes}"
+    return (*body.support, body.definition(header))

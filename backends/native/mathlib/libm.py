@@ -12,18 +12,15 @@ def patch(result: Float, condition: Mask, name: str, x: Float) -> Float:
     """Replace the lanes where `condition` holds by libm's `name(x)`, on a cold path."""
     body = x.body
     helper = _define_in_place(name, x)
-    # Only the entry block's stack slots are allocated once when this is inlined into a loop.
-    assert body.block == "entry"
-    slot = body.emit(f"alloca {x.type}")
-    needed = body.emit(f"call i1 @llvm.expect.i1(i1 {condition.any()}, i1 false)")
-    body.do(f"br i1 {needed}, label %rare, label %done")
-    body.begin("rare")
-    body.do(f"store {x}, ptr {slot}")
-    body.do(f"call void @{helper}(ptr {slot}, i64 {body.lanes})")
+    slot, before = body.alloca(x.type), body.start_block()
+    needed = body.any_lane(body.lanes, condition.text)
+    rare, done = body.fresh("rare"), body.fresh("done")
+    body.branch(body.instruction(f"call i1 @llvm.expect.i1(i1 {needed}, i1 false)"), rare, done)
+    body.line(f"store {x}, ptr {slot}")
+    body.line(f"call void @{helper}(ptr {slot}, i64 {body.lanes})")
     patched = result.unless(condition, x.derive(f"load {x.type}, ptr {slot}"))
-    body.do("br label %done")
-    body.begin("done")
-    return x.derive(f"phi {x.type} [{result.text}, %entry], [{patched.text}, %rare]")
+    body.start_block(done)
+    return x.derive(f"phi {x.type} [{result.text}, %{before}], [{patched.text}, %{rare}]")
 
 
 def _define_in_place(name: str, x: Float) -> str:

@@ -6,6 +6,13 @@ import struct
 from dataclasses import dataclass
 from fractions import Fraction
 
+from anfjit.backends.native.llvm_text import (
+    Builder,
+    constant,
+    float_literal,
+    vector,
+    vector_suffix,
+)
 from anfjit.backends.native.mathlib.coefficients import POLYNOMIALS
 
 
@@ -31,33 +38,17 @@ F32 = Format("f32", "float", 32, 23, 127)
 F64 = Format("f64", "double", 64, 52, 1023)
 
 
-class Body:
+class Body(Builder):
     """The instructions of one function, and the definitions outside it that they need."""
 
     def __init__(self, lanes: int, has_fma: bool) -> None:
+        super().__init__()
         self.lanes = lanes
         self.has_fma = has_fma
-        self.lines: list[str] = []
         self.support: list[str] = []
-        self.block = "entry"
 
     def type(self, element: str) -> str:
-        return element if self.lanes == 1 else f"<{self.lanes} x {element}>"
-
-    def splat(self, element: str, literal: str) -> str:
-        return literal if self.lanes == 1 else f"splat ({element} {literal})"
-
-    def emit(self, instruction: str) -> str:
-        name = f"%v{len(self.lines)}"
-        self.lines.append(f"  {name} = {instruction}")
-        return name
-
-    def do(self, instruction: str) -> None:
-        self.lines.append(f"  {instruction}")
-
-    def begin(self, block: str) -> None:
-        self.lines.append(f"{block}:")
-        self.block = block
+        return vector(element, self.lanes)
 
 
 @dataclass(frozen=True, eq=False)
@@ -71,22 +62,16 @@ class Mask:
         return f"{self.body.type('i1')} {self.text}"
 
     def __and__(self, other: Mask) -> Mask:
-        return Mask(self.body, self.body.emit(f"and {self}, {other.text}"))
+        return Mask(self.body, self.body.instruction(f"and {self}, {other.text}"))
 
     def __or__(self, other: Mask) -> Mask:
-        return Mask(self.body, self.body.emit(f"or {self}, {other.text}"))
+        return Mask(self.body, self.body.instruction(f"or {self}, {other.text}"))
 
     def __xor__(self, other: Mask) -> Mask:
-        return Mask(self.body, self.body.emit(f"xor {self}, {other.text}"))
+        return Mask(self.body, self.body.instruction(f"xor {self}, {other.text}"))
 
     def __invert__(self) -> Mask:
-        return self ^ Mask(self.body, self.body.splat("i1", "true"))
-
-    def any(self) -> str:
-        """Return the name of a scalar condition."""
-        if self.body.lanes == 1:
-            return self.text
-        return self.body.emit(f"call i1 @llvm.vector.reduce.or.v{self.body.lanes}i1({self})")
+        return self ^ Mask(self.body, constant("i1", "true", self.body.lanes))
 
 
 @dataclass(frozen=True, eq=False)
@@ -102,10 +87,10 @@ class Bits:
 
     def _apply(self, operation: str, other: Bits | int) -> Bits:
         if isinstance(other, int):
-            operand = self.body.splat(f"i{self.format.width}", str(other))
+            operand = constant(f"i{self.format.width}", other, self.body.lanes)
         else:
             operand = other.text
-        return Bits(self.body, self.format, self.body.emit(f"{operation} {self}, {operand}"))
+        return Bits(self.body, self.format, self.body.instruction(f"{operation} {self}, {operand}"))
 
     def __add__(self, other: Bits | int) -> Bits:
         return self._apply("add", other)
@@ -136,7 +121,7 @@ class Bits:
         return Mask(self.body, self._apply("icmp slt", 0).text)
 
     def as_float(self) -> Float:
-        text = self.body.emit(f"bitcast {self} to {self.body.type(self.format.llvm)}")
+        text = self.body.instruction(f"bitcast {self} to {self.body.type(self.format.llvm)}")
         return Float(self.body, self.format, text)
 
     def as_exponent(self) -> Float:
@@ -163,19 +148,17 @@ class Float:
         """Return `value` as a vector of this one's type."""
         if isinstance(value, Float):
             return value
-        literal = f"0x{F64.bits_of(self.format.round(value)):016X}"
-        return Float(self.body, self.format, self.body.splat(self.format.llvm, literal))
+        literal = float_literal(self.format.round(value))
+        return Float(self.body, self.format, constant(self.format.llvm, literal, self.body.lanes))
 
     def derive(self, instruction: str) -> Float:
-        return Float(self.body, self.format, self.body.emit(instruction))
+        return Float(self.body, self.format, self.body.instruction(instruction))
 
     def apply(self, operation: str, other: Number) -> Float:
         return self.derive(f"{operation} {self}, {self.like(other).text}")
 
     def _intrinsic(self, name: str, *others: Number) -> Float:
-        suffix = (
-            self.format.name if self.body.lanes == 1 else f"v{self.body.lanes}{self.format.name}"
-        )
+        suffix = vector_suffix(self.format.name, self.body.lanes)
         arguments = ", ".join(str(self.like(operand)) for operand in (self, *others))
         return self.derive(f"call {self.type} @llvm.{name}.{suffix}({arguments})")
 
@@ -250,12 +233,12 @@ class Float:
         return self.unless(self < limit, limit)
 
     def bits(self) -> Bits:
-        text = self.body.emit(f"bitcast {self} to {self.body.type(f'i{self.format.width}')}")
+        text = self.body.instruction(f"bitcast {self} to {self.body.type(f'i{self.format.width}')}")
         return Bits(self.body, self.format, text)
 
     def to(self, format: Format) -> Float:
         operation = "fpext" if format.width > self.format.width else "fptrunc"
-        text = self.body.emit(f"{operation} {self} to {self.body.type(format.llvm)}")
+        text = self.body.instruction(f"{operation} {self} to {self.body.type(format.llvm)}")
         return Float(self.body, format, text)
 
     def polynomial(self, name: str) -> Float:

@@ -1,4 +1,4 @@
-"""A small C-like layer that writes LLVM text, in which addresses are plain 64-bit integers.
+"""A small C-like layer over the builder of LLVM text, in which addresses are plain 64-bit integers.
 
 Types and constants are those of `llvmlite.ir`, whose own builder would take five times as long.
 """
@@ -6,12 +6,15 @@ Types and constants are those of `llvmlite.ir`, whose own builder would take fiv
 from __future__ import annotations
 
 import contextlib
-import itertools
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any, TypeAlias
 
 from llvmlite import ir
 
+from anfjit.backends.native.llvm_text import (
+    Builder,
+    vector,
+)
 from anfjit.backends.native.target import Target
 from anfjit.ir.abi.layout import WORD
 
@@ -72,14 +75,14 @@ class Word:
         return self.f.compute(str(type), f"load {type}, {self._pointer(offset)}, align 1")
 
     def store(self, offset: Operand, value: Operand) -> None:
-        self.f.write(f"store {_typed(value)}, {self._pointer(offset)}, align 1")
+        self.f.line(f"store {_typed(value)}, {self._pointer(offset)}, align 1")
 
     def atomic_load(self, offset: Operand) -> Word:
         return self.f.compute("i64", f"load atomic i64, {self._pointer(offset)} seq_cst, align 8")
 
     def publish(self, offset: Operand, value: Operand) -> None:
         """Store so that whoever loads this value also sees the stores before it."""
-        self.f.write(f"store atomic {_typed(value)}, {self._pointer(offset)} release, align 8")
+        self.f.line(f"store atomic {_typed(value)}, {self._pointer(offset)} release, align 8")
 
     def atomic(self, operation: str, offset: Operand, value: Operand) -> Word:
         """Update a word in one step, and return what it held."""
@@ -117,6 +120,9 @@ class Word:
     def convert(self, instruction: str, type: ir.Type | str) -> Word:
         return self.f.compute(str(type), f"{instruction} {_typed(self)} to {type}")
 
+    def spread(self, lanes: int) -> Word:
+        return Word(self.f, vector(self.type, lanes), self.f.splat(self.type, lanes, self.name))
+
     def narrow(self) -> Word:
         """Convert to a C `int`."""
         return self.convert("trunc", I32)
@@ -133,7 +139,7 @@ class Variable(Word):
         return self.f.compute(self.type, f"load {self.type}, ptr {self._name}").name
 
     def set(self, value: Operand) -> None:
-        self.f.write(f"store {_typed(value)}, ptr {self._name}")
+        self.f.line(f"store {_typed(value)}, ptr {self._name}")
 
 
 Operand: TypeAlias = Word | int | ir.Constant
@@ -153,40 +159,28 @@ def _typed(operand: Operand) -> str:
     return f"{_type(operand)} {_name(operand)}"
 
 
-class Function:
+class Function(Builder):
     """The function being generated, with structured control flow."""
 
     def __init__(self, module: Module) -> None:
+        super().__init__()
         self.module = module
-        self.frame: list[str] = []
-        self.lines: list[str] = []
-        self._names = map("v{}".format, itertools.count())
         self._loop_exits: list[str] = []
 
-    def write(self, instruction: str) -> None:
-        self.lines.append(instruction)
-
     def compute(self, type: str, instruction: str) -> Word:
-        name = f"%{next(self._names)}"
-        self.lines.append(f"{name} = {instruction}")
-        return Word(self, type, name)
+        return Word(self, type, self.instruction(instruction))
 
     def word(self, value: int) -> Word:
         return Word(self, "i64", _name(value))
 
-    def _allocate(self, type: str) -> str:
-        name = f"%{next(self._names)}"
-        self.frame.append(f"{name} = alloca {type}")
-        return name
-
     def variable(self, initial: Operand) -> Variable:
-        variable = Variable(self, _type(initial), self._allocate(_type(initial)))
+        variable = Variable(self, _type(initial), self.alloca(_type(initial)))
         variable.set(initial)
         return variable
 
     def stack(self, words: int) -> Word:
         """Return the address of uninitialised memory in this call's frame."""
-        return Word(self, "ptr", self._allocate(f"[{words} x i64]")).convert("ptrtoint", I64)
+        return Word(self, "ptr", self.alloca(f"[{words} x i64]")).convert("ptrtoint", I64)
 
     @contextlib.contextmanager
     def growing_stack(self, size: Word) -> Iterator[Word]:
@@ -209,7 +203,7 @@ class Function:
         call = f"call {returns} {function}({', '.join(map(_typed, arguments))})"
         if returns != VOID:
             return self.compute(str(returns), call)
-        self.write(call)
+        self.line(call)
         return self.word(0)
 
     def pause(self) -> None:
@@ -219,19 +213,16 @@ class Function:
         elif self.module.target.triple.startswith(("aarch64", "arm64")):
             self.call("llvm.aarch64.hint", I32(1), returns=VOID)
 
-    def _leave(self, terminator: str, resume: str = "") -> None:
-        """End the block. What follows is the block `resume`, or else is never reached."""
-        self.lines += (terminator, f"{resume or next(self._names)}:")
-
     def ret(self, value: Operand = 0) -> None:
-        self._leave(f"ret {_typed(value)}")
+        self.line(f"ret {_typed(value)}")
+        self.label(self.fresh("unreached"))
 
     @contextlib.contextmanager
     def when(self, condition: Word) -> Iterator[None]:
-        then, after = next(self._names), next(self._names)
-        self._leave(f"br {_typed(condition)}, label %{then}, label %{after}", then)
+        after = self.fresh("end")
+        self.branch(condition.name, self.fresh("then"), after)
         yield
-        self._leave(f"br label %{after}", after)
+        self.start_block(after)
 
     def return_if(self, condition: Word, value: Operand = 0) -> None:
         with self.when(condition):
@@ -240,15 +231,15 @@ class Function:
     @contextlib.contextmanager
     def loop(self) -> Iterator[None]:
         """Repeat until `break_if` or a return."""
-        head, after = next(self._names), next(self._names)
-        self._leave(f"br label %{head}", head)
-        self._loop_exits.append(after)
+        head = self.start_block()
+        self._loop_exits.append(self.fresh("end"))
         yield
-        self._leave(f"br label %{head}", self._loop_exits.pop())
+        self.jump(head, self._loop_exits.pop())
 
     def break_if(self, condition: Word) -> None:
-        rest = next(self._names)
-        self._leave(f"br {_typed(condition)}, label %{self._loop_exits[-1]}, label %{rest}", rest)
+        rest = self.fresh("b")
+        self.line(f"br {_typed(condition)}, label %{self._loop_exits[-1]}, label %{rest}")
+        self.label(rest)
 
     @contextlib.contextmanager
     def range(self, start: Operand, stop: Operand) -> Iterator[Word]:
@@ -289,11 +280,11 @@ class Module:
         name, f = name or body.__name__, Function(self)
         words = [Word(f, "i64", f"%p{i}") for i in range(body.__code__.co_argcount - 1)]
         result = body(f, *words)
-        f.ret(0 if result is None else result)
+        f.line(f"ret {_typed(0 if result is None else result)}")
         linkage = "" if name.startswith("anfjit_") else "internal"
         marks = f"noinline {self.target.function_attributes}" if is_kernel else "nounwind"
-        header = f"define {linkage} {returns} @{name}({', '.join(map(_typed, words))}) {marks} {{"
-        self._definitions[name] = "\n".join([header, *f.frame, *f.lines, "unreachable", "}"])
+        header = f"{linkage} {returns} @{name}({', '.join(map(_typed, words))}) {marks}"
+        self._definitions[name] = f.definition(header)
 
     def address(self, name: str) -> str:
         self.declarations.setdefault(name, f"@{name} = external global i8")

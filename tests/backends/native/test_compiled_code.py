@@ -12,7 +12,7 @@ import pytest
 
 import anfjit
 from anfjit.backends.native import engine, runtime
-from anfjit.backends.native.module import write_module
+from anfjit.backends.native.functions import write_module
 from anfjit.backends.native.target import host
 from support import cases
 from support.compare import assert_matches, assert_same_outcome

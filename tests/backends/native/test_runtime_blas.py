@@ -9,7 +9,7 @@ import pytest
 
 from anfjit.backends.native import runtime
 from anfjit.backends.native.engine import runtime_address
-from anfjit.ir.abi import libraries
+from anfjit.ir.abi import layout, libraries
 
 I64 = ctypes.c_int64
 DTYPES = {"s": np.float32, "d": np.float64, "c": np.complex64, "z": np.complex128}
@@ -42,7 +42,7 @@ def gemm(letter, a, b):
     (m, k), n = a.shape, b.shape[1]
     c = np.full((m, n), np.nan, a.dtype)
     operands = (a.ctypes.data, *a.strides, b.ctypes.data, *b.strides, c.ctypes.data)
-    assert call(f"gemm_{letter}", m, n, k, *operands) == runtime.OK
+    assert call(f"gemm_{letter}", m, n, k, *operands) == layout.OK
     return c
 
 
@@ -85,7 +85,7 @@ def test_a_product_inside_a_parallel_loop():
 def test_a_product_too_large_for_blas_or_memory_is_refused(m, k):
     one = np.ones(1)
     data = one.ctypes.data
-    assert call("gemm_d", m, 1, k, data, 0, 0, data, 8, 8, data) == runtime.OUT_OF_MEMORY
+    assert call("gemm_d", m, 1, k, data, 0, 0, data, 8, 8, data) == layout.OUT_OF_MEMORY
 
 
 @pytest.mark.parametrize("letter", DTYPES)
@@ -95,13 +95,13 @@ def test_solves(letter, n, nrhs):
     a = small_integers(rng, (n, n), letter) + 60 * np.eye(n, dtype=DTYPES[letter])[::-1]
     expected = small_integers(rng, (n, nrhs), letter)
     b, a = np.asfortranarray(a @ expected), np.asfortranarray(a)
-    assert call(f"gesv_{letter}", n, nrhs, a.ctypes.data, b.ctypes.data) == runtime.OK
+    assert call(f"gesv_{letter}", n, nrhs, a.ctypes.data, b.ctypes.data) == layout.OK
     np.testing.assert_allclose(b, expected, atol=200 * np.finfo(b.dtype).eps)
 
 
 def test_a_singular_matrix_is_reported():
     a, b = np.ones((3, 3)), np.ones(3)
-    assert call("gesv_d", 3, 1, a.ctypes.data, b.ctypes.data) == runtime.SINGULAR
+    assert call("gesv_d", 3, 1, a.ctypes.data, b.ctypes.data) == layout.SINGULAR
 
 
 def test_openblas_is_private_and_single_threaded():

@@ -11,7 +11,8 @@ import pytest
 
 from anfjit.backends.native import runtime
 from anfjit.backends.native.engine import runtime_address
-from anfjit.backends.native.runtime import BOX_WHOLE, BOX_WRITEABLE, BUFFER_DATA
+from anfjit.ir.abi import layout
+from anfjit.ir.abi.layout import BOX_WHOLE, BOX_WRITEABLE, BUFFER_DATA
 
 I64 = ctypes.c_int64
 F64 = np.dtype(np.float64)
@@ -116,22 +117,22 @@ def test_a_list_grows_and_releases_what_it_holds():
     count = sys.getrefcount(value)
     ref = call("list", 3, 0b101, 0)
     for index in range(50):
-        assert call("list_reserve", ref, index + 1) == runtime.OK
-        item = (I64 * 3).from_address(word(ref + runtime.LIST_ITEMS).value + 24 * index)
+        assert call("list_reserve", ref, index + 1) == layout.OK
+        item = (I64 * 3).from_address(word(ref + layout.LIST_ITEMS).value + 24 * index)
         item[:] = [hold(value), index + 1, 0 if index % 2 else call("buffer", 8, 0)]
-        word(ref + runtime.LIST_LENGTH).value += 1
-    assert word(ref + runtime.LIST_CAPACITY).value == 64
-    assert call("list_reserve", ref, 2**62) == runtime.OUT_OF_MEMORY
-    word(ref + runtime.LIST_EXTRA).value = hold(value)
+        word(ref + layout.LIST_LENGTH).value += 1
+    assert word(ref + layout.LIST_CAPACITY).value == 64
+    assert call("list_reserve", ref, 2**62) == layout.OUT_OF_MEMORY
+    word(ref + layout.LIST_EXTRA).value = hold(value)
     ctypes.pythonapi.Py_IncRef(ctypes.py_object(value))
-    word(ref + runtime.REF_OBJECT).value = id(value)
+    word(ref + layout.REF_OBJECT).value = id(value)
     call("release", ref)
     assert sys.getrefcount(value) == count
 
 
 def test_lists_of_empty_items_grow_and_impossible_lists_are_null():
     ref = call("list", 0, 0, 2)
-    assert call("list_reserve", ref, 10**12) == runtime.OK
+    assert call("list_reserve", ref, 10**12) == layout.OK
     call("release", ref)
     assert call("list", 2, 0, 2**61) == 0
 

@@ -62,7 +62,7 @@ def _define_block(module: Module, lanes: Lanes, name: str, height: int, across: 
                 for place, vector in zip(places, right):
                     line[place] = vector
             for start, row in zip(starts, sums):
-                left = lanes.spread(start.load(offset, lanes.real))
+                left = start.load(offset, lanes.real).spread(lanes.count)
                 for vector, total in zip(right, row):
                     total.set(lanes.multiply_add(left, vector, total))
         if name == "packing_block":
@@ -155,7 +155,7 @@ def _define_endings(module: Module, lanes: Lanes, letter: str) -> None:
         with f.range(0, total // count) as run:
             f.return_if(lanes.has_nan(data.load(run * lanes.bytes, lanes.type)), 1)
         with f.range(total // count * count, total) as index:
-            f.return_if(lanes.has_nan(lanes.spread(data.load(index * size, lanes.real))), 1)
+            f.return_if(lanes.has_nan(data.load(index * size, lanes.real).spread(lanes.count)), 1)
         return 0
 
     module.define(store_part, is_kernel=True)

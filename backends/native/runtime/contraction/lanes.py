@@ -63,14 +63,7 @@ class Lanes:
         return self.bytes * self.across
 
     def shuffle(self, a: Word, b: Word, places: list[int]) -> Word:
-        mask = ", ".join(f"i32 {place}" for place in places)
-        operands = f"{a.type} {a.name}, {b.type} {b.name}, <{self.count} x i32> <{mask}>"
-        return a.f.compute(a.type, f"shufflevector {operands}")
-
-    def spread(self, x: Word) -> Word:
-        kind = f"<{self.count} x {x.type}>"
-        one = x.f.compute(kind, f"insertelement {kind} poison, {x.type} {x.name}, i32 0")
-        return self.shuffle(one, one, [0] * self.count)
+        return Word(a.f, a.type, a.f.shuffle(a.type, a.name, b.name, places))
 
     def multiply_add(self, a: Word, b: Word, c: Word) -> Word:
         is_vector = a.type == str(self.type)

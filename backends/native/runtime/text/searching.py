@@ -21,14 +21,6 @@ def define(module: Module) -> None:
         module.define(body, is_kernel=True)
 
 
-def _spread(f: Function, point: Word) -> Word:
-    one = f.compute(
-        str(_VECTOR), f"insertelement {_VECTOR} poison, i32 {point.narrow().name}, i32 0"
-    )
-    pattern = f"{_VECTOR} poison, {_VECTOR} zeroinitializer"
-    return f.compute(str(_VECTOR), f"shufflevector {_VECTOR} {one.name}, {pattern}")
-
-
 def _equal_lanes(f: Function, text: Word, position: Word, wanted: Word) -> Word:
     run = text.load(position * POINT, _VECTOR)
     return f.compute(f"<{_LANES} x i1>", f"icmp eq {_VECTOR} {run.name}, {wanted.name}")
@@ -64,7 +56,10 @@ def find_in_linear_time(f: Function, text: Word, n: Word, part: Word, m: Word) -
 
 def anfjit_text_find(f: Function, text: Word, n: Word, part: Word, m: Word) -> int:
     f.return_if(m == 0, 0)
-    first, last = _spread(f, point_at(part, 0)), _spread(f, point_at(part, m - 1))
+    first, last = (
+        point_at(part, 0).narrow().spread(_LANES),
+        point_at(part, m - 1).narrow().spread(_LANES),
+    )
     stop, done, wasted = n - m + 1, f.variable(0), f.variable(0)
     with f.loop():
         f.break_if(done + _LANES > stop)
@@ -84,7 +79,10 @@ def anfjit_text_find(f: Function, text: Word, n: Word, part: Word, m: Word) -> i
 
 def anfjit_text_rfind(f: Function, text: Word, n: Word, part: Word, m: Word) -> int:
     f.return_if(m == 0, n)
-    first, last = _spread(f, point_at(part, 0)), _spread(f, point_at(part, m - 1))
+    first, last = (
+        point_at(part, 0).narrow().spread(_LANES),
+        point_at(part, m - 1).narrow().spread(_LANES),
+    )
     left = f.variable(n - m + 1)
     with f.loop():
         f.break_if(left < _LANES)
@@ -104,7 +102,7 @@ def anfjit_text_count(f: Function, text: Word, n: Word, part: Word, m: Word) -> 
     f.return_if(m == 0, n + 1)
     count, done = f.variable(0), f.variable(0)
     with f.when(m == 1):
-        wanted = _spread(f, point_at(part, 0))
+        wanted = point_at(part, 0).narrow().spread(_LANES)
         with f.range(0, n // _LANES) as run:
             count.set(count + f.call("llvm.ctpop.i64", _hits(f, text, run * _LANES, wanted)))
         with f.range(n & -_LANES, n) as position:
@@ -143,7 +141,7 @@ def anfjit_text_replace(
 
 
 def _substitute(f: Function, text: Word, n: Word, old: Word, new: Word) -> Word:
-    ref, olds, news = new_text(f, n, n), _spread(f, old), _spread(f, new)
+    ref, olds, news = new_text(f, n, n), old.narrow().spread(_LANES), new.narrow().spread(_LANES)
     with f.range(0, n // _LANES) as run:
         start = run * _LANES
         others = text.load(start * POINT, _VECTOR)
