@@ -13,7 +13,8 @@ TAPE_BYTES = 128 << 20  # the default budget of a gradient
 
 # Code that anfjit compiles as it does the library: errors in it are laid at the caller's line.
 LIBRARY = tuple(
-    f"anfjit.{name}" for name in ("passes.library", "_cell", "nn", "optim", "distributed")
+    f"anfjit.{name}"
+    for name in ("passes.library", "passes.importers", "_cell", "nn", "optim", "distributed")
 )
 
 # Public functions that compiled code may call, and the markers under which the library has them.
