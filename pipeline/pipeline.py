@@ -12,7 +12,8 @@ from typing import Any, NoReturn
 import numpy as np
 
 from anfjit.ir.errors import PipelineError
-from anfjit.pipeline.actions import ENGINES, settle_types
+from anfjit.pipeline.actions import ACTIONS, settle_types
+from anfjit.pipeline.backends import BACKENDS, NATIVE, Backend, backend_named
 from anfjit.pipeline.checks import blame, verify_graph
 from anfjit.pipeline.config import plugins
 from anfjit.pipeline.config.builtin import builtin_paths, looks_like_path
@@ -81,25 +82,27 @@ class Pipeline:
     @property
     def keeps_meaning(self) -> bool:
         """Whether its code is known to do what the source does, so that Python may stand in."""
-        if self._given_steps is None:
-            return self.name != "data_parallel"
-        return not self.has_user_actions and "data_parallel" not in self.actions
+        # A built-in pipeline that adds an action to `native` is named after that action.
+        names = [self.name] if self._given_steps is None else self.actions
+        own = [ACTIONS[name] for name in names if name in ACTIONS]
+        return not self.has_user_actions and all(action.keeps_meaning for action in own)
+
+    @functools.cached_property
+    def _backend(self) -> Backend:
+        if self._given_steps is None:  # one with another back end is named after that
+            return BACKENDS.get(self.name, NATIVE)
+        emits = [step.options for step in self._given_steps if step.action == "task_emit"]
+        return backend_named(emits[-1].get("backend", NATIVE.name)) if emits else NATIVE
 
     @property
     def is_for_engine(self) -> bool:
         """Whether it ends in an outside engine, which can leave nothing to Python."""
-        if self._given_steps is None:
-            return self.name in ENGINES
-        emits = [step for step in self._given_steps if step.action == "task_emit"]
-        return any(step.options.get("backend") in ENGINES for step in emits)
+        return not self._backend.calls_python
 
     @property
     def is_native(self) -> bool:
         """Whether it ends in machine code."""
-        if self._given_steps is None:
-            return self.name not in (*ENGINES, "vm")
-        emits = [step for step in self._given_steps if step.action == "task_emit"]
-        return all(step.options.get("backend", "native") == "native" for step in emits)
+        return self._backend.is_native
 
     def insert(
         self,
@@ -172,9 +175,7 @@ class Pipeline:
         for name, origin in self._plugins.items():
             plugins.load("plug-in", name, origin)
         functions = [step.resolve() for step in self._steps]
-        for step in self._steps:
-            if step.action == "task_emit":
-                resource.backend = step.options.get("backend", resource.backend)
+        resource.backend = self._backend.name
         dump, actions = None, self.actions
         if resource.dump:
             from anfjit.pipeline.inspect.dump import Dump

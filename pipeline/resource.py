@@ -8,6 +8,7 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from anfjit.backends import MachineFunction
 from anfjit.ir.errors import CompileError, PipelineError
 
 if TYPE_CHECKING:
@@ -94,7 +95,7 @@ class Resource:
     @property
     def is_native(self) -> bool:
         """Whether the output is machine code, which no action has wrapped."""
-        return type(self.results.get("output")).__module__ == "anfjit.backends.native.compiled"
+        return isinstance(self.results.get("output"), MachineFunction)
 
     @property
     def name(self) -> str:

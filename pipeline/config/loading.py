@@ -6,7 +6,8 @@ from pathlib import Path
 from types import SimpleNamespace
 from typing import Any
 
-from anfjit.pipeline.actions import ACTIONS, BACKENDS, ENGINES
+from anfjit.pipeline.actions import ACTIONS
+from anfjit.pipeline.backends import BACKENDS, NATIVE, backend_named
 from anfjit.pipeline.config import plugins
 from anfjit.pipeline.config.builtin import builtin_paths, looks_like_path
 from anfjit.pipeline.config.document import Address, Document, read_document
@@ -155,14 +156,15 @@ def _options(
         return {**inherited, **_checked("user", given, document, address).root}
     _checked(action, given, document, address)
     options = {**inherited, **given}
-    backend = options.get("backend", "native")
+    backend = options.get("backend", NATIVE.name)
     if backend not in BACKENDS and not plugins.names_code("back end", backend):
         valid = [*BACKENDS, *plugins.installed("back end")]
         raise document.error((*address, "backend"), unknown("back end", backend, valid))
-    for engine, key in ENGINES.items():
-        if backend != engine and options.pop(key, None) is not None and key in given:
+    for engine, own in BACKENDS.items():
+        key = own.hardware_option
+        if key and backend != engine and options.pop(key, None) is not None and key in given:
             raise document.error((*address, key), f"only `backend: {engine}` takes `{key}`")
-    lowers = action == "task_emit" and backend == "native"
+    lowers = action == "task_emit" and backend_named(backend).is_native
     _check_passes(options.get("passes") or [], lowers, document, (*address, "passes"))
     return options
 

@@ -6,7 +6,8 @@ from dataclasses import dataclass
 from typing import Any
 
 from anfjit.ir.errors import PipelineError
-from anfjit.pipeline.actions import ACTIONS, BACKENDS
+from anfjit.pipeline.actions import ACTIONS
+from anfjit.pipeline.backends import BACKENDS, NATIVE
 from anfjit.pipeline.config import plugins
 
 IN_CODE = "Pipeline"  # the origin of a step that no file has
@@ -25,7 +26,7 @@ class Step:
 
     @property
     def runs_users_code(self) -> bool:
-        if self.is_users or self.options.get("backend", "native") not in BACKENDS:
+        if self.is_users or self.options.get("backend", NATIVE.name) not in BACKENDS:
             return True
         from anfjit.passes.catalog import GRAPH_PASSES, LOOP_PASSES
 

@@ -1,0 +1,119 @@
+"""The back ends: what each supports, the passes that it runs, and how it makes a callable.
+
+Each imports its part of the compiler when it runs, so that `import anfjit` stays quick.
+"""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any, ClassVar
+
+from anfjit.ir.errors import PipelineError
+from anfjit.ir.primitive import Primitive
+from anfjit.pipeline.checks import running_pass, verify_loops
+from anfjit.pipeline.config import plugins
+from anfjit.pipeline.resource import Resource
+
+RunPasses = Callable[[Resource, Sequence[str]], None]
+
+
+@dataclass(frozen=True)
+class Emission:
+    """What `task_emit` asks of a back end."""
+
+    passes: Sequence[str] | None  # None for the usual ones
+    hardware: str | None
+    run_graph_passes: RunPasses
+
+
+@dataclass(frozen=True)
+class Backend:
+    """As it stands, a user's: the function that `name` stands for makes the callable."""
+
+    name: str
+    hardware_option: str | None = None  # the option of `task_emit` that chooses its hardware
+
+    is_native: ClassVar[bool] = False  # it makes machine code, by way of the loop IR
+    calls_python: ClassVar[bool] = True  # if not, nothing can be left to Python
+
+    def supports(self, primitive: Primitive) -> bool:
+        """What `vm` can run. A back end that has less is left to say so itself."""
+        from anfjit.backends.vm import supports
+
+        return supports(primitive)
+
+    def emit(self, resource: Resource, job: Emission) -> Callable[..., Any]:
+        make = plugins.load("back end", self.name, "task_emit")
+        job.run_graph_passes(resource, job.passes or ())
+        if not callable(compiled := resource.results.setdefault("compiled", make(resource))):
+            raise PipelineError(f"the back end `{self.name}` must return a callable")
+        return compiled
+
+
+class Vm(Backend):
+    def emit(self, resource: Resource, job: Emission) -> Callable[..., Any]:
+        from anfjit.backends.vm import compile_graph
+        from anfjit.passes.analysis.outside import calls_with_effects
+
+        job.run_graph_passes(resource, job.passes or ())
+        lasting = calls_with_effects(resource.graph) if resource.whole else None
+        return compile_graph(resource.graph, lasting)
+
+
+class Native(Backend):
+    is_native = True
+
+    def supports(self, primitive: Primitive) -> bool:
+        from anfjit.passes.lower import supports
+
+        return supports(primitive)
+
+    def emit(self, resource: Resource, job: Emission) -> Callable[..., Any]:
+        from anfjit.backends.native import compile_loops
+        from anfjit.passes.catalog import DEFAULT_LOWERING, LOOP_PASSES
+        from anfjit.passes.lower import lower
+        from anfjit.passes.schedule.references import count_references
+
+        seen = resource.bindings.looked_up, resource.bindings.containers
+        names = DEFAULT_LOWERING if job.passes is None else job.passes
+        job.run_graph_passes(resource, [name for name in names if name not in LOOP_PASSES])
+        with running_pass(resource, "lower"):
+            module = resource.results["loops"] = lower(resource.graph, *seen, resource.whole)
+            verify_loops(module)
+        loop_passes = [(name, LOOP_PASSES[name]) for name in names if name in LOOP_PASSES]
+        for name, run in [*loop_passes, ("count_references", count_references)]:
+            with running_pass(resource, name):
+                run(module)
+                verify_loops(module)
+        return compile_loops(module)
+
+
+class Engine(Vm):
+    """An outside engine, which takes ONNX. `vm` repeats a call that fails there."""
+
+    calls_python = False
+
+    def emit(self, resource: Resource, job: Emission) -> Callable[..., Any]:
+        from anfjit.backends.onnx import runtimes
+
+        engine = runtimes.ENGINES[self.name](
+            job.hardware
+        )  # first, as it says which extra is missing
+        from anfjit.backends.onnx.program import Program
+        from anfjit.backends.onnx.walker import has_shortcut
+        from anfjit.passes.optimize.inline import inline
+
+        with running_pass(resource, "inline"):
+            inline(resource.graph, keep=has_shortcut)
+        reference = super().emit(resource, job)
+        return Program(resource.graph, engine, reference)
+
+
+NATIVE = Native("native")
+BACKENDS: dict[str, Backend] = {
+    own.name: own
+    for own in (NATIVE, Vm("vm"), Engine("onnxruntime", "provider"), Engine("openvino", "device"))
+}
+
+
+def backend_named(name: str) -> Backend:
+    return BACKENDS.get(name) or Backend(name)
