@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import graphlib
 import inspect
+import pkgutil
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import Any
@@ -171,15 +172,12 @@ class FuncGraph:
     def __repr__(self) -> str:
         return f"<graph {self.name}>"
 
+    # The printers are built on graphs, so a graph finds them by name, as it would a plug-in.
     def __str__(self) -> str:
-        from anfjit.ir.text import to_text
-
-        return to_text(self)
+        return pkgutil.resolve_name("anfjit.ir.text:to_text")(self)
 
     def _repr_svg_(self) -> str | None:
-        from anfjit.ir.viz.drawing import to_svg
-
-        return to_svg(self)
+        return pkgutil.resolve_name("anfjit.ir.viz.drawing:to_svg")(self)
 
 
 def as_node(value: Any) -> Node:
