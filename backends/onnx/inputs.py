@@ -18,10 +18,11 @@ from anfjit.backends.onnx.values import Box, Foreign, Number, Record, View
 from anfjit.backends.onnx.views import Layout
 from anfjit.backends.onnx.walker import constant_value
 from anfjit.ir.graph import FuncGraph, ValueNode, all_graphs
-from anfjit.ir.types import contents, lattice, records
+from anfjit.ir.types import contents, records
 from anfjit.ir.types.abstract import OBJECT, Abstract, Array, Const, Container, Scalar, Tuple, Union
+from anfjit.ir.types.fitting import member_for
 from anfjit.ir.types.opaque import describe
-from anfjit.ir.types.values import External, abstract_of, constant_type
+from anfjit.ir.types.values import External, constant_type
 
 UNKNOWN: Any = object()  # an argument of which only the type is known
 
@@ -52,9 +53,7 @@ class Outline:
         if isinstance(kind, Union | Container) and value is UNKNOWN:
             raise NeedsExample
         if isinstance(kind, Union):
-            member = lattice.member_like(kind, abstract_of(value)) or kind.members[-1]
-            if type(value) is str:
-                member = next((m for m in kind.members if getattr(m, "kind", 0) == "str"), member)
+            member = member_for(value, kind) or kind.members[-1]
             self.key.append(kind.members.index(member))
             kind = member
         if isinstance(kind, Container) and id(value) in self._containers:

@@ -14,21 +14,10 @@ from anfjit.ir import prim
 from anfjit.ir.errors import LeavesNativeRange, PipelineError, TypeMismatch
 from anfjit.ir.graph import CNode, FuncGraph, Node, ValueNode, all_constants, all_nodes
 from anfjit.ir.primitive import Primitive, Result
-from anfjit.ir.types import contents, records
-from anfjit.ir.types.abstract import (
-    DEAD,
-    NEVER,
-    OBJECT,
-    Abstract,
-    Array,
-    Const,
-    Container,
-    Scalar,
-    Tuple,
-    members_of,
-    scalar_of,
-)
-from anfjit.ir.types.lattice import family, is_subtype
+from anfjit.ir.types import records
+from anfjit.ir.types.abstract import DEAD, NEVER, OBJECT, Abstract, Const
+from anfjit.ir.types.fitting import is_of_type, member_for
+from anfjit.ir.types.lattice import family
 from anfjit.ir.types.values import External, abstract_of
 
 
@@ -60,15 +49,15 @@ def compile_graph(graph: FuncGraph, lasting: Collection[CNode] | None = None) ->
     def run(*arguments: Any) -> Any:
         if len(arguments) != len(graph.parameters):
             raise TypeError(f"{graph.name} takes {len(graph.parameters)} arguments")
-        call = _Call(lasting or (), None if lasting is None else Snapshot(in_family))
+        call = _Call(lasting or (), None if lasting is None else Snapshot())
         for value, parameter in zip(arguments, graph.parameters, strict=True):
-            if not _fits(value, parameter.type):
+            if not is_of_type(value, parameter.type):
                 raise TypeError(f"`{parameter.name}` of {graph.name} must be {parameter.type}")
             if writes and call.snapshot:
                 call.snapshot.add(value, parameter.type)
         for external in externals:
             call.externals[external] = value = external.read()
-            if not _fits(value, external.abstract):
+            if not is_of_type(value, external.abstract):
                 raise TypeMismatch(f"`{external.key}` is not {external.abstract}")
             if writes and call.snapshot:
                 call.snapshot.add(value, external.abstract)
@@ -112,7 +101,7 @@ def _evaluate(node: CNode, operands: list[Any], values: Values) -> Any:
         return result
     if type(result) is int and abstract_of(result) == OBJECT and node.type != Const(result):
         raise LeavesNativeRange("a Python int does not fit in 64 bits")
-    if type(result) is complex and not _fits(result, node.type):
+    if type(result) is complex and not is_of_type(result, node.type):
         raise LeavesNativeRange("a negative float to this power is complex")
     return result
 
@@ -120,68 +109,17 @@ def _evaluate(node: CNode, operands: list[Any], values: Values) -> Any:
 def _call_reference(node: CNode, operands: list[Any]) -> Any:
     reference = node.callee.reference
     result = prim.py_call(reference.function, reference.keywords, *operands)
-    if not _fits(result, node.type):
+    if not is_of_type(result, node.type):
         raise PipelineError(
             f"a bug in anfjit: `{node.callee.name}` gave {abstract_of(result)}, not {node.type}"
         )
     return result
 
 
-def in_family(value: Any, member: Abstract) -> bool:
-    match member:
-        case Array(dtype=dtype, shape=shape):
-            return type(value) is np.ndarray and value.dtype == dtype and value.ndim == len(shape)
-        case Scalar(dtype=dtype, python=python):
-            return abstract_of(value) == Scalar(dtype, python)
-        case Container(label=contents.Variety() as variety):
-            return variety.describes(value)
-        case Container():
-            return type(value) is contents.class_of(member)
-        case Tuple(kind="text" | "str"):
-            return type(value) is str
-        case Tuple(kind="random_generator" | "local_random_generator"):
-            return type(value) is np.random.Generator
-        case Tuple(kind=kind, label=label, items=items) if isinstance(value, records.Record):
-            return (value.kind, value.label, len(value.items)) == (kind, label, len(items))
-        case Tuple(kind=kind, label=label, items=items):
-            is_same = type(value) is label if label else type(value).__name__ == kind
-            return is_same and len(records.fields(value)) == len(items)
-        case Const(value=constant):
-            number = scalar_of(member)
-            return Const(value) == Const(constant) if number is None else in_family(value, number)
-    return member == OBJECT
-
-
-def _fits(value: Any, abstract: Abstract) -> bool:
-    return any(_fits_member(value, member) for member in members_of(abstract))
-
-
-def _fits_member(value: Any, member: Abstract) -> bool:
-    if not in_family(value, member):
-        return False
-    match member:
-        case Array(shape=shape):
-            return all(not isinstance(n, int) or n == m for n, m in zip(shape, value.shape))
-        case Tuple(kind="tuple", items=items):
-            return all(x is DEAD or _fits(x, item) for x, item in zip(value, items, strict=True))
-    return True
-
-
 def _is_member(node: CNode, values: Values, value: Any, wanted: Abstract) -> bool:
-    """Values carry no tag here. One that fits two members means the same as either."""
-    members = sorted(members_of(node.inputs[1].type), key=lambda member: member == OBJECT)
-    found = [member for member in members if in_family(value, member)]
-    if len(found) > 1:
-        found = [member for member in found if _holds(value, member)]
-    return bool(found) and family(found[0]) == family(wanted)
-
-
-def _holds(value: Any, member: Abstract) -> bool:
-    if isinstance(member, Container):
-        return all(_fits(item, member.item) for item in contents.items_of(member, value))
-    if isinstance(member, Array):
-        return is_subtype(abstract_of(value), member)
-    return _fits_member(value, member)
+    """Values carry no tag here."""
+    member = member_for(value, node.inputs[1].type)
+    return member is not None and family(member) == family(wanted)
 
 
 def _branch(node: CNode, values: Values, test: bool, yes: FuncGraph, no: FuncGraph) -> Any:
@@ -218,7 +156,7 @@ def _raise(node: CNode, values: Values, error: Any) -> Any:
 
 
 def _unbox(node: CNode, values: Values, value: Any, wanted: Abstract) -> Any:
-    if not _fits(value, wanted):
+    if not is_of_type(value, wanted):
         raise LeavesNativeRange(f"Python gave a value that is not {wanted}")
     return value
 

@@ -3,24 +3,23 @@
 from __future__ import annotations
 
 import operator
-from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
 from anfjit.ir.types import contents, records
 from anfjit.ir.types.abstract import Abstract, Container, Tuple, has_memory, members_of
+from anfjit.ir.types.fitting import in_family
 
 
 class Snapshot:
-    def __init__(self, is_member: Callable[[Any, Abstract], bool]) -> None:
-        self._is_member = is_member
+    def __init__(self) -> None:
         self._saved: dict[int, tuple[Any, Abstract, Any]] = {}
 
     def add(self, root: Any, abstract: Abstract) -> None:
         pending = [(root, abstract)]
         for value, whole in pending:
-            kind = next((m for m in members_of(whole) if self._is_member(value, m)), None)
+            kind = next((m for m in members_of(whole) if in_family(value, m)), None)
             if kind is None or not has_memory(kind) or id(value) in self._saved:
                 continue
             if type(value) is np.random.Generator:

@@ -1,21 +1,31 @@
-"""Whether an argument may suit a parameter that has a declared type."""
+"""Whether something fits a type: `is_of_type` asks it of a value, and `fits` of another type.
+
+`fits` says that some values may do, where `lattice.is_subtype` says that all will.
+"""
 
 from __future__ import annotations
 
 from dataclasses import replace
+from typing import Any
 
+import numpy as np
+
+from anfjit.ir.types import contents, records
 from anfjit.ir.types.abstract import (
+    DEAD,
     OBJECT,
     STR,
     Abstract,
     Array,
     Const,
     Container,
+    Scalar,
     Tuple,
     members_of,
+    scalar_of,
 )
-from anfjit.ir.types.contents import link_of
 from anfjit.ir.types.lattice import family, is_subtype
+from anfjit.ir.types.values import abstract_of
 
 
 def fits(given: Abstract, declared: Abstract, is_item: bool = False) -> bool:
@@ -53,8 +63,69 @@ def _fits(given: Abstract, declared: Abstract, is_item: bool) -> bool:
             )
             return is_alike and all(fits(*p, is_item) for p in zip(given.items, declared.items))
         case Container(), Container():
-            is_hidden = bool(link_of(given) or link_of(declared))
+            is_hidden = bool(contents.link_of(given) or contents.link_of(declared))
             return family(given) == family(declared) and (
                 is_hidden or fits(given.item, declared.item, True)
             )
     return family(given) == family(declared) and not (is_item and isinstance(declared, Const))
+
+
+def in_family(value: Any, member: Abstract) -> bool:
+    """Whether a value is of the class, dtype and rank of a type that is no union."""
+    match member:
+        case Array(dtype=dtype, shape=shape):
+            return type(value) is np.ndarray and value.dtype == dtype and value.ndim == len(shape)
+        case Scalar(dtype=dtype, python=python):
+            return abstract_of(value) == Scalar(dtype, python)
+        case Container(label=contents.Variety() as variety):
+            return variety.describes(value)
+        case Container():
+            return type(value) is contents.class_of(member)
+        case Tuple(kind="text" | "str"):
+            return type(value) is str
+        case Tuple(kind="random_generator" | "local_random_generator"):
+            return type(value) is np.random.Generator
+        case Tuple(kind=kind, label=label, items=items) if isinstance(value, records.Record):
+            return (value.kind, value.label, len(value.items)) == (kind, label, len(items))
+        case Tuple(kind=kind, label=label, items=items):
+            is_same = type(value) is label if label else type(value).__name__ == kind
+            return is_same and len(records.fields(value)) == len(items)
+        case Const(value=constant):
+            number = scalar_of(member)
+            return Const(value) == Const(constant) if number is None else in_family(value, number)
+    return member == OBJECT
+
+
+def is_of_type(value: Any, abstract: Abstract) -> bool:
+    """Neither the layout of an array counts, nor what a container holds."""
+    return any(_is_of_member(value, member) for member in members_of(abstract))
+
+
+def _is_of_member(value: Any, member: Abstract) -> bool:
+    if not in_family(value, member):
+        return False
+    match member:
+        case Array(shape=shape):
+            return all(not isinstance(n, int) or n == m for n, m in zip(shape, value.shape))
+        case Tuple(kind="tuple", items=items):
+            return all(
+                x is DEAD or is_of_type(x, item) for x, item in zip(value, items, strict=True)
+            )
+    return True
+
+
+def member_for(value: Any, union: Abstract) -> Abstract | None:
+    """The member that a value belongs to. One that fits two means the same as either."""
+    members = sorted(members_of(union), key=lambda member: member == OBJECT)
+    found = [member for member in members if in_family(value, member)]
+    if len(found) > 1:
+        found = [member for member in found if _holds(value, member)]
+    return found[0] if found else None
+
+
+def _holds(value: Any, member: Abstract) -> bool:
+    if isinstance(member, Container):
+        return all(is_of_type(item, member.item) for item in contents.items_of(member, value))
+    if isinstance(member, Array):
+        return is_subtype(abstract_of(value), member)
+    return _is_of_member(value, member)

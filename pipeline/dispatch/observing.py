@@ -16,7 +16,6 @@ from typing import Any
 
 import numpy as np
 
-from anfjit.backends.vm import in_family
 from anfjit.backends.vm.snapshots import Snapshot
 from anfjit.ir import prim
 from anfjit.ir.abi.python_calls import CallSite, observer
@@ -68,7 +67,7 @@ class Observed:
         code, log = self, None
         while True:
             inputs = code.inputs(arguments)
-            snapshot = Snapshot(in_family)
+            snapshot = Snapshot()
             for value, kind in inputs if code.results is not None else ():
                 snapshot.add(value, kind)
             outside = list(memory_in([*(value for value, _ in inputs), *snapshot.values]))
