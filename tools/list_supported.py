@@ -8,6 +8,7 @@ from pathlib import Path
 import numpy as np
 
 from anfjit.passes.library.numpy.listing import Entry, numpy_entries
+from anfjit.passes.library.registry import RuleKind
 
 PAGE = Path(__file__).resolve().parent.parent / "docs" / "numpy.md"
 
@@ -62,12 +63,12 @@ These take `out`, `where` (with `out`), `dtype` and `casting`.
 
 
 def _is_elementwise(entry: Entry) -> bool:
-    return isinstance(entry.target, np.ufunc) and entry.rule.kind == "macro"
+    return isinstance(entry.target, np.ufunc) and entry.rule.kind is RuleKind.MACRO
 
 
 def _row(entry: Entry) -> str:
     parameters = list(inspect.signature(entry.rule.function).parameters.values())
-    hidden = (entry.rule.kind == "macro") + entry.spelling.startswith(".")
+    hidden = (entry.rule.kind is RuleKind.MACRO) + entry.spelling.startswith(".")
     names = ["*" * (p.kind is p.VAR_POSITIONAL) + p.name for p in parameters[hidden:]]
     shown = [name for name, p in zip(names, parameters[hidden:]) if p.kind is not p.VAR_KEYWORD]
     return f"| `{entry.name}` | {', '.join(f'`{name}`' for name in shown)} |"

@@ -9,6 +9,7 @@ from __future__ import annotations
 import functools
 from collections.abc import Hashable
 from dataclasses import dataclass, field
+from enum import Enum, auto
 from typing import Any, TypeAlias
 
 from anfjit.ir.graph import CNode, Node
@@ -72,20 +73,27 @@ def content_types(container: Container) -> dict[Path, Abstract]:
     }
 
 
-class Group:
-    """Leaves that may be the same memory, or the same place in a container.
+class Mark(Enum):
+    """What happens to the leaves of a group."""
 
-    `marks` say what happens to them: "stored" in a container, "passed" to a function, "joined" by a
-    branch or loop, "optional" in a union, "dead" on some path, "indexed" in a loop, or
-    "restrided", after which the elements of a view may coincide.
-    """
+    STORED = auto()  # in a container
+    PASSED = auto()  # to a function
+    JOINED = auto()  # by a branch or loop
+    OPTIONAL = auto()  # in a union
+    DEAD = auto()  # on some path
+    INDEXED = auto()  # in a loop
+    RESTRIDED = auto()  # after which the elements of a view may coincide
+
+
+class Group:
+    """Leaves that may be the same memory, or the same place in a container."""
 
     def __init__(self) -> None:
         self._parent = self
         self.contents: dict[Path, Group] = {}
         self.origins: list[Node] = []  # where its memory is allocated, or comes in
         self.writers: list[CNode] = []
-        self.marks: set[str] = set()
+        self.marks: set[Mark] = set()
 
     @property
     def root(self) -> Group:
@@ -98,7 +106,7 @@ class Group:
         contents = self.root.contents
         if path not in contents:
             contents[path] = Group()
-            contents[path].marks.add("stored")
+            contents[path].marks.add(Mark.STORED)
         return contents[path].root
 
     def with_contents(self) -> list[Group]:

@@ -27,6 +27,7 @@ from anfjit.passes.analysis.leaves import (
     Group,
     Leaf,
     Leaves,
+    Mark,
     content_types,
     is_certain,
     is_inexact,
@@ -101,7 +102,7 @@ class Activity:
             for group, kind in self.groups_in(node) if node.callee is prim.unbox else ():
                 if isinstance(kind, Array):
                     group.writers.extend(calls)
-                    group.marks.add("passed")
+                    group.marks.add(Mark.PASSED)
 
     def __getitem__(self, node: Node) -> Leaves:
         if not isinstance(node, ValueNode):
@@ -127,8 +128,10 @@ class Activity:
     def needs_shadow(self, group: Group) -> bool:
         """Whether cotangents must be added up in memory that goes wherever the array goes."""
         marks = group.marks
-        in_place = not marks.isdisjoint(("stored", "optional", "dead", "passed", "restrided"))
-        return in_place or bool(group.writers) or {"joined", "indexed"} <= marks
+        in_place = not marks.isdisjoint(
+            (Mark.STORED, Mark.OPTIONAL, Mark.DEAD, Mark.PASSED, Mark.RESTRIDED)
+        )
+        return in_place or bool(group.writers) or {Mark.JOINED, Mark.INDEXED} <= marks
 
     def outside_writers(self, kind: Any) -> list[CNode]:
         """Arrays from outside may overlap, so a write to one counts for all, of any dtype."""
@@ -140,7 +143,9 @@ class Activity:
             return False
         group = leaf.group
         writers = self.outside_writers(leaf.type) if group in self.outside_groups else group.writers
-        local = len(group.origins) == 1 and group.marks.isdisjoint(("joined", "stored", "passed"))
+        local = len(group.origins) == 1 and group.marks.isdisjoint(
+            (Mark.JOINED, Mark.STORED, Mark.PASSED)
+        )
         born = self._loops_around.get(group.origins[0], []) if local else []
         if writers and None in self._loops_around[node][len(born) :]:
             return True
@@ -195,15 +200,15 @@ class Activity:
         for leaf in self._new(node, key).values():
             leaf.group.origins.append(node)
 
-    def _flow(self, source: Leaves, target: Leaves, mark: str = "joined") -> None:
+    def _flow(self, source: Leaves, target: Leaves, mark: Mark = Mark.JOINED) -> None:
         for path, leaf in target.items():
             if path in source:
                 self._link(source[path].group, leaf.group, leaf.has_memory)
             leaf.group.marks.add(mark)
             if not is_certain(leaf.node.type, leaf.path):
-                leaf.group.marks.add("optional")
+                leaf.group.marks.add(Mark.OPTIONAL)
             elif path not in source:
-                leaf.group.marks.add("dead")
+                leaf.group.marks.add(Mark.DEAD)
 
     def _link(self, source: Group, target: Group, has_memory: bool) -> None:
         target.merge(source) if has_memory else self._edges.append((source, target))
@@ -253,7 +258,7 @@ class Activity:
     def _note_indexing(self, array: Node) -> None:
         leaf = self.leaf(array)
         if leaf is not None and self._around and (leaf.type.size or math.inf) > SMALL:
-            leaf.group.marks.add("indexed")
+            leaf.group.marks.add(Mark.INDEXED)
 
     def _track(self, node: CNode) -> None:
         self._come_in(node)
@@ -268,7 +273,7 @@ class Activity:
         if node.callee is prim.view and view.type.size != (source.type.size or -1):
             self._note_indexing(node.inputs[1])
         if node.callee is prim.restride:
-            view.group.marks.add("restrided")
+            view.group.marks.add(Mark.RESTRIDED)
             if _memory_kind(source.type) != _memory_kind(view.type):
                 self._outputs.append(view.group)  # what integers then do with it cannot be followed
                 self.obstacles.append((node, [view.group], [view.group]))
@@ -319,11 +324,11 @@ class Activity:
                 self._new(parameter)
             self._results[callee] = self._new(callee.output, callee)
             around, self._around = self._around, [None]
-            self._flow(self._visit(callee), self._results[callee], "passed")
+            self._flow(self._visit(callee), self._results[callee], Mark.PASSED)
             self._around = around
         for operand, parameter in zip(node.operands, callee.parameters, strict=True):
-            self._flow(self[operand], self[parameter], "passed")
-        self._flow(self._results[callee], self._new(node), "passed")
+            self._flow(self[operand], self[parameter], Mark.PASSED)
+        self._flow(self._results[callee], self._new(node), Mark.PASSED)
 
     def _container_store(self, node: CNode) -> None:
         if (container := self.leaf(node.inputs[1])) is None:
@@ -373,7 +378,7 @@ class Activity:
             memory = [group for group, kind in given if isinstance(kind, Array | Container)]
             for group in memory:
                 group.writers.append(node)
-            targets += memory + [g for g in changed if "stored" in g.marks]
+            targets += memory + [g for g in changed if Mark.STORED in g.marks]
             if in_python:  # it may keep what it sees for a later call
                 sources.append(self._python)
                 targets.append(self._python)

@@ -15,7 +15,7 @@ from anfjit.ir.graph import CNode, FuncGraph, Node, ValueNode
 from anfjit.ir.source import Span
 from anfjit.ir.types.abstract import Array
 from anfjit.ir.types.lattice import is_subtype
-from anfjit.passes.analysis.leaves import Leaf
+from anfjit.passes.analysis.leaves import Leaf, Mark
 from anfjit.passes.autodiff.mirrors import Mirroring
 from anfjit.passes.library.autodiff import transposes
 from anfjit.passes.specialize.writer import derivative_type
@@ -80,7 +80,7 @@ class Cotangents:
 
     def add_in_place(self, leaf: Leaf, cotangent: Node) -> None:
         w, memory = self.w, self.memory(leaf)
-        if "restrided" in leaf.group.marks and not leaf.type.dense and leaf.type.ndim:
+        if Mark.RESTRIDED in leaf.group.marks and not leaf.type.dense and leaf.type.ndim:
             w.call(transposes.add_one_by_one, memory, cotangent)
         else:
             w.emit(prim.assign, memory, w.emit(prim.add, memory, cotangent))

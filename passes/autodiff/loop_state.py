@@ -9,7 +9,7 @@ from typing import Any
 from anfjit.ir import prim
 from anfjit.ir.graph import CNode, FuncGraph, Node, dependencies, loop_parts
 from anfjit.ir.types.abstract import Array, Container
-from anfjit.passes.analysis.leaves import Group, Path, content_types
+from anfjit.passes.analysis.leaves import Group, Mark, Path, content_types
 from anfjit.passes.autodiff.activity import Activity, is_opaque
 from anfjit.passes.specialize.writer import Writer
 
@@ -58,7 +58,7 @@ def loop_state(activity: Activity, loop: CNode) -> LoopState | None:
         for leaf in (leaf for parameter in carried for leaf in activity[parameter].values()):
             group = leaf.group
             is_mirrored = activity.holds_active(group)
-            may_be_dead = isinstance(leaf.type, Array) and "dead" in group.marks
+            may_be_dead = isinstance(leaf.type, Array) and Mark.DEAD in group.marks
             if (may_be_dead and (is_mirrored or group.writers)) or (
                 is_mirrored and isinstance(leaf.type, Container)
             ):

@@ -23,6 +23,7 @@ from anfjit.passes.analysis.leaves import (
     Group,
     Leaf,
     Leaves,
+    Mark,
     Path,
     compartments,
     content_types,
@@ -122,7 +123,7 @@ class Mirroring:
         """The mirror of an array or container that depends on no input."""
         w, kind = self.w, value.type
         if isinstance(kind, Array):
-            has_gaps = "restrided" in group.marks and not kind.dense
+            has_gaps = Mark.RESTRIDED in group.marks and not kind.dense
             return w.call(zeros_with_strides_of, value) if has_gaps else w.filled(value, 0)
         assert isinstance(kind, Container)
         mirror = self.new_mirror(group, kind)

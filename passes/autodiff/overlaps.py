@@ -10,7 +10,7 @@ from anfjit.ir import prim
 from anfjit.ir.graph import Node, ValueNode
 from anfjit.ir.types.abstract import INT, Array, Container
 from anfjit.ir.types.lattice import family
-from anfjit.passes.analysis.leaves import Group, content_types
+from anfjit.passes.analysis.leaves import Group, Mark, content_types
 from anfjit.passes.autodiff.activity import Activity
 from anfjit.passes.specialize.writer import Writer
 
@@ -48,7 +48,7 @@ def check_overlaps(w: Writer, activity: Activity) -> list[Node]:
     for group, kind in groups.items():
         if group.writers and not activity.varied.isdisjoint(group.with_contents()):
             rivals = {other for other, own in groups.items() if _could_coincide(kind, own)}
-            if len(rivals) > 1 or len(group.origins) > 1 or "stored" in group.marks:
+            if len(rivals) > 1 or len(group.origins) > 1 or Mark.STORED in group.marks:
                 _each(w, activity, {group}, lambda value: check(value, rivals))  # noqa: B023
     return checks
 

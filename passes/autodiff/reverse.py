@@ -15,7 +15,7 @@ from anfjit.ir.graph import CNode, Node, ValueNode
 from anfjit.ir.prim.elementwise import Elementwise, element_type
 from anfjit.ir.types.abstract import INT, NEVER, Array, Scalar, Tuple
 from anfjit.ir.types.values import known_value
-from anfjit.passes.analysis.leaves import Group, Leaf
+from anfjit.passes.analysis.leaves import Group, Leaf, Mark
 from anfjit.passes.autodiff import partials
 from anfjit.passes.autodiff.activity import Activity
 from anfjit.passes.autodiff.control import Control
@@ -55,7 +55,7 @@ class Reverse(Mirroring):
         return self.activity.needs_shadow(group)
 
     def mirrors_number(self, group: Group) -> bool:
-        return "stored" in group.marks
+        return Mark.STORED in group.marks
 
     def number_mirror_type(self, kind: Scalar) -> Scalar:
         """A number in a container has a slot for its cotangent. Slot 0 is for those with none."""

@@ -6,21 +6,24 @@ import functools
 import inspect
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any, Literal, TypeVar
+from enum import Enum, auto
+from typing import Any, TypeVar
 
 F = TypeVar("F", bound=Callable[..., Any])
 
 
+class RuleKind(Enum):
+    PYTHON = auto()  # compiled like the user's code
+    COMPILE_TIME = auto()  # runs in CPython, on constants
+    MACRO = auto()  # gets the interpreter and the operands' nodes, and writes nodes
+
+
 @dataclass(frozen=True)
 class Rule:
-    """How a call compiles.
-
-    A "python" function is compiled like the user's code. A "compile_time" function runs in
-    CPython, on constants. A "macro" gets the interpreter and the operands' nodes, and writes nodes.
-    """
+    """How a call compiles."""
 
     function: Callable[..., Any]
-    kind: Literal["python", "compile_time", "macro"]
+    kind: RuleKind
     stands_alone: bool = False  # the call stays one node, for which `vm` runs the real function
     keeps_unions: bool = False  # by default a rule is applied to each member of a union in turn
     looks_into_records: bool = False  # unions inside tuples are split as well
@@ -52,7 +55,7 @@ def implements(*targets: Any, stands_alone: bool = True) -> Callable[[F], F]:
     """Compile calls of `targets` as the decorated function, which is in the compiled subset."""
 
     def register(function: F) -> F:
-        _register(targets, Rule(function, "python", stands_alone))
+        _register(targets, Rule(function, RuleKind.PYTHON, stands_alone))
         return function
 
     return register
@@ -79,12 +82,12 @@ def linearizes(*targets: Any) -> Callable[[F], F]:
 
 def outlined(function: F) -> F:
     """A large helper: it is compiled once for each signature, and not at every call."""
-    _register((function,), Rule(lambda s, *given: s.outline(function, *given), "macro"))
+    _register((function,), Rule(lambda s, *given: s.outline(function, *given), RuleKind.MACRO))
     return function
 
 
 def compile_time(function: F) -> F:
-    _register((function,), Rule(function, "compile_time"))
+    _register((function,), Rule(function, RuleKind.COMPILE_TIME))
     return function
 
 
@@ -92,7 +95,7 @@ def macro(*targets: Any, **options: bool) -> Callable[[Callable[..., Any]], Call
     """Library code calls the decorated function without its first argument."""
 
     def register(function: Callable[..., Any]) -> Callable[..., Any]:
-        _register((function, *targets), Rule(function, "macro", **options))
+        _register((function, *targets), Rule(function, RuleKind.MACRO, **options))
         return function
 
     return register

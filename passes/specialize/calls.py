@@ -37,7 +37,7 @@ from anfjit.ir.types.values import CACHE_WRAPPER, is_known, known_value
 from anfjit.passes import library
 from anfjit.passes.library.meta import is_opaque, kind_of, name_of
 from anfjit.passes.library.python import instances, models, strings
-from anfjit.passes.library.registry import Rule
+from anfjit.passes.library.registry import Rule, RuleKind
 from anfjit.passes.specialize import (
     blame,
     caching,
@@ -302,11 +302,11 @@ def _is_users_constant(abstract: Abstract) -> bool:
 
 
 def _by_rule(s: Interpreter, rule: Rule, target: Any, positional: list[Node], kw: Keywords) -> Node:
-    if rule.kind == "macro":
+    if rule.kind is RuleKind.MACRO:
         if kw or not rule.takes(len(positional) + 1):
             _check_arguments(rule.signature, target, [s, *positional], kw)
         return rule.function(s, *positional, **kw)
-    if rule.kind == "compile_time":
+    if rule.kind is RuleKind.COMPILE_TIME:
         return _run_now(s, rule, positional, kw)
     graph = s.bindings.graph(rule.function)  # type: ignore[arg-type]
     if kw or not rule.takes(len(positional)):

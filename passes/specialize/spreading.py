@@ -18,6 +18,7 @@ from anfjit.ir.types.markers import Wrapper
 from anfjit.passes import library
 from anfjit.passes.library.python import tables
 from anfjit.passes.library.python.functional import OVER_A_SEQUENCE
+from anfjit.passes.library.registry import RuleKind
 from anfjit.passes.parse import intrinsics
 from anfjit.passes.resolve.variadic import default_node
 from anfjit.passes.specialize.functions import unbind
@@ -108,7 +109,7 @@ def _parameters(s: Interpreter, callee: Node) -> list[_Parameter] | None:
     if isinstance(target, Wrapper):
         target = target.__wrapped__
     if (rule := library.rule_for(target)) is not None:
-        signature, bound = rule.signature, int(rule.kind == "macro")
+        signature, bound = rule.signature, int(rule.kind is RuleKind.MACRO)
         if any(p.default is not p.empty for p in signature.parameters.values()):
             return None  # most of the lengths would make no sense, and not compile
     elif isinstance(target, types.FunctionType):
@@ -127,7 +128,7 @@ def _parameters(s: Interpreter, callee: Node) -> list[_Parameter] | None:
 def _is_compiled_as_written(target: Any) -> bool:
     """Other callees count their arguments while compiling."""
     if (rule := library.rule_for(target)) is not None:
-        return rule.kind == "python" and not rule.stands_alone
+        return rule.kind is RuleKind.PYTHON and not rule.stands_alone
     return not isinstance(target, type)
 
 

@@ -13,7 +13,7 @@ from anfjit.ir.errors import CompileError, PipelineError
 from anfjit.ir.graph import FuncGraph
 from anfjit.ir.types.values import abstract_of
 from anfjit.passes import library
-from anfjit.passes.library.registry import RULES
+from anfjit.passes.library.registry import RULES, RuleKind
 from anfjit.passes.parse import intrinsics
 from anfjit.passes.resolve.bindings import Bindings
 from anfjit.passes.specialize import specialize
@@ -59,7 +59,7 @@ FILLERS = (lambda: np.array([1.0, 2.0]), lambda: 1, lambda: [1, 2])
 
 def calls_of(target, rule):
     """For each position, makers of the other arguments; None stands for the operand."""
-    parameters = list(rule.signature.parameters.values())[rule.kind == "macro" :]
+    parameters = list(rule.signature.parameters.values())[rule.kind is RuleKind.MACRO :]
     positional = [p for p in parameters if p.kind <= p.POSITIONAL_OR_KEYWORD]
     needed = sum(p.default is p.empty for p in positional)
     if any(p.kind is p.VAR_POSITIONAL for p in parameters):
