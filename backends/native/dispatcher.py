@@ -25,7 +25,7 @@ ZERO, COUNT, ARGUMENTS, NAMES, FIRST_WORD = range(5)
 MAX_WORDS = 1024
 
 # Byte offsets in the head of a table, in a step, and in the items of the dispatcher's `self`.
-SIZE, ENTRY, OBJECTS, REDO, OPERANDS, HEAD_BYTES = range(0, 48, 8)
+SIZE, ENTRY, OBJECTS, REDO, OPERANDS, PARAMETERS, HEAD_BYTES = range(0, 56, 8)
 ACTION, SOURCE, CONSTANT, MASK, TEST, OTHER, EXPECTED, STEP_BYTES = range(0, 64, 8)
 TABLES, GENERAL, ESCAPE, MISMATCH, SETTINGS, QUIET, IS_QUIET = range(0, 56, 8)
 
@@ -74,12 +74,13 @@ class Shortcut:
         for operand in operands:
             self._step(ADD, operand, 0)
         objects = self.address(function.entry.__self__)
-        return self._pack(function.address, objects, self.address(redo), len(operands))
+        counts = len(operands), len(operands) - len(function.externals)
+        return self._pack(function.address, objects, self.address(redo), *counts)
 
     def finish_in_python(self, function: Callable[..., Any]) -> bool:
         """A table with no entry hands the call, as it came, to what stands for the objects."""
         self.is_general = True
-        return self._pack(0, self.address(function), 0, 0)
+        return self._pack(0, self.address(function), 0, 0, 0)
 
     def _pack(self, *head: int) -> bool:
         words = [word for step in self._steps for word in step]

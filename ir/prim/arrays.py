@@ -175,11 +175,11 @@ store = Primitive(
     needs_address=True,
     writes=True,
 )
-# assign(target, source): broadcasts and casts, as if the source were copied first.
+# assign(target, source): broadcasts and casts, as `target[...] = source` does.
 assign = Primitive(
     "assign",
     _infer_assign,
-    lambda target, source: target.__setitem__(..., np.array(source)),
+    lambda target, source: target.__setitem__(..., np.asarray(source)),
     raises=_assign_raises,
     reads=True,
     writes=True,

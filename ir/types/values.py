@@ -168,6 +168,8 @@ class _Survey:
             return Tuple((row,), "buffer", kind) if isinstance(row, Array) else OBJECT
         if kind in (deque, defaultdict, Counter):
             return join_all(self._variety(kind, own) for own in _grouped(values, Variety.of))
+        if kind is dict and any("__builtins__" in value for value in values):
+            return OBJECT  # a module's globals, which may have been compiled in
         if kind in (list, dict, set):
             return self._collections(kind.__name__, values)
         if (declared := classes.declared_fields(kind)) is None:

@@ -17,7 +17,7 @@ from anfjit.ir.primitive import Primitive, Result
 from anfjit.ir.types.abstract import OBJECT, OUTSIDE, Container, has_memory, parts_of
 from anfjit.ir.types.values import External, known_value
 from anfjit.passes.analysis.alias import CALLER, NO_ROOTS, Aliases
-from anfjit.passes.analysis.generators import closing_handler, escape_at_stray_stops
+from anfjit.passes.analysis.iterators import closing_handler, loop_that_replaces_keys
 from anfjit.passes.analysis.ranges import Risk, risk_after
 from anfjit.passes.parse import intrinsics
 
@@ -49,7 +49,8 @@ def take_precautions(top: FuncGraph, tolerated: Risk) -> None:
             raise Precaution("only Python can use what this function has cached", node.span)
     if handler := closing_handler(top):
         raise Precaution("only Python can close a generator", handler.span)
-    escape_at_stray_stops(top)
+    if loop := loop_that_replaces_keys(top):
+        raise Precaution("this loop may replace the keys of the dict that it goes over", loop.span)
     if not (calls := [node for node in nodes if node.callee is prim.py_call]):
         return
     inputs = (*top.parameters, *(x for node in nodes for x in node.inputs))

@@ -51,7 +51,8 @@ def describe(function: Any) -> str:
 
 def is_own(function: Any) -> bool:
     """Whether a function is part of the library, and so means nothing to CPython."""
-    return str(getattr(function, "__module__", "")).startswith("anfjit.passes.")
+    home = str(getattr(function, "__module__", ""))
+    return home.startswith((__name__, "anfjit.passes.importers."))
 
 
 def call_other(s: S, target: Any, positional: list[Node], keywords: dict[str, Node]) -> Node | None:

@@ -21,10 +21,12 @@ from anfjit.passes.loading import load_modules
 from anfjit.passes.lower import control, interrupts, kernels, locks, objects, values
 from anfjit.passes.lower.boundary import committing, costs, fetching, gil, journal, ledger, touching
 from anfjit.passes.lower.context import (
+    BOXED_VIEWS,
     CROSSING,
     HAS_CALLED_PYTHON,
     HAS_HAD_EFFECT,
     IS_IMMODEST,
+    LAST_VIEW,
     NO_MEMORY,
     OBJECTS,
     POLL_ZONE,
@@ -80,11 +82,16 @@ def lower(
         SAVED,
     ):
         b.store(c.field(field), ops.ZERO)
+    if unit.numbered_views:
+        b.store(c.field(LAST_VIEW), ops.ZERO, POLL_ZONE)
+        b.store(c.field(BOXED_VIEWS), views := b.call(PTR, "PyDict_New"))
     c.has_had_effect = b.variable_of(ops.ZERO)
     b.set(b.function.output, ops.NULL)
 
     with b.block() as done:
         with c.catching():
+            if unit.numbered_views:
+                c.fail_if(views.eq(ops.NULL), MemoryError())
             containers.open_registry(c, top)
             ledger.begin(c)
             journal.begin(c)
@@ -99,6 +106,8 @@ def lower(
             c.fail(TypeMismatch(f"`{top.name}` was compiled for arguments of the types {wanted}"))
         error = python.take_exception(c)  # nothing has run yet
         _raise(c, error, can_redo=ops.const(undoes, BOOL) & _is_fatal(c))
+    if unit.numbered_views:
+        b.run("Py_DecRef", views)
     if unit.is_charged:
         b.call(I64, "anfjit_add_crossing", b.load(I64, c.field(CROSSING), POLL_ZONE))
     externals = [_reader(node) for node, _ in unit.captures.values()]

@@ -17,6 +17,7 @@ from anfjit.ir.loops.types import BOOL, U8, machine_type
 from anfjit.ir.types.abstract import Array
 
 EXTENT_BOUNDS = 0, 2**48
+WHOLE = ops.const(-1)
 T = TypeVar("T")
 Index = Sequence[Expr]
 
@@ -77,13 +78,14 @@ class ArrayValue:
 
 @dataclass(eq=False)
 class Memory(ArrayValue):
-    """Strides are in bytes. `whole` says that this is the owner's own array object, not a view."""
+    """Strides are in bytes. `identity` says which object Python sees: the owner's own array if it
+    is WHOLE, a new view if 0, and otherwise the one view with that number."""
 
     data: Expr
     strides: Sequence[Expr]
     owner: Expr
     writeable: Expr = ops.TRUE
-    whole: Expr = ops.FALSE
+    identity: Expr = ops.ZERO
     zone: int = 0
 
     @property

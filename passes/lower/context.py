@@ -25,6 +25,7 @@ from anfjit.ir.types.abstract import NEVER, Abstract, Array, scalar_of
 from anfjit.ir.types.values import known_value
 from anfjit.passes.analysis.alias import Aliases
 from anfjit.passes.analysis.crossing import Crossing
+from anfjit.passes.analysis.identity import views_handed_out
 from anfjit.passes.analysis.outside import OutsideEffects
 from anfjit.passes.lower import values
 from anfjit.passes.lower.array_values import Memory
@@ -33,9 +34,8 @@ from anfjit.passes.lower.array_values import Memory
 OBJECTS, SITE, PAYLOAD, EXCEPTION, STACK_LIMIT, NO_MEMORY = 0, 8, 16, 40, 48, 56
 LAST_SIGNAL_CHECK, COUNTDOWN, HAS_HAD_EFFECT, REGISTRY = 64, 72, 96, 104
 # Of the boundary with Python: see `boundary/`.
-THREAD, CROSSING, HAS_CALLED_PYTHON, IS_IMMODEST, SAVED, JOURNAL, LEDGER, CAPTURES = range(
-    112, 176, 8
-)
+THREAD, CROSSING, HAS_CALLED_PYTHON, IS_IMMODEST, SAVED, JOURNAL, LEDGER = range(112, 168, 8)
+LAST_VIEW, BOXED_VIEWS, CAPTURES = 168, 176, 184
 RAISED_IN_PYTHON = -2  # a value of SITE; any other is 2 * the index of a `Failure` + is_fatal
 UNDOABLE, LASTING = 1, 2  # HAS_HAD_EFFECT: whether saving covers the latest store
 
@@ -85,6 +85,7 @@ class Unit:
         self.inputs = [*top.parameters, *(node for node, _ in self.captures.values())]
         self.effects = OutsideEffects(top, aliases, undoes)
         self.crossing = Crossing(top, [node.type for node in self.inputs], looked_up, self.effects)
+        self.numbered_views = views_handed_out(top)
         self.before_touch: Callable[[Lowering, CNode], None] | None = None
         self.is_charged = False  # whether any code counts time as crossing
         self.local_cells = _local_cells(top)
@@ -172,6 +173,10 @@ class Lowering:
                 if self.unit.before_touch is not None:
                     self.unit.before_touch(self, node)
                 self.values[node] = rule(self, node, *map(self.value, node.operands))
+            if node in self.unit.numbered_views:
+                number = self.b.load(I64, self.field(LAST_VIEW), POLL_ZONE) + 1
+                self.b.store(self.field(LAST_VIEW), number, POLL_ZONE)
+                self.values[node] = replace(self.values[node], identity=number)
             if self._memory_flagged:
                 self._memory_flagged = False
                 flag = self.b.load(I64, self.field(NO_MEMORY))

@@ -53,7 +53,8 @@ def slots(abstract: Abstract) -> tuple[Slot, ...]:
             return (
                 (REF, None),
                 (PTR, None),
-                *[(BOOL, None)] * (2 if writeable is None else 1),
+                (I64, None),
+                *[(BOOL, None)] * (writeable is None),
                 *[(I64, EXTENT_BOUNDS)] * sum(not isinstance(n, int) for n in shape),
                 *[(I64, None)] * (0 if dense else len(shape)),
             )
@@ -140,7 +141,7 @@ def _flatten_member(value: Any, source: Abstract, target: Abstract) -> list[Expr
             return [
                 value.owner,
                 value.data,
-                value.whole,
+                value.identity,
                 *([value.writeable] if writeable is None else []),
                 *(e for e, n in zip(value.shape, shape, strict=True) if not isinstance(n, int)),
                 *(() if dense else value.strides),
@@ -173,7 +174,7 @@ def rebuild(parts: Iterator[Expr], abstract: Abstract, extents: Extents) -> Any:
 
 
 def _rebuild_array(parts: Iterator[Expr], kind: Array, extents: Extents) -> Memory:
-    owner, data, whole = next(parts), next(parts), next(parts)
+    owner, data, identity = next(parts), next(parts), next(parts)
     writeable = next(parts) if kind.writeable is None else ops.const(kind.writeable, BOOL)
     shape = []
     for extent in kind.shape:
@@ -181,7 +182,7 @@ def _rebuild_array(parts: Iterator[Expr], kind: Array, extents: Extents) -> Memo
         known = extents.get(extent) if isinstance(extent, str) else None
         shape.append(ops.assume(given, *EXTENT_BOUNDS) if known is None else known)
     strides = dense_strides(kind, shape) if kind.dense else [next(parts) for _ in shape]
-    return Memory(kind, shape, ops.anchor(data, owner), strides, owner, writeable, whole)
+    return Memory(kind, shape, ops.anchor(data, owner), strides, owner, writeable, identity)
 
 
 def convert(value: Any, source: Abstract, target: Abstract, extents: Extents) -> Any:

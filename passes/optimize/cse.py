@@ -6,28 +6,28 @@ from collections import defaultdict
 from collections.abc import Hashable
 
 from anfjit.ir import prim
-from anfjit.ir.graph import CNode, FuncGraph, Node, ValueNode, all_nodes
+from anfjit.ir.graph import CNode, FuncGraph, Node, ValueNode
 from anfjit.ir.primitive import Primitive, Result
 from anfjit.ir.types.abstract import has_memory
 from anfjit.ir.types.values import is_known
 from anfjit.passes.analysis.alias import Roots
 from anfjit.passes.analysis.effects import Effects
+from anfjit.passes.analysis.identity import views_handed_out
 from anfjit.passes.optimize.rewriting import forget_effect_edges, functions_of
 
 
 def cse(top: FuncGraph) -> None:
     forget_effect_edges(top)
     effects = Effects(top)
-    # Two equal views that are returned side by side are still two objects.
-    packed = {x for n in all_nodes(top) if n.callee is prim.make_tuple for x in n.operands}
+    distinct = views_handed_out(top)
     for function in functions_of(top):
-        _Eliminator(effects, packed).visit(function)
+        _Eliminator(effects, distinct).visit(function)
 
 
 class _Eliminator:
-    def __init__(self, effects: Effects, packed: set[Node]) -> None:
+    def __init__(self, effects: Effects, distinct: frozenset[Node]) -> None:
         self.effects = effects
-        self.packed = packed
+        self.distinct = distinct
         self.available: dict[Hashable, CNode] = {}
         self.replaced: dict[Node, Node] = {}
         self.writes: defaultdict[object, int] = defaultdict(int)  # how many so far, by root
@@ -67,7 +67,7 @@ class _Eliminator:
             return True
         if callee.result is Result.FRESH:
             return self.effects.aliases.is_value(node)
-        return node not in self.packed
+        return node not in self.distinct
 
 
 def _operand_key(node: Node) -> Hashable:

@@ -8,6 +8,7 @@ from anfjit.ir.primitive import Result
 from anfjit.ir.types.abstract import BOOL, Array, Const, Tuple, has_memory
 from anfjit.ir.types.values import is_known, known_value
 from anfjit.passes.analysis.effects import Effects
+from anfjit.passes.analysis.identity import views_handed_out
 from anfjit.passes.optimize.rewriting import forget_effect_edges
 
 _SMALL = 256  # elements, up to which needless work on an array does not matter
@@ -15,17 +16,17 @@ _SMALL = 256  # elements, up to which needless work on an array does not matter
 
 def licm(top: FuncGraph) -> None:
     forget_effect_edges(top)
-    effects = Effects(top)
+    effects, distinct = Effects(top), views_handed_out(top)
     for graph in reversed(all_graphs(top)):  # inner loops first, so a node can rise several levels
         order = []
         for node in graph.order:
             if node.traits.is_loop:
-                order += _hoist(node, effects)
+                order += _hoist(node, effects, distinct)
             order.append(node)
         graph.order = order
 
 
-def _hoist(loop: CNode, effects: Effects) -> list[CNode]:
+def _hoist(loop: CNode, effects: Effects, distinct: frozenset[Node]) -> list[CNode]:
     """The nodes that go before the loop. It may not run at all, so none of them may raise.
 
     Work on whole arrays stays behind a test that the loop runs. A `while_loop` always does.
@@ -42,6 +43,7 @@ def _hoist(loop: CNode, effects: Effects) -> list[CNode]:
         if not (
             effect.is_removable
             and not node.graphs
+            and node not in distinct
             and effect.reads.isdisjoint(written)
             and varying.isdisjoint(dependencies(node))
             and (not allocates or effects.aliases.is_value(node))

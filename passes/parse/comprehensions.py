@@ -13,6 +13,7 @@ from anfjit.passes.parse import expressions, intrinsics
 from anfjit.passes.parse.frame import FALLS_THROUGH, Frame, Outcomes
 from anfjit.passes.parse.scopes import assigned, free_names, lasting_functions
 
+FOLDED = "folded"  # names the loop that stands for a generator expression
 _SO_FAR = "$items"
 _Comprehension = ast.ListComp | ast.SetComp | ast.DictComp | ast.GeneratorExp
 
@@ -88,9 +89,8 @@ def comprehension(frame: Frame, tree: _Comprehension, fold: Fold | None = None) 
         if fold and fold.prepare:
             items = frame.emit(intrinsics.unrollable, items)
             frame.variables[_SO_FAR] = frame.emit(fold.prepare, frame.peek(_SO_FAR), items)
-        loop = frame.emit(
-            prim.for_each, items, frame.arm("body", body).graph, *map(frame.peek, names)
-        )
+        region = frame.arm(FOLDED if fold and clauses is tree.generators else "body", body).graph
+        loop = frame.emit(prim.for_each, items, region, *map(frame.peek, names))
         frame.take(loop, names, ())
         return FALLS_THROUGH
 

@@ -117,11 +117,13 @@ class Frame:
     def read(self, name: str) -> Node:
         if name in self.cells:
             held = self.emit(prim.list_get, self.cells[name], 0)
-            return self.emit(intrinsics.check_bound, held, name)
+            return self.emit(intrinsics.check_bound, held, name, name in self.local_names)
         if name not in self.variables and name not in self.local_names:
             return self.emit(prim.resolve, Symbol(name, self.function))
         node = self.peek(name)
-        return self.emit(intrinsics.check_bound, node, name) if node in self.maybe_unbound else node
+        if node not in self.maybe_unbound:
+            return node
+        return self.emit(intrinsics.check_bound, node, name, name in self.local_names)
 
     def read_unchecked(self, name: str) -> Node:
         """A local variable's value, or UNBOUND."""

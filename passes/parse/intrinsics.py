@@ -12,16 +12,15 @@ from typing import Any
 from anfjit.ir.types.abstract import UNBOUND
 
 
-def check_bound(value: Any, name: str) -> Any:
+def check_bound(value: Any, name: str, is_local: bool = True) -> Any:
     if value is UNBOUND:
-        raise unbound_error(name)
+        raise unbound_error(name, is_local)
     return value
 
 
-def unbound_error(name: str) -> UnboundLocalError:
-    return UnboundLocalError(
-        f"cannot access local variable '{name}' where it is not associated with a value"
-    )
+def unbound_error(name: str, is_local: bool) -> NameError:
+    cls, scope = (UnboundLocalError, "local") if is_local else (NameError, "free")
+    return cls(f"cannot access {scope} variable '{name}' where it is not associated with a value")
 
 
 def unpack(values: Iterable[Any], count: int) -> tuple[Any, ...]:

@@ -11,11 +11,12 @@ from anfjit.ir import prim
 from anfjit.ir.errors import CompileError
 from anfjit.ir.graph import Node, ValueNode, region_of
 from anfjit.ir.primitive import Primitive
-from anfjit.ir.types.abstract import INT, NEVER, OBJECT, Abstract, Const, Tuple, Union
+from anfjit.ir.types.abstract import INT, NEVER, NONE, OBJECT, Abstract, Const, Site, Tuple, Union
 from anfjit.ir.types.lattice import join, widen
 from anfjit.ir.types.values import known_value
-from anfjit.passes.library.python import iteration, models, strings
+from anfjit.passes.library.python import generators, iteration, models, strings
 from anfjit.passes.library.python.containers import is_short
+from anfjit.passes.parse.comprehensions import FOLDED
 from anfjit.passes.specialize import unions
 from anfjit.passes.specialize.interpreter import Environment, Interpreter
 
@@ -51,6 +52,8 @@ def _branch(s: Interpreter, values: Environment, test: Node, yes: Node, no: Node
 
 
 def _try_except(s: Interpreter, values: Environment, body: Node, handler: Node) -> Node:
+    if not s.in_library:
+        s.sites.setdefault(generators.HANDLERS, Site()).item = NONE
     tried = s.region("try", _region(s, values, body))
     caught = s.region("except", _region(s, values, handler), [("error", OBJECT)])
     return s.write(join(tried.output.type, caught.output.type), prim.try_except, tried, caught)
@@ -115,10 +118,18 @@ def _for_range(s: Interpreter, values: Environment, *operands: Node) -> Node:
 
 
 def _for_each(s: Interpreter, values: Environment, items: Node, body: Node, *initial: Node) -> Node:
+    run = partial(_go_through, s, values, items, body, *initial)
+    is_generator = known_value(body.type).name == FOLDED
+    return generators.catching_stops(s, run, generators.stop_is_an_error) if is_generator else run()
+
+
+def _go_through(
+    s: Interpreter, values: Environment, items: Node, body: Node, *initial: Node
+) -> Node:
     step, items = _region(s, values, body), models.opened(s, items)
     match items.type:
         case Union():
-            return unions.split(s, items, lambda one: _for_each(s, values, one, body, *initial))
+            return unions.split(s, items, lambda one: _go_through(s, values, one, body, *initial))
         case Tuple(kind="range") if is_short(items.type):
             site = s.site("loop", *s.path)
             if site.item != NEVER:

@@ -283,7 +283,13 @@ class Interpreter:
     def record(self, kind: str, label: Any, *items: Any) -> Node:
         if kind == "tuple" and label is None:
             return self.pack(*items)
+        self._guard_iteration(kind, label)
         return self.emit(prim.make_record, kind, label, *items)
+
+    def _guard_iteration(self, kind: str, label: Any) -> None:
+        """A named tuple's other special methods are looked up, and so guarded, at each use."""
+        if kind == "tuple" and isinstance(label, type):
+            self.bindings.builtin_member(label, "__iter__")
 
     def item(self, record: Node, position: int) -> Node:
         if isinstance(record, CNode) and record.callee is prim.make_tuple:
@@ -372,6 +378,7 @@ class Interpreter:
         """
         match abstract:
             case Tuple(items=items):
+                self._guard_iteration(abstract.kind, abstract.label)
                 return replace(abstract, items=tuple(map(self.adopt, items)))
             case Union(members=members):
                 return join_all(map(self.adopt, members))

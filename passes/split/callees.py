@@ -1,6 +1,7 @@
 """Guesses from the names in a call whether it needs Python, or has work that is worth compiling.
 
-The guesses only decide where a function is cut, never what it computes, so they need no guards.
+The guesses only decide where a function is cut, and which dead variables it keeps for whoever looks
+at its frame, so they have no guards.
 """
 
 from __future__ import annotations
@@ -27,6 +28,10 @@ _FUSING = (np.where, np.clip, abs, *(getattr(np, name) for name in _REDUCTIONS))
 _ARITHMETIC = (ast.BinOp, ast.UnaryOp, ast.Compare, ast.Call, ast.AugAssign)
 _PLAIN = (ast.Name, ast.Constant, ast.Attribute, ast.Subscript, ast.Slice, ast.Tuple, ast.keyword)
 _ROUTINES = (types.BuiltinFunctionType, np.ufunc, type(np.sum), type(np.random.default_rng))
+_FRAME_READERS = frozenset(
+    {"breakpoint", "set_trace", "embed", "interact", "currentframe", "_getframe", "locals"}
+    | {"query", "eval", "evaluate"}  # of pandas and numexpr
+)
 _LONG_FORMULA = 6  # operators in a helper that has no loop
 
 
@@ -98,6 +103,21 @@ class Callees:
         if type(found) is np.ufunc:
             return found.signature is None and library.rule_for(found) is not None
         return any(found is function for function in _FUSING)
+
+    def may_read_frame(self, tree: ast.AST) -> bool:
+        """Whether a call may look at its caller's variables, as a debugger does."""
+        names = (getattr(node, "id", getattr(node, "attr", "")) for node in walk(tree))
+        if not _FRAME_READERS.isdisjoint(names):
+            return True
+        reached = [self.value(node.func) for node in walk(tree) if isinstance(node, ast.Call)]
+        for callee in reached:
+            if type(callee) is types.FunctionType:
+                if "f_locals" in callee.__code__.co_names:
+                    return True
+                if not is_foreign(callee):
+                    named = (Symbol(name, callee).read() for name in callee.__code__.co_names)
+                    reached += [x for x in named if not any(x is known for known in reached)]
+        return False
 
     def is_itself(self, callee: ast.expr) -> bool:
         found = self.value(callee)

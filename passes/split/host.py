@@ -104,6 +104,8 @@ class _Splitter:
             tree, lambda n: n not in bound and Symbol(n, function).read() is getattr(builtins, n)
         )
         self._callees = Callees(function, self._variables.local, arguments)
+        if self._callees.may_read_frame(tree):
+            self._variables.keep_all()
         self.has_changed = False
         self._has_helpers = is_split
         self._has_regions = is_split and _LISTS_VARIABLES.isdisjoint(used(tree))

@@ -11,11 +11,6 @@ from anfjit.passes.parse import scopes
 from anfjit.passes.parse.liveness import Liveness, Outcome, used
 from anfjit.passes.parse.scopes import NOTHING, Names
 
-_FRAME_READERS = frozenset(
-    {"breakpoint", "set_trace", "embed", "interact", "currentframe", "_getframe", "locals"}
-    | {"query", "eval", "evaluate"}  # of pandas and numexpr
-)
-
 
 def _bindings(trees: list[ast.stmt]) -> Iterator[str]:
     """A name for each place that binds one, in the statements that the parser refuses too."""
@@ -72,13 +67,12 @@ class Variables:
         ]
         self.private = self._private_functions(tree, {n for n in self.local if counts[n] == 1})
         self._always_live = _named_in_text(tree).union(*map(used, self._scopes))
-        if any(
-            getattr(x, "id", getattr(x, "attr", "")) in _FRAME_READERS for x in scopes.walk(tree)
-        ):
-            self._always_live = self.local
         self.bound: dict[ast.stmt, Names] = {}  # for sure, before the statement
         self.on_error: dict[ast.stmt, Names] = {}  # what may be read after it has raised
         self._survey(body, frozenset(parameters), NOTHING)
+
+    def keep_all(self) -> None:
+        self._always_live = self.local
 
     def live_after(self, statement: ast.stmt, *outcomes: Outcome) -> Names:
         after = self._liveness.after[statement]

@@ -2,7 +2,7 @@
 
 from anfjit.backends.native import dispatcher as d
 from anfjit.backends.native.runtime.builder import I32, Function, Module, Word, as_words
-from anfjit.ir.abi.cpython import BYTES_DATA, LIST_ITEMS, TUPLE_ITEMS
+from anfjit.ir.abi.cpython import BYTES_DATA, LIST_ITEMS, OBJECT_COUNT, TUPLE_ITEMS
 from anfjit.ir.abi.layout import WORD
 
 
@@ -64,7 +64,8 @@ def is_quiet(f: Function, items: Word) -> Word:
     present = f.stack(1)
     present[0] = 0
     f.call("PyContextVar_Get", items[d.SETTINGS], 0, present, returns=I32)
-    f.call("Py_DecRef", present[0])
+    with f.when(present[0] != 0):
+        present[0][OBJECT_COUNT] -= 1  # the context still holds it
     with f.when(present[0] != items[d.QUIET][LIST_ITEMS][0]):
         f.call("Py_DecRef", f.call("PyObject_CallNoArgs", items[d.IS_QUIET]))
     return (present[0] == items[d.QUIET][LIST_ITEMS][0]).choose(1, 0)
@@ -73,11 +74,11 @@ def is_quiet(f: Function, items: Word) -> Word:
 def _enter(f: Function, table: Word, end: Word) -> Word:
     total = table[d.OPERANDS]
     operands = end - total * WORD
-    # Another thread may rebind a global that is among them while the code runs.
-    with f.range(0, total) as index:
+    # Another thread may rebind the globals among them while the code runs.
+    with f.range(table[d.PARAMETERS], total) as index:
         f.call("Py_IncRef", operands[index * WORD])
     result = f.call(table[d.ENTRY], table[d.OBJECTS], operands, total)
-    with f.range(0, total) as index:
+    with f.range(table[d.PARAMETERS], total) as index:
         f.call("Py_DecRef", operands[index * WORD])
     return result
 
@@ -90,8 +91,9 @@ def follow_tables(f: Function, own: Word, arguments: Word, count: Word, names: W
         return f.call("PyErr_ExceptionMatches", cls, returns=I32)
 
     is_open = f.call("is_quiet", items)
+    with f.when(is_open == 0):
+        f.return_if(f.call("PyErr_Occurred") != 0)
     with f.loop():
-        f.return_if(f.call("PyErr_Occurred") != 0)  # a check that runs Python can be interrupted
         f.break_if((table[d.SIZE] == 0) | (is_open == 0) | (python != items[d.GENERAL]))
         with f.growing_stack((table[d.SIZE] // d.STEP_BYTES + d.FIRST_WORD) * WORD) as words:
             for word, value in zip((d.ZERO, d.ARGUMENTS, d.COUNT, d.NAMES), (0, *call)):
@@ -106,5 +108,6 @@ def follow_tables(f: Function, own: Word, arguments: Word, count: Word, names: W
                 with f.when(matches(items[d.MISMATCH]) == I32(0)):
                     f.ret(f.call("redo", table, *call))
                 f.call("PyErr_Clear")
+        f.return_if(f.call("PyErr_Occurred") != 0)  # a check that runs Python can be interrupted
         table.set(table + table[d.SIZE])
     return f.call("PyObject_Vectorcall", python, *call)

@@ -234,6 +234,8 @@ def astype(
 def _has_order(a: Any, order: Any) -> Any:
     if order == "K":
         return True
+    if order not in ("C", "F", "A"):
+        unsupported("this `order`")
     return (order != "F" and prim.is_c_contiguous(a)) or (
         order != "C" and prim.is_c_contiguous(a.T)
     )

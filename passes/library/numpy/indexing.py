@@ -12,7 +12,7 @@ from anfjit.ir.errors import AlwaysRaises, CompileError
 from anfjit.ir.graph import Node, ValueNode
 from anfjit.ir.prim.conversions import element_may_not_fit
 from anfjit.ir.prim.views import is_index, is_slice
-from anfjit.ir.types.abstract import NONE, Array, Const, Tuple, scalar_of
+from anfjit.ir.types.abstract import NONE, Array, Const, Tuple, parts_of, scalar_of
 from anfjit.ir.types.shapes import result_order
 from anfjit.passes.library.meta import (
     S,
@@ -27,6 +27,7 @@ from anfjit.passes.library.numpy.creation import cast, natural_dtype
 from anfjit.passes.library.numpy.overlapping import (
     copy_within,
     overlaps,
+    store_row_by_row,
     store_run_by_run,
     uneven_source,
 )
@@ -51,19 +52,21 @@ def get_item(s: S, owner: Node, array: Array, key: Node) -> Node:
 
 def set_item(s: S, owner: Node, array: Array, key: Node, value: Node) -> Node:
     parts, whole = _parts(s, array, key)
+    is_basic = not any(isinstance(part.type, Array) for part in parts)
     if scalar_of(value.type) is not None:
-        is_basic = not any(isinstance(part.type, Array) for part in parts)
         if is_basic and element_may_not_fit(value.type, Const(array.dtype)):
             s.emit(prim.view if whole else prim.load, owner, *parts)  # a bad index comes first
         value = s.emit(prim.as_element, value, array.dtype)
     elif not isinstance(value.type, Array):
+        if is_basic and whole and any(isinstance(x, Array) for x in parts_of(value.type)):
+            return s.call(store_row_by_row, s.emit(prim.view, owner, *parts), value)
         converted = s.call(np.array, value, array.dtype)  # its rank may depend on its items
         return s.split([converted], lambda one: set_item(s, owner, array, key, one))
     if len(parts) == 1 and _is_mask(parts[0]) and not isinstance(value.type, Array):
         return s.call(_fill_masked, owner, parts[0], value)
     if len(_given(s, key)) == len(parts) == 1 and _is_mask(parts[0]):
         return s.call(_store_masked, owner, parts[0], value)
-    if any(isinstance(part.type, Array) for part in parts):
+    if not is_basic:
         return _advanced_set(s, owner, parts, value)
     if not whole and not isinstance(value.type, Array):
         return s.emit(prim.store, owner, value, *parts)

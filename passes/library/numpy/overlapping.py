@@ -7,10 +7,12 @@ from __future__ import annotations
 
 from typing import Any
 
+import numpy as np
+
 from anfjit.ir import prim
 from anfjit.ir.graph import CNode, Node, Parameter, ValueNode
 from anfjit.ir.prim.elementwise import Elementwise
-from anfjit.ir.types.abstract import Const, Tuple
+from anfjit.ir.types.abstract import Array, Const, Tuple
 from anfjit.passes.library.meta import S, kind_of, typeof, unrolled
 from anfjit.passes.library.numpy.common import coordinates
 from anfjit.passes.library.registry import macro
@@ -22,6 +24,11 @@ def _base(array: Node) -> Node:
     return array
 
 
+def _width(array: Node) -> int:
+    assert isinstance(array.type, Array)
+    return array.type.dtype.itemsize
+
+
 def _is_new(base: Node) -> bool:
     callee = getattr(base, "callee", None)
     return isinstance(callee, Elementwise) or callee in (prim.gather, prim.empty, prim.full)
@@ -29,8 +36,8 @@ def _is_new(base: Node) -> bool:
 
 @macro()
 def overlaps(s: S, target: Node, other: Node) -> Node:
-    """Arrays of different dtypes are taken to be apart."""
-    if kind_of(other.type) != "array" or target.type.dtype != other.type.dtype:  # type: ignore[attr-defined]
+    """Arrays whose elements differ in size are taken to be apart."""
+    if kind_of(other.type) != "array" or _width(target) != _width(other):
         return ValueNode(False)
     bases = {_base(target), _base(other)}
     given = {x for x in bases if isinstance(x, Parameter) and not x.graph.is_region}
@@ -64,6 +71,18 @@ def store_run_by_run(target: Any, mask: Any, values: Any) -> None:
             item = values[0] if len(values) == 1 else source[step]
             target[coordinates(position + step, shape)] = item
         position, used = max(stop, position + 1), used + count
+
+
+def store_row_by_row(target: Any, rows: Any) -> None:
+    """`target[...] = rows`, for a list or tuple of arrays, as in `a[:2] = a[1], a[0]`."""
+    stacked, is_tangled = np.array(rows, target.dtype), False
+    for row in rows:
+        is_tangled |= overlaps(target, row)
+    if stacked.ndim == target.ndim and is_tangled and stacked.shape == target.shape:
+        for position, row in enumerate(rows):
+            target[position] = row
+    else:
+        prim.assign(target, stacked)
 
 
 def uneven_source(owner: Node, key: Node, value: Node) -> Node | None:

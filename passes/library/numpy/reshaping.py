@@ -39,7 +39,7 @@ def ravel(a: Any, order: str = "C") -> Any:
 
 @implements(np.ndarray.flatten)
 def flatten(a: Any, order: str = "C") -> Any:
-    return copy(a) if a.ndim == 1 else prim.reshape(copy(_in_order(a, order), "C"), a.size)
+    return copy(a, order) if a.ndim == 1 else prim.reshape(copy(_in_order(a, order), "C"), a.size)
 
 
 def flat(a: Any) -> Any:

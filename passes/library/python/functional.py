@@ -12,6 +12,7 @@ from anfjit.ir import prim
 from anfjit.ir.graph import Node
 from anfjit.passes.library.meta import S, is_constant, kind, unrolled, unsupported
 from anfjit.passes.library.python.containers import as_index
+from anfjit.passes.library.python.generators import ADAPTER
 from anfjit.passes.library.python.iteration import ENDLESS, has_more, item_at, start
 from anfjit.passes.library.registry import expands, macro
 from anfjit.passes.parse import intrinsics
@@ -99,7 +100,6 @@ def _is_not(a: Any, b: Any) -> bool:
     return a is not b
 
 
-_generator: Any = intrinsics.generator
 _successor: Any = intrinsics.successor
 
 
@@ -119,7 +119,7 @@ def _map(function: Any, *iterables: Any) -> Items:
         item = function(*items)
         return True
 
-    return _generator(advance, lambda: item)
+    return prim.make_record("generator", ADAPTER, advance, lambda: item)
 
 
 @expands(filter)

@@ -21,7 +21,7 @@ from anfjit.ir.types.models import Model
 from anfjit.ir.types.opaque import UNNAMED
 from anfjit.passes.library.meta import S, kind, typeof, unsupported
 from anfjit.passes.library.numpy.callbacks import flat_items
-from anfjit.passes.library.python import containers
+from anfjit.passes.library.python import containers, generators
 from anfjit.passes.library.python.containers import as_index
 from anfjit.passes.library.python.models import has_models, opened
 from anfjit.passes.library.python.strings import as_text
@@ -77,11 +77,6 @@ def python_items(iterable: Any) -> Iterator[Any]:
 def _in_python(s: S, function: Node, *arguments: Node) -> Node:
     reason = f"cannot compile a loop over {UNNAMED}"
     return s.hand_over(function, *arguments, reason=CompileError(reason, s.span))
-
-
-@macro(intrinsics.generator)
-def _generator(s: S, resume: Node, current: Node) -> Node:
-    return s.record("generator", None, resume, current)
 
 
 _opened = macro()(lambda s, x: opened(s, x))
@@ -144,7 +139,7 @@ def has_item(cursor: Any, position: int) -> bool:
     if what == "list":
         return position < len(cursor)
     if what == "generator":
-        return _part(cursor, 0)()
+        return generators.advance(cursor)
     if what == "table":
         if len(_part(cursor, 0)) != _part(cursor, 1):
             raise RuntimeError("the collection changed size during iteration")

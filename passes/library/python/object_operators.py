@@ -118,7 +118,9 @@ def operate_on_objects(s: S, primitive: Elementwise, operands: list[Node]) -> No
         if (function := _binary_rule(primitive, kinds)) is not None:
             if primitive is prim.multiply and kinds[0] == "number":
                 operands = operands[::-1]
-            return s.call(function, *operands, *[primitive] * (primitive in _ORDERINGS))
+            result = s.call(function, *operands, *[primitive] * (primitive in _ORDERINGS))
+            is_numpys = is_numpy and "str" in kinds and primitive is not prim.multiply
+            return s.call(np.bool_, result) if is_numpys else result
         if primitive is prim.remainder and kinds[0] == "str":
             return strings.format_with_percent(s, *operands)
     if primitive.operator is not None:

@@ -6,7 +6,7 @@ import bisect
 import heapq
 from typing import Any
 
-from anfjit.ir.types.abstract import Container, Scalar
+from anfjit.ir.types.abstract import Container, Scalar, parts_of
 from anfjit.passes.library.meta import kind, typeof, unrolled
 from anfjit.passes.library.registry import compile_time, expands, outlined
 
@@ -20,12 +20,28 @@ def _keyed(key: Any, item: Any) -> Any:
 @expands(sorted)
 def _sorted(items: Any, /, *, key: Any = None, reverse: bool = False) -> Any:
     result = list(items)
-    result.sort(key=key, reverse=reverse)
+    _rearrange(result, key, reverse)
     return result
 
 
 @expands(list.sort)
 def _sort(items: Any, *, key: Any = None, reverse: bool = False) -> None:
+    """As in CPython, a key function or a comparison finds the list empty."""
+    if key is None and not _holds_instances(typeof(items)):
+        return _rearrange(items, key, reverse)
+    held = list(items)
+    items.clear()
+    try:
+        _rearrange(held, key, reverse)
+    finally:
+        is_modified = len(items) > 0
+        items[:] = held
+    if is_modified:
+        raise ValueError("list modified during sort")
+    return None
+
+
+def _rearrange(items: Any, key: Any, reverse: bool) -> None:
     """Stable in both directions: equal items keep their order under `reverse` too."""
     is_direct = key is None and _holds_numbers(typeof(items))
     keys = None if is_direct else items if key is None else [key(item) for item in items]
@@ -41,6 +57,11 @@ def _sort(items: Any, *, key: Any = None, reverse: bool = False) -> None:
 @compile_time
 def _holds_numbers(items: Container) -> bool:
     return isinstance(items.item, Scalar)
+
+
+@compile_time
+def _holds_instances(items: Container) -> bool:
+    return any(getattr(part, "kind", None) == "instance" for part in parts_of(items.item))
 
 
 def _precedes(a: Any, b: Any, keys: Any) -> bool:

@@ -17,10 +17,13 @@ from anfjit.passes.library.meta import S, kind, unrolled, unsupported
 from anfjit.passes.library.registry import expands, macro
 from anfjit.passes.parse import intrinsics
 
+_TRUE = ValueNode(True)
+
 
 @macro(intrinsics.check_bound, keeps_unions=True)
-def _check_bound(s: S, value: Node, name: Node) -> Node:
-    unbound, error = Const(UNBOUND), intrinsics.unbound_error(known_value(name.type))
+def _check_bound(s: S, value: Node, name: Node, is_local: Node = _TRUE) -> Node:
+    unbound = Const(UNBOUND)
+    error = intrinsics.unbound_error(known_value(name.type), known_value(is_local.type))
     if value.type == unbound:
         s.fail(error)
     if not isinstance(value.type, Union) or unbound not in value.type.members:

@@ -6,6 +6,7 @@ import inspect
 import operator
 import string
 import types
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -24,7 +25,16 @@ from anfjit.ir.types.abstract import (
     parts_of,
 )
 from anfjit.ir.types.values import is_known, known_value
-from anfjit.passes.library.meta import S, class_of, is_string, kind, kind_of, typeof, unsupported
+from anfjit.passes.library.meta import (
+    S,
+    class_of,
+    is_string,
+    kind,
+    kind_of,
+    name_of,
+    typeof,
+    unsupported,
+)
 from anfjit.passes.library.python import formatting, instances
 from anfjit.passes.library.python.containers import as_index, is_plain
 from anfjit.passes.library.registry import expands, macro
@@ -248,7 +258,13 @@ def _shown(s: S, value: Node, methods: tuple[str, ...]) -> Node:
     found = (s.bindings.member(class_of(value.type), name) for name in methods)
     method = next((method for method in found if isinstance(method, types.FunctionType)), None)
     is_own = method is not None and not classes.is_generated(inspect.unwrap(method))
-    return s.call(method, value) if is_own else value
+    return s.split([s.call(method, value)], partial(_must_be_text, s)) if is_own else value
+
+
+def _must_be_text(s: S, shown: Node) -> Node:
+    if not is_string(shown.type) and kind_of(shown.type) != "object":
+        s.fail(TypeError(f"__str__ or __repr__ returned {name_of(shown.type)}, not a str"))
+    return shown
 
 
 def _show_instances(s: S, template: str, values: tuple[Node, ...]) -> tuple[Node, tuple[Node, ...]]:

@@ -11,7 +11,7 @@ from anfjit.ir.errors import LeavesNativeRange, TypeMismatch
 from anfjit.ir.loops import ops
 from anfjit.ir.loops.node import Expr
 from anfjit.ir.loops.types import I32, I64, PTR, REF, U8
-from anfjit.ir.types.abstract import NEVER, Abstract, Tuple
+from anfjit.ir.types.abstract import NEVER, STR, Abstract, Container, Tuple, members_of
 from anfjit.ir.types.fields import Globals
 from anfjit.passes.analysis.crossing import Use
 from anfjit.passes.analysis.outside import ITEMS
@@ -59,6 +59,9 @@ def _open(c: Lowering, use: Use, obj: Expr, out: Expr) -> None:
                 b.exit(done)
         if what == "instance" and c.unit.crossing.writes_attributes:
             _claim_dict(c, use, obj)
+        if what == "dict" and use.is_written and _has_text_keys(use.kind):
+            is_namespace = b.call(I32, "PyDict_Contains", obj, c.name("__builtins__")).ne(0)
+            c.fail_if(is_namespace, LeavesNativeRange("a dict holds the globals of a module"))
         costs.charge(c, costs.INSTANCE if what == "instance" else costs.CONTAINER)
         items = containers.create(c, use.kind)
         b.run("Py_IncRef", obj)
@@ -69,6 +72,10 @@ def _open(c: Lowering, use: Use, obj: Expr, out: Expr) -> None:
         if not _waits(c, use) and (use.is_read or what == "instance"):
             fetch_all(c, use, items.ref)
         store_value(b, out, [items.ref])
+
+
+def _has_text_keys(table: Container) -> bool:
+    return isinstance(table.item, Tuple) and STR in members_of(table.item.items[0])
 
 
 def _claim_dict(c: Lowering, use: Use, obj: Expr) -> None:

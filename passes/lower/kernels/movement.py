@@ -39,7 +39,7 @@ def _array_type(node: CNode) -> Array:
 
 
 def _shape(c: Lowering, node: CNode, first: int) -> list[Expr]:
-    return checked_extents(c, [c.integer(extent) for extent in node.inputs[first:]])
+    return checked_extents(c, list(map(c.integer, node.inputs[first:])), _array_type(node))
 
 
 @lowers(prim.empty)
@@ -171,8 +171,32 @@ def _assign(c: Lowering, node: CNode, target: Memory, given: Any) -> None:
             for read, test in hazards.items()
         )
         stencils.assign_by_rows(c, target, source, list(shifted.values()), is_tangled)  # type: ignore[arg-type]
+    elif isinstance(given, Memory) and (uneven := _is_uneven(target, given)) is not ops.FALSE:
+        with c.b.nested() as in_place:
+            _copy_in_one_direction(c, target, given)
+        with c.b.nested() as with_care:
+            _assign_with_care(c, target, source, hazard)
+        c.b.branch(hazard & uneven, in_place, with_care, rare=True)
     else:
         _assign_with_care(c, target, source, hazard)
+
+
+def _is_uneven(target: Memory, source: Memory) -> Expr:
+    """Of two vectors that run the same way by different steps."""
+    if not len(target.shape) == len(source.shape) == 1:
+        return ops.FALSE
+    step, other = target.strides[0], source.strides[0]
+    is_same_way = ((step > 0) & (other > 0)) | ((step < 0) & (other < 0))
+    return step.ne(other) & is_same_way & target.shape[0].eq(source.shape[0])
+
+
+def _copy_in_one_direction(c: Lowering, target: Memory, source: Memory) -> None:
+    """As NumPy does, which then reads some elements that it has already written."""
+    is_downward = source.byte_range()[0] < target.byte_range()[0]
+    is_reversed, count = is_downward.eq(target.strides[0] > 0), target.shape[0]
+    with c.b.count(0, count) as turn:
+        index = [ops.select(is_reversed, count - 1 - turn, turn)]
+        target.put(c.b, index, numbers.cast(source.get(c.b, index), target.type.dtype))
 
 
 def _coincide(a: Memory, b: Memory) -> Expr:

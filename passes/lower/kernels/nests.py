@@ -18,6 +18,7 @@ from anfjit.ir.placement import Placement, Row
 from anfjit.ir.types.abstract import Array
 from anfjit.passes.lower.array_values import (
     EXTENT_BOUNDS,
+    WHOLE,
     ArrayValue,
     Index,
     Kernel,
@@ -90,12 +91,16 @@ def allocate(
     owner = c.b.call(REF, "anfjit_buffer", size, int(zeroed))
     c.fail_if(owner.eq(ops.NO_REF), MemoryError("cannot allocate {} bytes for an array"), size)
     data = ops.offset(owner, layout.BUFFER_DATA)
-    return Memory(kind, shape, data, strides, owner, whole=ops.TRUE, zone=zone)
+    return Memory(kind, shape, data, strides, owner, identity=WHOLE, zone=zone)
 
 
-def checked_extents(c: Lowering, extents: Sequence[Expr]) -> list[Expr]:
+def checked_extents(c: Lowering, extents: Sequence[Expr], kind: Array | None = None) -> list[Expr]:
     c.fail_if(ops.any_of(n < 0 for n in extents), ValueError("negative dimensions are not allowed"))
-    c.fail_if(ops.any_of(n > EXTENT_BOUNDS[1] for n in extents), MemoryError("array is too big"))
+    if (is_huge := ops.any_of(n > EXTENT_BOUNDS[1] for n in extents)) is not ops.FALSE:
+        with c.b.when(is_huge, rare=True):
+            if kind is not None:  # NumPy tells a size that has no number from one that it lacks
+                byte_size(c, kind, extents)
+            c.fail(MemoryError("array is too big"))
     return [ops.assume(extent, *EXTENT_BOUNDS) for extent in extents]
 
 

@@ -112,7 +112,7 @@ def _reshape(c: Lowering, node: CNode, array: Memory, *_: Any) -> Memory:
     strided = ~_is_c_contiguous(c, node, array)
     c.fail_if(strided, ValueError("the reshape primitive needs a C-contiguous array"))
     strides = dense_strides(node.type, shape)
-    return replace(array, type=node.type, shape=shape, strides=strides, whole=ops.FALSE)
+    return replace(array, type=node.type, shape=shape, strides=strides, identity=ops.ZERO)
 
 
 @lowers(prim.stride)
@@ -142,7 +142,7 @@ def _restride(c: Lowering, node: CNode, array: Memory, *_: Any) -> Memory:
         data=ops.offset(array.data, offset),
         strides=layout[node.type.ndim :],
         writeable=array.writeable if known_value(node.inputs[3].type) else ops.FALSE,
-        whole=ops.FALSE,
+        identity=ops.ZERO,
     )
 
 
@@ -221,7 +221,7 @@ def _mapped(
             strides.append(sum(steps, ops.const(0, I64)))
         strides = dense_strides(kind, shape) if kind.dense else strides
         data = array.address(origin)
-        view = replace(array, type=kind, shape=shape, data=data, strides=strides, whole=ops.FALSE)
+        view = replace(array, type=kind, shape=shape, data=data, strides=strides, identity=ops.ZERO)
     else:
         view = Lazy(kind, shape, lambda k, i: array.at(k, locate(i)), scattered(array), array.cost)
     if node.placement is not Placement.SNAPSHOT:

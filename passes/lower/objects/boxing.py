@@ -30,9 +30,9 @@ from anfjit.ir.types.abstract import (
 )
 from anfjit.ir.types.contents import link_of
 from anfjit.passes.lower import values
-from anfjit.passes.lower.array_values import Memory, store_number
+from anfjit.passes.lower.array_values import WHOLE, Memory, store_number
 from anfjit.passes.lower.boundary import attributes, costs, ledger
-from anfjit.passes.lower.context import ITEM_ZONE, Lowering
+from anfjit.passes.lower.context import BOXED_VIEWS, ITEM_ZONE, Lowering
 from anfjit.passes.lower.objects import index
 from anfjit.passes.lower.objects.containers import Items, field_of
 
@@ -58,7 +58,6 @@ class Boxer:
 
     def __init__(self, c: Lowering, copies: bool = False) -> None:
         self.c, self.b, self.copies = c, c.b, copies
-        self._views: dict[int, tuple[Memory, Expr]] = {}  # so that one view is one object
 
     def box(self, value: Any, kind: Abstract) -> Expr:
         match kind:
@@ -78,7 +77,7 @@ class Boxer:
                 result = self.b.variable_of(ops.NULL)
                 for test, member_value, member in values.cases(value, kind):
                     with self.b.when(test):
-                        self.b.set(result, Boxer(self.c, self.copies).box(member_value, member))
+                        self.b.set(result, self.box(member_value, member))
                 return self.b.get(result)
         return self.shared(self.c.object(None))
 
@@ -95,15 +94,28 @@ class Boxer:
         return self.b.call(PTR, "anfjit_box_scalar", cell, self.c.object(kind.dtype))
 
     def _array(self, array: Memory) -> Expr:
-        if id(array) in self._views:
-            return self.shared(self._views[id(array)][1])
+        """One view is one object, in however many places it is."""
+        b = self.b
+        if self.copies or not self.c.unit.numbered_views:
+            return self._new_array(array)
+        boxed, known = b.variable_of(ops.NULL), b.load(PTR, self.c.field(BOXED_VIEWS))
+        with b.when(array.identity > 0):
+            key = b.call(PTR, "PyLong_FromLongLong", array.identity)
+            made = self._new_array(array)
+            with b.when(key.ne(ops.NULL) & made.ne(ops.NULL)):
+                b.set(boxed, self.shared(b.call(PTR, "PyDict_SetDefault", known, key, made)))
+            b.run("Py_DecRef", made)
+            b.run("Py_DecRef", key)
+        with b.when(array.identity <= 0):
+            b.set(boxed, self._new_array(array))
+        return b.get(boxed)
+
+    def _new_array(self, array: Memory) -> Expr:
         flags = ops.select(array.writeable, ops.const(layout.BOX_WRITEABLE), 0)
-        flags += ops.select(array.whole, ops.const(layout.BOX_WHOLE), 0)
+        flags += ops.select(array.identity.eq(WHOLE), ops.const(layout.BOX_WHOLE), 0)
         shape, strides = self.b.words(list(array.shape)), self.b.words(list(array.strides))
         described = self.c.object(array.type.dtype), array.type.ndim, shape, strides, flags
-        boxed = self.b.call(PTR, "anfjit_box_array", array.owner, array.data, *described)
-        self._views[id(array)] = array, boxed
-        return boxed
+        return self.b.call(PTR, "anfjit_box_array", array.owner, array.data, *described)
 
     def _record(self, items: tuple[Any, ...], kind: Tuple) -> Expr:
         b = self.b
@@ -138,7 +150,7 @@ class Boxer:
         with b.when(boxed.ne(ops.NULL)), b.count(0, length) as position:
             item = self.c.load_value(items.item(position), kind, ITEM_ZONE)
             slot = ops.offset(b.load(PTR, ops.offset(boxed, cpython.LIST_ITEMS)), position * 8)
-            b.store(slot, Boxer(self.c, self.copies).box(item, kind))
+            b.store(slot, self.box(item, kind))
         costs.charge(self.c, length * costs.NEW_OBJECT)
         return boxed
 
@@ -206,7 +218,7 @@ class Boxer:
     @contextmanager
     def temporaries(self, items: Any, kinds: Any) -> Iterator[list[Expr]]:
         """Box the items for a block that runs only if all went well, and let go of them after."""
-        boxed = list(map(Boxer(self.c, self.copies).box, items, kinds))
+        boxed = list(map(self.box, items, kinds))
         with self.b.when(~error_is_set(self.c)):
             yield boxed
         for obj in boxed:

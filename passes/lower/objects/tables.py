@@ -12,6 +12,7 @@ from typing import Any
 
 from anfjit.ir import prim
 from anfjit.ir.abi import layout
+from anfjit.ir.errors import LeavesNativeRange
 from anfjit.ir.graph import CNode
 from anfjit.ir.loops import ops
 from anfjit.ir.loops.node import Expr
@@ -207,7 +208,8 @@ def _dict_entry(c: Lowering, node: CNode, *_: Any) -> Any:
     position, cells = b.variable_of(rank), Index(items)
     with b.when(ops.TRUE if cells.in_hash_order else items.header(layout.LIST_SPARE).ne(0)):
         if items.kind.kind == "dict":
-            c.fail_if(cells[index.LOST].ne(0), RuntimeError("the keys changed during iteration"))
+            error = LeavesNativeRange if c.unit.effects.undoes else RuntimeError
+            c.fail_if(cells[index.LOST].ne(0), error("the keys changed during iteration"))
         b.set(position, index.call(c, index.seek, items, rank))
     return read(c, node, items.item(b.get(position)), items.kind.item)
 

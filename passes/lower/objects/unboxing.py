@@ -29,7 +29,13 @@ from anfjit.ir.types.abstract import (
 )
 from anfjit.ir.types.values import may_overlap_itself
 from anfjit.passes.lower import values
-from anfjit.passes.lower.array_values import EXTENT_BOUNDS, Memory, dense_strides, load_number
+from anfjit.passes.lower.array_values import (
+    EXTENT_BOUNDS,
+    WHOLE,
+    Memory,
+    dense_strides,
+    load_number,
+)
 from anfjit.passes.lower.boundary import costs, journal
 from anfjit.passes.lower.context import Lowering
 from anfjit.passes.lower.kernels.views import is_dense
@@ -155,7 +161,7 @@ class Unboxer:
         data = ops.anchor(self.field(PTR, obj, cpython.ARRAY_DATA), owner)
         if kind.writeable is not None:
             writeable = ops.const(kind.writeable, BOOL)
-        array = Memory(kind, shape, data, strides, owner, writeable, ops.TRUE)
+        array = Memory(kind, shape, data, strides, owner, writeable, WHOLE)
         if kind.dense:
             self.require(is_dense(array, kind.order))
             array.strides = dense_strides(kind, shape)

@@ -1,5 +1,6 @@
 """Stores whose operands share memory, and lists that NumPy could tell from tuples."""
 
+import itertools
 import operator
 
 import numpy as np
@@ -89,3 +90,32 @@ def test_a_method_named_like_an_arrays_gets_a_list(pipeline):
 )
 def test_real_numpy_gets_a_list(function):
     assert_matches(function, lambda: (3,), strict=False)
+
+
+def copy_into(target, source):
+    target[:] = source
+
+
+@BACKENDS
+def test_arguments_that_overlap_by_unequal_steps_are_copied_in_numpys_direction(pipeline):
+    jitted = anfjit.jit(copy_into, pipeline, strict=True)
+    rising = [np.s_[0:10:2], np.s_[3:13:2], np.s_[0:5], np.s_[2:7], np.s_[1:16:3]]
+    falling = [np.s_[12:2:-2], np.s_[9:4:-1], np.s_[15:0:-3]]
+    for keys in (*itertools.permutations(rising, 2), *itertools.permutations(falling, 2)):
+        expected, found = np.arange(16.0), np.arange(16.0)
+        copy_into(*(expected[key] for key in keys))
+        jitted(*(found[key] for key in keys))
+        assert found.tolist() == expected.tolist(), keys
+
+
+@BACKENDS
+@pytest.mark.parametrize(
+    "rows", [lambda a: (a[1], a[0], -a[0]), lambda a: sorted(a, key=lambda row: -row[0])]
+)
+def test_a_list_of_an_arrays_own_rows_is_assigned_one_at_a_time(rows, pipeline):
+    assert_matches(lambda a: copy_into(a, rows(a)), lambda: (np.arange(6).reshape(3, 2),), pipeline)
+
+
+@BACKENDS
+def test_too_large_an_array_raises_numpys_error(pipeline):
+    assert_matches(lambda n: np.zeros(n), lambda: (2**61,), pipeline)

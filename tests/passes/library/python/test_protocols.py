@@ -5,7 +5,7 @@ import heapq
 import itertools
 import sys
 import types
-from collections import deque
+from collections import deque, namedtuple
 
 import numpy as np
 import pytest
@@ -41,6 +41,9 @@ class Base:
 class Derived(Base):
     def __radd__(self, other):
         return 3
+
+    def __str__(self):
+        return 4
 
 
 def pairs(items):
@@ -100,9 +103,60 @@ def pushes_on_a_deque(items):
     heapq.heappush(deque(items), 1)
 
 
+def stops_inside_a_map(items):
+    try:
+        return list(map(lambda n: next(iter(range(3 - n))), items))
+    except StopIteration:
+        return [-1]
+
+
+def stops_inside_a_sum(items):
+    it = iter(items)
+    try:
+        return sum(next(it) for _ in range(9))
+    except StopIteration:
+        return -1
+
+
+def stops_inside_a_generator(items):
+    def forever(it):
+        while True:
+            yield next(it)
+
+    return list(forever(iter(items)))
+
+
+def counts_during_a_sort(items):
+    items.append(1)
+    items.sort(key=lambda x: items.count(x))
+
+
+def appends_during_a_sort(items):
+    items.sort(key=lambda x: items.append(x) or -x)
+
+
+def reads_a_deleted_free_variable(items):
+    def read():
+        return items  # noqa: F821
+
+    del items
+    return read()
+
+
+def compares_text_with_a_numpy_number(items):
+    return np.int64(items[0]) == "a", np.float64(items[0]) != "a"
+
+
+def shows_a_number(items):
+    return str(Derived())
+
+
 @pytest.mark.parametrize(
     "f",
     [
+        *(stops_inside_a_map, stops_inside_a_sum, stops_inside_a_generator, shows_a_number),
+        *(counts_during_a_sort, appends_during_a_sort, reads_a_deleted_free_variable),
+        compares_text_with_a_numpy_number,
         *(pairs, strict_triples, padded_pairs, skips_bad_records, formats_in_order),
         *(adds_an_array_in_place, compares_with_a_numpy_number, removes_by_identity),
         *(asks_the_subclass_first, has_a_negative_length, pushes_on_a_deque),
@@ -110,6 +164,76 @@ def pushes_on_a_deque(items):
 )
 def test_it_matches_cpython(f, pipeline):
     assert_matches(f, lambda: ([1, 2, 3, 4, 5],), pipeline)
+
+
+@pytest.mark.parametrize("adapter", [filter, itertools.takewhile, itertools.dropwhile])
+def test_an_adapter_goes_on_after_its_function_has_raised(adapter, pipeline):
+    def total(items):
+        it, found = adapter(lambda x: 1 // x, items), 0
+        while True:
+            try:
+                found += next(it)
+            except ZeroDivisionError:
+                pass
+            except StopIteration:
+                return found
+
+    assert_matches(total, lambda: ([1, 0, 1, 2],), pipeline, strict=False)
+
+
+@pytest.mark.parametrize("size", [1, 3, 5])
+def test_a_loop_may_replace_the_keys_of_its_dict(size, pipeline):
+    def renew(table):
+        for _ in table:
+            table[0] = table.pop(0)
+
+    assert_matches(renew, lambda: (dict.fromkeys(range(size), 1),), pipeline, strict=False)
+
+
+def test_a_view_is_one_object_and_an_equal_one_is_another(pipeline):
+    def keep(a, kept):
+        view = a[1:]
+        kept += [view, a[1:]]
+        for _ in range(len(a)):
+            kept.append(a[:1])
+        return view if len(a) else a, kept[1]
+
+    assert_matches(keep, lambda: (np.arange(3.0), [np.ones(2)]), pipeline)
+
+
+def test_a_named_tuple_may_get_an_iterator_of_its_own(pipeline):
+    Pair = namedtuple("Pair", "a b")
+    jitted = anfjit.jit(lambda pair: [x for x in pair], pipeline)
+    assert [jitted(Pair(1, 2)) for _ in range(4)] == [[1, 2]] * 4
+    Pair.__iter__ = lambda _: iter([7])
+    assert jitted(Pair(1, 2)) == [7]
+
+
+LEVEL = 1
+
+
+def test_a_global_may_be_assigned_through_the_modules_dict(pipeline, monkeypatch):
+    def assign(table):
+        table["LEVEL"] = 5
+        return LEVEL
+
+    monkeypatch.setitem(globals(), "LEVEL", 1)
+    jitted = anfjit.jit(assign, pipeline)
+    assert [jitted({"LEVEL": 0}) for _ in range(4)] == [1] * 4
+    assert jitted(globals()) == 5
+
+
+def variable_of_the_caller(name):
+    return sys._getframe(1).f_locals[name.lower()]
+
+
+def test_a_helper_finds_a_loops_variable_in_the_frame(pipeline):
+    def last(a):
+        for x in a:
+            y = 2 * x
+        return variable_of_the_caller("Y")
+
+    assert_matches(last, lambda: (np.arange(50.0),), pipeline, strict=False)
 
 
 def test_an_array_is_found_by_identity(pipeline):

@@ -1,0 +1,35 @@
+"""Finds the views that Python may get twice, and must then get as one object."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from typing import Any
+
+from anfjit.ir.graph import CNode, FuncGraph, all_nodes
+from anfjit.ir.types.abstract import OUTSIDE, Abstract, Array, Container, parts_of
+from anfjit.passes.analysis.alias import Aliases
+
+
+class _Objects(Aliases):
+    """A view is a root of its own."""
+
+    def _results(self, node: CNode) -> Iterator[Any]:
+        return iter([frozenset({node})]) if node.traits.is_view else super()._results(node)
+
+
+def views_handed_out(top: FuncGraph) -> frozenset[Any]:
+    result = parts_of(top.output.type)
+    stores = (node.operands for node in all_nodes(top) if node.traits.keeps)
+    holders = [x[0].type for x in stores if any(_count_arrays(value.type) for value in x[1:])]
+    is_held = any(OUTSIDE in getattr(kind, "sites", ()) for kind in holders) or (
+        bool(holders) and any(isinstance(part, Container) for part in result)
+    )
+    if not is_held and _count_arrays(top.output.type) < 2:
+        return frozenset()
+    objects = _Objects(top)
+    roots = objects.escaping if is_held else objects.roots(top.output)
+    return frozenset(root for root in roots if isinstance(root, CNode) and root.traits.is_view)
+
+
+def _count_arrays(abstract: Abstract) -> int:
+    return sum(isinstance(part, Array) for part in parts_of(abstract))
