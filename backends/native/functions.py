@@ -13,6 +13,7 @@ from anfjit.backends.native.vectors import write_vector_loop
 from anfjit.ir.loops import ops
 from anfjit.ir.loops import statements as st
 from anfjit.ir.loops.node import Expr, leaves
+from anfjit.ir.loops.opcodes import Op
 from anfjit.ir.loops.types import I64, REF
 from anfjit.ir.source import Span
 
@@ -102,7 +103,7 @@ class FunctionWriter:
         pointer = self.values.typed(access.address)
         if access.mask is None:
             return pointer + self.module.zone(access.zone)
-        test = self.values.typed(ops.across_lanes("any", access.mask))
+        test = self.values.typed(ops.across_lanes(Op.ANY, access.mask))
         return "ptr " + self.instruction(f"select {test}, {pointer}, ptr {self.alloca('i64')}")
 
     def statement(self, statement: st.Statement) -> None:

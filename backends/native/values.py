@@ -20,33 +20,33 @@ from anfjit.backends.native.module import ModuleWriter
 from anfjit.backends.native.wide_tests import WideTests
 from anfjit.ir.loops.lanes import Lanes
 from anfjit.ir.loops.node import Expr
-from anfjit.ir.loops.ops import ACROSS_LANES
+from anfjit.ir.loops.opcodes import ACROSS_LANES, Op
 from anfjit.ir.loops.types import BOOL, F32, F64, I32, I64, Type, number_type
 
 _Key = tuple[Expr, int]  # an expression, and in how many lanes
 
 _BINARY = {  # for floats, signed and unsigned integers
-    "add": ("fadd", "add", "add"),
-    "sub": ("fsub", "sub", "sub"),
-    "mul": ("fmul", "mul", "mul"),
-    "div": ("fdiv", "", ""),
-    "quot": ("", "sdiv", "udiv"),
-    "rem": ("", "srem", "urem"),
-    "and": ("", "and", "and"),
-    "or": ("", "or", "or"),
-    "xor": ("", "xor", "xor"),
-    "shl": ("", "shl", "shl"),
-    "shr": ("", "ashr", "lshr"),
-    "lt": ("fcmp olt", "icmp slt", "icmp ult"),
-    "le": ("fcmp ole", "icmp sle", "icmp ule"),
-    "eq": ("fcmp oeq", "icmp eq", "icmp eq"),
+    Op.ADD: ("fadd", "add", "add"),
+    Op.SUB: ("fsub", "sub", "sub"),
+    Op.MUL: ("fmul", "mul", "mul"),
+    Op.DIV: ("fdiv", "", ""),
+    Op.QUOT: ("", "sdiv", "udiv"),
+    Op.REM: ("", "srem", "urem"),
+    Op.AND: ("", "and", "and"),
+    Op.OR: ("", "or", "or"),
+    Op.XOR: ("", "xor", "xor"),
+    Op.SHL: ("", "shl", "shl"),
+    Op.SHR: ("", "ashr", "lshr"),
+    Op.LT: ("fcmp olt", "icmp slt", "icmp ult"),
+    Op.LE: ("fcmp ole", "icmp sle", "icmp ule"),
+    Op.EQ: ("fcmp oeq", "icmp eq", "icmp eq"),
 }
 _INTRINSICS = {
-    "abs": ("fabs", "", ""),
-    "rint": ("roundeven", "", ""),
-    **{name: (name, "", "") for name in ("sqrt", "floor", "ceil", "trunc", "copysign")},
-    "min": ("", "smin", "umin"),
-    "max": ("", "smax", "umax"),
+    Op.ABS: ("fabs", "", ""),
+    Op.RINT: ("roundeven", "", ""),
+    **{op: (str(op), "", "") for op in (Op.SQRT, Op.FLOOR, Op.CEIL, Op.TRUNC, Op.COPYSIGN)},
+    Op.MIN: ("", "smin", "umin"),
+    Op.MAX: ("", "smax", "umax"),
 }
 
 
@@ -126,7 +126,7 @@ class ValueWriter(Builder):
                 pending.pop()
                 continue
             is_splat = lanes > 1 and self.lanes is not None and not self.lanes.varies(expr)
-            if expr.op == "const":
+            if expr.is_const:
                 known[key] = constant(llvm_type(expr.type), _literal(expr), lanes), 0
                 continue
             if (
@@ -139,7 +139,7 @@ class ValueWriter(Builder):
                 else:
                     pending.append((twin, lanes))
                 continue
-            assert expr.op != "temp" or is_splat, f"{expr!r} is used where it is not defined"
+            assert expr.op is not Op.TEMP or is_splat, f"{expr!r} is used where it is not defined"
             needs = [(expr, 1)] if is_splat else [(arg, lanes) for arg in expr.args]
             if not is_splat and self._spans_lanes(expr):
                 needs[-1] = expr.args[-1], self.width
@@ -147,7 +147,7 @@ class ValueWriter(Builder):
                 pending += missing
                 continue
             level = self._outside_loops(max([0, *(known[need][1] for need in needs)]))
-            level = len(self.scopes) - 1 if expr.op == "fold" else level
+            level = len(self.scopes) - 1 if expr.op is Op.FOLD else level
             saved, operands = self.scopes, [known[need][0] for need in needs]
             self._write_in(saved[: level + 1])
             if is_splat:
@@ -158,24 +158,24 @@ class ValueWriter(Builder):
         return known[root, width][0]
 
     def _spans_lanes(self, expr: Expr) -> bool:
-        is_any = expr.op == "any" and self.lanes is not None and self.lanes.varies(expr.args[0])
-        return is_any or (expr.op == "fold" and self.lanes is not None)
+        is_any = expr.op is Op.ANY and self.lanes is not None and self.lanes.varies(expr.args[0])
+        return is_any or (expr.op is Op.FOLD and self.lanes is not None)
 
     def _across_lanes(self, expr: Expr, *operands: str) -> str:
         emit, kind, terms = self.instruction, llvm_type(expr.type), operands[-1]
         is_float = expr.type.kind == "f"
         if not self._spans_lanes(expr):
             add = f"{'fadd' if is_float else 'add'} {kind} {', '.join(operands)}"
-            return emit(add) if expr.op == "fold" else terms
+            return emit(add) if expr.op is Op.FOLD else terms
         item = expr.args[-1].type
         wide, name = llvm_type(item, self.width), suffix(item, self.width)
         if self.mask is not None:
             nothing = f"splat ({kind} -0.0)" if is_float else "zeroinitializer"
             used = f"{llvm_type(BOOL, self.width)} {self.mask}"
             terms = emit(f"select {used}, {wide} {terms}, {wide} {nothing}")
-        if expr.op == "any" and item is not BOOL:
+        if expr.op is Op.ANY and item is not BOOL:
             return self._any_sign(item, terms)
-        if expr.op == "any":
+        if expr.op is Op.ANY:
             return self.any_lane(self.width, terms)
         if is_float:
             return emit(
@@ -219,7 +219,7 @@ class ValueWriter(Builder):
         typed = [f"{llvm_type(arg.type, lanes)} {x}" for arg, x in zip(expr.args, operands)]
         listed = ", ".join(typed)
         column = {"f": 0, "i": 1}.get(expr.args[0].type.kind, 2) if expr.args else 0
-        if op in ("quot", "rem"):
+        if op in (Op.QUOT, Op.REM):
             operands = operands[0], self._safe_divisor(expr.type, lanes, operands[1])
         if op in _BINARY:
             return emit(f"{_BINARY[op][column]} {typed[0]}, {operands[1]}")
@@ -227,45 +227,45 @@ class ValueWriter(Builder):
             name = f"@llvm.{_INTRINSICS[op][column]}.{suffix(expr.type, lanes)}"
             return emit(f"call {result} {name}({listed})")
         match op:
-            case "sum":
+            case Op.SUM:
                 return self._sum(expr, lanes, operands)
-            case "spread":
+            case Op.SPREAD:
                 return self._spread(expr.type, lanes, listed)
-            case "neg":
+            case Op.NEG:
                 return emit(f"fneg {listed}")
-            case "not":
+            case Op.NOT:
                 return emit(f"xor {listed}, {constant(llvm_type(expr.type), -1, lanes)}")
-            case "select":
+            case Op.SELECT:
                 return emit(f"select {listed}")
-            case "overflows":
+            case Op.OVERFLOWS:
                 kind = expr.args[0].type
                 pair = f"{{{llvm_type(kind, lanes)}, {result}}}"
                 both = emit(
                     f"call {pair} @llvm.s{expr.value}.with.overflow.{suffix(kind, lanes)}({listed})"
                 )
                 return emit(f"extractvalue {pair} {both}, 1")
-            case "wide_rem":
+            case Op.WIDE_REM:
                 a, b, modulus = (emit(f"zext {operand} to i128") for operand in typed)
                 rest = emit(f"urem i128 {emit(f'mul i128 {a}, {b}')}, {modulus}")
                 return emit(f"trunc i128 {rest} to i64")
-            case "convert" if lanes > 1 and expr.type.kind == "f" and _fits_i32(expr.args[0]):
+            case Op.CONVERT if lanes > 1 and expr.type.kind == "f" and _fits_i32(expr.args[0]):
                 short = self._convert(I64, I32, lanes, operands[0])  # AVX2 converts only these
                 return self._convert(I32, expr.type, lanes, short)
-            case "convert" if lanes > 1 and (expr.args[0].type, expr.type) == (I64, F64):
+            case Op.CONVERT if lanes > 1 and (expr.args[0].type, expr.type) == (I64, F64):
                 return self._in_halves(lanes, operands[0])
-            case "convert":
+            case Op.CONVERT:
                 return self._convert(expr.args[0].type, expr.type, lanes, operands[0])
-            case "math":
+            case Op.MATH:
                 return emit(
                     f"call {result} {self.module.math(expr.value, expr.type, lanes)}({listed})"
                 )
-            case "libm":
+            case Op.LIBM:
                 return self._libm(expr.type, typed, *expr.value)
-            case "apply":
+            case Op.APPLY:
                 return emit(f"call {result} {self.module.function(expr.value)}({listed})")
-            case "offset":
+            case Op.OFFSET:
                 return emit(f"getelementptr i8, {listed}")
-            case "anchor" | "assume":
+            case Op.ANCHOR | Op.ASSUME:
                 return operands[0]
         raise AssertionError(f"no instruction for `{op}`")
 

@@ -16,9 +16,8 @@ from anfjit.backends.native.values import llvm_type, suffix
 from anfjit.backends.native.wide_tests import WideTests
 from anfjit.ir.loops import ops
 from anfjit.ir.loops import statements as st
-from anfjit.ir.loops.cost import cost_of
 from anfjit.ir.loops.lanes import Lanes, access
-from anfjit.ir.loops.node import Expr, postorder, temporary
+from anfjit.ir.loops.node import Expr, cost_of, postorder, temporary
 from anfjit.ir.loops.types import BOOL, Type, number_type
 
 if TYPE_CHECKING:

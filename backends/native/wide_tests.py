@@ -9,9 +9,10 @@ from __future__ import annotations
 from anfjit.ir.loops import ops
 from anfjit.ir.loops.lanes import Lanes
 from anfjit.ir.loops.node import Expr, make, postorder
+from anfjit.ir.loops.opcodes import Op
 from anfjit.ir.loops.types import BOOL, Type
 
-_LOGIC = ("and", "or", "xor", "not")
+_LOGIC = (Op.AND, Op.OR, Op.XOR, Op.NOT)
 
 
 class WideTests:
@@ -29,15 +30,15 @@ class WideTests:
                     expr.op, self.kind, tuple(map(self._wide.__getitem__, expr.args))
                 )
             else:
-                self._wide[expr] = make("spread", self.kind, (expr,))
+                self._wide[expr] = make(Op.SPREAD, self.kind, (expr,))
         return self._wide[test]
 
     def _is_logic(self, expr: Expr) -> bool:
         return expr.type is BOOL and expr.op in _LOGIC and self.lanes.varies(expr)
 
     def in_place_of(self, expr: Expr, width: int) -> Expr | None:
-        if expr.op == "any" and expr.args[0].type is BOOL and self.lanes.varies(expr.args[0]):
-            return make("any", BOOL, (self.wide(expr.args[0]),))
+        if expr.op is Op.ANY and expr.args[0].type is BOOL and self.lanes.varies(expr.args[0]):
+            return make(Op.ANY, BOOL, (self.wide(expr.args[0]),))
         if width > 1 and self._is_logic(expr):
-            return make("lt", BOOL, (self.wide(expr), ops.const(0, self.kind)))
+            return make(Op.LT, BOOL, (self.wide(expr), ops.const(0, self.kind)))
         return None

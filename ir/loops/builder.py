@@ -9,6 +9,7 @@ from typing import Any
 from anfjit.ir.loops import ops
 from anfjit.ir.loops import statements as st
 from anfjit.ir.loops.node import Expr, Operand, temporary
+from anfjit.ir.loops.opcodes import Op
 from anfjit.ir.loops.statements import Body, Function, Label, Variable
 from anfjit.ir.loops.types import I64, PTR, Type
 from anfjit.ir.source import Span
@@ -176,7 +177,7 @@ class Builder:
 def loop_index(start: Expr, stop: Expr, depth: int) -> Expr:
     index = temporary(I64, depth, (start.lo, max(start.lo, stop.hi - 1)))
     # While the body runs, a stop of max(n, start) is n.
-    if stop.op == "max" and (stop.args[1] <= start) is ops.TRUE:
+    if stop.op is Op.MAX and (stop.args[1] <= start) is ops.TRUE:
         stop = stop.args[0]
     index.value = start, stop
     return index

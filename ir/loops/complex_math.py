@@ -11,6 +11,7 @@ import numpy as np
 from anfjit.ir.loops import ops
 from anfjit.ir.loops.node import Expr
 from anfjit.ir.loops.numbers import Complex, absolute, choose, is_finite, is_infinite, is_nan
+from anfjit.ir.loops.opcodes import Op
 from anfjit.ir.loops.ops import const, convert, float_op, select
 from anfjit.ir.loops.types import BOOL, F64, I64
 
@@ -30,7 +31,7 @@ def _scaled(z: Complex, factor: Any) -> Complex:
 
 
 def _signed(size: Any, sign: Expr) -> Expr:
-    return float_op("copysign", ops.like(size, sign), sign)
+    return float_op(Op.COPYSIGN, ops.like(size, sign), sign)
 
 
 def in_double(function: Any) -> Any:
@@ -52,7 +53,7 @@ def _range_factor(z: Complex, large: float, small: float, otherwise: float) -> E
 
 def sqrt(z: Complex) -> Complex:
     w = _scaled(z, _range_factor(z, 2.0**-4, 2.0**200, 1))
-    root = float_op("sqrt", (absolute(w.real) + absolute(w)) * 0.5)
+    root = float_op(Op.SQRT, (absolute(w.real) + absolute(w)) * 0.5)
     root = root * _range_factor(z, 4, 2.0**-100, 1)
     other = select(root.eq(0), root, absolute(z.imag) / (root * 2))
     steep = is_infinite(z.imag)
@@ -159,7 +160,7 @@ def _power(base: Complex, exponent: Complex, general: Complex, most_factors: int
     one, n = _constant(1, base), exponent.real
     if n.constant is None:
         count = convert(absolute(n), I64)
-        whole = (absolute(n) <= most_factors) & float_op("floor", n).eq(n)
+        whole = (absolute(n) <= most_factors) & float_op(Op.FLOOR, n).eq(n)
     else:
         is_whole = abs(n.constant) <= most_factors and n.constant.is_integer()
         count, whole = const(int(abs(n.constant)) if is_whole else 0), const(is_whole, BOOL)
@@ -190,7 +191,6 @@ def reciprocal(z: Complex) -> Complex:
 FUNCTIONS = {
     name: in_double(function)
     for name, function in {
-        "sqrt": sqrt,
         "exp": exp,
         "expm1": expm1,
         "log": log,

@@ -9,6 +9,7 @@ import numpy as np
 from anfjit.ir.loops import numbers, ops
 from anfjit.ir.loops.builder import Builder
 from anfjit.ir.loops.node import Expr
+from anfjit.ir.loops.opcodes import Op
 from anfjit.ir.loops.ops import const, convert, select
 from anfjit.ir.loops.statements import Function
 from anfjit.ir.loops.types import F64, I32, I64, Type, number_type
@@ -60,7 +61,7 @@ def next_after(x: Expr, toward: Expr) -> Expr:
     step = select((x < toward) ^ (x < 0), const(1, integer), -1)
     moved = _reinterpret(_reinterpret(x, integer) + step, x.type)
     least = const(float(np.finfo(f"f{x.type.size}").smallest_subnormal), x.type)
-    moved = select(x.eq(0), ops.float_op("copysign", least, toward), moved)
+    moved = select(x.eq(0), ops.float_op(Op.COPYSIGN, least, toward), moved)
     unordered = numbers.is_nan(x) | numbers.is_nan(toward)
     return select(unordered, x + toward, select(x.eq(toward), toward, moved))
 

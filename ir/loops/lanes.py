@@ -5,6 +5,7 @@ from __future__ import annotations
 from anfjit.ir.loops import ops
 from anfjit.ir.loops import statements as st
 from anfjit.ir.loops.node import Expr, leaves, postorder
+from anfjit.ir.loops.opcodes import ACROSS_LANES, Op
 
 
 class Lanes:
@@ -45,27 +46,27 @@ class Lanes:
         # A stride that is a multiple of an extent is hardly ever that of one element.
         return (
             ops.FALSE
-            if stride.lo >= 0 and stride.hi > size and stride.op == "sum"
+            if stride.lo >= 0 and stride.hi > size and stride.op is Op.SUM
             else stride.eq(size)
         )
 
 
 def _stride(expr: Expr, steps: list[Expr | None]) -> Expr | None:
-    if expr.op in ops.ACROSS_LANES or all(step is ops.ZERO for step in steps):
+    if expr.op in ACROSS_LANES or all(step is ops.ZERO for step in steps):
         return ops.ZERO
     known = [step for step in steps if step is not None]
-    if len(known) < len(steps) or (expr.type is not ops.ZERO.type and expr.op != "offset"):
+    if len(known) < len(steps) or (expr.type is not ops.ZERO.type and expr.op is not Op.OFFSET):
         return None
     match expr.op:
-        case "sum":
+        case Op.SUM:
             return sum((step * k for step, k in zip(known, expr.value[0], strict=True)), ops.ZERO)
-        case "add" | "offset":
+        case Op.ADD | Op.OFFSET:
             return known[0] + known[1]
-        case "select" if known[0] is ops.ZERO:
+        case Op.SELECT if known[0] is ops.ZERO:
             return ops.select(expr.args[0], known[1], known[2])
-        case "assume":
+        case Op.ASSUME:
             return known[0]
-        case "mul" if ops.ZERO in known:
+        case Op.MUL if ops.ZERO in known:
             return known[0] * expr.args[1] + known[1] * expr.args[0]
     return None
 

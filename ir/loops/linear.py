@@ -4,6 +4,8 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING, TypeAlias
 
+from anfjit.ir.loops.opcodes import Op
+
 if TYPE_CHECKING:
     from anfjit.ir.loops.node import Expr
 
@@ -12,9 +14,9 @@ Form: TypeAlias = "tuple[dict[Expr, int], int]"
 
 
 def form_of(expr: Expr) -> Form:
-    if expr.op == "const":
+    if expr.is_const:
         return {}, expr.value
-    if expr.op == "sum":
+    if expr.op is Op.SUM:
         coefficients, constant = expr.value
         return dict(zip(expr.args, coefficients, strict=True)), constant
     return {expr: 1}, 0
@@ -41,7 +43,7 @@ def interval(form: Form) -> tuple[int, int]:
 
 def exact_form(expr: Expr) -> Form:
     """A form that equals `expr` as a mathematical integer. A sum that may wrap is one term."""
-    if expr.op == "sum" and expr.lo == expr.type.lowest and expr.hi == expr.type.highest:
+    if expr.op is Op.SUM and expr.lo == expr.type.lowest and expr.hi == expr.type.highest:
         return {expr: 1}, 0
     return form_of(expr)
 
@@ -54,11 +56,11 @@ def lower_bound(form: Form, budget: int = 4) -> int:
     for term in sorted(form[0], key=lambda term: -term.serial):
         coefficient = form[0][term]
         limits: list[Form] = []
-        if term.op == "temp" and term.value is not None:
+        if term.op is Op.TEMP and term.value is not None:
             start, stop = term.value
             last = combine(exact_form(stop), ({}, 1), -1)
             limits = [exact_form(start) if coefficient > 0 else last]
-        elif term.op in ("assume", "max" if coefficient > 0 else "min"):
+        elif term.op in (Op.ASSUME, Op.MAX if coefficient > 0 else Op.MIN):
             limits = [exact_form(arg) for arg in term.args]
         if limits:
             rest = combine(form, ({term: 1}, 0), -coefficient)

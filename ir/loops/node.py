@@ -7,6 +7,7 @@ import weakref
 from collections.abc import Container, Iterable, Iterator
 from typing import Any, TypeAlias
 
+from anfjit.ir.loops.opcodes import COSTS, Op
 from anfjit.ir.loops.types import Type
 
 _serials = itertools.count()
@@ -20,17 +21,29 @@ class Expr:
     The operators build expressions through `ops`, which folds and normalises them.
     """
 
-    __slots__ = ("__weakref__", "args", "depth", "hi", "lo", "op", "serial", "type", "value")
+    __slots__ = (
+        "__weakref__",
+        "args",
+        "depth",
+        "hi",
+        "is_const",
+        "lo",
+        "op",
+        "serial",
+        "type",
+        "value",
+    )
 
     def __init__(
         self,
-        op: str,
+        op: Op,
         type: Type,
         args: tuple[Expr, ...] = (),
         value: Any = None,
         bounds: tuple[int, int] | None = None,
     ) -> None:
         self.op, self.type, self.args, self.value = op, type, args, value
+        self.is_const = op is Op.CONST
         if bounds is None or bounds[0] < type.lowest or bounds[1] > type.highest:
             bounds = type.lowest, type.highest
         self.lo, self.hi = bounds
@@ -40,13 +53,13 @@ class Expr:
     @property
     def constant(self) -> Any:
         """The value of a constant; None for any other expression."""
-        return self.value if self.op == "const" else None
+        return self.value if self.is_const else None
 
     def __bool__(self) -> bool:
         raise TypeError("an expression has no truth value until the program runs")
 
     def __repr__(self) -> str:
-        return repr(self.value) if self.op == "const" else f"<{self.op} #{self.serial}>"
+        return repr(self.value) if self.is_const else f"<{self.op} #{self.serial}>"
 
     def __add__(self, other: Operand) -> Expr:
         return ops.add(self, ops.like(other, self))
@@ -76,37 +89,37 @@ class Expr:
         return ops.negate(self)
 
     def __and__(self, other: Operand) -> Expr:
-        return ops.bitwise("and", self, ops.like(other, self))
+        return ops.bitwise(Op.AND, self, ops.like(other, self))
 
     def __or__(self, other: Operand) -> Expr:
-        return ops.bitwise("or", self, ops.like(other, self))
+        return ops.bitwise(Op.OR, self, ops.like(other, self))
 
     def __xor__(self, other: Operand) -> Expr:
-        return ops.bitwise("xor", self, ops.like(other, self))
+        return ops.bitwise(Op.XOR, self, ops.like(other, self))
 
     def __invert__(self) -> Expr:
         return ops.invert(self)
 
     def __lshift__(self, other: Operand) -> Expr:
-        return ops.shift("shl", self, ops.like(other, self))
+        return ops.shift(Op.SHL, self, ops.like(other, self))
 
     def __rshift__(self, other: Operand) -> Expr:
-        return ops.shift("shr", self, ops.like(other, self))
+        return ops.shift(Op.SHR, self, ops.like(other, self))
 
     def __lt__(self, other: Operand) -> Expr:
-        return ops.compare("lt", self, ops.like(other, self))
+        return ops.compare(Op.LT, self, ops.like(other, self))
 
     def __le__(self, other: Operand) -> Expr:
-        return ops.compare("le", self, ops.like(other, self))
+        return ops.compare(Op.LE, self, ops.like(other, self))
 
     def __gt__(self, other: Operand) -> Expr:
-        return ops.compare("lt", ops.like(other, self), self)
+        return ops.compare(Op.LT, ops.like(other, self), self)
 
     def __ge__(self, other: Operand) -> Expr:
-        return ops.compare("le", ops.like(other, self), self)
+        return ops.compare(Op.LE, ops.like(other, self), self)
 
     def eq(self, other: Operand) -> Expr:
-        return ops.compare("eq", self, ops.like(other, self))
+        return ops.compare(Op.EQ, self, ops.like(other, self))
 
     def ne(self, other: Operand) -> Expr:
         return ~self.eq(other)
@@ -116,7 +129,7 @@ Operand: TypeAlias = Expr | int | float
 
 
 def make(
-    op: str,
+    op: Op,
     type: Type,
     args: tuple[Expr, ...] = (),
     value: Any = None,
@@ -132,7 +145,7 @@ def make(
 
 def temporary(type: Type, depth: int, bounds: tuple[int, int] | None = None) -> Expr:
     """A leaf that one statement defines. The `value` of an index is its (start, stop)."""
-    leaf = Expr("temp", type, bounds=bounds)
+    leaf = Expr(Op.TEMP, type, bounds=bounds)
     leaf.depth = depth
     return leaf
 
@@ -152,7 +165,12 @@ def postorder(roots: Iterable[Expr], done: Container[Expr] = ()) -> Iterator[Exp
 
 
 def leaves(roots: Iterable[Expr]) -> list[Expr]:
-    return [expr for expr in postorder(roots) if expr.op == "temp"]
+    return [expr for expr in postorder(roots) if expr.op is Op.TEMP]
+
+
+def cost_of(exprs: Iterable[Expr]) -> int:
+    """A rough count of the instructions that they take."""
+    return sum(COSTS.get(expr.op, 1) for expr in exprs)
 
 
 class Substitution:

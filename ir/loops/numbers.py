@@ -11,6 +11,7 @@ import numpy as np
 from anfjit.ir.loops import ops
 from anfjit.ir.loops.builder import Builder
 from anfjit.ir.loops.node import Expr
+from anfjit.ir.loops.opcodes import Op
 from anfjit.ir.loops.ops import const, convert, float_op, select
 from anfjit.ir.loops.statements import Function
 from anfjit.ir.loops.types import BOOL, F64, I32, I64, U8, U64, Type, machine_type, number_type
@@ -102,7 +103,7 @@ def _float_to_integer(x: Expr, target: Type) -> Expr:
 def absolute(x: Number) -> Expr:
     if isinstance(x, Complex):
         return ops.math("hypot", x.real, x.imag)
-    return float_op("abs", x) if x.type.kind == "f" else select(x < 0, -x, x)
+    return float_op(Op.ABS, x) if x.type.kind == "f" else select(x < 0, -x, x)
 
 
 def is_nan(x: Number) -> Expr:
@@ -117,13 +118,13 @@ def is_finite(x: Number) -> Expr:
     return ops.all_of(absolute(p) < np.inf for p in parts(x) if p.type.kind == "f")
 
 
-def compare(op: str, a: Expr, b: Expr) -> Expr:
-    """Exact "lt", "le" or "eq", also between i64 and u64, or i64 and f64."""
+def compare(op: Op, a: Expr, b: Expr) -> Expr:
+    """Exact LT, LE or EQ, also between i64 and u64, or i64 and f64."""
     if a.type is b.type:
         return ops.compare(op, a, b)
     signed = a if a.type is I64 else b
     if U64 in (a.type, b.type):
-        if_negative = const(op != "eq" and signed is a, BOOL)
+        if_negative = const(op is not Op.EQ and signed is a, BOOL)
         return select(signed < 0, if_negative, ops.compare(op, convert(a, U64), convert(b, U64)))
     x, y = convert(a, F64), convert(b, F64)
     rounded = ops.compare(op, x, y)
@@ -131,12 +132,12 @@ def compare(op: str, a: Expr, b: Expr) -> Expr:
     if max(-signed.lo, signed.hi) <= EXACT_IN_FLOAT or (other is not None and abs(other) < 2**53):
         return rounded
     # Where rounding makes them equal, the float is whole, and integers settle it.
-    if_huge = const(op != "eq" and signed is a, BOOL)
+    if_huge = const(op is not Op.EQ and signed is a, BOOL)
     settled = select(x >= 2.0**63, if_huge, ops.compare(op, convert(a, I64), convert(b, I64)))
     return select(x.eq(y), settled, rounded)
 
 
-def ordered(op: str, a: Any, b: Any) -> Expr:
+def ordered(op: Op, a: Any, b: Any) -> Expr:
     """As `compare`. NumPy orders complex numbers by their real parts first."""
     if not isinstance(a, Complex):
         return compare(op, a, b)
@@ -147,7 +148,7 @@ def ordered(op: str, a: Any, b: Any) -> Expr:
 def maximum(a: Any, b: Any) -> Any:
     """A NaN wins."""
     if isinstance(a, Complex):
-        return choose(is_nan(a) | ordered("le", b, a), a, b)
+        return choose(is_nan(a) | ordered(Op.LE, b, a), a, b)
     if a.type.kind == "f":
         return select(is_nan(a), a, select(a > b, a, b))
     return a | b if a.type is BOOL else ops.maximum(a, b)
@@ -155,7 +156,7 @@ def maximum(a: Any, b: Any) -> Any:
 
 def minimum(a: Any, b: Any) -> Any:
     if isinstance(a, Complex):
-        return choose(is_nan(a) | ordered("le", a, b), a, b)
+        return choose(is_nan(a) | ordered(Op.LE, a, b), a, b)
     if a.type.kind == "f":
         return select(is_nan(a), a, select(a < b, a, b))
     return a & b if a.type is BOOL else ops.minimum(a, b)
@@ -165,7 +166,7 @@ def floor_divmod(a: Expr, b: Expr) -> tuple[Expr, Expr]:
     """The quotient rounded down, and a remainder with the sign of `b`."""
     if a.type.kind == "f":
         return _float_divmod(a, b)
-    if b.op == "const" and b.value > 0 and b.value.bit_count() == 1:
+    if b.is_const and b.value > 0 and b.value.bit_count() == 1:
         return a >> (b.value.bit_length() - 1), a & (b.value - 1)
     rest = ops.remainder(a, b)
     adjust = rest.ne(0) & ((rest < 0) ^ (b < 0))
@@ -180,10 +181,10 @@ def _float_divmod(a: Expr, b: Expr) -> tuple[Expr, Expr]:
     adjust = rest.ne(0) & ((rest < 0) ^ (b < 0))
     near = (a - rest) / b
     near = select(adjust, near - 1, near)
-    whole = float_op("floor", near)
+    whole = float_op(Op.FLOOR, near)
     whole = select(near - whole > 0.5, whole + 1, whole)
-    whole = select(near.eq(0), float_op("copysign", zero, a / b), whole)
-    rest = select(rest.eq(0), float_op("copysign", zero, b), select(adjust, rest + b, rest))
+    whole = select(near.eq(0), float_op(Op.COPYSIGN, zero, a / b), whole)
+    rest = select(rest.eq(0), float_op(Op.COPYSIGN, zero, b), select(adjust, rest + b, rest))
     return select(b.eq(0), a / b, whole), rest
 
 
@@ -209,7 +210,7 @@ def power(base: Expr, exponent: Expr) -> Expr:
     if count == -1:
         return 1 / base
     if count == 0.5:
-        return select(base.eq(-np.inf), -base, absolute(float_op("sqrt", base)))
+        return select(base.eq(-np.inf), -base, absolute(float_op(Op.SQRT, base)))
     return ops.math("power", base, exponent)
 
 
@@ -225,7 +226,7 @@ def repeated_product(base: Number, count: int) -> Number:
 
 def power_overflows(base: Expr, exponent: Expr) -> Expr:
     if exponent.constant == 2:
-        return ops.overflows("mul", base, base)
+        return ops.overflows(Op.MUL, base, base)
     return ops.apply(_integer_power(True), base, exponent).ne(0)
 
 
@@ -239,10 +240,10 @@ def _integer_power(report_overflow: bool) -> Function:
     with b.loop() as done:
         factor, bits, so_far = b.get(square), b.get(left), b.get(total)
         with b.when((bits & 1).ne(0)):
-            b.set(wrapped, b.get(wrapped) | ops.overflows("mul", so_far, factor))
+            b.set(wrapped, b.get(wrapped) | ops.overflows(Op.MUL, so_far, factor))
             b.set(total, so_far * factor)
         b.exit_if(bits <= 1, done)
-        b.set(wrapped, b.get(wrapped) | ops.overflows("mul", factor, factor))
+        b.set(wrapped, b.get(wrapped) | ops.overflows(Op.MUL, factor, factor))
         b.set(square, factor * factor)
         b.set(left, bits >> 1)
     b.set(b.function.output, convert(b.get(wrapped), I64) if report_overflow else b.get(total))

@@ -14,19 +14,20 @@ import numpy as np
 
 from anfjit.ir.loops import linear
 from anfjit.ir.loops.node import Expr, Operand, make
+from anfjit.ir.loops.opcodes import Op
 from anfjit.ir.loops.types import BOOL, F32, I64, PTR, REF, Type
 
 MAX_TERMS = 10
-_WHOLE = ("floor", "ceil", "trunc", "rint")
+_WHOLE = (Op.FLOOR, Op.CEIL, Op.TRUNC, Op.RINT)
 _CHECKED = "checked"
 
 
 def const(value: Any, type: Type = I64) -> Expr:
     if type.kind == "f":
         with np.errstate(over="ignore"):
-            return make("const", type, value=float(np.float32(value) if type is F32 else value))
+            return make(Op.CONST, type, value=float(np.float32(value) if type is F32 else value))
     number = int(bool(value)) if type is BOOL else type.wrap(int(value))
-    return make("const", type, value=number, bounds=(number, number))
+    return make(Op.CONST, type, value=number, bounds=(number, number))
 
 
 TRUE, FALSE = const(True, BOOL), const(False, BOOL)
@@ -54,11 +55,11 @@ def _from_form(form: linear.Form) -> Expr:
     if len(args) == 1 and terms[args[0]] == 1 and constant == 0:
         return args[0]
     value = tuple(terms[arg] for arg in args), constant
-    return make("sum", I64, args, value, linear.interval((terms, constant)))
+    return make(Op.SUM, I64, args, value, linear.interval((terms, constant)))
 
 
-def _arithmetic(op: str, function: Callable[[Any, Any], Any], a: Expr, b: Expr) -> Expr:
-    if a.op == b.op == "const":
+def _arithmetic(op: Op, function: Callable[[Any, Any], Any], a: Expr, b: Expr) -> Expr:
+    if a.is_const and b.is_const:
         # Rounding a double result to f32 is exact for + - * /.
         with np.errstate(all="ignore"):
             x = np.float64(a.value) if a.type.kind == "f" else a.value
@@ -70,7 +71,7 @@ def _arithmetic(op: str, function: Callable[[Any, Any], Any], a: Expr, b: Expr) 
     return make(op, a.type, (a, b), bounds=bounds)
 
 
-def _linear(op: str, function: Callable[[Any, Any], Any], a: Expr, b: Expr) -> Expr:
+def _linear(op: Op, function: Callable[[Any, Any], Any], a: Expr, b: Expr) -> Expr:
     if a.type is I64:
         form = linear.combine(linear.form_of(a), linear.form_of(b), function(0, 1))
         if len(form[0]) <= MAX_TERMS:
@@ -79,11 +80,11 @@ def _linear(op: str, function: Callable[[Any, Any], Any], a: Expr, b: Expr) -> E
 
 
 def add(a: Expr, b: Expr) -> Expr:
-    return _linear("add", operator.add, a, b)
+    return _linear(Op.ADD, operator.add, a, b)
 
 
 def subtract(a: Expr, b: Expr) -> Expr:
-    return _linear("sub", operator.sub, a, b)
+    return _linear(Op.SUB, operator.sub, a, b)
 
 
 def multiply(a: Expr, b: Expr) -> Expr:
@@ -91,46 +92,46 @@ def multiply(a: Expr, b: Expr) -> Expr:
         if a.serial > b.serial:
             a, b = b, a
         for factor, other in ((a, b), (b, a)):
-            if factor.op == "const":
+            if factor.is_const:
                 return _from_form(linear.combine(({}, 0), linear.form_of(other), factor.value))
-    return _arithmetic("mul", operator.mul, a, b)
+    return _arithmetic(Op.MUL, operator.mul, a, b)
 
 
 def divide(a: Expr, b: Expr) -> Expr:
     assert a.type.kind == "f"
-    return _arithmetic("div", operator.truediv, a, b)
+    return _arithmetic(Op.DIV, operator.truediv, a, b)
 
 
 def negate(a: Expr) -> Expr:
     if a.type.kind != "f":
         return 0 - a
-    return const(-a.value, a.type) if a.op == "const" else make("neg", a.type, (a,))
+    return const(-a.value, a.type) if a.is_const else make(Op.NEG, a.type, (a,))
 
 
 def quotient(a: Expr, b: Expr) -> Expr:
     """Integer division towards zero. A divisor of 0 counts as 1, and the result wraps."""
     if a.lo >= 0 and b.lo > 0:
-        if a.op == b.op == "const":
+        if a.is_const and b.is_const:
             return const(a.value // b.value, a.type)
         if b.constant == 1:
             return a
-        return make("quot", a.type, (a, b), bounds=(a.lo // b.hi, a.hi // b.lo))
-    safe = make("quot", a.type, (a, b))  # which takes a signed divisor of -1 as 1 too
+        return make(Op.QUOT, a.type, (a, b), bounds=(a.lo // b.hi, a.hi // b.lo))
+    safe = make(Op.QUOT, a.type, (a, b))  # which takes a signed divisor of -1 as 1 too
     return select(b.eq(-1), -a, safe) if a.type.kind == "i" else safe
 
 
 def remainder(a: Expr, b: Expr) -> Expr:
     """What `quotient` leaves; it has the sign of `a`."""
-    if a.op == b.op == "const" and a.value >= 0 and b.value > 0:
+    if a.is_const and b.is_const and a.value >= 0 and b.value > 0:
         return const(a.value % b.value, a.type)
     largest = max(abs(b.lo), abs(b.hi), 1) - 1
     bounds = 0 if a.lo >= 0 else -largest, min(largest, max(a.hi, 0))
-    return make("rem", a.type, (a, b), bounds=bounds)
+    return make(Op.REM, a.type, (a, b), bounds=bounds)
 
 
 def product_remainder(a: Expr, b: Expr, modulus: Expr) -> Expr:
     """a * b % modulus on u64, with a product of 128 bits."""
-    return make("wide_rem", a.type, (a, b, maximum(modulus, 1)))
+    return make(Op.WIDE_REM, a.type, (a, b, maximum(modulus, 1)))
 
 
 def ceiling_quotient(a: Expr, b: Operand) -> Expr:
@@ -138,23 +139,23 @@ def ceiling_quotient(a: Expr, b: Operand) -> Expr:
     return quotient(a + (integer(b) - 1), integer(b))
 
 
-def bitwise(op: str, a: Expr, b: Expr) -> Expr:
-    function = {"and": operator.and_, "or": operator.or_, "xor": operator.xor}[op]
-    if a.op == "const":
+def bitwise(op: Op, a: Expr, b: Expr) -> Expr:
+    function = {Op.AND: operator.and_, Op.OR: operator.or_, Op.XOR: operator.xor}[op]
+    if a.is_const:
         a, b = b, a
-    if b.op == "const":
-        if a.op == "const":
+    if b.is_const:
+        if a.is_const:
             return const(function(a.value, b.value), a.type)
         if b.value == 0:
-            return b if op == "and" else a
+            return b if op is Op.AND else a
         if b.value == a.type.wrap(-1):
-            return {"and": a, "or": b}[op] if op != "xor" else invert(a)
+            return {Op.AND: a, Op.OR: b}[op] if op is not Op.XOR else invert(a)
     if a is b:
-        return const(0, a.type) if op == "xor" else a
+        return const(0, a.type) if op is Op.XOR else a
     if a.type is BOOL and a is invert(b):
-        return const(op != "and", BOOL)
+        return const(op is not Op.AND, BOOL)
     bounds = None
-    if op == "and" and (a.lo >= 0 or b.lo >= 0):
+    if op is Op.AND and (a.lo >= 0 or b.lo >= 0):
         bounds = 0, min(x.hi for x in (a, b) if x.lo >= 0)
     elif a.lo >= 0 and b.lo >= 0:
         bounds = 0, (1 << max(a.hi, b.hi).bit_length()) - 1
@@ -162,31 +163,31 @@ def bitwise(op: str, a: Expr, b: Expr) -> Expr:
 
 
 def invert(a: Expr) -> Expr:
-    if a.op == "const":
+    if a.is_const:
         return const(not a.value if a.type is BOOL else ~a.value, a.type)
-    return a.args[0] if a.op == "not" else make("not", a.type, (a,))
+    return a.args[0] if a.op is Op.NOT else make(Op.NOT, a.type, (a,))
 
 
-def shift(op: str, a: Expr, count: Expr) -> Expr:
-    """A shift by `count` modulo the width; "shr" keeps the sign of a signed type."""
+def shift(op: Op, a: Expr, count: Expr) -> Expr:
+    """A shift by `count` modulo the width; SHR keeps the sign of a signed type."""
     if count.lo < 0 or count.hi >= a.type.bits:
         count &= a.type.bits - 1
-    function = operator.lshift if op == "shl" else operator.rshift
+    function = operator.lshift if op is Op.SHL else operator.rshift
     return _arithmetic(op, function, a, count)
 
 
 def _is_choice(a: Expr, depth: int = 3) -> bool:
     """Whether it picks one of a few integer constants, as the status of a loop's body does."""
-    arms = a.args[1:] if a.op == "select" and depth and a.type.is_integer else ()
-    return bool(arms) and all(arm.op == "const" or _is_choice(arm, depth - 1) for arm in arms)
+    arms = a.args[1:] if a.op is Op.SELECT and depth and a.type.is_integer else ()
+    return bool(arms) and all(arm.is_const or _is_choice(arm, depth - 1) for arm in arms)
 
 
-def compare(op: str, a: Expr, b: Expr) -> Expr:
-    if a.op == b.op == "const":
+def compare(op: Op, a: Expr, b: Expr) -> Expr:
+    if a.is_const and b.is_const:
         return const(getattr(operator, op)(a.value, b.value), BOOL)
-    if b.op == "const" and _is_choice(a):
+    if b.is_const and _is_choice(a):
         return select(a.args[0], *(compare(op, arm, b) for arm in a.args[1:]))
-    if a.op == "const" and _is_choice(b):
+    if a.is_const and _is_choice(b):
         return select(b.args[0], *(compare(op, a, arm) for arm in b.args[1:]))
     if a.type.kind in "biu":
         if a.type is I64:
@@ -194,40 +195,40 @@ def compare(op: str, a: Expr, b: Expr) -> Expr:
         else:
             least, most = (0, 0) if a is b else (a.lo - b.hi, a.hi - b.lo)
         holds, fails = {
-            "lt": (most < 0, least >= 0),
-            "le": (most <= 0, least > 0),
-            "eq": (least == most == 0, least > 0 or most < 0),
+            Op.LT: (most < 0, least >= 0),
+            Op.LE: (most <= 0, least > 0),
+            Op.EQ: (least == most == 0, least > 0 or most < 0),
         }[op]
         if holds or fails:
             return const(holds, BOOL)
     elif a.type.kind == "p" and (x := base_and_offset(a))[0] is (y := base_and_offset(b))[0]:
         return compare(op, x[1], y[1])
-    if op == "eq" and a.serial > b.serial:
+    if op is Op.EQ and a.serial > b.serial:
         a, b = b, a
     return make(op, BOOL, (a, b))
 
 
 def select(test: Expr, a: Expr, b: Operand) -> Expr:
     b = like(b, a)
-    if test.op == "const":
+    if test.is_const:
         return a if test.value else b
     if a is b:
         return a
-    if test.op == "not":
+    if test.op is Op.NOT:
         return select(test.args[0], b, a)
-    if a.type is BOOL and a.op == "const":
+    if a.type is BOOL and a.is_const:
         return test | b if a.value else ~test & b
     if b is FALSE:
         return test & a
     if b is TRUE:
         return ~test | a
-    if test.op in ("lt", "le") and a.type.is_integer and {a, b} == set(test.args):
+    if test.op in (Op.LT, Op.LE) and a.type.is_integer and {a, b} == set(test.args):
         return minimum(a, b) if a is test.args[0] else maximum(a, b)
-    if a.op == "select" and a.args[0] is test:
+    if a.op is Op.SELECT and a.args[0] is test:
         return select(test, a.args[1], b)
-    if b.op == "select" and b.args[0] is test:
+    if b.op is Op.SELECT and b.args[0] is test:
         return select(test, a, b.args[2])
-    return make("select", a.type, (test, a, b), bounds=(min(a.lo, b.lo), max(a.hi, b.hi)))
+    return make(Op.SELECT, a.type, (test, a, b), bounds=(min(a.lo, b.lo), max(a.hi, b.hi)))
 
 
 def minimum(a: Expr, b: Operand) -> Expr:
@@ -235,7 +236,7 @@ def minimum(a: Expr, b: Operand) -> Expr:
     b = like(b, a)
     if (a <= b) is TRUE or (b <= a) is TRUE:
         return a if (a <= b) is TRUE else b
-    return make("min", a.type, (a, b), bounds=(min(a.lo, b.lo), min(a.hi, b.hi)))
+    return make(Op.MIN, a.type, (a, b), bounds=(min(a.lo, b.lo), min(a.hi, b.hi)))
 
 
 def maximum(a: Expr, b: Operand) -> Expr:
@@ -243,7 +244,7 @@ def maximum(a: Expr, b: Operand) -> Expr:
     b = like(b, a)
     if (a >= b) is TRUE or (b >= a) is TRUE:
         return a if (a >= b) is TRUE else b
-    return make("max", a.type, (a, b), bounds=(max(a.lo, b.lo), max(a.hi, b.hi)))
+    return make(Op.MAX, a.type, (a, b), bounds=(max(a.lo, b.lo), max(a.hi, b.hi)))
 
 
 def assume(a: Expr, lo: int, hi: int) -> Expr:
@@ -252,16 +253,16 @@ def assume(a: Expr, lo: int, hi: int) -> Expr:
         return a
     if a.hi < lo or a.lo > hi:
         return const(lo, a.type)  # the checks always fail, so this is never used
-    return make("assume", a.type, (a,), (lo, hi), (max(lo, a.lo), min(hi, a.hi)))
+    return make(Op.ASSUME, a.type, (a,), (lo, hi), (max(lo, a.lo), min(hi, a.hi)))
 
 
-def overflows(op: str, a: Expr, b: Expr) -> Expr:
-    """Whether the signed "add", "sub" or "mul" wraps."""
+def overflows(op: Op, a: Expr, b: Expr) -> Expr:
+    """Whether the signed ADD, SUB or MUL wraps."""
     function = getattr(operator, op)
     corners = [function(x, y) for x in (a.lo, a.hi) for y in (b.lo, b.hi)]
     if a.type.lowest <= min(corners) and max(corners) <= a.type.highest:
         return FALSE
-    return make("overflows", BOOL, (a, b), op)
+    return make(Op.OVERFLOWS, BOOL, (a, b), op)
 
 
 def convert(a: Expr, type: Type) -> Expr:
@@ -270,30 +271,30 @@ def convert(a: Expr, type: Type) -> Expr:
         return a
     if type is BOOL:
         return a.ne(0)
-    if a.op == "const" and (a.type.kind != "f" or type.kind == "f") and type.kind != "p":
+    if a.is_const and (a.type.kind != "f" or type.kind == "f") and type.kind != "p":
         source = np.array(a.value, a.type.name if a.type is BOOL else f"{a.type.kind}8")
         with np.errstate(over="ignore"):
             return const(source.astype(f"{type.kind}{type.size}").item(), type)
-    if a.op == "convert" and a.value == _CHECKED and a.args[0].type is type:
+    if a.op is Op.CONVERT and a.value == _CHECKED and a.args[0].type is type:
         real = a.args[0]
-        return (real if real.op in _WHOLE else float_op("trunc", real)) + 0.0  # no negative zero
+        return (real if real.op in _WHOLE else float_op(Op.TRUNC, real)) + 0.0  # no negative zero
     bounds = (a.lo, a.hi) if a.type.kind in "biu" and type.is_integer else None
-    return make("convert", type, (a,), bounds=bounds)
+    return make(Op.CONVERT, type, (a,), bounds=bounds)
 
 
 def whole_number(a: Expr) -> Expr:
     """The i64 of a float that checks have shown to be in its range."""
-    return make("convert", I64, (a,), _CHECKED)
+    return make(Op.CONVERT, I64, (a,), _CHECKED)
 
 
-def float_op(op: str, *args: Expr) -> Expr:
+def float_op(op: Op, *args: Expr) -> Expr:
     """An exact operation that processors have: abs, sqrt, floor, ceil, trunc, rint or copysign."""
     return make(op, args[0].type, args)
 
 
 def math(name: str, *args: Expr) -> Expr:
     """An elementary function, under NumPy's name. The back end supplies it."""
-    return make("math", args[0].type, args, name)
+    return make(Op.MATH, args[0].type, args, name)
 
 
 def libm(name: str, *args: Expr, part: int | None = None) -> Expr:
@@ -301,47 +302,44 @@ def libm(name: str, *args: Expr, part: int | None = None) -> Expr:
 
     With `part`, the operands are those of complex numbers, and so is the result: 0 for its real.
     """
-    return make("libm", args[0].type, args, (name, part))
+    return make(Op.LIBM, args[0].type, args, (name, part))
 
 
 def apply(function: Any, *args: Expr) -> Expr:
     """A call of a loop IR function that is pure and always returns."""
-    return make("apply", function.result, args, function)
+    return make(Op.APPLY, function.result, args, function)
 
 
-ACROSS_LANES = ("any", "first", "fold")
-
-
-def across_lanes(op: str, *args: Expr) -> Expr:
+def across_lanes(op: Op, *args: Expr) -> Expr:
     """One value from all the lanes of a vector loop, as if there were one lane elsewhere.
 
-    "any" is whether a test holds in some lane, "first" the value in the first, and "fold" the sum
+    ANY is whether a test holds in some lane, FIRST the value in the first, and FOLD the sum
     of its first operand and then each lane's second, in order.
     """
-    return args[0] if op != "fold" and args[0].op == "const" else make(op, args[0].type, args)
+    return args[0] if op is not Op.FOLD and args[0].is_const else make(op, args[0].type, args)
 
 
 def offset(pointer: Expr, amount: Operand) -> Expr:
     """The address `amount` bytes on. It keeps a reference that it is made from alive."""
     amount = integer(amount)
-    if pointer.op == "offset":
+    if pointer.op is Op.OFFSET:
         pointer, amount = pointer.args[0], pointer.args[1] + amount
     if amount is ZERO and pointer.type is PTR:
         return pointer
-    return make("offset", PTR, (pointer, amount))
+    return make(Op.OFFSET, PTR, (pointer, amount))
 
 
 def base_and_offset(pointer: Expr) -> tuple[Expr, Expr]:
     amount = ZERO
-    while pointer.op in ("offset", "anchor"):
-        amount += pointer.args[1] if pointer.op == "offset" else ZERO
+    while pointer.op in (Op.OFFSET, Op.ANCHOR):
+        amount += pointer.args[1] if pointer.op is Op.OFFSET else ZERO
         pointer = pointer.args[0]
     return pointer, amount
 
 
 def anchor(pointer: Expr, owner: Expr) -> Expr:
     """`pointer`, whose uses count as uses of the reference `owner`."""
-    return pointer if owner is NO_REF else make("anchor", PTR, (pointer, owner))
+    return pointer if owner is NO_REF else make(Op.ANCHOR, PTR, (pointer, owner))
 
 
 def all_of(tests: Iterable[Expr]) -> Expr:
@@ -356,34 +354,34 @@ def product(factors: Iterable[Expr]) -> Expr:
     return reduce(multiply, factors, ONE)
 
 
-_CONSTRUCTORS: dict[str, Callable[..., Expr]] = {
-    "add": add,
-    "sub": subtract,
-    "mul": multiply,
-    "div": divide,
-    "neg": negate,
-    "not": invert,
-    "select": select,
-    "min": minimum,
-    "max": maximum,
-    "offset": offset,
-    "anchor": anchor,
+_CONSTRUCTORS: dict[Op, Callable[..., Expr]] = {
+    Op.ADD: add,
+    Op.SUB: subtract,
+    Op.MUL: multiply,
+    Op.DIV: divide,
+    Op.NEG: negate,
+    Op.NOT: invert,
+    Op.SELECT: select,
+    Op.MIN: minimum,
+    Op.MAX: maximum,
+    Op.OFFSET: offset,
+    Op.ANCHOR: anchor,
 }
 
 
 def rebuild(expr: Expr, args: tuple[Expr, ...]) -> Expr:
     """The operation of `expr` on other operands."""
     match expr.op:
-        case "sum":
+        case Op.SUM:
             coefficients, constant = expr.value
             return sum((a * k for a, k in zip(args, coefficients, strict=True)), const(constant))
-        case "and" | "or" | "xor":
+        case Op.AND | Op.OR | Op.XOR:
             return bitwise(expr.op, *args)
-        case "lt" | "le" | "eq":
+        case Op.LT | Op.LE | Op.EQ:
             return compare(expr.op, *args)
-        case "convert" if expr.value is None:
+        case Op.CONVERT if expr.value is None:
             return convert(args[0], expr.type)
-        case "assume":
+        case Op.ASSUME:
             return assume(args[0], *expr.value)
         case op if op in _CONSTRUCTORS:
             return _CONSTRUCTORS[op](*args)

@@ -6,6 +6,7 @@ import json
 
 from anfjit.ir.loops import statements as st
 from anfjit.ir.loops.node import Expr, postorder
+from anfjit.ir.loops.opcodes import Op
 
 
 def to_text(module: st.Module) -> str:
@@ -19,7 +20,7 @@ class _Printer:
         self.visible: set[Expr] = set()
 
     def name(self, thing: object) -> str:
-        if isinstance(thing, Expr) and thing.op == "const":
+        if isinstance(thing, Expr) and thing.is_const:
             return repr(thing.value)
         sigil = "%" if isinstance(thing, Expr) else "$" if isinstance(thing, st.Variable) else "^"
         return self.names.setdefault(thing, f"{sigil}{len(self.names)}")
@@ -35,7 +36,7 @@ class _Printer:
         shown: list[Expr] = []
         for statement in body:
             for expr in list(postorder(statement.operands, self.visible)):
-                if expr.op not in ("const", "temp"):
+                if expr.op not in (Op.CONST, Op.TEMP):
                     self.lines.append(f"{indent}{self.name(expr)}: {expr.type} = {self.expr(expr)}")
                 self.visible.add(expr)
                 shown.append(expr)
@@ -56,10 +57,11 @@ class _Printer:
 
     def expr(self, expr: Expr) -> str:
         args = [self.name(arg) for arg in expr.args]
-        if expr.op == "sum":
+        if expr.op is Op.SUM:
             terms = [a if k == 1 else f"{k}*{a}" for a, k in zip(args, expr.value[0], strict=True)]
             return " + ".join(terms + [str(expr.value[1])] * bool(expr.value[1]))
-        detail = "" if expr.value is None else f"[{getattr(expr.value, 'name', expr.value)}]"
+        shown = expr.value.name if expr.op is Op.APPLY else expr.value
+        detail = "" if shown is None else f"[{shown}]"
         return f"{expr.op}{detail}({', '.join(args)})"
 
     def statement(self, statement: st.Statement) -> str:

@@ -17,6 +17,7 @@ from dataclasses import dataclass, field
 from anfjit.ir.errors import VerifyError
 from anfjit.ir.loops import statements as st
 from anfjit.ir.loops.node import Expr, postorder
+from anfjit.ir.loops.opcodes import Op
 from anfjit.ir.loops.types import BOOL, I64, PTR, REF
 
 _Owner = Expr | st.Variable
@@ -57,7 +58,7 @@ class _Checker:
         before, added, seen = set(self.owned), [], []
         for statement in body:
             for expr in list(postorder(statement.operands, self.checked)):
-                is_leaf = expr.op == "temp"
+                is_leaf = expr.op is Op.TEMP
                 self.check(
                     not is_leaf or expr in self.visible, statement, "uses an undefined value"
                 )

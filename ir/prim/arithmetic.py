@@ -13,6 +13,7 @@ from anfjit.ir.errors import CompileError, LeavesNativeRange
 from anfjit.ir.loops import complex_math, float_bits, numbers, ops
 from anfjit.ir.loops.node import Expr
 from anfjit.ir.loops.numbers import Complex, Number
+from anfjit.ir.loops.opcodes import Op
 from anfjit.ir.loops.types import BOOL as _BOOL
 from anfjit.ir.loops.types import F64, I64
 from anfjit.ir.prim.elementwise import (
@@ -50,24 +51,30 @@ def _choice(takes_first: Callable[[Any, Any], Any]) -> Partials:
     )
 
 
-def _elementary(ufunc: np.ufunc, *derivative: Callable[..., Any], cost: int = 20) -> Elementwise:
+def _elementary(ufunc: np.ufunc, *derivative: Callable[..., Any]) -> Elementwise:
     name = ufunc.__name__
 
     def scalar(*xs: Any) -> Any:
         if isinstance(xs[0], Complex):
             return complex_math.FUNCTIONS[name](*xs)
-        return ops.float_op(name, *xs) if ufunc is np.sqrt else ops.math(name, *xs)
+        return ops.math(name, *xs)
 
     kinds = _ALL if name in complex_math.FUNCTIONS else "biuf"
-    return _ufunc(ufunc, scalar, cost=cost, kinds=kinds, derivative=derivative)
+    return _ufunc(ufunc, scalar, cost=20, kinds=kinds, derivative=derivative)
+
+
+def _sqrt(x: Number) -> Number:
+    if isinstance(x, Complex):
+        return complex_math.in_double(complex_math.sqrt)(x)
+    return ops.float_op(Op.SQRT, x)
 
 
 def _rounding(ufunc: np.ufunc) -> Elementwise:
     def scalar(x: Number) -> Number:
         parts = numbers.parts(x)
-        return numbers.from_parts([ops.float_op(name, p) if _is_float(p) else p for p in parts])
+        return numbers.from_parts([ops.float_op(op, p) if _is_float(p) else p for p in parts])
 
-    name = ufunc.__name__
+    op = Op(ufunc.__name__)
     return _ufunc(ufunc, scalar, kinds=_ALL, derivative=_STEPS)
 
 
@@ -90,7 +97,7 @@ def _is_float(x: Number) -> bool:
     return _has_kind(x, "f")
 
 
-def _overflow(op: str) -> Callable[..., Failures]:
+def _overflow(op: Op) -> Callable[..., Failures]:
     def failures(_: Number, a: Any, b: Any) -> Failures:
         if _has_kind(a, "i"):
             yield ops.overflows(op, a, b), _TOO_LARGE
@@ -150,13 +157,13 @@ def _power_fails(result: Number, base: Any, exponent: Any) -> Failures:
         pole = base.eq(0) & (exponent < 0) & finite
         yield pole, ZeroDivisionError("0.0 cannot be raised to a negative power")
         if exponent.constant is None or not exponent.constant.is_integer():
-            is_complex = (base < 0) & ops.float_op("floor", exponent).ne(exponent) & finite
+            is_complex = (base < 0) & ops.float_op(Op.FLOOR, exponent).ne(exponent) & finite
             yield is_complex, LeavesNativeRange("a negative float to this power is complex")
     yield numbers.is_infinite(result) & finite, OverflowError("Numerical result out of range")
 
 
 def _equal(a: Any, b: Any) -> Expr:
-    return a.eq(b) if isinstance(a, Complex) else numbers.compare("eq", a, b)
+    return a.eq(b) if isinstance(a, Complex) else numbers.compare(Op.EQ, a, b)
 
 
 def _sign(x: Number) -> Number:
@@ -224,7 +231,7 @@ add = _ufunc(
     np.add,
     lambda a, b: a | b if _has_kind(a, "b") else a + b,
     operator=_op.add,
-    failures=_overflow("add"),
+    failures=_overflow(Op.ADD),
     kinds=_ALL,
     identity=lambda _: 0,
     derivative=(_ONE, _ONE),
@@ -233,7 +240,7 @@ subtract = _ufunc(
     np.subtract,
     _op.sub,
     operator=_op.sub,
-    failures=_overflow("sub"),
+    failures=_overflow(Op.SUB),
     kinds=_ALL,
     derivative=(_ONE, _slope(-1)),
 )
@@ -241,7 +248,7 @@ multiply = _ufunc(
     np.multiply,
     lambda a, b: a & b if _has_kind(a, "b") else a * b,
     operator=_op.mul,
-    failures=_overflow("mul"),
+    failures=_overflow(Op.MUL),
     kinds=_ALL,
     identity=lambda _: 1,
     derivative=(lambda a, b, y: b, lambda a, b, y: a),
@@ -328,13 +335,13 @@ conjugate = _ufunc(
     kinds=_ALL,
     derivative=(_ONE,),
 )
-sqrt = _elementary(np.sqrt, lambda x, y: 0.5 / y, cost=8)
+sqrt = _ufunc(np.sqrt, _sqrt, kinds=_ALL, cost=8, derivative=(lambda x, y: 0.5 / y,))
 copysign = _ufunc(
     np.copysign,
-    lambda a, b: ops.float_op("copysign", a, b),
+    lambda a, b: ops.float_op(Op.COPYSIGN, a, b),
     derivative=(lambda a, b, y: np.sign(a) * np.sign(y), None),
 )
-signbit = _ufunc(np.signbit, lambda x: ops.float_op("copysign", ops.const(1, x.type), x) < 0)
+signbit = _ufunc(np.signbit, lambda x: ops.float_op(Op.COPYSIGN, ops.const(1, x.type), x) < 0)
 deg2rad = _ufunc(
     np.deg2rad, lambda x: x * (ops.const(np.pi, x.type) / 180), derivative=(_slope(np.pi / 180),)
 )
@@ -361,14 +368,14 @@ minimum = _ufunc(
 )
 fmax = _ufunc(
     np.fmax,
-    _ignoring_nan(lambda a, b: numbers.ordered("le", b, a)),
+    _ignoring_nan(lambda a, b: numbers.ordered(Op.LE, b, a)),
     kinds=_ALL,
     cost=3,
     derivative=_choice(lambda a, b: (a > b) | np.isnan(b)),
 )
 fmin = _ufunc(
     np.fmin,
-    _ignoring_nan(lambda a, b: numbers.ordered("le", a, b)),
+    _ignoring_nan(lambda a, b: numbers.ordered(Op.LE, a, b)),
     kinds=_ALL,
     cost=3,
     derivative=_choice(lambda a, b: (a < b) | np.isnan(b)),
@@ -423,10 +430,10 @@ float_exponent = Elementwise(
 
 equal = _comparison(np.equal, _op.eq, _equal)
 not_equal = _comparison(np.not_equal, _op.ne, lambda a, b: ~_equal(a, b))
-less = _comparison(np.less, _op.lt, lambda a, b: numbers.ordered("lt", a, b))
-less_equal = _comparison(np.less_equal, _op.le, lambda a, b: numbers.ordered("le", a, b))
-greater = _comparison(np.greater, _op.gt, lambda a, b: numbers.ordered("lt", b, a))
-greater_equal = _comparison(np.greater_equal, _op.ge, lambda a, b: numbers.ordered("le", b, a))
+less = _comparison(np.less, _op.lt, lambda a, b: numbers.ordered(Op.LT, a, b))
+less_equal = _comparison(np.less_equal, _op.le, lambda a, b: numbers.ordered(Op.LE, a, b))
+greater = _comparison(np.greater, _op.gt, lambda a, b: numbers.ordered(Op.LT, b, a))
+greater_equal = _comparison(np.greater_equal, _op.ge, lambda a, b: numbers.ordered(Op.LE, b, a))
 isnan = _ufunc(np.isnan, numbers.is_nan, kinds=_ALL)
 isinf = _ufunc(np.isinf, numbers.is_infinite, kinds=_ALL)
 isfinite = _ufunc(np.isfinite, numbers.is_finite, kinds=_ALL)

@@ -10,8 +10,8 @@ from anfjit.ir.graph import CNode, FuncGraph, is_call
 from anfjit.ir.loops import ops
 from anfjit.ir.loops import statements as st
 from anfjit.ir.loops.builder import Builder
-from anfjit.ir.loops.cost import cost_of
-from anfjit.ir.loops.node import Expr
+from anfjit.ir.loops.node import Expr, cost_of
+from anfjit.ir.loops.opcodes import Op
 from anfjit.ir.loops.types import I64, PTR, REF, U64
 from anfjit.ir.types.abstract import BOOL, NEVER, Abstract, Tuple
 from anfjit.ir.types.lattice import family
@@ -62,7 +62,7 @@ def _marked(c: Lowering, node: CNode, _: Any) -> Expr:
 def _branch(c: Lowering, node: CNode, *_: Any) -> Any:
     b, test = c.b, c.number(node.inputs[1])
     assert isinstance(test, Expr)
-    if test.op == "const":
+    if test.is_const:
         taken = node.regions[0 if test.value else 1]
         return values.convert(c.run(taken, []), taken.output.type, node.type, c.extents)
     arms: list[tuple[st.Body, list[Expr] | None]] = []
@@ -79,7 +79,7 @@ def _branch(c: Lowering, node: CNode, *_: Any) -> Any:
     parts: list[Expr | st.Variable] = []
     is_pure = not then and not otherwise
     for x, y in zip(yes, no, strict=True):
-        if x is y or (x.op == y.op == "const") or (is_pure and _is_cheap(x) and _is_cheap(y)):
+        if x is y or (x.is_const and y.is_const) or (is_pure and _is_cheap(x) and _is_cheap(y)):
             parts.append(ops.select(test, x, y))
         else:
             parts.append(variable := b.variable(x.type, (min(x.lo, y.lo), max(x.hi, y.hi))))
@@ -126,7 +126,7 @@ def _for_range(c: Lowering, node: CNode, *_: Any) -> Any:
         return state.result()
     up = step > 0
     low, high = ops.select(up, start, stop), ops.select(up, stop, start)
-    if ops.overflows("sub", high, low) is ops.FALSE and step.constant == -1:
+    if ops.overflows(Op.SUB, high, low) is ops.FALSE and step.constant == -1:
         count = high - low
     else:
         distance, stride = (

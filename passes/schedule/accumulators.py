@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from anfjit.ir.loops import linear, ops
 from anfjit.ir.loops import statements as st
 from anfjit.ir.loops.node import Expr, Substitution, postorder
+from anfjit.ir.loops.opcodes import Op
 from anfjit.passes.schedule.copying import walk_usual
 from anfjit.passes.schedule.dependence import Obstacle
 
@@ -98,19 +99,19 @@ class _Web:
 
     def _follow(self, value: Expr) -> list[st.Variable]:
         """The variables from which a new value of the accumulator comes."""
-        if value.op == "const":
+        if value.is_const:
             self.flags.add(value)
             return []
         self.values.add(value)
         if value in self.sources:
             return [self.sources[value]]
         inside = [arg for arg in value.args if arg in self.reaches]
-        if value.op == "select" and value.args[0] not in inside:
+        if value.op is Op.SELECT and value.args[0] not in inside:
             return self._follow(value.args[1]) + self._follow(value.args[2])
         is_added = len(inside) == 1 and (
-            value.op == "add"
-            or (value.op == "sub" and inside[0] is value.args[0])
-            or (value.op == "sum" and linear.form_of(value)[0][inside[0]] == 1)
+            value.op is Op.ADD
+            or (value.op is Op.SUB and inside[0] is value.args[0])
+            or (value.op is Op.SUM and linear.form_of(value)[0][inside[0]] == 1)
         )
         if not is_added:
             raise Obstacle(_CARRIED)

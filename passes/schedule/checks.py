@@ -7,6 +7,7 @@ from collections import defaultdict
 from anfjit.ir.loops import linear, ops
 from anfjit.ir.loops import statements as st
 from anfjit.ir.loops.node import Expr, Substitution, leaves, postorder
+from anfjit.ir.loops.opcodes import Op
 from anfjit.ir.loops.types import I64
 from anfjit.passes.schedule.copying import is_check
 from anfjit.passes.schedule.ranges import Ranges, Unbounded
@@ -45,7 +46,7 @@ def simplify_remainders(loop: st.For) -> Expr:
     ranges, statements = Ranges(loop), list(st.walk(loop.body))
     tests, change = [], Substitution({})
     for expr in postorder(x for statement in statements for x in statement.operands):
-        if expr.op == "rem" and expr.type is I64 and not ranges.varies(size := expr.args[1]):
+        if expr.op is Op.REM and expr.type is I64 and not ranges.varies(size := expr.args[1]):
             try:
                 low, high, holds = ranges.span([(expr.args[0], 0)])
             except Unbounded:
@@ -64,8 +65,8 @@ def simplify_remainders(loop: st.For) -> Expr:
 def conjuncts(test: Expr) -> list[Expr]:
     found = [test]
     for part in found:
-        found += part.args if part.op == "and" else ()
-    return [part for part in found if part.op != "and"]
+        found += part.args if part.op is Op.AND else ()
+    return [part for part in found if part.op is not Op.AND]
 
 
 def _compared(test: Expr, indices: set[Expr], body: st.Body) -> frozenset[Expr]:
@@ -78,14 +79,14 @@ def _compared(test: Expr, indices: set[Expr], body: st.Body) -> frozenset[Expr]:
 
 def _is_guarded(test: Expr, guarded: frozenset[Expr]) -> bool:
     """As `a[i - 1]` under `if i > 0`, where a test of the whole range would fail every time."""
-    shifted = (expr for expr in postorder([test]) if expr.op == "sum")
+    shifted = (expr for expr in postorder([test]) if expr.op is Op.SUM)
     return any(not guarded.isdisjoint(expr.args) for expr in shifted)
 
 
 def drop_counter_checks(function: st.Function) -> None:
     """A count that starts small and moves in small steps would take centuries to overflow."""
     statements = list(st.walk(function.body))
-    if not any(isinstance(s, st.If) and s.test.op == "overflows" for s in statements):
+    if not any(isinstance(s, st.If) and s.test.op is Op.OVERFLOWS for s in statements):
         return
     sources = {s.result: s.variable for s in statements if isinstance(s, st.Get)}
     values: defaultdict[st.Variable, list[Expr]] = defaultdict(list)
@@ -97,9 +98,9 @@ def drop_counter_checks(function: st.Function) -> None:
     def is_count(value: Expr) -> bool:
         if _is_within(value.lo, value.hi, _START):
             return True
-        if value.op == "select":
+        if value.op is Op.SELECT:
             return all(map(is_count, value.args[1:]))
-        if value.op != "sum":
+        if value.op is not Op.SUM:
             return sources.get(value) in counters
         form = linear.form_of(value)
         term = max(form[0], key=lambda term: term.hi - term.lo)
@@ -112,8 +113,8 @@ def drop_counter_checks(function: st.Function) -> None:
         body[:] = [
             s
             for s in body
-            if not (isinstance(s, st.If) and is_check(s) and s.test.op == "overflows")
-            or s.test.value == "mul"
+            if not (isinstance(s, st.If) and is_check(s) and s.test.op is Op.OVERFLOWS)
+            or s.test.value is Op.MUL
             or not (
                 _is_within(s.test.args[1].lo, s.test.args[1].hi, _STEP) and is_count(s.test.args[0])
             )

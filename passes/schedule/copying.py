@@ -71,7 +71,7 @@ class Copier:
     def _statement(self, old: st.Statement) -> st.Body:
         new = copy.copy(old)
         new.rewrite(self.expr)
-        if isinstance(new, st.If) and new.test.op == "const":
+        if isinstance(new, st.If) and new.test.is_const:
             return self._body(new.then if new.test.value else new.otherwise)
         if isinstance(new, st.Declare):
             self.renamed[new.variable] = copy.copy(new.variable)

@@ -12,6 +12,7 @@ from anfjit.ir.loops import linear, ops
 from anfjit.ir.loops import statements as st
 from anfjit.ir.loops.lanes import access
 from anfjit.ir.loops.node import Expr
+from anfjit.ir.loops.opcodes import Op
 from anfjit.ir.loops.types import I64
 from anfjit.passes.schedule.copying import walk_usual
 from anfjit.passes.schedule.ranges import Ranges, Unbounded, distributed
@@ -125,19 +126,19 @@ class Dependence:
         if not self.ranges.varies(value):
             return {ops.ONE: value}
         parts: list[tuple[Expr, Expr]]
-        if value.op == "sum":
+        if value.op is Op.SUM:
             form, constant = linear.form_of(value)
             parts = [(term, ops.const(k)) for term, k in form.items()] + [
                 (ops.ONE, ops.const(constant))
             ]
-        elif value.op in ("add", "sub") and value.type is I64:
+        elif value.op in (Op.ADD, Op.SUB) and value.type is I64:
             parts = [
                 (value.args[0], ops.ONE),
-                (value.args[1], ops.const(1 if value.op == "add" else -1)),
+                (value.args[1], ops.const(1 if value.op is Op.ADD else -1)),
             ]
-        elif value.op == "assume":
+        elif value.op is Op.ASSUME:
             parts = [(value.args[0], ops.ONE)]
-        elif value.op == "mul" and not all(map(self.ranges.varies, value.args)):
+        elif value.op is Op.MUL and not all(map(self.ranges.varies, value.args)):
             a, b = value.args
             parts = [(a, b) if self.ranges.varies(a) else (b, a)]
         else:
@@ -185,7 +186,7 @@ def _magnitude(value: Expr) -> Expr:
 
 def _is_some_passes_off(distance: Expr, stride: Expr) -> bool:
     """As `a[i - 1]` from `a[i]`. A test could only pass for a loop too short to matter."""
-    if stride.op == "const":
+    if stride.is_const:
         gap = distance.constant
         return bool(gap) and gap % stride.value == 0 and abs(gap // stride.value) < _NEAR
     return not linear.form_of(distance)[0].keys().isdisjoint(linear.form_of(stride)[0])

@@ -4,8 +4,7 @@ from __future__ import annotations
 
 from anfjit.ir.loops import ops
 from anfjit.ir.loops import statements as st
-from anfjit.ir.loops.cost import cost_of
-from anfjit.ir.loops.node import Expr, leaves, postorder
+from anfjit.ir.loops.node import Expr, cost_of, leaves, postorder
 from anfjit.ir.loops.types import F64, I64
 
 PIECE_WORK = 60_000  # scalar operations: some microseconds in vector code, well above a hand-over
@@ -54,7 +53,7 @@ def grain_of(loop: st.For, is_spread: bool = False) -> Expr:
     """How many passes are worth handing to a thread."""
     work, piece = work_of(loop), PIECE_WORK // 4 if is_spread else PIECE_WORK
     passes = piece / work + 1
-    grain = ops.const(passes.value) if passes.op == "const" else ops.convert(passes, I64)
+    grain = ops.const(passes.value) if passes.is_const else ops.convert(passes, I64)
     trips = ops.maximum(loop.stop - loop.start, 1)
     is_small = ops.convert(trips, F64) * work < MIN_PIECES * piece
     return ops.assume(ops.select(is_small, trips, grain), 1, MIN_PIECES * PIECE_WORK + 1)

@@ -14,8 +14,8 @@ from dataclasses import dataclass
 from anfjit.ir.loops import ops
 from anfjit.ir.loops import statements as st
 from anfjit.ir.loops.builder import Builder
-from anfjit.ir.loops.cost import cost_of
-from anfjit.ir.loops.node import Expr, postorder
+from anfjit.ir.loops.node import Expr, cost_of, postorder
+from anfjit.ir.loops.opcodes import Op
 from anfjit.ir.loops.types import BOOL, I32, I64, REF
 from anfjit.passes.schedule.accumulators import Accumulator, accumulators
 from anfjit.passes.schedule.copying import Copier, is_check, walk_usual
@@ -76,9 +76,9 @@ class Predication:
     def _accumulate(self, total: Accumulator) -> None:
         before, terms = self.b.get(total.variable), self._value(total.variable)
         if total.flag is None:
-            self.b.set(total.variable, ops.across_lanes("fold", before, terms))
+            self.b.set(total.variable, ops.across_lanes(Op.FOLD, before, terms))
         else:
-            is_set = ops.across_lanes("any", terms.eq(total.flag))
+            is_set = ops.across_lanes(Op.ANY, terms.eq(total.flag))
             self.b.set(total.variable, ops.select(is_set, total.flag, before))
 
     def _body(self, body: st.Body) -> None:
@@ -138,9 +138,9 @@ class Predication:
     def _narrow(self, operands: list[Expr]) -> None:
         """Vectors turn floats into 32-bit integers only. One that needs more abandons the pass."""
         for expr in list(postorder(operands, self.expr.done)):
-            if expr.op == "convert" and expr.value is not None and not self.stores:
+            if expr.op is Op.CONVERT and expr.value is not None and not self.stores:
                 real = self.expr(expr.args[0])
-                self._check(~(ops.float_op("abs", real) < 2.0**31 - 1))
+                self._check(~(ops.float_op(Op.ABS, real) < 2.0**31 - 1))
                 self.expr.done[expr] = ops.convert(ops.convert(real, I32), I64)
 
     def _forget(self, count: int) -> None:
@@ -154,7 +154,7 @@ class Predication:
         if self.stores:
             raise Obstacle("it may raise after it has stored")
         self.checks += 1
-        with self.b.when(ops.across_lanes("any", test & self.mask), rare=True):
+        with self.b.when(ops.across_lanes(Op.ANY, test & self.mask), rare=True):
             self.abandon(self.b, self.index)
 
     def _place(self, statement: st.Load | st.Store) -> tuple[Expr, Access]:
@@ -302,14 +302,14 @@ class Predication:
             v: b.variable_of(self._value(v)) for v in dict.fromkeys(changed + self._left_by(body))
         }
         outer, self.waiting, values = self.waiting, {}, dict(self.values)
-        with b.when(only_if & ops.across_lanes("any", self.mask)), repeating() as done:
+        with b.when(only_if & ops.across_lanes(Op.ANY, self.mask)), repeating() as done:
             self.values.update((variable, b.get(own)) for variable, own in real.items())
             yield
             self._flush(lambda _: True)
             for variable, own in real.items():
                 b.set(own, self._value(variable))
             if ends_early and done is not None:
-                b.exit_if(~ops.across_lanes("any", self.mask), done)
+                b.exit_if(~ops.across_lanes(Op.ANY, self.mask), done)
         self.waiting = outer
         self.values = values | {variable: b.get(own) for variable, own in real.items()}
 

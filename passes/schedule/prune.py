@@ -6,6 +6,7 @@ from collections import defaultdict
 
 from anfjit.ir.loops import statements as st
 from anfjit.ir.loops.node import Expr, postorder
+from anfjit.ir.loops.opcodes import Op
 from anfjit.ir.loops.types import REF
 
 _STRUCTURES = (st.If, st.For, st.Block, st.Aside)
@@ -53,7 +54,7 @@ def _prune(function: st.Function) -> None:
                 pending += providers.pop(reduction.variable, ())
         for expr in list(postorder(statement.operands, seen)):
             seen.add(expr)
-            if expr.op == "temp":
+            if expr.op is Op.TEMP:
                 pending += providers.get(expr, ())
     for body in st.all_bodies(function.body):
         body[:] = [statement for statement in body if statement in needed]

@@ -5,6 +5,7 @@ from __future__ import annotations
 from anfjit.ir.loops import linear, ops
 from anfjit.ir.loops import statements as st
 from anfjit.ir.loops.node import Expr, postorder
+from anfjit.ir.loops.opcodes import Op
 from anfjit.ir.loops.types import I64, U64
 
 # With the parts of a bound held within these, computing it cannot wrap.
@@ -54,12 +55,12 @@ class Ranges:
         )
 
     def _not_above(self, value: Expr, limit: int) -> Expr:
-        if value.op == "const":
+        if value.is_const:
             return ops.const(value.value <= limit, ops.TRUE.type)
         return ops.all_of([value <= limit, *dict.fromkeys(self._guards)])
 
     def _limited(self, value: Expr, limit: int) -> Expr:
-        if value.op == "const" and abs(value.value) > limit:
+        if value.is_const and abs(value.value) > limit:
             raise Unbounded
         self._guards += [value >= -limit, value <= limit]
         return value
@@ -94,19 +95,19 @@ class Ranges:
 
         static, args = term.hi if highest else term.lo, term.args
         match term.op:
-            case "temp" if term.value is not None:
+            case Op.TEMP if term.value is not None:
                 return term.value[1] - 1 if highest else term.value[0]
-            case "assume" if not 0 < abs(static) < _FACTOR:
+            case Op.ASSUME if not 0 < abs(static) < _FACTOR:
                 try:
                     return bound(args[0])
                 except Unbounded:
                     pass
-            case "add" | "sub" if term.type is I64:
-                other = bound(args[1], highest == (term.op == "add"))
-                return bound(args[0]) + other if term.op == "add" else bound(args[0]) - other
-            case "mul" if term.type is I64:
+            case Op.ADD | Op.SUB if term.type is I64:
+                other = bound(args[1], highest == (term.op is Op.ADD))
+                return bound(args[0]) + other if term.op is Op.ADD else bound(args[0]) - other
+            case Op.MUL if term.type is I64:
                 return self._product(args[0], args[1], highest)
-            case "min" | "max" if (term.op == "min") == highest:
+            case Op.MIN | Op.MAX if (term.op is Op.MIN) == highest:
                 found = []
                 for arg in args:  # either operand is a bound
                     try:
@@ -115,11 +116,11 @@ class Ranges:
                         continue
                 if found:
                     return _outermost(found, not highest)
-            case "min" | "max":
+            case Op.MIN | Op.MAX:
                 return _outermost([bound(arg) for arg in args], highest)
-            case "rem" if term.lo >= 0 and highest and args[1].lo >= 0:
+            case Op.REM if term.lo >= 0 and highest and args[1].lo >= 0:
                 return ops.maximum(bound(args[1]) - 1, 0)
-            case "quot" if (args[1].constant or 0) > 0:
+            case Op.QUOT if (args[1].constant or 0) > 0:
                 return ops.quotient(bound(args[0]), args[1])
         if abs(static) >= _FACTOR:
             raise Unbounded
@@ -142,20 +143,20 @@ class Ranges:
             return ~test if holds else test
         args = test.args
         match test.op:
-            case "not":
+            case Op.NOT:
                 return self.never(args[0], not holds)
-            case "or" | "and" if (test.op == "or") == holds:
+            case Op.OR | Op.AND if (test.op is Op.OR) == holds:
                 return self.never(args[0], holds) & self.never(args[1], holds)
-            case "le" if args[0].type is U64 and holds:  # an index against an extent
+            case Op.LE if args[0].type is U64 and holds:  # an index against an extent
                 extent, index = map(_signed, args)
                 return self.at_most(ops.ZERO, index) & self.at_most(index, extent, 1)
-            case "lt" | "le" if args[0].type is I64:
+            case Op.LT | Op.LE if args[0].type is I64:
                 low, high = args[::-1] if holds else args
-                return self._ordered(low, high, int((test.op == "le") == holds))
-            case "eq" if args[0].type is I64 and holds:
+                return self._ordered(low, high, int((test.op is Op.LE) == holds))
+            case Op.EQ if args[0].type is I64 and holds:
                 return self.at_most(args[0], args[1], 1) | self.at_most(args[1], args[0], 1)
-            case "overflows" if holds and args[0].type is I64:
-                limit = 2**31 if test.value == "mul" else 2**57
+            case Op.OVERFLOWS if holds and args[0].type is I64:
+                limit = 2**31 if test.value is Op.MUL else 2**57
                 return ops.all_of(
                     self.at_most(ops.const(-limit), x) & self.at_most(x, ops.const(limit))
                     for x in args
@@ -173,9 +174,9 @@ class Ranges:
 
 
 def _signed(value: Expr) -> Expr:
-    if value.op == "const" and value.value <= I64.highest:
+    if value.is_const and value.value <= I64.highest:
         return ops.const(value.value)
-    if value.op == "convert" and value.args[0].type is I64:
+    if value.op is Op.CONVERT and value.args[0].type is I64:
         return value.args[0]
     raise Unbounded
 

@@ -15,6 +15,7 @@ from collections import defaultdict
 from anfjit.ir.loops import ops
 from anfjit.ir.loops import statements as st
 from anfjit.ir.loops.node import Expr, postorder, temporary
+from anfjit.ir.loops.opcodes import Op
 from anfjit.ir.loops.types import REF
 
 _Owner = Expr | st.Variable
@@ -47,7 +48,7 @@ class _Counter:
         if statement not in self._in_statement:
             known = self._in_expr
             for expr in postorder(statement.operands, known):
-                own = frozenset([expr]) if expr.op == "temp" and expr.type is REF else _NOTHING
+                own = frozenset([expr]) if expr.op is Op.TEMP and expr.type is REF else _NOTHING
                 known[expr] = own.union(*(known[arg] for arg in expr.args))
             self._in_statement[statement] = _NOTHING.union(
                 *(known[expr] for expr in statement.operands),

@@ -9,12 +9,13 @@ from anfjit.ir.loops import ops
 from anfjit.ir.loops import statements as st
 from anfjit.ir.loops.builder import Builder
 from anfjit.ir.loops.node import Expr, Substitution, leaves, postorder
+from anfjit.ir.loops.opcodes import Op
 from anfjit.ir.loops.types import REF
 from anfjit.passes.schedule.copying import is_check, walk_usual
 from anfjit.passes.schedule.dependence import Access, Pairs
 from anfjit.passes.schedule.ranges import Ranges, Unbounded
 
-_EXTREMES = {"min": ops.minimum, "max": ops.maximum}
+_EXTREMES = {Op.MIN: ops.minimum, Op.MAX: ops.maximum}
 
 
 class Promotion:
@@ -151,7 +152,7 @@ class _Regrouping:
             self.done[expr] = new
         return self.done[root]
 
-    def _regrouped(self, op: str, terms: list[Expr]) -> Expr:
+    def _regrouped(self, op: Op, terms: list[Expr]) -> Expr:
         for term in terms:
             terms += term.args if term.op == op and term in self.late else ()
         flat = [term for term in terms if term.op != op or term not in self.late]

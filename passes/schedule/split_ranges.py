@@ -11,6 +11,7 @@ from anfjit.ir.loops import statements as st
 from anfjit.ir.loops.builder import Builder
 from anfjit.ir.loops.lanes import access
 from anfjit.ir.loops.node import Expr, Substitution, leaves, postorder
+from anfjit.ir.loops.opcodes import Op
 from anfjit.ir.loops.types import I64
 
 
@@ -30,7 +31,7 @@ def _cuts(loop: st.For) -> dict[Expr, Expr]:
     inner = st.defined_in(loop.body) | {loop.index}
     found = {}
     for test in postorder(place[0] for s in statements if (place := access(s))):
-        if test.op == "lt" and test.args[0].type is I64:
+        if test.op is Op.LT and test.args[0].type is I64:
             left, right = test.args
             cut = right - left + loop.index
             never_wraps = linear.exact_form(left)[0].get(loop.index) == 1 and cut.lo > I64.lowest

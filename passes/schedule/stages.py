@@ -9,8 +9,8 @@ from __future__ import annotations
 from anfjit.ir.loops import ops
 from anfjit.ir.loops import statements as st
 from anfjit.ir.loops.builder import Builder
-from anfjit.ir.loops.cost import cost_of
-from anfjit.ir.loops.node import Expr, postorder
+from anfjit.ir.loops.node import Expr, cost_of, postorder
+from anfjit.ir.loops.opcodes import Op
 from anfjit.passes.schedule.copying import Copier
 from anfjit.passes.schedule.ranges import Ranges
 
@@ -36,7 +36,7 @@ def _stages(loop: st.For) -> list[list[Expr]]:
     ):
         return []
     results = [s.value for s in loop.body if isinstance(s, st.Store | st.Set)]
-    functions = [expr for expr in postorder(results) if expr.op == "math"]
+    functions = [expr for expr in postorder(results) if expr.op is Op.MATH]
     if len(functions) < 2 or (st.Store in kinds and st.Load in kinds[kinds.index(st.Store) :]):
         return []
     ranges = Ranges(loop)
@@ -45,7 +45,7 @@ def _stages(loop: st.For) -> list[list[Expr]]:
     addresses = [s.address for s in loop.body if isinstance(s, st.Load)]
     if len(functions) > MAX_STAGES or not held.isdisjoint(postorder(functions)):
         return []
-    if any(expr.op == "math" for expr in postorder(addresses)):
+    if any(expr.op is Op.MATH for expr in postorder(addresses)):
         return []
     stages = []
     done: set[Expr] = set()

@@ -65,7 +65,7 @@ class _Team:
         )
         is_light = is_flat and (work_of(loop).constant or LIGHT) < LIGHT
         if (passes <= self.grain) is ops.TRUE or (
-            is_light and (self.sums or (is_repeated and passes.op != "const"))
+            is_light and (self.sums or (is_repeated and not passes.is_const))
         ):
             raise Obstacle("it has too little work")
         if passes.hi < 4 and not is_flat and not loop.is_promised:

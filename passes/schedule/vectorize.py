@@ -8,9 +8,9 @@ from __future__ import annotations
 
 from anfjit.ir.loops import ops
 from anfjit.ir.loops import statements as st
-from anfjit.ir.loops.cost import cost_of
 from anfjit.ir.loops.lanes import Lanes, access
-from anfjit.ir.loops.node import Expr, postorder
+from anfjit.ir.loops.node import Expr, cost_of, postorder
+from anfjit.ir.loops.opcodes import Op
 from anfjit.passes.schedule.dependence import Obstacle
 
 GATHER_COST = 3  # per element, in operations that vectors would have to save
@@ -41,7 +41,7 @@ def _condition(loop: st.For) -> Expr:
         ):
             raise Obstacle("a loop inside it has the lanes, or differs from pass to pass")
     varying = [e for e in postorder(x for s in statements for x in s.operands) if lanes.varies(e)]
-    if any(expr.op in ("apply", "libm") for expr in varying):
+    if any(expr.op in (Op.APPLY, Op.LIBM) for expr in varying):
         raise Obstacle("an operation in it has no vector form")
     tests = [
         lanes.adjacent(*place)

@@ -11,9 +11,9 @@ from dataclasses import dataclass
 from anfjit.ir.loops import ops
 from anfjit.ir.loops import statements as st
 from anfjit.ir.loops.builder import Builder
-from anfjit.ir.loops.cost import cost_of
 from anfjit.ir.loops.lanes import Lanes, access
-from anfjit.ir.loops.node import Expr, postorder
+from anfjit.ir.loops.node import Expr, cost_of, postorder
+from anfjit.ir.loops.opcodes import Op
 from anfjit.ir.loops.types import I64
 from anfjit.passes.schedule.copying import is_check, walk_usual
 from anfjit.passes.schedule.dependence import Obstacle
@@ -24,7 +24,7 @@ GATHER, MASKED_STORE, ADD_LATENCY, BRANCH = 3, 3, 10, 3  # in scalar operations,
 PASSES = 32  # of an inner loop of unknown length
 WORTHWHILE = 1.3
 SCALAR_STRETCH = 16  # passes that the scalar loop makes after a vector pass has been abandoned
-_ONE_LANE_AT_A_TIME = ("quot", "rem", "wide_rem")
+_ONE_LANE_AT_A_TIME = (Op.QUOT, Op.REM, Op.WIDE_REM)
 
 
 @dataclass
@@ -70,7 +70,7 @@ def _plan(loop: st.For) -> Plan:
     cursor, abandoned = st.Variable(I64), st.Label()
 
     def abandon(b: Builder, index: Expr) -> None:
-        b.set(cursor, ops.across_lanes("first", index))
+        b.set(cursor, ops.across_lanes(Op.FIRST, index))
         b.exit(abandoned)
 
     found = Predication(loop, abandon)
@@ -138,14 +138,14 @@ def _vector_cost(body: st.Body, lanes: Lanes, seen: set[Expr]) -> float:
 
 
 def _operation_cost(expr: Expr, lanes: Lanes) -> float:
-    if expr.op == "fold" and expr.type.kind == "f":
+    if expr.op is Op.FOLD and expr.type.kind == "f":
         return ADD_LATENCY - 2
     if not lanes.varies(expr):
         return cost_of([expr]) / LANES
-    if expr.op in ("apply", "libm"):
+    if expr.op in (Op.APPLY, Op.LIBM):
         raise Obstacle("an operation in it has no vector form")
-    is_wide_product = expr.op == "overflows" and expr.value == "mul"
-    changes_kind = expr.op == "convert" and expr.type is I64 and expr.args[0].type.kind == "f"
+    is_wide_product = expr.op is Op.OVERFLOWS and expr.value is Op.MUL
+    changes_kind = expr.op is Op.CONVERT and expr.type is I64 and expr.args[0].type.kind == "f"
     if expr.op in _ONE_LANE_AT_A_TIME or is_wide_product or changes_kind:
         return cost_of([expr]) + 2
     return cost_of([expr]) / LANES

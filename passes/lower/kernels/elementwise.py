@@ -13,6 +13,7 @@ from anfjit.ir.graph import CNode, Node
 from anfjit.ir.loops import numbers, ops
 from anfjit.ir.loops.node import Expr
 from anfjit.ir.loops.numbers import Number
+from anfjit.ir.loops.opcodes import Op
 from anfjit.ir.loops.types import F64, I64, machine_type
 from anfjit.ir.prim.conversions import is_checked
 from anfjit.ir.prim.elementwise import DType, Elementwise, element_type, may_not_fit
@@ -172,7 +173,7 @@ def _as_element(c: Lowering, node: CNode, *_: Any) -> Number:
 def _truncate(c: Lowering, x: Expr) -> Expr:
     c.fail_if(numbers.is_nan(x), ValueError("cannot convert float NaN to integer"))
     c.fail_if(numbers.is_infinite(x), OverflowError("cannot convert float infinity to integer"))
-    return ops.float_op("trunc", ops.convert(x, F64))
+    return ops.float_op(Op.TRUNC, ops.convert(x, F64))
 
 
 @lowers(prim.as_python)

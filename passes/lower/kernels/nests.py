@@ -13,6 +13,7 @@ from anfjit.ir.loops import numbers, ops
 from anfjit.ir.loops.builder import Builder
 from anfjit.ir.loops.node import Expr
 from anfjit.ir.loops.numbers import Number
+from anfjit.ir.loops.opcodes import Op
 from anfjit.ir.loops.types import REF
 from anfjit.ir.placement import Placement, Row
 from anfjit.ir.types.abstract import Array
@@ -70,7 +71,7 @@ def fill(k: Kernel, target: Memory, source: ArrayValue) -> None:
 def byte_size(c: Lowering, kind: Array, shape: Sequence[Expr]) -> Expr:
     total, wrapped = ops.const(kind.dtype.itemsize), ops.FALSE
     for extent in shape:
-        wrapped |= ops.overflows("mul", total, extent)
+        wrapped |= ops.overflows(Op.MUL, total, extent)
         total *= extent
     c.fail_if(wrapped, ValueError("array is too big"))
     return total

@@ -11,6 +11,7 @@ from anfjit.ir.graph import CNode
 from anfjit.ir.loops import ops
 from anfjit.ir.loops.node import Expr
 from anfjit.ir.loops.numbers import Number
+from anfjit.ir.loops.opcodes import Op
 from anfjit.ir.loops.types import I64, U64
 from anfjit.ir.placement import Placement
 from anfjit.ir.types.abstract import NONE, Array, Tuple, scalar_of
@@ -39,7 +40,7 @@ def wrap_index(index: Expr, extent: Expr) -> Expr:
 def is_outside(position: Expr, extent: Expr) -> Expr:
     """For a position that has been wrapped."""
     below, above = position < 0, position >= extent
-    if below.op == "const" or above.op == "const":
+    if below.is_const or above.is_const:
         return below | above
     return ops.convert(position, U64) >= ops.convert(extent, U64)
 
@@ -47,7 +48,7 @@ def is_outside(position: Expr, extent: Expr) -> Expr:
 def checked_index(c: Lowering, index: Expr, extent: Expr, error: IndexError) -> Expr:
     """The position that an index means. The error's message may name the index and the extent."""
     position = wrap_index(index, extent)
-    if position.op != "select":
+    if position.op is not Op.SELECT:
         c.fail_if(is_outside(position, extent), error, index, extent)
         return position
     # A negative index is the rare case, so one comparison on the usual path does for both.

@@ -11,6 +11,7 @@ from anfjit.ir.graph import CNode
 from anfjit.ir.loops import numbers, ops
 from anfjit.ir.loops.builder import Builder
 from anfjit.ir.loops.node import Expr
+from anfjit.ir.loops.opcodes import Op
 from anfjit.ir.loops.statements import Function
 from anfjit.ir.loops.types import F64, I64, U64
 from anfjit.ir.types.values import known_value
@@ -18,7 +19,7 @@ from anfjit.passes.lower.context import Lowering, lowers
 
 
 def _wraps(a: Expr, b: Expr, term: Expr) -> Expr:
-    return ops.overflows("mul", a, b) | ops.overflows("add", a * b, term)
+    return ops.overflows(Op.MUL, a, b) | ops.overflows(Op.ADD, a * b, term)
 
 
 @lowers(prim.product_and)

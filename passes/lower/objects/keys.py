@@ -8,6 +8,7 @@ from typing import Any
 
 from anfjit.ir.loops import numbers, ops
 from anfjit.ir.loops.node import Expr
+from anfjit.ir.loops.opcodes import Op
 from anfjit.ir.loops.types import F64, I64, U64
 from anfjit.ir.types.abstract import Abstract, Const, Container, Tuple, scalar_of
 from anfjit.ir.types.lattice import family
@@ -138,7 +139,7 @@ def _equal_members(c: Lowering, x: Any, x_kind: Abstract, y: Any, y_kind: Abstra
         return _equal_contents(c, Items(b, y, y_kind), x, x_kind)
     first, second = _number(x, x_kind), _number(y, y_kind)
     if first is not None and second is not None:
-        return numbers.compare("eq", first, second)
+        return numbers.compare(Op.EQ, first, second)
     if not (isinstance(x_kind, Tuple) and isinstance(y_kind, Tuple)):
         return ops.TRUE if isinstance(x_kind, Const) and x_kind == y_kind else ops.FALSE
     if x_kind.kind != y_kind.kind or len(x) != len(y):

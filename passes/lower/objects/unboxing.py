@@ -11,6 +11,7 @@ import numpy as np
 from anfjit.ir.abi import cpython, layout
 from anfjit.ir.loops import ops
 from anfjit.ir.loops.node import Expr, Operand
+from anfjit.ir.loops.opcodes import Op
 from anfjit.ir.loops.statements import Label
 from anfjit.ir.loops.types import BOOL, I32, I64, PTR, REF, U8
 from anfjit.ir.types import contents, records
@@ -194,7 +195,7 @@ class Unboxer:
     def field_object(self, obj: Expr, offset: Operand) -> Expr:
         """An object that `obj` keeps alive."""
         found = self.field(PTR, obj, offset)
-        return ops.anchor(found, obj.args[1]) if obj.op == "anchor" else found
+        return ops.anchor(found, obj.args[1]) if obj.op is Op.ANCHOR else found
 
     def _record(self, obj: Expr, kind: Tuple) -> tuple[Any, ...]:
         inner = self
