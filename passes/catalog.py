@@ -83,14 +83,4 @@ DEFAULT_PASSES = (
     "dce",
     "schedule",
 )
-DEFAULT_LOWERING = (
-    "fuse",
-    "version_loops",
-    "thread_loops",
-    "widen_loops",
-    "split_stages",
-    "split_ranges",
-    "prune",
-    "parallelize",
-    "vectorize",
-)
+DEFAULT_LOWERING = ("fuse", *LOOP_PASSES)
