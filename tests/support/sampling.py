@@ -5,6 +5,8 @@ import random
 import subprocess
 from pathlib import Path
 
+import pytest
+
 
 def _commit():
     """Outside a git checkout there is none, and the sample is always the same."""
@@ -25,3 +27,11 @@ SEED = os.environ["ANFJIT_TEST_SEED"] = os.environ.get("ANFJIT_TEST_SEED") or _c
 
 def is_drawn(name, share, seed=SEED):
     return EXHAUSTIVE or random.Random(f"{name} {seed}").random() < share
+
+
+def all_in_ci(names, share):
+    """Parameters of which a drawn share is quick, and the rest are marked as slow."""
+    return [
+        pytest.param(name, marks=() if is_drawn(name, share) else pytest.mark.slow)
+        for name in names
+    ]

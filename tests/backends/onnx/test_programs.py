@@ -1,7 +1,8 @@
-"""Whole programs match CPython in the engines, or are refused by line."""
+"""Whole programs match CPython in the engines, but for a list of those that are refused."""
 
 import functools
 import os
+import re
 import sys
 
 import numpy as np
@@ -13,12 +14,11 @@ from anfjit.passes.library.nn.convolution import convolve
 from support.cases import load, strict_cases
 from support.compare import (
     assert_matches,
-    assert_outcomes_match,
     assert_same_outcome,
-    observe,
 )
+from support.refusals import REFUSED, REFUSED_GRADIENTS
+from support.sampling import EXHAUSTIVE, all_in_ci, is_drawn
 
-EXHAUSTIVE = os.environ.get("ANFJIT_TEST_EXHAUSTIVE") == "1"
 both = pytest.mark.parametrize("engine", ["onnxruntime", "openvino"])
 CASES = strict_cases()
 WORKLOADS = dict(list(load("speed").items())[-13:])
@@ -36,12 +36,14 @@ def narrowed(make_args):
     return lambda: tuple(map(narrow, make_args()))
 
 
-def assert_matches_or_is_refused(reference, candidate, make_args):
-    expected, actual = observe(reference, make_args()), observe(candidate, make_args())
-    if isinstance(actual.error, anfjit.CompileError):
-        assert actual.error.span is not None
+def assert_matches_unless_listed(reference, candidate, make_args, reason):
+    """A listed program that converts fails too, so that the list only shrinks."""
+    if reason is None:
+        assert_same_outcome(reference, candidate, make_args, exact=False)
     else:
-        assert_outcomes_match(expected, actual, exact=False)
+        with pytest.raises(anfjit.CompileError, match=re.escape(reason)) as caught:
+            candidate(*make_args())
+        assert caught.value.span is not None
 
 
 @pytest.mark.parametrize("name", WORKLOADS)
@@ -57,26 +59,38 @@ def test_array_workload_matches_cpython_in_openvino(name):
     assert_matches(function, small, "openvino", exact=False)
 
 
+@pytest.mark.parametrize("name", all_in_ci(CASES, 0.08))
+def test_case_converts_and_matches_cpython(name):
+    function, make_args = CASES[name]
+    compiled = anfjit.jit(function, "onnxruntime")
+    assert_matches_unless_listed(function, compiled, make_args, REFUSED["onnxruntime"].get(name))
+
+
 @pytest.mark.parametrize(
-    ("engine", "name"),
-    [("onnxruntime", name) for name in list(CASES)[:: 1 if EXHAUSTIVE else 14]]
-    + [
-        ("openvino", name)
-        for name in list(CASES)[:: 1 if EXHAUSTIVE else 40]
-        if name != "signed_zero"
+    "name",
+    [
+        name
+        for name in CASES
+        if name not in REFUSED["onnxruntime"] and name != "signed_zero"  # it may lose that sign
+        if is_drawn(f"openvino {name}", 0.06)
     ],
 )
-def test_case_never_differs(engine, name):
+def test_case_converts_and_matches_cpython_in_openvino(name):
     function, make_args = CASES[name]
-    make_args = narrowed(make_args) if engine == "openvino" else make_args
-    assert_matches_or_is_refused(function, anfjit.jit(function, engine), make_args)
+    compiled, reason = anfjit.jit(function, "openvino"), REFUSED["openvino"].get(name)
+    assert_matches_unless_listed(function, compiled, narrowed(make_args), reason)
 
 
-@pytest.mark.parametrize("name", list(load("gradients"))[:: 1 if EXHAUSTIVE else 8])
-def test_gradient_case_never_differs(name):
+@pytest.mark.parametrize("name", all_in_ci(load("gradients"), 0.12))
+def test_gradient_case_converts_and_matches_vm(name):
     function, make_args = load("gradients")[name]
     on_vm, in_engine = (anfjit.jit(anfjit.grad(function), own) for own in ("vm", "onnxruntime"))
-    assert_matches_or_is_refused(on_vm, in_engine, make_args)
+    assert_matches_unless_listed(on_vm, in_engine, make_args, REFUSED_GRADIENTS.get(name))
+
+
+def test_the_lists_of_refusals_name_only_programs_that_exist():
+    assert REFUSED["onnxruntime"].keys() | REFUSED["openvino"].keys() <= CASES.keys()
+    assert REFUSED_GRADIENTS.keys() <= load("gradients").keys()
 
 
 def recurrence(w, x, steps):
