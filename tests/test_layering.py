@@ -1,4 +1,4 @@
-"""Imports run one way: frontend -> pipeline -> passes, backends -> ir."""
+"""The layout holds. Imports run one way: frontend -> pipeline -> passes, backends -> ir."""
 
 import ast
 import importlib.util
@@ -66,6 +66,12 @@ def test_layer_imports_only_layers_below(layer):
 )
 def test_upward_and_sideways_imports_are_noticed(layer, source):
     assert list(forbidden_imports(layer, source, f"anfjit.{layer}"))
+
+
+@pytest.mark.parametrize("folder", ["ir", "passes", "pipeline"])
+def test_a_folder_has_at_most_ten_loose_files(folder):
+    names = sorted(file.name for file in (ROOT / folder).glob("*.py"))
+    assert "__init__.py" in names and len(names) <= 10, names
 
 
 @pytest.mark.parametrize("folder", MAY_IMPORT)
