@@ -78,14 +78,18 @@ def check_natively(row, dtype, layout):
 CHECKS = {"vm": check_on_vm, "native": check_natively}
 
 
+def home_of(row):
+    """The back end on which it always runs."""
+    return "native" if NATIVE_ONLY in row.calls else "vm"
+
+
 def variants(row, pipeline):
     every = [(dtype, layout) for dtype in row.dtypes for layout in row.layouts]
-    home = "native" if NATIVE_ONLY in row.calls else "vm"
-    if pipeline not in (home, "native"):
+    if pipeline not in (home_of(row), "native"):
         return []
     if EXHAUSTIVE:
         return every
-    chosen = [(row.main_dtype, "C")] if pipeline == home else []
+    chosen = [(row.main_dtype, "C")] if pipeline == home_of(row) else []
     if is_drawn(pipeline + row.code, SHARES[pipeline]):
         # Each kind is as likely as any other, however many sizes it has.
         weights = [1 / sum(d.kind == dtype.kind for d in row.dtypes) for dtype, _ in every]
