@@ -64,6 +64,7 @@ WORKLOADS = load("speed") | load("more_speed")
 
 
 @pytest.mark.parametrize("name", load("speed"))
+@pytest.mark.slow
 def test_workload_matches_cpython_natively(name):
     assert_matches(*WORKLOADS[name], exact=must_be_exact(*WORKLOADS[name]))
 

@@ -50,6 +50,7 @@ def test_the_curve_fit_finds_the_parameters():
     assert found == pytest.approx(truth, rel=0.02)
 
 
+@pytest.mark.slow
 def test_the_conductivity_is_recovered_and_drawn(tmp_path):
     main = runpy.run_path(str(ROOT / "examples" / "recover_conductivity.py"))["main"]
     assert main(tmp_path / "plot.png") < 0.05
@@ -62,6 +63,7 @@ def example(monkeypatch):
     return importlib.import_module
 
 
+@pytest.mark.slow
 def test_the_digits_are_learnt_and_the_export_predicts_the_same_elsewhere(example, tmp_path):
     digits = example("digits")
     assert digits.main(tmp_path) >= 0.97
@@ -74,6 +76,7 @@ def test_the_digits_are_learnt_and_the_export_predicts_the_same_elsewhere(exampl
     np.testing.assert_allclose(np.load(tmp_path / "logits.npy"), net.eval()(images), atol=1e-4)
 
 
+@pytest.mark.slow
 def test_the_transformer_learns_a_text_and_goes_on_with_it(example, tmp_path, capsys):
     (tmp_path / "text").write_text("zwölf Boxkämpfer jagen Viktor. " * 40, "utf-8")
     losses = example("char_transformer").main(tmp_path, tmp_path / "text", rounds=2, depth=1)

@@ -11,6 +11,7 @@ import pytest
 from fuzz.differential import Difference
 from fuzz.kinds import KINDS
 from fuzz.planted import FAULTS
+from support.sampling import slow_unless
 
 COUNTS = {"arrays": 30, "nests": 20, "gradients": 5, "objects": 25}
 # After a change to a generator, `python tests/fuzz/run.py --kind KIND --planted FAULT` finds new
@@ -49,7 +50,12 @@ CATCHING_SEEDS = {
 
 
 @pytest.mark.parametrize(
-    ("kind", "seed"), [(kind, seed) for kind, count in COUNTS.items() for seed in range(count)]
+    ("kind", "seed"),
+    [
+        pytest.param(kind, seed, marks=slow_unless(seed < count // 6))
+        for kind, count in COUNTS.items()
+        for seed in range(count)
+    ],
 )
 def test_a_generated_program_matches_cpython(kind, seed, tmp_path):
     compared = KINDS[kind].check_seed(seed, tmp_path)
@@ -57,6 +63,7 @@ def test_a_generated_program_matches_cpython(kind, seed, tmp_path):
 
 
 @pytest.mark.parametrize("fault", FAULTS)
+@pytest.mark.slow
 def test_a_planted_miscompilation_is_caught(fault, tmp_path):
     [(kind, seed)] = [(KINDS[k], own[fault]) for k, own in CATCHING_SEEDS.items() if fault in own]
     program = kind.program_for(seed, tmp_path)
@@ -66,6 +73,7 @@ def test_a_planted_miscompilation_is_caught(fault, tmp_path):
     assert "PipelineError" not in str(caught.value)  # a wrong answer, and not a broken compiler
 
 
+@pytest.mark.slow
 def test_generated_programs_match_on_the_oldest_processor():
     cpu = "x86-64" if platform.machine() == "x86_64" else "generic"
     script = Path(__file__).with_name("run.py")

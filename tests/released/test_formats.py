@@ -14,14 +14,12 @@ from released import programs
 from support.cases import load
 from support.compare import assert_same_outcome
 from support.derivatives import assert_close, numerical_gradient
+from support.sampling import native_in_ci
 
 SAMPLES = Path(__file__).with_name("samples")
 with zipfile.ZipFile(SAMPLES / "examples.zip") as archive:
     EXAMPLES = {name: archive.read(name) for name in archive.namelist()}
 both = pytest.mark.parametrize("pipeline", ["vm", "native"])
-both_in_ci = pytest.mark.parametrize(
-    "pipeline", ["vm", pytest.param("native", marks=pytest.mark.slow)]
-)
 
 
 def loaded(name, pipeline):
@@ -43,7 +41,7 @@ def test_a_graph_of_a_gradient(pipeline):
     assert_close(gradient, numerical_gradient(programs.loss, x))
 
 
-@both_in_ci
+@native_in_ci
 def test_a_graph_with_library_calls_runs_and_has_a_gradient(pipeline):
     x, graph = programs.rows(5), anfjit.load(SAMPLES / "library_calls.anf")
     assert_close(anfjit.jit(graph, pipeline)(x), programs.library_calls(x), 1e-12)
@@ -64,7 +62,7 @@ def test_a_graph_of_a_cell_has_its_weights(pipeline):
     assert_same_outcome(net.construct, loaded("network", pipeline), make_args, exact=False)
 
 
-@both_in_ci
+@native_in_ci
 @pytest.mark.parametrize("name", EXAMPLES)
 def test_primitives_still_take_the_same_operands(name, pipeline, tmp_path):
     module, case = name.removesuffix(".anf").split("/")

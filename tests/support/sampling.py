@@ -29,9 +29,16 @@ def is_drawn(name, share, seed=SEED):
     return EXHAUSTIVE or random.Random(f"{name} {seed}").random() < share
 
 
+def slow_unless(is_quick):
+    return () if is_quick else pytest.mark.slow
+
+
 def all_in_ci(names, share):
     """Parameters of which a drawn share is quick, and the rest are marked as slow."""
-    return [
-        pytest.param(name, marks=() if is_drawn(name, share) else pytest.mark.slow)
-        for name in names
-    ]
+    return [pytest.param(name, marks=slow_unless(is_drawn(name, share))) for name in names]
+
+
+# Parametrises a test by `pipeline`, and leaves `native` out of the quick run.
+native_in_ci = pytest.mark.parametrize(
+    "pipeline", ["vm", pytest.param("native", marks=pytest.mark.slow)]
+)

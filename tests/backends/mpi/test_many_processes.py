@@ -45,7 +45,7 @@ def assert_succeeds(result):
 
 
 TRAINING = """
-    from anfjit.passes import data_parallel
+    from anfjit.passes.distributed import data_parallel
     from anfjit.pipeline import Pipeline
 
     data_parallel.BUCKET_BYTES = 200
@@ -75,6 +75,7 @@ TRAINING = """
 """
 
 
+@pytest.mark.slow
 def test_two_ranks_reach_the_weights_of_one_process_on_the_joined_batch(run, tmp_path):
     assert_succeeds(run(TRAINING))
     assert_succeeds(run(TRAINING, ranks=2))
@@ -109,6 +110,7 @@ COLLECTIVES = """
 """
 
 
+@pytest.mark.slow
 def test_collectives_and_their_derivatives_on_three_ranks(run):
     assert_succeeds(result := run(COLLECTIVES, ranks=3))
     assert result.stdout.count("checked") == 3
@@ -126,6 +128,7 @@ def test_collectives_and_their_derivatives_on_three_ranks(run):
         ("sys.exit()", "rank 1 has ended"),
     ],
 )
+@pytest.mark.slow
 def test_a_rank_that_strays_ends_the_job_with_a_message(run, trouble, words):
     body = f"""
         x = np.ones(3)
@@ -232,6 +235,7 @@ POOLS = """
 """
 
 
+@pytest.mark.slow
 def test_functions_and_cells_of_a_script_work_in_pools_of_workers(run, tmp_path):
     assert_succeeds(result := run(POOLS, ANFJIT_CACHE_DIR=str(tmp_path / "cache")))
     assert result.stdout.split() == ["3628800"]

@@ -362,6 +362,7 @@ def test_loading_needs_protobuf_but_not_onnx(save):
     assert subprocess.check_output(command, text=True).endswith('pip install ".[onnx]"\nm\n')
 
 
+@pytest.mark.slow  # it downloads a model
 def test_minilm_matches_onnx_runtime():
     path = hf_hub_download("Xenova/all-MiniLM-L6-v2", "onnx/model.onnx")
     session, run = onnxruntime.InferenceSession(path), anfjit.jit(anfjit.load(path), strict=True)
@@ -372,6 +373,7 @@ def test_minilm_matches_onnx_runtime():
         np.testing.assert_allclose(run(**given), session.run(None, given)[0], 0, 1e-4, strict=True)
 
 
+@pytest.mark.slow  # it downloads a model
 def test_the_example_edits_minilm_and_the_engines_agree():
     example = runpy.run_path(str(Path(__file__).parents[3] / "examples/edit_minilm.py"))
     vectors = example["main"](["onnxruntime", "openvino"])

@@ -4,10 +4,12 @@ import os
 import random
 
 import numpy as np
+import pytest
 
 from support.onnx_backend import node_tests, outcome, with_constants
 
 
+@pytest.mark.slow
 def test_most_node_tests_pass_on_both_back_ends_and_none_is_wrong():
     names = sorted(node_tests())
     if not os.environ.get("ANFJIT_TEST_EXHAUSTIVE"):

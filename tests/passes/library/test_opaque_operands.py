@@ -134,6 +134,7 @@ def faults(operands, is_constant):
     ],
     ids=["objects", "constants"],
 )
+@pytest.mark.slow
 def test_a_call_is_refused_or_has_cpythons_outcome(operands, is_constant):
     assert len(RULES) > 500
     assert list(faults(operands, is_constant)) == []

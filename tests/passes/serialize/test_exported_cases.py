@@ -3,7 +3,6 @@
 Each runs on `vm`, and a seeded share on `native` too; `ANFJIT_TEST_EXHAUSTIVE=1` runs all on both.
 """
 
-import os
 import zlib
 
 import numpy as np
@@ -13,6 +12,7 @@ import anfjit
 from support.cases import load
 from support.compare import assert_same_outcome
 from support.rounding import must_be_exact
+from support.sampling import EXHAUSTIVE, all_in_ci
 
 MODULES = ("language", "mutation", "edges", "arrays", "gradients")
 BEYOND_NATIVE_DTYPES = {"big_endian_arguments", "quantize_float16_to_int8"}
@@ -32,13 +32,16 @@ def takes_plain_arguments(name):
 
 
 def pipelines_of(name):
-    is_chosen = os.environ.get("ANFJIT_TEST_EXHAUSTIVE") or zlib.crc32(name.encode()) % 4 == 0
+    is_chosen = EXHAUSTIVE or zlib.crc32(name.encode()) % 4 == 0
     return ["vm", "native"] if is_chosen else ["vm"]
 
 
 @pytest.mark.parametrize(
     "name",
-    [name for name in CASES if name not in BEYOND_NATIVE_DTYPES and takes_plain_arguments(name)],
+    all_in_ci(
+        [n for n in CASES if n not in BEYOND_NATIVE_DTYPES and takes_plain_arguments(n)],
+        0.25,
+    ),
 )
 def test_case_matches_cpython_after_export(name, tmp_path):
     function, make_args = CASES[name]

@@ -311,6 +311,7 @@ def mutated(text, rng):
 ROUNDS = 5000 if os.environ.get("ANFJIT_TEST_EXHAUSTIVE") == "1" else 120
 
 
+@pytest.mark.slow
 def test_fuzzed_files_load_or_are_refused_within_bounded_memory(tmp_path):
     data, rng, outcomes = SAMPLE.read_bytes(), random.Random(0), collections.Counter()
 
@@ -336,6 +337,7 @@ def test_fuzzed_files_load_or_are_refused_within_bounded_memory(tmp_path):
     assert outcomes["refused"] > outcomes["FuncGraph"] > 0
 
 
+@pytest.mark.slow
 def test_fuzzed_text_parses_or_is_refused_with_its_place():
     text, rng, refused = to_text(anfjit.load(SAMPLE)), random.Random(1), 0
     for _ in range(ROUNDS):

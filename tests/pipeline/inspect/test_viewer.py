@@ -13,6 +13,8 @@ from anfjit.ir import FuncGraph, prim
 from anfjit.ir.errors import PipelineError
 from anfjit.pipeline import Pipeline
 
+pytestmark = pytest.mark.slow  # they need a browser
+
 
 def softmax(x):
     top = x.max(axis=-1, keepdims=True)

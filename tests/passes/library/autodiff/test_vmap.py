@@ -74,6 +74,7 @@ def test_per_example_gradients_of_a_dict(strictly):
 
 
 @pytest.mark.parametrize("pipeline", ["vm", "native"])
+@pytest.mark.slow
 def test_a_gradient_through_it(pipeline):
     def total(a):
         rows = vmap(lambda row: np.cumsum(row) * row[0] if row[0] > 0 else row)(a)

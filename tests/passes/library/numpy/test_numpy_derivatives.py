@@ -1,15 +1,16 @@
 """The derivatives of every row of `test_numpy.py` that takes floats, against finite differences.
 
 A row's inputs move along two random directions, and all the floats that it gives or changes are
-squashed into one number. By default a seeded share of the rows runs. `ANFJIT_TEST_EXHAUSTIVE=1`
-runs them all, on both back ends.
+squashed into one number. CI takes the gradient of every row on `vm`, where the pass expands the
+library's calls, and the seed picks those of the quick run. The other orders, back ends and dtypes
+get a fixed sample. `ANFJIT_TEST_EXHAUSTIVE=1` runs them all.
 """
 
 import numpy as np
 import pytest
 
 from support.derivatives import assert_gradient, assert_second_order
-from support.sampling import is_drawn
+from support.sampling import is_drawn, slow_unless
 from support.tables import ROWS, Row
 
 SHARES = {("first", "vm"): 0.15, ("first", "native"): 0.04, ("second", "vm"): 0.03}
@@ -88,8 +89,10 @@ def cases():
             for order, pipeline in plans:
                 name = f"{order}-{pipeline}-{dtype}-{row.code}"
                 share = SHARES.get((order, pipeline), 0) / (2 if dtype.kind == "c" else 1)
-                if is_drawn(name, share, seed=0) and succeeds(*problem(row, dtype)):
-                    yield pytest.param(row, dtype, order, pipeline, id=name)
+                is_main = (order, pipeline, dtype.kind) == ("first", "vm", "f")
+                if (is_main or is_drawn(name, share, seed=0)) and succeeds(*problem(row, dtype)):
+                    marks = slow_unless(is_main and is_drawn(name, share))
+                    yield pytest.param(row, dtype, order, pipeline, id=name, marks=marks)
 
 
 @pytest.mark.parametrize(("row", "dtype", "order", "pipeline"), list(cases()))
