@@ -6,6 +6,7 @@ import pytest
 import anfjit
 from anfjit import optim
 from support import layers
+from support.sampling import all_in_ci
 
 pytestmark = pytest.mark.parametrize("pipeline", ["vm", "native"])
 
@@ -19,7 +20,7 @@ def assert_as_recorded(name, found):
             np.testing.assert_allclose(value, expected, 1e-9, 1e-12, err_msg=key, strict=True)
 
 
-@pytest.mark.parametrize("name", layers.LAYERS)
+@pytest.mark.parametrize("name", all_in_ci(layers.LAYERS, 0.3))
 def test_a_layer_and_its_gradients_match(name, pipeline):
     layer, arguments, weights = layers.build(name)
     twin = layers.build(name)[0]
