@@ -34,7 +34,7 @@ def _may_round_differently(node):
     callee, kinds = node.callee, set(map(_kind, [node, *node.operands]))
     if isinstance(callee, FuncGraph):
         return callee.reference is not None and callee.reference.function in _IN_BLAS
-    if callee in (prim.matmul, prim.solve, prim.lapack, prim.c_math):
+    if callee in (prim.matmul, prim.solve, prim.lapack, prim.fourier, prim.c_math):
         return True
     if kinds.isdisjoint("fc"):
         return False
