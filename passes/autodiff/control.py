@@ -16,7 +16,7 @@ from anfjit.passes.autodiff.handlers import guard_handler
 from anfjit.passes.autodiff.loop_state import loop_state
 from anfjit.passes.autodiff.mirrors import Mirroring
 from anfjit.passes.autodiff.tape import Tapes
-from anfjit.passes.specialize.interpreter import Diverged
+from anfjit.passes.emitter import Diverged
 from anfjit.passes.specialize.writer import derivative_type
 
 Step: TypeAlias = Callable[[], None] | None

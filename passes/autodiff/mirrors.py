@@ -36,8 +36,8 @@ from anfjit.passes.autodiff.activity import (
     is_opaque,
 )
 from anfjit.passes.autodiff.overlaps import check_overlaps
+from anfjit.passes.emitter import Diverged
 from anfjit.passes.library.autodiff.transposes import zeros_with_strides_of
-from anfjit.passes.specialize.interpreter import Diverged
 from anfjit.passes.specialize.writer import Writer, refill
 
 _SAME_ON_MIRROR = (prim.clear, prim.dict_remove, prim.dict_compact, prim.list_rotate)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import types
-from typing import TYPE_CHECKING, Any, NoReturn, TypeAlias
+from typing import Any, NoReturn, TypeAlias
 
 import numpy as np
 
@@ -25,14 +25,10 @@ from anfjit.ir.types.abstract import (
 from anfjit.ir.types.markers import Wrapper
 from anfjit.ir.types.opaque import UNNAMED
 from anfjit.ir.types.values import STATIC_TYPES, is_known, known_value
+from anfjit.passes.library.interface import Specializer
 from anfjit.passes.library.registry import compile_time, macro
 
-if TYPE_CHECKING:
-    from anfjit.passes.specialize.interpreter import Interpreter
-
-    S: TypeAlias = Interpreter
-else:
-    S = Any
+S: TypeAlias = Specializer
 
 _PLAIN_CONSTANTS = (bool, int, float, complex, str, list, dict, types.MethodType)
 _KNOWN_CONSTANTS = (*STATIC_TYPES, Wrapper, np.generic, BaseException)

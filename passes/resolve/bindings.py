@@ -8,7 +8,7 @@ from typing import Any
 
 from anfjit.ir import prim
 from anfjit.ir.errors import CompileError
-from anfjit.ir.graph import CNode, FuncGraph, Node, ValueNode, all_graphs, dependencies
+from anfjit.ir.graph import CNode, FuncGraph, ValueNode, all_graphs
 from anfjit.ir.manager import Manager
 from anfjit.ir.types.abstract import OUTSIDE, UNBOUND, Const, Container, Tuple
 from anfjit.ir.types.classes import Fields
@@ -16,14 +16,13 @@ from anfjit.ir.types.fields import Globals
 from anfjit.ir.types.origins import is_foreign
 from anfjit.ir.types.values import External, Held, abstract_of
 from anfjit.passes import library
+from anfjit.passes.emitter import drop_unused
 from anfjit.passes.library.registry import DERIVATIVES
 from anfjit.passes.parse import intrinsics, parse
 from anfjit.passes.parse.source import is_library
 from anfjit.passes.resolve.frozen_lists import freeze_displays, freeze_named_list, takes_sequences
 from anfjit.passes.resolve.reads import Reader
 from anfjit.passes.resolve.symbols import MISSING, Symbol
-
-_PURE = (prim.make_tuple, prim.make_record, prim.tuple_get, prim.switch, prim.partial)
 
 
 class Bindings(Reader):
@@ -157,14 +156,3 @@ def _is_only_spread(display: CNode, manager: Manager) -> bool:
         and user.inputs[1].abstract == Const("keywords")
         for user in users
     )
-
-
-def drop_unused(graph: FuncGraph) -> None:
-    """Remove the unused nodes that only build or take apart records."""
-    used: set[Node] = {graph.output}
-    kept = []
-    for node in reversed(graph.order):
-        if node in used or not any(node.callee is pure for pure in _PURE):
-            kept.append(node)
-            used.update(dependencies(node))
-    graph.order = kept[::-1]

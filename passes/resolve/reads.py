@@ -19,12 +19,11 @@ from typing import Any
 import numpy as np
 
 from anfjit.ir.errors import CompileError
-from anfjit.ir.graph import Node, ValueNode
 from anfjit.ir.types import classes
 from anfjit.ir.types.abstract import has_memory
 from anfjit.ir.types.markers import Wrapper
 from anfjit.ir.types.origins import is_foreign, is_immutable
-from anfjit.ir.types.values import External, Held, abstract_of
+from anfjit.ir.types.values import External, abstract_of
 from anfjit.passes.resolve.guards import Guards
 from anfjit.passes.resolve.symbols import MISSING, Fact, Symbol
 
@@ -177,14 +176,6 @@ class Reader(Guards):
         if is_foreign(cls := type(values)):
             return False
         return any(self._is_users(cls, name) for name in methods)
-
-
-def default_node(value: object) -> Node:
-    """A default argument. A mutable one is shared between calls, so it is read at run time."""
-    abstract = abstract_of(value)
-    if has_memory(abstract) and type(value) is not int:
-        return ValueNode(External("default", Held(value), abstract))
-    return ValueNode(value)
 
 
 def _cannot_change(owner: Any) -> bool:

@@ -3,13 +3,12 @@
 from __future__ import annotations
 
 import inspect
-from collections.abc import Callable
 
 from anfjit.ir import prim
 from anfjit.ir.graph import CNode, FuncGraph, Node, ValueNode, all_graphs, is_call
-from anfjit.passes.resolve.bindings import drop_unused
+from anfjit.passes.emitter import drop_unused
+from anfjit.passes.resolve.arguments import bind_arguments
 from anfjit.passes.resolve.frozen_lists import makes_tuple
-from anfjit.passes.resolve.reads import default_node
 
 
 def unpack_calls(top: FuncGraph) -> None:
@@ -23,26 +22,6 @@ def unpack_calls(top: FuncGraph) -> None:
             if isinstance(node.callee, FuncGraph) and node.callee.signature is not None:
                 _bind(node, node.callee.signature)
         drop_unused(graph)
-
-
-def bind_arguments(
-    signature: inspect.Signature,
-    positional: list[Node],
-    keywords: dict[str, Node],
-    record: Callable[..., Node],
-) -> list[Node]:
-    """One node per parameter. Raises TypeError where Python would."""
-    given = signature.bind(*positional, **keywords).arguments
-    nodes = []
-    for name, parameter in signature.parameters.items():
-        if parameter.kind is parameter.VAR_POSITIONAL:
-            nodes.append(record("tuple", None, *given.get(name, ())))
-        elif parameter.kind is parameter.VAR_KEYWORD:
-            named = given.get(name, {})
-            nodes.append(record("options", tuple(named), *named.values()))
-        else:
-            nodes.append(given[name] if name in given else default_node(parameter.default))
-    return nodes
 
 
 def _record_label(node: Node, kind: str) -> tuple[object, Node] | None:

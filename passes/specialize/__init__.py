@@ -14,13 +14,15 @@ from anfjit.ir.graph import CNode, FuncGraph, all_graphs, all_nodes
 from anfjit.ir.types.abstract import OUTSIDE, Abstract, Container, Site, parts_of
 from anfjit.ir.types.contents import Link
 from anfjit.ir.types.lattice import HoldsItself
+from anfjit.passes.analysis.passable import hidden_record
+from anfjit.passes.library.autodiff.levels import Derivatives
 from anfjit.passes.resolve.bindings import Bindings
 from anfjit.passes.specialize import caching, sharing
 from anfjit.passes.specialize.budget import Budget, OverBudget
-from anfjit.passes.specialize.fallback import hidden_record
+from anfjit.passes.specialize.calls import RULES
 from anfjit.passes.specialize.functions import instantiate
-from anfjit.passes.specialize.interpreter import Interpreter
-from anfjit.passes.specialize.links import break_cycle
+from anfjit.passes.specialize.heap import Heap
+from anfjit.passes.specialize.interpreter import Interpreter, PythonCalls
 from anfjit.passes.specialize.wide import widen_products
 
 MAX_ROUNDS = 50
@@ -41,8 +43,9 @@ def specialize(
             interpreter, graph = _settle(source, abstracts, bindings, strict, shared, links)
         except OverBudget as found:
             raise found.error from None
+        why = interpreter.state(PythonCalls).reasons
         kept: set[Any] = set(all_nodes(graph))
-        calls: list[Any] = [node for node in interpreter.reasons if node in kept]  # causes first
+        calls: list[Any] = [node for node in why if node in kept]  # causes first
         if not (
             exposed := caching.impure(interpreter) or sharing.exposed(interpreter, graph, calls)
         ):
@@ -51,16 +54,16 @@ def specialize(
             raise next(iter(exposed.values()))
         shared = shared | exposed
     bindings.check_assigned()
-    bindings.containers = interpreter.outside_containers()
+    bindings.containers = interpreter.heap.outside_containers()
     for link in links.values():
         link.contents = interpreter.site(*link.key).item if link.key[0] == "instance" else None
     for abstract in (graph.output.type, *_outside_containers(graph)):
         if (kind := hidden_record(abstract)) is not None:
             raise CompileError(f"cannot hand a {kind} from compiled code to Python", source.span)
     widen_products(graph)
-    graph.omits_rules = interpreter.omits_rules
-    reasons = [*shared.values(), *(interpreter.reasons[node] for node in calls)]
-    return graph, list({(why.reason, why.span): why for why in reasons}.values())
+    graph.omits_rules = interpreter.state(Derivatives).omits_rules
+    reasons = [*shared.values(), *(why[node] for node in calls)]
+    return graph, list({(x.reason, x.span): x for x in reasons}.values())
 
 
 def _settle(
@@ -77,23 +80,22 @@ def _settle(
     refusal = CompileError("cannot settle the types that the containers hold", source.span)
     with budget.fixed_point(MAX_ROUNDS, refusal) as rounds:
         for _ in rounds:
-            interpreter = Interpreter(bindings, strict, sites, shared, links, budget)
+            heap = Heap(bindings, sites, shared, links)
+            interpreter = Interpreter(RULES, bindings, heap, budget, strict)
             try:
-                graph = instantiate(
-                    interpreter, source, tuple(map(interpreter.adopt, abstracts))
-                ).graph
+                graph = instantiate(interpreter, source, tuple(map(heap.adopt, abstracts))).graph
             except CompileError as error:
-                if _is_settled(interpreter):
+                if heap.is_settled:
                     if shared:  # what the user can mend is the call that started the sharing
                         raise next(iter(shared.values())) from None
                     error.wants_constant = frozenset(map(_position, error.wants_constant))
                     raise
             except HoldsItself as found:
-                break_cycle(interpreter, found, source.span)
+                heap.break_cycle(found, source.span)
                 return _settle(source, abstracts, bindings, strict, shared, links)
             except RecursionError:
                 raise CompileError(f"`{source.name}` is nested too deeply to compile") from None
-            if _is_settled(interpreter):
+            if heap.is_settled:
                 return interpreter, graph
             rounds.observe((site, site.item) for site in sites.values())
     raise refusal
@@ -101,10 +103,6 @@ def _settle(
 
 def _position(parameter: Any) -> int:
     return parameter.graph.parameters.index(parameter)
-
-
-def _is_settled(interpreter: Interpreter) -> bool:
-    return all(site.item == item for site, item in interpreter.assumed_items.items())
 
 
 def _outside_containers(top: FuncGraph) -> list[Container]:

@@ -14,19 +14,25 @@ from anfjit.ir.graph import FuncGraph, Node, ValueNode, all_constants, all_nodes
 from anfjit.ir.types.abstract import Array, Container, Object, Tuple, has_memory, parts_of
 from anfjit.ir.types.values import External
 from anfjit.passes.library.python.functional import call_cached
+from anfjit.passes.specialize.functions import Instances
 from anfjit.passes.specialize.interpreter import Interpreter
+
+
+class _Caches(dict[Any, Node]):
+    """The table of each wrapper."""
 
 
 def call(s: Interpreter, wrapper: Any, positional: list[Node], keywords: dict[str, Node]) -> Node:
     s.refuse_if_shared(wrapper)
     if not isinstance(wrapper.__wrapped__, types.FunctionType):
         raise CompileError("cannot compile a cache around what is not a plain function")
-    if wrapper not in s.caches:
+    caches = s.state(_Caches)
+    if wrapper not in caches:
         site = s.site("cache", wrapper)
-        kind = Container("dict", s.assumed_items[site], frozenset({site}))
-        s.caches[wrapper] = ValueNode(External("cache", dict, kind))
+        kind = Container("dict", s.heap.assumed_items[site], frozenset({site}))
+        caches[wrapper] = ValueNode(External("cache", dict, kind))
     typed = wrapper.cache_parameters()["typed"]
-    options = s.caches[wrapper], wrapper.__wrapped__, None, typed
+    options = caches[wrapper], wrapper.__wrapped__, None, typed
     return s.call(
         call_cached,
         *options,
@@ -37,11 +43,16 @@ def call(s: Interpreter, wrapper: Any, positional: list[Node], keywords: dict[st
 
 def impure(s: Interpreter) -> dict[object, CompileError]:
     """The wrappers that must be left to Python, and why."""
-    tables = {getattr(table, "value", None) for table in s.caches.values()}
+    caches = s.state(_Caches)
+    tables = {getattr(table, "value", None) for table in caches.values()}
     found: dict[object, CompileError] = {}
-    for wrapper in s.caches:
+    for wrapper in caches:
         source = s.bindings.graphs.get(wrapper.__wrapped__)
-        graphs = (instance.graph for instance in s.instances.values() if instance.source is source)
+        graphs = (
+            instance.graph
+            for instance in s.state(Instances).by_key.values()
+            if instance.source is source
+        )
         for graph in (graph for graph in graphs if not _is_pure(graph, tables)):
             reason = "that calls Python, or uses or returns data that can change"
             found[wrapper] = CompileError(f"cannot compile a cached function {reason}", graph.span)

@@ -35,11 +35,12 @@ from anfjit.ir.types.opaque import UNNAMED
 from anfjit.ir.types.origins import is_foreign
 from anfjit.ir.types.values import CACHE_WRAPPER, is_known, known_value
 from anfjit.passes import library
+from anfjit.passes.analysis.passable import check_exception_arguments
+from anfjit.passes.emitter import Diverged
 from anfjit.passes.library.meta import is_opaque, kind_of, name_of
 from anfjit.passes.library.python import instances, models, strings
 from anfjit.passes.library.registry import Rule, RuleKind
 from anfjit.passes.specialize import (
-    blame,
     caching,
     control,
     declared,
@@ -50,7 +51,7 @@ from anfjit.passes.specialize import (
     unions,
     variables,
 )
-from anfjit.passes.specialize.interpreter import Diverged, Environment, Interpreter
+from anfjit.passes.specialize.interpreter import Environment, Interpreter, Rules
 
 Keywords = dict[str, Node]
 
@@ -75,7 +76,7 @@ def _evaluate(s: Interpreter, node: CNode, values: Environment) -> Node:
             return control.RULES[head](s, values, *operands)
         except CompileError as error:
             if not s.in_library and UNNAMED in error.reason:
-                blame.trace(s, error, operands[:1])
+                s.blame.trace(error, s.span, operands[:1])
             raise
     if head is None and (_kind(callee) == "switch" or region_of(callee)):
         return control.call_switch(s, values, callee, operands)
@@ -94,7 +95,7 @@ def _compile(s: Interpreter, callee: Node, positional: list[Node], keywords: Key
         return dispatch(s, callee, positional, keywords)
     except CompileError as error:
         if not s.in_library:
-            blame.trace(s, error, [callee, *positional, *keywords.values()])
+            s.blame.trace(error, s.span, [callee, *positional, *keywords.values()])
         raise
 
 
@@ -198,7 +199,7 @@ def _call_known(s: Interpreter, target: Any, positional: list[Node], keywords: K
     if id(target) in IMPLEMENTATIONS:
         return dispatch(s, ValueNode(IMPLEMENTATIONS[id(target)][1]), positional, keywords)
     if isinstance(target, type) and issubclass(target, BaseException) and not keywords:
-        fallback.check_exception_arguments(positional)
+        check_exception_arguments(positional)
         return s.record("exception", target, *positional)
     if isinstance(target, CACHE_WRAPPER):
         return caching.call(s, target, positional, keywords)
@@ -231,7 +232,7 @@ def _apply(s: Interpreter, primitive: Primitive, operands: list[Node]) -> Node:
         return operands[0]  # `s` follows a link wherever it has to
     if primitive is prim.partial:
         if isinstance(kinds[0], Const) and isinstance(kinds[0].value, FuncGraph):
-            if (cause := s.shared.get(kinds[0].value)) is not None:
+            if (cause := s.heap.shared.get(kinds[0].value)) is not None:
                 return s.hand_over(kinds[0].value.origin, *operands[1:], reason=cause)
             return s.record("closure", functions.Code(kinds[0].value), *operands[1:])
         return s.record("partial", None, *operands)
@@ -335,7 +336,7 @@ def _run_now(s: Interpreter, rule: Rule, positional: list[Node], keywords: Keywo
         error = CompileError(
             "an argument that decides a type, such as an axis or a dtype, is not a constant"
         )
-        error.wants_constant = functions.deciding_parameters(s, unknown)
+        error.wants_constant = s.blame.deciding_parameters(unknown)
         raise error
     try:
         with np.errstate(all="ignore"):
@@ -348,3 +349,6 @@ def _run_now(s: Interpreter, rule: Rule, positional: list[Node], keywords: Keywo
     except (ArithmeticError, LookupError, TypeError, ValueError) as error:
         raise AlwaysRaises(error.with_traceback(None)) from None
     return ValueNode(result)
+
+
+RULES = Rules(evaluate, dispatch, functions.call_outlined)

@@ -53,7 +53,7 @@ def _branch(s: Interpreter, values: Environment, test: Node, yes: Node, no: Node
 
 def _try_except(s: Interpreter, values: Environment, body: Node, handler: Node) -> Node:
     if not s.in_library:
-        s.sites.setdefault(generators.HANDLERS, Site()).item = NONE
+        s.heap.sites.setdefault(generators.HANDLERS, Site()).item = NONE
     tried = s.region("try", _region(s, values, body))
     caught = s.region("except", _region(s, values, handler), [("error", OBJECT)])
     return s.write(join(tried.output.type, caught.output.type), prim.try_except, tried, caught)
@@ -136,7 +136,7 @@ def _go_through(
                 return _unroll(s, list(map(ValueNode, known_value(items.type))), step, [*initial])
 
             def watched(index: Node, *carried: Node) -> Node:
-                s.short_loops[index] = site
+                s.blame.short_loops[index] = site
                 return step(index, *carried)
 
             return _loop(s, s.items(items), watched, body, initial)

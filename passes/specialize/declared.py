@@ -20,6 +20,7 @@ from anfjit.ir.primitive import Primitive, Result
 from anfjit.ir.types.abstract import Abstract, Array, Const, Tuple, members_of, scalar_of
 from anfjit.ir.types.fitting import fits, has_layout
 from anfjit.ir.types.lattice import join_all, member_like
+from anfjit.passes.library.autodiff.levels import Derivatives
 from anfjit.passes.specialize.interpreter import Interpreter
 
 
@@ -27,8 +28,8 @@ def admit(s: Interpreter, source: FuncGraph, arguments: Sequence[Node]) -> list[
     """The arguments, once they are checked."""
     arguments = list(map(functools.partial(_as_declared, s), source.parameters, arguments))
     if source.omits_rules:
-        s.omits_rules = True
-        if s.levels:
+        s.state(Derivatives).omits_rules = True
+        if s.state(Derivatives).levels:
             raise DerivativeError(
                 f"`{source.name}` was compiled from a function with a custom_vjp, without its rule",
                 hint="differentiate the function, and export the result",
@@ -67,7 +68,6 @@ def _check(
     s: Interpreter, parameter: Parameter, value: Node, wanted: Abstract, named: dict[str, Node]
 ) -> None:
     """What the argument's type leaves open."""
-    from anfjit.passes.specialize.functions import deciding_parameters
 
     def expect(test: Node, problem: str) -> None:
         error = TypeError(f"{_complaint(parameter)}, but {problem}")
@@ -78,7 +78,7 @@ def _check(
             pass
         case _, Const():
             error = CompileError(f"{_complaint(parameter)}, which must be passed as a constant")
-            error.wants_constant = deciding_parameters(s, [value])
+            error.wants_constant = s.blame.deciding_parameters([value])
             raise error
         case Tuple(), Tuple(items=items):
             for item, kind in zip(s.items(value), items, strict=True):

@@ -2,33 +2,24 @@
 
 from __future__ import annotations
 
-import inspect
 import operator
-import types
 from typing import Any
 
 from anfjit.ir.errors import CompileError
 from anfjit.ir.graph import FuncGraph, Node, ValueNode
 from anfjit.ir.prim.elementwise import Elementwise
 from anfjit.ir.primitive import Primitive
-from anfjit.ir.types import classes, records
 from anfjit.ir.types.abstract import (
     BOOL,
     INT,
     OBJECT,
     SCALAR_TYPES,
     STR,
-    UNBOUND,
     Abstract,
     Const,
-    Container,
     Tuple,
-    members_of,
-    parts_of,
 )
-from anfjit.ir.types.contents import link_of
 from anfjit.passes import library
-from anfjit.passes.analysis.crossing import containers_in, shown
 from anfjit.passes.parse import intrinsics
 from anfjit.passes.parse.intrinsics import Step
 from anfjit.passes.specialize import sharing, spreading
@@ -75,45 +66,6 @@ def leave_to_python(
         raise reason
     known = next((abstract for target, abstract in _RESULTS if target is function), None)
     return s.hand_over(callee, *arguments, reason=reason, keywords=tuple(keywords), result=known)
-
-
-def hidden_record(abstract: Abstract) -> str | None:
-    """The kind of a record in `abstract` that Python would not see as compiled code does."""
-    held = [shown(container) for container in containers_in([abstract])]
-    parts = [part for kind in (abstract, *held) for part in parts_of(kind)]
-    kinds = (part.kind for part in parts if isinstance(part, Tuple))
-    linked = "linked structure" if any(map(link_of, held)) else None
-    return next((kind for kind in kinds if kind not in records.VISIBLE), linked)
-
-
-def check_passable(nodes: list[Node]) -> None:
-    """For Python code that only reads the values, and so can be given copies."""
-    for node in nodes:
-        parts = parts_of(node.type)
-        mutable = [p.kind for p in parts if isinstance(p, Container) and not _prints_as_data(p)]
-        mutable += ["linked structure"] * any(map(link_of, parts))
-        if kind := hidden_record(node.type) or next(iter(mutable), None):
-            raise CompileError(f"cannot pass a value of type `{kind}` from compiled code to Python")
-        if Const(UNBOUND) in members_of(node.type):
-            raise CompileError("cannot pass a variable that may be unbound to Python")
-
-
-def _prints_as_data(container: Container) -> bool:
-    """Printing any other instance runs the user's code, or shows its address."""
-    if container.kind != "instance":
-        return True
-    if (cls := container.label.cls) is types.SimpleNamespace:
-        return True
-    is_plain = cls.__str__ is object.__str__ and cls.__format__ is object.__format__
-    return is_plain and classes.is_generated(inspect.unwrap(cls.__repr__))
-
-
-def check_exception_arguments(nodes: list[Node]) -> None:
-    """The exception keeps them, so a copy of a container will not do."""
-    check_passable(nodes)
-    for part in (part for node in nodes for part in parts_of(node.type)):
-        if isinstance(part, Container) and part.kind != "sequence":
-            raise CompileError(f"cannot compile an exception that holds a {part.kind}")
 
 
 def as_exception(s: Interpreter, raised: Node) -> Node:

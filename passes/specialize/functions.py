@@ -4,16 +4,17 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from anfjit.ir.errors import AlwaysRaises, CompileError
-from anfjit.ir.graph import CNode, FuncGraph, Node, Parameter, Reference, dependencies
-from anfjit.ir.types.abstract import NEVER, NONE, Abstract, Tuple, has_memory
+from anfjit.ir.graph import FuncGraph, Node, Reference
+from anfjit.ir.types.abstract import NEVER, Abstract, Tuple
 from anfjit.ir.types.lattice import family, join, widen
-from anfjit.passes.library.meta import is_string, kind_of
+from anfjit.passes.library.autodiff.levels import Derivatives
+from anfjit.passes.library.meta import kind_of
 from anfjit.passes.library.python import strings
 from anfjit.passes.parse import intrinsics
-from anfjit.passes.resolve.variadic import bind_arguments
+from anfjit.passes.resolve.arguments import bind_arguments
 from anfjit.passes.specialize.declared import admit
 from anfjit.passes.specialize.interpreter import Interpreter
 
@@ -28,6 +29,20 @@ class Instance:
     path: list[object]
     result: Abstract = NEVER
     is_recursive: bool = False
+
+
+@dataclass
+class Instances:
+    by_key: dict[object, Instance] = field(default_factory=dict)
+    active: list[Instance] = field(default_factory=list)
+
+    def above(self, source: FuncGraph) -> list[Instance]:
+        """The calls of a function that are under way."""
+        return [instance for instance in self.active if instance.source is source]
+
+    def forget(self, keep: int) -> None:
+        for key in list(self.by_key)[keep:]:
+            del self.by_key[key]
 
 
 @dataclass(frozen=True)
@@ -50,48 +65,16 @@ def unbind(
     return function, bound[:count] + positional, dict(zip(names, bound[count:])) | keywords
 
 
-def deciding_parameters(s: Interpreter, nodes: list[Node]) -> frozenset[object]:
-    """The function's parameters from which `nodes` are computed, if they come from no more.
-
-    If they come from the index of a short loop, the next round unrolls that loop.
-    """
-    found, pending = set(nodes), list(nodes)
-    for node in pending:
-        if has_memory(node.type) and not is_string(node.type):
-            return frozenset()
-        if isinstance(node, Parameter) and node.graph.is_region:
-            if node in s.short_loops:
-                s.short_loops[node].item = NONE
-            return frozenset()
-        fresh = set(dependencies(node)) - found if isinstance(node, CNode) else set()
-        found |= fresh
-        pending += fresh
-    return frozenset(node for node in found if isinstance(node, Parameter))
-
-
 @contextmanager
 def _calling(s: Interpreter, arguments: list[Node]) -> Iterator[None]:
     """Restate an error in the callee in the caller's terms."""
     try:
-        with restating_wants(s, arguments):
+        with s.blame.passing(arguments):
             yield
     except CompileError as error:
         if error.span is not None and s.span is not None:
             error.span = error.span.called_from(s.span)
         raise
-
-
-@contextmanager
-def restating_wants(s: Interpreter, arguments: list[Node]) -> Iterator[None]:
-    s.frames.append(arguments)
-    try:
-        yield
-    except CompileError as error:
-        wanted = [arguments[p.graph.parameters.index(p)] for p in error.wants_constant]  # type: ignore[attr-defined]
-        error.wants_constant = deciding_parameters(s, wanted)
-        raise
-    finally:
-        s.frames.pop()
 
 
 def call_graph(
@@ -102,7 +85,7 @@ def call_graph(
         return _call_whole(s, source, arguments)
     if source.is_library:
         return s.run(source, arguments, {})
-    above = [instance.signature for instance in s.active if instance.source is source]
+    above = [instance.signature for instance in s.state(Instances).above(source)]
     for position, *earlier in zip(range(len(arguments)), *above[-2:], strict=True):
         if len(above) > 1 and arguments[position].type not in earlier:  # a new string at each level
             arguments[position] = s.call(strings.stored, arguments[position])
@@ -119,7 +102,7 @@ def _call_whole(s: Interpreter, source: FuncGraph, arguments: list[Node]) -> Nod
     """A library function with a derivative of its own stays one node, for `autodiff` to find."""
     span, s.span = s.span, None
     try:
-        with restating_wants(s, arguments):
+        with s.blame.passing(arguments):
             instance = instantiate(s, source, tuple(node.type for node in arguments))
     finally:
         s.span = span
@@ -162,7 +145,7 @@ def call_outlined(s: Interpreter, source: FuncGraph, arguments: list[Node]) -> N
 
 def instantiate(s: Interpreter, source: FuncGraph, signature: tuple[Abstract, ...]) -> Instance:
     names = [parameter.name for parameter in source.parameters]
-    key = source, signature, s.levels
+    key = source, signature, s.state(Derivatives).levels
 
     def body(*given: Node) -> Node:
         return s.run(source, admit(s, source, given), {})
@@ -200,7 +183,7 @@ def _bounded_signature(
     s: Interpreter, source: FuncGraph, signature: tuple[Abstract, ...]
 ) -> tuple[Abstract, ...]:
     """A recursive call forgets the numbers and extents that differ from the call above it."""
-    above = [instance for instance in s.active if instance.source is source]
+    above = s.state(Instances).above(source)
     if not above:
         return signature
     if len(above) >= MAX_NESTED_INSTANCES:
@@ -219,19 +202,20 @@ def _memoised(
     names: Sequence[str],
     body: Callable[..., Node],
 ) -> Instance:
-    if (instance := s.instances.get(key)) is not None:
-        instance.is_recursive |= instance in s.active
+    known = s.state(Instances)
+    if (instance := known.by_key.get(key)) is not None:
+        instance.is_recursive |= instance in known.active
         return instance
     graph = FuncGraph(source.name)
     graph.span = source.span
     for name, abstract in zip(names, signature, strict=True):
         graph.add_parameter(name, abstract)
-    older = len(s.instances)
+    older = len(known.by_key)
     # The path names the sites of containers. Every level of a recursion shares the first one's.
     saved = s.path
-    s.path = list(next((above.path for above in s.active if above.source is source), saved))
-    instance = s.instances[key] = Instance(source, signature, graph, list(s.path))
-    s.active.append(instance)
+    s.path = list(next((above.path for above in known.above(source)), saved))
+    instance = known.by_key[key] = Instance(source, signature, graph, list(s.path))
+    known.active.append(instance)
 
     def settled(*parameters: Node) -> Node:
         result = body(*parameters)
@@ -250,16 +234,11 @@ def _memoised(
                 instance.result = join(instance.result, widen(result))
                 rounds.observe([(None, instance.result)])
                 graph.order = []
-                _forget(s, older + 1)
+                known.forget(older + 1)
         raise refusal
     except CompileError:
-        _forget(s, older)
+        known.forget(older)
         raise
     finally:
-        s.active.pop()
+        known.active.pop()
         s.path = saved
-
-
-def _forget(s: Interpreter, keep: int) -> None:
-    for key in list(s.instances)[keep:]:
-        del s.instances[key]

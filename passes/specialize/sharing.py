@@ -34,10 +34,10 @@ from anfjit.ir.types.abstract import (
 from anfjit.ir.types.contents import link_of
 from anfjit.ir.types.markers import Wrapper
 from anfjit.ir.types.origins import is_foreign
-from anfjit.passes.library.python.models import has_models
+from anfjit.passes.library.python.models import Reads, has_models
 from anfjit.passes.parse import intrinsics
 from anfjit.passes.parse.nested import Nested
-from anfjit.passes.specialize.interpreter import Interpreter
+from anfjit.passes.specialize.interpreter import Interpreter, PythonCalls
 
 _READERS = ("numpy", "scipy", "math", "cmath", "statistics")
 _FORMATTERS = (print, str, repr, format, str.join, intrinsics.format_text)
@@ -92,14 +92,15 @@ def exposed(s: Interpreter, top: FuncGraph, calls: list[CNode]) -> dict[object, 
     """The keys of all that `calls` could reach and that is not Python's yet, each with a cause."""
     if not calls:
         return {}
+    reads, python = s.state(Reads), s.state(PythonCalls)
     values = [item for node in all_nodes(top) for item in node.inputs]
     values += [graph.output for graph in all_graphs(top)]
     inputs = {value.type for value in (*top.parameters, *values) if not isinstance(value, CNode)}
     parts = [part for abstract in inputs for part in parts_of(abstract)]
-    has_copies = s.uses_variables or any(map(_is_copy, parts))
+    has_copies = reads.variables or any(map(_is_copy, parts))
     if s.bindings.results is not None and not stores_outside(top):
         has_copies = False  # Python sees what compiled code does, and a check follows each call
-    keys = {site: key for key, site in s.sites.items()}
+    keys = {site: key for key, site in s.heap.sites.items()}
     found: dict[object, CompileError] = {}
     for call in calls:
         given = [part for operand in called(call)[1] for part in parts_of(operand.type)]
@@ -107,20 +108,20 @@ def exposed(s: Interpreter, top: FuncGraph, calls: list[CNode]) -> dict[object, 
         # Python could change a cell that has been read, or use a weight unseen by a derivative.
         # But a gradient cannot run in Python, so it keeps a call that only logs.
         gets_models = any(has_models(operand.type) for operand in call.operands)
-        result = s.under_derivative.get(call)
+        result = python.under_derivative.get(call)
         only_logs = result is not None and (isinstance(result, ValueNode) or result not in values)
-        if s.reads_models and (gets_models or (runs_users_code and not only_logs)):
+        if reads.models and (gets_models or (runs_users_code and not only_logs)):
             names_users_code = any(_may_run_users_code(part, False) for part in given)
             if gets_models or names_users_code or result is None or not (site := site_of(call)):
-                raise s.reasons[call]
+                raise python.reasons[call]
             site.is_self_contained = True  # which only the call itself can show
         # Python cannot resize a buffer while compiled code holds its memory.
         if any(map(_is_resizable, parts if runs_users_code else given)):
-            raise s.reasons[call]
+            raise python.reasons[call]
         for key in _handed_over(call, keys):
-            found.setdefault(key, s.reasons[call])
+            found.setdefault(key, python.reasons[call])
         if has_copies and runs_users_code:
-            found.setdefault(OUTSIDE, s.reasons[call])
+            found.setdefault(OUTSIDE, python.reasons[call])
     return found
 
 

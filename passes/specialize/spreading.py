@@ -20,7 +20,7 @@ from anfjit.passes.library.python import tables
 from anfjit.passes.library.python.functional import OVER_A_SEQUENCE
 from anfjit.passes.library.registry import RuleKind
 from anfjit.passes.parse import intrinsics
-from anfjit.passes.resolve.variadic import default_node
+from anfjit.passes.resolve.arguments import default_node
 from anfjit.passes.specialize.functions import unbind
 from anfjit.passes.specialize.interpreter import Interpreter
 

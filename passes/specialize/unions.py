@@ -9,13 +9,13 @@ from anfjit.ir import prim
 from anfjit.ir.errors import CompileError
 from anfjit.ir.graph import Node
 from anfjit.ir.types.abstract import Abstract, Tuple, Union
+from anfjit.passes.emitter import Emitter
 from anfjit.passes.specialize.budget import check_ranks
-from anfjit.passes.specialize.interpreter import Interpreter
 
 MAX_CASES = 256
 
 
-def split(s: Interpreter, value: Node, then: Callable[[Node], Node]) -> Node:
+def split(s: Emitter, value: Node, then: Callable[[Node], Node]) -> Node:
     def cases(members: tuple[Abstract, ...]) -> Node:
         def first() -> Node:
             return then(s.emit(prim.narrow, value, members[0]))
@@ -32,7 +32,7 @@ def split(s: Interpreter, value: Node, then: Callable[[Node], Node]) -> Node:
 
 
 def split_all(
-    s: Interpreter, values: list[Node], then: Callable[[list[Node]], Node], deep: bool
+    s: Emitter, values: list[Node], then: Callable[[list[Node]], Node], deep: bool
 ) -> Node:
     """Call `then` with no union among `values`; if `deep`, nor in the records among them."""
     for value in values:  # a plain loop, since nearly every call ends here

@@ -12,6 +12,7 @@ from anfjit.ir.primitive import Primitive
 from anfjit.ir.types.abstract import NEVER, NONE, OBJECT, OUTSIDE, UNBOUND, Const
 from anfjit.ir.types.models import Model
 from anfjit.ir.types.opaque import UNNAMED
+from anfjit.passes.library.python.models import Reads
 from anfjit.passes.parse import intrinsics
 from anfjit.passes.resolve.symbols import MISSING, Symbol
 from anfjit.passes.specialize.interpreter import Interpreter
@@ -35,10 +36,10 @@ def access(s: Interpreter, primitive: Primitive, operands: list[Node]) -> Node |
 
 
 def _read(s: Interpreter, symbol: Symbol) -> Node:
-    if OUTSIDE in s.shared:
+    if OUTSIDE in s.heap.shared:
         s.bindings.forget(symbol)
-        return s.hand_over(Symbol.load, symbol, reason=s.shared[OUTSIDE])
-    s.uses_variables |= not isinstance(symbol.owner, Model)  # see `reads_models`
+        return s.hand_over(Symbol.load, symbol, reason=s.heap.shared[OUTSIDE])
+    s.state(Reads).variables |= not isinstance(symbol.owner, Model)
     if s.site("variable", symbol.place).item == NEVER:
         if (value := s.bindings.value(symbol)) is MISSING:
             s.fail(symbol.undefined())
@@ -53,9 +54,9 @@ def _write(s: Interpreter, symbol: Symbol, value: Node) -> Node:
     if value.type == Const(UNBOUND):
         raise CompileError(f"cannot compile `del {symbol}`, which belongs to Python")
     s.bindings.assigned.add(symbol.place)
-    if OUTSIDE in s.shared:
-        return s.hand_over(Symbol.store, symbol, value, reason=s.shared[OUTSIDE])
-    s.uses_variables = True
+    if OUTSIDE in s.heap.shared:
+        return s.hand_over(Symbol.store, symbol, value, reason=s.heap.shared[OUTSIDE])
+    s.state(Reads).variables = True
     s.site("variable", symbol.place).item = NONE  # so reads that took it for a constant are redone
     return s.call(prim.field_set, *_holder(s, symbol), value)
 

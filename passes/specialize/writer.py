@@ -16,6 +16,8 @@ from anfjit.ir.types.lattice import family, is_subtype, join
 from anfjit.passes.analysis.leaves import Path, leaf_types
 from anfjit.passes.resolve.bindings import Bindings
 from anfjit.passes.specialize.budget import Budget
+from anfjit.passes.specialize.calls import RULES
+from anfjit.passes.specialize.heap import Heap
 from anfjit.passes.specialize.interpreter import Interpreter
 
 
@@ -28,7 +30,8 @@ def derivative_type(kind: Any) -> Any:
 
 class Writer(Interpreter):
     def __init__(self) -> None:
-        super().__init__(Bindings(), strict=True, sites={}, shared={}, links={}, budget=Budget())
+        bindings = Bindings()
+        super().__init__(RULES, bindings, Heap(bindings, {}, {}, {}), Budget(), strict=True)
         self.in_library = True
 
     def call(self, callee: Any, /, *arguments: Any, **keywords: Any) -> Node:

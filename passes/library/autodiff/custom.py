@@ -23,7 +23,7 @@ from anfjit.ir.types.abstract import (
     parts_of,
 )
 from anfjit.ir.types.markers import CustomRule, FasterRule, Transformation
-from anfjit.passes.library.autodiff.levels import NeedsReverseMode
+from anfjit.passes.library.autodiff.levels import Derivatives, NeedsReverseMode
 from anfjit.passes.library.autodiff.trees import copy_of, shape_of
 from anfjit.passes.library.meta import S, dtype_of, kind, kind_of, name_of
 from anfjit.passes.resolve.symbols import Symbol
@@ -50,23 +50,24 @@ def call_transformed(
 def call_with_rule(
     s: S, target: CustomRule, positional: list[Node], keywords: dict[str, Node]
 ) -> Node:
-    if isinstance(target, FasterRule) and [level.mode for level in s.levels] != ["reverse"]:
+    taken = s.state(Derivatives)
+    if isinstance(target, FasterRule) and [level.mode for level in taken.levels] != ["reverse"]:
         return s.call(target.__wrapped__, *positional, **keywords)
-    if s.levels and s.levels[-1].mode == "forward":
-        s.levels[-1].refusal = NeedsReverseMode("jvp cannot use a custom_vjp rule", s.span)
-    if not s.levels or s.levels[-1].mode == "forward":
-        s.omits_rules = True
+    if taken.levels and taken.levels[-1].mode == "forward":
+        taken.levels[-1].refusal = NeedsReverseMode("jvp cannot use a custom_vjp rule", s.span)
+    if not taken.levels or taken.levels[-1].mode == "forward":
+        taken.omits_rules = True
         return s.call(target.__wrapped__, *positional, **keywords)
     if _attribute(s, target, "forward").type == NONE:
         raise DerivativeError("this custom_vjp function has no rule yet", hint="call its defvjp")
     arguments = (
         list(s.bind(target.__wrapped__, positional, keywords).values()) if keywords else positional
     )
-    levels, s.levels = s.levels, s.levels[:-1]
+    levels, taken.levels = taken.levels, taken.levels[:-1]
     try:
         return s.split(arguments, lambda *given: _apply(s, target, list(given)), deep=True)
     finally:
-        s.levels = levels
+        taken.levels = levels
 
 
 def _is_float(abstract: Abstract) -> bool:

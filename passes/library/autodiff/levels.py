@@ -24,6 +24,12 @@ class Level:
     refusal: DerivativeError | None = None
 
 
+@dataclass
+class Derivatives:
+    levels: tuple[Level, ...] = ()  # those that are being taken, outermost first
+    omits_rules: bool = False  # see `FuncGraph`
+
+
 class NeedsReverseMode(DerivativeError):
     """Forward mode met a function that has only a reverse rule."""
 
@@ -33,8 +39,6 @@ def differentiated(
     s: S, mode: Node, again: Node, budget: Node, function: Node, *given: Node
 ) -> Node:
     """`function(*given)`, under `prim.differentiate(mode, again, budget)`."""
-    from anfjit.passes.specialize.functions import restating_wants
-
     level = Level(known_value(mode.type))
     graph, arguments = FuncGraph(f"{level.mode}_derivative"), []
     graph.span = s.span
@@ -58,12 +62,13 @@ def differentiated(
         return s.call(*map(rebuilt, plans))
 
     plans = [passed(node) for node in (function, *given)]
-    outer, s.levels = s.levels, (*s.levels, level)
+    taken = s.state(Derivatives)
+    outer, taken.levels = taken.levels, (*taken.levels, level)
     try:
-        with restating_wants(s, arguments):
+        with s.blame.passing(arguments):
             result = s.fill(graph, body)
     finally:
-        s.levels = outer
+        taken.levels = outer
     if level.refusal is not None:
         raise level.refusal
     return s.write(result, graph, *arguments)

@@ -39,10 +39,8 @@ def tree_map(s: S, function: Node, tree: Node, *others: Node) -> Node:
     tree, others = opened(s, tree), tuple(opened(s, other) for other in others)
     own, what = tree.type, kind_of(tree.type)
     if own == OBJECT or what in ("set", "options", "deque"):
-        from anfjit.passes.specialize.blame import trace
-
         error = DerivativeError(f"cannot look for numbers and arrays in {name_of(own)}")
-        trace(s, error, [tree])
+        s.blame.trace(error, s.span, [tree])
         raise error
     if not is_numeric(own) and what not in ("tuple", "list", "sequence", "dict", "instance"):
         return tree

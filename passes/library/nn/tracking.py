@@ -26,6 +26,12 @@ _MOVES = (prim.view, prim.load, prim.transpose, prim.reshape, prim.gather, prim.
 _UNKNOWN: Any = object()
 
 
+class _Followed:
+    def __init__(self) -> None:
+        self.elements: dict[Node, Any] = {}  # of each array
+        self.rearrangements: dict[Any, Any] = {}  # what has been learnt of operators on them
+
+
 class _Lost(Exception):
     """An element depends on what only the call can tell."""
 
@@ -35,8 +41,8 @@ def on_shapes(s: S, function: Node, *operands: Node) -> Node:
     """`function(*operands)`, of which each element is computed by itself if there are few."""
     follower, order = _Follower(s), s.graph.order
     key, variables = _pattern([follower.value(node) for node in (function, *operands)])
-    if key in s.rearrangements:
-        kind, sources = s.rearrangements[key]
+    if key in s.state(_Followed).rearrangements:
+        kind, sources = s.state(_Followed).rearrangements[key]
         found = [variables[x] if isinstance(x, int) else x for x in sources]
         return follower.packed(_table(found, kind.shape), kind) if type(kind) is Array else found[0]
     start = len(order)
@@ -58,7 +64,7 @@ def on_shapes(s: S, function: Node, *operands: Node) -> Node:
                 variables.index(x) if x in variables else ValueNode(known_value(x.type))
                 for x in found
             ]
-            s.rearrangements[key] = result.type, sources
+            s.state(_Followed).rearrangements[key] = result.type, sources
     return settled
 
 
@@ -83,7 +89,7 @@ def elements_of(s: S, array: Node) -> Any:
     value = array.value if isinstance(array, ValueNode) else None
     if isinstance(value, np.ndarray) and not value.flags.writeable and value.size <= MAX_ELEMENTS:
         return _table([ValueNode(element) for element in value.flat], value.shape)
-    return s.elements.get(array)
+    return s.state(_Followed).elements.get(array)
 
 
 def python_integer(element: Node) -> Node | None:
@@ -138,7 +144,7 @@ class _Follower:
             packed = self.s.emit(prim.pack, value.shape, *value.flat)
         else:
             packed = self.s.emit(prim.empty, kind.dtype, tuple(range(kind.ndim)), *value.shape)
-        self.s.elements[packed] = value
+        self.s.state(_Followed).elements[packed] = value
         return packed
 
     def _evaluate(self, node: CNode) -> Any:

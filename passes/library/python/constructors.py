@@ -13,7 +13,7 @@ from anfjit.ir.graph import Node
 from anfjit.ir.types import classes
 from anfjit.passes.library.meta import S
 from anfjit.passes.library.python.instances import check_hook, store
-from anfjit.passes.resolve.reads import default_node
+from anfjit.passes.resolve.arguments import default_node
 
 Keywords = dict[str, Node]
 

@@ -45,16 +45,20 @@ def _iterator(s: S, cursor: Node) -> Node:
     return s.record("iterator", site, cursor) if site.item == NEVER else s.call(_drain, cursor)
 
 
+class _Consumed(set[Node]):
+    """The iterators that a loop has gone through."""
+
+
 @macro()
 def _take_cursor(s: S, iterator: Node, stateless: Node) -> Node:
     """A cursor will do for one loop, in the place where the iterator is made."""
     assert isinstance(iterator.type, Tuple)
     is_here = isinstance(iterator, CNode) and iterator.graph is s.graph
-    is_new = is_here and iterator.callee is prim.make_record and iterator not in s.consumed  # type: ignore[attr-defined]
+    is_new = is_here and iterator.callee is prim.make_record and iterator not in s.state(_Consumed)  # type: ignore[attr-defined]
     if not is_new or stateless.type == NONE:
         iterator.type.label.item = NONE
         s.unreachable()  # the next round makes a generator instead
-    s.consumed.add(iterator)
+    s.state(_Consumed).add(iterator)
     return s.item(iterator, 0)
 
 

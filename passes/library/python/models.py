@@ -60,6 +60,13 @@ def is_model(abstract: Abstract) -> bool:
     return type(abstract) is Const and isinstance(abstract.value, (Model, list, dict))
 
 
+class Reads:
+    """What has been compiled in that Python code might change."""
+
+    models = False  # the attributes of cells
+    variables = False  # globals that some function assigns
+
+
 def has_models(abstract: Abstract) -> bool:
     return any(map(is_model, parts_of(abstract)))
 
@@ -73,7 +80,7 @@ def opened(s: S, node: Node, deep: bool = False) -> Node:
         return _own(s, value, "value")
     if not isinstance(value, list | dict):
         return node
-    s.reads_models = True
+    s.state(Reads).models = True
     s.bindings.value(Symbol(len(value), value))
     if isinstance(value, dict) and not all(type(key) is str for key in value):
         raise CompileError("cannot compile a dict of cells whose keys are not all strings")
@@ -162,7 +169,7 @@ def _operate_on_collection(s: S, target: Any, *operands: Node) -> Node:
 
 def _own(s: S, owner: Model, name: str) -> Node:
     """As a global is: a constant or an external, unless the call turns out to assign it."""
-    s.reads_models = True
+    s.state(Reads).models = True
     return s.call(prim.list_get, Symbol(name, owner), 0)
 
 
@@ -246,7 +253,7 @@ def _guard_members(s: S, owner: Any) -> None:
     if isinstance(owner, Weight):
         s.bindings.value(Symbol("trainable", owner))
     elif isinstance(owner, Model) or (type(owner) is not tuple and _may_hold_models(owner)):
-        s.reads_models = True
+        s.state(Reads).models = True
         s.bindings.value(Symbol(len(list(models.members(owner))), owner))
         for key, item in models.members(owner):
             if item is None or models.holds_models(item):

@@ -25,6 +25,7 @@ from anfjit.ir.types.abstract import (
     parts_of,
 )
 from anfjit.ir.types.values import is_known, known_value
+from anfjit.passes.analysis.passable import check_passable
 from anfjit.passes.library.meta import (
     S,
     class_of,
@@ -227,7 +228,7 @@ def format_text(s: S, template: Node, /, *values: Node, **named: Node) -> Node:
         if all(is_known(value.type) for value in values):
             return s.fold(str.format, template, *values)
         if not any(has_memory(value.type) and kind_of(value.type) != "str" for value in values):
-            s.check_passable(values)
+            check_passable(values)
             text = s.record("text", known_value(template.type), *values)
             # A bare number is seldom a message, and would else be formatted at every use.
             parts = formatting.parse(known_value(template.type), values)

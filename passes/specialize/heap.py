@@ -1,0 +1,154 @@
+"""What containers hold, which is learnt over several rounds from the stores to them.
+
+The type of an instance or cell that holds its own kind, as in a tree, would have no end. So the
+next attempt gives them all one site, and a type that only names it (`contents.Link`).
+"""
+
+from __future__ import annotations
+
+from dataclasses import replace
+from typing import Any
+
+from anfjit.ir.errors import CompileError
+from anfjit.ir.graph import Node, ValueNode
+from anfjit.ir.source import Span
+from anfjit.ir.types.abstract import (
+    NONE,
+    OBJECT,
+    OUTSIDE,
+    Abstract,
+    Const,
+    Container,
+    Site,
+    Tuple,
+    Union,
+    has_memory,
+    parts_of,
+)
+from anfjit.ir.types.classes import declared_fields
+from anfjit.ir.types.contents import Link, is_back_reference, link_of
+from anfjit.ir.types.lattice import HoldsItself, join, join_all, widen
+from anfjit.ir.types.values import External, Held
+from anfjit.passes.resolve.reads import Reader
+
+
+class Heap:
+    """One round's view. `sites` lasts for an attempt, and `shared` and `links` for them all."""
+
+    def __init__(
+        self,
+        reader: Reader,
+        sites: dict[object, Site],
+        shared: dict[object, CompileError],
+        links: dict[object, Link],
+    ) -> None:
+        self._reader = reader
+        self.sites = sites
+        self.shared = shared  # the keys of what must be Python's own object, and why
+        self.links = links
+        self.assumed_items: dict[Site, Abstract] = {}
+        self._outside: dict[int, tuple[Any, Node]] = {}
+
+    @property
+    def is_settled(self) -> bool:
+        return all(site.item == item for site, item in self.assumed_items.items())
+
+    def site(self, *key: object) -> Site:
+        site = self.sites.setdefault(key, Site())
+        self.assumed_items.setdefault(site, site.item)
+        return site
+
+    def adopt(self, abstract: Abstract) -> Abstract:
+        """Give sites to the containers in a value from Python, so that they can widen too.
+
+        Two of one type share a site, since they may be one object.
+        """
+        match abstract:
+            case Tuple(items=items):
+                guard_iteration(self._reader, abstract.kind, abstract.label)
+                return replace(abstract, items=tuple(map(self.adopt, items)))
+            case Union(members=members):
+                return join_all(map(self.adopt, members))
+            case Container(kind=kind) if OUTSIDE in self.shared and kind != "sequence":
+                return OBJECT
+            case Container(kind=kind, label=label) if link_key((kind, label)) in self.links:
+                return self._adopt_linked(abstract)
+            case Container() if is_back_reference(abstract):
+                raise HoldsItself(abstract)
+            case Container(item=item, sites=sites) if sites == {OUTSIDE}:
+                site, adopted = self.sites.setdefault(abstract, Site()), self.adopt(item)
+                site.item = join(site.item, adopted)
+                self.assumed_items.setdefault(site, site.item)
+                return replace(abstract, item=site.item, sites=frozenset({site, OUTSIDE}))
+        return abstract
+
+    def _adopt_linked(self, instance: Container) -> Abstract:
+        link, label = self.links[link_key(("instance", instance.label))], instance.label
+        if link.key in self.shared or label.names != declared_fields(label.cls):
+            return OBJECT
+        if link_of(instance) is None:
+            site = self.site(*link.key)
+            site.item = join(site.item, widen(self.adopt(instance.item)))
+        self.site("outside", *link.key).item = NONE
+        return replace(instance, item=Const(link), sites=frozenset({OUTSIDE}))
+
+    def outside(self, node: Node) -> Node:
+        if type(node.abstract) is Const or not isinstance(node, ValueNode):
+            return node
+        if not has_memory(node.type):
+            return node
+        value = node.value
+        if id(value) not in self._outside:
+            key, read = (
+                (value.key, value.read) if isinstance(value, External) else ("", Held(value))
+            )
+            adopted = self.adopt(node.type)
+            twin = node if adopted == node.type else ValueNode(External(key, read, adopted))
+            self._outside[id(value)] = value, twin
+        return self._outside[id(value)][1]
+
+    def outside_containers(self) -> list[ValueNode]:
+        """The constants with containers that this round has met, whether or not code uses them."""
+        nodes = (node for _, node in self._outside.values() if isinstance(node, ValueNode))
+        return [x for x in nodes if any(isinstance(part, Container) for part in parts_of(x.type))]
+
+    def refresh(self, node: Node) -> None:
+        """Let a container's node catch up with its sites, so that this round gets further."""
+        known = node.abstract
+        if isinstance(known, Container) and not isinstance(node, ValueNode):
+            learnt = [site.item for site in known.sites if site is not OUTSIDE]
+            node.abstract = replace(known, item=join_all([known.item, *learnt]))
+
+    def break_cycle(self, found: HoldsItself, span: Span | None) -> None:
+        """Add links, or refuse if there is no instance or cell on the way round."""
+        cycle = (
+            part
+            for part in parts_of(found.container)
+            if isinstance(part, Container) and found.container.is_among(parts_of(part))
+        )
+        sites = {site for part in cycle if part.kind in ("instance", "cell") for site in part.sites}
+        keys = [key for key, site in self.sites.items() if site in sites]
+        keys += [found.container] * is_back_reference(found.container)
+        # The site of a container from Python goes by its type.
+        made: list[Any] = [
+            (key.kind, key.label) if isinstance(key, Container) else key for key in keys
+        ]
+        fresh = {link_key(key) for key in made} - self.links.keys()
+        if not fresh:
+            kind = found.container.kind
+            raise CompileError(
+                f"cannot compile a {kind} that holds its own kind, to any depth", span
+            )
+        self.links.update({key: Link(key) for key in fresh})
+
+
+def link_key(key: tuple[Any, ...]) -> tuple[Any, ...]:
+    """The sites that become one if any is linked: a class's, or those of one variable's cell."""
+    kind, label, *path = key
+    return (kind, getattr(label, "cls", label), *(path[-1:] if kind == "cell" else ()))
+
+
+def guard_iteration(reader: Reader, kind: str, label: Any) -> None:
+    """A named tuple's other special methods are looked up, and so guarded, at each use."""
+    if kind == "tuple" and isinstance(label, type):
+        reader.builtin_member(label, "__iter__")
