@@ -12,6 +12,7 @@ from anfjit.ir.types.markers import recognised
 from anfjit.pipeline import Resource
 
 if TYPE_CHECKING:
+    from anfjit._typing import Constructs, P, R
     from anfjit.pipeline.inspect.explanation import Explanation
 
 
@@ -39,8 +40,8 @@ class Cell(models.Model):
         raise NotImplementedError("a Cell must define `construct`")
 
     @recognised
-    def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
-        return self._compiled()(*args, **kwargs)
+    def __call__(self: Constructs[P, R], /, *args: P.args, **kwargs: P.kwargs) -> R:
+        return self._compiled()(*args, **kwargs)  # type: ignore[attr-defined]
 
     def _compiled(self) -> Jitted:
         member: Any = type(self).construct

@@ -6,11 +6,15 @@ import copy
 import functools
 import types
 from collections.abc import Callable, Iterable, Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from anfjit._transformed import transformed
 from anfjit.ir.types.markers import TAPE_BYTES, CustomRule, recognised
 from anfjit.ir.types.models import Weight
+
+if TYPE_CHECKING:
+    from anfjit._typing import Compiled, P, R
+    from anfjit.ir.graph import FuncGraph
 
 _Argnums = int | Sequence[int] | None
 
@@ -38,12 +42,12 @@ def _budget(tape_bytes: float) -> int:
 
 @recognised
 def grad(
-    fn: Any,
+    fn: Callable[P, Any] | FuncGraph,
     argnums: _Argnums = 0,
     weights: Any = None,
     has_aux: bool = False,
     tape_bytes: int = TAPE_BYTES,
-) -> Any:
+) -> Compiled[P, Any]:
     """The function that gives the gradient of `fn`, which returns one real number.
 
     argnums: the position of the argument to differentiate by, or a tuple of positions
@@ -59,12 +63,12 @@ def grad(
 
 @recognised
 def value_and_grad(
-    fn: Any,
+    fn: Callable[P, R] | FuncGraph,
     argnums: _Argnums = 0,
     weights: Any = None,
     has_aux: bool = False,
     tape_bytes: int = TAPE_BYTES,
-) -> Any:
+) -> Compiled[P, tuple[R, Any]]:
     """As `grad`, but the function gives `(what fn returns, gradient)`."""
     return transformed(
         value_and_grad, fn, fn, _tuple(argnums), _weights(weights), has_aux, _budget(tape_bytes)
@@ -72,13 +76,13 @@ def value_and_grad(
 
 
 @recognised
-def jacobian(fn: Any, argnums: _Argnums = 0) -> Any:
+def jacobian(fn: Callable[P, Any] | FuncGraph, argnums: _Argnums = 0) -> Compiled[P, Any]:
     """The function that gives the Jacobian of `fn`, of shape `result.shape + argument.shape`."""
     return transformed(jacobian, fn, fn, _tuple(argnums))
 
 
 @recognised
-def hessian(fn: Any, argnums: _Argnums = 0) -> Any:
+def hessian(fn: Callable[P, Any] | FuncGraph, argnums: _Argnums = 0) -> Compiled[P, Any]:
     """The function that gives the second derivatives of `fn`, which returns one real number."""
     return transformed(hessian, fn, fn, _tuple(argnums))
 

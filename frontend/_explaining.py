@@ -21,14 +21,14 @@ from anfjit.pipeline.inspect.explanation import Explanation, Note
 def explain_host(name: str, fallback: Fallback, cause: CompileError) -> Explanation:
     """Regions and helpers are typed by the values that reach them, so only a call shows all."""
     host, spans = fallback.host, [_start(fallback.source)]
-    assert host is not None
+    assert isinstance(host, Host)
     notes = [Note(cause.span or spans[0], "Python", cause.reason)]
     if not host.has_sites:
         notes += [x for x in _in_python(fallback.source, host) if x.place != notes[0].place]
         return Explanation(f"{name}: all of it runs in Python", spans, notes)
     for helper in (None, *fallback.parts.values()):
         owner, parts = (fallback, []) if helper is None else (helper.fallback, [helper])
-        if owner.host is not None:
+        if isinstance(owner.host, Host):
             marked = {note.place for note in notes}
             notes += [x for x in _in_python(owner.source, owner.host) if x.place not in marked]
             notes += [note for site in owner.host.regions.values() for note in _of_site(site)]

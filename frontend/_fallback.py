@@ -6,7 +6,7 @@ import sys
 import types
 import warnings
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple, Protocol
 
 from anfjit._arguments import Binder
 from anfjit._dispatching import Dispatching
@@ -22,9 +22,6 @@ from anfjit.ir.errors import (
 from anfjit.pipeline import Pipeline, Resource
 from anfjit.pipeline.dispatch.executor import compiler_lock
 
-if TYPE_CHECKING:
-    from anfjit._splitting import Host, Part
-
 _EXACT_DETOURS = 4
 _ESCAPE = 40_000  # nanoseconds that it costs to leave compiled code halfway
 
@@ -36,6 +33,17 @@ class Settings(NamedTuple):
     dump: Any
     fastmath: bool
     cache: bool
+
+
+class Hosting(Protocol):
+    """A function that CPython runs, around what parts of it can be compiled."""
+
+    function: Callable[..., Any]
+
+    @property
+    def has_sites(self) -> bool: ...
+    def is_current(self) -> bool: ...
+    def learn(self, cause: CompileError | None) -> None: ...
 
 
 class Fallback:
@@ -51,15 +59,17 @@ class Fallback:
         binder: Binder,
         settings: Settings,
         is_allowed: bool,
+        new_host: Callable[[Fallback, dict[str, Any], bool], Hosting],
     ) -> None:
+        self._new_host = new_host
         self._entry, self._function, self._binder = entry, function, binder
         self._receiver = (function.__self__,) if isinstance(function, types.MethodType) else ()
         self.source: types.FunctionType = binder.source
         self.settings, self.is_allowed = settings, is_allowed
         self.gives_way = is_allowed and settings.pipeline.keeps_meaning  # even where code could run
-        self.host: Host | None = None  # it runs the calls that cannot be compiled whole
-        self.parts: dict[types.FunctionType, Part] = {}  # the helpers that hosts have compiled
-        self._unsplit: Host | None = None
+        self.host: Hosting | None = None  # it runs the calls that cannot be compiled whole
+        self.parts: dict[types.FunctionType, Any] = {}  # the helpers that hosts have compiled
+        self._unsplit: Hosting | None = None
         self._warned: set[object] = set()
 
     def arbitrate(self) -> None:
@@ -74,20 +84,18 @@ class Fallback:
         code = self.source.__code__
         if self._receiver or code.co_name not in (*code.co_names, *code.co_freevars):
             return self._function
-        from anfjit._splitting import Host
-
         if self._unsplit is None or not self._unsplit.is_current():
-            self._unsplit = Host(self, {}, is_split=False)
+            self._unsplit = self._new_host(self, {}, False)
             self._unsplit.learn(None)
         return self._unsplit.function
 
     def split(self, values: tuple[Any, ...], cause: CompileError | None) -> Callable[..., Any]:
         """The function, with what parts of it can be compiled."""
-        from anfjit._splitting import Host
-
         with compiler_lock():
             if self.host is None or not self.host.is_current():
-                self.host = Host(self, dict(zip(self._binder.names, values)), self.gives_way)
+                self.host = self._new_host(
+                    self, dict(zip(self._binder.names, values)), self.gives_way
+                )
             self.host.learn(cause)
         function = self.host.function
         return types.MethodType(function, *self._receiver) if self._receiver else function

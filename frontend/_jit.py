@@ -7,12 +7,12 @@ import os
 import types
 from collections.abc import Callable, Iterable
 from time import perf_counter_ns as now
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Unpack, overload
 
 from anfjit import _pickling
 from anfjit._arguments import Binder
 from anfjit._dispatching import Dispatching
-from anfjit._fallback import Fallback, Settings
+from anfjit._fallback import Fallback, Hosting, Settings
 from anfjit.backends import store
 from anfjit.backends.native.runtime.settings import crossing
 from anfjit.ir.cloning import clone
@@ -24,6 +24,7 @@ from anfjit.pipeline import Executor, Pipeline, Resource
 from anfjit.pipeline.dispatch import errstate
 
 if TYPE_CHECKING:
+    from anfjit._typing import Compiled, Decorator, M, Options, P, R
     from anfjit.pipeline.inspect.explanation import Explanation
 
 _Path = str | os.PathLike[str]
@@ -32,7 +33,15 @@ _TRIES = 4
 _NOTICEABLE = 300  # nanoseconds of crossing that are worth watching
 
 
-def jit(
+@overload
+def jit(fn: M, *options: Any, **named: Unpack[Options]) -> M: ...  # type: ignore[overload-overlap]
+@overload
+def jit(fn: Callable[P, R], *options: Any, **named: Unpack[Options]) -> Compiled[P, R]: ...
+@overload
+def jit(fn: FuncGraph, *options: Any, **named: Unpack[Options]) -> Compiled[..., Any]: ...
+@overload
+def jit(fn: None = None, *options: Any, **named: Unpack[Options]) -> Decorator: ...
+def jit(  # type: ignore[misc]
     fn: Callable[..., Any] | FuncGraph | None = None,
     pipeline: _Path | Pipeline | None = None,
     strict: bool = False,
@@ -63,6 +72,12 @@ def jit(
         fn._class_options = options  # type: ignore[attr-defined]
         return fn
     return Jitted(fn, *options)
+
+
+def _new_host(owner: Fallback, arguments: dict[str, Any], is_split: bool) -> Hosting:
+    from anfjit._splitting import Host  # which loads the compiler
+
+    return Host(owner, arguments, is_split)
 
 
 class Jitted(Dispatching, Wrapper):
@@ -97,7 +112,9 @@ class Jitted(Dispatching, Wrapper):
         strict = strict or self._pipeline.is_for_engine
         is_graph = isinstance(fn, FuncGraph)  # Python cannot run one
         settings = Settings(self._pipeline, dump, fastmath, cache)
-        self._fallback = fallback(self, fn, self._binder, settings, not strict and not is_graph)
+        self._fallback = fallback(
+            self, fn, self._binder, settings, not strict and not is_graph, _new_host
+        )
         self._gives_way = self._fallback.gives_way
         self._new_executor = functools.partial(
             Executor, strict=strict, fastmath=fastmath, dump=dump, cache=cache, subject=subject

@@ -125,7 +125,7 @@ _recent: dict[Hashable, Transformed] = {}
 _lock = threading.Lock()
 
 
-def transformed(maker: Callable[..., Any], fn: Any, *operands: Any) -> Transformed:
+def transformed(maker: Callable[..., Any], fn: Any, *operands: Any) -> Any:
     """Asking again gives the same object, so `grad(f)(x)` in a loop compiles once."""
     if isinstance(graph := fn, FuncGraph):
         fn = Jitted(graph, *DEFAULT_OPTIONS)

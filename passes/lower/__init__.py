@@ -38,7 +38,8 @@ from anfjit.passes.lower.context import (
     Unit,
     rule_for,
 )
-from anfjit.passes.lower.objects import containers, python
+from anfjit.passes.lower.exceptions import take_exception
+from anfjit.passes.lower.objects import containers
 from anfjit.passes.lower.objects.boxing import Boxer, error_is_set
 from anfjit.passes.lower.objects.unboxing import Unboxer
 
@@ -59,6 +60,7 @@ def lower(
     whose types must hold even if no code is left that uses them. With `undoes`, a call that gives
     way to Python leaves no trace."""
     unit = Unit(top, looked_up or {}, checked, undoes)
+    unit.shadow_of = fetching.shadow_of
     unit.before_touch = touching.before if unit.crossing.uses else None
     b = Builder(top.name, [PTR, PTR, I64], PTR)
     own, arguments, count = b.function.parameters
@@ -104,7 +106,7 @@ def lower(
                 b.exit(done)
             wanted = Tuple(tuple(parameter.type for parameter in top.parameters))
             c.fail(TypeMismatch(f"`{top.name}` was compiled for arguments of the types {wanted}"))
-        error = python.take_exception(c)  # nothing has run yet
+        error = take_exception(c)  # nothing has run yet
         _raise(c, error, can_redo=ops.const(undoes, BOOL) & _is_fatal(c))
     if unit.numbered_views:
         b.run("Py_DecRef", views)
@@ -181,7 +183,7 @@ def _end(c: Lowering) -> None:
 
 def _fail(c: Lowering) -> None:
     """An exception leaves what was stored before it. Giving way to Python leaves nothing."""
-    b, error = c.b, python.take_exception(c)
+    b, error = c.b, take_exception(c)
     can_redo = _is_fatal(c) & journal.can_undo(c) if c.unit.effects.undoes else ops.FALSE
     is_void = can_redo
     if c.unit.crossing.is_lazy:

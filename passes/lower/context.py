@@ -17,14 +17,14 @@ from anfjit.ir.loops import ops
 from anfjit.ir.loops.builder import Builder
 from anfjit.ir.loops.node import Expr
 from anfjit.ir.loops.numbers import Number
-from anfjit.ir.loops.statements import Function, Label, Variable
+from anfjit.ir.loops.statements import Function, Label, Retain, Variable
 from anfjit.ir.loops.types import I64, PTR, REF
 from anfjit.ir.prim.elementwise import Elementwise
 from anfjit.ir.primitive import Primitive
 from anfjit.ir.types.abstract import NEVER, Abstract, Array, scalar_of
 from anfjit.ir.types.values import known_value
 from anfjit.passes.analysis.alias import Aliases
-from anfjit.passes.analysis.crossing import Crossing
+from anfjit.passes.analysis.crossing import Crossing, Use
 from anfjit.passes.analysis.identity import views_handed_out
 from anfjit.passes.analysis.outside import OutsideEffects
 from anfjit.passes.lower import values
@@ -87,6 +87,7 @@ class Unit:
         self.crossing = Crossing(top, [node.type for node in self.inputs], looked_up, self.effects)
         self.numbered_views = views_handed_out(top)
         self.before_touch: Callable[[Lowering, CNode], None] | None = None
+        self.shadow_of: Callable[[Lowering, Use, Expr], Expr]
         self.is_charged = False  # whether any code counts time as crossing
         self.local_cells = _local_cells(top)
         self.held_sources: int | None = None  # where the record lists the generators it has locked
@@ -312,6 +313,14 @@ class Lowering:
         with self.b.block() as self.handler:
             yield
         self.handler = outer
+
+
+def store_value(b: Builder, address: Expr, parts: list[Expr], zone: int = 0) -> None:
+    """Store slots in memory that then owns their references."""
+    for position, part in enumerate(parts):
+        if part.type is REF and part is not ops.NO_REF:
+            b.emit(Retain(part))
+        b.store(ops.offset(address, 8 * position), part, zone)
 
 
 def as_index(value: Number) -> Expr:

@@ -17,7 +17,7 @@ from anfjit.ir.types.abstract import BOOL, NEVER, Abstract, Tuple
 from anfjit.ir.types.lattice import family
 from anfjit.ir.types.values import known_value
 from anfjit.passes.lower import interrupts, values
-from anfjit.passes.lower.context import STACK_LIMIT, Lowering, lowers
+from anfjit.passes.lower.context import STACK_LIMIT, Lowering, lowers, store_value
 
 
 @lowers(prim.make_tuple)
@@ -205,11 +205,3 @@ def _function(caller: Lowering, graph: FuncGraph) -> st.Function:
         store_value(b, out, values.flatten(result, graph.output.type, graph.output.type))
         b.set(b.function.output, 0)
     return b.function
-
-
-def store_value(b: Builder, address: Expr, parts: list[Expr], zone: int = 0) -> None:
-    """Store slots in memory that then owns their references."""
-    for position, part in enumerate(parts):
-        if part.type is REF and part is not ops.NO_REF:
-            b.emit(st.Retain(part))
-        b.store(ops.offset(address, 8 * position), part, zone)

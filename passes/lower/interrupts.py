@@ -18,6 +18,7 @@ from anfjit.passes.lower import locks
 from anfjit.passes.lower.array_values import EXTENT_BOUNDS
 from anfjit.passes.lower.boundary import gil
 from anfjit.passes.lower.context import COUNTDOWN, LAST_SIGNAL_CHECK, POLL_ZONE, Lowering
+from anfjit.passes.lower.exceptions import holding_the_gil, record_python_error
 
 _LOOK_EVERY, _CHECK_EVERY = 2_000_000, 50_000_000  # nanoseconds
 _FIRST_BUDGET, _MAX_BUDGET = 4, 1 << 22
@@ -79,8 +80,6 @@ def _renew(c: Lowering, pace: Expr) -> Expr:
 
 def _pacer(caller: Lowering) -> st.Function:
     """Takes a loop's last budget and time. Returns its next budget, or -1 if a handler raised."""
-    from anfjit.passes.lower.objects.python import holding_the_gil, record_python_error
-
     if "pacer" in caller.unit.functions:
         return caller.unit.functions["pacer"]
     b = Builder(PACER, [PTR, PTR], I64)

@@ -16,6 +16,7 @@ from anfjit.ir.loops.statements import Function
 from anfjit.ir.loops.types import I64, PTR, Type
 from anfjit.ir.types.bit_sources import ACQUIRE, IS_HELD, NEXT_HELD, OWNER, RELEASE
 from anfjit.passes.lower.context import Lowering
+from anfjit.passes.lower.exceptions import holding_the_gil, record_python_error
 
 
 def prepare(c: Lowering) -> None:
@@ -51,8 +52,6 @@ def _function(caller: Lowering, write: Callable[..., None], parameters: list[Typ
 
 
 def _acquire(c: Lowering, first: Expr, source: Expr) -> None:
-    from anfjit.passes.lower.objects.python import holding_the_gil, record_python_error
-
     b = c.b
     with holding_the_gil(b):
         acquire = b.load(PTR, ops.offset(source, ACQUIRE))

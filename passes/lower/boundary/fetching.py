@@ -17,8 +17,14 @@ from anfjit.passes.analysis.crossing import Use
 from anfjit.passes.analysis.outside import ITEMS
 from anfjit.passes.lower import values
 from anfjit.passes.lower.boundary import attributes, costs, gil, ledger, routines
-from anfjit.passes.lower.context import HEADER_ZONE, ITEM_ZONE, REGISTRY, TABLE_ZONE, Lowering
-from anfjit.passes.lower.control import store_value
+from anfjit.passes.lower.context import (
+    HEADER_ZONE,
+    ITEM_ZONE,
+    REGISTRY,
+    TABLE_ZONE,
+    Lowering,
+    store_value,
+)
 from anfjit.passes.lower.objects import containers, tables
 from anfjit.passes.lower.objects.boxing import Boxer, object_of
 from anfjit.passes.lower.objects.containers import NO_MEMORY, Items

@@ -17,8 +17,7 @@ from anfjit.ir.types.values import known_value
 from anfjit.passes.analysis.crossing import KEYED, Use, touched
 from anfjit.passes.lower import values
 from anfjit.passes.lower.boundary import fetching, routines
-from anfjit.passes.lower.context import ITEM_ZONE, TABLE_ZONE, Lowering
-from anfjit.passes.lower.control import store_value
+from anfjit.passes.lower.context import ITEM_ZONE, TABLE_ZONE, Lowering, store_value
 from anfjit.passes.lower.objects.containers import Items, field_bit
 
 _READ_AHEAD = 64  # numbers that are fetched together

@@ -23,8 +23,14 @@ from anfjit.ir.types.records import fields
 from anfjit.ir.types.values import known_value
 from anfjit.passes.lower import values
 from anfjit.passes.lower.array_values import EXTENT_BOUNDS, Memory
-from anfjit.passes.lower.context import HEADER_ZONE, ITEM_ZONE, REGISTRY, Lowering, lowers
-from anfjit.passes.lower.control import store_value
+from anfjit.passes.lower.context import (
+    HEADER_ZONE,
+    ITEM_ZONE,
+    REGISTRY,
+    Lowering,
+    lowers,
+    store_value,
+)
 from anfjit.passes.lower.kernels.views import checked_index
 
 NO_MEMORY = MemoryError("cannot allocate a container")

@@ -2,8 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Sequence
 from typing import Any
 
 from anfjit.ir import prim
@@ -11,91 +10,20 @@ from anfjit.ir.abi import failures
 from anfjit.ir.errors import LeavesNativeRange
 from anfjit.ir.graph import CNode
 from anfjit.ir.loops import ops
-from anfjit.ir.loops.builder import Builder
 from anfjit.ir.loops.node import Expr
-from anfjit.ir.loops.statements import Function
 from anfjit.ir.loops.types import I32, I64, PTR, REF
 from anfjit.ir.types.abstract import INT, NEVER, Abstract, Const, Tuple, parts_of, scalar_of
 from anfjit.ir.types.values import known_value
 from anfjit.passes.lower import locks, values
 from anfjit.passes.lower.boundary import costs
 from anfjit.passes.lower.context import (
-    EXCEPTION,
-    PAYLOAD,
-    RAISED_IN_PYTHON,
     SITE,
     Lowering,
     lowers,
 )
+from anfjit.passes.lower.exceptions import holding_the_gil, record_python_error, take_exception
 from anfjit.passes.lower.objects.boxing import Boxer, object_of
 from anfjit.passes.lower.objects.unboxing import Unboxer
-
-
-@contextmanager
-def holding_the_gil(b: Builder) -> Iterator[None]:
-    """Nothing may leave the block early."""
-    state = b.call(I32, "PyGILState_Ensure")
-    yield
-    b.run("PyGILState_Release", state)
-
-
-def _fetch_error(b: Builder) -> Expr:
-    """Take Python's current error, as one exception object."""
-    cells = b.words([ops.NULL] * 3)
-    places = [ops.offset(cells, 8 * position) for position in range(3)]
-    b.run("PyErr_Fetch", *places)
-    b.run("PyErr_NormalizeException", *places)
-    cls, error, traceback = (b.load(PTR, place) for place in places)
-    with b.when(traceback.ne(ops.NULL)):
-        b.call(I32, "PyException_SetTraceback", error, traceback)
-    b.run("Py_DecRef", cls)
-    b.run("Py_DecRef", traceback)
-    return error
-
-
-def _helper(c: Lowering, name: str) -> Function:
-    """Functions of the call record that many places need."""
-    if name not in c.unit.functions:
-        b = Builder(name, [PTR], PTR)
-        c.unit.functions[name] = b.function
-        own = Lowering(c.unit, b, b.function.parameters[0], ops.ZERO)
-        b.set(b.function.output, _HELPERS[name](own))
-    return c.unit.functions[name]
-
-
-def _record_python_error(c: Lowering) -> Expr:
-    c.b.store(c.field(SITE), ops.const(RAISED_IN_PYTHON))
-    c.b.store(c.field(EXCEPTION), _fetch_error(c.b))
-    return ops.NULL
-
-
-def _build_exception(c: Lowering) -> Expr:
-    b = c.b
-    site, error = b.load(I64, c.field(SITE)), b.variable_of(b.load(PTR, c.field(EXCEPTION)))
-    with b.when(site.ne(RAISED_IN_PYTHON)):
-        b.set(error, ops.NULL)
-        payload = b.call(
-            PTR, "PyBytes_FromStringAndSize", c.field(PAYLOAD), 8 * failures.MAX_PAYLOAD
-        )
-        with b.when(payload.ne(ops.NULL)):
-            b.set(error, b.call(PTR, "PyObject_CallOneArg", c.object_at(site >> 1), payload))
-            b.run("Py_DecRef", payload)
-        with b.when(b.get(error).eq(ops.NULL)):
-            b.set(error, _fetch_error(b))
-    return b.get(error)
-
-
-_HELPERS = {"record_python_error": _record_python_error, "build_exception": _build_exception}
-
-
-def record_python_error(c: Lowering) -> None:
-    """Move Python's current error into the call record. It needs the GIL."""
-    c.b.call(PTR, _helper(c, "record_python_error"), c.record)
-
-
-def take_exception(c: Lowering) -> Expr:
-    """A new reference to the exception in the call record. It needs the GIL."""
-    return c.b.call(PTR, _helper(c, "build_exception"), c.record)
 
 
 def _call_python(

@@ -20,12 +20,12 @@ from anfjit.ir.loops.types import I64, REF
 from anfjit.ir.types.abstract import NEVER, OUTSIDE, Abstract, Container, Tuple
 from anfjit.passes.lower import values
 from anfjit.passes.lower.array_values import EXTENT_BOUNDS
-from anfjit.passes.lower.context import HEADER_ZONE, ITEM_ZONE, Lowering, lowers
-from anfjit.passes.lower.control import store_value
+from anfjit.passes.lower.context import HEADER_ZONE, ITEM_ZONE, Lowering, lowers, store_value
 from anfjit.passes.lower.kernels.views import checked_index
 from anfjit.passes.lower.objects import index, keys
 from anfjit.passes.lower.objects.containers import NO_MEMORY, Items, create, items_of, read
 from anfjit.passes.lower.objects.index import Index
+from anfjit.passes.lower.objects.python import throw
 
 
 def hash_of(c: Lowering, key: Any, kind: Abstract) -> Expr:
@@ -124,8 +124,6 @@ def _value_of(items: Items, position: Expr) -> tuple[Expr, Abstract]:
 
 
 def _find_or_raise(c: Lowering, node: CNode, items: Items, key: Any) -> Expr:
-    from anfjit.passes.lower.objects.python import throw
-
     position, _ = find(c, items, key, node.inputs[2].type)
     with c.b.when(position < 0, rare=True):
         throw(c, (key,), Tuple((node.inputs[2].type,), "exception", KeyError))

@@ -232,8 +232,6 @@ class Unboxer:
         return Unboxer(self.c, mismatch, False, self.place)
 
     def _container(self, obj: Expr, kind: Container) -> Expr:
-        from anfjit.passes.lower.boundary.fetching import shadow_of
-
         self.require_class(obj, contents.class_of(kind))
         if isinstance(kind.label, contents.Variety):
             self.require(self._taken_apart(kind.label.describes, obj).eq(self.c.object(True)))
@@ -243,7 +241,7 @@ class Unboxer:
         if use is None or OUTSIDE not in kind.sites:  # its type has come from a store
             self.require(ops.FALSE)
             return ops.NO_REF
-        return shadow_of(self.c, use, obj)
+        return self.c.unit.shadow_of(self.c, use, obj)
 
     def _union(self, obj: Expr, kind: Union) -> Any:
         variables = self.c.variables(kind)
