@@ -20,6 +20,7 @@ from anfjit.ir.errors import CompileError, LeavesNativeRange, TypeMismatch
 from anfjit.ir.graph import FuncGraph
 from anfjit.ir.types.markers import Transformation, Wrapper
 from anfjit.ir.types.models import Model
+from anfjit.ir.types.values import CACHE_WRAPPER
 from anfjit.pipeline import Executor, Pipeline, Resource
 from anfjit.pipeline.dispatch import errstate
 
@@ -29,6 +30,8 @@ if TYPE_CHECKING:
 
 _Path = str | os.PathLike[str]
 DEFAULT_OPTIONS: tuple[Any, ...] = None, False, (), None, False, True
+# With these, `inspect` can tell a generator function or a coroutine function.
+_LIKE_A_FUNCTION = *functools.WRAPPER_ASSIGNMENTS, "__code__", "__defaults__", "__kwdefaults__"
 _TRIES = 4
 _NOTICEABLE = 300  # nanoseconds of crossing that are worth watching
 
@@ -64,6 +67,8 @@ def jit(  # type: ignore[misc]
         return lambda function: jit(function, *options)
     if isinstance(fn, staticmethod | classmethod):
         return type(fn)(jit(fn.__func__, *options))
+    if isinstance(fn, CACHE_WRAPPER):
+        return functools.lru_cache(**fn.cache_parameters())(jit(fn.__wrapped__, *options))
     if isinstance(fn, Transformation):
         return fn.with_options(options)  # type: ignore[attr-defined]
     if isinstance(fn, Model) and hasattr(fn, "construct"):
@@ -103,7 +108,7 @@ class Jitted(Dispatching, Wrapper):
         self._source = fn.__func__ if self._receiver else fn
         if not isinstance(self._source, types.FunctionType | FuncGraph):
             raise TypeError(f"jit takes a Python function or a FuncGraph, not {type(fn).__name__}")
-        functools.update_wrapper(self, fn, updated=())
+        functools.update_wrapper(self, fn, _LIKE_A_FUNCTION, updated=())
         self._binder = Binder(self._source, static)
         if isinstance(fn, FuncGraph):
             self.__name__, self.__signature__ = fn.name, self._binder.signature

@@ -1,5 +1,7 @@
 """`jit` as users meet it: options, signatures, guards, fallback and errors."""
 
+import functools
+import inspect
 import math
 import pickle
 import textwrap
@@ -328,3 +330,18 @@ def test_jit_takes_static_and_class_methods_even_implicit_ones():
             return n + 1
 
     assert (Grid().half(3), Grid[3]) == (1.5, 4)
+
+
+def test_inspect_tells_what_kind_of_function_was_jitted():
+    async def wait():
+        pass
+
+    assert inspect.iscoroutinefunction(anfjit.jit(wait))
+    assert inspect.isgeneratorfunction(anfjit.jit(lambda: (yield)))
+    assert not inspect.isgeneratorfunction(anfjit.jit(lambda: 1))
+
+
+def test_jit_may_stand_above_a_cache():
+    doubled = anfjit.jit(functools.lru_cache(maxsize=2)(lambda n: 2 * n), "vm", strict=True)
+    assert [doubled(3), doubled(3)] == [6, 6]
+    assert doubled.cache_info() == (1, 1, 2, 1)

@@ -4,7 +4,6 @@ import importlib
 from pathlib import Path
 
 import pytest
-from mypy import api
 
 import anfjit
 
@@ -44,6 +43,8 @@ Double()("a")  # type: ignore[arg-type]
 
 @pytest.mark.slow
 def test_mypy_sees_the_types_of_compiled_functions_and_cells(tmp_path, monkeypatch):
+    from mypy import api
+
     # mypy cannot follow an editable install, so it reads links that are shaped like the wheel.
     (package := tmp_path / "anfjit").mkdir()
     entries = {entry.name: entry for entry in Path(anfjit.__file__).parent.iterdir()}
