@@ -15,6 +15,7 @@ from anfjit._transformed import Transformed
 from anfjit.ir.errors import CompileError
 from anfjit.ir.graph import FuncGraph
 from anfjit.ir.types.abstract import Abstract
+from anfjit.ir.types.kinds import Kind
 from anfjit.ir.types.values import External, Held, abstract_of
 
 _Dynamic = Mapping[str | int, int | Iterable[int] | bool] | bool
@@ -95,7 +96,7 @@ def _bound(method: types.FunctionType, receiver: Any) -> FuncGraph:
             raise TypeError(f"cannot export a method that takes {own}")
         operand: Any = graph.add_parameter(name)
         if own.kind is own.KEYWORD_ONLY:
-            operand = graph.new_cnode(prim.make_record, "keyword", name, operand)
+            operand = graph.new_cnode(prim.make_record, Kind.KEYWORD, name, operand)
         operands.append(operand)
     graph.set_output(graph.new_cnode(method, *operands))
     return graph

@@ -14,6 +14,7 @@ from anfjit._dispatching import Dispatching
 from anfjit._jit import DEFAULT_OPTIONS, Jitted
 from anfjit.ir.graph import FuncGraph
 from anfjit.ir.source import Span
+from anfjit.ir.types.kinds import Kind
 from anfjit.ir.types.markers import Transformation
 from anfjit.pipeline import Resource
 
@@ -88,7 +89,7 @@ class Transformed(Dispatching, Transformation):
             from anfjit.ir import prim  # part of the compiler, which few cached calls need
 
             operands[position] = graph.new_cnode(
-                prim.make_record, "keyword", names[position], operands[position]
+                prim.make_record, Kind.KEYWORD, names[position], operands[position]
             )
         graph.set_output(graph.new_cnode(self, *operands, span=graph.span))
         return graph

@@ -13,6 +13,7 @@ from anfjit.ir.placement import Placement, Row
 from anfjit.ir.primitive import Primitive
 from anfjit.ir.source import Span
 from anfjit.ir.types.abstract import Abstract
+from anfjit.ir.types.kinds import Kind
 from anfjit.ir.types.values import constant_type
 
 _CALL = Primitive("call")
@@ -50,8 +51,8 @@ class ValueNode(Node):
     __slots__ = ("value",)
 
     def __init__(self, value: Any) -> None:
-        self.value = value
-        self.abstract = constant_type(value)
+        self.value: Any = value.value if type(value) is Kind else value  # as a file holds it
+        self.abstract = constant_type(self.value)
 
     def __repr__(self) -> str:
         return f"<constant {self.value!r}>"

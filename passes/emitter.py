@@ -12,6 +12,7 @@ from anfjit.ir.graph import CNode, FuncGraph, Node, ValueNode, as_node, dependen
 from anfjit.ir.primitive import Primitive
 from anfjit.ir.source import Span
 from anfjit.ir.types.abstract import DEAD, NEVER, Abstract, Tuple
+from anfjit.ir.types.kinds import Kind
 from anfjit.ir.types.lattice import join
 from anfjit.ir.types.values import is_known, known_value
 from anfjit.passes.analysis.folding import evaluate_constant
@@ -69,8 +70,8 @@ class Emitter:
     def pack(self, *items: Any) -> Node:
         return self.emit(prim.make_tuple, *items)
 
-    def record(self, kind: str, label: Any, *items: Any) -> Node:
-        if kind == "tuple" and label is None:
+    def record(self, kind: Kind, label: Any, *items: Any) -> Node:
+        if kind == Kind.TUPLE and label is None:
             return self.pack(*items)
         return self.emit(prim.make_record, kind, label, *items)
 

@@ -12,6 +12,7 @@ from anfjit.ir.errors import CompileError
 from anfjit.ir.graph import CNode, FuncGraph, all_nodes
 from anfjit.ir.types.abstract import OUTSIDE, Abstract, Array, Container, Tuple, Union, parts_of
 from anfjit.ir.types.contents import link_of
+from anfjit.ir.types.kinds import Kind
 from anfjit.pipeline import actions
 from anfjit.pipeline.dispatch.executor import compiler_lock
 from anfjit.pipeline.resource import Resource
@@ -96,7 +97,7 @@ def loosened(
             if not any_layout:
                 return replace(abstract, shape=extents, writeable=None)
             return Array(abstract.dtype, extents, tuple(range(count)), not shape, None)
-        case Tuple(kind="tuple", items=items):
+        case Tuple(kind=Kind.TUPLE, items=items):
             return replace(abstract, items=tuple(map(again, items)))
         case Union(members=members):
             return Union(tuple(map(again, members)))

@@ -25,6 +25,7 @@ from anfjit.backends.onnx.values import Box, Number, Record, Stack, View
 from anfjit.ir.errors import CompileError
 from anfjit.ir.graph import FuncGraph
 from anfjit.ir.types.abstract import NONE, Array, Scalar
+from anfjit.ir.types.kinds import Kind
 
 
 def to_model(graph: FuncGraph, examples: Sequence[Any]) -> Model:
@@ -62,12 +63,12 @@ def _leaves(name: str, value: Any) -> Iterator[tuple[str, Tensor]]:
             if not isinstance(value.type.item, Array | Scalar):
                 refuse("give a list of varying length, but for one of numbers or of arrays")
             yield name, held.columns[0]
-        elif value.type.kind == "dict":
+        elif value.type.kind == Kind.DICT:
             for place, entry in enumerate(held.items):
                 yield from _leaves(f"{name}_{place}", entry.items[1])
         else:
             yield from _leaves(name, held)
-    elif isinstance(value, Record) and value.kind in ("tuple", "items"):
+    elif isinstance(value, Record) and value.kind in (Kind.TUPLE, "items"):
         for place, item in enumerate(value.items):
             yield from _leaves(f"{name}_{place}", item)
     elif value != NONE:

@@ -21,6 +21,7 @@ from anfjit.ir.graph import FuncGraph, ValueNode, all_graphs
 from anfjit.ir.types import contents, records
 from anfjit.ir.types.abstract import OBJECT, Abstract, Array, Const, Container, Scalar, Tuple, Union
 from anfjit.ir.types.fitting import member_for
+from anfjit.ir.types.kinds import Kind
 from anfjit.ir.types.opaque import describe
 from anfjit.ir.types.values import External, constant_type
 
@@ -64,10 +65,10 @@ class Outline:
         self.objects.append(value)
         if isinstance(kind, Array):
             self.arrays.append(place)
-        elif isinstance(kind, Tuple) and kind.kind == "str":
+        elif isinstance(kind, Tuple) and kind.kind == Kind.STR:
             self.key.append(value)
             is_fixed = True
-        elif isinstance(kind, Tuple) and kind.kind in ("tuple", "slice", "range"):
+        elif isinstance(kind, Tuple) and kind.kind in (Kind.TUPLE, Kind.SLICE, Kind.RANGE):
             items = [UNKNOWN] * len(kind.items) if value is UNKNOWN else records.fields(value)
             parts = tuple(self.add(*pair, is_fixed) for pair in zip(kind.items, items))
         elif isinstance(kind, Container) and not contents.link_of(kind):
@@ -77,10 +78,10 @@ class Outline:
 
     def _contents(self, kind: Container, value: Any, is_fixed: bool) -> Any:
         items: Any = contents.items_of(kind, value)
-        if kind.kind == "instance":
+        if kind.kind == Kind.INSTANCE:
             return self.add(kind.item, items[0], is_fixed).parts
         self.key.append(len(items))
-        if kind.kind not in ("dict", "set"):
+        if kind.kind not in (Kind.DICT, Kind.SET):
             return tuple(self.add(kind.item, item, is_fixed) for item in items)
         self.key.extend(repr(item[0]) for item in items)
         types = getattr(kind.item, "items", ())
@@ -185,14 +186,14 @@ class Inputs:
                 return Number(self._tensor(part, dtype, (), label), python)
             case Array():
                 return self._array(part, kind, label)
-            case Tuple(kind="str") if given is not UNKNOWN:
+            case Tuple(kind=Kind.STR) if given is not UNKNOWN:
                 codes = values.allocate(
                     constant(records.fields(given)[0]), frozenset(), (0,), False
                 )
-                return Record("str", None, (codes,))
-            case Tuple(kind="tuple" | "slice" | "range"):
+                return Record(Kind.STR, None, (codes,))
+            case Tuple(kind=Kind.TUPLE | Kind.SLICE | Kind.RANGE):
                 return Record(kind.kind, kind.label, items)
-            case Container(kind="dict" | "set"):
+            case Container(kind=Kind.DICT | Kind.SET):
                 keys = tuple(key_of(entry.items[0]) for entry in items)
                 return new_box(part.place, kind, holding(items, keys))
             case Container() if not contents.link_of(kind):

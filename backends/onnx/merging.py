@@ -39,6 +39,7 @@ from anfjit.ir.types.abstract import (
     Tuple,
     Union,
 )
+from anfjit.ir.types.kinds import Kind
 
 Make = Callable[..., Tensor]  # takes a dtype, a shape, and whether it is to be a sequence
 VARIES: Any = object()
@@ -296,7 +297,7 @@ def join_contents(kind: Container | None, a: Slot, b: Slot) -> Slot:
         return stale[0]
     if kind is None or (a.family == b.family and (a.family or a.same is b.same is not VARIES)):
         return join(a, b)
-    if kind.kind not in ("list", "deque", "sequence"):
+    if kind.kind not in (Kind.LIST, Kind.DEQUE, Kind.SEQUENCE):
         refuse(f"keep a {kind.kind} whose keys are known only at run time")
     return StackSlot(item=kind.item, sources=_sources(a) | _sources(b))
 

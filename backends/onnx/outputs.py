@@ -15,6 +15,7 @@ from anfjit.backends.onnx.tensors import Tensor, current, lift, refuse
 from anfjit.backends.onnx.values import Box, Buffer, Choice, Foreign, Number, Record, Stack, View
 from anfjit.ir.types import contents, records
 from anfjit.ir.types.abstract import Abstract, Array, Const, Tuple, Union, scalar_of
+from anfjit.ir.types.kinds import Kind
 
 
 @dataclass
@@ -141,7 +142,7 @@ class Outputs:
         held, item = values.contents(box), box.type.item
         if isinstance(held, Record):
             parts = list(map(self._recipe, held.items))
-            if box.type.kind == "instance":
+            if box.type.kind == Kind.INSTANCE:
                 return lambda call: [tuple(part(call) for part in parts)]
             return lambda call: [part(call) for part in parts]
         assert isinstance(held, Stack)

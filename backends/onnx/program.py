@@ -30,6 +30,7 @@ from anfjit.ir.errors import CompileError
 from anfjit.ir.graph import FuncGraph
 from anfjit.ir.types import contents
 from anfjit.ir.types.abstract import Container
+from anfjit.ir.types.kinds import Kind
 
 MAX_VARIANTS = 64
 
@@ -168,5 +169,5 @@ def _restorers(outline: Outline, parts: Sequence[Part]) -> Any:
         value = outline.objects[part.place] if part.place >= 0 else None
         if isinstance(value, np.ndarray) and value.flags.writeable:
             yield functools.partial(np.copyto, value, value.copy())
-        elif isinstance(kind := part.type, Container) and kind.kind != "sequence":
+        elif isinstance(kind := part.type, Container) and kind.kind != Kind.SEQUENCE:
             yield functools.partial(contents.refill, kind, value, contents.items_of(kind, value))

@@ -104,7 +104,7 @@ class View:
 
 @dataclass(frozen=True)
 class Record:
-    kind: str
+    kind: Any  # a `Kind`, or "items" for the contents of a container
     label: Any
     items: tuple[Any, ...]
 

@@ -10,6 +10,7 @@ import numpy as np
 from anfjit.ir.types import contents, records
 from anfjit.ir.types.abstract import Abstract, Container, Tuple, has_memory, members_of
 from anfjit.ir.types.fitting import in_family
+from anfjit.ir.types.kinds import Kind
 
 
 class Snapshot:
@@ -26,7 +27,7 @@ class Snapshot:
                 self._saved[id(value)] = value, kind, value.bit_generator.state
             elif type(value) is np.ndarray and value.flags.writeable:
                 self._saved[id(value)] = value, kind, value.copy("K")
-            elif isinstance(kind, Tuple) and kind.kind != "str":
+            elif isinstance(kind, Tuple) and kind.kind != Kind.STR:
                 pending += zip(records.fields(value), kind.items)
             elif isinstance(kind, Container):
                 link, items = contents.link_of(kind), contents.items_of(kind, value)
@@ -57,6 +58,6 @@ class Snapshot:
 
 
 def _differ(kind: Container, before: list[Any], after: list[Any]) -> bool:
-    if kind.kind in ("dict", "set", "instance"):
+    if kind.kind in (Kind.DICT, Kind.SET, Kind.INSTANCE):
         before, after = ([x for entry in items for x in entry] for items in (before, after))
     return len(before) != len(after) or not all(map(operator.is_, before, after))

@@ -25,6 +25,7 @@ from anfjit.ir.types.abstract import (
     members_of,
     scalar_of,
 )
+from anfjit.ir.types.kinds import Kind
 from anfjit.ir.types.values import known_value
 
 __all__ = [
@@ -110,13 +111,13 @@ def is_in_hash_order(table: Container) -> bool:
 
     def is_integral(abstract: Abstract) -> bool:
         return all(
-            member.kind == "tuple" and all(map(is_integral, member.items))
+            member.kind == Kind.TUPLE and all(map(is_integral, member.items))
             if isinstance(member, Tuple)
             else (scalar := scalar_of(member)) is not None and scalar.dtype.kind in "biu"
             for member in members_of(abstract)
         )
 
-    return table.kind == "set" and isinstance(table.item, Tuple) and is_integral(table.item)
+    return table.kind == Kind.SET and isinstance(table.item, Tuple) and is_integral(table.item)
 
 
 def _wanted(_: Abstract, wanted: Abstract) -> Abstract:
@@ -152,7 +153,7 @@ list_rotate = _writer("list_rotate", _rotate, raises=True, reads=True)
 # freeze(list): the tuple of a list that nothing else refers to.
 freeze = Primitive(
     "freeze",
-    lambda items: replace(_container(items), kind="sequence"),
+    lambda items: replace(_container(items), kind=Kind.SEQUENCE),
     tuple,
     reads=True,
     result=Result.OPERANDS,

@@ -19,6 +19,7 @@ from anfjit.ir.types.abstract import (
     Tuple,
     members_of,
 )
+from anfjit.ir.types.kinds import Kind
 from anfjit.ir.types.lattice import member_like
 from anfjit.ir.types.values import known_value
 
@@ -89,7 +90,7 @@ make_tuple = Primitive(
 # make_record(kind, label, *items): see `records`.
 make_record = Primitive(
     "make_record",
-    lambda kind, label, *items: Tuple(items, known_value(kind), known_value(label)),
+    lambda kind, label, *items: Tuple(items, Kind(known_value(kind)), known_value(label)),
     lambda kind, label, *items: records.construct(kind, label, items),
     first_item=2,
     result=Result.OPERANDS,

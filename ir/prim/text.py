@@ -11,6 +11,7 @@ from anfjit.ir.errors import CompileError
 from anfjit.ir.primitive import Primitive
 from anfjit.ir.types import records
 from anfjit.ir.types.abstract import BOOL, DTYPES, FLOAT, INT, Abstract, Array, scalar_of
+from anfjit.ir.types.kinds import Kind
 
 __all__ = [
     "text_compare",
@@ -37,7 +38,7 @@ def _fits(operand: Abstract, wanted: Abstract) -> bool:
 def _on_strings(function: Callable[..., Any]) -> Callable[..., Any]:
     def evaluate(*operands: Any) -> Any:
         given = (
-            records.construct("str", None, [x]) if isinstance(x, np.ndarray) else x
+            records.construct(Kind.STR, None, [x]) if isinstance(x, np.ndarray) else x
             for x in operands
         )
         result = function(*given)

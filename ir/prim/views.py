@@ -28,6 +28,7 @@ from anfjit.ir.types.abstract import (
     plain_order,
     scalar_of,
 )
+from anfjit.ir.types.kinds import Kind
 from anfjit.ir.types.values import is_known, known_value
 
 __all__ = [
@@ -56,11 +57,11 @@ def is_index(x: Abstract) -> bool:
 
 
 def is_slice(x: Abstract) -> bool:
-    return isinstance(x, Tuple) and x.kind == "slice"
+    return isinstance(x, Tuple) and x.kind == Kind.SLICE
 
 
 def is_whole_slice(x: Abstract) -> bool:
-    return x == Tuple((NONE, NONE, NONE), "slice")
+    return x == Tuple((NONE, NONE, NONE), Kind.SLICE)
 
 
 def may_be_outside(index: Abstract, size: Extent) -> bool:

@@ -29,6 +29,7 @@ from anfjit.ir.types.abstract import (
     Tuple,
     Union,
 )
+from anfjit.ir.types.kinds import Kind
 from anfjit.ir.types.values import External, constant_type, is_known
 
 
@@ -106,7 +107,7 @@ class Notation:
                 return str(replace(abstract, shape=extents))
             case Const():
                 return f"const[{self.constant(abstract.value)}]"
-            case Tuple(items=items, kind="tuple", label=None):
+            case Tuple(items=items, kind=Kind.TUPLE, label=None):
                 return f"({self._types(items)})"
             case Tuple(items=items, kind=kind, label=label):
                 head = kind if label is None else f"{kind}[{self.constant(label)}]"

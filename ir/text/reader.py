@@ -34,6 +34,7 @@ from anfjit.ir.types.abstract import (
     Union,
 )
 from anfjit.ir.types.contents import in_declared_order
+from anfjit.ir.types.kinds import Kind
 from anfjit.ir.types.markers import PRIMITIVES
 
 _WORDS: dict[str, Any] = {
@@ -47,7 +48,7 @@ _CONSTRUCTORS: dict[str, Callable[..., Any]] = {
     **{name: dtype.type for name, dtype in DTYPES.items()},
 }
 _SIMPLE_TYPES = {str(abstract): abstract for abstract in (NEVER, OBJECT, *SCALAR_TYPES.values())}
-_CONTAINERS = (*contents.CLASSES, "instance")
+_CONTAINERS = (*contents.CLASSES, Kind.INSTANCE)
 _ARRAY_NOTES: dict[str, dict[str, Any]] = {
     "strided": {"dense": False},
     "readonly": {"writeable": False},
@@ -148,13 +149,15 @@ class Reader:
         bracket = tokens.next.text == "["
         if (tokens.after_brackets() if bracket else tokens.next).text == "(":
             label = self._enclosed(self.constant, "[]") if bracket else None
-            return Tuple(tuple(tokens.listed(self.type)), name, label)
+            if name not in list(Kind):
+                raise tokens.error(f"unknown kind of record {token}", token)
+            return Tuple(tuple(tokens.listed(self.type)), Kind(name), label)
         if not bracket and name in _SIMPLE_TYPES:
             return _SIMPLE_TYPES[name]
         if name in DTYPES:
             return self._array(DTYPES[name])
         if name in _CONTAINERS:
-            return self._enclosed(lambda: self._container(name), "[]")
+            return self._enclosed(lambda: self._container(Kind(name)), "[]")
         if name == "int":
             return replace(INT, extent=self._enclosed(self._extent_name, "[]"))
         if name == "const":
@@ -163,7 +166,7 @@ class Reader:
             return Union(tuple(tokens.listed(self.type, "[]")))
         raise tokens.error(f"unknown type {token}", token)
 
-    def _container(self, kind: str) -> Container:
+    def _container(self, kind: Kind) -> Container:
         container = Container(kind, self.type())
         while self.tokens.accept(";"):
             if self.tokens.accept("of"):
@@ -198,7 +201,7 @@ class Reader:
     def _extent(self) -> Extent:
         if self.tokens.accept("?"):
             return None
-        return self._count() if self.tokens.next.kind == "number" else self._extent_name()
+        return self._count() if self.tokens.next.kind == Kind.NUMBER else self._extent_name()
 
     def _extent_name(self) -> str:
         if self.tokens.next.text.startswith(("'", '"')):

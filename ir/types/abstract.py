@@ -11,6 +11,8 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
+from anfjit.ir.types.kinds import Kind
+
 # A known extent; a named one, equal wherever the name recurs and never 1; or an unknown one.
 Extent: TypeAlias = int | str | None
 
@@ -165,11 +167,11 @@ class Tuple(Abstract):
     """An immutable record: a tuple, or another `kind` from `records`, with its `label`."""
 
     items: tuple[Abstract, ...]
-    kind: str = "tuple"
+    kind: Kind = Kind.TUPLE
     label: Any = None
 
     def __str__(self) -> str:
-        head = "" if self.kind == "tuple" else self.kind
+        head = "" if self.kind == Kind.TUPLE else str(self.kind)
         if self.label is not None:
             head += f"[{getattr(self.label, '__name__', None) or repr(self.label)}]"
         return f"{head}({', '.join(map(str, self.items))})"
@@ -190,7 +192,7 @@ OUTSIDE = Site()
 class Container(Abstract):
     """Items of one type in counted memory: one of the kinds in `contents`."""
 
-    kind: str
+    kind: Kind
     item: Abstract
     sites: frozenset[Site] = frozenset()
     label: Any = None  # the `Fields` of an instance
@@ -236,7 +238,7 @@ FLOAT = Scalar(DTYPES["f64"], python=True)
 COMPLEX = Scalar(DTYPES["c128"], python=True)
 
 # A string that is not a constant: a record of its code points.
-STR = Tuple((Array(DTYPES["u32"], (None,), (0,), writeable=None),), "str")
+STR = Tuple((Array(DTYPES["u32"], (None,), (0,), writeable=None),), Kind.STR)
 
 SCALAR_TYPES: dict[type, Scalar] = {
     bool: BOOL,

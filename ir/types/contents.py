@@ -8,15 +8,16 @@ from typing import Any
 
 from anfjit.ir.types import classes, fields
 from anfjit.ir.types.abstract import NEVER, Abstract, Const, Container, Tuple
+from anfjit.ir.types.kinds import Kind
 
 # A "sequence" is a tuple whose length is known only at run time. A cell is a list of one item.
 CLASSES: dict[str, type] = {
-    "list": list,
-    "cell": list,
-    "deque": deque,
-    "dict": dict,
-    "set": set,
-    "sequence": tuple,
+    Kind.LIST: list,
+    Kind.CELL: list,
+    Kind.DEQUE: deque,
+    Kind.DICT: dict,
+    Kind.SET: set,
+    Kind.SEQUENCE: tuple,
 }
 
 
@@ -61,7 +62,9 @@ def link_of(abstract: Abstract) -> Link | None:
 def is_back_reference(abstract: Abstract) -> bool:
     """In the type of a value from Python: an instance inside another of its own class."""
     return (
-        isinstance(abstract, Container) and abstract.kind == "instance" and abstract.item == NEVER
+        isinstance(abstract, Container)
+        and abstract.kind == Kind.INSTANCE
+        and abstract.item == NEVER
     )
 
 
@@ -85,11 +88,11 @@ def create(kind: Container) -> Any:
     if isinstance(kind.label, Variety):
         return kind.label.create()
     cls: Any = class_of(kind)
-    return cls.__new__(cls) if kind.kind == "instance" else cls()
+    return cls.__new__(cls) if kind.kind == Kind.INSTANCE else cls()
 
 
 def build(kind: Container, items: list[Any]) -> Any:
-    if kind.kind == "sequence":
+    if kind.kind == Kind.SEQUENCE:
         return tuple(items)
     refill(kind, container := create(kind), items)
     return container
@@ -98,26 +101,26 @@ def build(kind: Container, items: list[Any]) -> Any:
 def items_of(kind: Container, container: Any) -> list[Any]:
     """A dict's items are pairs, a set's are tuples of one key, and an instance has one item."""
     match kind.kind:
-        case "dict":
+        case Kind.DICT:
             return list(container.items())
-        case "set":
+        case Kind.SET:
             return [(key,) for key in container]
-        case "instance":
+        case Kind.INSTANCE:
             return [tuple(fields.read_field(container, name) for name in kind.label.names)]
     return list(container)
 
 
 def refill(kind: Container, container: Any, items: list[Any]) -> None:
     """The inverse of `items_of`."""
-    if kind.kind == "instance":
+    if kind.kind == Kind.INSTANCE:
         for name, value in zip(kind.label.names, items[0], strict=True):
             fields.write_field(container, name, value)
-    elif kind.kind == "list":
+    elif kind.kind == Kind.LIST:
         container[:] = items
-    elif kind.kind == "deque":
+    elif kind.kind == Kind.DEQUE:
         container.clear()
         container.extend(items)
-    elif kind.kind == "dict":
+    elif kind.kind == Kind.DICT:
         container.clear()
         dict.update(container, items)
     else:  # the keys that stay keep their places, and so their order

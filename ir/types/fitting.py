@@ -24,6 +24,7 @@ from anfjit.ir.types.abstract import (
     members_of,
     scalar_of,
 )
+from anfjit.ir.types.kinds import Kind
 from anfjit.ir.types.lattice import family, is_subtype
 from anfjit.ir.types.values import abstract_of
 
@@ -59,7 +60,8 @@ def _fits(given: Abstract, declared: Abstract, is_item: bool) -> bool:
             return given == STR and not is_item
         case Tuple(), Tuple():
             is_alike = family(given) == family(declared) or (
-                given.kind == declared.kind == "tuple" and len(given.items) == len(declared.items)
+                given.kind == declared.kind == Kind.TUPLE
+                and len(given.items) == len(declared.items)
             )
             return is_alike and all(fits(*p, is_item) for p in zip(given.items, declared.items))
         case Container(), Container():
@@ -81,9 +83,9 @@ def in_family(value: Any, member: Abstract) -> bool:
             return variety.describes(value)
         case Container():
             return type(value) is contents.class_of(member)
-        case Tuple(kind="text" | "str"):
+        case Tuple(kind=Kind.TEXT | Kind.STR):
             return type(value) is str
-        case Tuple(kind="random_generator" | "local_random_generator"):
+        case Tuple(kind=Kind.RANDOM_GENERATOR | Kind.LOCAL_RANDOM_GENERATOR):
             return type(value) is np.random.Generator
         case Tuple(kind=kind, label=label, items=items) if isinstance(value, records.Record):
             return (value.kind, value.label, len(value.items)) == (kind, label, len(items))
@@ -107,7 +109,7 @@ def _is_of_member(value: Any, member: Abstract) -> bool:
     match member:
         case Array(shape=shape):
             return all(not isinstance(n, int) or n == m for n, m in zip(shape, value.shape))
-        case Tuple(kind="tuple", items=items):
+        case Tuple(kind=Kind.TUPLE, items=items):
             return all(
                 x is DEAD or is_of_type(x, item) for x, item in zip(value, items, strict=True)
             )

@@ -12,6 +12,7 @@ import numpy as np
 from anfjit.ir.errors import CompileError
 from anfjit.ir.types import contents, records
 from anfjit.ir.types.abstract import OBJECT, Container, Tuple, parts_of
+from anfjit.ir.types.kinds import Kind
 from anfjit.ir.types.values import abstract_of
 
 UNNAMED = "a Python object"  # stands in a reason until the value has been seen
@@ -42,11 +43,11 @@ def _opaque_parts(root: Any, name: str) -> Iterator[tuple[Any, str]]:
             continue
         elif isinstance(kind, Tuple):
             pending += [(x, f"{path}[{at}]") for at, x in enumerate(records.fields(value))]
-        elif isinstance(kind, Container) and kind.kind == "instance":
+        elif isinstance(kind, Container) and kind.kind == Kind.INSTANCE:
             fields = zip(kind.label.names, contents.items_of(kind, value)[0])
             pending += [(x, f"{path}.{field}") for field, x in fields]
         elif isinstance(kind, Container):
-            items = value.items() if kind.kind == "dict" else enumerate(value)
+            items = value.items() if kind.kind == Kind.DICT else enumerate(value)
             pending += [(x, f"{path}[{key!r}]") for key, x in items]
 
 

@@ -11,13 +11,14 @@ from typing import Any
 import numpy as np
 
 from anfjit.ir.types.bit_sources import BitSource, generator_of
+from anfjit.ir.types.kinds import Kind
 
 
 @dataclass(frozen=True, slots=True)
 class Record:
     """The run-time form of a record that Python has no object for."""
 
-    kind: str
+    kind: Kind
     label: Any
     items: tuple[Any, ...]
 
@@ -41,23 +42,32 @@ def _exporter(elements: Any) -> Any:
 
 # Each takes the label, then the items.
 CONSTRUCTORS: dict[str, Callable[..., Any]] = {
-    "tuple": lambda cls, *items: items if cls is None else cls._make(items),
-    "str": lambda _, codes: codes.tobytes().decode(*_UTF32),
-    "random_generator": lambda _, source: generator_of(source),
-    "buffer": lambda _, elements: _exporter(elements),
-    "slice": lambda _, *items: slice(*items),
-    "range": lambda _, *items: range(*items),
-    "exception": lambda cls, *items: cls(*items),
-    "text": lambda template, *items: template.format(*items),
+    Kind.TUPLE: lambda cls, *items: items if cls is None else cls._make(items),
+    Kind.STR: lambda _, codes: codes.tobytes().decode(*_UTF32),
+    Kind.RANDOM_GENERATOR: lambda _, source: generator_of(source),
+    Kind.BUFFER: lambda _, elements: _exporter(elements),
+    Kind.SLICE: lambda _, *items: slice(*items),
+    Kind.RANGE: lambda _, *items: range(*items),
+    Kind.EXCEPTION: lambda cls, *items: cls(*items),
+    Kind.TEXT: lambda template, *items: template.format(*items),
 }
 
 # Kinds that mean the same to Python as to compiled code, so they may cross between the two.
 VISIBLE = frozenset(
-    {"tuple", "slice", "range", "exception", "text", "str", "random_generator", "buffer"}
+    {
+        Kind.TUPLE,
+        Kind.SLICE,
+        Kind.RANGE,
+        Kind.EXCEPTION,
+        Kind.TEXT,
+        Kind.STR,
+        Kind.RANDOM_GENERATOR,
+        Kind.BUFFER,
+    }
 )
 
 
-def construct(kind: str, label: Any, items: Sequence[Any]) -> Any:
+def construct(kind: Kind, label: Any, items: Sequence[Any]) -> Any:
     constructor = CONSTRUCTORS.get(kind)
     return constructor(label, *items) if constructor else Record(kind, label, tuple(items))
 

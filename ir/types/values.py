@@ -38,6 +38,7 @@ from anfjit.ir.types.abstract import (
     scalar_of,
 )
 from anfjit.ir.types.contents import Variety
+from anfjit.ir.types.kinds import Kind
 from anfjit.ir.types.lattice import join, join_all
 from anfjit.ir.types.markers import Wrapper
 from anfjit.ir.types.models import Model, holds_models
@@ -45,7 +46,7 @@ from anfjit.ir.types.models import Model, holds_models
 MAX_NESTING = 8
 MAX_TUPLE = 256
 MAX_OPTION = 80  # a longer string is data
-RANDOM_GENERATOR = Tuple((Array.fresh(np.dtype(np.uint8), (1,)),), "random_generator")
+RANDOM_GENERATOR = Tuple((Array.fresh(np.dtype(np.uint8), (1,)),), Kind.RANDOM_GENERATOR)
 
 CACHE_WRAPPER: Any = type(functools.cache(len))
 
@@ -161,17 +162,17 @@ class _Survey:
             return join_all(self._tuples(kind, own, is_item) for own in _grouped(values, len))
         if kind is slice or kind is range:
             items = tuple(self.column(own, is_item) for own in zip(*map(records.fields, values)))
-            return OBJECT if OBJECT in parts_of(Tuple(items)) else Tuple(items, kind.__name__)
+            return OBJECT if OBJECT in parts_of(Tuple(items)) else Tuple(items, Kind(kind.__name__))
         if kind in records.BUFFERS:
             rows = (_array_type(records.fields(value)[0]) for value in values)
             row = join_all(replace(x, shape=(None,)) if isinstance(x, Array) else x for x in rows)
-            return Tuple((row,), "buffer", kind) if isinstance(row, Array) else OBJECT
+            return Tuple((row,), Kind.BUFFER, kind) if isinstance(row, Array) else OBJECT
         if kind in (deque, defaultdict, Counter):
             return join_all(self._variety(kind, own) for own in _grouped(values, Variety.of))
         if kind is dict and any("__builtins__" in value for value in values):
             return OBJECT  # a module's globals, which may have been compiled in
         if kind in (list, dict, set):
-            return self._collections(kind.__name__, values)
+            return self._collections(Kind(kind.__name__), values)
         if (declared := classes.declared_fields(kind)) is None:
             return OBJECT
         return self._instances(kind, declared, values, is_item)
@@ -179,31 +180,31 @@ class _Survey:
     def _tuples(self, kind: type, values: list[Any], is_item: bool) -> Abstract:
         if len(values[0]) <= MAX_TUPLE or holds_models(values[0]):
             items = tuple(self.column(own, is_item) for own in zip(*values))
-            return Tuple(items, "tuple", None if kind is tuple else kind)
-        return self._collections("sequence", values) if kind is tuple else OBJECT
+            return Tuple(items, Kind.TUPLE, None if kind is tuple else kind)
+        return self._collections(Kind.SEQUENCE, values) if kind is tuple else OBJECT
 
     def _variety(self, kind: type, values: list[Any]) -> Abstract:
         variety = Variety.of(values[0])
-        plain = self._collections("deque" if kind is deque else "dict", values)
+        plain = self._collections(Kind.DEQUE if kind is deque else Kind.DICT, values)
         is_fixed = kind is deque or isinstance(variety.option, STATIC_TYPES)
         return (
             replace(plain, label=variety) if is_fixed and isinstance(plain, Container) else OBJECT
         )
 
-    def _collections(self, name: str, values: list[Any]) -> Abstract:
+    def _collections(self, name: Kind, values: list[Any]) -> Abstract:
         item = self.column(list(itertools.chain.from_iterable(values)))
-        if name in ("dict", "set") and item != NEVER:
+        if name in (Kind.DICT, Kind.SET) and item != NEVER:
             if not is_hashable(item):
                 return OBJECT
             held = itertools.chain.from_iterable(map(dict.values, values))
-            item = Tuple((item, self.column(list(held))) if name == "dict" else (item,))
+            item = Tuple((item, self.column(list(held))) if name == Kind.DICT else (item,))
         return Container(name, item, _FROM_OUTSIDE)
 
     def _instances(
         self, cls: type, declared: tuple[str, ...], values: list[Any], is_item: bool
     ) -> Abstract:
         """One inside another of its class gets a back reference, and a turn of its own later."""
-        found = Container("instance", NEVER, _FROM_OUTSIDE, classes.Fields(cls, declared))
+        found = Container(Kind.INSTANCE, NEVER, _FROM_OUTSIDE, classes.Fields(cls, declared))
         if cls in self._waiting:
             self._waiting[cls] += values
             return found
@@ -245,14 +246,20 @@ def _grouped(values: list[Any], key: Callable[[Any], Any]) -> Collection[list[An
 def is_hashable(abstract: Abstract) -> bool:
     """Whether compiled code can use values of this type as keys."""
     for member in members_of(abstract):
-        if isinstance(member, Tuple) and member.kind == "tuple":
+        if isinstance(member, Tuple) and member.kind == Kind.TUPLE:
             if not all(map(is_hashable, member.items)):
                 return False
         elif isinstance(member, Container):
-            by_value = member.kind == "instance" and classes.is_hashed_by_fields(member.label)
+            by_value = member.kind == Kind.INSTANCE and classes.is_hashed_by_fields(member.label)
             # A look-up is ordered after the stores to its key, but not to what the key holds.
-            is_deep = any(getattr(part, "kind", "") == "instance" for part in parts_of(member.item))
-            if not (by_value or member.kind == "sequence") or is_deep or contents.link_of(member):
+            is_deep = any(
+                getattr(part, "kind", "") == Kind.INSTANCE for part in parts_of(member.item)
+            )
+            if (
+                not (by_value or member.kind == Kind.SEQUENCE)
+                or is_deep
+                or contents.link_of(member)
+            ):
                 return False
             if not is_hashable(member.item):
                 return False
@@ -262,7 +269,7 @@ def is_hashable(abstract: Abstract) -> bool:
         elif isinstance(member, Const):
             if isinstance(member.value, float | str) or type(member.value) is int:
                 return False
-        elif not (isinstance(member, Tuple) and member.kind == "str"):
+        elif not (isinstance(member, Tuple) and member.kind == Kind.STR):
             return False
     return True
 
@@ -303,9 +310,9 @@ def constant_type(value: Any) -> Abstract:
     if kind is tuple:
         return Tuple(tuple(map(constant_type, value)))
     if isinstance(value, tuple) and classes.is_named_tuple(kind):
-        return Tuple(tuple(map(constant_type, value)), "tuple", kind)
+        return Tuple(tuple(map(constant_type, value)), Kind.TUPLE, kind)
     if kind is slice or kind is range:
-        return Tuple(tuple(map(constant_type, records.fields(value))), kind.__name__)
+        return Tuple(tuple(map(constant_type, records.fields(value))), Kind(kind.__name__))
     if kind is External:
         return value.abstract
     if kind in _MUTABLE:
@@ -316,7 +323,9 @@ def constant_type(value: Any) -> Abstract:
 def is_known(abstract: Abstract) -> bool:
     """Whether the type has one value only, which `known_value` gives."""
     if isinstance(abstract, Tuple):
-        return abstract.kind in ("tuple", "slice", "range") and all(map(is_known, abstract.items))
+        return abstract.kind in (Kind.TUPLE, Kind.SLICE, Kind.RANGE) and all(
+            map(is_known, abstract.items)
+        )
     return isinstance(abstract, Const)
 
 

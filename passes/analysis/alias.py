@@ -14,6 +14,7 @@ from anfjit.ir import prim
 from anfjit.ir.graph import CNode, FuncGraph, Node, ValueNode, all_graphs, loop_parts, record_items
 from anfjit.ir.primitive import Result
 from anfjit.ir.types.abstract import Marker, has_memory
+from anfjit.ir.types.kinds import Kind
 from anfjit.ir.types.values import known_value
 
 CALLER = Marker("caller")
@@ -51,7 +52,7 @@ class Aliases:
         if node.callee.opaque:
             return self.kept.union(*map(self.roots, node.operands))
         # A string stands for the code points that its array holds when it is made.
-        is_string = node.callee is prim.make_record and getattr(node.type, "kind", None) == "str"
+        is_string = node.callee is prim.make_record and getattr(node.type, "kind", None) == Kind.STR
         reads = node.callee.reads or is_string
         return NO_ROOTS.union(*map(self.roots, node.operands)) if reads else NO_ROOTS
 

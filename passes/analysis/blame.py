@@ -12,6 +12,7 @@ from anfjit.ir.graph import CNode, Node, Parameter, ValueNode, dependencies
 from anfjit.ir.source import Span
 from anfjit.ir.types import opaque
 from anfjit.ir.types.abstract import NONE, OBJECT, Const, Site, has_memory, parts_of
+from anfjit.ir.types.kinds import Kind
 from anfjit.ir.types.values import External
 
 _HINT = "take the numbers or arrays out of it first and pass those in"
@@ -42,7 +43,10 @@ class Blame:
         """
         found, pending = set(nodes), list(nodes)
         for node in pending:
-            if has_memory(node.type) and getattr(node.type, "kind", None) not in ("str", "text"):
+            if has_memory(node.type) and getattr(node.type, "kind", None) not in (
+                Kind.STR,
+                Kind.TEXT,
+            ):
                 return frozenset()
             if isinstance(node, Parameter) and node.graph.is_region:
                 if node in self.short_loops:

@@ -15,6 +15,7 @@ from anfjit.ir.primitive import Primitive
 from anfjit.ir.types.abstract import OUTSIDE, Abstract, Container, Tuple, parts_of
 from anfjit.ir.types.contents import link_of
 from anfjit.ir.types.fields import Globals
+from anfjit.ir.types.kinds import Kind
 from anfjit.ir.types.lattice import same_layout
 from anfjit.ir.types.values import known_value
 from anfjit.passes.analysis.order import preceding
@@ -89,20 +90,20 @@ class Crossing:
         nodes = list(all_nodes(top)) if self.uses else []
         fetches = {node for node in nodes if self._note(node)}
         for use in self.uses:
-            if use.kind.kind == "instance":
+            if use.kind.kind == Kind.INSTANCE:
                 label = use.kind.label  # a `Globals` has more attributes than its type shows
                 use.fields.update(
                     label.names if label.cls is Globals else looked_up.get(label.cls, ())
                 )
-            elif isinstance(use.kind.item, Tuple) and use.kind.kind in ("dict", "set"):
+            elif isinstance(use.kind.item, Tuple) and use.kind.kind in (Kind.DICT, Kind.SET):
                 self._need_whole(use.kind.item.items[0])
         compares = any(node.callee is prim.same_object for node in nodes)
         written = {use.kind.label and use.kind.label.cls for use in self.uses if use.is_written}
         for use in self.uses:
-            is_plain = use.kind.kind == "instance" and not use.is_linked
+            is_plain = use.kind.kind == Kind.INSTANCE and not use.is_linked
             use.is_unique = not is_plain or compares or use.kind.label.cls in written
         self.writes_attributes = any(  # perhaps by way of a `__dict__`
-            use.is_written and use.kind.kind in ("instance", "dict") for use in self.uses
+            use.is_written and use.kind.kind in (Kind.INSTANCE, Kind.DICT) for use in self.uses
         )
         # A fetch that meets another type gives up the call, so it must come before any effect.
         # What is saved for undoing a call must all be known at its start, too.
@@ -150,19 +151,19 @@ class Crossing:
             if callee is prim.field_get or callee is prim.field_set:
                 (use.stored if writes else use.fields).add(known_value(node.inputs[2].type))
                 continue
-            is_table = what in ("dict", "set")
+            is_table = what in (Kind.DICT, Kind.SET)
             reads = callee not in _ONLY_STORE and (callee is not prim.length or is_table)
-            use.is_read |= reads or what == "deque"
+            use.is_read |= reads or what == Kind.DEQUE
             use.is_walked |= reads and callee not in KEYED and callee is not prim.length
-            moves = callee not in (prim.append, prim.list_set) or what == "deque"
+            moves = callee not in (prim.append, prim.list_set) or what == Kind.DEQUE
             use.changes_size |= writes and moves
-            fetches |= what != "deque" and (reads or is_table)
+            fetches |= what != Kind.DEQUE and (reads or is_table)
         return fetches
 
     def _need_whole(self, abstract: Abstract) -> None:
         for use in filter(None, map(self.use_of, containers_in([abstract]))):
             use.is_whole = use.is_read = use.is_walked = True
-            use.fields.update(use.kind.label.names if use.kind.kind == "instance" else ())
+            use.fields.update(use.kind.label.names if use.kind.kind == Kind.INSTANCE else ())
 
 
 def _reads_in_array_loops(top: FuncGraph, fetches: Collection[CNode]) -> bool:

@@ -8,6 +8,7 @@ from typing import Any
 from anfjit.ir import prim
 from anfjit.ir.graph import CNode, FuncGraph, all_graphs, all_nodes, local_graphs
 from anfjit.ir.types.abstract import OUTSIDE, Container, Site
+from anfjit.ir.types.kinds import Kind
 from anfjit.ir.types.values import known_value
 from anfjit.passes.parse.generators import RESUME
 
@@ -44,7 +45,7 @@ def _uses_of_dicts(
     seen.add(graph)
     for node in graph.order:
         kind = node.operands[0].type if node.operands else None
-        if isinstance(kind, Container) and kind.kind == "dict":
+        if isinstance(kind, Container) and kind.kind == Kind.DICT:
             if not (is_resumed and node.callee is prim.dict_compact):
                 yield node.callee, set(kind.sites) - {OUTSIDE}
         for inner in node.graphs:

@@ -24,6 +24,7 @@ from anfjit.ir.types.abstract import (
     Union,
     members_of,
 )
+from anfjit.ir.types.kinds import Kind
 from anfjit.ir.types.lattice import family
 
 Path: TypeAlias = tuple[Hashable, ...]
@@ -58,9 +59,9 @@ def is_certain(abstract: Abstract, path: Path) -> bool:
 def compartments(container: Container) -> dict[Hashable, Abstract]:
     """What a container holds: by field name, or under KEY and ITEM."""
     item = container.item
-    if container.kind not in ("instance", "dict", "set"):
+    if container.kind not in (Kind.INSTANCE, Kind.DICT, Kind.SET):
         return {ITEM: item}
-    names = container.label.names if container.kind == "instance" else (KEY, ITEM)
+    names = container.label.names if container.kind == Kind.INSTANCE else (KEY, ITEM)
     return dict(zip(names, item.items if isinstance(item, Tuple) else [NEVER] * len(names)))
 
 

@@ -19,6 +19,7 @@ from anfjit.ir.types.abstract import (
     parts_of,
 )
 from anfjit.ir.types.contents import link_of
+from anfjit.ir.types.kinds import Kind
 from anfjit.passes.analysis.crossing import containers_in, shown
 
 
@@ -35,7 +36,9 @@ def check_passable(nodes: Sequence[Node]) -> None:
     """For Python code that only reads the values, and so can be given copies."""
     for node in nodes:
         parts = parts_of(node.type)
-        mutable = [p.kind for p in parts if isinstance(p, Container) and not _prints_as_data(p)]
+        mutable: list[str] = [
+            p.kind for p in parts if isinstance(p, Container) and not _prints_as_data(p)
+        ]
         mutable += ["linked structure"] * any(map(link_of, parts))
         if kind := hidden_record(node.type) or next(iter(mutable), None):
             raise CompileError(f"cannot pass a value of type `{kind}` from compiled code to Python")
@@ -45,7 +48,7 @@ def check_passable(nodes: Sequence[Node]) -> None:
 
 def _prints_as_data(container: Container) -> bool:
     """Printing any other instance runs the user's code, or shows its address."""
-    if container.kind != "instance":
+    if container.kind != Kind.INSTANCE:
         return True
     if (cls := container.label.cls) is types.SimpleNamespace:
         return True
@@ -57,5 +60,5 @@ def check_exception_arguments(nodes: Sequence[Node]) -> None:
     """The exception keeps them, so a copy of a container will not do."""
     check_passable(nodes)
     for part in (part for node in nodes for part in parts_of(node.type)):
-        if isinstance(part, Container) and part.kind != "sequence":
+        if isinstance(part, Container) and part.kind != Kind.SEQUENCE:
             raise CompileError(f"cannot compile an exception that holds a {part.kind}")

@@ -20,6 +20,7 @@ from anfjit.ir.graph import CNode, FuncGraph, Node, ValueNode, all_nodes, recurs
 from anfjit.ir.prim.elementwise import Elementwise
 from anfjit.ir.primitive import Result
 from anfjit.ir.types.abstract import FLOAT, INT, Abstract, Const, Scalar, Tuple, parts_of, scalar_of
+from anfjit.ir.types.kinds import Kind
 from anfjit.ir.types.values import known_value
 from anfjit.passes.analysis.order import preceding
 
@@ -115,7 +116,7 @@ class _Bounds:
         if callee is prim.tuple_get:
             return _item(bounds[0], known_value(operands[1].type))
         if callee is prim.freeze:
-            self._flow(self._bounds.get("list", 0), "sequence")
+            self._flow(self._bounds.get(Kind.LIST, 0), Kind.SEQUENCE)
         if callee.result is Result.CONTENTS or callee.keeps:
             return self._access(node, bounds)
         if callee.result is Result.OPERANDS:

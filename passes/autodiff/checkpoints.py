@@ -16,6 +16,7 @@ from anfjit.ir import prim
 from anfjit.ir.cloning import splice
 from anfjit.ir.graph import CNode, FuncGraph, Node, ValueNode, local_graphs, loop_parts
 from anfjit.ir.types.abstract import DEAD, INT, Array, Container, Tuple
+from anfjit.ir.types.kinds import Kind
 from anfjit.ir.types.values import is_known, known_value
 from anfjit.passes.analysis.leaves import Path
 from anfjit.passes.autodiff.loop_state import LoopState, Place
@@ -90,7 +91,7 @@ class Checkpoints:
         return w.add(terms)
 
     def _new_list(self, items: Sequence[Node]) -> Node:
-        kind = Container("list", Tuple((INT, *(x.type for x in items))))
+        kind = Container(Kind.LIST, Tuple((INT, *(x.type for x in items))))
         return self.w.raw(kind, prim.new_container, kind)
 
     def prepare(self, stacks: list[CNode], first: Node) -> None:

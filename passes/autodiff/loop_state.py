@@ -9,6 +9,7 @@ from typing import Any
 from anfjit.ir import prim
 from anfjit.ir.graph import CNode, FuncGraph, Node, dependencies, loop_parts
 from anfjit.ir.types.abstract import Array, Container
+from anfjit.ir.types.kinds import Kind
 from anfjit.passes.analysis.leaves import Group, Mark, Path, content_types
 from anfjit.passes.autodiff.activity import Activity, is_opaque
 from anfjit.passes.specialize.writer import Writer
@@ -26,7 +27,7 @@ class Place:
         def onward(container: Node, rest: tuple[Path, ...]) -> Node:
             if not rest:
                 return then(container)
-            if container.type.kind == "cell":  # type: ignore[attr-defined]
+            if container.type.kind == Kind.CELL:  # type: ignore[attr-defined]
                 held = w.emit(prim.list_get, container, 0)
             else:
                 held = w.emit(prim.field_get, container, rest[0][0])
@@ -96,7 +97,7 @@ def _places(activity: Activity, loop: CNode, value: Node) -> list[Place]:
             return []
         if changes:
             raise _Unrepeatable
-        is_fixed &= kind.kind in ("instance", "cell")
+        is_fixed &= kind.kind in (Kind.INSTANCE, Kind.CELL)
         return [
             place
             for path, inner in content_types(kind).items()

@@ -17,6 +17,7 @@ from anfjit.ir import prim
 from anfjit.ir.graph import CNode, FuncGraph, Node, ValueNode, as_node, loop_parts
 from anfjit.ir.primitive import Primitive
 from anfjit.ir.types.abstract import DEAD, NEVER, NONE, Abstract, Array, Container, Scalar, Tuple
+from anfjit.ir.types.kinds import Kind
 from anfjit.ir.types.lattice import family, is_subtype
 from anfjit.passes.analysis.leaves import (
     KEY,
@@ -94,11 +95,11 @@ class Mirroring:
             return self.number_mirror_type(kind)
         inside = self.inside(group, kind).items()
         item = Tuple(tuple(self.mirror_type(group.content(path), own) for path, own in inside))
-        if kind.kind == "dict":
-            return Container("dict", Tuple((compartments(kind)[KEY], item)))
-        if kind.kind == "deque":
-            return Container("deque", item, label=kind.label)
-        return Container("cell" if kind.kind == "cell" else "list", item)
+        if kind.kind == Kind.DICT:
+            return Container(Kind.DICT, Tuple((compartments(kind)[KEY], item)))
+        if kind.kind == Kind.DEQUE:
+            return Container(Kind.DEQUE, item, label=kind.label)
+        return Container(Kind.CELL if kind.kind == Kind.CELL else Kind.LIST, item)
 
     def inside(self, group: Group, kind: Container) -> dict[Path, Abstract]:
         contents = content_types(kind).items()
@@ -139,16 +140,16 @@ class Mirroring:
             return w.tuple_of([part(*pair) for pair in self.inside(group, kind).items()])
 
         def copy_item(index: Node) -> None:
-            if kind.kind == "dict":
+            if kind.kind == Kind.DICT:
                 key, held = w.parts(w.emit(prim.dict_entry, value, index))
                 w.emit(prim.dict_set, mirror, key, item(lambda _: held))
             else:
                 w.emit(prim.append, mirror, item(lambda _: w.emit(prim.list_get, value, index)))
 
-        if kind.kind == "instance":
+        if kind.kind == Kind.INSTANCE:
             w.emit(prim.append, mirror, item(lambda name: w.emit(prim.field_get, value, name)))
         else:
-            if kind.kind == "dict":
+            if kind.kind == Kind.DICT:
                 w.emit(prim.dict_compact, value)
             w.count(w.emit(prim.length, value), copy_item)
         return mirror
@@ -369,7 +370,7 @@ class Mirroring:
 
     def _create(self, node: CNode, container: Leaf) -> None:
         mirror = self.mirrors[container] = self.new_mirror(container.group, container.type)
-        if container.type.kind == "instance":
+        if container.type.kind == Kind.INSTANCE:
             unset = map(self.absent, self.inside(container.group, container.type).values())
             self.w.emit(prim.append, mirror, self.w.tuple_of(list(unset)))
 

@@ -11,6 +11,7 @@ from anfjit.ir.errors import DerivativeError
 from anfjit.ir.graph import CNode, FuncGraph, Node
 from anfjit.ir.prim.elementwise import Elementwise, element_type
 from anfjit.ir.types.abstract import NONE, OBJECT, Array, Container, Tuple
+from anfjit.ir.types.kinds import Kind
 from anfjit.passes import library
 from anfjit.passes.analysis.leaves import is_inexact
 from anfjit.passes.autodiff.activity import Activity, is_opaque
@@ -115,7 +116,7 @@ def check_leaves_no_trace(activity: Activity) -> None:
     logged = {node for node, site in sites.items() if site.key is not None}  # checked as they run
     for group, kind in activity.outside_groups.items():
         if writers := [node for node in group.writers if node not in logged]:
-            what = kind.kind if isinstance(kind, Container) else "array"
+            what: str = kind.kind if isinstance(kind, Container) else Kind.ARRAY
             what = (
                 "random generator"
                 if isinstance(kind, Array) and kind.dtype.name == "uint8"

@@ -5,6 +5,7 @@ from __future__ import annotations
 from anfjit.ir import prim
 from anfjit.ir.graph import CNode, FuncGraph, Node, Parameter, local_graphs
 from anfjit.ir.types.abstract import Abstract, Container, Tuple
+from anfjit.ir.types.kinds import Kind
 from anfjit.passes.lower.values import slots
 from anfjit.passes.specialize.writer import Writer, refill
 
@@ -20,7 +21,7 @@ class Tapes:
         self.repeatable: set[Node] = set()  # cheap, and would give the same in the backward pass
 
     def new_stack(self, item: Abstract) -> CNode:
-        kind = Container("list", item)
+        kind = Container(Kind.LIST, item)
         with self.w.writing(self.top):
             self.stacks.append(self.w.raw(kind, prim.new_container, kind))
         self.top.order.insert(0, self.top.order.pop())

@@ -20,6 +20,7 @@ from anfjit.ir.graph import FuncGraph, Node, ValueNode, as_node
 from anfjit.ir.source import Span
 from anfjit.ir.text.names import plain_signature
 from anfjit.ir.types.abstract import DTYPE_NAMES, Array, has_memory
+from anfjit.ir.types.kinds import Kind
 from anfjit.passes.importers import MALFORMED
 from anfjit.passes.library.nn import arithmetic, operands, shapes
 from anfjit.passes.library.nn.tracking import MAX_ELEMENTS, on_shapes
@@ -96,7 +97,7 @@ class Builder:
             given, options = bound.args, bound.kwargs
         inputs = [self._operand(item) for item in given]
         for name, item in options.items():
-            inputs.append(self.apply(prim.make_record, "keyword", name, item))
+            inputs.append(self.apply(prim.make_record, Kind.KEYWORD, name, item))
         is_followed = function in _MEASURES or all(map(self._is_from_shapes, inputs))
         is_plain = function in (prim.make_record, prim.make_tuple, prim.tuple_get)
         callee = (on_shapes, function) if is_followed and not is_plain else (function,)

@@ -10,6 +10,7 @@ from typing import Any, TypeVar
 from anfjit.ir.errors import CompileError
 from anfjit.ir.graph import Node, ValueNode
 from anfjit.ir.types.abstract import STR, Abstract, Site
+from anfjit.ir.types.kinds import Kind
 from anfjit.ir.types.values import is_known, known_value
 from anfjit.passes.analysis.blame import Blame
 from anfjit.passes.analysis.folding import special_methods
@@ -68,7 +69,7 @@ class Specializer(Emitter, ABC):
         """What earlier rounds learnt under a key. Changing its item calls for another round."""
 
     @abstractmethod
-    def new_container(self, kind: str, label: Any = None) -> Node: ...
+    def new_container(self, kind: Kind, label: Any = None) -> Node: ...
 
     @abstractmethod
     def follow(self, container: Node) -> Node:

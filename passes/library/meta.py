@@ -22,6 +22,7 @@ from anfjit.ir.types.abstract import (
     Tuple,
     scalar_of,
 )
+from anfjit.ir.types.kinds import Kind
 from anfjit.ir.types.markers import Wrapper
 from anfjit.ir.types.opaque import UNNAMED
 from anfjit.ir.types.values import STATIC_TYPES, is_known, known_value
@@ -32,35 +33,34 @@ S: TypeAlias = Specializer
 
 _PLAIN_CONSTANTS = (bool, int, float, complex, str, list, dict, types.MethodType)
 _KNOWN_CONSTANTS = (*STATIC_TYPES, Wrapper, np.generic, BaseException)
-_RECORD_CLASSES: dict[str, type] = {
-    "tuple": tuple,
-    "slice": slice,
-    "range": range,
-    "text": str,
-    "str": str,
-    "options": dict,
-    "flat": np.flatiter,
-    "flags": type(np.empty(0).flags),
-    "random_generator": np.random.Generator,
-    "local_random_generator": np.random.Generator,
+_RECORD_CLASSES: dict[Kind, type] = {
+    Kind.TUPLE: tuple,
+    Kind.SLICE: slice,
+    Kind.RANGE: range,
+    Kind.TEXT: str,
+    Kind.STR: str,
+    Kind.OPTIONS: dict,
+    Kind.FLAT: np.flatiter,
+    Kind.FLAGS: type(np.empty(0).flags),
+    Kind.RANDOM_GENERATOR: np.random.Generator,
+    Kind.LOCAL_RANDOM_GENERATOR: np.random.Generator,
 }
 
 
-def kind_of(abstract: Abstract) -> str:
-    """ "array", "number", "none", "object", "constant", or the kind of a record or container."""
+def kind_of(abstract: Abstract) -> Kind:
     match abstract:
         case Array():
-            return "array"
+            return Kind.ARRAY
         case Tuple(kind=name) | Container(kind=name):
             return name
     if scalar_of(abstract) is not None:
-        return "number"
-    return "none" if abstract == NONE else "object" if abstract == OBJECT else "constant"
+        return Kind.NUMBER
+    return Kind.NONE if abstract == NONE else Kind.OBJECT if abstract == OBJECT else Kind.CONSTANT
 
 
 def is_string(abstract: Abstract) -> bool:
     """In any of its forms: a constant, code points, or text that is still to be formatted."""
-    return kind_of(abstract) in ("str", "text") or (
+    return kind_of(abstract) in (Kind.STR, Kind.TEXT) or (
         isinstance(abstract, Const) and type(abstract.value) is str
     )
 
@@ -84,7 +84,7 @@ def class_of(abstract: Abstract) -> type:
             return np.ndarray
         case Container():
             return contents.class_of(abstract)
-        case Tuple(kind="exception" | "tuple" | "buffer", label=type() as cls):
+        case Tuple(kind=Kind.EXCEPTION | Kind.TUPLE | Kind.BUFFER, label=type() as cls):
             return cls
         case Tuple(kind=name) if name in _RECORD_CLASSES:
             return _RECORD_CLASSES[name]
@@ -95,7 +95,7 @@ def name_of(abstract: Abstract) -> str:
     """For messages."""
     if abstract == OBJECT:
         return UNNAMED
-    if isinstance(abstract, Tuple | Container) and abstract.kind != "buffer":
+    if isinstance(abstract, Tuple | Container) and abstract.kind != Kind.BUFFER:
         return f"a value of type `{abstract.kind}`"
     if isinstance(abstract, Const | Scalar | Array | Tuple):
         return f"a value of type `{class_of(abstract).__name__}`"

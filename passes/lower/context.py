@@ -22,6 +22,7 @@ from anfjit.ir.loops.types import I64, PTR, REF
 from anfjit.ir.prim.elementwise import Elementwise
 from anfjit.ir.primitive import Primitive
 from anfjit.ir.types.abstract import NEVER, Abstract, Array, scalar_of
+from anfjit.ir.types.kinds import Kind
 from anfjit.ir.types.values import known_value
 from anfjit.passes.analysis.alias import Aliases
 from anfjit.passes.analysis.crossing import Crossing, Use
@@ -115,7 +116,7 @@ def is_draw(node: CNode) -> bool:
 def _local_cells(top: FuncGraph) -> set[Node]:
     graphs = all_graphs(top)
     nodes = [node for graph in graphs for node in graph.order]
-    made = {n for n in nodes if n.callee is prim.new_container and n.type.kind == "cell"}  # type: ignore[attr-defined]
+    made = {n for n in nodes if n.callee is prim.new_container and n.type.kind == Kind.CELL}  # type: ignore[attr-defined]
     passed = {graph.output for graph in graphs}
     for node in nodes:
         accesses = node.callee in (prim.append, prim.list_get, prim.list_set)

@@ -11,6 +11,7 @@ from typing import Any
 
 from anfjit.ir import prim
 from anfjit.ir.graph import Node, ValueNode
+from anfjit.ir.types.kinds import Kind
 from anfjit.passes.parse import comprehensions, generators, intrinsics
 from anfjit.passes.parse.frame import Frame
 from anfjit.passes.parse.trees import Unchecked
@@ -101,7 +102,7 @@ def _expression(frame: Frame, tree: ast.expr) -> Node:
             return frame.emit(operator.getitem, expression(frame, owner), expression(frame, key))
         case ast.Slice(lower=lower, upper=upper, step=step):
             bounds = [part and expression(frame, part) for part in (lower, upper, step)]
-            return frame.record("slice", None, *bounds)
+            return frame.record(Kind.SLICE, None, *bounds)
         case ast.Tuple(elts=items):
             return _display(frame, items)
         case ast.List(elts=items):
@@ -216,13 +217,13 @@ def _comparison(
 
 def _call(frame: Frame, callee: Node, items: list[ast.expr], keywords: list[ast.keyword]) -> Node:
     arguments = [
-        frame.record("starred", None, frame.emit(tuple, expression(frame, item.value)))
+        frame.record(Kind.STARRED, None, frame.emit(tuple, expression(frame, item.value)))
         if isinstance(item, ast.Starred)
         else expression(frame, item)
         for item in items
     ]
     for keyword in keywords:
-        kind = "keyword" if keyword.arg else "keywords"
+        kind = Kind.KEYWORD if keyword.arg else Kind.KEYWORDS
         arguments.append(frame.record(kind, keyword.arg, expression(frame, keyword.value)))
     return frame.emit(callee, *arguments)
 

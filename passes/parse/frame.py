@@ -16,6 +16,7 @@ from anfjit.ir.errors import CompileError
 from anfjit.ir.graph import CNode, FuncGraph, Node, ValueNode
 from anfjit.ir.source import Span
 from anfjit.ir.types.abstract import DEAD, UNBOUND
+from anfjit.ir.types.kinds import Kind
 from anfjit.passes.parse import intrinsics
 from anfjit.passes.parse.liveness import Live, Outcome
 from anfjit.passes.parse.scopes import Names
@@ -104,14 +105,14 @@ class Frame:
         return self.closures(self, (tree,))[0]
 
     def new_cell(self, initial: Any) -> Node:
-        cell = self.emit(prim.new_container, "cell")
+        cell = self.emit(prim.new_container, Kind.CELL)
         self.emit(prim.append, cell, initial)
         return cell
 
     def emit(self, *inputs: Any) -> CNode:
         return self.graph.new_cnode(*inputs, span=self.span)
 
-    def record(self, kind: str, label: Any, *items: Any) -> CNode:
+    def record(self, kind: Kind, label: Any, *items: Any) -> CNode:
         return self.emit(prim.make_record, kind, label, *items)
 
     def read(self, name: str) -> Node:

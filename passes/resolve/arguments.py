@@ -7,6 +7,7 @@ from collections.abc import Callable
 
 from anfjit.ir.graph import Node, ValueNode
 from anfjit.ir.types.abstract import has_memory
+from anfjit.ir.types.kinds import Kind
 from anfjit.ir.types.values import External, Held, abstract_of
 
 
@@ -21,10 +22,10 @@ def bind_arguments(
     nodes = []
     for name, parameter in signature.parameters.items():
         if parameter.kind is parameter.VAR_POSITIONAL:
-            nodes.append(record("tuple", None, *given.get(name, ())))
+            nodes.append(record(Kind.TUPLE, None, *given.get(name, ())))
         elif parameter.kind is parameter.VAR_KEYWORD:
             named = given.get(name, {})
-            nodes.append(record("options", tuple(named), *named.values()))
+            nodes.append(record(Kind.OPTIONS, tuple(named), *named.values()))
         else:
             nodes.append(given[name] if name in given else default_node(parameter.default))
     return nodes

@@ -13,6 +13,7 @@ from anfjit.ir.manager import Manager
 from anfjit.ir.types.abstract import OUTSIDE, UNBOUND, Const, Container, Tuple
 from anfjit.ir.types.classes import Fields
 from anfjit.ir.types.fields import Globals
+from anfjit.ir.types.kinds import Kind
 from anfjit.ir.types.origins import is_foreign
 from anfjit.ir.types.values import External, Held, abstract_of
 from anfjit.passes import library
@@ -23,6 +24,8 @@ from anfjit.passes.parse.source import is_library
 from anfjit.passes.resolve.frozen_lists import freeze_displays, freeze_named_list, takes_sequences
 from anfjit.passes.resolve.reads import Reader
 from anfjit.passes.resolve.symbols import MISSING, Symbol
+
+_KINDS = dict(Kind.__members__)  # library code names them often, so they are settled once
 
 
 class Bindings(Reader):
@@ -58,7 +61,7 @@ class Bindings(Reader):
                 self.externals[symbol] = External(symbol.name, symbol.read, abstract)
             instance, field = (Globals(home), symbol.name) if is_global else (home, "cell_contents")
             label = Fields(type(instance), (field,))
-            kind = Container("instance", Tuple((abstract,)), frozenset({OUTSIDE}), label)
+            kind = Container(Kind.INSTANCE, Tuple((abstract,)), frozenset({OUTSIDE}), label)
             self._holders[symbol.place] = External(symbol.name, Held(instance), kind), field
         return self._holders[symbol.place]
 
@@ -141,6 +144,8 @@ def _symbol_read_by(node: CNode) -> Symbol | None:
         owner, name = values
         if isinstance(owner, types.ModuleType) and hasattr(owner, name):
             return Symbol(name, owner)
+        if owner is Kind:
+            return Symbol(name, _KINDS)
     return None
 
 
@@ -153,6 +158,6 @@ def _is_only_spread(display: CNode, manager: Manager) -> bool:
     return bool(users) and all(
         isinstance(user, CNode)
         and user.callee is prim.make_record
-        and user.inputs[1].abstract == Const("keywords")
+        and user.inputs[1].abstract == ValueNode(Kind.KEYWORDS).type
         for user in users
     )

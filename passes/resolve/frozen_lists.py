@@ -14,6 +14,7 @@ import numpy as np
 from anfjit.ir import prim
 from anfjit.ir.graph import CNode, FuncGraph, Node, ValueNode
 from anfjit.ir.manager import Manager
+from anfjit.ir.types.kinds import Kind
 from anfjit.ir.types.markers import RECOGNISED
 from anfjit.passes import library
 from anfjit.passes.parse import intrinsics
@@ -113,7 +114,7 @@ def _makers(node: Node, manager: Manager) -> list[CNode]:
 
 
 def _wants_a_tuple(user: CNode | FuncGraph, manager: Manager) -> bool:
-    if _calls(user, prim.make_record) and _constant(user.inputs[1]) == "keyword":
+    if _calls(user, prim.make_record) and _constant(user.inputs[1]) == Kind.KEYWORD:
         return all(_wants_a_tuple(call, manager) for call in manager.users(user))
     return isinstance(user, CNode) and (makes_tuple(user) or takes_sequences(user))
 

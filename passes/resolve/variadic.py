@@ -6,6 +6,7 @@ import inspect
 
 from anfjit.ir import prim
 from anfjit.ir.graph import CNode, FuncGraph, Node, ValueNode, all_graphs, is_call
+from anfjit.ir.types.kinds import Kind
 from anfjit.passes.emitter import drop_unused
 from anfjit.passes.resolve.arguments import bind_arguments
 from anfjit.passes.resolve.frozen_lists import makes_tuple
@@ -24,7 +25,7 @@ def unpack_calls(top: FuncGraph) -> None:
         drop_unused(graph)
 
 
-def _record_label(node: Node, kind: str) -> tuple[object, Node] | None:
+def _record_label(node: Node, kind: Kind) -> tuple[object, Node] | None:
     if not is_call(node, prim.make_record):
         return None
     assert isinstance(node, CNode)
@@ -35,7 +36,7 @@ def _record_label(node: Node, kind: str) -> tuple[object, Node] | None:
 
 
 def _spread(argument: Node) -> list[Node]:
-    if (starred := _record_label(argument, "starred")) is None:
+    if (starred := _record_label(argument, Kind.STARRED)) is None:
         return [argument]
     items = starred[1]
     while makes_tuple(items) and len(items.operands) == 1:
@@ -51,13 +52,13 @@ def _bind(call: CNode, signature: inspect.Signature) -> None:
     parameters = signature.parameters.values()
     plain = all(p.kind in (p.POSITIONAL_ONLY, p.POSITIONAL_OR_KEYWORD) for p in parameters)
     if not plain or any(
-        _record_label(x, kind) for x in call.operands for kind in ("starred", "keywords")
+        _record_label(x, kind) for x in call.operands for kind in (Kind.STARRED, Kind.KEYWORDS)
     ):
         return
     keywords = {
         str(found[0]): found[1]
         for operand in call.operands
-        if (found := _record_label(operand, "keyword"))
+        if (found := _record_label(operand, Kind.KEYWORD))
     }
     positional = call.operands[: len(call.operands) - len(keywords)]
     try:

@@ -132,7 +132,7 @@ class _Described:
 
 
 def _container(value: Any, kind: Container) -> _Description:
-    return "container", (kind.kind, kind.label, *contents.items_of(kind, value))
+    return "container", (kind.kind.value, kind.label, *contents.items_of(kind, value))
 
 
 def _home(cls: type) -> tuple[str, str]:

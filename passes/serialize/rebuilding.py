@@ -22,6 +22,7 @@ from anfjit.ir.text.reader import Reader as TextReader
 from anfjit.ir.text.tokens import Tokens
 from anfjit.ir.types import classes, contents
 from anfjit.ir.types.abstract import NEVER, Container
+from anfjit.ir.types.kinds import Kind
 from anfjit.ir.types.markers import PRIMITIVES
 from anfjit.ir.types.values import External, Held, abstract_of
 from anfjit.passes.serialize.container import Reader
@@ -57,7 +58,7 @@ class Rebuilder:
         self._allowance += len(tokens.tokens)
         if self._sizes[name] > self._allowance:
             raise FormatError(f"it is damaged: `{name}` is far larger than the file")
-        if kind == "array":
+        if kind == Kind.ARRAY:
             value = self._array(name, *parts)
         elif kind == "weight":
             value = External(name, Held(parts[0]), abstract_of(parts[0]))
@@ -152,7 +153,7 @@ def _variety(cls: Any, option: Any) -> contents.Variety:
 def _container(kind: str, label: Any, *items: Any) -> Any:
     if not isinstance(label, contents.Variety | classes.Fields | None):
         raise FormatError(f"it is damaged: {label!r} describes no container")
-    return contents.build(Container(kind, NEVER, label=label), list(items))
+    return contents.build(Container(Kind(kind), NEVER, label=label), list(items))
 
 
 def _primitive(name: str) -> Any:

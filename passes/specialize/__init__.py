@@ -13,6 +13,7 @@ from anfjit.ir.errors import CompileError
 from anfjit.ir.graph import CNode, FuncGraph, all_graphs, all_nodes
 from anfjit.ir.types.abstract import OUTSIDE, Abstract, Container, Site, parts_of
 from anfjit.ir.types.contents import Link
+from anfjit.ir.types.kinds import Kind
 from anfjit.ir.types.lattice import HoldsItself
 from anfjit.passes.analysis.passable import hidden_record
 from anfjit.passes.library.autodiff.levels import Derivatives
@@ -56,7 +57,7 @@ def specialize(
     bindings.check_assigned()
     bindings.containers = interpreter.heap.outside_containers()
     for link in links.values():
-        link.contents = interpreter.site(*link.key).item if link.key[0] == "instance" else None
+        link.contents = interpreter.site(*link.key).item if link.key[0] == Kind.INSTANCE else None
     for abstract in (graph.output.type, *_outside_containers(graph)):
         if (kind := hidden_record(abstract)) is not None:
             raise CompileError(f"cannot hand a {kind} from compiled code to Python", source.span)

@@ -12,6 +12,7 @@ from typing import Any
 from anfjit.ir.errors import CompileError
 from anfjit.ir.graph import FuncGraph, Node, ValueNode, all_constants, all_nodes
 from anfjit.ir.types.abstract import Array, Container, Object, Tuple, has_memory, parts_of
+from anfjit.ir.types.kinds import Kind
 from anfjit.ir.types.values import External
 from anfjit.passes.library.python.functional import call_cached
 from anfjit.passes.specialize.functions import Instances
@@ -29,7 +30,7 @@ def call(s: Interpreter, wrapper: Any, positional: list[Node], keywords: dict[st
     caches = s.state(_Caches)
     if wrapper not in caches:
         site = s.site("cache", wrapper)
-        kind = Container("dict", s.heap.assumed_items[site], frozenset({site}))
+        kind = Container(Kind.DICT, s.heap.assumed_items[site], frozenset({site}))
         caches[wrapper] = ValueNode(External("cache", dict, kind))
     typed = wrapper.cache_parameters()["typed"]
     options = caches[wrapper], wrapper.__wrapped__, None, typed
@@ -37,7 +38,7 @@ def call(s: Interpreter, wrapper: Any, positional: list[Node], keywords: dict[st
         call_cached,
         *options,
         s.pack(*positional),
-        s.record("options", tuple(keywords), *keywords.values()),
+        s.record(Kind.OPTIONS, tuple(keywords), *keywords.values()),
     )
 
 
@@ -62,7 +63,9 @@ def impure(s: Interpreter) -> dict[object, CompileError]:
 def _is_pure(graph: FuncGraph, tables: set[Any]) -> bool:
     outside = (value for value in all_constants(graph) if type(value) is External)
     parts = parts_of(graph.output.type)
-    strings = sum(isinstance(part, Tuple) and part.kind == "str" for part in parts)  # an array each
+    strings = sum(
+        isinstance(part, Tuple) and part.kind == Kind.STR for part in parts
+    )  # an array each
     return (
         sum(isinstance(part, Array | Container | Object) for part in parts) == strings
         and not any(getattr(node.callee, "opaque", False) for node in all_nodes(graph))

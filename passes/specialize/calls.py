@@ -28,6 +28,7 @@ from anfjit.ir.types.abstract import (
     parts_of,
 )
 from anfjit.ir.types.contents import link_of
+from anfjit.ir.types.kinds import Kind
 from anfjit.ir.types.lattice import hold
 from anfjit.ir.types.markers import IMPLEMENTATIONS, Wrapper
 from anfjit.ir.types.models import Model
@@ -78,7 +79,7 @@ def _evaluate(s: Interpreter, node: CNode, values: Environment) -> Node:
             if not s.in_library and UNNAMED in error.reason:
                 s.blame.trace(error, s.span, operands[:1])
             raise
-    if head is None and (_kind(callee) == "switch" or region_of(callee)):
+    if head is None and (_kind(callee) == Kind.SWITCH or region_of(callee)):
         return control.call_switch(s, values, callee, operands)
     positional, keywords = _arguments(s, operands)
     if node.abstract is not None:
@@ -121,14 +122,16 @@ def _arguments(s: Interpreter, operands: list[Node]) -> tuple[list[Node], Keywor
     positional: list[Node] = []
     keywords: Keywords = {}
     for operand in operands:
-        if _kind(operand) == "starred" and models.has_models(operand.type):
-            operand = s.record("starred", None, models.opened(s, s.item(operand, 0)))
+        if _kind(operand) == Kind.STARRED and models.has_models(operand.type):
+            operand = s.record(Kind.STARRED, None, models.opened(s, s.item(operand, 0)))
         match operand.type:
-            case Tuple(kind="keyword", label=name) if "**" not in map(spreading.mark, positional):
+            case Tuple(kind=Kind.KEYWORD, label=name) if "**" not in map(
+                spreading.mark, positional
+            ):
                 keywords[name] = s.item(operand, 0)
-            case Tuple(kind="starred", items=(Tuple(),)):
+            case Tuple(kind=Kind.STARRED, items=(Tuple(),)):
                 positional.extend(s.items(s.item(operand, 0)))
-            case Tuple(kind="keywords", items=(Tuple(kind="options", label=names),)):
+            case Tuple(kind=Kind.KEYWORDS, items=(Tuple(kind=Kind.OPTIONS, label=names),)):
                 if not keywords.keys().isdisjoint(names):
                     s.fail(TypeError("got multiple values for a keyword argument"))
                 keywords.update(zip(names, s.items(s.item(operand, 0)), strict=True))
@@ -141,11 +144,11 @@ def dispatch(s: Interpreter, callee: Node, positional: list[Node], keywords: Key
     match callee.type:
         case Union():
             return unions.split(s, callee, lambda one: dispatch(s, one, positional, keywords))
-        case Tuple(kind="partial"):
+        case Tuple(kind=Kind.PARTIAL):
             return dispatch(s, *functions.unbind(s, callee, positional, keywords))
-        case Tuple(kind="closure", label=code):
+        case Tuple(kind=Kind.CLOSURE, label=code):
             return functions.call_graph(s, code.graph, s.items(callee) + positional, keywords)
-        case Container(kind="instance"):
+        case Container(kind=Kind.INSTANCE):
             return dispatch(s, s.call(getattr, callee, "__call__"), positional, keywords)
         case Const(value=Model()):
             return dispatch(s, s.call(getattr, callee, "__call__"), positional, keywords)
@@ -181,7 +184,7 @@ def _call_known(s: Interpreter, target: Any, positional: list[Node], keywords: K
         return split_unions(lambda nodes, _: _apply(s, target, nodes), deep=False)
     if NEVER in [node.abstract for node in (*positional, *keywords.values())]:
         s.unreachable()
-    if len(positional) > 1 and _kind(positional[0]) == "attributes" and target in _ON_ATTRIBUTES:
+    if len(positional) > 1 and _kind(positional[0]) == Kind.ATTRIBUTES and target in _ON_ATTRIBUTES:
         return instances.use_attributes(s, target, *positional)
     if isinstance(target, types.MethodDescriptorType) and positional:
         for kind in members_of(positional[0].type):
@@ -200,7 +203,7 @@ def _call_known(s: Interpreter, target: Any, positional: list[Node], keywords: K
         return dispatch(s, ValueNode(IMPLEMENTATIONS[id(target)][1]), positional, keywords)
     if isinstance(target, type) and issubclass(target, BaseException) and not keywords:
         check_exception_arguments(positional)
-        return s.record("exception", target, *positional)
+        return s.record(Kind.EXCEPTION, target, *positional)
     if isinstance(target, CACHE_WRAPPER):
         return caching.call(s, target, positional, keywords)
     if (other := library.call_other(s, target, positional, keywords)) is not None:
@@ -234,13 +237,14 @@ def _apply(s: Interpreter, primitive: Primitive, operands: list[Node]) -> Node:
         if isinstance(kinds[0], Const) and isinstance(kinds[0].value, FuncGraph):
             if (cause := s.heap.shared.get(kinds[0].value)) is not None:
                 return s.hand_over(kinds[0].value.origin, *operands[1:], reason=cause)
-            return s.record("closure", functions.Code(kinds[0].value), *operands[1:])
-        return s.record("partial", None, *operands)
+            return s.record(Kind.CLOSURE, functions.Code(kinds[0].value), *operands[1:])
+        return s.record(Kind.PARTIAL, None, *operands)
     if (accessed := variables.access(s, primitive, operands)) is not None:
         return accessed
     if primitive is prim.new_container:
         kind = known_value(kinds[0])
-        return s.new_container(*(kind.kind, kind.label) if isinstance(kind, Container) else [kind])
+        is_typed = isinstance(kind, Container)
+        return s.new_container(kind.kind, kind.label) if is_typed else s.new_container(Kind(kind))
     if primitive is prim.raise_:
         return s.emit(primitive, fallback.as_exception(s, operands[0]))
     if primitive in _STORES and isinstance(kinds[0], Container):
@@ -262,7 +266,7 @@ def _slot(primitive: Primitive, operands: list[Node]) -> Abstract:
     if primitive is prim.field_set and prim.field_get.infer is not None:
         return prim.field_get.infer(operands[0].type, operands[1].type)
     held = operands[0].type
-    return held.item if isinstance(held, Container) and held.kind == "cell" else NEVER
+    return held.item if isinstance(held, Container) and held.kind == Kind.CELL else NEVER
 
 
 def _learn_from_store(primitive: Primitive, operands: list[Node]) -> None:
@@ -314,7 +318,9 @@ def _by_rule(s: Interpreter, rule: Rule, target: Any, positional: list[Node], kw
         _check_arguments(rule.signature, target, positional, kw)
     if rule.stands_alone and not s.in_library:
         if target is not np.random.Generator.shuffle:  # the others only read a deque, like a list
-            positional = [s.call(list, x) if kind_of(x.type) == "deque" else x for x in positional]
+            positional = [
+                s.call(list, x) if kind_of(x.type) == Kind.DEQUE else x for x in positional
+            ]
         reference = Reference(target, tuple(kw))
         return functions.call_library(s, graph, reference, [*positional, *kw.values()])
     return functions.call_graph(s, graph, positional, kw)

@@ -12,6 +12,7 @@ from anfjit.ir.errors import CompileError
 from anfjit.ir.graph import Node, ValueNode, region_of
 from anfjit.ir.primitive import Primitive
 from anfjit.ir.types.abstract import INT, NEVER, NONE, OBJECT, Abstract, Const, Site, Tuple, Union
+from anfjit.ir.types.kinds import Kind
 from anfjit.ir.types.lattice import join, widen
 from anfjit.ir.types.values import known_value
 from anfjit.passes.library.python import generators, iteration, models, strings
@@ -32,7 +33,7 @@ def _switch(s: Interpreter, _: Environment, test: Node, yes: Node, no: Node) -> 
     if isinstance(test, ValueNode) and type(test.value) is bool:  # as most are in the library
         if region_of(chosen := yes if test.value else no):
             return chosen
-    return s.record("switch", None, test, yes, no)
+    return s.record(Kind.SWITCH, None, test, yes, no)
 
 
 def call_switch(s: Interpreter, values: Environment, switch: Node, arguments: list[Node]) -> Node:
@@ -130,7 +131,7 @@ def _go_through(
     match items.type:
         case Union():
             return unions.split(s, items, lambda one: _go_through(s, values, one, body, *initial))
-        case Tuple(kind="range") if is_short(items.type):
+        case Tuple(kind=Kind.RANGE) if is_short(items.type):
             site = s.site("loop", *s.path)
             if site.item != NEVER:
                 return _unroll(s, list(map(ValueNode, known_value(items.type))), step, [*initial])
@@ -140,13 +141,13 @@ def _go_through(
                 return step(index, *carried)
 
             return _loop(s, s.items(items), watched, body, initial)
-        case Tuple(kind="range"):
+        case Tuple(kind=Kind.RANGE):
             return _loop(s, s.items(items), step, body, initial)
-        case Tuple(kind="tuple") if iteration.unrolled_passes(s, items.type) is not None:
+        case Tuple(kind=Kind.TUPLE) if iteration.unrolled_passes(s, items.type) is not None:
             return _unroll(s, s.items(items), step, list(initial))
         case Const(value=enum.EnumMeta() as members):
             return _unroll(s, list(map(ValueNode, members)), step, list(initial))
-        case Tuple(kind="options", label=names):
+        case Tuple(kind=Kind.OPTIONS, label=names):
             return _unroll(s, [ValueNode(name) for name in names], step, list(initial))
     in_python = items.type == OBJECT and not (s.strict or s.in_library)
     cursor = s.call(iteration.python_items if in_python else iteration.start, items)

@@ -19,6 +19,7 @@ from anfjit.ir.types.abstract import (
     Const,
     Tuple,
 )
+from anfjit.ir.types.kinds import Kind
 from anfjit.passes import library
 from anfjit.passes.parse import intrinsics
 from anfjit.passes.parse.intrinsics import Step
@@ -46,7 +47,7 @@ def leave_to_python(
     reason: CompileError,
 ) -> Node:
     """Write a `py_call`, or raise `reason` if the call cannot be handed over."""
-    while isinstance(callee.type, Tuple) and callee.type.kind == "partial":
+    while isinstance(callee.type, Tuple) and callee.type.kind == Kind.PARTIAL:
         callee, positional, keywords = unbind(s, callee, positional, keywords)
     function = callee.type.value if isinstance(callee.type, Const) else None
     if isinstance(function, FuncGraph):
@@ -72,8 +73,8 @@ def as_exception(s: Interpreter, raised: Node) -> Node:
     """The operand of `raise`, checked."""
     match raised.type:
         case Const(value=type() as cls) if issubclass(cls, BaseException):
-            return s.record("exception", cls)
-        case Const(value=BaseException()) | Tuple(kind="exception"):
+            return s.record(Kind.EXCEPTION, cls)
+        case Const(value=BaseException()) | Tuple(kind=Kind.EXCEPTION):
             return raised
     if raised.type != OBJECT:
         s.fail(TypeError("exceptions must derive from BaseException"))

@@ -9,6 +9,7 @@ from dataclasses import dataclass, field
 from anfjit.ir.errors import AlwaysRaises, CompileError
 from anfjit.ir.graph import FuncGraph, Node, Reference
 from anfjit.ir.types.abstract import NEVER, Abstract, Tuple
+from anfjit.ir.types.kinds import Kind
 from anfjit.ir.types.lattice import family, join, widen
 from anfjit.passes.library.autodiff.levels import Derivatives
 from anfjit.passes.library.meta import kind_of
@@ -158,9 +159,9 @@ def instantiate(s: Interpreter, source: FuncGraph, signature: tuple[Abstract, ..
 def _bind(
     s: Interpreter, source: FuncGraph, positional: list[Node], keywords: dict[str, Node]
 ) -> list[Node]:
-    def record(kind: str, label: object, *items: Node) -> Node:
+    def record(kind: Kind, label: object, *items: Node) -> Node:
         """`*args` may take in a tuple of unknown length: see `spreading`."""
-        stars = [kind_of(item.type) == "starred" for item in items]
+        stars = [kind_of(item.type) == Kind.STARRED for item in items]
         if not any(stars):
             return s.record(kind, label, *items)
         parts = (s.item(x, 0) if star else s.pack(x) for x, star in zip(items, stars, strict=True))

@@ -27,6 +27,7 @@ from anfjit.ir.types.abstract import (
 )
 from anfjit.ir.types.classes import declared_fields
 from anfjit.ir.types.contents import Link, is_back_reference, link_of
+from anfjit.ir.types.kinds import Kind
 from anfjit.ir.types.lattice import HoldsItself, join, join_all, widen
 from anfjit.ir.types.values import External, Held
 from anfjit.passes.resolve.reads import Reader
@@ -69,7 +70,7 @@ class Heap:
                 return replace(abstract, items=tuple(map(self.adopt, items)))
             case Union(members=members):
                 return join_all(map(self.adopt, members))
-            case Container(kind=kind) if OUTSIDE in self.shared and kind != "sequence":
+            case Container(kind=kind) if OUTSIDE in self.shared and kind != Kind.SEQUENCE:
                 return OBJECT
             case Container(kind=kind, label=label) if link_key((kind, label)) in self.links:
                 return self._adopt_linked(abstract)
@@ -83,7 +84,7 @@ class Heap:
         return abstract
 
     def _adopt_linked(self, instance: Container) -> Abstract:
-        link, label = self.links[link_key(("instance", instance.label))], instance.label
+        link, label = self.links[link_key((Kind.INSTANCE, instance.label))], instance.label
         if link.key in self.shared or label.names != declared_fields(label.cls):
             return OBJECT
         if link_of(instance) is None:
@@ -126,7 +127,9 @@ class Heap:
             for part in parts_of(found.container)
             if isinstance(part, Container) and found.container.is_among(parts_of(part))
         )
-        sites = {site for part in cycle if part.kind in ("instance", "cell") for site in part.sites}
+        sites = {
+            site for part in cycle if part.kind in (Kind.INSTANCE, Kind.CELL) for site in part.sites
+        }
         keys = [key for key, site in self.sites.items() if site in sites]
         keys += [found.container] * is_back_reference(found.container)
         # The site of a container from Python goes by its type.
@@ -145,10 +148,10 @@ class Heap:
 def link_key(key: tuple[Any, ...]) -> tuple[Any, ...]:
     """The sites that become one if any is linked: a class's, or those of one variable's cell."""
     kind, label, *path = key
-    return (kind, getattr(label, "cls", label), *(path[-1:] if kind == "cell" else ()))
+    return (kind, getattr(label, "cls", label), *(path[-1:] if kind == Kind.CELL else ()))
 
 
-def guard_iteration(reader: Reader, kind: str, label: Any) -> None:
+def guard_iteration(reader: Reader, kind: Kind, label: Any) -> None:
     """A named tuple's other special methods are looked up, and so guarded, at each use."""
-    if kind == "tuple" and isinstance(label, type):
+    if kind == Kind.TUPLE and isinstance(label, type):
         reader.builtin_member(label, "__iter__")

@@ -27,6 +27,7 @@ from anfjit.ir.types.abstract import (
     Union,
 )
 from anfjit.ir.types.contents import Link, link_of
+from anfjit.ir.types.kinds import Kind
 from anfjit.ir.types.lattice import hold
 from anfjit.ir.types.values import known_value
 from anfjit.passes.analysis.passable import check_passable
@@ -171,7 +172,7 @@ class Interpreter(Specializer):
                 self.heap.refresh(node)
         return nodes
 
-    def record(self, kind: str, label: Any, *items: Any) -> Node:
+    def record(self, kind: Kind, label: Any, *items: Any) -> Node:
         guard_iteration(self.bindings, kind, label)
         return super().record(kind, label, *items)
 
@@ -181,16 +182,16 @@ class Interpreter(Specializer):
     def outside(self, node: Node) -> Node:
         return self.heap.outside(node)
 
-    def new_container(self, kind: str, label: Any = None, link: Link | None = None) -> Node:
+    def new_container(self, kind: Kind, label: Any = None, link: Link | None = None) -> Node:
         key = kind, label, *self.path
         link = link or self.heap.links.get(link_key(key))
         key = key if link is None else link.key
-        if kind == "cell" and key in self.heap.shared and not self.in_library:
+        if kind == Kind.CELL and key in self.heap.shared and not self.in_library:
             return self.hand_over(types.CellType, reason=self.heap.shared[key])
         self.refuse_if_shared(key)
         site = self.site(*key)
         container = Container(kind, site.item, frozenset({site}), label)
-        if kind == "instance":  # it is made with every field unset
+        if kind == Kind.INSTANCE:  # it is made with every field unset
             container = hold(container, Tuple((Const(UNBOUND),) * len(label.names)))
         made = self.emit(prim.new_container, container)
         hidden = Container(kind, Const(link), label=label)

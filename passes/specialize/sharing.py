@@ -32,6 +32,7 @@ from anfjit.ir.types.abstract import (
     parts_of,
 )
 from anfjit.ir.types.contents import link_of
+from anfjit.ir.types.kinds import Kind
 from anfjit.ir.types.markers import Wrapper
 from anfjit.ir.types.origins import is_foreign
 from anfjit.passes.library.python.models import Reads, has_models
@@ -43,7 +44,7 @@ _READERS = ("numpy", "scipy", "math", "cmath", "statistics")
 _FORMATTERS = (print, str, repr, format, str.join, intrinsics.format_text)
 # They neither change nor keep a container, but may pass on its items.
 _COPIERS = (len, sum, min, max, sorted, any, all, tuple, list, set, frozenset, dict, deque, Counter)
-_VIEWS = ("dict_keys", "dict_values", "dict_items")
+_VIEWS = (Kind.DICT_KEYS, Kind.DICT_VALUES, Kind.DICT_ITEMS)
 
 
 def _is_library(value: Any) -> bool:
@@ -67,11 +68,11 @@ def _is_numerical(function: Any) -> bool:
 def can_hand_over(abstract: Abstract) -> bool:
     """Whether a value can reach Python, now or once its parts have been left to Python."""
     for part in _surface(abstract):
-        if isinstance(part, Tuple) and part.kind == "closure":
+        if isinstance(part, Tuple) and part.kind == Kind.CLOSURE:
             origin = part.label.graph.origin
             if origin is None or origin.codes is None:
                 return False
-        elif isinstance(part, Tuple) and part.kind not in (*records.VISIBLE, *_VIEWS, "partial"):
+        elif isinstance(part, Tuple) and part.kind not in (*records.VISIBLE, *_VIEWS, Kind.PARTIAL):
             return False
     return True
 
@@ -83,7 +84,7 @@ def _surface(abstract: Abstract) -> list[Abstract]:
         match part:
             case Tuple(items=inner) | Union(members=inner):
                 parts.extend(inner)
-            case Container(kind="sequence", item=item):
+            case Container(kind=Kind.SEQUENCE, item=item):
                 parts.append(item)
     return parts
 
@@ -132,11 +133,11 @@ def stores_outside(top: FuncGraph) -> bool:
 
 
 def _is_resizable(part: Abstract) -> bool:
-    return isinstance(part, Tuple) and part.kind == "buffer" and part.label is not bytes
+    return isinstance(part, Tuple) and part.kind == Kind.BUFFER and part.label is not bytes
 
 
 def _is_copy(part: Abstract) -> bool:
-    return isinstance(part, Container) and OUTSIDE in part.sites and part.kind != "sequence"
+    return isinstance(part, Container) and OUTSIDE in part.sites and part.kind != Kind.SEQUENCE
 
 
 def _may_run_users_code(part: Abstract, has_objects: bool) -> bool:
@@ -157,11 +158,11 @@ def _handed_over(call: CNode, keys: dict[Site, object]) -> Iterator[object]:
             match part:
                 case Container() if (link := link_of(part)) is not None:
                     yield from [link.key, *[OUTSIDE] * (OUTSIDE in part.sites)]
-                case Container(sites=sites) if part.kind != "sequence":
+                case Container(sites=sites) if part.kind != Kind.SEQUENCE:
                     yield from [OUTSIDE] if OUTSIDE in sites else [keys[site] for site in sites]
-                case Tuple(kind="closure", label=code):
+                case Tuple(kind=Kind.CLOSURE, label=code):
                     yield code.graph
-                case Tuple(kind="partial"):
+                case Tuple(kind=Kind.PARTIAL):
                     yield functools.partial
                 case Tuple(kind=kind) if kind not in (*records.VISIBLE, *_VIEWS):
                     raise CompileError(f"cannot hand a {kind} to Python", call.span)
@@ -172,7 +173,7 @@ def _is_plain(abstract: Abstract) -> bool:
     return not any(
         part.kind not in records.VISIBLE
         if isinstance(part, Tuple)
-        else isinstance(part, Container) and part.kind in ("instance", "cell")
+        else isinstance(part, Container) and part.kind in (Kind.INSTANCE, Kind.CELL)
         for part in parts_of(abstract)
     )
 
@@ -198,4 +199,4 @@ def only_reads(function: Any, kinds: list[Abstract]) -> bool:
 def _may_be_a_callback(part: Abstract) -> bool:
     if isinstance(part, Const):
         return callable(part.value) and not _is_library(part.value)
-    return part == OBJECT or (isinstance(part, Tuple) and part.kind in ("closure", "partial"))
+    return part == OBJECT or (isinstance(part, Tuple) and part.kind in (Kind.CLOSURE, Kind.PARTIAL))

@@ -14,6 +14,7 @@ from anfjit.ir.errors import CompileError
 from anfjit.ir.graph import FuncGraph, Node, ValueNode
 from anfjit.ir.types import classes
 from anfjit.ir.types.abstract import UNBOUND, Const, Container, Tuple
+from anfjit.ir.types.kinds import Kind
 from anfjit.ir.types.markers import Wrapper
 from anfjit.passes import library
 from anfjit.passes.library.python import tables
@@ -26,14 +27,16 @@ from anfjit.passes.specialize.interpreter import Interpreter
 
 Keywords = dict[str, Node]
 _Parameter = inspect.Parameter
-_MARKS = {"starred": "*", "keywords": "**"}
+_MARKS = {Kind.STARRED: "*", Kind.KEYWORDS: "**"}
 
 
 def mark(node: Node) -> str:
     """The stars in front of an argument that is still to be spread, or a later one's name."""
     if not isinstance(node.type, Tuple):
         return ""
-    return f"{node.type.label}=" if node.type.kind == "keyword" else _MARKS.get(node.type.kind, "")
+    return (
+        f"{node.type.label}=" if node.type.kind == Kind.KEYWORD else _MARKS.get(node.type.kind, "")
+    )
 
 
 def for_python(s: Interpreter, callee: Node, positional: list[Node]) -> list[Node]:
@@ -45,7 +48,7 @@ def for_python(s: Interpreter, callee: Node, positional: list[Node]) -> list[Nod
 
 def call(s: Interpreter, callee: Node, positional: list[Node], keywords: Keywords) -> Node:
     """The parameters of the callee say which lengths and keys need a case."""
-    while isinstance(callee.type, Tuple) and callee.type.kind == "partial":
+    while isinstance(callee.type, Tuple) and callee.type.kind == Kind.PARTIAL:
         callee, positional, keywords = unbind(s, callee, positional, keywords)
     late = [node for node in positional if mark(node).endswith("=")]
     keywords = keywords | {mark(node)[:-1]: s.item(node, 0) for node in late}
@@ -78,7 +81,7 @@ def call(s: Interpreter, callee: Node, positional: list[Node], keywords: Keyword
                 return _peel(
                     s, items, lambda nodes: call(s, callee, [*before, *nodes, *after], keywords)
                 )
-            if all(isinstance(kind, Container) and kind.kind == "sequence" for kind in spread):
+            if all(isinstance(kind, Container) and kind.kind == Kind.SEQUENCE for kind in spread):
                 return s.call(callee, *positional, **keywords)
         if parameters is not None:
             free = [p for p in parameters if p.kind < p.VAR_POSITIONAL and p.name not in keywords]
@@ -90,7 +93,7 @@ def call(s: Interpreter, callee: Node, positional: list[Node], keywords: Keyword
 
             least = max(required, 0) if len(places) == 1 else 0
             return _by_length(s, items, range(least, most + 1), then)
-    if isinstance(items.type, Container) and items.type.kind == "dict" and len(places) == 1:
+    if isinstance(items.type, Container) and items.type.kind == Kind.DICT and len(places) == 1:
         if parameters is not None:
             rest = [
                 p for i, p in enumerate(parameters) if i >= len(before) or p.kind > p.VAR_POSITIONAL
@@ -104,7 +107,7 @@ def _parameters(s: Interpreter, callee: Node) -> list[_Parameter] | None:
     """None unless they are known."""
     target: Any = callee.type.value if isinstance(callee.type, Const) else None
     bound = 0
-    if isinstance(callee.type, Tuple) and callee.type.kind == "closure":
+    if isinstance(callee.type, Tuple) and callee.type.kind == Kind.CLOSURE:
         target, bound = callee.type.label.graph, len(callee.type.items)
     if isinstance(target, Wrapper):
         target = target.__wrapped__
@@ -149,7 +152,7 @@ def _peel(s: Interpreter, items: Node, then: Callable[[list[Node]], Node]) -> No
 
     def some() -> Node:
         others = s.call(operator.getitem, items, slice(1, None))
-        return then([s.emit(prim.list_get, items, 0), s.record("starred", None, others)])
+        return then([s.emit(prim.list_get, items, 0), s.record(Kind.STARRED, None, others)])
 
     return s.branch(s.call(operator.truth, items), some, lambda: then([]))
 

@@ -7,6 +7,7 @@ from collections.abc import Callable
 from anfjit.ir.errors import CompileError
 from anfjit.ir.graph import CNode, Node, all_nodes
 from anfjit.ir.types.abstract import Abstract, Array, Tuple, members_of, scalar_of
+from anfjit.ir.types.kinds import Kind
 from anfjit.ir.types.models import Weight
 from anfjit.passes.library.meta import is_string
 from anfjit.passes.resolve.frozen_lists import BUILDERS, holds_frozen, is_frozen, takes_sequences
@@ -64,8 +65,8 @@ def _names_fields(abstract: Abstract) -> bool:
     """A list of `(name, type)` is a dtype with fields. A tuple of them means something else."""
     if not isinstance(abstract, Tuple) or is_string(abstract):
         return False
-    rows = [x.items for x in abstract.items if isinstance(x, Tuple) and x.kind == "tuple"]
-    is_table = abstract.kind == "tuple" and any(row and is_string(row[0]) for row in rows)
+    rows = [x.items for x in abstract.items if isinstance(x, Tuple) and x.kind == Kind.TUPLE]
+    is_table = abstract.kind == Kind.TUPLE and any(row and is_string(row[0]) for row in rows)
     return is_table or any(map(_names_fields, abstract.items))
 
 

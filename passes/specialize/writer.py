@@ -12,6 +12,7 @@ from anfjit.ir import prim
 from anfjit.ir.graph import CNode, FuncGraph, Node, ValueNode, as_node, is_call
 from anfjit.ir.prim.elementwise import element_type
 from anfjit.ir.types.abstract import DEAD, INT, NEVER, Abstract, Array, Scalar, Tuple, Union
+from anfjit.ir.types.kinds import Kind
 from anfjit.ir.types.lattice import family, is_subtype, join
 from anfjit.passes.analysis.leaves import Path, leaf_types
 from anfjit.passes.resolve.bindings import Bindings
@@ -39,7 +40,7 @@ class Writer(Interpreter):
         first = len(self.graph.order)
         result = super().call(callee, *arguments, **keywords)
         order = self.graph.order
-        order[first:] = [n for n in order[first:] if getattr(n.type, "kind", None) != "switch"]
+        order[first:] = [n for n in order[first:] if getattr(n.type, "kind", None) != Kind.SWITCH]
         return result
 
     def raw(self, kind: Abstract, *inputs: Any) -> CNode:
@@ -99,9 +100,9 @@ class Writer(Interpreter):
     def for_held(self, container: Node, name: Any, then: Callable[[Node], object]) -> None:
         """Write `then(value)` for an instance's field, or each value of another container."""
         kind = getattr(container.type, "kind", None)
-        if kind == "instance":
+        if kind == Kind.INSTANCE:
             then(self.emit(prim.field_get, container, name))
-        elif kind == "dict":
+        elif kind == Kind.DICT:
             self.emit(prim.dict_compact, container)
             entry = partial(self.emit, prim.dict_entry, container)
             self.count(self.emit(prim.length, container), lambda i: then(self.part(entry(i), 1)))

@@ -15,6 +15,7 @@ from typing import Any
 
 from anfjit.backends import store
 from anfjit.ir.errors import CompileError
+from anfjit.ir.types.kinds import Kind
 from anfjit.ir.types.values import External, abstract_of
 from anfjit.passes.resolve.guards import Guards
 from anfjit.passes.resolve.symbols import MISSING, Fact, Symbol
@@ -156,7 +157,7 @@ def _look_at(kind: str, owner: Any, name: str, world: World, guards: Guards) -> 
         return world.describe_member(guards.facts.setdefault(fact, fact.read()))
     symbol = Symbol(name, owner)
     value = symbol.read()
-    if kind == "constant":
+    if kind == Kind.CONSTANT:
         guards.constants[symbol] = value
         return world.describe_member(value)
     if value is MISSING:

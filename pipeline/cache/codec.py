@@ -21,6 +21,7 @@ from anfjit.ir.abi import failures
 from anfjit.ir.errors import CompileError
 from anfjit.ir.source import Span
 from anfjit.ir.types import abstract, classes, contents
+from anfjit.ir.types.kinds import Kind
 from anfjit.ir.types.origins import is_foreign
 from anfjit.ir.types.values import Held
 from anfjit.passes.resolve.symbols import MISSING
@@ -68,6 +69,8 @@ def encode_plain(value: Any, inner: Callable[[Any], Any]) -> Any:
         return ["", value]
     if id(value) in _SINGLETON_NUMBERS:
         return ["singleton", _SINGLETON_NUMBERS[id(value)]]
+    if kind is Kind:
+        return ["kind", value.value]
     if kind is int:
         return ["int", hex(value)]
     if kind is str or kind is bytes:
@@ -185,6 +188,7 @@ def _refusal(cls: Any, reason: str, span: Span, hint: str, *rest: Any) -> Any:
 _LEAVES: dict[str, Callable[..., Any]] = {
     "": lambda value: sys.intern(value) if type(value) is str else value,
     "singleton": _SINGLETONS.__getitem__,
+    "kind": Kind,
     "int": lambda digits: int(digits, 16),
     "str": lambda digits: bytes.fromhex(digits).decode(*_UTF8),
     "bytes": bytes.fromhex,

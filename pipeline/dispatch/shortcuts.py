@@ -29,6 +29,7 @@ from anfjit.backends.native.dispatcher import (
 )
 from anfjit.ir.abi import cpython
 from anfjit.ir.types.abstract import INT, Abstract, Array, Const, Scalar, Tuple
+from anfjit.ir.types.kinds import Kind
 from anfjit.ir.types.values import STATIC_TYPES, Held
 from anfjit.passes.resolve.guards import Guards
 from anfjit.passes.resolve.symbols import MISSING, Symbol
@@ -219,7 +220,7 @@ class _Checks:
                     self._integer(word)
             case Array() if type(value) is np.ndarray:
                 self._array(word, value, kind)
-            case Tuple(kind="tuple", items=items) if isinstance(value, tuple):
+            case Tuple(kind=Kind.TUPLE, items=items) if isinstance(value, tuple):
                 t.require(t.load(word, cpython.SEQUENCE_SIZE), len(items))
                 for position, pair in enumerate(zip(value, items)):
                     self._has_type(t.load(word, cpython.TUPLE_ITEMS + 8 * position), *pair)

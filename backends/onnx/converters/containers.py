@@ -15,6 +15,7 @@ from anfjit.ir import prim
 from anfjit.ir.graph import CNode
 from anfjit.ir.prim.containers import is_in_hash_order
 from anfjit.ir.types.abstract import NONE, UNBOUND, Const, has_memory
+from anfjit.ir.types.kinds import Kind
 
 
 def holding(items: Any, keys: tuple[Hashable, ...] | None = None) -> Record:
@@ -39,9 +40,9 @@ def _set(box: Box, held: Record | Stack) -> Const:
 
 
 def _empty(kind: Any) -> Record:
-    if kind.kind == "instance":
+    if kind.kind == Kind.INSTANCE:
         return holding([Const(UNBOUND)] * len(kind.label.names))
-    return holding((), () if kind.kind in ("dict", "set") else None)
+    return holding((), () if kind.kind in (Kind.DICT, Kind.SET) else None)
 
 
 converts(prim.new_container)(lambda node, _: new_box(node, node.type, _empty(node.type)))
@@ -170,7 +171,9 @@ def _dict_get(_: CNode, box: Box, key: Any) -> Any:
 @converts(prim.dict_set)
 def _dict_set(_: CNode, box: Box, key: Any, *value: Any) -> Const:
     entries, own = _entries(box), key_of(key)
-    entries[own] = Record("tuple", None, (entries[own].items[0] if own in entries else key, *value))
+    entries[own] = Record(
+        Kind.TUPLE, None, (entries[own].items[0] if own in entries else key, *value)
+    )
     return _set(box, holding(entries.values(), tuple(entries)))
 
 

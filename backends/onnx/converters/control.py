@@ -33,6 +33,7 @@ from anfjit.ir.errors import CompileError
 from anfjit.ir.graph import CNode, FuncGraph
 from anfjit.ir.types import lattice
 from anfjit.ir.types.abstract import DEAD, NEVER, members_of
+from anfjit.ir.types.kinds import Kind
 
 MAX_UNROLLED = 256
 
@@ -48,7 +49,7 @@ class Region:
         return any(node.callee is prim.raise_ for node in self.graph.order)
 
 
-converts(prim.make_tuple)(lambda _, *items: Record("tuple", None, items))
+converts(prim.make_tuple)(lambda _, *items: Record(Kind.TUPLE, None, items))
 converts(prim.mapped, prim.parallel)(lambda _, number: number)
 
 
@@ -186,7 +187,7 @@ def _loop(body: Region, count: Tensor | None, index: Any, initial: Sequence[Any]
         try:
             if (results := attempt(body, count, index, initial)) is not None:
                 before.update(builder.state)
-                return Record("tuple", None, tuple(results))
+                return Record(Kind.TUPLE, None, tuple(results))
         except CompileError as error:
             failure = failure or error
         finally:

@@ -31,6 +31,7 @@ from anfjit.backends.onnx.values import Number, Record, View, read
 from anfjit.backends.onnx.views import Broadcast, Reshape, Windows
 from anfjit.ir.graph import CNode
 from anfjit.ir.types.abstract import NONE, Array
+from anfjit.ir.types.kinds import Kind
 
 shortcut = functools.partial(converts, table=SHORTCUTS)
 
@@ -43,7 +44,7 @@ def _numbers(given: Any) -> tuple[Number, ...] | None:
 @shortcut(np.ndarray.reshape)
 def _reshape_method(node: CNode, array: Any, *extents: Any) -> Any:
     return _reshape(
-        node, array, extents[0] if len(extents) == 1 else Record("tuple", None, extents)
+        node, array, extents[0] if len(extents) == 1 else Record(Kind.TUPLE, None, extents)
     )
 
 
@@ -107,7 +108,7 @@ def _nonzero(node: CNode, array: Any) -> Any:
         table.within(0, max(lift(n).high for n in mask.shape))
     sources = frozenset({(node, True)})
     rows = [values.allocate(ops.take(table, axis), sources, (0,)) for axis in range(rank)]
-    return Record("tuple", None, tuple(rows))
+    return Record(Kind.TUPLE, None, tuple(rows))
 
 
 def _ascending(x: Tensor, axis: int) -> Tensor:

@@ -22,6 +22,7 @@ from anfjit.ir.types.abstract import (
     Union,
     parts_of,
 )
+from anfjit.ir.types.kinds import Kind
 from anfjit.ir.types.markers import CustomRule, FasterRule, Transformation
 from anfjit.passes.library.autodiff.levels import Derivatives, NeedsReverseMode
 from anfjit.passes.library.autodiff.trees import copy_of, shape_of
@@ -75,7 +76,7 @@ def _is_float(abstract: Abstract) -> bool:
 
 
 def _floats(s: S, tree: Node) -> list[Node]:
-    if kind_of(tree.type) == "tuple":
+    if kind_of(tree.type) == Kind.TUPLE:
         return [leaf for item in s.items(tree) for leaf in _floats(s, item)]
     if isinstance(tree.type, Container | Union) and any(map(_is_float, parts_of(tree.type))):
         raise DerivativeError(
@@ -85,9 +86,9 @@ def _floats(s: S, tree: Node) -> list[Node]:
 
 
 def _with_floats(s: S, tree: Node, leaves: Iterator[Node]) -> Node:
-    if isinstance(tree.type, Tuple) and tree.type.kind == "tuple":
+    if isinstance(tree.type, Tuple) and tree.type.kind == Kind.TUPLE:
         return s.record(
-            "tuple", tree.type.label, *(_with_floats(s, x, leaves) for x in s.items(tree))
+            Kind.TUPLE, tree.type.label, *(_with_floats(s, x, leaves) for x in s.items(tree))
         )
     if (
         is_numeric(tree.type)
@@ -148,7 +149,7 @@ def _checked(value: Any, dtype: Any, message: str, *shape: int) -> Any:
 
 
 def _from_python(s: S, value: Node, example: Node, message: str) -> Node:
-    if kind_of(example.type) == "tuple":
+    if kind_of(example.type) == Kind.TUPLE:
         parts = enumerate(s.items(example))
         return s.pack(*(_from_python(s, _item(s, value, i), x, message) for i, x in parts))
     if value.type != OBJECT:
@@ -190,4 +191,4 @@ def _fitted(cotangent: Any, leaf: Any) -> Any:
         if shape_of(cotangent) != shape_of(leaf):
             raise ValueError("a cotangent of a custom_vjp does not have the shape of its argument")
         found[...] = cotangent
-    return found if kind(leaf) == "array" else found[()]
+    return found if kind(leaf) == Kind.ARRAY else found[()]

@@ -12,6 +12,7 @@ from typing import Any
 import numpy as np
 
 from anfjit.ir import prim
+from anfjit.ir.types.kinds import Kind
 from anfjit.passes.library.autodiff import collectives, convolution, transposes
 from anfjit.passes.library.meta import kind, with_new_axes
 from anfjit.passes.library.numpy.common import from_lanes, lanes
@@ -41,7 +42,7 @@ def _reduce(result: Any, operands: Any, changes: Any) -> Any:
     operation, x, axes = operands
     if operation is prim.multiply:
         return _product(changes[1], axes)
-    winners = x == (result[with_new_axes(axes, x.ndim)] if kind(result) == "array" else result)
+    winners = x == (result[with_new_axes(axes, x.ndim)] if kind(result) == Kind.ARRAY else result)
     count = prim.reduce(prim.add, prim.astype(winners, x.dtype), axes)
     return prim.reduce(prim.add, prim.where(winners, changes[1], 0), axes) / count
 

@@ -9,6 +9,7 @@ import numpy as np
 from anfjit.ir import prim
 from anfjit.ir.errors import DerivativeError
 from anfjit.ir.types.abstract import Marker
+from anfjit.ir.types.kinds import Kind
 from anfjit.ir.types.markers import TAPE_BYTES
 from anfjit.ir.types.models import Weight
 from anfjit.passes.library.autodiff.levels import check_input, check_scalar_output, differentiated
@@ -38,7 +39,16 @@ def _constant(option: Any) -> Any:
 
 @compile_time
 def _check_argument(what: str) -> None:
-    if what not in ("number", "array", "tuple", "list", "sequence", "dict", "instance", "object"):
+    if what not in (
+        Kind.NUMBER,
+        Kind.ARRAY,
+        Kind.TUPLE,
+        Kind.LIST,
+        Kind.SEQUENCE,
+        Kind.DICT,
+        Kind.INSTANCE,
+        Kind.OBJECT,
+    ):
         raise DerivativeError(
             "cannot differentiate with respect to an argument with no numbers",
             hint="for a cell or a parameter, give argnums=None and weights=cell.parameters()",
@@ -58,7 +68,7 @@ def with_chosen(args: Any, places: Any, values: Any) -> Any:
 
 
 def as_asked(argnums: Any, per_argument: Any) -> Any:
-    return per_argument if kind(argnums) == "tuple" else per_argument[0]
+    return per_argument if kind(argnums) == Kind.TUPLE else per_argument[0]
 
 
 def _is_inexact(leaf: Any) -> bool:
@@ -67,7 +77,7 @@ def _is_inexact(leaf: Any) -> bool:
 
 def _sink(leaf: Any) -> Any:
     check_input(leaf)
-    return np.empty_like(leaf) if kind(leaf) == "array" else np.empty((), dtype_of(leaf))
+    return np.empty_like(leaf) if kind(leaf) == Kind.ARRAY else np.empty((), dtype_of(leaf))
 
 
 def _tracked(leaf: Any, partner: Any) -> Any:
@@ -91,8 +101,8 @@ def _seeded(leaf: Any, cotangent: Any) -> None:
 
 def _tangent(leaf: Any) -> Any:
     if not _is_inexact(leaf):
-        return np.zeros(leaf.shape) if kind(leaf) == "array" else 0.0
-    return prim.tangent(leaf) if kind(leaf) == "array" else type(leaf)(prim.tangent(leaf))
+        return np.zeros(leaf.shape) if kind(leaf) == Kind.ARRAY else 0.0
+    return prim.tangent(leaf) if kind(leaf) == Kind.ARRAY else type(leaf)(prim.tangent(leaf))
 
 
 @compile_time
@@ -181,7 +191,7 @@ def push_forward(fn: Any, primals: Any, tangents: Any, runs_again: bool) -> Any:
 
 @expands(Marker("jvp"))
 def jvp(fn: Any, primals: Any, tangents: Any) -> Any:
-    if kind(primals) != "tuple" or kind(tangents) != "tuple":
+    if kind(primals) != Kind.TUPLE or kind(tangents) != Kind.TUPLE:
         raise TypeError("jvp takes a tuple of arguments and a tuple of tangents")
     return push_forward(fn, primals, tangents, False)
 
@@ -225,7 +235,7 @@ def vjp(fn: Any, *primals: Any) -> Any:
 
 def _stopped(leaf: Any) -> Any:
     stopped = prim.stop_gradient(leaf)
-    return np.asarray(stopped) if kind(leaf) == "array" else stopped
+    return np.asarray(stopped) if kind(leaf) == Kind.ARRAY else stopped
 
 
 @expands(Marker("stop_gradient"))

@@ -8,6 +8,7 @@ import numpy as np
 
 from anfjit.ir import prim
 from anfjit.ir.types.abstract import Marker
+from anfjit.ir.types.kinds import Kind
 from anfjit.passes.library.autodiff.gradients import (
     as_asked,
     chosen,
@@ -79,7 +80,7 @@ def _blocks(matrix: Any, outputs: Any, inputs: Any) -> Any:
             shape = shape_of(output) + shape_of(leaf)
             found = np.empty(shape, dtype_of(leaf))
             found[...] = np.ascontiguousarray(own[:, _claim(columns, leaf)]).reshape(shape)
-            return found if kind(output) == "array" else like(leaf, found)
+            return found if kind(output) == Kind.ARRAY else like(leaf, found)
 
         return tree_map(block, inputs)
 

@@ -11,6 +11,7 @@ from anfjit.ir.graph import CNode, FuncGraph, Node, ValueNode
 from anfjit.ir.prim.elementwise import element_type
 from anfjit.ir.source import Span
 from anfjit.ir.types.abstract import Array, Const, Tuple, members_of, scalar_of
+from anfjit.ir.types.kinds import Kind
 from anfjit.ir.types.values import known_value
 from anfjit.passes.library.meta import S, name_of
 from anfjit.passes.library.registry import macro
@@ -47,7 +48,11 @@ def differentiated(
         """Records go item by item, so that a number among them can still be made static."""
         if isinstance(node.type, Const):
             return node
-        if isinstance(node.type, Tuple) and node.type.kind in ("tuple", "options", "partial"):
+        if isinstance(node.type, Tuple) and node.type.kind in (
+            Kind.TUPLE,
+            Kind.OPTIONS,
+            Kind.PARTIAL,
+        ):
             return node.type, [passed(item) for item in s.items(node)]
         arguments.append(node)
         return graph.add_parameter(None, node.type)

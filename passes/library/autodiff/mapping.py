@@ -20,6 +20,7 @@ from anfjit.ir.types.abstract import (
     members_of,
     scalar_of,
 )
+from anfjit.ir.types.kinds import Kind
 from anfjit.passes.library.autodiff.trees import shape_of, tree_map
 from anfjit.passes.library.meta import S, dtype_of, kind, unrolled
 from anfjit.passes.library.registry import compile_time, expands, macro
@@ -38,8 +39,8 @@ def _axes_of_items(axes: Any, count: int) -> tuple[Any, ...]:
 
 @compile_time
 def _check_mappable(what: str, ndim: int, axis: int) -> None:
-    if what != "array" or not -ndim <= axis < ndim:
-        given = f"an array of {ndim} dimensions" if what == "array" else "a number"
+    if what != Kind.ARRAY or not -ndim <= axis < ndim:
+        given = f"an array of {ndim} dimensions" if what == Kind.ARRAY else "a number"
         raise DerivativeError(
             f"cannot map over axis {axis} of {given}", hint="give it None in in_axes"
         )
@@ -48,12 +49,12 @@ def _check_mappable(what: str, ndim: int, axis: int) -> None:
 @macro()
 def _rebuilt(s: S, record: Node, items: Node) -> Node:
     assert isinstance(record.type, Tuple)
-    return s.record("tuple", record.type.label, *s.items(items))
+    return s.record(Kind.TUPLE, record.type.label, *s.items(items))
 
 
 def _over_mapped(function: Any, tree: Any, axes: Any) -> Any:
     """`tree`, with `function(array, axis)` for each array that has an axis to map over."""
-    if kind(tree) == "tuple":
+    if kind(tree) == Kind.TUPLE:
         own, items = _axes_of_items(axes, len(tree)), ()
         for position in unrolled(len(tree)):
             items += (_over_mapped(function, tree[position], own[position]),)  # type: ignore[assignment]
@@ -81,12 +82,12 @@ def _count(args: Any, axes: Any) -> int:
 def _first_size(tree: Any, axes: Any) -> Any:
     """Of a mapped array that is not in a container, whose type may tell the size; or None."""
     size = None
-    if kind(tree) == "tuple":
+    if kind(tree) == Kind.TUPLE:
         own = _axes_of_items(axes, len(tree))
         for position in unrolled(len(tree)):
             if size is None:
                 size = _first_size(tree[position], own[position])
-    elif kind(tree) == "array" and axes is not None:
+    elif kind(tree) == Kind.ARRAY and axes is not None:
         size = tree.shape[_axes_of_items(axes, 1)[0]]
     return size
 
@@ -94,8 +95,8 @@ def _first_size(tree: Any, axes: Any) -> Any:
 @macro(keeps_unions=True)
 def _unified(s: S, result: Node) -> Node:
     """A number that is an int for one example and a float for another is a float for all."""
-    if isinstance(result.type, Tuple) and result.type.kind == "tuple":
-        return s.record("tuple", result.type.label, *(_unified(s, x) for x in s.items(result)))
+    if isinstance(result.type, Tuple) and result.type.kind == Kind.TUPLE:
+        return s.record(Kind.TUPLE, result.type.label, *(_unified(s, x) for x in s.items(result)))
     scalars = [scalar_of(member) for member in members_of(result.type)]
     if not isinstance(result.type, Union) or None in scalars:
         return result
@@ -109,14 +110,14 @@ def _blank(s: S, call: Node, count: Node) -> Node:
 
     def is_fixed(own: Abstract) -> bool:
         if isinstance(own, Tuple):
-            return own.kind == "tuple" and all(map(is_fixed, own.items))
+            return own.kind == Kind.TUPLE and all(map(is_fixed, own.items))
         return (
             own.size is not None if isinstance(own, Array) else own == NONE or bool(scalar_of(own))
         )
 
     def allocate(own: Any) -> Node:
         if isinstance(own, Tuple):
-            return s.record("tuple", own.label, *map(allocate, own.items))
+            return s.record(Kind.TUPLE, own.label, *map(allocate, own.items))
         shape = s.pack(count, *(own.shape if isinstance(own, Array) else ()))
         return ValueNode(None) if own == NONE else s.call(np.empty, shape, element_type(own).dtype)
 

@@ -11,6 +11,7 @@ import numpy as np
 from anfjit.ir import prim
 from anfjit.ir.prim.views import is_slice, is_whole_slice
 from anfjit.ir.types.abstract import NONE, Abstract, Array, Const, Tuple
+from anfjit.ir.types.kinds import Kind
 from anfjit.ir.types.values import is_known, known_value
 from anfjit.passes.library.meta import along, kind, typeof, unrolled, with_new_axes
 from anfjit.passes.library.numpy.common import each
@@ -38,7 +39,7 @@ def _from_start(axes: tuple[int, ...], ndim: int) -> tuple[int, ...]:
 
 def unbroadcast(cotangent: Any, operand: Any, rivals: Any, exact: int) -> Any:
     """`rivals` are the types of the other operands. The last `exact` axes do not broadcast."""
-    if kind(operand) != "array" or operand.ndim == 0:
+    if kind(operand) != Kind.ARRAY or operand.ndim == 0:
         return prim.reduce(prim.add, cotangent, unrolled(cotangent.ndim))
     surely, possibly = _broadcast_axes(typeof(cotangent), typeof(operand), rivals, exact)
     extra = max(cotangent.ndim - operand.ndim, 0)
@@ -56,7 +57,7 @@ def unbroadcast(cotangent: Any, operand: Any, rivals: Any, exact: int) -> Any:
 
 
 def total(cotangent: Any, _: Any, x: Any, axes: Any) -> Any:
-    if kind(cotangent) != "array":
+    if kind(cotangent) != Kind.ARRAY:
         return prim.full(cotangent, typeof(x).order, *x.shape)
     everywhere = prim.full(np.True_, typeof(x).order, *x.shape)
     return prim.where(everywhere, cotangent[with_new_axes(axes, x.ndim)], 0)
@@ -134,7 +135,7 @@ def add_at(target: Any, indices: Any, cotangent: Any) -> None:
 
 def _index_at(index: Any, position: Any) -> Any:
     """Of an index array that broadcasts against others, of which the first axis is now fixed."""
-    if kind(index[0]) != "array" or index[0].ndim < index[1]:
+    if kind(index[0]) != Kind.ARRAY or index[0].ndim < index[1]:
         return index[0], index[1] - 1
     return index[0][position if len(index[0]) != 1 else 0], index[1] - 1
 
@@ -188,7 +189,7 @@ def inverse_key(source: Any, key: Sequence[Abstract]) -> list[Any] | None:
         extent = None if part == NONE else next(extents)
         if part == NONE or is_whole_slice(part):
             inverse.append(0 if part == NONE else slice(None))
-        elif part == Tuple((NONE, NONE, Const(-1)), "slice"):
+        elif part == Tuple((NONE, NONE, Const(-1)), Kind.SLICE):
             inverse.append(_BACKWARDS)
         elif extent == 1 and not isinstance(part, Tuple):
             inverse.append(None)

@@ -14,6 +14,7 @@ from anfjit.ir.errors import DerivativeError
 from anfjit.ir.graph import Node
 from anfjit.ir.prim.elementwise import is_numeric
 from anfjit.ir.types.abstract import OBJECT, Container, Tuple
+from anfjit.ir.types.kinds import Kind
 from anfjit.ir.types.lattice import family
 from anfjit.passes.library.meta import S, kind, kind_of, name_of
 from anfjit.passes.library.numpy.common import each
@@ -38,11 +39,17 @@ def tree_map(s: S, function: Node, tree: Node, *others: Node) -> Node:
     """A new tree of `function(leaf, *the others' leaves)`. Anything else, such as None, stays."""
     tree, others = opened(s, tree), tuple(opened(s, other) for other in others)
     own, what = tree.type, kind_of(tree.type)
-    if own == OBJECT or what in ("set", "options", "deque"):
+    if own == OBJECT or what in (Kind.SET, Kind.OPTIONS, Kind.DEQUE):
         error = DerivativeError(f"cannot look for numbers and arrays in {name_of(own)}")
         s.blame.trace(error, s.span, [tree])
         raise error
-    if not is_numeric(own) and what not in ("tuple", "list", "sequence", "dict", "instance"):
+    if not is_numeric(own) and what not in (
+        Kind.TUPLE,
+        Kind.LIST,
+        Kind.SEQUENCE,
+        Kind.DICT,
+        Kind.INSTANCE,
+    ):
         return tree
     if not all(
         is_numeric(x.type) if is_numeric(own) else family(x.type) == family(own) for x in others
@@ -56,14 +63,14 @@ def tree_map(s: S, function: Node, tree: Node, *others: Node) -> Node:
     with _branch_of(s, family(own)):
         if isinstance(own, Tuple):
             columns = zip(*map(s.items, (tree, *others)), strict=True)
-            return s.record("tuple", own.label, *(branch(*pair) for pair in enumerate(columns)))
+            return s.record(Kind.TUPLE, own.label, *(branch(*pair) for pair in enumerate(columns)))
         if not isinstance(own, Container):
             return s.call(function, tree, *others)
-        if what != "instance":
+        if what != Kind.INSTANCE:
             return s.call(
-                _map_dict if what == "dict" else _map_list, function, tree, s.pack(*others)
+                _map_dict if what == Kind.DICT else _map_list, function, tree, s.pack(*others)
             )
-        result = s.new_container("instance", own.label)
+        result = s.new_container(Kind.INSTANCE, own.label)
         for name in own.label.names:
             fields = [s.call(prim.field_get, x, name) for x in (tree, *others)]
             s.call(prim.field_set, result, name, branch(name, fields))
@@ -81,7 +88,7 @@ def _map_list(function: Any, tree: Any, others: Any) -> Any:
     items = [
         tree_map(function, tree[i], *each(operator.getitem, others, i)) for i in range(len(tree))
     ]
-    return items if kind(tree) == "list" else prim.freeze(items)
+    return items if kind(tree) == Kind.LIST else prim.freeze(items)
 
 
 def _map_dict(function: Any, tree: Any, others: Any) -> Any:
@@ -92,13 +99,13 @@ def _map_dict(function: Any, tree: Any, others: Any) -> Any:
 
 
 def shape_of(leaf: Any) -> Any:
-    return leaf.shape if kind(leaf) == "array" else ()
+    return leaf.shape if kind(leaf) == Kind.ARRAY else ()
 
 
 def copy_of(leaf: Any) -> Any:
-    return np.copy(leaf) if kind(leaf) == "array" else leaf
+    return np.copy(leaf) if kind(leaf) == Kind.ARRAY else leaf
 
 
 def like(leaf: Any, array: Any) -> Any:
     """An array of the leaf's shape, as the leaf's kind of thing."""
-    return array if kind(leaf) == "array" else type(leaf)(array[()])
+    return array if kind(leaf) == Kind.ARRAY else type(leaf)(array[()])

@@ -14,6 +14,7 @@ from anfjit.ir.errors import AlwaysRaises, CompileError
 from anfjit.ir.graph import Node, ValueNode
 from anfjit.ir.prim.elementwise import element_type
 from anfjit.ir.types.abstract import NONE, PYTHON_TYPES, Array, Scalar, Tuple
+from anfjit.ir.types.kinds import Kind
 from anfjit.ir.types.values import is_known, known_value
 from anfjit.passes.library.meta import S, kind, typeof
 from anfjit.passes.library.nn.tracking import elements_of, python_integer
@@ -106,7 +107,7 @@ def axis_mask(axes: Any, ndim: int) -> Any:
 
 def like(value: Any, x: Any) -> Any:
     """A number, or a tensor of one element, as a scalar of the dtype of `x`."""
-    return prim.astype(value.reshape(())[()] if kind(value) == "array" else value, x.dtype)
+    return prim.astype(value.reshape(())[()] if kind(value) == Kind.ARRAY else value, x.dtype)
 
 
 def on_axis(vector: Any, axis: int, ndim: int) -> Any:
@@ -116,16 +117,16 @@ def on_axis(vector: Any, axis: int, ndim: int) -> Any:
 
 def tensor(x: Any) -> Any:
     """One type for a tensor without dimensions, as is needed where paths meet."""
-    return each(tensor, x) if kind(x) == "tuple" else unwrapped(x)
+    return each(tensor, x) if kind(x) == Kind.TUPLE else unwrapped(x)
 
 
 def result(x: Any) -> Any:
     """An output of a model is an array that its caller may write to."""
-    if kind(x) == "tuple":
+    if kind(x) == Kind.TUPLE:
         return each(result, x)
-    if kind(x) == "number":
+    if kind(x) == Kind.NUMBER:
         return np.asarray(x)
-    return x if kind(x) != "array" or typeof(x).writeable else np.copy(x)
+    return x if kind(x) != Kind.ARRAY or typeof(x).writeable else np.copy(x)
 
 
 @compile_time

@@ -16,13 +16,13 @@ from anfjit.ir.graph import CNode, Node, ValueNode, is_call
 from anfjit.ir.prim.elementwise import Elementwise
 from anfjit.ir.primitive import Primitive
 from anfjit.ir.types.abstract import INT, Array, Const, Tuple, has_memory, scalar_of
+from anfjit.ir.types.kinds import Kind
 from anfjit.ir.types.values import is_known, known_value
 from anfjit.passes.library.meta import S
 from anfjit.passes.library.registry import macro
 
 MAX_ELEMENTS = 32
 _CASTS = (prim.astype, prim.as_element)
-_MOVES = (prim.view, prim.load, prim.transpose, prim.reshape, prim.gather, prim.rotate)
 _UNKNOWN: Any = object()
 
 
@@ -125,7 +125,7 @@ class _Follower:
             return self.values[node]
         if isinstance(node.type, Array):
             return _UNKNOWN if (found := elements_of(self.s, node)) is None else found
-        if isinstance(node.type, Tuple) and node.type.kind == "tuple" and has_memory(node.type):
+        if isinstance(node.type, Tuple) and node.type.kind == Kind.TUPLE and has_memory(node.type):
             return [self.value(item) for item in self.s.items(node)]
         return node
 
@@ -170,7 +170,7 @@ class _Follower:
 
     def _on_arrays(self, callee: Primitive, node: CNode, given: list[Any]) -> Any:
         shape: Any = getattr(node.type, "shape", ())
-        if callee in _MOVES:
+        if callee.selects:
             try:
                 return callee(given[0], *map(_known, given[1:]))
             except (IndexError, ValueError):

@@ -10,6 +10,7 @@ import numpy as np
 from anfjit.ir import prim
 from anfjit.ir.graph import Node, ValueNode
 from anfjit.ir.types.abstract import Array
+from anfjit.ir.types.kinds import Kind
 from anfjit.passes.library.meta import S, dtype_of, kind, unrolled
 from anfjit.passes.library.registry import compile_time, expands, macro
 
@@ -85,14 +86,14 @@ def _part(x: Any, position: int) -> Any:
 def _real(x: Any) -> Any:
     if dtype_of(x).kind != "c":
         return int(x) if type(x) is bool else x
-    return _part(x, 0) if kind(x) == "array" else prim.real(x)
+    return _part(x, 0) if kind(x) == Kind.ARRAY else prim.real(x)
 
 
 @expands(_attribute("imag"))
 def _imag(x: Any) -> Any:
     if dtype_of(x).kind == "c":
-        return _part(x, 1) if kind(x) == "array" else prim.imag(x)
-    if kind(x) == "array":
+        return _part(x, 1) if kind(x) == Kind.ARRAY else prim.imag(x)
+    if kind(x) == Kind.ARRAY:
         zeros = np.zeros_like(x)
         return prim.restride(zeros, x.dtype, False, 0, *x.shape, *zeros.strides)
     return 0 if type(x) is bool else type(x)(0)
@@ -106,12 +107,12 @@ def set_part(x: Any, name: str, value: Any) -> None:
 
 @expands(_attribute("flat"))
 def _flat(x: Any) -> Any:
-    return prim.make_record("flat", None, x)
+    return prim.make_record(Kind.FLAT, None, x)
 
 
 @expands(_attribute("flags"))
 def _flags(x: Any) -> Any:
-    return prim.make_record("flags", None, x)
+    return prim.make_record(Kind.FLAGS, None, x)
 
 
 def _flag(name: str) -> Any:

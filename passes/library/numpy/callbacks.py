@@ -10,6 +10,7 @@ import numpy as np
 from anfjit.ir import prim
 from anfjit.ir.errors import CompileError, LeavesNativeRange
 from anfjit.ir.graph import Node, ValueNode
+from anfjit.ir.types.kinds import Kind
 from anfjit.ir.types.shapes import result_order
 from anfjit.passes.library.meta import S, as_dtype, kind, one_axis, typeof, unrolled, unsupported
 from anfjit.passes.library.numpy.common import coordinates, each, picked, product
@@ -47,7 +48,7 @@ def _fromiter(iter: Any, dtype: Any, count: Any = -1) -> Any:
     element, wanted, items = as_dtype(dtype), as_index(count), []
     if wanted != 0:
         for item in iter:
-            if kind(item) != "number":
+            if kind(item) != Kind.NUMBER:
                 unsupported("`fromiter` over {}", item)
             items.append(prim.as_element(item, element))
             if len(items) == wanted:
@@ -119,7 +120,7 @@ def _vectorize(pyfunc: Any, otypes: Any = None) -> Any:
 
 
 def _only_dtype(otypes: Any) -> Any:
-    if kind(otypes) != "list":
+    if kind(otypes) != Kind.LIST:
         return _output_dtype(otypes)
     if len(otypes) != 1:
         raise LeavesNativeRange("`vectorize` has several outputs")
@@ -176,6 +177,6 @@ def _item_at(a: Any, index: Any) -> Any:
 
 
 def _number(x: Any) -> Any:
-    if kind(x) != "number":
+    if kind(x) != Kind.NUMBER:
         unsupported("a vectorised function that returns {}", x)
     return x

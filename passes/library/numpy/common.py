@@ -10,6 +10,7 @@ import numpy as np
 from anfjit.ir import prim
 from anfjit.ir.prim.elementwise import element_type, sample, supported
 from anfjit.ir.types.abstract import Abstract, Array, Const, Container, Tuple, members_of
+from anfjit.ir.types.kinds import Kind
 from anfjit.passes.library.meta import all_axes, dtype_of, kind, unsupported
 from anfjit.passes.library.registry import compile_time, implements
 
@@ -65,12 +66,12 @@ def other_axes(axes: tuple[int, ...], ndim: int) -> tuple[int, ...]:
 
 def operand(x: Any) -> Any:
     """An array, or a number as it is, so that Python's numbers stay weak."""
-    return x if kind(x) == "number" else np.asarray(x)
+    return x if kind(x) == Kind.NUMBER else np.asarray(x)
 
 
 def unwrapped(x: Any) -> Any:
     """A number in place of an array without dimensions."""
-    return x[()] if kind(x) == "array" and x.ndim == 0 else x
+    return x[()] if kind(x) == Kind.ARRAY and x.ndim == 0 else x
 
 
 def inexact(x: Any) -> Any:
@@ -79,7 +80,7 @@ def inexact(x: Any) -> Any:
 
 
 def as_tuple(x: Any) -> Any:
-    return x if kind(x) == "tuple" else (x,)
+    return x if kind(x) == Kind.TUPLE else (x,)
 
 
 def product(extents: Any) -> Any:
@@ -109,7 +110,7 @@ def coordinates(position: Any, shape: Any) -> Any:
 
 def each(function: Any, items: Any, *arguments: Any) -> Any:
     """`map`, to a tuple if the length is known and to a list if not."""
-    if kind(items) != "tuple":
+    if kind(items) != Kind.TUPLE:
         return [function(item, *arguments) for item in items]
     results: Any = ()
     for item in items:
@@ -126,7 +127,7 @@ def deliver(result: Any, out: Any) -> Any:
 
 
 def checked_out(out: Any, dtype: Any, shape: Any) -> Any:
-    if kind(out) != "array" or out.dtype != dtype:
+    if kind(out) != Kind.ARRAY or out.dtype != dtype:
         unsupported("an `out` that is not an array of the result's dtype")
     if out.shape != shape:
         raise ValueError("the output array has the wrong shape")

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from anfjit.ir import prim
+from anfjit.ir.types.kinds import Kind
 from anfjit.passes.library.meta import typeof
 
 BLOCK = 1 << 14  # elements that one thread works through
@@ -23,7 +24,7 @@ def compressed(wanted: Any, dtype: Any, item: Any) -> Any:
     for block in range(blocks):
         ends[block + 1] = ends[block] + wanted[block * BLOCK : (block + 1) * BLOCK].sum()
     found = np.empty(ends[blocks], dtype)
-    for block in prim.make_record("range", None, 0, prim.parallel(blocks), 1):
+    for block in prim.make_record(Kind.RANGE, None, 0, prim.parallel(blocks), 1):
         _fill(found, ends[block], ends[block + 1], wanted, block * BLOCK, item)
     return found
 

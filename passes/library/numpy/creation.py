@@ -18,6 +18,7 @@ from anfjit.ir.types.abstract import (
     plain_order,
     scalar_of,
 )
+from anfjit.ir.types.kinds import Kind
 from anfjit.ir.types.values import known_value
 from anfjit.passes.library.meta import (
     S,
@@ -42,9 +43,9 @@ def cast(x: Any, dtype: Any) -> Any:
 
 
 def as_shape(shape: Any) -> Any:
-    if kind(shape) in ("list", "range") or (kind(shape) == "array" and shape.ndim):
+    if kind(shape) in (Kind.LIST, Kind.RANGE) or (kind(shape) == Kind.ARRAY and shape.ndim):
         unsupported("a shape that is {}, and not a tuple", shape)
-    if kind(shape) != "tuple":
+    if kind(shape) != Kind.TUPLE:
         return (as_index(shape),)
     extents: Any = ()
     for extent in shape:
@@ -64,9 +65,9 @@ def _frozen_list(s: S, items: Node) -> Node:
 
 @expands(intrinsics.with_item)
 def _with_item(items: Any, key: Any, value: Any) -> Any:
-    if kind(items) != "tuple" or kind(key) != "number":
+    if kind(items) != Kind.TUPLE or kind(key) != Kind.NUMBER:
         unsupported("a store at {} to a list that NumPy takes as a shape or a key", key)
-    if is_constant(key) or kind(value) != "number":
+    if is_constant(key) or kind(value) != Kind.NUMBER:
         return replaced(items, _place(key, len(items)), value)
     place, changed = range(len(items))[key], items
     for own in positions(items):
@@ -98,7 +99,7 @@ def empty(shape: Any, dtype: Any = None, order: str = "C") -> Any:
 
 
 def _filled(extents: Any, value: Any, dtype: Any, order: Any) -> Any:
-    if kind(value) == "number":
+    if kind(value) == Kind.NUMBER:
         is_int = type(value) is int
         element = prim.as_element(value, dtype) if is_int else prim.astype(value, dtype)
         return prim.full(element, order, *extents)
@@ -110,7 +111,7 @@ def _filled(extents: Any, value: Any, dtype: Any, order: Any) -> Any:
 @implements(np.full)
 def full(shape: Any, fill_value: Any, dtype: Any = None, order: str = "C") -> Any:
     extents = as_shape(shape)
-    value = fill_value if kind(fill_value) == "number" else np.asarray(fill_value)
+    value = fill_value if kind(fill_value) == Kind.NUMBER else np.asarray(fill_value)
     return _filled(extents, value, as_dtype(dtype, dtype_of(value)), _order(order, len(extents)))
 
 
@@ -243,7 +244,7 @@ def _has_order(a: Any, order: Any) -> Any:
 
 @implements(np.astype)
 def _astype_function(x: Any, dtype: Any, /, *, copy: bool = True) -> Any:
-    return astype(x, dtype, copy=copy) if kind(x) == "array" else x.astype(dtype)
+    return astype(x, dtype, copy=copy) if kind(x) == Kind.ARRAY else x.astype(dtype)
 
 
 @expands(np.generic.astype)
@@ -253,7 +254,7 @@ def _scalar_astype(x: Any, dtype: Any) -> Any:
 
 @implements(np.asarray, np.asanyarray)
 def asarray(a: Any, dtype: Any = None, order: Any = None) -> Any:
-    if kind(a) != "array":
+    if kind(a) != Kind.ARRAY:
         a = _from_items(a, dtype)
     if order is None:
         return cast(a, as_dtype(dtype, a.dtype))
@@ -284,7 +285,7 @@ def array(
 ) -> Any:
     if copy is not None and not copy:
         unsupported("`array` with copy=False")
-    if kind(object) == "array":
+    if kind(object) == Kind.ARRAY:
         a = astype(object, as_dtype(dtype, object.dtype), order, copy=copy is not None)
     else:
         a = asarray(object, dtype, order)
@@ -301,10 +302,10 @@ def _from_items(object: Any, dtype: Any) -> Any:
 
 
 def _converted(object: Any, dtype: Any, target: Any) -> Any:
-    if kind(object) == "number":
+    if kind(object) == Kind.NUMBER:
         element = target.type(object)
         return prim.full(element, ())
-    if kind(object) == "range":
+    if kind(object) == Kind.RANGE:
         return cast(arange(object.start, object.stop, object.step), target)
     if _is_grid(typeof(object)):
         return _pack(object, target)
@@ -320,9 +321,9 @@ def _assemble(items: Any, shape: Any, dtype: Any) -> Any:
 
 
 def _nested_shape(items: Any) -> Any:
-    if kind(items) == "number":
+    if kind(items) == Kind.NUMBER:
         return ()
-    if kind(items) == "array":
+    if kind(items) == Kind.ARRAY:
         return items.shape
     if len(items) == 0:
         return (0,)
@@ -330,14 +331,14 @@ def _nested_shape(items: Any) -> Any:
 
 
 def _copy_into(target: Any, items: Any) -> None:
-    if kind(items) == "number" or target.ndim == 0 or len(items) != len(target):
+    if kind(items) == Kind.NUMBER or target.ndim == 0 or len(items) != len(target):
         raise ValueError("setting an array element with a sequence of an inhomogeneous shape")
-    if kind(items) == "array":
+    if kind(items) == Kind.ARRAY:
         if items.shape != target.shape:
             raise ValueError("setting an array element with a sequence of an inhomogeneous shape")
         target[...] = items
     else:
-        for position in positions(items) if kind(items) == "tuple" else range(len(items)):
+        for position in positions(items) if kind(items) == Kind.TUPLE else range(len(items)):
             item = items[position]
             if target.ndim == 1 and np.ndim(item) == 0:
                 target[position] = item
@@ -352,12 +353,12 @@ def _leaf_dtypes(nested: Abstract, if_empty: Any = float) -> tuple[np.dtype[Any]
         return (nested.dtype,)
     if (scalar := scalar_of(nested)) is not None:
         return (scalar.dtype,)
-    if isinstance(nested, Tuple) and nested.kind in ("tuple", "range"):
+    if isinstance(nested, Tuple) and nested.kind in (Kind.TUPLE, Kind.RANGE):
         found = {np.dtype(bool if nested.items else if_empty)}
         for item in nested.items:
             found = {np.result_type(a, b) for a in found for b in _leaf_dtypes(item)}
         return tuple(found)
-    if isinstance(nested, Container) and nested.kind in ("list", "sequence"):
+    if isinstance(nested, Container) and nested.kind in (Kind.LIST, Kind.SEQUENCE):
         nested = nested.item
     elif len(members_of(nested)) == 1:
         raise CompileError(f"cannot compile an array made from {name_of(nested)}")
@@ -387,7 +388,7 @@ def found_dtype(nested: Any) -> Any:
 def _grid_shape(nested: Abstract) -> tuple[int, ...] | None:
     if scalar_of(nested) is not None:
         return ()
-    if not isinstance(nested, Tuple) or nested.kind != "tuple" or not nested.items:
+    if not isinstance(nested, Tuple) or nested.kind != Kind.TUPLE or not nested.items:
         return None
     first, *others = map(_grid_shape, nested.items)
     regular = first is not None and all(other == first for other in others)

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from anfjit.ir import prim
+from anfjit.ir.types.kinds import Kind
 from anfjit.passes.library.meta import (
     along,
     dtype_of,
@@ -46,7 +47,7 @@ def _tile(A: Any, reps: Any) -> Any:
 def _repeat(a: Any, repeats: Any, axis: Any = None) -> Any:
     a, axis = _with_axis(np.atleast_1d(a), axis)
     length = a.shape[axis]
-    if kind(repeats) == "number":
+    if kind(repeats) == Kind.NUMBER:
         count = int(repeats)
         result = np.empty(a.shape[: axis + 1] + (count,) + a.shape[axis + 1 :], a.dtype)
         result[...] = np.expand_dims(a, axis + 1)
@@ -68,13 +69,13 @@ def _delete(arr: Any, obj: Any, axis: Any = None) -> Any:
     kept = np.ones(a.shape[axis], bool)
     key = (
         obj
-        if kind(obj) in ("slice", "number")
+        if kind(obj) in (Kind.SLICE, Kind.NUMBER)
         else np.asarray(obj, natural_dtype(typeof(obj), int))
     )
-    if kind(key) == "array" and key.dtype.kind == "b" and key.shape != kept.shape:
+    if kind(key) == Kind.ARRAY and key.dtype.kind == "b" and key.shape != kept.shape:
         raise ValueError("a boolean obj must be one-dimensional and as long as the axis")
     kept[key] = False
-    if kind(key) == "array" and key.size != 1:
+    if kind(key) == Kind.ARRAY and key.size != 1:
         return a[along(axis) + (kept,)]
     return np.asarray(taken(a, np.flatnonzero(kept), axis), order=fortran_or_c(typeof(a)))
 
@@ -83,7 +84,7 @@ def _delete(arr: Any, obj: Any, axis: Any = None) -> Any:
 def _insert(arr: Any, obj: Any, values: Any, axis: Any = None) -> Any:
     a, axis = _with_axis(arr, axis)
     length = a.shape[axis]
-    if kind(obj) == "slice" or np.ndim(obj) > 1 or dtype_of(np.asarray(obj)).kind not in "iu":
+    if kind(obj) == Kind.SLICE or np.ndim(obj) > 1 or dtype_of(np.asarray(obj)).kind not in "iu":
         unsupported("`insert` at {}", obj)
     places = flat(as_indices(obj))
     if ((places < -length) | (places > length)).any():
@@ -107,7 +108,7 @@ def _insert(arr: Any, obj: Any, values: Any, axis: Any = None) -> Any:
 
 @implements(np.trim_zeros)
 def _trim_zeros(filt: Any, trim: str = "fb") -> Any:
-    if kind(filt) != "array" or filt.ndim != 1 or trim not in ("f", "b", "fb", "bf"):
+    if kind(filt) != Kind.ARRAY or filt.ndim != 1 or trim not in ("f", "b", "fb", "bf"):
         unsupported("`trim_zeros` other than at the ends of a vector")
     found = np.flatnonzero(filt)
     if len(found) == 0:

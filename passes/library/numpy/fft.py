@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from anfjit.ir import prim
+from anfjit.ir.types.kinds import Kind
 from anfjit.passes.library.meta import dtype_of, kind, one_axis, typeof, unrolled, unsupported
 from anfjit.passes.library.numpy.common import product
 from anfjit.passes.library.numpy.creation import cast
@@ -112,9 +113,9 @@ def _axes(axes: Any, ndim: int, count: int | None) -> tuple[int, ...]:
 
 def _plan(a: Any, s: Any, axes: Any) -> Any:
     """The axes, and the length of the transform along each."""
-    if s is not None and kind(s) != "tuple" and axes is None:
+    if s is not None and kind(s) != Kind.TUPLE and axes is None:
         unsupported("a transform whose `s` is {}, without `axes`", s)
-    axes = _axes(axes, a.ndim, len(s) if kind(s) == "tuple" else None)
+    axes = _axes(axes, a.ndim, len(s) if kind(s) == Kind.TUPLE else None)
     if s is not None and len(s) != len(axes):
         raise ValueError("Shape and axes have different lengths.")
     lengths: Any = ()
@@ -199,7 +200,7 @@ def _rfftfreq(n: Any, d: Any = 1.0) -> Any:
 
 def _shifted(x: Any, axes: Any, direction: int) -> Any:
     x = np.asarray(x)
-    axes = _axes((axes,) if kind(axes) == "number" else axes, x.ndim, None)
+    axes = _axes((axes,) if kind(axes) == Kind.NUMBER else axes, x.ndim, None)
     if len(axes) == 0:
         unsupported("a shift along no axis")
     for axis in axes:

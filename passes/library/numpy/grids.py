@@ -9,6 +9,7 @@ import numpy as np
 from numpy.lib import _function_base_impl
 
 from anfjit.ir import prim
+from anfjit.ir.types.kinds import Kind
 from anfjit.passes.library.meta import as_dtype, kind, typeof, unrolled, unsupported
 from anfjit.passes.library.numpy.common import dtype_from, each, inexact, operand
 from anfjit.passes.library.numpy.creation import as_shape, cast
@@ -54,7 +55,7 @@ def linspace(
 def _logspace(
     start: Any, stop: Any, num: Any = 50, endpoint: bool = True, base: Any = 10.0, dtype: Any = None
 ) -> Any:
-    if kind(base) != "number":
+    if kind(base) != Kind.NUMBER:
         unsupported("`logspace` with several bases")
     return np.asarray(np.power(base, linspace(start, stop, num, endpoint)), dtype)
 
@@ -62,8 +63,8 @@ def _logspace(
 @implements(np.geomspace)
 def _geomspace(start: Any, stop: Any, num: Any = 50, endpoint: bool = True) -> Any:
     if (
-        kind(start) != "number"
-        or kind(stop) != "number"
+        kind(start) != Kind.NUMBER
+        or kind(stop) != Kind.NUMBER
         or dtype_from(np.geomspace, typeof(start + 0 * stop), typeof(1)) != np.float64
     ):
         unsupported("`geomspace` between {} and {}", start, stop)
@@ -101,7 +102,7 @@ def _meshgrid(*xi: Any, sparse: bool = False, indexing: str = "xy") -> Any:
 
 
 def _index_vector(items: Any) -> Any:
-    if kind(items) != "array" and np.size(items) == 0:
+    if kind(items) != Kind.ARRAY and np.size(items) == 0:
         return np.empty(0, np.int64)
     vector = np.asarray(items)
     if vector.ndim != 1:
@@ -138,7 +139,7 @@ def _grid_axis(part: Any) -> Any:
 
 @expands(inspect.getattr_static(np.mgrid, "__getitem__"))
 def _grid_from_key(builder: Any, key: Any) -> Any:
-    if kind(key) != "tuple":
+    if kind(key) != Kind.TUPLE:
         return _grid_axis(key) if type(key.step) is complex else range_of(key)
     vectors = each(_grid_axis, key)
     dtype = dtype_from(np.result_type, *each(typeof, vectors))

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from anfjit.ir.types.kinds import Kind
 from anfjit.passes.library.meta import is_constant, kind, typeof, unrolled, unsupported
 from anfjit.passes.library.numpy.common import common_dtype, dtype_from, each, product
 from anfjit.passes.library.numpy.creation import cast
@@ -44,7 +45,7 @@ def _samples(a: Any) -> Any:
 
 
 def _edges(a: Any, bins: Any, limits: Any, wide: bool) -> Any:
-    if kind(bins) == "constant":
+    if kind(bins) == Kind.CONSTANT:
         unsupported("a rule that estimates the number of bins")
     if np.ndim(bins):
         edges = np.asarray(bins)
@@ -123,12 +124,12 @@ def _histogram(
 def _histogram2d(
     x: Any, y: Any, bins: Any = 10, range: Any = None, density: Any = None, weights: Any = None
 ) -> Any:
-    if np.ndim(x) != 1 or np.ndim(y) != 1 or kind(bins) not in ("number", "tuple"):
+    if np.ndim(x) != 1 or np.ndim(y) != 1 or kind(bins) not in (Kind.NUMBER, Kind.TUPLE):
         unsupported("`histogram2d` of other than vectors, or with bins given as {}", bins)
     if len(x) != len(y) or (weights is not None and np.shape(weights) != (len(x),)):
         raise ValueError("x, y and the weights must have the same length")
     both = np.stack((x, y))
-    pair = bins if kind(bins) == "tuple" and len(bins) == 2 else (bins, bins)
+    pair = bins if kind(bins) == Kind.TUPLE and len(bins) == 2 else (bins, bins)
     counts, edges = _grid_histogram((both[0], both[1]), pair, range, density, weights)
     return counts, edges[0], edges[1]
 
@@ -138,10 +139,10 @@ def _histogramdd(
     sample: Any, bins: Any = 10, range: Any = None, density: Any = None, weights: Any = None
 ) -> Any:
     given = np.asarray(sample)
-    rows = given.T if kind(sample) == "array" and given.ndim == 2 else np.atleast_2d(given)
-    if rows.ndim != 2 or not is_constant(len(rows)) or kind(bins) not in ("number", "tuple"):
+    rows = given.T if kind(sample) == Kind.ARRAY and given.ndim == 2 else np.atleast_2d(given)
+    if rows.ndim != 2 or not is_constant(len(rows)) or kind(bins) not in (Kind.NUMBER, Kind.TUPLE):
         unsupported("`histogramdd` in an unknown number of dimensions, or with bins as {}", bins)
-    bins = bins if kind(bins) == "tuple" else (bins,) * len(rows)
+    bins = bins if kind(bins) == Kind.TUPLE else (bins,) * len(rows)
     if len(bins) != len(rows) or (range is not None and len(range) != len(rows)):
         raise ValueError("bins and range must have one entry for each dimension")
     if weights is not None and np.shape(weights) != rows.shape[1:]:

@@ -13,6 +13,7 @@ from anfjit.ir.graph import Node, ValueNode
 from anfjit.ir.prim.conversions import element_may_not_fit
 from anfjit.ir.prim.views import is_index, is_slice
 from anfjit.ir.types.abstract import NONE, Array, Const, Tuple, parts_of, scalar_of
+from anfjit.ir.types.kinds import Kind
 from anfjit.ir.types.shapes import result_order
 from anfjit.passes.library.meta import (
     S,
@@ -78,7 +79,7 @@ def set_item(s: S, owner: Node, array: Array, key: Node, value: Node) -> Node:
 
 
 def _given(s: S, key: Node) -> list[Node]:
-    return s.items(key) if kind_of(key.type) == "tuple" else [key]
+    return s.items(key) if kind_of(key.type) == Kind.TUPLE else [key]
 
 
 def _parts(s: S, array: Array, key: Node) -> tuple[list[Node], bool]:
@@ -106,7 +107,7 @@ def _parts(s: S, array: Array, key: Node) -> tuple[list[Node], bool]:
 
 def _part(s: S, part: Node) -> Node:
     what, scalar = kind_of(part.type), scalar_of(part.type)
-    if what in ("tuple", "list", "range"):
+    if what in (Kind.TUPLE, Kind.LIST, Kind.RANGE):
         return s.call(_index_array, part)
     if isinstance(part.type, Array):
         if part.type.dtype.kind not in "biu":
@@ -115,7 +116,7 @@ def _part(s: S, part: Node) -> Node:
             if part.type.dtype.kind == "b":
                 raise CompileError("cannot compile a zero-dimensional mask as an index")
             return s.emit(prim.load, part)
-    elif isinstance(part.type, Tuple) and what == "slice":
+    elif isinstance(part.type, Tuple) and what == Kind.SLICE:
         if not all(item == NONE or is_index(item) for item in part.type.items):
             return s.call(_integer_slice, part)
     elif scalar is not None and scalar.dtype.kind in "fc":

@@ -10,6 +10,7 @@ import numpy as np
 from anfjit.ir import prim
 from anfjit.ir.errors import CompileError
 from anfjit.ir.types.abstract import Abstract, Array, Container, Tuple, members_of
+from anfjit.ir.types.kinds import Kind
 from anfjit.ir.types.shapes import result_order
 from anfjit.passes.library.meta import (
     along,
@@ -43,11 +44,11 @@ def _joint_order(pieces: Tuple | Container, ndim: int) -> tuple[int, ...]:
 
 @implements(np.concatenate)
 def concatenate(arrays: Any, /, axis: Any = 0, out: Any = None, *, dtype: Any = None) -> Any:
-    if kind(arrays) not in ("tuple", "list", "array"):
+    if kind(arrays) not in (Kind.TUPLE, Kind.LIST, Kind.ARRAY):
         unsupported("`concatenate` of {}", arrays)
     if len(arrays) == 0:
         raise ValueError("need at least one array to concatenate")
-    if axis is None and kind(arrays) == "tuple" and _has_number(typeof(arrays)):
+    if axis is None and kind(arrays) == Kind.TUPLE and _has_number(typeof(arrays)):
         unsupported("`concatenate` of numbers")
     pieces = each(flat if axis is None else np.asarray, arrays)
     first = pieces[0]
@@ -118,7 +119,7 @@ def _append(arr: Any, values: Any, axis: Any = None) -> Any:
 def _nesting(blocks: Abstract) -> tuple[int, int]:
     """How deep the lists go, and how many dimensions the result has."""
     level, depth = list(members_of(blocks)), 0
-    while level and all(isinstance(x, Container) and x.kind == "list" for x in level):
+    while level and all(isinstance(x, Container) and x.kind == Kind.LIST for x in level):
         level, depth = [y for x in level for y in members_of(x.item)], depth + 1  # type: ignore[attr-defined]
     ranks = {max(x.ndim if isinstance(x, Array) else 0, depth) for x in level}
     if len(ranks) != 1 or any(isinstance(x, Container | Tuple) for x in level):
@@ -147,18 +148,18 @@ def range_of(part: Any) -> Any:
 
 
 def _row_piece(item: Any) -> Any:
-    if kind(item) == "constant":
+    if kind(item) == Kind.CONSTANT:
         unsupported("a string directive in `r_` or `c_`")
-    return range_of(item) if kind(item) == "slice" else operand(item)
+    return range_of(item) if kind(item) == Kind.SLICE else operand(item)
 
 
 def _converted(item: Any, dtype: Any) -> Any:
-    return dtype.type(item) if kind(item) == "number" else cast(item, dtype)
+    return dtype.type(item) if kind(item) == Kind.NUMBER else cast(item, dtype)
 
 
 @expands(inspect.getattr_static(np.r_, "__getitem__"))
 def _concatenate_key(builder: Any, key: Any) -> Any:
-    items = each(_row_piece, key if kind(key) == "tuple" else (key,))
+    items = each(_row_piece, key if kind(key) == Kind.TUPLE else (key,))
     items = each(_converted, items, dtype_from(np.result_type, *each(typeof, items)))
     if builder is np.c_:
         return concatenate(each(_as_columns, items), -1)
@@ -167,7 +168,7 @@ def _concatenate_key(builder: Any, key: Any) -> Any:
 
 @expands(inspect.getattr_static(np.s_, "__getitem__"))
 def _index_expression(builder: Any, key: Any) -> Any:
-    return (key,) if builder.maketuple and kind(key) != "tuple" else key
+    return (key,) if builder.maketuple and kind(key) != Kind.TUPLE else key
 
 
 @implements(np.array_split)

@@ -10,6 +10,7 @@ import numpy as np
 
 from anfjit.ir import prim
 from anfjit.ir.types.abstract import Array
+from anfjit.ir.types.kinds import Kind
 from anfjit.passes.library.meta import dtype_of, kind, typeof, unsupported
 from anfjit.passes.library.numpy.common import check_cast, deliver
 from anfjit.passes.library.numpy.common import product as product_of
@@ -26,7 +27,7 @@ TINY_PIVOT = 2.0**-40  # relative to the largest element
 
 @implements(operator.matmul)
 def _matmul_operator(a: Any, b: Any) -> Any:
-    if kind(a) != "array" and kind(b) != "array":
+    if kind(a) != Kind.ARRAY and kind(b) != Kind.ARRAY:
         unsupported("`@` on {} and {}", a, b)
     return matmul(a, b)
 
@@ -34,7 +35,7 @@ def _matmul_operator(a: Any, b: Any) -> Any:
 @implements(operator.imatmul)
 def _matmul_in_place(a: Any, b: Any) -> Any:
     result = _matmul_operator(a, b)
-    if kind(a) != "array":
+    if kind(a) != Kind.ARRAY:
         return result
     check_cast(result.dtype, a.dtype, "same_kind")
     if np.ndim(b) < 2 or result.shape != a.shape:
@@ -46,7 +47,7 @@ def _matmul_in_place(a: Any, b: Any) -> Any:
 @implements(np.matmul)
 def _matmul_function(x1: Any, x2: Any, /, out: Any = None) -> Any:
     result = matmul(x1, x2)
-    if kind(out) == "array" and out.ndim > 2:
+    if kind(out) == Kind.ARRAY and out.ndim > 2:
         unsupported("`matmul` with an `out` of more than two dimensions")  # it may broadcast
     return deliver(result, out)
 
@@ -90,7 +91,7 @@ def _is_small_product(a: Array, b: Array) -> bool:
 
 @implements(np.dot, np.ndarray.dot)
 def _dot_function(a: Any, b: Any, out: Any = None) -> Any:
-    if kind(out) == "array" and not prim.is_c_contiguous(out):
+    if kind(out) == Kind.ARRAY and not prim.is_c_contiguous(out):
         raise ValueError("the output array of `dot` must be C-contiguous")
     return deliver(dot(a, b), out)
 
@@ -153,7 +154,7 @@ def _matrix(a: Any) -> Any:
 @implements(np.linalg.matrix_power)
 def _matrix_power(a: Any, n: Any) -> Any:
     a = square(a)
-    if kind(n) != "number" or dtype_of(n).kind not in "biu":
+    if kind(n) != Kind.NUMBER or dtype_of(n).kind not in "biu":
         raise TypeError("exponent must be an integer")
     if n == 0:
         return rounded(np.broadcast_to(eye(a.shape[-1]), a.shape), a.dtype)

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from anfjit.ir import prim
+from anfjit.ir.types.kinds import Kind
 from anfjit.passes.library.meta import kind, unsupported
 from anfjit.passes.library.numpy.common import flag
 from anfjit.passes.library.numpy.lapack import (
@@ -132,7 +133,7 @@ def _polyfit(
         return coefficients
     spread = np.linalg.inv(design.T @ design) / (scale[:, None] * scale)
     spread = spread if y.ndim == 1 else spread[:, :, None]
-    if kind(cov) != "number":
+    if kind(cov) != Kind.NUMBER:
         if cov != "unscaled":
             unsupported("`polyfit` with this `cov`")
         return coefficients, spread

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from anfjit.ir import prim
+from anfjit.ir.types.kinds import Kind
 from anfjit.passes.library.meta import all_axes, kind, with_new_axes
 from anfjit.passes.library.numpy.lapack import (
     by_columns,
@@ -56,7 +57,7 @@ def norm(x: Any, ord: Any = None, axis: Any = None, keepdims: bool = False) -> A
 def _of_vectors(x: Any, order: Any, axes: Any, keepdims: bool) -> Any:
     if order is None:
         return _euclidean(x, axes, keepdims)
-    if kind(order) != "number":
+    if kind(order) != Kind.NUMBER:
         raise ValueError("Invalid norm order for vectors")
     if order == 2:
         return _euclidean(x, axes, keepdims)
@@ -81,7 +82,7 @@ def _matrix_order(order: Any) -> Any:
 
 
 def _of_matrices(x: Any, order: Any) -> Any:
-    if kind(order) != "number":
+    if kind(order) != Kind.NUMBER:
         return _euclidean(x, (-2, -1), False) if order == "fro" else np.sum(svdvals(x), -1)
     if order == 2 or order == -2:
         sizes = svdvals(x)

@@ -9,6 +9,7 @@ import numpy as np
 from anfjit.ir import prim
 from anfjit.ir.errors import CompileError
 from anfjit.ir.types.abstract import Array
+from anfjit.ir.types.kinds import Kind
 from anfjit.passes.library.meta import (
     all_axes,
     kind,
@@ -33,7 +34,7 @@ def _shape(a: Any) -> Any:
 
 @expands(np.ndim)
 def _ndim(a: Any) -> Any:
-    return 0 if kind(a) == "number" else np.asarray(a).ndim
+    return 0 if kind(a) == Kind.NUMBER else np.asarray(a).ndim
 
 
 @expands(np.size)
@@ -73,7 +74,7 @@ def _permutation(function: Any, ndim: int, *arguments: Any) -> tuple[int, ...]:
 @implements(np.expand_dims)
 def expand_dims(a: Any, axis: Any) -> Any:
     a = np.asarray(a)
-    ndim = a.ndim + (len(axis) if kind(axis) == "tuple" else 1)
+    ndim = a.ndim + (len(axis) if kind(axis) == Kind.TUPLE else 1)
     return a[with_new_axes(all_axes(axis, ndim), ndim)]
 
 
@@ -182,6 +183,6 @@ def roll(a: Any, shift: Any, axis: Any = None) -> Any:
 
 @implements(np.ndarray.fill)
 def _fill(a: Any, value: Any) -> None:
-    if kind(value) != "number":
+    if kind(value) != Kind.NUMBER:
         unsupported("`fill` with {}", value)
     a[...] = value

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from anfjit.ir import prim
+from anfjit.ir.types.kinds import Kind
 from anfjit.passes.library.meta import as_dtype, kind
 from anfjit.passes.library.numpy.common import function_and_method
 from anfjit.passes.library.numpy.reshaping import flat
@@ -50,7 +51,7 @@ def _fill_diagonal(a: Any, val: Any) -> None:
     else:
         _check_cube(a)
         line = prim.restride(a, a.dtype, True, 0, len(a), sum(a.strides))
-    if kind(val) == "number":
+    if kind(val) == Kind.NUMBER:
         line[:] = val
     else:
         put_cycling(line, prim.iota(len(line)), live_values(line, val))

@@ -13,6 +13,7 @@ from anfjit.ir import prim
 from anfjit.ir.graph import CNode, Node, Parameter, ValueNode
 from anfjit.ir.prim.elementwise import Elementwise
 from anfjit.ir.types.abstract import Array, Const, Tuple
+from anfjit.ir.types.kinds import Kind
 from anfjit.passes.library.meta import S, kind_of, typeof, unrolled
 from anfjit.passes.library.numpy.common import coordinates
 from anfjit.passes.library.registry import macro
@@ -37,7 +38,7 @@ def _is_new(base: Node) -> bool:
 @macro()
 def overlaps(s: S, target: Node, other: Node) -> Node:
     """Arrays whose elements differ in size are taken to be apart."""
-    if kind_of(other.type) != "array" or _width(target) != _width(other):
+    if kind_of(other.type) != Kind.ARRAY or _width(target) != _width(other):
         return ValueNode(False)
     bases = {_base(target), _base(other)}
     given = {x for x in bases if isinstance(x, Parameter) and not x.graph.is_region}
@@ -97,7 +98,7 @@ def uneven_source(owner: Node, key: Node, value: Node) -> Node | None:
 def _step(key: Node) -> int:
     """0 unless it is a slice with a constant step."""
     kind = key.type
-    step = kind.items[2] if isinstance(kind, Tuple) and kind.kind == "slice" else None
+    step = kind.items[2] if isinstance(kind, Tuple) and kind.kind == Kind.SLICE else None
     return 0 if not isinstance(step, Const) else 1 if step.value is None else int(step.value)
 
 

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from anfjit.ir import prim
+from anfjit.ir.types.kinds import Kind
 from anfjit.passes.library.meta import (
     dtype_of,
     is_python_number,
@@ -154,8 +155,8 @@ def _isreal(x: Any) -> Any:
 
 @expands(np.isscalar)
 def _isscalar(element: Any) -> Any:
-    if kind(element) in ("number", "array"):
-        return kind(element) == "number"
+    if kind(element) in (Kind.NUMBER, Kind.ARRAY):
+        return kind(element) == Kind.NUMBER
     return type(element) in (str, bytes) or isinstance(element, (np.generic, numbers.Number))
 
 

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from anfjit.ir import prim
+from anfjit.ir.types.kinds import Kind
 from anfjit.passes.library.meta import (
     all_axes,
     as_dtype,
@@ -78,7 +79,7 @@ if hasattr(np, "matvec"):  # since NumPy 2.2
 @implements(np.tensordot, np.linalg.tensordot)
 def tensordot(a: Any, b: Any, axes: Any = 2) -> Any:
     a, b = np.asarray(a), np.asarray(b)
-    given = (unrolled(-axes, 0), unrolled(axes)) if kind(axes) == "number" else axes
+    given = (unrolled(-axes, 0), unrolled(axes)) if kind(axes) == Kind.NUMBER else axes
     left, right = all_axes(given[0], a.ndim), all_axes(given[1], b.ndim)
     if picked(a.shape, left) != picked(b.shape, right):
         raise ValueError("shape-mismatch for sum")

@@ -8,6 +8,7 @@ import numpy as np
 from numpy.random import Generator
 
 from anfjit.ir import prim
+from anfjit.ir.types.kinds import Kind
 from anfjit.passes.library.meta import as_dtype, kind, unsupported
 from anfjit.passes.library.numpy.lapack import stacked
 from anfjit.passes.library.registry import compile_time, implements
@@ -35,7 +36,7 @@ def _symbol(name: str) -> str:
 
 
 def shape_for(size: Any) -> Any:
-    if kind(size) not in ("number", "tuple"):
+    if kind(size) not in (Kind.NUMBER, Kind.TUPLE):
         unsupported("a `size` that is {}", size)
     return size
 
@@ -57,7 +58,7 @@ def output_for(size: Any, dtype: Any, parameters: Any) -> Any:
     """An array for one draw per element of `size`, or of the parameters broadcast together."""
     together: Any = np.int8(0)
     for x in parameters:
-        if kind(x) == "array":
+        if kind(x) == Kind.ARRAY:
             together = together + np.zeros(x.shape, np.int8)
     out = np.empty(together.shape if size is None else shape_for(size), dtype)
     if together.ndim > out.ndim:
@@ -69,7 +70,7 @@ def spread(parameters: Any, shape: Any) -> Any:
     """Each array among the parameters, broadcast to `shape` and flattened."""
     flat: Any = ()
     for x in parameters:
-        if kind(x) == "array":
+        if kind(x) == Kind.ARRAY:
             copy = np.empty(shape, x.dtype)
             copy[...] = x
             flat += (stacked(copy, 0),)
@@ -81,7 +82,7 @@ def spread(parameters: Any, shape: Any) -> Any:
 def at(parameters: Any, position: Any) -> Any:
     picked: Any = ()
     for x in parameters:
-        picked += (x[position] if kind(x) == "array" else x,)
+        picked += (x[position] if kind(x) == Kind.ARRAY else x,)
     return picked
 
 
@@ -249,7 +250,7 @@ def _geometric(rng: Any, /, p: Any, size: Any = None) -> Any:
 
 @implements(Generator.binomial)
 def _binomial(rng: Any, /, n: Any, p: Any, size: Any = None) -> Any:
-    n, p = parameter(int(n) if kind(n) == "number" else n, np.int64), parameter(p)
+    n, p = parameter(int(n) if kind(n) == Kind.NUMBER else n, np.int64), parameter(p)
     _require((p >= 0) & (p <= 1), "p < 0, p > 1 or p is NaN")
     _require(n >= 0, "n < 0")
     return _draw(rng, "binomial", int, size, (p, n), (np.zeros(BINOMIAL_CACHE_WORDS),))

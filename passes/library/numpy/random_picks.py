@@ -8,6 +8,7 @@ import numpy as np
 from numpy.random import Generator
 
 from anfjit.ir import prim
+from anfjit.ir.types.kinds import Kind
 from anfjit.passes.library.meta import (
     along,
     as_dtype,
@@ -46,7 +47,7 @@ def _integer_type(dtype: np.dtype[Any]) -> tuple[str, int, int]:
 
 
 def _bound(x: Any) -> Any:
-    if kind(x) == "number":
+    if kind(x) == Kind.NUMBER:
         return np.int64(int(x))
     if np.asarray(x).dtype.kind == "f" or np.asarray(x).dtype == np.uint64:
         unsupported("`integers` with bounds that are arrays of floats or of uint64")
@@ -82,7 +83,7 @@ def _integers(
             raise ValueError("low or high is out of bounds for the dtype")
         if np.any((low > last) | (low > high) | (last > high)):
             raise ValueError("low >= high")
-    if kind(low) == "array" or kind(last) == "array":
+    if kind(low) == Kind.ARRAY or kind(last) == Kind.ARRAY:
         if element.itemsize < 4:
             unsupported("`integers` of fewer than 32 bits with bounds that are arrays")
         flat, bounds = stacked(out, 0), spread((low, last), out.shape)
@@ -102,7 +103,7 @@ def _integers(
 
 @implements(Generator.shuffle)
 def _shuffle(rng: Any, /, x: Any, axis: int = 0) -> None:
-    if kind(x) == "array":
+    if kind(x) == Kind.ARRAY:
         if x.ndim == 0:
             raise TypeError("len() of unsized object")
         x[:0] = x[:0]  # a read-only array is refused before any draw
@@ -112,7 +113,7 @@ def _shuffle(rng: Any, /, x: Any, axis: int = 0) -> None:
             held = items[j] if x.ndim == 1 else items[j].copy()
             items[j] = items[i]
             items[i] = held
-    elif kind(x) == "list":
+    elif kind(x) == Kind.LIST:
         if axis != 0:
             raise NotImplementedError("Axis argument is only supported on ndarray objects")
         for i in range(len(x) - 1, 0, -1):
@@ -124,7 +125,7 @@ def _shuffle(rng: Any, /, x: Any, axis: int = 0) -> None:
 
 @implements(Generator.permutation)
 def _permutation(rng: Any, /, x: Any, axis: int = 0) -> Any:
-    if kind(x) == "number" and dtype_of(x).kind in "biu":
+    if kind(x) == Kind.NUMBER and dtype_of(x).kind in "biu":
         if dtype_of(x) == np.uint64 or dtype_of(x).kind == "b":
             unsupported("`permutation` of {}", x)
         return _permutation_of(rng, x)

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from anfjit.ir import prim
+from anfjit.ir.types.kinds import Kind
 from anfjit.passes.library.meta import dtype_of, kind, unsupported
 from anfjit.passes.library.registry import implements
 
@@ -19,7 +20,7 @@ _MIX_LEFT, _MIX_RIGHT = 0xCA01F9DD, 0x4973F715
 
 @implements(np.random.default_rng)
 def _default_rng(seed: Any = None) -> Any:
-    if kind(seed) in ("random_generator", "local_random_generator"):
+    if kind(seed) in (Kind.RANDOM_GENERATOR, Kind.LOCAL_RANDOM_GENERATOR):
         return seed
     state, words = np.empty(_STATE_WORDS, np.int64), np.empty(2 * _POOL, np.uint32)
     if seed is not None:
@@ -27,16 +28,16 @@ def _default_rng(seed: Any = None) -> Any:
     elif prim.c_call((words, words.nbytes), "getentropy", np.int32) != 0:
         raise OSError("the operating system gave no entropy")
     prim.c_call((state, words), "anfjit_seed_pcg", None)
-    return prim.make_record("local_random_generator", None, state)
+    return prim.make_record(Kind.LOCAL_RANDOM_GENERATOR, None, state)
 
 
 def _entropy(seed: Any) -> Any:
     """The 32-bit digits of each integer in turn, and enough zeros to fill the pool."""
-    if kind(seed) not in ("number", "tuple", "list", "array"):
+    if kind(seed) not in (Kind.NUMBER, Kind.TUPLE, Kind.LIST, Kind.ARRAY):
         unsupported("`default_rng` with a seed that is {}", seed)
     digits = []
-    for number in (seed,) if kind(seed) == "number" else seed:
-        if kind(number) != "number":
+    for number in (seed,) if kind(seed) == Kind.NUMBER else seed:
+        if kind(number) != Kind.NUMBER:
             unsupported("`default_rng` with a seed that holds {}", number)
         if dtype_of(number).kind not in "iu" and type(number) is not bool:
             raise TypeError("a seed must be an integer, or a sequence of integers")

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.random import Generator
 
+from anfjit.ir.types.kinds import Kind
 from anfjit.passes.library.meta import kind, unsupported
 from anfjit.passes.library.numpy.creation import as_shape
 from anfjit.passes.library.numpy.lapack import stacked
@@ -83,7 +84,7 @@ def _break_stick(rng: Any, row: Any, alpha: Any, tails: Any) -> None:
 
 @implements(Generator.multinomial)
 def _multinomial(rng: Any, /, n: Any, pvals: Any, size: Any = None) -> Any:
-    if kind(n) != "number" or np.ndim(pvals) != 1:
+    if kind(n) != Kind.NUMBER or np.ndim(pvals) != 1:
         unsupported("`multinomial` with several counts, or with other than a vector of chances")
     count, chances = parameter(n, np.int64), np.copy(parameter(pvals))
     if len(chances) == 0 or not ((chances >= 0) & (chances <= 1)).all():

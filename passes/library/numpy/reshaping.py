@@ -8,6 +8,7 @@ import numpy as np
 
 from anfjit.ir import prim
 from anfjit.ir.types.abstract import Array
+from anfjit.ir.types.kinds import Kind
 from anfjit.passes.library.meta import is_constant, kind, typeof, unrolled, unsupported
 from anfjit.passes.library.numpy.common import function_and_method, product, replaced, unwrapped
 from anfjit.passes.library.numpy.creation import as_shape, copy
@@ -62,7 +63,7 @@ def reshape(a: Any, /, shape: Any, order: str = "C") -> Any:
 @implements(np.generic.reshape, np.ndarray.reshape)
 def _reshape_method(a: Any, first: Any, /, *others: Any, order: str = "C") -> Any:
     result = reshape(a, (first,) + others if others else first, order)
-    return unwrapped(result) if kind(a) == "number" else result
+    return unwrapped(result) if kind(a) == Kind.NUMBER else result
 
 
 def _complete(wanted: Any, size: int) -> Any:

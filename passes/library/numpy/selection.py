@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from anfjit.ir import prim
+from anfjit.ir.types.kinds import Kind
 from anfjit.passes.library.meta import (
     along,
     as_dtype,
@@ -41,7 +42,7 @@ from anfjit.passes.library.registry import expands, implements
 def as_indices(given: Any) -> Any:
     found = np.asarray(given, natural_dtype(typeof(given), np.int64))
     if found.dtype.kind not in "biu":
-        if kind(given) != "array":
+        if kind(given) != Kind.ARRAY:
             unsupported("indices that are not integers")
         raise TypeError("indices must be integers")
     return cast(found, as_dtype(np.int64))
@@ -50,7 +51,7 @@ def as_indices(given: Any) -> Any:
 def taken(a: Any, indices: Any, axis: int) -> Any:
     """`take`, with a result in C order."""
     found = a[along(axis) + (unwrapped(indices),)]
-    return np.copy(found, "C") if kind(found) == "array" else found
+    return np.copy(found, "C") if kind(found) == Kind.ARRAY else found
 
 
 def _in_range(indices: Any, length: int, mode: str) -> Any:
@@ -110,7 +111,7 @@ def put_cycling(a: Any, places: Any, values: Any) -> None:
 
 
 def _values_for(a: Any, values: Any, casting: str) -> Any:
-    if kind(values) == "array":
+    if kind(values) == Kind.ARRAY:
         check_cast(values.dtype, a.dtype, casting)
     return flat(np.array(values, a.dtype))
 
@@ -162,7 +163,7 @@ def _uncopied(a: Any) -> Any:
 
 def live_values(a: Any, values: Any) -> Any:
     """For `.flat`, which reads an array of its own dtype as it goes."""
-    is_own = kind(values) == "array" and values.ndim > 0 and values.dtype == a.dtype
+    is_own = kind(values) == Kind.ARRAY and values.ndim > 0 and values.dtype == a.dtype
     return values if is_own else _values_for(a, values, "unsafe")
 
 
@@ -179,7 +180,7 @@ def _copyto(dst: Any, src: Any, casting: str = "same_kind", where: Any = True) -
     if is_python_number(source):
         source = dtype_from(np.result_type, typeof(dst), typeof(source)).type(source)
     check_cast(dtype_of(source), dst.dtype, casting)
-    if kind(source) == "number" and dst.ndim > 0 and overlaps(dst, where):
+    if kind(source) == Kind.NUMBER and dst.ndim > 0 and overlaps(dst, where):
         if where.shape == dst.shape:
             return store_run_by_run(dst, where, np.full(1, source, dst.dtype))
     return assign_where(dst, source, where)
@@ -196,23 +197,25 @@ def assign_where(target: Any, source: Any, where: Any) -> None:
 
 @function_and_method("choose")
 def _choose(a: Any, choices: Any, out: Any = None, mode: str = "raise") -> Any:
-    options = each(operand, choices) if kind(choices) == "tuple" else np.asarray(choices)
+    options = each(operand, choices) if kind(choices) == Kind.TUPLE else np.asarray(choices)
     index = _in_range(as_indices(a), len(options), mode)
     if np.any((index < 0) | (index >= len(options))):
         raise ValueError("invalid entry in choice array")
-    if kind(options) == "tuple":
+    if kind(options) == Kind.TUPLE:
         dtype = dtype_from(np.result_type, *each(typeof, options))
     else:
         dtype = options.dtype
     result = np.asarray(prim.where(index == 0, cast(options[0], dtype), dtype.type(0)))
-    for place in unrolled(1, len(options)) if kind(options) == "tuple" else range(1, len(options)):
+    for place in (
+        unrolled(1, len(options)) if kind(options) == Kind.TUPLE else range(1, len(options))
+    ):
         result = np.where(index == place, cast(options[place], dtype), result)
     return deliver(unwrapped(np.copy(result, "C")), out)
 
 
 @implements(np.select)
 def _select(condlist: Any, choicelist: Any, default: Any = 0) -> Any:
-    if kind(condlist) != "tuple" or kind(choicelist) != "tuple":
+    if kind(condlist) != Kind.TUPLE or kind(choicelist) != Kind.TUPLE:
         unsupported("`select` with lists that are not written out in the call")
     if len(condlist) != len(choicelist) or not condlist:
         raise ValueError("select needs conditions, and as many choices")
@@ -269,7 +272,7 @@ def _ravel_multi_index(multi_index: Any, dims: Any, mode: str = "raise", order: 
 
 
 def _flat_places(a: Any, key: Any) -> Any:
-    if kind(key) == "tuple":
+    if kind(key) == Kind.TUPLE:
         unsupported("a tuple as an index of `.flat`")
     return prim.iota(a.size)[key]
 
@@ -285,7 +288,7 @@ def _get_flat(iterator: Any, key: Any) -> Any:
 @expands(inspect.getattr_static(np.flatiter, "__setitem__"))
 def _set_flat(iterator: Any, key: Any, value: Any) -> None:
     a = prim.tuple_get(iterator, 0)
-    if kind(key) == "number":
+    if kind(key) == Kind.NUMBER:
         a[coordinates(_flat_places(a, key), a.shape)] = value
     else:
         put_cycling(a, flat(_flat_places(a, key)), live_values(a, value))
@@ -293,7 +296,7 @@ def _set_flat(iterator: Any, key: Any, value: Any) -> None:
 
 @implements(np.ndarray.item, np.generic.item)
 def _item(a: Any, *args: Any) -> Any:
-    a, key = np.asarray(a), args[0] if len(args) == 1 and kind(args[0]) == "tuple" else args
+    a, key = np.asarray(a), args[0] if len(args) == 1 and kind(args[0]) == Kind.TUPLE else args
     if len(key) not in (0, 1, a.ndim) or (not key and a.size != 1):
         raise ValueError("item needs an array of size 1, one index, or an index for each axis")
     return _as_python(

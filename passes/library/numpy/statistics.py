@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from anfjit.ir import prim
+from anfjit.ir.types.kinds import Kind
 from anfjit.passes.library.meta import (
     dtype_of,
     is_python_number,
@@ -177,7 +178,7 @@ def _aligned_weights(a: Any, w: Any, axis: Any) -> Any:
         if w.shape != a.shape:
             raise TypeError("Axis must be specified when shapes of a and weights differ.")
         return w
-    if w.ndim != a.ndim and kind(axis) == "tuple":
+    if w.ndim != a.ndim and kind(axis) == Kind.TUPLE:
         unsupported("`average` with weights for some of the axes")
     if w.shape != (a.shape if w.ndim == a.ndim else (a.shape[one_axis(axis, a.ndim)],)):
         raise ValueError(

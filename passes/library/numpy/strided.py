@@ -10,6 +10,7 @@ from numpy.lib.stride_tricks import as_strided, sliding_window_view
 from anfjit.ir import prim
 from anfjit.ir.errors import LeavesNativeRange
 from anfjit.ir.prim.elementwise import supported
+from anfjit.ir.types.kinds import Kind
 from anfjit.passes.library.meta import kind, one_axis, unrolled, unsupported
 from anfjit.passes.library.numpy.common import (
     as_tuple,
@@ -146,7 +147,7 @@ def _view_dtype(given: Any) -> np.dtype[Any]:
 
 @implements(np.ndarray.view)
 def _view(a: Any, dtype: Any = None) -> Any:
-    if kind(dtype) == "none" or _view_dtype(dtype) == a.dtype:
+    if kind(dtype) == Kind.NONE or _view_dtype(dtype) == a.dtype:
         return a[...]
     target = _view_dtype(dtype)
     if target.alignment > a.dtype.alignment or target.kind == "b":

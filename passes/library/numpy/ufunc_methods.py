@@ -10,6 +10,7 @@ from anfjit.ir import prim
 from anfjit.ir.errors import CompileError
 from anfjit.ir.graph import Node
 from anfjit.ir.prim.elementwise import Elementwise
+from anfjit.ir.types.kinds import Kind
 from anfjit.passes.library.meta import (
     S,
     all_axes,
@@ -167,7 +168,7 @@ def _update_at(s: S, target: Node, key: Node, ufunc: Node, operands: Node) -> No
 
 @implements(np.ufunc.at)
 def _at(ufunc: Any, a: Any, indices: Any, /, *b: Any) -> None:
-    if kind(a) != "array":
+    if kind(a) != Kind.ARRAY:
         raise TypeError("first operand must be array")
     if len(b) != ufunc.nin - 1:
         raise ValueError("`at` needs a second operand exactly if the ufunc has one")

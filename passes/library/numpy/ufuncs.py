@@ -11,6 +11,7 @@ from anfjit.ir.errors import CompileError
 from anfjit.ir.graph import Node, ValueNode
 from anfjit.ir.prim.elementwise import Elementwise, element_type, is_numeric, weak_type
 from anfjit.ir.types.abstract import DTYPE_NAMES, NONE, Array, Tuple, scalar_of
+from anfjit.ir.types.kinds import Kind
 from anfjit.passes.library.meta import (
     S,
     dtype_of,
@@ -187,7 +188,7 @@ def _register_scalar_type(dtype: np.dtype[Any]) -> None:
     def convert(value: Any = 0, /) -> Any:
         if is_python_number(value):
             return prim.as_element(value, dtype)
-        if kind(value) == "number":
+        if kind(value) == Kind.NUMBER:
             return prim.astype(value, dtype)
         converted = np.asarray(value, dtype)
         return converted if converted.ndim else converted[()]

@@ -13,6 +13,7 @@ from anfjit.ir import prim
 from anfjit.ir.errors import AlwaysRaises, CompileError
 from anfjit.ir.graph import Node, ValueNode
 from anfjit.ir.types.abstract import Const, Tuple, has_memory, scalar_of
+from anfjit.ir.types.kinds import Kind
 from anfjit.ir.types.models import Model
 from anfjit.ir.types.origins import is_foreign
 from anfjit.ir.types.values import abstract_of, is_known, known_value
@@ -54,11 +55,11 @@ def get_attribute(s: S, owner: Node, attribute: Node, default: Node | None = Non
         return models.attribute(s, owner, name)
     if (own := instances.users_class(owner.type)) is not None:
         return instances.attribute(s, owner, own, name)
-    if kind == "super":
+    if kind == Kind.SUPER:
         return instances.inherited(s, owner, name)
-    if kind in ("slice", "range") and name in _BOUNDS:
+    if kind in (Kind.SLICE, Kind.RANGE) and name in _BOUNDS:
         return s.item(owner, _BOUNDS.index(name))
-    if kind == "options" and name not in ("get", "keys", "values", "items"):
+    if kind == Kind.OPTIONS and name not in ("get", "keys", "values", "items"):
         raise CompileError(f"cannot compile `{name}` on the `**` options of a function")
     cls = class_of(owner.type)
     member = s.bindings.builtin_member(cls, name)
@@ -69,14 +70,14 @@ def get_attribute(s: S, owner: Node, attribute: Node, default: Node | None = Non
     if (cls, name) in ((deque, "maxlen"), (defaultdict, "default_factory")):
         return s.call(collection_types.option_of, owner)
     if isinstance(member, types.MethodDescriptorType) or is_draw or is_counting:
-        return s.record("partial", None, member, owner)
+        return s.record(Kind.PARTIAL, None, member, owner)
     if is_known(owner.type) and (s.in_library or isinstance(value, _IMMUTABLE)):
         found = s.bindings.attribute(known_value(owner.type), name)
         if found is not MISSING and (s.in_library or not has_memory(abstract_of(found))):
             return ValueNode(found)
     if isinstance(member, types.FunctionType | types.GetSetDescriptorType) and member in RULES:
         return s.call(member, owner)
-    if member is MISSING and (value is MISSING or value is None) and kind != "exception":
+    if member is MISSING and (value is MISSING or value is None) and kind != Kind.EXCEPTION:
         raise AlwaysRaises(AttributeError(f"'{cls.__name__}' object has no attribute '{name}'"))
     raise CompileError(f"cannot compile the attribute `{cls.__name__}.{name}`")
 
@@ -128,7 +129,7 @@ def _has_attribute(s: S, owner: Node, attribute: Node) -> Node:
     if (own := instances.users_class(owner.type)) is not None:
         return instances.has_attribute(s, owner, own, name)
     if not isinstance(owner.type, Const):
-        if kind_of(owner.type) == "exception":
+        if kind_of(owner.type) == Kind.EXCEPTION:
             raise CompileError("cannot compile `hasattr` of an exception")
         return ValueNode(s.bindings.builtin_member(class_of(owner.type), name) is not MISSING)
     value = owner.type.value
@@ -153,6 +154,6 @@ def _set_attribute(s: S, target: Node, attribute: Node, value: Node) -> Node:
 
 @macro(callable)
 def _callable(s: S, x: Node) -> Node:
-    if isinstance(x.type, Tuple) and x.type.kind in ("closure", "partial"):
+    if isinstance(x.type, Tuple) and x.type.kind in (Kind.CLOSURE, Kind.PARTIAL):
         return ValueNode(True)
     return ValueNode(s.bindings.builtin_member(class_of(x.type), "__call__") is not MISSING)

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from anfjit.ir import prim
+from anfjit.ir.types.kinds import Kind
 from anfjit.passes.library.meta import dtype_of, kind, unsupported
 from anfjit.passes.library.python.containers import as_index
 from anfjit.passes.library.python.mathematics import real
@@ -14,7 +15,7 @@ from anfjit.passes.library.registry import compile_time
 
 
 def get_item(buffer: Any, key: Any) -> Any:
-    if kind(key) == "slice":
+    if kind(key) == Kind.SLICE:
         unsupported("a slice of {}", buffer)
     element = prim.tuple_get(buffer, 0)[as_index(key)]
     return float(element) if dtype_of(element).kind == "f" else int(element)
@@ -23,7 +24,7 @@ def get_item(buffer: Any, key: Any) -> Any:
 def set_item(buffer: Any, key: Any, value: Any) -> None:
     if type(buffer) is bytes:
         raise TypeError("'bytes' object does not support item assignment")
-    if kind(key) == "slice":
+    if kind(key) == Kind.SLICE:
         unsupported("an assignment to a slice of {}", buffer)
     elements, position = prim.tuple_get(buffer, 0), as_index(key)
     if type(buffer) is bytearray:

@@ -12,6 +12,7 @@ from anfjit.ir import prim
 from anfjit.ir.errors import AlwaysRaises, CompileError, LeavesNativeRange
 from anfjit.ir.graph import Node, ValueNode
 from anfjit.ir.types.abstract import OBJECT, Array, Const, Container, Tuple, scalar_of
+from anfjit.ir.types.kinds import Kind
 from anfjit.ir.types.values import is_known, known_value
 from anfjit.passes.library.meta import (
     S,
@@ -42,23 +43,25 @@ def _len(s: S, x: Node) -> Node:
     if method := instances.special(s, x, "__len__"):
         return s.call(_as_length, s.call(method, x))
     match x.type:
-        case Tuple(kind="str" | "buffer" | "dict_keys" | "dict_values" | "dict_items"):
+        case Tuple(
+            kind=Kind.STR | Kind.BUFFER | Kind.DICT_KEYS | Kind.DICT_VALUES | Kind.DICT_ITEMS
+        ):
             return s.call(len, s.item(x, 0))
-        case Tuple(kind="text"):
+        case Tuple(kind=Kind.TEXT):
             return s.call(len, s.call(strings.as_text, x))
         case Array(shape=()):
             raise AlwaysRaises(TypeError("len() of unsized object"))
         case Array():
             return s.emit(prim.extent, x, 0)
-        case Container(kind=what) if what != "instance":
+        case Container(kind=what) if what != Kind.INSTANCE:
             return s.emit(prim.length, x)
-        case Tuple(kind="tuple" | "options", items=items):
+        case Tuple(kind=Kind.TUPLE | Kind.OPTIONS, items=items):
             return ValueNode(len(items))
-        case Tuple(kind="range"):
+        case Tuple(kind=Kind.RANGE):
             return s.call(containers.range_length, *s.items(x))
         case Const(value=str() | enum.EnumMeta() as text):
             return ValueNode(len(text))
-    if kind_of(x.type) in ("number", "none"):
+    if kind_of(x.type) in (Kind.NUMBER, Kind.NONE):
         raise AlwaysRaises(TypeError(f"object of type '{class_of(x.type).__name__}' has no len()"))
     raise CompileError(f"cannot compile `len` of {name_of(x.type)}")
 
@@ -70,7 +73,7 @@ def _type(s: S, x: Node) -> Node:
 
 @macro(isinstance)
 def _isinstance(s: S, x: Node, classes: Node) -> Node:
-    if kind_of(x.type) in ("closure", "partial", "generator", "iterator"):
+    if kind_of(x.type) in (Kind.CLOSURE, Kind.PARTIAL, Kind.GENERATOR, Kind.ITERATOR):
         raise CompileError(f"cannot compile `isinstance` of {name_of(x.type)}")
     if not is_known(classes.type):
         raise CompileError("cannot compile `isinstance` with classes that are not constants")
@@ -88,7 +91,7 @@ def _isinstance(s: S, x: Node, classes: Node) -> Node:
 @macro(slice)
 def _slice(s: S, first: Node, *others: Node) -> Node:
     bounds = [first, *others, None][:3] if others else [None, first, None]
-    return s.record("slice", None, *bounds)
+    return s.record(Kind.SLICE, None, *bounds)
 
 
 def _register_conversion(cls: type) -> None:
@@ -108,7 +111,7 @@ def _register_conversion(cls: type) -> None:
         if is_string(x.type):
             parse = string_methods.parse_integer if cls is int else string_methods.parse_float
             return s.call(parse, s.call(strings.as_text, x))
-        if kind_of(x.type) != "number" and containers.is_built_in(x.type):
+        if kind_of(x.type) != Kind.NUMBER and containers.is_built_in(x.type):
             name = class_of(x.type).__name__
             raise AlwaysRaises(
                 TypeError(f"{cls.__name__}() needs a string or a number, not {name}")
@@ -131,7 +134,7 @@ def _bool(x: Any = False) -> bool:
 
 @expands(complex)
 def _complex(real: Any = 0.0, imag: Any = None) -> Any:
-    if kind(real) != "number" or kind(imag) not in ("number", "none"):
+    if kind(real) != Kind.NUMBER or kind(imag) not in (Kind.NUMBER, Kind.NONE):
         unsupported("`complex` of {}", real)
     if imag is None:
         return prim.as_python(real, complex)
@@ -147,9 +150,9 @@ def _conjugate(z: complex) -> complex:
 
 @expands(round)
 def _round(number: Any, ndigits: Any = None) -> Any:
-    if kind(number) != "number" and containers.is_plain(number):
+    if kind(number) != Kind.NUMBER and containers.is_plain(number):
         raise TypeError("the type doesn't define __round__ method")
-    if kind(number) != "number" or dtype_of(number).kind == "c":
+    if kind(number) != Kind.NUMBER or dtype_of(number).kind == "c":
         unsupported("`round` of {}", number)
     if ndigits is None:
         return int(prim.rint(number)) if dtype_of(number).kind == "f" else int(number)

@@ -11,6 +11,7 @@ from anfjit.ir.errors import CompileError
 from anfjit.ir.graph import Node, ValueNode
 from anfjit.ir.types.abstract import Const, Container, Tuple
 from anfjit.ir.types.contents import Variety
+from anfjit.ir.types.kinds import Kind
 from anfjit.ir.types.values import known_value
 from anfjit.passes.library.meta import S, kind, name_of, unsupported
 from anfjit.passes.library.python.containers import as_index
@@ -21,7 +22,7 @@ from anfjit.passes.library.registry import compile_time, expands, macro
 @macro()
 def _create(s: S, what: Node, cls: Node, option: Node) -> Node:
     variety = Variety(known_value(cls.type), known_value(option.type))
-    return s.new_container(known_value(what.type), variety)
+    return s.new_container(Kind(known_value(what.type)), variety)
 
 
 @macro()
@@ -41,7 +42,7 @@ def _limit(maxlen: Any) -> int | None:
 
 @expands(deque)
 def _deque(iterable: Any = (), maxlen: Any = None) -> Any:
-    queue = _create("deque", deque, _limit(maxlen))
+    queue = _create(Kind.DEQUE, deque, _limit(maxlen))
     queue.extend(iterable)
     return queue
 
@@ -75,13 +76,13 @@ def _add(s: S, primitive: Any, queue: Node, item: Node, other_end: int) -> Node:
 
 @expands(deque.extend)
 def _extend(queue: Any, items: Any) -> None:
-    for item in list(items) if kind(items) == "deque" else items:
+    for item in list(items) if kind(items) == Kind.DEQUE else items:
         queue.append(item)
 
 
 @expands(deque.extendleft)
 def _extendleft(queue: Any, items: Any) -> None:
-    for item in list(items) if kind(items) == "deque" else items:
+    for item in list(items) if kind(items) == Kind.DEQUE else items:
         queue.appendleft(item)
 
 
@@ -124,7 +125,7 @@ def _factory(s: S, given: Node) -> Node:
     """It is part of the dict's type, so a nested function must capture nothing."""
     if isinstance(given.type, Const) and (given.type.value is None or callable(given.type.value)):
         return given
-    if isinstance(given.type, Tuple) and given.type.kind == "closure" and not given.type.items:
+    if isinstance(given.type, Tuple) and given.type.kind == Kind.CLOSURE and not given.type.items:
         if (origin := given.type.label.graph.origin).codes is not None:
             return ValueNode(origin.without_captures)
     raise CompileError(f"cannot compile {name_of(given.type)} as the factory of a defaultdict")
@@ -132,7 +133,7 @@ def _factory(s: S, given: Node) -> Node:
 
 @expands(defaultdict)
 def _defaultdict(factory: Any = None, /, *entries: Any, **named: Any) -> Any:
-    table = _create("dict", defaultdict, _factory(factory))
+    table = _create(Kind.DICT, defaultdict, _factory(factory))
     table.update(*entries, **named)
     return table
 
@@ -147,14 +148,14 @@ def _copy_defaultdict(table: Any) -> Any:
 
 @expands(Counter)
 def _counter(iterable: Any = None, /, **named: Any) -> Any:
-    counts = _create("dict", Counter, None)
+    counts = _create(Kind.DICT, Counter, None)
     counts.update(iterable, **named)
     return counts
 
 
 @expands(Counter.update)
 def _update(counts: Any, iterable: Any = None, /, **named: Any) -> None:
-    if kind(iterable) == "dict":
+    if kind(iterable) == Kind.DICT:
         was_empty = len(counts) == 0
         for key, count in iterable.items():
             counts[key] = count if was_empty else count + counts[key]
@@ -168,7 +169,7 @@ def _update(counts: Any, iterable: Any = None, /, **named: Any) -> None:
 @expands(Counter.subtract)
 def _subtract(counts: Any, iterable: Any, /) -> None:
     for key in iterable:
-        counts[key] -= iterable[key] if kind(iterable) == "dict" else 1
+        counts[key] -= iterable[key] if kind(iterable) == Kind.DICT else 1
 
 
 @expands(Counter.copy)

@@ -11,6 +11,7 @@ from anfjit.ir import prim
 from anfjit.ir.errors import AlwaysRaises, LeavesNativeRange
 from anfjit.ir.graph import Node
 from anfjit.ir.types import classes
+from anfjit.ir.types.kinds import Kind
 from anfjit.passes.library.meta import S
 from anfjit.passes.library.python.instances import check_hook, store
 from anfjit.passes.resolve.arguments import default_node
@@ -33,7 +34,7 @@ def construct(s: S, cls: type, positional: list[Node], keywords: Keywords) -> No
         return None
     is_namespace = cls is types.SimpleNamespace
     names = tuple(keywords) if is_namespace else classes.declared_fields(cls) or ()
-    instance = s.new_container("instance", classes.Fields(cls, names))
+    instance = s.new_container(Kind.INSTANCE, classes.Fields(cls, names))
     initialize = s.bindings.member(cls, "__init__")
     if is_namespace:
         for name, value in keywords.items():
@@ -58,7 +59,7 @@ def _construct_named_tuple(
     new, initialize = (s.bindings.member(cls, name) for name in ("__new__", "__init__"))
     if initialize is not object.__init__ or not classes.is_generated(new.__func__):
         return None
-    return s.record("tuple", cls, *s.bind(cls, positional, keywords).values())
+    return s.record(Kind.TUPLE, cls, *s.bind(cls, positional, keywords).values())
 
 
 def _member_with_value(cls: Any, value: Any, is_closed: bool) -> Any:

@@ -8,6 +8,7 @@ from anfjit.ir import prim
 from anfjit.ir.errors import AlwaysRaises
 from anfjit.ir.graph import Node, ValueNode
 from anfjit.ir.types.abstract import INT, Abstract, Marker, Tuple, scalar_of
+from anfjit.ir.types.kinds import Kind
 from anfjit.ir.types.values import is_known, known_value
 from anfjit.passes.library.meta import (
     S,
@@ -24,12 +25,22 @@ from anfjit.passes.library.meta import (
 from anfjit.passes.library.registry import compile_time, expands, macro
 from anfjit.passes.parse import intrinsics
 
-_BUILT_IN = ("number", "none", "list", "tuple", "sequence", "dict", "set", "deque", "range")
+_BUILT_IN = (
+    Kind.NUMBER,
+    Kind.NONE,
+    Kind.LIST,
+    Kind.TUPLE,
+    Kind.SEQUENCE,
+    Kind.DICT,
+    Kind.SET,
+    Kind.DEQUE,
+    Kind.RANGE,
+)
 
 
 def is_built_in(abstract: Abstract) -> bool:
     """Whether all its conversions and operators are known. A named tuple may have its own."""
-    is_named = kind_of(abstract) == "tuple" and class_of(abstract) is not tuple
+    is_named = kind_of(abstract) == Kind.TUPLE and class_of(abstract) is not tuple
     return is_string(abstract) or (kind_of(abstract) in _BUILT_IN and not is_named)
 
 
@@ -45,11 +56,11 @@ def as_index(s: S, value: Node) -> Node:
 
 
 def _as_index(value: Any) -> Any:
-    if kind(value) == "array" and value.ndim == 0:
+    if kind(value) == Kind.ARRAY and value.ndim == 0:
         return as_index(value[()])
-    if kind(value) != "array" and not is_plain(value):
+    if kind(value) != Kind.ARRAY and not is_plain(value):
         unsupported("{} as an integer", value)
-    if kind(value) != "number" or (dtype_of(value).kind not in "iu" and type(value) is not bool):
+    if kind(value) != Kind.NUMBER or (dtype_of(value).kind not in "iu" and type(value) is not bool):
         raise TypeError("the object cannot be interpreted as an integer")
     return int(value)
 
@@ -87,18 +98,20 @@ def _position_in(index: int, length: int, name: str) -> int:
 
 @expands(range)
 def _range(first: Any, stop: Any = (), step: Any = 1) -> Any:
-    if kind(stop) == "tuple":
-        return prim.make_record("range", None, 0, as_index(first), 1)
+    if kind(stop) == Kind.TUPLE:
+        return prim.make_record(Kind.RANGE, None, 0, as_index(first), 1)
     bounds = as_index(first), as_index(stop), as_index(step)
     if bounds[2] == 0:
         raise ValueError("range() arg 3 must not be zero")
-    return prim.make_record("range", None, bounds[0], bounds[1], bounds[2])
+    return prim.make_record(Kind.RANGE, None, bounds[0], bounds[1], bounds[2])
 
 
 @expands(Marker("prange"))
 def _prange(*bounds: Any) -> Any:
     numbers = range(*bounds)
-    return prim.make_record("range", None, numbers.start, prim.parallel(numbers.stop), numbers.step)
+    return prim.make_record(
+        Kind.RANGE, None, numbers.start, prim.parallel(numbers.stop), numbers.step
+    )
 
 
 def range_length(start: int, stop: int, step: int) -> int:
@@ -108,7 +121,7 @@ def range_length(start: int, stop: int, step: int) -> int:
 
 
 def range_item(numbers: Any, key: Any) -> Any:
-    if kind(key) == "slice":
+    if kind(key) == Kind.SLICE:
         unsupported("a slice of a range that is not constant")
     return numbers.start + numbers.step * _position_in(as_index(key), len(numbers), "range object")
 
@@ -116,17 +129,22 @@ def range_item(numbers: Any, key: Any) -> Any:
 @macro(tuple)
 def _tuple(s: S, items: Node | None = None) -> Node:
     """Every `*` asks, so a tuple takes a short cut."""
-    if items is None or kind_of(items.type) == "tuple":
+    if items is None or kind_of(items.type) == Kind.TUPLE:
         return s.pack(*(s.items(items) if items else ()))
     return s.call(_gather, items)
 
 
 def _gather(items: Any) -> Any:
-    if kind(items) == "range" and is_short(typeof(items)):
+    if kind(items) == Kind.RANGE and is_short(typeof(items)):
         return unrolled(items.start, items.stop, items.step)
-    if kind(items) == "array" and items.ndim and is_constant(len(items)) and len(items) <= _SHORT:
+    if (
+        kind(items) == Kind.ARRAY
+        and items.ndim
+        and is_constant(len(items))
+        and len(items) <= _SHORT
+    ):
         return tuple(items[position] for position in positions(items))
-    return items if kind(items) == "sequence" else prim.freeze(list(items))
+    return items if kind(items) == Kind.SEQUENCE else prim.freeze(list(items))
 
 
 _SHORT = 16
@@ -141,7 +159,7 @@ def is_short(numbers: Abstract) -> bool:
 def join_tuples(s: S, *tuples: Node) -> Node:
     if all(isinstance(items.type, Tuple) for items in tuples):
         return s.pack(*(item for items in tuples for item in s.items(items)))
-    joined = s.new_container("list")
+    joined = s.new_container(Kind.LIST)
     for items in tuples:
         s.call(list.extend, joined, items)
     return s.emit(prim.freeze, joined)

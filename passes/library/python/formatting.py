@@ -12,6 +12,7 @@ import numpy as np
 from anfjit.ir import prim
 from anfjit.ir.graph import Node
 from anfjit.ir.types.abstract import FLOAT, INT, Abstract, Const, members_of, scalar_of
+from anfjit.ir.types.kinds import Kind
 from anfjit.passes.library.meta import S, is_string, kind_of
 from anfjit.passes.library.registry import outlined
 
@@ -87,9 +88,9 @@ def _plan(field: Field, kind: Abstract) -> tuple[Any, re.Match[str]] | None:
     is_word = field.conversion is not None or not field.specification
     cls: Any
     if is_string(kind):
-        cls = str if field.conversion != "r" and kind_of(kind) != "text" else None
+        cls = str if field.conversion != "r" and kind_of(kind) != Kind.TEXT else None
     elif scalar is None or scalar.dtype.kind == "c" or scalar.dtype == np.uint64:
-        cls = str if is_word and kind_of(kind) == "none" else None
+        cls = str if is_word and kind_of(kind) == Kind.NONE else None
     elif is_word:
         is_plain = scalar.python or field.conversion != "r"
         cls = str if is_plain and (scalar.dtype.kind != "f" or scalar.dtype == float) else None
@@ -120,7 +121,7 @@ def write(s: S, parts: list[str | Field]) -> Node:
         return s.split([value], lambda one: _write_field(s, part, one))
 
     pieces = [piece(part) for part in parts or [""]]
-    is_whole = len(pieces) == 1 and kind_of(pieces[0].type) == "array"
+    is_whole = len(pieces) == 1 and kind_of(pieces[0].type) == Kind.ARRAY
     return pieces[0] if is_whole else s.emit(prim.text_join, *pieces)
 
 
@@ -287,7 +288,9 @@ def _percent_field(found: re.Match[str], kind: Abstract) -> str | None:
     scalars = [scalar_of(member) for member in members_of(kind)]
     letters = {scalar.dtype.kind if scalar else "O" for scalar in scalars}
     if style in ("s", "r"):
-        is_plain = all(is_string(x) or kind_of(x) in ("number", "none") for x in members_of(kind))
+        is_plain = all(
+            is_string(x) or kind_of(x) in (Kind.NUMBER, Kind.NONE) for x in members_of(kind)
+        )
         align = "" if not width else "<" if "-" in flags else ">"
         return f"{{!{style}:{align}{width}{precision}}}" if is_plain else None
     if style in ("d", "i", "o", "x", "X") and letters <= {"i", "u"} and not precision:

@@ -10,6 +10,7 @@ from typing import Any
 
 from anfjit.ir import prim
 from anfjit.ir.graph import Node
+from anfjit.ir.types.kinds import Kind
 from anfjit.passes.library.meta import S, is_constant, kind, unrolled, unsupported
 from anfjit.passes.library.python.containers import as_index
 from anfjit.passes.library.python.generators import ADAPTER
@@ -23,7 +24,9 @@ Items = Iterator[Any]
 @macro(functools.partial, keeps_unions=True)
 def _partial(s: S, function: Node, /, *positional: Node, **keywords: Node) -> Node:
     s.refuse_if_shared(functools.partial)
-    return s.record("partial", tuple(keywords) or None, function, *positional, *keywords.values())
+    return s.record(
+        Kind.PARTIAL, tuple(keywords) or None, function, *positional, *keywords.values()
+    )
 
 
 @expands(functools.cache)
@@ -119,7 +122,7 @@ def _map(function: Any, *iterables: Any) -> Items:
         item = function(*items)
         return True
 
-    return prim.make_record("generator", ADAPTER, advance, lambda: item)
+    return prim.make_record(Kind.GENERATOR, ADAPTER, advance, lambda: item)
 
 
 @expands(filter)
@@ -223,7 +226,7 @@ def _pairwise(items: Any) -> Items:
 
 @expands(itertools.zip_longest)
 def _zip_longest(*iterables: Any, fillvalue: Any = None) -> Items:
-    if any(tuple(kind(items) == "generator" for items in iterables)):
+    if any(tuple(kind(items) == Kind.GENERATOR for items in iterables)):
         return _longest_in_turn(tuple(iter(items) for items in iterables), fillvalue)
     pools = tuple(list(items) for items in iterables)
     longest = max(tuple(len(pool) for pool in pools))
@@ -324,7 +327,14 @@ def _extreme_of(extreme: Any) -> Any:
 
 def _columns(rows: Any) -> Items:
     for row in rows:
-        if kind(row) not in ("list", "tuple", "sequence", "array", "range", "str"):
+        if kind(row) not in (
+            Kind.LIST,
+            Kind.TUPLE,
+            Kind.SEQUENCE,
+            Kind.ARRAY,
+            Kind.RANGE,
+            Kind.STR,
+        ):
             unsupported("`zip(*rows)` where a row is {}", row)
     position = 0
     while rows and all(position < len(row) for row in rows):

@@ -9,6 +9,7 @@ from anfjit.ir import prim
 from anfjit.ir.errors import LeavesNativeRange
 from anfjit.ir.graph import CNode, Node, all_nodes
 from anfjit.ir.types.abstract import NEVER, NONE, OBJECT, Const, Tuple, members_of
+from anfjit.ir.types.kinds import Kind
 from anfjit.ir.types.lattice import join
 from anfjit.passes.library.meta import S
 from anfjit.passes.library.registry import macro
@@ -22,7 +23,7 @@ HANDLERS = ("handlers",)  # the key of a site that is set if the user's code cat
 def _generator(s: S, resume: Node, current: Node) -> Node:
     if s.in_library and s.site(*HANDLERS).item != NEVER:
         resume = s.call(_until_it_raises, resume)
-    return s.record("generator", ADAPTER if s.in_library else None, resume, current)
+    return s.record(Kind.GENERATOR, ADAPTER if s.in_library else None, resume, current)
 
 
 def _until_it_raises(resume: Any) -> Any:

@@ -25,6 +25,7 @@ from anfjit.ir.types.abstract import (
     Tuple,
     members_of,
 )
+from anfjit.ir.types.kinds import Kind
 from anfjit.ir.types.lattice import join_all
 from anfjit.ir.types.markers import Wrapper
 from anfjit.ir.types.models import Model
@@ -47,8 +48,8 @@ _DERIVED = ("__lt__", "__le__", "__gt__", "__ge__", "__contains__", "__iter__", 
 def users_class(abstract: Abstract) -> type | None:
     match abstract:
         case (
-            Container(kind="instance")
-            | Tuple(kind="tuple", label=type())
+            Container(kind=Kind.INSTANCE)
+            | Tuple(kind=Kind.TUPLE, label=type())
             | Const(value=enum.Enum() | Model())
         ):
             return class_of(abstract)
@@ -93,9 +94,9 @@ def bound(s: S, cls: type, name: str, member: Any, receiver: Node | None) -> Nod
     if isinstance(member, staticmethod):
         return ValueNode(member.__func__)
     if isinstance(member, classmethod) and callable(member.__func__):
-        return s.record("partial", None, member.__func__, cls)
+        return s.record(Kind.PARTIAL, None, member.__func__, cls)
     if isinstance(member, types.FunctionType | Wrapper | CACHE_WRAPPER):
-        return s.record("partial", None, member, receiver) if receiver else ValueNode(member)
+        return s.record(Kind.PARTIAL, None, member, receiver) if receiver else ValueNode(member)
     if isinstance(member, property) and receiver is not None and member.fget is not None:
         return s.call(member.fget, receiver)
     if type(member) is functools.cached_property and receiver is not None:
@@ -176,14 +177,14 @@ def attribute(s: S, owner: Node, cls: type, name: str) -> Node:
         if type(member) is _TUPLE_FIELD:
             return s.item(owner, member.__reduce__()[1][0])
         if name in _NAMED_TUPLE_METHODS or isinstance(member, types.MethodDescriptorType):
-            return s.record("partial", None, _NAMED_TUPLE_METHODS.get(name, member), owner)
+            return s.record(Kind.PARTIAL, None, _NAMED_TUPLE_METHODS.get(name, member), owner)
     if isinstance(kind, Const) and isinstance(kind.value, enum.Enum):
         if (own := _of_enum_member(s, kind.value, name, member)) is not None:
             return own
     if not isinstance(kind, Container):
         return from_class()
     if name == "__dict__" and isinstance(member, _BUILT_IN_ATTRIBUTES):
-        return s.record("attributes", None, owner)
+        return s.record(Kind.ATTRIBUTES, None, owner)
     return from_class() if is_data_descriptor(s, member) else own_field(s, owner, name, from_class)
 
 
@@ -278,7 +279,7 @@ def _set_field(s: S, owner: Node, name: str, value: Node) -> Node:
 def use_attributes(s: S, function: Any, table: Node, key: Node, *rest: Node) -> Node:
     """An operation on `instance.__dict__`, whose key must be a constant."""
     if function is getattr and key.type == Const("get"):
-        return s.record("partial", None, _get_own, table)
+        return s.record(Kind.PARTIAL, None, _get_own, table)
     name, owner = known_value(key.type) if is_known(key.type) else None, s.item(table, 0)
     if type(name) is str:
         member = s.bindings.member(class_of(owner.type), name)
@@ -363,7 +364,7 @@ _NAMED_TUPLE_METHODS = {"_replace": _replace, "_asdict": _as_dict}
 
 @macro(intrinsics.parent)
 def _super(s: S, cls: Node, instance: Node) -> Node:
-    return s.record("super", known_value(cls.type), instance)
+    return s.record(Kind.SUPER, known_value(cls.type), instance)
 
 
 def inherited(s: S, proxy: Node, name: str) -> Node:

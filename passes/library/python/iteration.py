@@ -17,6 +17,7 @@ from anfjit.ir import prim
 from anfjit.ir.errors import CompileError
 from anfjit.ir.graph import CNode, Node, ValueNode
 from anfjit.ir.types.abstract import NEVER, NONE, Abstract, Tuple
+from anfjit.ir.types.kinds import Kind
 from anfjit.ir.types.models import Model
 from anfjit.ir.types.opaque import UNNAMED
 from anfjit.passes.library.meta import S, kind, typeof, unsupported
@@ -30,11 +31,11 @@ from anfjit.passes.parse import intrinsics
 
 ENDLESS = 2**62
 MAX_UNROLLED = 64
-_SIZED = ("array", "tuple", "sequence", "range", "str", "buffer")
-_CURSORS = (*_SIZED, "list", "generator", "table", "enumerate", "zip", "reversed")
-_DICT_VIEWS = ("dict", "dict_keys", "dict_values", "dict_items")
-_REVERSIBLE = (*_SIZED, *_DICT_VIEWS, "list", "deque")
-_ADAPTERS = ("iterator", "enumerate", "reversed", "zip")
+_SIZED = (Kind.ARRAY, Kind.TUPLE, Kind.SEQUENCE, Kind.RANGE, Kind.STR, Kind.BUFFER)
+_CURSORS = (*_SIZED, Kind.LIST, Kind.GENERATOR, Kind.TABLE, Kind.ENUMERATE, Kind.ZIP, Kind.REVERSED)
+_DICT_VIEWS = (Kind.DICT, Kind.DICT_KEYS, Kind.DICT_VALUES, Kind.DICT_ITEMS)
+_REVERSIBLE = (*_SIZED, *_DICT_VIEWS, Kind.LIST, Kind.DEQUE)
+_ADAPTERS = (Kind.ITERATOR, Kind.ENUMERATE, Kind.REVERSED, Kind.ZIP)
 _part: Any = prim.tuple_get
 
 
@@ -42,7 +43,7 @@ _part: Any = prim.tuple_get
 def _iterator(s: S, cursor: Node) -> Node:
     """The value of `zip(...)` and the like: a bare cursor, unless it turns out to need state."""
     site = s.site("iterator", *s.path)
-    return s.record("iterator", site, cursor) if site.item == NEVER else s.call(_drain, cursor)
+    return s.record(Kind.ITERATOR, site, cursor) if site.item == NEVER else s.call(_drain, cursor)
 
 
 class _Consumed(set[Node]):
@@ -90,36 +91,36 @@ _opened = macro()(lambda s, x: opened(s, x))
 def start(x: Any) -> Any:
     x = _opened(x)
     what = kind(x)
-    if what == "iterator":
+    if what == Kind.ITERATOR:
         return _take_cursor(x, True)
-    if what == "set":
-        return prim.make_record("table", None, x, len(x), what)
-    if what == "deque":
-        return prim.make_record("table", None, x, len(x), x)
+    if what == Kind.SET:
+        return prim.make_record(Kind.TABLE, None, x, len(x), what)
+    if what == Kind.DEQUE:
+        return prim.make_record(Kind.TABLE, None, x, len(x), x)
     if what in _DICT_VIEWS:
-        table = x if what == "dict" else _part(x, 0)
+        table = x if what == Kind.DICT else _part(x, 0)
         prim.dict_compact(table)
-        return prim.make_record("table", None, table, len(table), what)
-    if what == "flat":
+        return prim.make_record(Kind.TABLE, None, table, len(table), what)
+    if what == Kind.FLAT:
         return flat_items(_part(x, 0))
-    if what == "instance" or (what == "constant" and isinstance(x, Model)):
+    if what == Kind.INSTANCE or (what == Kind.CONSTANT and isinstance(x, Model)):
         return start(x.__iter__() if hasattr(x, "__iter__") else unsupported("a loop over {}", x))
-    if what in ("number", "none") or (what == "array" and x.ndim == 0):
+    if what in (Kind.NUMBER, Kind.NONE) or (what == Kind.ARRAY and x.ndim == 0):
         raise TypeError("the object is not iterable")
     if what in _CURSORS:
         return x
-    if what == "object" or type(x) is not str:
+    if what == Kind.OBJECT or type(x) is not str:
         unsupported("a loop over {}", x)
     return as_text(x)
 
 
 def limit(cursor: Any) -> Any:
     what = kind(cursor)
-    if what == "enumerate":
+    if what == Kind.ENUMERATE:
         return limit(_part(cursor, 0))
-    if what == "reversed":
+    if what == Kind.REVERSED:
         return _part(cursor, 1)
-    if what == "zip" and not _has_state(cursor):
+    if what == Kind.ZIP and not _has_state(cursor):
         least = ENDLESS
         for inner in _part(cursor, 0):
             least = min(least, limit(inner))
@@ -128,10 +129,10 @@ def limit(cursor: Any) -> Any:
 
 
 def _has_state(cursor: Any) -> bool:
-    if kind(cursor) == "enumerate":
+    if kind(cursor) == Kind.ENUMERATE:
         return _has_state(_part(cursor, 0))
-    found = kind(cursor) == "generator"
-    if kind(cursor) == "zip":
+    found = kind(cursor) == Kind.GENERATOR
+    if kind(cursor) == Kind.ZIP:
         for inner in _part(cursor, 0):
             found = found or _has_state(inner)
     return found
@@ -140,20 +141,20 @@ def _has_state(cursor: Any) -> bool:
 def has_item(cursor: Any, position: int) -> bool:
     """For a position below the limit. It is asked once for each."""
     what = kind(cursor)
-    if what == "list":
+    if what == Kind.LIST:
         return position < len(cursor)
-    if what == "generator":
+    if what == Kind.GENERATOR:
         return generators.advance(cursor)
-    if what == "table":
+    if what == Kind.TABLE:
         if len(_part(cursor, 0)) != _part(cursor, 1):
             raise RuntimeError("the collection changed size during iteration")
         return position < len(_part(cursor, 0))
-    if what == "enumerate":
+    if what == Kind.ENUMERATE:
         return has_item(_part(cursor, 0), position)
-    if what == "reversed":
+    if what == Kind.REVERSED:
         return has_item(_part(cursor, 0), _part(cursor, 1) - 1 - position)
     found = True
-    if what == "zip":
+    if what == Kind.ZIP:
         for inner in _part(cursor, 0):
             found = found and (has_more if _has_state(cursor) else has_item)(inner, position)
     return found
@@ -172,20 +173,20 @@ def _successor(position: int) -> int:
 @expands(intrinsics.item_at)
 def item_at(cursor: Any, position: int) -> Any:
     what = kind(cursor)
-    if what == "generator":
+    if what == Kind.GENERATOR:
         return _part(cursor, 1)()
-    if what == "table":
+    if what == Kind.TABLE:
         view = _part(cursor, 2)
-        if kind(view) == "deque":
+        if kind(view) == Kind.DEQUE:
             return view[position]
         entry = prim.dict_entry(_part(cursor, 0), position)
-        return entry if view == "dict_items" else entry[1 if view == "dict_values" else 0]
-    if what == "enumerate":
+        return entry if view == Kind.DICT_ITEMS else entry[1 if view == Kind.DICT_VALUES else 0]
+    if what == Kind.ENUMERATE:
         return _part(cursor, 1) + position, item_at(_part(cursor, 0), position)
-    if what == "reversed":
+    if what == Kind.REVERSED:
         inner, place = _part(cursor, 0), _part(cursor, 1) - 1 - position
         return item_at(inner, place)
-    if what == "zip":
+    if what == Kind.ZIP:
         items: Any = ()
         for inner in _part(cursor, 0):
             items += (item_at(inner, position),)
@@ -196,14 +197,14 @@ def item_at(cursor: Any, position: int) -> Any:
 @expands(iter)
 def _iter(items: Any) -> Any:
     cursor = start(items)
-    return cursor if kind(cursor) == "generator" else _drain(cursor)
+    return cursor if kind(cursor) == Kind.GENERATOR else _drain(cursor)
 
 
 @expands(next)
 def _next(iterator: Any, *default: Any) -> Any:
-    if kind(iterator) == "iterator":
+    if kind(iterator) == Kind.ITERATOR:
         _take_cursor(iterator, None)
-    if kind(iterator) != "generator":
+    if kind(iterator) != Kind.GENERATOR:
         unsupported("`next` on {}", iterator)
     if has_item(iterator, 0):
         return item_at(iterator, 0)
@@ -214,7 +215,7 @@ def _next(iterator: Any, *default: Any) -> Any:
 
 @expands(enumerate)
 def _enumerate(iterable: Any, start: int = 0) -> Any:
-    return _iterator(prim.make_record("enumerate", None, _start(iterable), as_index(start)))
+    return _iterator(prim.make_record(Kind.ENUMERATE, None, _start(iterable), as_index(start)))
 
 
 @expands(zip)
@@ -228,7 +229,7 @@ def _zip(first: Any, *others: Any, strict: bool = False) -> Any:
         return _zip_in_turn(cursors, strict)
     if strict:
         return _zip_strictly(cursors)
-    return _iterator(prim.make_record("zip", None, cursors))
+    return _iterator(prim.make_record(Kind.ZIP, None, cursors))
 
 
 def _zip_in_turn(cursors: Any, strict: bool) -> Iterator[Any]:
@@ -260,7 +261,7 @@ def _take_in_turn(cursors: Any, position: int) -> Any:
 def _zip_strictly(cursors: Any) -> Iterator[Any]:
     position = 0
     while _all_have_more(cursors, position):
-        yield item_at(prim.make_record("zip", None, cursors), position)
+        yield item_at(prim.make_record(Kind.ZIP, None, cursors), position)
         position += 1
 
 
@@ -276,12 +277,12 @@ def _all_have_more(cursors: Any, position: int) -> bool:
 def _reversed(sequence: Any) -> Any:
     if kind(sequence) not in _REVERSIBLE and type(sequence) is not str:
         unsupported("`reversed` on {}", sequence)
-    return _iterator(prim.make_record("reversed", None, start(sequence), len(sequence)))
+    return _iterator(prim.make_record(Kind.REVERSED, None, start(sequence), len(sequence)))
 
 
 @expands(intrinsics.unrollable)
 def _unrollable(items: Any) -> Any:
-    from_range = kind(items) == "range" and containers.is_short(typeof(items))
+    from_range = kind(items) == Kind.RANGE and containers.is_short(typeof(items))
     return tuple(items) if from_range else items
 
 
@@ -289,7 +290,7 @@ def unrolled_passes(s: S, items: Abstract) -> int | None:
     """The most passes of a loop that goes through a tuple, if each is to get its own code."""
     if not isinstance(items, Tuple):
         return None
-    if items.kind == "tuple":
+    if items.kind == Kind.TUPLE:
         fits = len(items.items) <= MAX_UNROLLED or s.in_library or has_models(items)
         return len(items.items) if fits else None
     if items.kind not in _ADAPTERS:
@@ -302,7 +303,7 @@ def _sources(cursor: Any) -> list[Any]:
     """The collections that an iterator goes through."""
     if getattr(cursor, "kind", None) not in _ADAPTERS:
         return [cursor]
-    inner = cursor.items[0].items if cursor.kind == "zip" else cursor.items[:1]
+    inner = cursor.items[0].items if cursor.kind == Kind.ZIP else cursor.items[:1]
     return [source for own in inner for source in _sources(own)]
 
 
@@ -313,12 +314,12 @@ def goes_through_tuples(s: S, items: Abstract) -> bool:
 
 def items_of(s: S, cursor: Node) -> list[Node]:
     what, parts = cursor.type.kind, s.items(cursor)  # type: ignore[attr-defined]
-    if what == "zip":
+    if what == Kind.ZIP:
         return [s.pack(*row) for row in zip(*(items_of(s, own) for own in s.items(parts[0])))]
-    if what == "enumerate":
+    if what == Kind.ENUMERATE:
         pairs = enumerate(items_of(s, parts[0]))
         return [s.pack(s.call(operator.add, parts[1], place), item) for place, item in pairs]
-    return items_of(s, parts[0])[::-1] if what == "reversed" else parts
+    return items_of(s, parts[0])[::-1] if what == Kind.REVERSED else parts
 
 
 _is_unrolled = macro()(lambda s, items: ValueNode(goes_through_tuples(s, items.type)))
@@ -326,7 +327,7 @@ _is_unrolled = macro()(lambda s, items: ValueNode(goes_through_tuples(s, items.t
 
 @expands(intrinsics.growable)
 def _growable(so_far: Any, items: Any) -> Any:
-    stays = kind(items) == "tuple" or _is_unrolled(items) or kind(so_far) == "list"
+    stays = kind(items) == Kind.TUPLE or _is_unrolled(items) or kind(so_far) == Kind.LIST
     return so_far if stays else list(so_far)
 
 

@@ -8,6 +8,7 @@ from typing import Any
 
 from anfjit.ir import prim
 from anfjit.ir.graph import Node
+from anfjit.ir.types.kinds import Kind
 from anfjit.passes.library.meta import S, kind, unsupported
 from anfjit.passes.library.python.containers import as_index
 from anfjit.passes.library.python.matching import matches
@@ -19,7 +20,7 @@ _MAX_ITEMS = 2**40
 
 @macro(list, keeps_unions=True)
 def _list(s: S, items: Node | None = None) -> Node:
-    result = s.new_container("list")
+    result = s.new_container(Kind.LIST)
     if items is not None:
         s.call(list.extend, result, items)
     return result
@@ -32,7 +33,7 @@ def _append(s: S, items: Node, item: Node) -> Node:
 
 @expands(list.extend)
 def _extend(items: Any, more: Any) -> None:
-    if kind(more) in ("list", "sequence"):
+    if kind(more) in (Kind.LIST, Kind.SEQUENCE):
         prim.make_room(items, len(more))
         for position in range(len(more)):  # the length is fixed first: `more` may be `items`
             prim.append(items, more[position])
@@ -53,11 +54,11 @@ def _copy(items: Any) -> Any:
 
 @expands(copy.copy)
 def _shallow_copy(x: Any) -> Any:
-    if kind(x) == "array":
+    if kind(x) == Kind.ARRAY:
         return x.copy(order="K")
-    if kind(x) in ("list", "dict", "set", "deque"):
+    if kind(x) in (Kind.LIST, Kind.DICT, Kind.SET, Kind.DEQUE):
         return x.copy()
-    if kind(x) not in ("number", "none", "tuple", "sequence", "str"):
+    if kind(x) not in (Kind.NUMBER, Kind.NONE, Kind.TUPLE, Kind.SEQUENCE, Kind.STR):
         unsupported("`copy.copy` of {}", x)
     return x
 
@@ -119,18 +120,18 @@ def _selected(key: Any, length: int) -> range:
 
 
 def get_item(items: Any, key: Any) -> Any:
-    if kind(key) != "slice" or kind(items) == "deque":
+    if kind(key) != Kind.SLICE or kind(items) == Kind.DEQUE:
         return prim.list_get(items, as_index(key))
     chosen: Any = []
     places = _selected(key, len(items))
     prim.make_room(chosen, len(places))
     for position in places:
         chosen.append(items[position])
-    return chosen if kind(items) == "list" else prim.freeze(chosen)
+    return chosen if kind(items) == Kind.LIST else prim.freeze(chosen)
 
 
 def set_item(items: Any, key: Any, value: Any) -> None:
-    if kind(key) != "slice" or kind(items) == "deque":
+    if kind(key) != Kind.SLICE or kind(items) == Kind.DEQUE:
         return prim.list_set(items, as_index(key), stored(value))
     new, places = list(value), _selected(key, len(items))
     if len(new) == len(places):
@@ -158,7 +159,7 @@ def _erase(items: Any, first: int, stop: int) -> None:
 
 
 def delete_item(items: Any, key: Any) -> None:
-    if kind(key) != "slice":
+    if kind(key) != Kind.SLICE:
         items.pop(key)
         return
     doomed = _selected(key, len(items))
@@ -175,17 +176,17 @@ def delete_item(items: Any, key: Any) -> None:
 
 
 def concatenate(a: Any, b: Any) -> Any:
-    if (kind(a) == "list") != (kind(b) == "list"):
+    if (kind(a) == Kind.LIST) != (kind(b) == Kind.LIST):
         raise TypeError("can only concatenate a list to a list, and a tuple to a tuple")
     joined = list(a)
     joined.extend(b)
-    return joined if kind(a) == "list" else prim.freeze(joined)
+    return joined if kind(a) == Kind.LIST else prim.freeze(joined)
 
 
 def repeat(items: Any, count: Any) -> Any:
     result = list(items)
     repeat_in_place(result, count)
-    return result if kind(items) == "list" else prim.freeze(result)
+    return result if kind(items) == Kind.LIST else prim.freeze(result)
 
 
 def repeat_in_place(items: Any, count: Any) -> None:

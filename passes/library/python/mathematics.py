@@ -7,15 +7,16 @@ from typing import Any
 
 from anfjit.ir import prim
 from anfjit.ir.prim.elementwise import Elementwise
+from anfjit.ir.types.kinds import Kind
 from anfjit.passes.library.meta import dtype_of, kind, unsupported
 from anfjit.passes.library.python.containers import is_plain
 from anfjit.passes.library.registry import expands
 
 
 def real(x: Any) -> float:
-    if kind(x) != "number" and is_plain(x):
+    if kind(x) != Kind.NUMBER and is_plain(x):
         raise TypeError("must be a real number")
-    if kind(x) not in ("number", "array"):
+    if kind(x) not in (Kind.NUMBER, Kind.ARRAY):
         unsupported("a `math` function of {}", x)
     return float(x)
 

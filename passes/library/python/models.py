@@ -26,6 +26,7 @@ from anfjit.ir.types.abstract import (
     members_of,
     parts_of,
 )
+from anfjit.ir.types.kinds import Kind
 from anfjit.ir.types.markers import CustomRule
 from anfjit.ir.types.models import Model, Weight
 from anfjit.ir.types.origins import is_foreign
@@ -73,7 +74,7 @@ def has_models(abstract: Abstract) -> bool:
 
 def opened(s: S, node: Node, deep: bool = False) -> Node:
     """A parameter's array, a list's items as a tuple, or a dict's as options."""
-    if deep and getattr(node.type, "kind", None) == "tuple" and has_models(node.type):
+    if deep and getattr(node.type, "kind", None) == Kind.TUPLE and has_models(node.type):
         return s.pack(*(opened(s, item, deep) for item in s.items(node)))
     value = known_value(node.type) if is_model(node.type) else None
     if isinstance(value, Weight):
@@ -87,7 +88,7 @@ def opened(s: S, node: Node, deep: bool = False) -> Node:
     keys = tuple(key for key, _ in models.members(value))
     items = [s.outside(ValueNode(s.bindings.value(Symbol(key, value)))) for key in keys]
     if isinstance(value, dict):
-        return s.record("options", keys, *items)
+        return s.record(Kind.OPTIONS, keys, *items)
     return opened(s, s.pack(*items), deep)
 
 

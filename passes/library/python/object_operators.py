@@ -12,6 +12,7 @@ from anfjit.ir.errors import AlwaysRaises, CompileError
 from anfjit.ir.graph import Node, ValueNode
 from anfjit.ir.prim.elementwise import Elementwise, element_type, is_numeric, sample
 from anfjit.ir.types.abstract import Abstract, Array, Const, members_of, scalar_of
+from anfjit.ir.types.kinds import Kind
 from anfjit.passes.library.meta import (
     S,
     class_of,
@@ -34,7 +35,7 @@ from anfjit.passes.library.python import (
 )
 from anfjit.passes.library.python.matching import matches
 
-_SEQUENCES = ("tuple", "list", "range", "sequence")
+_SEQUENCES = (Kind.TUPLE, Kind.LIST, Kind.RANGE, Kind.SEQUENCE)
 _SWAPPED = {"lt": "gt", "le": "ge", "gt": "lt", "ge": "le", "eq": "eq", "ne": "ne"}
 _ORDERINGS = (prim.less, prim.less_equal, prim.greater, prim.greater_equal)
 _SET_OPERATORS = {
@@ -49,7 +50,7 @@ def by_special_method(s: S, function: Any, operands: list[Node]) -> Node | None:
     """An operator as the classes of the user's operands define it, if they do."""
     name = function.__name__.rstrip("_")
     attempts = [(f"__{name}__", operands)]
-    if len(operands) == 2 and kind_of(operands[0].type) not in ("array", "object"):
+    if len(operands) == 2 and kind_of(operands[0].type) not in (Kind.ARRAY, Kind.OBJECT):
         left = operands[0]
         if (scalar := scalar_of(left.type)) is not None and not scalar.python:
             # NumPy hands the other class a Python number.
@@ -84,7 +85,7 @@ def _goes_first(s: S, right: Node, left: Node, reflected: str, is_comparison: bo
 def operate_on_objects(s: S, primitive: Elementwise, operands: list[Node]) -> Node:
     """An operator with an operand that is neither a number nor an array."""
     types = [node.type for node in operands]
-    kinds = ["str" if is_string(abstract) else kind_of(abstract) for abstract in types]
+    kinds = [Kind.STR if is_string(abstract) else kind_of(abstract) for abstract in types]
     if primitive.operator and (result := by_special_method(s, primitive.operator, operands)):
         return result
     if s.can_fold(primitive, *operands):
@@ -96,7 +97,7 @@ def operate_on_objects(s: S, primitive: Elementwise, operands: list[Node]) -> No
         ):
             raise CompileError(f"cannot compile `{primitive.name}` on {name_of(abstract)}")
     is_numpy = any((scalar := scalar_of(t)) is not None and not scalar.python for t in types)
-    is_broadcast = "array" in kinds or (is_numpy and primitive is not prim.multiply)
+    is_broadcast = Kind.ARRAY in kinds or (is_numpy and primitive is not prim.multiply)
     if is_broadcast and set(kinds) & set(_SEQUENCES):
         arrays = [s.call(np.asarray, n) if k in _SEQUENCES else n for n, k in zip(operands, kinds)]
         return s.call(primitive, *arrays)
@@ -111,21 +112,21 @@ def operate_on_objects(s: S, primitive: Elementwise, operands: list[Node]) -> No
     ]
     if numbers != operands:
         return s.call(primitive, *numbers)
-    if kinds == ["dict", "dict"] and set(map(class_of, types)) != {dict}:
+    if kinds == [Kind.DICT, Kind.DICT] and set(map(class_of, types)) != {dict}:
         if (operation := collection_types.COUNTER_OPERATIONS.get(primitive)) is not None:
             return s.call(collection_types.combine_counters, *operands, operation)
-    if len(operands) == 2 and not {"array", "object"} & set(kinds):
+    if len(operands) == 2 and not {Kind.ARRAY, Kind.OBJECT} & set(kinds):
         if (function := _binary_rule(primitive, kinds)) is not None:
-            if primitive is prim.multiply and kinds[0] == "number":
+            if primitive is prim.multiply and kinds[0] == Kind.NUMBER:
                 operands = operands[::-1]
             result = s.call(function, *operands, *[primitive] * (primitive in _ORDERINGS))
-            is_numpys = is_numpy and "str" in kinds and primitive is not prim.multiply
+            is_numpys = is_numpy and Kind.STR in kinds and primitive is not prim.multiply
             return s.call(np.bool_, result) if is_numpys else result
-        if primitive is prim.remainder and kinds[0] == "str":
+        if primitive is prim.remainder and kinds[0] == Kind.STR:
             return strings.format_with_percent(s, *operands)
     if primitive.operator is not None:
         raise_if_undefined(primitive.operator, types)
-    if "number" in kinds and "none" in kinds:
+    if Kind.NUMBER in kinds and Kind.NONE in kinds:
         raise AlwaysRaises(TypeError("unsupported operand type(s): a number and None"))
     listed = " and ".join(map(name_of, types))
     raise CompileError(f"cannot compile `{primitive.name}` on {listed}")
@@ -153,26 +154,26 @@ def raise_if_undefined(function: Any, types: list[Abstract]) -> None:
         raise AlwaysRaises(error.with_traceback(None)) from None
 
 
-def _binary_rule(primitive: Elementwise, kinds: list[str]) -> Any:
+def _binary_rule(primitive: Elementwise, kinds: list[Kind]) -> Any:
     both = set(kinds)
     if primitive in (prim.equal, prim.not_equal):
         return _equal if primitive is prim.equal else _unequal
-    if primitive is prim.multiply and "number" in both:
-        if both & {"list", "tuple", "sequence", "str"}:
+    if primitive is prim.multiply and Kind.NUMBER in both:
+        if both & {Kind.LIST, Kind.TUPLE, Kind.SEQUENCE, Kind.STR}:
             return _repeat
-    if both == {"str"}:
+    if both == {Kind.STR}:
         return (
             strings.order
             if primitive in _ORDERINGS
             else {prim.add: strings.concatenate}.get(primitive)
         )
-    if both == {"set"}:
+    if both == {Kind.SET}:
         return tables.compare_sets if primitive in _ORDERINGS else _SET_OPERATORS.get(primitive)
-    if both == {"dict"} and primitive is prim.bitwise_or:
+    if both == {Kind.DICT} and primitive is prim.bitwise_or:
         return _merged
-    if both <= {"tuple", "sequence"} or both == {"list"}:
+    if both <= {Kind.TUPLE, Kind.SEQUENCE} or both == {Kind.LIST}:
         if primitive is prim.add:
-            return containers.join_tuples if both == {"tuple"} else lists.concatenate
+            return containers.join_tuples if both == {Kind.TUPLE} else lists.concatenate
         return _order if primitive in _ORDERINGS else None
     return None
 
@@ -185,8 +186,10 @@ def _repeat(items: Any, count: Any) -> Any:
     if type(items) is str:
         return strings.repeat(items, count)
     # A tuple of slices or None is an index in the making, whose length must be known.
-    is_index = kind(items) == "tuple" and len(items) > 0 and kind(items[0]) in ("slice", "none")
-    if kind(items) != "tuple" or not (is_constant(count) or is_index):
+    is_index = (
+        kind(items) == Kind.TUPLE and len(items) > 0 and kind(items[0]) in (Kind.SLICE, Kind.NONE)
+    )
+    if kind(items) != Kind.TUPLE or not (is_constant(count) or is_index):
         return lists.repeat(items, count)
     repeated: Any = ()
     for _ in unrolled(count):
@@ -195,7 +198,7 @@ def _repeat(items: Any, count: Any) -> Any:
 
 
 def _shared_positions(a: Any, b: Any) -> Any:
-    return (unrolled if kind(a) == kind(b) == "tuple" else range)(min(len(a), len(b)))
+    return (unrolled if kind(a) == kind(b) == Kind.TUPLE else range)(min(len(a), len(b)))
 
 
 def _order(a: Any, b: Any, compare: Any) -> Any:
@@ -210,7 +213,7 @@ def _unequal(a: Any, b: Any) -> bool:
 
 
 def _equal(a: Any, b: Any) -> Any:
-    if (kind(a) == kind(b) and kind(a) in ("list", "deque")) or (
+    if (kind(a) == kind(b) and kind(a) in (Kind.LIST, Kind.DEQUE)) or (
         kind(a) in _TUPLES and kind(b) in _TUPLES
     ):
         if len(a) != len(b):
@@ -223,13 +226,13 @@ def _equal(a: Any, b: Any) -> Any:
         return False
     if type(a) is str and type(b) is str:
         return strings.equal(a, b)
-    if kind(a) == kind(b) == "dict":
+    if kind(a) == kind(b) == Kind.DICT:
         return tables.equal_dicts(a, b)
-    if kind(a) == kind(b) == "set":
+    if kind(a) == kind(b) == Kind.SET:
         return tables.compare_sets(a, b, prim.equal)
-    if kind(a) == "instance" or kind(b) == "instance":
+    if kind(a) == Kind.INSTANCE or kind(b) == Kind.INSTANCE:
         return a is b
-    if kind(a) == kind(b) != "constant" or (
+    if kind(a) == kind(b) != Kind.CONSTANT or (
         isinstance(a, (np.dtype, int)) and isinstance(b, (np.dtype, int))
     ):
         unsupported("`==` on {} and {}", a, b)
@@ -238,6 +241,16 @@ def _equal(a: Any, b: Any) -> Any:
     return False
 
 
-_TUPLES = ("tuple", "sequence")
-_PLAIN = (*_TUPLES, "list", "dict", "set", "str", "text", "number", "constant", "range")
+_TUPLES = (Kind.TUPLE, Kind.SEQUENCE)
+_PLAIN = (
+    *_TUPLES,
+    Kind.LIST,
+    Kind.DICT,
+    Kind.SET,
+    Kind.STR,
+    Kind.TEXT,
+    Kind.NUMBER,
+    Kind.CONSTANT,
+    Kind.RANGE,
+)
 _ODD = (np.dtype, enum.StrEnum)  # they equal values of other types

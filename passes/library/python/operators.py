@@ -13,6 +13,7 @@ from anfjit.ir.errors import AlwaysRaises, CompileError, LeavesNativeRange
 from anfjit.ir.graph import Node, ValueNode
 from anfjit.ir.prim.elementwise import Elementwise, element_type, is_numeric, sample
 from anfjit.ir.types.abstract import BOOL, NONE, OBJECT, Array, Const, Container
+from anfjit.ir.types.kinds import Kind
 from anfjit.ir.types.values import known_value
 from anfjit.passes.library.meta import (
     S,
@@ -36,9 +37,9 @@ def _register_operator(primitive: Elementwise) -> None:
 
 
 _GROWERS = {
-    ("list", operator.iadd): list.extend,
-    ("deque", operator.iadd): deque.extend,
-    ("dict", operator.ior): dict.update,
+    (Kind.LIST, operator.iadd): list.extend,
+    (Kind.DEQUE, operator.iadd): deque.extend,
+    (Kind.DICT, operator.ior): dict.update,
 }
 _SET_UPDATES = {
     operator.ior: set.update,
@@ -56,20 +57,20 @@ def _register_in_place(in_place: Any, plain: Any) -> None:
         if method := instances.special(s, target, f"__{in_place.__name__}__"):
             return s.call(method, target, operand)
         what = kind_of(target.type)
-        if what == "dict" and class_of(target.type) is Counter:
+        if what == Kind.DICT and class_of(target.type) is Counter:
             raise CompileError("cannot compile an in-place operator on a `Counter`")
         # Python asks the right operand before it extends a sequence.
         is_taken = in_place is operator.iadd and (
-            kind_of(operand.type) in ("array", "number")
-            or (what in ("list", "deque") and instances.special(s, operand, "__radd__"))
+            kind_of(operand.type) in (Kind.ARRAY, Kind.NUMBER)
+            or (what in (Kind.LIST, Kind.DEQUE) and instances.special(s, operand, "__radd__"))
         )
         if (what, in_place) in _GROWERS and not is_taken:
             s.call(_GROWERS[what, in_place], target, operand)
             return target
-        if (what, in_place) == ("list", operator.imul) and kind_of(operand.type) == "number":
+        if (what, in_place) == (Kind.LIST, operator.imul) and kind_of(operand.type) == Kind.NUMBER:
             s.call(lists.repeat_in_place, target, operand)
             return target
-        if what == kind_of(operand.type) == "set" and in_place in _SET_UPDATES:
+        if what == kind_of(operand.type) == Kind.SET and in_place in _SET_UPDATES:
             s.call(_SET_UPDATES[in_place], target, tables.keys_if_listed(s, operand))
             return target
         result = s.call(plain, target, operand)
@@ -139,7 +140,10 @@ def _pow(base: Any, exp: Any, mod: Any = None) -> Any:
 def power(base: Any, exponent: Any) -> Any:
     if is_constant(base) and is_constant(exponent):
         return prim.power(base, exponent)
-    if kind(base) not in ("number", "array") or kind(exponent) not in ("number", "array"):
+    if kind(base) not in (Kind.NUMBER, Kind.ARRAY) or kind(exponent) not in (
+        Kind.NUMBER,
+        Kind.ARRAY,
+    ):
         unsupported("`**` on {} and {}", base, exponent)
     if dtype_of(base).kind in "biu" and dtype_of(exponent).kind in "biu":
         if is_python_number(base) and is_python_number(exponent):
@@ -149,9 +153,9 @@ def power(base: Any, exponent: Any) -> Any:
             unsupported("`**` on NumPy booleans")
         elif dtype_of(base).kind == "u" and is_python_number(exponent):
             pass  # a negative one does not fit the dtype, which the primitive reports
-        elif (exponent < 0).any() if kind(exponent) == "array" else exponent < 0:
+        elif (exponent < 0).any() if kind(exponent) == Kind.ARRAY else exponent < 0:
             raise ValueError("Integers to negative integer powers are not allowed.")
-    elif kind(base) == "array" and type(exponent) is float and is_constant(exponent):
+    elif kind(base) == Kind.ARRAY and type(exponent) is float and is_constant(exponent):
         if exponent == 0.5 and dtype_of(base).kind == "f":
             return prim.sqrt(base)  # NumPy's own shortcut, which differs at -0.0 and -inf
     return prim.power(base, exponent)
@@ -165,11 +169,17 @@ def truth(s: S, x: Node) -> Node:
         return s.call(_as_truth, s.call(method, x))
     if instances.special(s, x, "__len__"):
         return s.call(operator.truth, s.call(len, x))
-    if kind_of(x.type) in ("instance", "closure", "partial", "generator", "iterator"):
+    if kind_of(x.type) in (
+        Kind.INSTANCE,
+        Kind.CLOSURE,
+        Kind.PARTIAL,
+        Kind.GENERATOR,
+        Kind.ITERATOR,
+    ):
         return ValueNode(True)
     if s.can_fold(bool, x):
         return ValueNode(bool(known_value(x.type)))
-    if kind_of(x.type) == "number":
+    if kind_of(x.type) == Kind.NUMBER:
         return s.emit(prim.as_python, x, bool)
     return s.call(_truth_of_collection, x)
 
@@ -181,7 +191,7 @@ def _as_truth(given: Any) -> bool:
 
 
 def _truth_of_collection(x: Any) -> bool:
-    if kind(x) != "array":
+    if kind(x) != Kind.ARRAY:
         return len(x) != 0
     if x.size != 1:
         raise ValueError("The truth value of an array with other than one element is ambiguous")

@@ -7,6 +7,7 @@ import heapq
 from typing import Any
 
 from anfjit.ir.types.abstract import Container, Scalar, parts_of
+from anfjit.ir.types.kinds import Kind
 from anfjit.passes.library.meta import kind, typeof, unrolled
 from anfjit.passes.library.registry import compile_time, expands, outlined
 
@@ -61,7 +62,7 @@ def _holds_numbers(items: Container) -> bool:
 
 @compile_time
 def _holds_instances(items: Container) -> bool:
-    return any(getattr(part, "kind", None) == "instance" for part in parts_of(items.item))
+    return any(getattr(part, "kind", None) == Kind.INSTANCE for part in parts_of(items.item))
 
 
 def _precedes(a: Any, b: Any, keys: Any) -> bool:
@@ -115,7 +116,7 @@ def _max(first: Any, *others: Any, key: Any = None, **default: Any) -> Any:
 
 
 def _extreme(items: Any, key: Any, highest: bool, options: Any) -> Any:
-    if kind(items) not in ("array", "list", "tuple", "range", "sequence"):
+    if kind(items) not in (Kind.ARRAY, Kind.LIST, Kind.TUPLE, Kind.RANGE, Kind.SEQUENCE):
         return _extreme(list(items), key, highest, options)
     if len(items) == 0:
         if "default" in options:
@@ -123,7 +124,7 @@ def _extreme(items: Any, key: Any, highest: bool, options: Any) -> Any:
         raise ValueError("the iterable argument is empty")
     best = items[0]
     record = _keyed(key, best)
-    for position in (unrolled if kind(items) == "tuple" else range)(1, len(items)):
+    for position in (unrolled if kind(items) == Kind.TUPLE else range)(1, len(items)):
         item = items[position]
         score = _keyed(key, item)
         if key is None:
@@ -151,7 +152,7 @@ def _sink(heap: Any, top: int, item: Any) -> None:
 
 
 def _check_heap(heap: Any) -> None:
-    if kind(heap) != "list":
+    if kind(heap) != Kind.LIST:
         raise TypeError("a heap must be a list")
 
 

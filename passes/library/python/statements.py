@@ -11,6 +11,7 @@ from anfjit.ir import prim
 from anfjit.ir.errors import CompileError
 from anfjit.ir.graph import Node, ValueNode
 from anfjit.ir.types.abstract import UNBOUND, Const, Union, members_of
+from anfjit.ir.types.kinds import Kind
 from anfjit.ir.types.lattice import join_all
 from anfjit.ir.types.values import is_known, known_value
 from anfjit.passes.library.meta import S, kind, unrolled, unsupported
@@ -60,7 +61,7 @@ def _is_mapping(subject: Any) -> bool:
 
 @expands(intrinsics.unpack)
 def _unpack(values: Any, count: int) -> Any:
-    if kind(values) not in ("tuple", "sequence", "array", "list", "range"):
+    if kind(values) not in (Kind.TUPLE, Kind.SEQUENCE, Kind.ARRAY, Kind.LIST, Kind.RANGE):
         return _unpack([item for _, item in zip(range(count + 1), values)], count)
     if len(values) != count:
         raise ValueError(f"expected {count} values to unpack, got {len(values)}")
@@ -72,7 +73,7 @@ def _unpack(values: Any, count: int) -> Any:
 
 @expands(intrinsics.unpack_starred)
 def _unpack_starred(values: Any, before: int, after: int) -> Any:
-    items = values if kind(values) == "tuple" else list(values)
+    items = values if kind(values) == Kind.TUPLE else list(values)
     if len(items) < before + after:
         raise ValueError(f"not enough values to unpack (expected at least {before + after})")
     stop = len(items) - after
@@ -90,21 +91,21 @@ def _errstate(s: S, **modes: Node) -> Node:
         is_known(m.type) and known_value(m.type) in ("ignore", "warn") for m in modes.values()
     ):
         raise CompileError("cannot compile `np.errstate` that raises or calls")
-    return s.record("errstate", None)
+    return s.record(Kind.ERRSTATE, None)
 
 
 @expands(intrinsics.enter)
 def _enter(manager: Any) -> Any:
-    if kind(manager) not in ("errstate", "instance"):
+    if kind(manager) not in (Kind.ERRSTATE, Kind.INSTANCE):
         unsupported("`with` on {}", manager)
-    return None if kind(manager) == "errstate" else manager.__enter__()
+    return None if kind(manager) == Kind.ERRSTATE else manager.__enter__()
 
 
 @expands(intrinsics.leave)
 def _leave(manager: Any, error: Any) -> Any:
-    if kind(manager) == "errstate":
+    if kind(manager) == Kind.ERRSTATE:
         return False
-    if kind(manager) != "instance":
+    if kind(manager) != Kind.INSTANCE:
         unsupported("`with` on {}", manager)
     return manager.__exit__(*(None, None, None) if error is None else _details(error))
 

@@ -24,6 +24,7 @@ from anfjit.ir.types.abstract import (
     members_of,
     parts_of,
 )
+from anfjit.ir.types.kinds import Kind
 from anfjit.ir.types.values import is_known, known_value
 from anfjit.passes.analysis.passable import check_passable
 from anfjit.passes.library.meta import (
@@ -49,15 +50,15 @@ _AS_TEXT = ("__str__", "__repr__")
 @macro()
 def as_text(s: S, text: Node) -> Node:
     if isinstance(text.type, Const):
-        return s.record("str", None, s.emit(prim.characters, text))
-    if not isinstance(text.type, Tuple) or text.type.kind != "text":
+        return s.record(Kind.STR, None, s.emit(prim.characters, text))
+    if not isinstance(text.type, Tuple) or text.type.kind != Kind.TEXT:
         return text
     values = [
-        s.call(as_text, value) if kind_of(value.type) == "text" else value
+        s.call(as_text, value) if kind_of(value.type) == Kind.TEXT else value
         for value in s.items(text)
     ]
     if (parts := formatting.parse(text.type.label, values)) is not None:
-        return s.record("str", None, formatting.write(s, parts))
+        return s.record(Kind.STR, None, formatting.write(s, parts))
     return s.python(str.format, ValueNode(text.type.label), *values, result=STR)
 
 
@@ -69,14 +70,14 @@ def stored(s: S, value: Node) -> Node:
     match value.type:
         case Union():
             return s.split([value], lambda member: s.call(stored, member))
-        case Tuple(kind="tuple", label=label):
-            return s.record("tuple", label, *(s.call(stored, item) for item in s.items(value)))
+        case Tuple(kind=Kind.TUPLE, label=label):
+            return s.record(Kind.TUPLE, label, *(s.call(stored, item) for item in s.items(value)))
     return s.call(as_text, value) if _has_no_codes(value.type) else value
 
 
 def _has_no_codes(abstract: Abstract) -> bool:
     """A constant, or text that is still to be formatted."""
-    return is_string(abstract) and kind_of(abstract) != "str"
+    return is_string(abstract) and kind_of(abstract) != Kind.STR
 
 
 def is_unsettled(abstract: Abstract) -> bool:
@@ -87,17 +88,17 @@ def is_unsettled(abstract: Abstract) -> bool:
 def codes(text: Any) -> Any:
     if is_plain(text) and type(text) is not str:
         raise TypeError("the operand must be a string")
-    if kind(text) == "object" or type(text) is not str:
+    if kind(text) == Kind.OBJECT or type(text) is not str:
         unsupported("a string operation on {}", text)
     return prim.tuple_get(as_text(text), 0)
 
 
 def from_codes(points: Any) -> Any:
-    return prim.make_record("str", None, points if typeof(points).dense else points.copy())
+    return prim.make_record(Kind.STR, None, points if typeof(points).dense else points.copy())
 
 
 def item(text: Any, key: Any) -> Any:
-    if kind(key) == "slice":
+    if kind(key) == Kind.SLICE:
         return from_codes(codes(text)[key])
     return from_codes(codes(text)[as_index(key), None])
 
@@ -163,7 +164,7 @@ def _count(text: Any, part: Any, start: Any = None, end: Any = None, /) -> int:
 
 @expands(str.startswith)
 def _startswith(text: Any, prefix: Any, start: Any = None, end: Any = None, /) -> bool:
-    if kind(prefix) == "tuple":
+    if kind(prefix) == Kind.TUPLE:
         return any(tuple(text.startswith(option, start, end) for option in prefix))
     (points, first), wanted = _searched(text, start, end), codes(prefix)
     return first >= 0 and prim.text_equal(points[: len(wanted)], wanted)
@@ -171,7 +172,7 @@ def _startswith(text: Any, prefix: Any, start: Any = None, end: Any = None, /) -
 
 @expands(str.endswith)
 def _endswith(text: Any, suffix: Any, start: Any = None, end: Any = None, /) -> bool:
-    if kind(suffix) == "tuple":
+    if kind(suffix) == Kind.TUPLE:
         return any(tuple(text.endswith(option, start, end) for option in suffix))
     (points, first), wanted = _searched(text, start, end), codes(suffix)
     return first >= 0 and prim.text_equal(points[max(len(points) - len(wanted), 0) :], wanted)
@@ -179,7 +180,7 @@ def _endswith(text: Any, suffix: Any, start: Any = None, end: Any = None, /) -> 
 
 @expands(str.join)
 def _join(separator: Any, parts: Any) -> Any:
-    pieces, gap = parts if kind(parts) == "list" else list(parts), codes(separator)
+    pieces, gap = parts if kind(parts) == Kind.LIST else list(parts), codes(separator)
     size = len(gap) * max(len(pieces) - 1, 0)
     for piece in pieces:
         size += len(codes(piece))
@@ -222,14 +223,14 @@ def format_text(s: S, template: Node, /, *values: Node, **named: Node) -> Node:
             template, values, named = ValueNode(ordered[0]), tuple(ordered[1]), {}
     if named:
         return s.python(str.format, template, *values, result=STR, **named)
-    if isinstance(template.type, Const) and any(kind_of(x.type) == "instance" for x in values):
+    if isinstance(template.type, Const) and any(kind_of(x.type) == Kind.INSTANCE for x in values):
         template, values = _show_instances(s, template.type.value, values)
     if isinstance(template.type, Const):
         if all(is_known(value.type) for value in values):
             return s.fold(str.format, template, *values)
-        if not any(has_memory(value.type) and kind_of(value.type) != "str" for value in values):
+        if not any(has_memory(value.type) and kind_of(value.type) != Kind.STR for value in values):
             check_passable(values)
-            text = s.record("text", known_value(template.type), *values)
+            text = s.record(Kind.TEXT, known_value(template.type), *values)
             # A bare number is seldom a message, and would else be formatted at every use.
             parts = formatting.parse(known_value(template.type), values)
             return s.call(as_text, text) if parts and len(parts) == 1 else text
@@ -244,7 +245,7 @@ def _settled_field(s: S, template: Node, value: Node) -> Node:
 
 
 def format_with_percent(s: S, template: Node, operand: Node) -> Node:
-    values = s.items(operand) if kind_of(operand.type) == "tuple" else [operand]
+    values = s.items(operand) if kind_of(operand.type) == Kind.TUPLE else [operand]
     if isinstance(template.type, Const):
         kinds = [value.type for value in values]
         if (fields := formatting.from_percent(template.type.value, kinds)) is not None:
@@ -254,7 +255,7 @@ def format_with_percent(s: S, template: Node, operand: Node) -> Node:
 
 def _shown(s: S, value: Node, methods: tuple[str, ...]) -> Node:
     """The text that an instance's own method gives, if it has one; otherwise the value."""
-    if kind_of(value.type) != "instance":
+    if kind_of(value.type) != Kind.INSTANCE:
         return value
     found = (s.bindings.member(class_of(value.type), name) for name in methods)
     method = next((method for method in found if isinstance(method, types.FunctionType)), None)
@@ -263,7 +264,7 @@ def _shown(s: S, value: Node, methods: tuple[str, ...]) -> Node:
 
 
 def _must_be_text(s: S, shown: Node) -> Node:
-    if not is_string(shown.type) and kind_of(shown.type) != "object":
+    if not is_string(shown.type) and kind_of(shown.type) != Kind.OBJECT:
         s.fail(TypeError(f"__str__ or __repr__ returned {name_of(shown.type)}, not a str"))
     return shown
 
@@ -299,7 +300,7 @@ for _function, _template in ((bin, "{:#b}"), (oct, "{:#o}"), (hex, "{:#x}")):
 
 @macro(str)
 def _str(s: S, value: Node | None = None) -> Node:
-    if value is None or kind_of(value.type) == "str":
+    if value is None or kind_of(value.type) == Kind.STR:
         return value or ValueNode("")
     return s.call(format_text, "{!s}", value)
 

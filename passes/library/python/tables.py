@@ -9,6 +9,7 @@ from anfjit.ir import prim
 from anfjit.ir.errors import CompileError
 from anfjit.ir.graph import Node, ValueNode, is_call
 from anfjit.ir.types.abstract import Container, Tuple
+from anfjit.ir.types.kinds import Kind
 from anfjit.ir.types.values import is_hashable, is_known, known_value
 from anfjit.passes.library.meta import S, kind, kind_of, name_of
 from anfjit.passes.library.python.matching import matches
@@ -20,7 +21,7 @@ from anfjit.passes.parse import intrinsics
 @macro(keeps_unions=True)
 def _key(s: S, given: Node) -> Node:
     key = s.call(stored, given)
-    if kind_of(key.type) in ("list", "dict", "set", "array"):
+    if kind_of(key.type) in (Kind.LIST, Kind.DICT, Kind.SET, Kind.ARRAY):
         s.fail(TypeError("unhashable type"))
     if not is_hashable(key.type):
         raise CompileError(f"cannot compile {name_of(given.type)} as a key")
@@ -65,7 +66,7 @@ def has_key(s: S, table: Node, key: Node) -> Node:
 
 @macro(intrinsics.make_dict, keeps_unions=True)
 def _make_dict(s: S, *entries: Node) -> Node:
-    table = s.new_container("dict")
+    table = s.new_container(Kind.DICT)
     for key, value in zip(entries[::2], entries[1::2], strict=True):
         s.call(set_item, table, key, value)
     return table
@@ -80,9 +81,9 @@ def _dict(entries: Any = (), /, **named: Any) -> Any:
 
 @expands(dict.update)
 def _update(table: Any, entries: Any = (), /, **named: Any) -> None:
-    if kind(entries) == "dict" and len(table) == 0:
+    if kind(entries) == Kind.DICT and len(table) == 0:
         prim.make_room(table, len(entries))
-    for key, value in entries.items() if kind(entries) in ("dict", "options") else entries:
+    for key, value in entries.items() if kind(entries) in (Kind.DICT, Kind.OPTIONS) else entries:
         table[key] = value
     for name, item in named.items():
         table[name] = item
@@ -139,7 +140,7 @@ def _register_view(name: str) -> None:
     @macro(getattr(dict, name))
     def view(s: S, table: Node) -> Node:
         if not isinstance(table.type, Tuple):
-            return s.record(f"dict_{name}", None, table)
+            return s.record(Kind(f"dict_{name}"), None, table)
         keys, values = list(map(ValueNode, table.type.label)), s.items(table)
         if name == "items":
             return s.pack(*map(s.pack, keys, values))
@@ -176,7 +177,7 @@ def _options(s: S, *entries: Node) -> Node:
     if not all(is_known(key.type) for key in entries[::2]):
         raise CompileError("cannot compile `**` on a dict whose keys are not constants")
     named = dict(zip((known_value(key.type) for key in entries[::2]), entries[1::2], strict=True))
-    return s.record("options", tuple(named), *named.values())
+    return s.record(Kind.OPTIONS, tuple(named), *named.values())
 
 
 def check_keywords(table: Any, allowed: Any, required: Any) -> None:
@@ -206,8 +207,8 @@ _RECENT = 32  # nodes
 
 @macro(set, keeps_unions=True)
 def _set(s: S, items: Node | None = None) -> Node:
-    result = s.new_container("set")
-    if items is not None and kind_of(items.type) == "tuple":
+    result = s.new_container(Kind.SET)
+    if items is not None and kind_of(items.type) == Kind.TUPLE:
         for key in s.items(items):
             s.call(_add, result, key)
     elif items is not None:
@@ -233,7 +234,7 @@ def keys_if_listed(s: S, keys: Node) -> Node:
 @expands(set.update)
 def _add_all(keys: Any, *others: Any) -> None:
     for items in others:
-        if kind(items) in ("set", "dict"):
+        if kind(items) in (Kind.SET, Kind.DICT):
             prim.make_room(keys, len(items))
         for item in items:
             keys.add(item)
@@ -263,14 +264,14 @@ def union(keys: Any, *others: Any) -> Any:
 
 
 def _as_set(items: Any) -> Any:
-    return items if kind(items) in ("set", "dict") else set(items)
+    return items if kind(items) in (Kind.SET, Kind.DICT) else set(items)
 
 
 @expands(set.intersection)
 def intersection(keys: Any, other: Any) -> Any:
     """As in CPython, the keys come from the operand that is gone through: the smaller set."""
     result = set()
-    if kind(other) == "set" and len(other) > len(keys):
+    if kind(other) == Kind.SET and len(other) > len(keys):
         for key in keys:
             if key in other:
                 result.add(key)
@@ -296,7 +297,7 @@ def symmetric_difference(keys: Any, other: Any) -> Any:
 
 @expands(set.symmetric_difference_update)
 def _toggle_all(keys: Any, other: Any) -> None:
-    if kind(other) == "set" and other is keys:
+    if kind(other) == Kind.SET and other is keys:
         keys.clear()
         return
     for key in _as_set(other):
@@ -309,7 +310,7 @@ def _toggle_all(keys: Any, other: Any) -> None:
 @expands(set.difference_update)
 def _remove_all(keys: Any, *others: Any) -> None:
     for items in others:
-        if kind(items) == "set" and (items is keys or len(items) > _FAR_LARGER * len(keys)):
+        if kind(items) == Kind.SET and (items is keys or len(items) > _FAR_LARGER * len(keys)):
             _discard_all(keys, [key for key in keys if key in items])
         else:
             _discard_all(keys, items)
@@ -343,7 +344,7 @@ def _is_superset(keys: Any, other: Any) -> bool:
 
 @expands(set.isdisjoint)
 def _is_disjoint(keys: Any, other: Any) -> bool:
-    if kind(other) == "set" and len(other) > len(keys):
+    if kind(other) == Kind.SET and len(other) > len(keys):
         return _has_none_of(other, keys)
     return _has_none_of(keys, other)
 

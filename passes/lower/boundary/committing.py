@@ -14,6 +14,7 @@ from anfjit.ir.loops import ops
 from anfjit.ir.loops.node import Expr
 from anfjit.ir.loops.types import I32, I64, U8
 from anfjit.ir.types.abstract import Abstract, Scalar, Tuple, parts_of, scalar_of
+from anfjit.ir.types.kinds import Kind
 from anfjit.passes.analysis.crossing import Use
 from anfjit.passes.lower.boundary import fetching, ledger, routines
 from anfjit.passes.lower.context import ITEM_ZONE, TABLE_ZONE, Lowering
@@ -62,7 +63,7 @@ def _commit_table(c: Lowering, use: Use, shadow: Expr) -> None:
     b, items, origin = c.b, Items(c.b, shadow, use.kind), object_of(c, shadow)
     if not isinstance(use.kind.item, Tuple):
         return
-    is_set, removed = use.kind.kind == "set", tables.removed_keys(items)
+    is_set, removed = use.kind.kind == Kind.SET, tables.removed_keys(items)
     is_rewritten = b.variable_of(items.changes().ne(0))
     if is_set and use.is_walked and any(map(_may_be_nan, parts_of(use.kind.item.items[0]))):
         # Python finds a NaN by identity alone, so one that was popped cannot be removed by key.
@@ -128,9 +129,9 @@ def _commit_instance(c: Lowering, use: Use, shadow: Expr) -> None:
 
 
 _ROUTINES = {
-    "list": _commit_list,
-    "dict": _commit_table,
-    "set": _commit_table,
-    "deque": _commit_deque,
-    "instance": _commit_instance,
+    Kind.LIST: _commit_list,
+    Kind.DICT: _commit_table,
+    Kind.SET: _commit_table,
+    Kind.DEQUE: _commit_deque,
+    Kind.INSTANCE: _commit_instance,
 }

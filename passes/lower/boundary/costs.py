@@ -9,6 +9,7 @@ from collections.abc import Iterator
 
 from anfjit.ir.loops.node import Operand
 from anfjit.ir.loops.types import I64
+from anfjit.ir.types.kinds import Kind
 from anfjit.passes.analysis.crossing import Use
 from anfjit.passes.analysis.ranges import Risk
 from anfjit.passes.lower.context import CROSSING, POLL_ZONE, Lowering, Unit
@@ -36,12 +37,12 @@ def describe(unit: Unit) -> Iterator[str]:
 
 def _of_use(use: Use, is_lazy: bool) -> str:
     kind = use.kind
-    if kind.kind == "instance":
+    if kind.kind == Kind.INSTANCE:
         count = len(use.fields.intersection(kind.label.names))
         return f"a `{kind.label}` takes about {INSTANCE + FIELD * count} ns to fetch"
-    name, each = kind.label or kind.kind, ITEM if kind.kind in ("list", "sequence") else ENTRY
+    name, each = kind.label or kind.kind, ITEM if kind.kind in (Kind.LIST, Kind.SEQUENCE) else ENTRY
     if not use.is_read:
         return f"a {name} takes about {CONTAINER} ns, and none of its items is fetched"
-    waits = is_lazy and not use.is_whole and kind.kind != "deque"
+    waits = is_lazy and not use.is_whole and kind.kind != Kind.DEQUE
     which = "that is touched" if waits and not (use.is_walked and each == ENTRY) else "in it"
     return f"a {name} takes about {CONTAINER} ns, and {each} ns for each item {which}"

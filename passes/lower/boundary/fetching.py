@@ -13,6 +13,7 @@ from anfjit.ir.loops.node import Expr
 from anfjit.ir.loops.types import I32, I64, PTR, REF, U8
 from anfjit.ir.types.abstract import NEVER, STR, Abstract, Container, Tuple, members_of
 from anfjit.ir.types.fields import Globals
+from anfjit.ir.types.kinds import Kind
 from anfjit.passes.analysis.crossing import Use
 from anfjit.passes.analysis.outside import ITEMS
 from anfjit.passes.lower import values
@@ -48,7 +49,7 @@ def shadow_of(c: Lowering, use: Use, obj: Expr) -> Expr:
 
 def _waits(c: Lowering, use: Use) -> bool:
     """Whether the contents are fetched when they are touched."""
-    if use.kind.kind in ("instance", "deque"):
+    if use.kind.kind in (Kind.INSTANCE, Kind.DEQUE):
         return use.is_linked
     return c.unit.crossing.is_lazy and not use.is_whole
 
@@ -63,19 +64,19 @@ def _open(c: Lowering, use: Use, obj: Expr, out: Expr) -> None:
                 c.fail_if(ledger.use_number(c, known).ne(use.number), error)
                 store_value(b, out, [known])
                 b.exit(done)
-        if what == "instance" and c.unit.crossing.writes_attributes:
+        if what == Kind.INSTANCE and c.unit.crossing.writes_attributes:
             _claim_dict(c, use, obj)
-        if what == "dict" and use.is_written and _has_text_keys(use.kind):
+        if what == Kind.DICT and use.is_written and _has_text_keys(use.kind):
             is_namespace = b.call(I32, "PyDict_Contains", obj, c.name("__builtins__")).ne(0)
             c.fail_if(is_namespace, LeavesNativeRange("a dict holds the globals of a module"))
-        costs.charge(c, costs.INSTANCE if what == "instance" else costs.CONTAINER)
+        costs.charge(c, costs.INSTANCE if what == Kind.INSTANCE else costs.CONTAINER)
         items = containers.create(c, use.kind)
         b.run("Py_IncRef", obj)
         b.store(ops.offset(items.ref, layout.REF_OBJECT), obj)
         if use.is_unique:
             c.fail_if(~ledger.add(c, items.ref, use), NO_MEMORY)
         _prepare(c, use, items, obj)
-        if not _waits(c, use) and (use.is_read or what == "instance"):
+        if not _waits(c, use) and (use.is_read or what == Kind.INSTANCE):
             fetch_all(c, use, items.ref)
         store_value(b, out, [items.ref])
 
@@ -100,7 +101,7 @@ def _claim_dict(c: Lowering, use: Use, obj: Expr) -> None:
 
 def _prepare(c: Lowering, use: Use, items: Items, obj: Expr) -> None:
     b, what = c.b, use.kind.kind
-    if what == "instance":
+    if what == Kind.INSTANCE:
         items.append(c, values.blank(use.kind.item))
         items.set_header(layout.SHADOW_UNSEEN, ops.ONE)
         if use.is_linked:
@@ -110,7 +111,7 @@ def _prepare(c: Lowering, use: Use, items: Items, obj: Expr) -> None:
     size = b.call(I64, "PyObject_Size", obj)
     if use.kind.item == NEVER:
         c.fail_if(size.ne(0), _MISMATCH)
-    if what in ("list", "sequence"):
+    if what in (Kind.LIST, Kind.SEQUENCE):
         costs.charge(c, ops.minimum(size >> 5, 20_000))  # a large block is cleared as it is used
         c.fail_if(b.call(I64, "anfjit_shadow_list", items.ref, size).ne(layout.OK), NO_MEMORY)
     elif items.lead and use.is_read:
@@ -119,10 +120,10 @@ def _prepare(c: Lowering, use: Use, items: Items, obj: Expr) -> None:
 
 
 def fetch_all(c: Lowering, use: Use, shadow: Expr) -> None:
-    if use.kind.kind in ("list", "sequence"):
+    if use.kind.kind in (Kind.LIST, Kind.SEQUENCE):
         routines.call(c, fetch_items, use, shadow, ops.ZERO, ops.const(I64.highest))
     else:
-        routine = {"instance": _fetch_fields, "deque": _fetch_deque}.get(
+        routine = {Kind.INSTANCE: _fetch_fields, Kind.DEQUE: _fetch_deque}.get(
             use.kind.kind, _fetch_entries
         )
         routines.call(c, routine, use, shadow)
@@ -163,7 +164,7 @@ def fetch_items(c: Lowering, use: Use, shadow: Expr, first: Expr, stop: Expr) ->
             # Another thread may have changed the list since it was last looked at.
             unboxer.require(position < unboxer.field(I64, origin, cpython.SEQUENCE_SIZE))
             objects = ops.offset(origin, cpython.TUPLE_ITEMS)
-            if use.kind.kind == "list":
+            if use.kind.kind == Kind.LIST:
                 objects = unboxer.field(PTR, origin, cpython.LIST_ITEMS)
             item = unboxer.unbox(b.load(PTR, ops.offset(objects, position * layout.WORD)), kind)
             store_value(b, items.item(position), values.flatten(item, kind, kind), ITEM_ZONE)
@@ -242,7 +243,7 @@ def _fetch_entries(c: Lowering, use: Use, shadow: Expr) -> None:
             _enter(c, unboxer, items, key, value)
 
     with _checking(c) as unboxer:
-        if use.kind.kind == "set":
+        if use.kind.kind == Kind.SET:
             with _going_through(unboxer, origin) as obj:
                 fetch(unboxer, obj, obj)
         else:
@@ -267,7 +268,7 @@ def fetch_key(c: Lowering, use: Use, shadow: Expr, *parts: Expr) -> None:
         gil.acquire(c)
         costs.charge(c, 2 * costs.ENTRY)
         boxed = unboxer.owned(Boxer(c).box(key, kind))
-        if use.kind.kind == "set":
+        if use.kind.kind == Kind.SET:
             found, is_there = boxed, b.call(I32, "PySet_Contains", origin, boxed) > 0
         else:
             found = b.call(PTR, "PyDict_GetItemWithError", origin, boxed)

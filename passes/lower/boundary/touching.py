@@ -12,6 +12,7 @@ from anfjit.ir.loops import ops
 from anfjit.ir.loops.node import Expr
 from anfjit.ir.loops.types import REF, U8
 from anfjit.ir.types.abstract import Container, Tuple, parts_of
+from anfjit.ir.types.kinds import Kind
 from anfjit.ir.types.lattice import is_subtype
 from anfjit.ir.types.values import known_value
 from anfjit.passes.analysis.crossing import KEYED, Use, touched
@@ -104,8 +105,8 @@ def _instance(c: Lowering, node: CNode, use: Use, items: Items, writes: bool) ->
 
 
 _RULES = {
-    **dict.fromkeys(("list", "sequence"), _list),
-    **dict.fromkeys(("dict", "set"), _table),
-    "deque": _deque,
-    "instance": _instance,
+    **dict.fromkeys((Kind.LIST, Kind.SEQUENCE), _list),
+    **dict.fromkeys((Kind.DICT, Kind.SET), _table),
+    Kind.DEQUE: _deque,
+    Kind.INSTANCE: _instance,
 }

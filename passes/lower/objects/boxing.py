@@ -29,6 +29,7 @@ from anfjit.ir.types.abstract import (
     Union,
 )
 from anfjit.ir.types.contents import link_of
+from anfjit.ir.types.kinds import Kind
 from anfjit.passes.lower import values
 from anfjit.passes.lower.array_values import WHOLE, Memory, store_number
 from anfjit.passes.lower.boundary import attributes, costs, ledger
@@ -119,7 +120,7 @@ class Boxer:
 
     def _record(self, items: tuple[Any, ...], kind: Tuple) -> Expr:
         b = self.b
-        if kind.kind == "str":
+        if kind.kind == Kind.STR:
             points = items[0]
             costs.charge(self.c, costs.NEW_OBJECT + (points.shape[0] >> 1))
             width = ops.const(layout.POINT, I32)
@@ -129,7 +130,7 @@ class Boxer:
         with b.when(packed.ne(ops.NULL)):
             for position, item in enumerate(boxed):
                 b.store(ops.offset(packed, cpython.TUPLE_ITEMS + 8 * position), item)
-        if kind.kind == "tuple" and kind.label is None:
+        if kind.kind == Kind.TUPLE and kind.label is None:
             return packed
         return self.apply(functools.partial(records.construct, kind.kind, kind.label), packed)
 
@@ -169,7 +170,7 @@ class Boxer:
 
     def _empty(self, kind: Container) -> Expr:
         b, c = self.b, self.c
-        if kind.kind == "instance":
+        if kind.kind == Kind.INSTANCE:
             given = b.words([c.object(kind.label.cls)] * 2), 2, ops.NULL
             return b.call(PTR, "PyObject_VectorcallMethod", c.name("__new__"), *given)
         if kind.label is not None:
@@ -177,21 +178,23 @@ class Boxer:
                 functools.partial(contents.create, replace(kind, item=NEVER, sites=frozenset()))
             )
         return (
-            b.call(PTR, "PyDict_New") if kind.kind == "dict" else b.call(PTR, "PySet_New", ops.NULL)
+            b.call(PTR, "PyDict_New")
+            if kind.kind == Kind.DICT
+            else b.call(PTR, "PySet_New", ops.NULL)
         )
 
     def _build(self, ref: Expr, kind: Container) -> Expr:
         b, items = self.b, Items(self.b, ref, kind)
-        if kind.kind == "list":
+        if kind.kind == Kind.LIST:
             return self.listed(items)
-        if kind.kind in ("sequence", "deque", "cell"):
+        if kind.kind in (Kind.SEQUENCE, Kind.DEQUE, Kind.CELL):
             bare = replace(kind, item=NEVER, sites=frozenset())
             return self.apply(functools.partial(contents.build, bare), self.listed(items))
         made = self._empty(kind)
         with b.when(made.ne(ops.NULL)):
             if link_of(kind) is not None:  # committing fills it in, and so needs no recursion
                 self._enlist(ref, kind, made)
-            elif kind.kind == "instance":
+            elif kind.kind == Kind.INSTANCE:
                 for name in kind.label.names:
                     self.set_field(made, items, name)
             elif kind.item != NEVER:

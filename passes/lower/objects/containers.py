@@ -19,6 +19,7 @@ from anfjit.ir.loops.builder import Builder
 from anfjit.ir.loops.node import Expr
 from anfjit.ir.loops.types import I32, I64, PTR, REF
 from anfjit.ir.types.abstract import OUTSIDE, UNBOUND, Abstract, Array, Const, Container, Tuple
+from anfjit.ir.types.kinds import Kind
 from anfjit.ir.types.records import fields
 from anfjit.ir.types.values import known_value
 from anfjit.passes.lower import values
@@ -34,7 +35,7 @@ from anfjit.passes.lower.context import (
 from anfjit.passes.lower.kernels.views import checked_index
 
 NO_MEMORY = MemoryError("cannot allocate a container")
-TABLES = ("dict", "set")
+TABLES = (Kind.DICT, Kind.SET)
 _SLACK = 8  # items
 _MAX_STORED_FIELDS = 62
 
@@ -57,7 +58,7 @@ class Items:
         return self.b.load(I64, ops.offset(self.ref, layout.SHADOW_CHANGES), HEADER_ZONE)
 
     def gap(self) -> Expr:
-        return self.header(layout.LIST_SPARE) if self.kind.kind == "deque" else ops.ZERO
+        return self.header(layout.LIST_SPARE) if self.kind.kind == Kind.DEQUE else ops.ZERO
 
     def length(self) -> Expr:
         used, gap = self.header(layout.LIST_LENGTH), self.gap()
@@ -108,7 +109,7 @@ def create(c: Lowering, kind: Container) -> Items:
     mask = sum(1 << lead + position for position, (slot, _) in enumerate(slots) if slot is REF)
     if mask >> 63:
         raise CompileError(f"cannot compile a {kind.kind} of items this large", c.b.span)
-    capacity = int(kind.kind in ("cell", "instance"))
+    capacity = int(kind.kind in (Kind.CELL, Kind.INSTANCE))
     ref = c.b.call(REF, "anfjit_list", lead + len(slots), mask, capacity)
     c.fail_if(ref.eq(ops.NO_REF), NO_MEMORY)
     return Items(c.b, ref, kind)
@@ -132,7 +133,7 @@ def _new_container(c: Lowering, node: CNode, _: None) -> Any:
     if node in c.unit.local_cells:
         return c.variables(kind.item)
     items = create(c, kind)
-    if kind.kind == "instance":
+    if kind.kind == Kind.INSTANCE:
         unset = Tuple((Const(UNBOUND),) * len(kind.label.names))
         items.append(c, values.flatten(values.constant(unset), unset, kind.item))
     return items.ref
@@ -247,7 +248,7 @@ def _list_pop(c: Lowering, node: CNode, *_: Any) -> Any:
             after = (length - position - 1) * size
             b.call(PTR, "memmove", address, ops.offset(address, size), after)
         items.set_length(length - 1)
-    b.branch(is_near_front if items.kind.kind == "deque" else ops.FALSE, shift_front, shift_back)
+    b.branch(is_near_front if items.kind.kind == Kind.DEQUE else ops.FALSE, shift_front, shift_back)
     return item
 
 

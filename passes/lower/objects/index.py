@@ -19,6 +19,7 @@ from anfjit.ir.loops.statements import Label, Variable
 from anfjit.ir.loops.types import I32, I64, PTR, REF, U64
 from anfjit.ir.prim.containers import is_in_hash_order
 from anfjit.ir.types.abstract import Tuple
+from anfjit.ir.types.kinds import Kind
 from anfjit.passes.lower.context import HEADER_ZONE, ITEM_ZONE, TABLE_ZONE, Lowering
 from anfjit.passes.lower.objects import keys
 from anfjit.passes.lower.objects.containers import Items
@@ -217,7 +218,7 @@ def _resize(c: Lowering, items: Items, least: Expr) -> Expr:
         new.address = ops.offset(buffer, 0)
         for field in (FINGER, FREE, LOST):
             new[field] = old[field]
-        if items.kind.kind == "dict":
+        if items.kind.kind == Kind.DICT:
             _close_gaps(items)
         _enter_all(c, old, new)
         items.overwrite(ops.offset(items.ref, layout.LIST_EXTRA), [buffer], HEADER_ZONE)

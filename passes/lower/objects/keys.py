@@ -11,6 +11,7 @@ from anfjit.ir.loops.node import Expr
 from anfjit.ir.loops.opcodes import Op
 from anfjit.ir.loops.types import F64, I64, U64
 from anfjit.ir.types.abstract import Abstract, Const, Container, Tuple, scalar_of
+from anfjit.ir.types.kinds import Kind
 from anfjit.ir.types.lattice import family
 from anfjit.passes.lower import values
 from anfjit.passes.lower.context import ITEM_ZONE, Lowering
@@ -56,7 +57,7 @@ def digest(c: Lowering, key: Any, kind: Abstract) -> Expr:
                     )
                     number = ops.select(is_whole, whole, b.load(I64, b.words([number])))
                 b.set(result, _integer_digest(c, number))
-            elif isinstance(member, Tuple) and member.kind == "str":
+            elif isinstance(member, Tuple) and member.kind == Kind.STR:
                 with b.count(0, value[0].shape[0]) as position:
                     state, point = b.get(result), ops.convert(value[0].get(b, [position]), U64)
                     b.set(result, ((state >> 29) ^ state ^ point) * _GOLDEN_RATIO)
@@ -111,7 +112,7 @@ def _equal_contents(c: Lowering, items: Items, y: Any, y_kind: Abstract) -> Expr
             pair = _held(c, items, position), kind.item, _held(c, others, position), y_kind.item
             b.set(same, equal(c, *pair) & b.get(same))
         return b.get(same)
-    if not (kind.kind == "sequence" and isinstance(y_kind, Tuple) and y_kind.kind == "tuple"):
+    if not (kind.kind == Kind.SEQUENCE and isinstance(y_kind, Tuple) and y_kind.kind == Kind.TUPLE):
         return ops.FALSE
     same = b.variable_of(items.length().eq(len(y)))
     with b.when(b.get(same)):
@@ -144,6 +145,6 @@ def _equal_members(c: Lowering, x: Any, x_kind: Abstract, y: Any, y_kind: Abstra
         return ops.TRUE if isinstance(x_kind, Const) and x_kind == y_kind else ops.FALSE
     if x_kind.kind != y_kind.kind or len(x) != len(y):
         return ops.FALSE
-    if x_kind.kind == "tuple":
+    if x_kind.kind == Kind.TUPLE:
         return ops.all_of([equal(c, *pair) for pair in zip(x, x_kind.items, y, y_kind.items)])
     return same_text(c.b, x[0], y[0])

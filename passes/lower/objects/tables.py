@@ -18,6 +18,7 @@ from anfjit.ir.loops import ops
 from anfjit.ir.loops.node import Expr
 from anfjit.ir.loops.types import I64, REF
 from anfjit.ir.types.abstract import NEVER, OUTSIDE, Abstract, Container, Tuple
+from anfjit.ir.types.kinds import Kind
 from anfjit.passes.lower import values
 from anfjit.passes.lower.array_values import EXTENT_BOUNDS
 from anfjit.passes.lower.context import HEADER_ZONE, ITEM_ZONE, Lowering, lowers, store_value
@@ -65,7 +66,7 @@ def insert(c: Lowering, items: Items, entry: Any, kind: Abstract, code: Expr) ->
         items.set_spare(gaps - 1)
     with b.nested() as append:
         items.append(c, parts)
-    b.branch(gaps.ne(0) if items.kind.kind == "set" else ops.FALSE, fill, append)
+    b.branch(gaps.ne(0) if items.kind.kind == Kind.SET else ops.FALSE, fill, append)
     c.fail_if(index.call(c, index.enter, items, b.get(position)).ne(0), NO_MEMORY)
 
 
@@ -73,7 +74,7 @@ def removed_keys(items: Items) -> Items:
     """Those that a shadow's object still has. The reference is null until there is one."""
     assert isinstance(items.kind.item, Tuple)
     ref = items.b.load(REF, ops.offset(items.ref, layout.SHADOW_REMOVED), HEADER_ZONE)
-    return Items(items.b, ref, Container("set", Tuple(items.kind.item.items[:1])))
+    return Items(items.b, ref, Container(Kind.SET, Tuple(items.kind.item.items[:1])))
 
 
 def _note_removal(c: Lowering, items: Items, position: Expr) -> None:
@@ -103,7 +104,7 @@ def _vacate(c: Lowering, items: Items, position: Expr) -> Expr:
         b.exit(done)
     b.store(items.entry(position), -1 - cells[index.FREE], ITEM_ZONE)
     items.set_spare(items.header(layout.LIST_SPARE) + 1)
-    if items.kind.kind == "set":
+    if items.kind.kind == Kind.SET:
         cells[index.FREE] = position + 1
         return ops.ZERO
     cells[index.LOST] = ops.ONE
@@ -126,7 +127,7 @@ def _value_of(items: Items, position: Expr) -> tuple[Expr, Abstract]:
 def _find_or_raise(c: Lowering, node: CNode, items: Items, key: Any) -> Expr:
     position, _ = find(c, items, key, node.inputs[2].type)
     with c.b.when(position < 0, rare=True):
-        throw(c, (key,), Tuple((node.inputs[2].type,), "exception", KeyError))
+        throw(c, (key,), Tuple((node.inputs[2].type,), Kind.EXCEPTION, KeyError))
     return position
 
 
@@ -192,7 +193,7 @@ def _make_room(c: Lowering, node: CNode, *_: Any) -> None:
 @lowers(prim.dict_compact)
 def _dict_compact(c: Lowering, node: CNode, _: Expr) -> None:
     items = items_of(c, node)
-    if items.kind.kind == "dict":
+    if items.kind.kind == Kind.DICT:
         cells = Index(items)
         with c.b.when(cells.exists()), c.b.when(cells[index.LOST].ne(0)):
             cells[index.LOST] = ops.ZERO
@@ -205,7 +206,7 @@ def _dict_entry(c: Lowering, node: CNode, *_: Any) -> Any:
     rank = checked_index(c, c.integer(node.inputs[2]), count, IndexError("no such entry"))
     position, cells = b.variable_of(rank), Index(items)
     with b.when(ops.TRUE if cells.in_hash_order else items.header(layout.LIST_SPARE).ne(0)):
-        if items.kind.kind == "dict":
+        if items.kind.kind == Kind.DICT:
             error = LeavesNativeRange if c.unit.effects.undoes else RuntimeError
             c.fail_if(cells[index.LOST].ne(0), error("the keys changed during iteration"))
         b.set(position, index.call(c, index.seek, items, rank))

@@ -28,6 +28,7 @@ from anfjit.ir.types.abstract import (
     Tuple,
     Union,
 )
+from anfjit.ir.types.kinds import Kind
 from anfjit.ir.types.values import may_overlap_itself
 from anfjit.passes.lower import values
 from anfjit.passes.lower.array_values import (
@@ -44,10 +45,10 @@ from anfjit.passes.lower.objects import containers
 
 _FOREIGN_ORDER = ord(">" if sys.byteorder == "little" else "<")
 _RECORD_CLASSES = {
-    "slice": slice,
-    "range": range,
-    "str": str,
-    "random_generator": np.random.Generator,
+    Kind.SLICE: slice,
+    Kind.RANGE: range,
+    Kind.STR: str,
+    Kind.RANDOM_GENERATOR: np.random.Generator,
 }
 _IMMORTAL = 2**62
 
@@ -199,15 +200,15 @@ class Unboxer:
 
     def _record(self, obj: Expr, kind: Tuple) -> tuple[Any, ...]:
         inner = self
-        if kind.kind == "tuple":
+        if kind.kind == Kind.TUPLE:
             self.require_class(obj, kind.label or tuple)
             self.require(self.field(I64, obj, cpython.SEQUENCE_SIZE).eq(len(kind.items)))
-        elif kind.kind in (*_RECORD_CLASSES, "buffer"):
+        elif kind.kind in (*_RECORD_CLASSES, Kind.BUFFER):
             self.require_class(obj, kind.label or _RECORD_CLASSES[kind.kind])
-            if kind.kind == "str" and isinstance(points := kind.items[0], Array):
+            if kind.kind == Kind.STR and isinstance(points := kind.items[0], Array):
                 return (self._text(obj, points),)
             inner = self._nested(self.mismatch)
-            if kind.kind == "random_generator":
+            if kind.kind == Kind.RANDOM_GENERATOR:
                 journal.note_input(self.c, obj, self.place)
                 inner.place = None
             obj = self._taken_apart(records.fields, obj)
