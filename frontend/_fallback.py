@@ -101,8 +101,8 @@ class Fallback:
         return types.MethodType(function, *self._receiver) if self._receiver else function
 
     def forget_detours(self) -> None:
-        """The host has a new function, and shortcuts may still lead to the old one."""
-        self._entry._forget_shortcuts()
+        """The host has a new function, and dispatch tables may still lead to the old one."""
+        self._entry._forget_tables()
 
     def refuse(
         self,
@@ -116,13 +116,13 @@ class Fallback:
         has_parts = self.host is not None and self.host.has_sites
         if not isinstance(cause, Precaution):
             self.warn(cause, f"{'that part' if has_parts else 'the whole function'} runs in Python")
-        if self.settings.pipeline.is_native and entry._wants_shortcut(None):
-            from anfjit.pipeline.dispatch.shortcuts import make_detour
+        if self.settings.pipeline.is_native and entry._wants_table(None):
+            from anfjit.pipeline.dispatch.tables import make_detour
 
             given, is_exact = (*args, *kwargs.values()), entry._calls[None] <= _EXACT_DETOURS
             detour = make_detour(self.source, given, tuple(kwargs), instead, is_exact)
             with store.switched(self.settings.cache):
-                entry._take_shortcut(None, detour)
+                entry._take_table(None, detour)
         return instead
 
     def redo(

@@ -141,7 +141,7 @@ class Jitted(Dispatching, Wrapper):
         caller: Dispatching,
         named: tuple[str, ...],
     ) -> Any:
-        """A call that `caller` had no shortcut for. It was given the last `args` by `named`."""
+        """A call that `caller` had no table for. It was given the last `args` by `named`."""
         if self._disabled:
             return self.__wrapped__(*args, **kwargs)
         if self._gives_way and not errstate.is_quiet():
@@ -157,8 +157,8 @@ class Jitted(Dispatching, Wrapper):
                 break
             if resource.fallbacks:
                 self._fallback.warn(resource.fallbacks[0], "that part runs in Python", values)
-            if resource.is_native and caller._wants_shortcut(resource):
-                self._add_shortcut(resource, args, kwargs, caller, named)
+            if resource.is_native and caller._wants_table(resource):
+                self._add_table(resource, args, kwargs, caller, named)
             elif resource.is_native and caller._is_out_of_tries(resource):
                 crossing.value += now() - start  # finding the types is part of crossing
                 self._fallback.arbitrate()
@@ -175,7 +175,7 @@ class Jitted(Dispatching, Wrapper):
                     self._fallback.arbitrate()
         return instead(*args, **kwargs)
 
-    def _add_shortcut(
+    def _add_table(
         self,
         resource: Resource,
         args: tuple[Any, ...],
@@ -183,7 +183,7 @@ class Jitted(Dispatching, Wrapper):
         caller: Dispatching,
         named: tuple[str, ...],
     ) -> None:
-        from anfjit.pipeline.dispatch.shortcuts import Argument, make_shortcut
+        from anfjit.pipeline.dispatch.tables import Argument, make_table
 
         if self._binder.gathers_keywords:  # each call needs a dict of its own
             return
@@ -191,9 +191,9 @@ class Jitted(Dispatching, Wrapper):
         positional, keywords = given[: len(args)], dict(zip(kwargs, given[len(args) :]))
         values = self._binder.values((*self._receiver, *positional), keywords)
         redo = functools.partial(self._fallback.redo, resource)
-        shortcut = make_shortcut(resource, len(given), named or tuple(kwargs), values, redo)
+        table = make_table(resource, len(given), named or tuple(kwargs), values, redo)
         with store.switched(self._cache):
-            caller._take_shortcut(resource, shortcut)
+            caller._take_table(resource, table)
 
     def compile(self, /, *args: Any, **kwargs: Any) -> Resource:
         """Run the whole pipeline for these arguments, without calling the function.
@@ -201,7 +201,7 @@ class Jitted(Dispatching, Wrapper):
         If part of it needs Python, the graph has calls of Python in those places.
         """
         values = self._binder.values(self._receiver + args, kwargs)
-        self._forget_shortcuts()
+        self._forget_tables()
         try:
             return self._obtain(self._executor.compile, values)
         except CompileError:
@@ -215,7 +215,7 @@ class Jitted(Dispatching, Wrapper):
         from anfjit.pipeline.inspect.explain import explain
 
         values = self._binder.values(self._receiver + args, kwargs)
-        self._forget_shortcuts()
+        self._forget_tables()
         try:
             return explain(self._obtain(self._executor.compile, values))
         except CompileError as error:

@@ -50,12 +50,12 @@ class Transformed(Dispatching, Transformation):
 
     def compile(self, /, *args: Any, **kwargs: Any) -> Resource:
         """Run the whole pipeline for these arguments, without calling the function."""
-        self._forget_shortcuts()
+        self._forget_tables()
         return self._jitted(len(args), *kwargs).compile(*args, *kwargs.values())
 
     def explain(self, /, *args: Any, **kwargs: Any) -> Explanation:
         """The source, with what the compiler makes of each line for these arguments."""
-        self._forget_shortcuts()
+        self._forget_tables()
         return self._jitted(len(args), *kwargs).explain(*args, *kwargs.values())
 
     def _jitted(self, count: int, *keywords: str) -> Jitted:

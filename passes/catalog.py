@@ -16,14 +16,14 @@ from anfjit.passes.optimize.inline import inline
 from anfjit.passes.optimize.licm import licm
 from anfjit.passes.optimize.schedule import schedule
 from anfjit.passes.optimize.simplify import simplify
+from anfjit.passes.schedule.parallel_regions import thread_loops
 from anfjit.passes.schedule.parallelize import parallelize
 from anfjit.passes.schedule.prune import prune
 from anfjit.passes.schedule.split_ranges import split_ranges
 from anfjit.passes.schedule.stages import split_stages
-from anfjit.passes.schedule.teams import thread_loops
 from anfjit.passes.schedule.vectorize import vectorize
+from anfjit.passes.schedule.vectorize_nests import widen_loops
 from anfjit.passes.schedule.versions import version_loops
-from anfjit.passes.schedule.widen import widen_loops
 
 
 def invalidating_fusion(run: Callable[[FuncGraph], None]) -> Callable[[FuncGraph], None]:

@@ -99,11 +99,11 @@ class Engine(Vm):
             job.hardware
         )  # first, as it says which extra is missing
         from anfjit.backends.onnx.program import Program
-        from anfjit.backends.onnx.walker import has_shortcut
+        from anfjit.backends.onnx.walker import converts_whole
         from anfjit.passes.optimize.inline import inline
 
         with running_pass(resource, "inline"):
-            inline(resource.graph, keep=has_shortcut)
+            inline(resource.graph, keep=converts_whole)
         reference = super().emit(resource, job)
         return Program(resource.graph, engine, reference)
 

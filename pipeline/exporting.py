@@ -11,7 +11,7 @@ from typing import Any
 from anfjit.ir.errors import CompileError
 from anfjit.ir.graph import CNode, FuncGraph, all_nodes
 from anfjit.ir.types.abstract import OUTSIDE, Abstract, Array, Container, Tuple, Union, parts_of
-from anfjit.ir.types.contents import link_of
+from anfjit.ir.types.contents import recursive_type_of
 from anfjit.ir.types.kinds import Kind
 from anfjit.pipeline import actions
 from anfjit.pipeline.dispatch.executor import compiler_lock
@@ -44,7 +44,7 @@ def _refuse_linked_inputs(graph: FuncGraph) -> None:
     """A saved type cannot say what the caller's nodes hold."""
     used = [x for node in all_nodes(graph) for x in node.inputs if not isinstance(x, CNode)]
     for part in (part for node in (*graph.parameters, *used) for part in parts_of(node.type)):
-        if isinstance(part, Container) and OUTSIDE in part.sites and link_of(part):
+        if isinstance(part, Container) and OUTSIDE in part.sites and recursive_type_of(part):
             raise CompileError(
                 f"cannot export a function that is given a `{part.label.cls.__name__}`, "
                 "which holds its own kind",

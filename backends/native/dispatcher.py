@@ -1,6 +1,6 @@
-"""Shortcuts: tables of checks on a call, which the runtime follows to a compiled entry.
+"""Dispatch tables: checks on a call, which the runtime follows to a compiled entry.
 
-One routine, `runtime/dispatch.py`, reads every table, so a shortcut costs no compilation.
+One routine, `runtime/dispatch.py`, reads every table, so a new one costs no compilation.
 """
 
 from __future__ import annotations
@@ -30,13 +30,13 @@ ACTION, SOURCE, CONSTANT, MASK, TEST, OTHER, EXPECTED, STEP_BYTES = range(0, 64,
 TABLES, GENERAL, ESCAPE, MISMATCH, SETTINGS, QUIET, IS_QUIET = range(0, 56, 8)
 
 
-class Shortcut:
+class DispatchTable:
     """A table under construction. Its methods take and give the numbers of words."""
 
     def __init__(self) -> None:
         self._steps: list[list[int]] = []
         self._kept: list[Any] = []
-        self.table = b""
+        self.packed = b""
         self.is_general = False  # whether it takes arrays of many sizes
 
     def _step(self, action: int, source: int, constant: int, mask: int = -1) -> int:
@@ -44,7 +44,7 @@ class Shortcut:
         return FIRST_WORD + len(self._steps) - 1
 
     def address(self, value: Any) -> int:
-        """The address of an object, which now lives as long as the shortcut. It is no word."""
+        """The address of an object, which now lives as long as the table. It is no word."""
         self._kept.append(value)
         return id(value)
 
@@ -85,22 +85,22 @@ class Shortcut:
     def _pack(self, *head: int) -> bool:
         words = [word for step in self._steps for word in step]
         size = HEAD_BYTES + 8 * len(words)
-        self.table = struct.pack(f"{size // 8}q", size, *head, *words)
+        self.packed = struct.pack(f"{size // 8}q", size, *head, *words)
         return FIRST_WORD + len(self._steps) <= MAX_WORDS
 
 
 def dispatcher(
-    shortcuts: Sequence[Shortcut],
+    tables: Sequence[DispatchTable],
     general: Callable[..., Any],
     errstate: tuple[Any, list[object], Callable[[], bool]] | None = None,
 ) -> Callable[..., Any]:
-    """A function that takes the first shortcut which fits its call, or else calls `general`.
+    """A function that takes the first table which fits its call, or else calls `general`.
 
-    `errstate` is a context variable, a list of a value that suits the shortcuts, and the function
+    `errstate` is a context variable, a list of a value that suits the tables, and the function
     to ask about any other.
     """
-    ordered = sorted(shortcuts, key=lambda shortcut: shortcut.is_general)
-    tables = b"".join(shortcut.table for shortcut in ordered) + bytes(8)
+    ordered = sorted(tables, key=lambda table: table.is_general)
+    packed = b"".join(table.packed for table in ordered) + bytes(8)
     watched = errstate or (general,) * 3  # `general` there stands for none
-    objects = tables, general, LeavesNativeRange, TypeMismatch, *watched, ordered
+    objects = packed, general, LeavesNativeRange, TypeMismatch, *watched, ordered
     return builtin_function(runtime_address("anfjit_dispatch"), objects, keywords=True)

@@ -17,7 +17,7 @@ from anfjit.ir.loops.opcodes import Op
 from anfjit.ir.loops.types import I64, REF
 from anfjit.ir.source import Span
 
-_ASIDE = "cold noinline memory(argmem: readwrite, inaccessiblemem: readwrite) "
+_COLD = "cold noinline memory(argmem: readwrite, inaccessiblemem: readwrite) "
 # Bytes of scratch. What is neither tiny nor within a frame's share goes where there is room.
 _TINY, _FRAME_SHARE, _LINE = 128, 8 << 10, 64
 
@@ -87,7 +87,7 @@ class FunctionWriter:
         value = self.instruction(f"load {result}, ptr {self.slots[function.output]}")
         parameters = ", ".join(map(self.values.typed, function.parameters))
         header = f"{linkage}{result} {name}({parameters})"
-        return self.finish(header, f"{result} {value}", _ASIDE * function.is_aside)
+        return self.finish(header, f"{result} {value}", _COLD * function.is_cold)
 
     def body(self, body: st.Body) -> None:
         span = None
@@ -102,7 +102,7 @@ class FunctionWriter:
         """An access that is masked off goes to a spare word."""
         pointer = self.values.typed(access.address)
         if access.mask is None:
-            return pointer + self.module.zone(access.zone)
+            return pointer + self.module.alias_scope(access.alias_scope)
         test = self.values.typed(ops.across_lanes(Op.ANY, access.mask))
         return "ptr " + self.instruction(f"select {test}, {pointer}, ptr {self.alloca('i64')}")
 
@@ -124,7 +124,7 @@ class FunctionWriter:
                 values.define(result, emit(f"load {llvm_type(result.type)}, {place}"))
             case st.Store(value=value):
                 line(f"store {values.typed(value)}, {self._pointer(statement)}")
-            case st.Aside(body=body):
+            case st.ColdBlock(body=body):
                 self.body(body)
             case st.Stack(result=result, size=size):
                 values.define(result, self._scratch(size))
@@ -242,20 +242,20 @@ class FunctionWriter:
         used += [loop.start, ops.TRUE if loop.simd is None else loop.simd]
         shared = [leaf for leaf in leaves(used) if leaf not in inner]
 
-        piece, memory = FunctionWriter(self.module), self.alloca(f"[{len(shared)} x i64]")
+        chunk, memory = FunctionWriter(self.module), self.alloca(f"[{len(shared)} x i64]")
         for position, leaf in enumerate(shared):
             place = self.instruction(f"getelementptr i64, ptr {memory}, i64 {position}")
             self.line(f"store {self.values.typed(leaf)}, ptr {place}")
-            place = piece.instruction(f"getelementptr i64, ptr %shared, i64 {position}")
-            piece.values.define(
-                leaf, piece.instruction(f"load {llvm_type(leaf.type)}, ptr {place}")
+            place = chunk.instruction(f"getelementptr i64, ptr %shared, i64 {position}")
+            chunk.values.define(
+                leaf, chunk.instruction(f"load {llvm_type(leaf.type)}, ptr {place}")
             )
-        first = piece.values.value(loop.start)
-        bounds = [piece.instruction(f"add i64 {first}, {end}") for end in ("%low", "%high")]
-        piece.run_range(loop, *bounds)
-        name = self.module.unique("piece")
+        first = chunk.values.value(loop.start)
+        bounds = [chunk.instruction(f"add i64 {first}, {end}") for end in ("%low", "%high")]
+        chunk.run_range(loop, *bounds)
+        name = self.module.unique("chunk")
         header = f"internal i64 {name}(ptr %shared, i64 %low, i64 %high)"
-        self.module.add(piece.finish(header, "i64 0", "noinline "))
+        self.module.add(chunk.finish(header, "i64 0", "noinline "))
 
         assert loop.grain is not None and loop.grain.type is I64
         count, grain = self.instruction(f"sub i64 {stop}, {start}"), self.values.typed(loop.grain)

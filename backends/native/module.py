@@ -24,11 +24,11 @@ class ModuleWriter:
         self._declarations: dict[str, str] = {}
         self._math: dict[tuple[str, str, int], None] = {}
         self._metadata: list[str] = []
-        self._zones: dict[int, str] = {0: ""}
+        self._alias_scopes: dict[int, str] = {0: ""}
         self._count = 0
         weights = self._node('!"branch_weights", i32 1, i32 100000')
         self.rarely = f", !prof {weights}"
-        self._zone_root = self._node('!"zones"')
+        self._scope_root = self._node('!"alias_scopes"')
         self._no_unrolling = self._node('!"llvm.loop.unroll.disable"')
 
     def _node(self, contents: str, prefix: str = "") -> str:
@@ -41,12 +41,12 @@ class ModuleWriter:
         own = f"!{len(self._metadata)}"
         return f", !llvm.loop {self._node(f'{own}, {self._no_unrolling}', 'distinct ')}"
 
-    def zone(self, number: int) -> str:
-        """Zones are told to LLVM as unrelated types, which it takes never to overlap."""
-        if number not in self._zones:
-            kind = self._node(f'!"zone {number}", {self._zone_root}, i64 0')
-            self._zones[number] = f", !tbaa {self._node(f'{kind}, {kind}, i64 0')}"
-        return self._zones[number]
+    def alias_scope(self, number: int) -> str:
+        """Alias scopes are told to LLVM as unrelated types, which it takes never to overlap."""
+        if number not in self._alias_scopes:
+            kind = self._node(f'!"alias_scope {number}", {self._scope_root}, i64 0')
+            self._alias_scopes[number] = f", !tbaa {self._node(f'{kind}, {kind}, i64 0')}"
+        return self._alias_scopes[number]
 
     def mark(self, span: Span) -> str:
         return f"{MARK}{self._places.setdefault(span, len(self._places))}"

@@ -182,7 +182,7 @@ class _VectorLoop:
         if self.values.mask is not None or access.mask is not None or stride is None:
             return None
         count = 1 if self.lanes.adjacent(address, size) is not ops.FALSE else self.width
-        tag = f", align {size}{self.f.module.zone(access.zone)}"
+        tag = f", align {size}{self.f.module.alias_scope(access.alias_scope)}"
         return [self.values.typed(ops.offset(address, stride * k)) + tag for k in range(count)]
 
     def _load(self, load: st.Load) -> str:
@@ -190,7 +190,7 @@ class _VectorLoop:
         item, wide = llvm_type(kind), llvm_type(kind, self.width)
         if (pointers := self._pointers(load, kind.size)) is None:
             name, place = self._masked(kind, load.address, ("load", "gather"))
-            tag = self.f.module.zone(load.zone)
+            tag = self.f.module.alias_scope(load.alias_scope)
             return emit(
                 f"call {wide} {name}({place}, {self._mask(load.mask)}, {wide} zeroinitializer){tag}"
             )
@@ -206,7 +206,7 @@ class _VectorLoop:
         f, kind, data = self.f, store.value.type, self.values.typed(store.value, self.width)
         if (pointers := self._pointers(store, kind.size)) is None:
             name, place = self._masked(kind, store.address, ("store", "scatter"))
-            tag = f.module.zone(store.zone)
+            tag = f.module.alias_scope(store.alias_scope)
             f.line(f"call void {name}({data}, {place}, {self._mask(store.mask)}){tag}")
         elif len(pointers) == 1:
             f.line(f"store {data}, {pointers[0]}")

@@ -71,7 +71,7 @@ class Outline:
         elif isinstance(kind, Tuple) and kind.kind in (Kind.TUPLE, Kind.SLICE, Kind.RANGE):
             items = [UNKNOWN] * len(kind.items) if value is UNKNOWN else records.fields(value)
             parts = tuple(self.add(*pair, is_fixed) for pair in zip(kind.items, items))
-        elif isinstance(kind, Container) and not contents.link_of(kind):
+        elif isinstance(kind, Container) and not contents.recursive_type_of(kind):
             parts = self._contents(kind, value, is_fixed)
             self._containers[id(value)] = Part(kind, place, parts)
         return Part(kind, place, parts, is_fixed)
@@ -196,7 +196,7 @@ class Inputs:
             case Container(kind=Kind.DICT | Kind.SET):
                 keys = tuple(key_of(entry.items[0]) for entry in items)
                 return new_box(part.place, kind, holding(items, keys))
-            case Container() if not contents.link_of(kind):
+            case Container() if not contents.recursive_type_of(kind):
                 return new_box(part.place, kind, holding(items))
         what = "a random generator" if "random" in getattr(kind, "kind", "") else "a Python object"
         if isinstance(kind, Container):

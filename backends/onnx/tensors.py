@@ -32,7 +32,7 @@ class Target:
     has_doubles: bool = True
     has_sequences: bool = True
     largest_integer: int | None = None  # it computes on larger ones inexactly
-    has_sound_loops: bool = True  # else no passes, or a shape that changes, may give garbage
+    has_sound_loops: bool = True  # else no iterations, or a shape that changes, may give garbage
     is_ieee: bool = True  # else `Mod` is inexact, and some operators lose a NaN or an infinity
 
 

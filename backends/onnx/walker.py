@@ -8,7 +8,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from anfjit.backends.onnx import values
-from anfjit.backends.onnx.converters import CONVERTERS, SHORTCUTS
+from anfjit.backends.onnx.converters import CONVERTERS, WHOLE_CALLS
 from anfjit.backends.onnx.converters.control import Region
 from anfjit.backends.onnx.converters.elementwise import elementwise
 from anfjit.backends.onnx.tensors import constant, current, refuse
@@ -32,8 +32,8 @@ _REASONS = {
 }
 
 
-def has_shortcut(graph: FuncGraph) -> bool:
-    return graph.reference is not None and graph.reference.function in SHORTCUTS
+def converts_whole(graph: FuncGraph) -> bool:
+    return graph.reference is not None and graph.reference.function in WHOLE_CALLS
 
 
 def constant_value(kind: Const) -> Any:
@@ -93,7 +93,7 @@ class Walker:
     def _convert(self, node: CNode, operands: list[Any]) -> Any:
         callee = node.callee
         if isinstance(callee, FuncGraph):
-            result = self._shortcut(node, operands)
+            result = self._whole_call(node, operands)
             return self.call(callee, *operands) if result is NotImplemented else result
         if callee not in CONVERTERS and not isinstance(callee, Elementwise):
             refuse(_REASONS.get(callee, f"compute `{callee.name}`"))
@@ -103,17 +103,17 @@ class Walker:
                     refuse(f"compute with {operand.description}")
         return CONVERTERS.get(callee, elementwise)(node, *operands)
 
-    def _shortcut(self, node: CNode, operands: list[Any]) -> Any:
-        if self._thorough or not has_shortcut(node.callee):
+    def _whole_call(self, node: CNode, operands: list[Any]) -> Any:
+        if self._thorough or not converts_whole(node.callee):
             return NotImplemented
         reference = node.callee.reference
-        shortcut, count = SHORTCUTS[reference.function], len(operands) - len(reference.keywords)
+        whole_call, count = WHOLE_CALLS[reference.function], len(operands) - len(reference.keywords)
         keywords = dict(zip(reference.keywords, operands[count:]))
         try:
-            inspect.signature(shortcut).bind(node, *operands[:count], **keywords)
+            inspect.signature(whole_call).bind(node, *operands[:count], **keywords)
         except TypeError:
             return NotImplemented
-        return shortcut(node, *operands[:count], **keywords)
+        return whole_call(node, *operands[:count], **keywords)
 
 
 _TAKE_ANYTHING = (prim.make_tuple, prim.make_record, prim.while_loop, prim.for_range)

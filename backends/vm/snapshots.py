@@ -30,7 +30,7 @@ class Snapshot:
             elif isinstance(kind, Tuple) and kind.kind != Kind.STR:
                 pending += zip(records.fields(value), kind.items)
             elif isinstance(kind, Container):
-                link, items = contents.link_of(kind), contents.items_of(kind, value)
+                link, items = contents.recursive_type_of(kind), contents.items_of(kind, value)
                 self._saved[id(value)] = value, kind, items
                 held = link.contents if link and link.contents else kind.item
                 pending += [(item, held) for item in items] if has_memory(held) else []

@@ -20,25 +20,25 @@ LIST_ITEMS = 40
 LIST_EXTRA = 48
 LIST_SPARE = 56
 
-# A container that shadows a Python object. All but the last three of these are 0 in any other.
-SHADOW_KEPT = 64  # a list: how many leading items still stand for the object's at the same places
-SHADOW_TAKEN = 72  # a list: the length that the object had
-SHADOW_STATES = 80  # a list: a byte for each of the items that are kept
-SHADOW_UNSEEN = 88  # a table: the entries that are still to be fetched; a linked instance: 1
-SHADOW_REMOVED = 96  # a table: a set of the object's keys that have been removed
-SHADOW_CHANGES = 104  # an instance: a bit for each field that was stored; else what is below
-SHADOW_LOW, SHADOW_HIGH = 112, 120  # a list: every item that was touched lies between them
-SHADOW_LOOKUPS = SHADOW_LOW  # a table: how many more keys are looked up before all are fetched
-SHADOW_USE = 128  # the number of its layout
+# A container that stands for a Python object. All but the last three of these are 0 in any other.
+PROXY_KEPT = 64  # a list: how many leading items still stand for the object's at the same places
+PROXY_TAKEN = 72  # a list: the length that the object had
+PROXY_STATES = 80  # a list: a byte for each of the items that are kept
+PROXY_UNSEEN = 88  # a table: the entries that are still to be fetched; a linked instance: 1
+PROXY_REMOVED = 96  # a table: a set of the object's keys that have been removed
+PROXY_CHANGES = 104  # an instance: a bit for each field that was stored; else what is below
+PROXY_LOW, PROXY_HIGH = 112, 120  # a list: every item that was touched lies between them
+PROXY_LOOKUPS = PROXY_LOW  # a table: how many more keys are looked up before all are fetched
+PROXY_USE = 128  # the number of its layout
 ABSENT, FETCHED, STORED = range(3)  # the state of an item of a list
 ITEM_CHANGED, RESHAPED = 1, 2  # the changes to a deque; RESHAPED also marks a cleared table
 ALL_FIELDS = -1  # the changes to an instance whose object is new
 IN_ORIGIN, UNCHANGED = 1 << 32, 1 << 33  # in the first word of a table's entry
 
-# What the pieces of a threaded loop share: the earliest piece that failed, with the four words of
+# What the chunks of a threaded loop share: the earliest chunk that failed, with the four words of
 # its failure; whether Ctrl-C has stopped them; the calling thread, its record and its pace.
-TEAM_LOCK, TEAM_FAILED, TEAM_REPORT, TEAM_STOPPED = 0, 8, 16, 48
-TEAM_OWNER, TEAM_RECORD, TEAM_PACE, TEAM_SIZE = 56, 64, 72, 88
+REGION_LOCK, REGION_FAILED, REGION_REPORT, REGION_STOPPED = 0, 8, 16, 48
+REGION_OWNER, REGION_RECORD, REGION_PACE, REGION_SIZE = 56, 64, 72, 88
 REPORT_WORDS = 4
 
 BOX_WRITEABLE = 1

@@ -82,14 +82,19 @@ class Builder:
         self.emit(st.Set(variable, value))
 
     def load(
-        self, type: Type, address: Expr, zone: int = 0, bounds: Bounds = None, takes: bool = False
+        self,
+        type: Type,
+        address: Expr,
+        alias_scope: int = 0,
+        bounds: Bounds = None,
+        takes: bool = False,
     ) -> Expr:
         result = temporary(type, self.depth, bounds)
-        self.emit(st.Load(result, address, zone, takes))
+        self.emit(st.Load(result, address, alias_scope, takes))
         return result
 
-    def store(self, address: Expr, value: Expr, zone: int = 0) -> None:
-        self.emit(st.Store(address, value, zone))
+    def store(self, address: Expr, value: Expr, alias_scope: int = 0) -> None:
+        self.emit(st.Store(address, value, alias_scope))
 
     def stack(self, size: int) -> Expr:
         result = temporary(PTR, self.depth)
@@ -143,10 +148,10 @@ class Builder:
         self.emit(st.Block(label, body))
 
     @contextmanager
-    def aside(self, is_poll: bool) -> Iterator[None]:
+    def cold_block(self, is_poll: bool) -> Iterator[None]:
         with self.nested() as body:
             yield
-        self.emit(st.Aside(body, is_poll))
+        self.emit(st.ColdBlock(body, is_poll))
 
     @contextmanager
     def loop(self) -> Iterator[Label]:

@@ -83,7 +83,7 @@ class Set(Statement):
 
 @dataclass(eq=False)
 class Load(Statement):
-    """Accesses in different nonzero `zone`s never overlap.
+    """Accesses in different nonzero `alias_scope`s never overlap.
 
     A loaded reference is counted anew, unless the load `takes` it over from the memory, or
     `borrows` it while the memory is sure to keep it. Where a `mask` is false, nothing is accessed.
@@ -91,7 +91,7 @@ class Load(Statement):
 
     result: Expr
     address: Expr
-    zone: int = 0
+    alias_scope: int = 0
     takes: bool = False
     mask: Expr | None = None
     borrows: bool = False
@@ -104,7 +104,7 @@ class Store(Statement):
 
     address: Expr
     value: Expr
-    zone: int = 0
+    alias_scope: int = 0
     mask: Expr | None = None
     USES = ("address", "value", "mask")
 
@@ -187,10 +187,11 @@ class For(Statement):
     grain: Expr | None = None
     simd: Expr | None = None
     span: Span | None = None
-    is_written: bool = False  # as a loop in Python, and not to work through an array
-    is_promised: bool = False  # by `prange`
-    apart: bool = False  # its passes share nothing but sums, though they may raise
-    is_spare: bool = False  # it runs only where a faster version cannot
+    is_user_loop: bool = False  # as a loop in Python, and not to work through an array
+    is_prange: bool = False  # by `prange`
+    # No dependence is carried between its iterations, but for sums. They may still raise.
+    is_dependence_free: bool = False
+    is_fallback: bool = False  # it runs only where a faster version cannot
     while_waiting: Function | None = None  # the caller calls this on `watched` until threads end
     watched: Expr | None = None
     USES = ("start", "stop", "grain", "simd", "watched")
@@ -213,7 +214,7 @@ class Block(Statement):
 
 
 @dataclass(eq=False)
-class Aside(Statement):
+class ColdBlock(Statement):
     """Bookkeeping: a poll for Ctrl-C, or else a note that the call has had an effect."""
 
     body: Body
@@ -233,15 +234,15 @@ class Exit(Statement):
 class Function:
     """It borrows its parameters, and returns what its `output` variable holds at the end.
 
-    One that `is_aside` is rarely called, and touches no memory of the program's but its arguments'.
+    One that `is_cold` is rarely called, and touches no memory of the program's but its arguments'.
     """
 
     name: str
     parameters: list[Expr]
     output: Variable
     body: Body = field(default_factory=list)
-    is_aside: bool = False
-    is_crossing: bool = False  # it moves items between Python's objects and their shadows
+    is_cold: bool = False
+    is_crossing: bool = False  # it moves items between Python's objects and their proxies
     polls: bool = False  # for Ctrl-C, whenever it is called
     record: Expr | None = None  # the call record, where failures are noted
 
@@ -263,7 +264,7 @@ class Module:
     externals: list[Callable[[], Any]]
     counted: bool = False  # whether reference counts have been added
     has_handlers: bool = False  # whether the program can catch an exception
-    private_zones: frozenset[int] = frozenset()  # those that nothing sees after an exception
+    private_scopes: frozenset[int] = frozenset()  # those that nothing sees after an exception
     crossings: list[str] = field(default_factory=list)  # with Python, in words
     # What a pass left undone and why, by source line and outcome.
     remarks: dict[tuple[Span, str], str] = field(default_factory=dict)

@@ -75,12 +75,11 @@ class _Printer:
                 return f"get {name(variable)}{borrowed}"
             case st.Set(variable=variable, value=value):
                 return f"set {name(variable)}, {name(value)}"
-            case st.Load(address=address, zone=zone, takes=takes):
-                return (
-                    f"{'take' if takes else 'load'} {name(address)} zone {zone}{masked}{borrowed}"
-                )
-            case st.Store(address=address, value=value, zone=zone):
-                return f"store {name(address)}, {name(value)} zone {zone}{masked}"
+            case st.Load(address=address, alias_scope=alias_scope, takes=takes):
+                verb = "take" if takes else "load"
+                return f"{verb} {name(address)} scope {alias_scope}{masked}{borrowed}"
+            case st.Store(address=address, value=value, alias_scope=alias_scope):
+                return f"store {name(address)}, {name(value)} scope {alias_scope}{masked}"
             case st.Stack(size=size):
                 return f"stack {size}"
             case st.Call(callee=callee, arguments=arguments):
@@ -101,7 +100,7 @@ class _Printer:
     def loop(self, loop: st.For) -> str:
         name = self.name
         words = [f"for {name(loop.index)} in {name(loop.start)}..{name(loop.stop)}"]
-        words += ["independent"] * loop.independent + ["apart"] * loop.apart
+        words += ["independent"] * loop.independent + ["dependence_free"] * loop.is_dependence_free
         words += [f"reduce({name(reduction.variable)})" for reduction in loop.reductions]
         words += [] if loop.grain is None else [f"threads(grain {name(loop.grain)})"]
         words += [] if loop.simd is None else [f"simd(if {name(loop.simd)})"]

@@ -120,9 +120,9 @@ branch = Primitive("branch")
 while_loop = Primitive("while_loop", is_loop=True)
 # for_range(start, stop, step, body, *initial): likewise, with body(number, *carried).
 for_range = Primitive("for_range", is_loop=True)
-# mapped(index): the index of a `for_range` from 0 whose passes are the examples of a `vmap`.
+# mapped(index): the index of a `for_range` from 0 whose iterations are the examples of a `vmap`.
 mapped = Primitive("mapped", lambda _: INT, lambda index: index, is_cheap=True)
-# parallel(stop): the end of a `for_range` whose passes the user promises to be independent.
+# parallel(stop): the end of a `for_range` whose iterations the user promises to be independent.
 parallel = Primitive("parallel", lambda _: INT, lambda stop: stop)
 # try_except(body, handler): runs handler(exception) if the body raises.
 try_except = Primitive("try_except")

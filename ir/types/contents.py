@@ -22,19 +22,19 @@ CLASSES: dict[str, type] = {
 
 
 @dataclass(frozen=True)
-class Variety:
+class ContainerSubclass:
     """The label of a deque, a defaultdict or a Counter."""
 
     cls: type
     option: Any  # `maxlen` or `default_factory`
 
     @staticmethod
-    def of(container: Any) -> Variety:
+    def of(container: Any) -> ContainerSubclass:
         name = "maxlen" if type(container) is deque else "default_factory"
-        return Variety(type(container), getattr(container, name, None))
+        return ContainerSubclass(type(container), getattr(container, name, None))
 
     def describes(self, container: Any) -> bool:
-        return Variety.of(container) == self
+        return ContainerSubclass.of(container) == self
 
     def create(self) -> Any:
         return deque(maxlen=self.option) if self.cls is deque else self.cls(self.option)
@@ -44,7 +44,7 @@ class Variety:
 
 
 @dataclass(eq=False)
-class Link:
+class RecursiveType:
     """Stands in a type for the contents of an instance or cell that may hold its own kind."""
 
     key: tuple[Any, ...]
@@ -54,9 +54,9 @@ class Link:
         return "linked"
 
 
-def link_of(abstract: Abstract) -> Link | None:
+def recursive_type_of(abstract: Abstract) -> RecursiveType | None:
     item = abstract.item if isinstance(abstract, Container) else None
-    return item.value if isinstance(item, Const) and isinstance(item.value, Link) else None
+    return item.value if isinstance(item, Const) and isinstance(item.value, RecursiveType) else None
 
 
 def is_back_reference(abstract: Abstract) -> bool:
@@ -85,7 +85,7 @@ def in_declared_order(kind: Container) -> Container:
 
 
 def create(kind: Container) -> Any:
-    if isinstance(kind.label, Variety):
+    if isinstance(kind.label, ContainerSubclass):
         return kind.label.create()
     cls: Any = class_of(kind)
     return cls.__new__(cls) if kind.kind == Kind.INSTANCE else cls()

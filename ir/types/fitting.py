@@ -65,7 +65,9 @@ def _fits(given: Abstract, declared: Abstract, is_item: bool) -> bool:
             )
             return is_alike and all(fits(*p, is_item) for p in zip(given.items, declared.items))
         case Container(), Container():
-            is_hidden = bool(contents.link_of(given) or contents.link_of(declared))
+            is_hidden = bool(
+                contents.recursive_type_of(given) or contents.recursive_type_of(declared)
+            )
             return family(given) == family(declared) and (
                 is_hidden or fits(given.item, declared.item, True)
             )
@@ -79,8 +81,8 @@ def in_family(value: Any, member: Abstract) -> bool:
             return type(value) is np.ndarray and value.dtype == dtype and value.ndim == len(shape)
         case Scalar(dtype=dtype, python=python):
             return abstract_of(value) == Scalar(dtype, python)
-        case Container(label=contents.Variety() as variety):
-            return variety.describes(value)
+        case Container(label=contents.ContainerSubclass() as subclass):
+            return subclass.describes(value)
         case Container():
             return type(value) is contents.class_of(member)
         case Tuple(kind=Kind.TEXT | Kind.STR):

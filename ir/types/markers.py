@@ -35,7 +35,7 @@ def recognised(function: F) -> F:
 
 @recognised
 def prange(*bounds: int) -> range:
-    """A `range`, with your promise that no pass touches an element that another writes."""
+    """A `range`, with your promise that no iteration touches an element that another writes."""
     return range(*bounds)
 
 

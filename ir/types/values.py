@@ -37,7 +37,7 @@ from anfjit.ir.types.abstract import (
     plain_order,
     scalar_of,
 )
-from anfjit.ir.types.contents import Variety
+from anfjit.ir.types.contents import ContainerSubclass
 from anfjit.ir.types.kinds import Kind
 from anfjit.ir.types.lattice import join, join_all
 from anfjit.ir.types.markers import Wrapper
@@ -168,7 +168,9 @@ class _Survey:
             row = join_all(replace(x, shape=(None,)) if isinstance(x, Array) else x for x in rows)
             return Tuple((row,), Kind.BUFFER, kind) if isinstance(row, Array) else OBJECT
         if kind in (deque, defaultdict, Counter):
-            return join_all(self._variety(kind, own) for own in _grouped(values, Variety.of))
+            return join_all(
+                self._subclass(kind, own) for own in _grouped(values, ContainerSubclass.of)
+            )
         if kind is dict and any("__builtins__" in value for value in values):
             return OBJECT  # a module's globals, which may have been compiled in
         if kind in (list, dict, set):
@@ -183,12 +185,12 @@ class _Survey:
             return Tuple(items, Kind.TUPLE, None if kind is tuple else kind)
         return self._collections(Kind.SEQUENCE, values) if kind is tuple else OBJECT
 
-    def _variety(self, kind: type, values: list[Any]) -> Abstract:
-        variety = Variety.of(values[0])
+    def _subclass(self, kind: type, values: list[Any]) -> Abstract:
+        subclass = ContainerSubclass.of(values[0])
         plain = self._collections(Kind.DEQUE if kind is deque else Kind.DICT, values)
-        is_fixed = kind is deque or isinstance(variety.option, STATIC_TYPES)
+        is_fixed = kind is deque or isinstance(subclass.option, STATIC_TYPES)
         return (
-            replace(plain, label=variety) if is_fixed and isinstance(plain, Container) else OBJECT
+            replace(plain, label=subclass) if is_fixed and isinstance(plain, Container) else OBJECT
         )
 
     def _collections(self, name: Kind, values: list[Any]) -> Abstract:
@@ -258,7 +260,7 @@ def is_hashable(abstract: Abstract) -> bool:
             if (
                 not (by_value or member.kind == Kind.SEQUENCE)
                 or is_deep
-                or contents.link_of(member)
+                or contents.recursive_type_of(member)
             ):
                 return False
             if not is_hashable(member.item):

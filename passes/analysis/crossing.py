@@ -1,6 +1,6 @@
 """What a call does with the containers that it takes from Python.
 
-Native code works on *shadows* of them. It fetches an item into a shadow when it first touches it,
+Native code works on *proxies* of them. It fetches an item into a proxy when it first touches it,
 and at the end commits to Python's object just what it has stored.
 """
 
@@ -13,7 +13,7 @@ from anfjit.ir import prim
 from anfjit.ir.graph import CNode, FuncGraph, all_nodes
 from anfjit.ir.primitive import Primitive
 from anfjit.ir.types.abstract import OUTSIDE, Abstract, Container, Tuple, parts_of
-from anfjit.ir.types.contents import link_of
+from anfjit.ir.types.contents import recursive_type_of
 from anfjit.ir.types.fields import Globals
 from anfjit.ir.types.kinds import Kind
 from anfjit.ir.types.lattice import same_layout
@@ -38,14 +38,14 @@ class Use:
     is_walked: bool = False  # in order, so a table's entries must be fetched in order
     is_whole: bool = False  # something reads it past the primitives, as a key or for Python
     changes_size: bool = False
-    is_unique: bool = False  # an object that is reached twice must get one shadow
+    is_unique: bool = False  # an object that is reached twice must get one proxy
     fields: set[str] = field(default_factory=set)  # those that are looked up, or known to be absent
     stored: set[str] = field(default_factory=set)
 
 
 def shown(kind: Container) -> Container:
     """With the type of what it holds, even if it is linked."""
-    link = link_of(kind)
+    link = recursive_type_of(kind)
     return kind if link is None or link.contents is None else replace(kind, item=link.contents)
 
 
@@ -55,7 +55,7 @@ def containers_in(abstracts: Collection[Abstract]) -> Iterator[Container]:
         for part in parts_of(abstract):
             if isinstance(part, Container):
                 yield part
-                if (link := link_of(part)) is not None and link not in seen:
+                if (link := recursive_type_of(part)) is not None and link not in seen:
                     seen.add(link)
                     pending.append(shown(part).item)
 
@@ -83,9 +83,9 @@ class Crossing:
         self.uses: list[Use] = []
         self._known: dict[Container, Use | None] = {}
         for kind in containers_in(inputs):
-            if OUTSIDE in kind.sites or link_of(kind):
+            if OUTSIDE in kind.sites or recursive_type_of(kind):
                 self._add(kind)
-        for kind in filter(link_of, containers_in([top.output.type])):
+        for kind in filter(recursive_type_of, containers_in([top.output.type])):
             self._add(kind)
         nodes = list(all_nodes(top)) if self.uses else []
         fetches = {node for node in nodes if self._note(node)}
@@ -117,7 +117,9 @@ class Crossing:
         self.keeps_the_gil = any(use.is_read and use.changes_size for use in self.uses)
 
     def use_of(self, kind: Abstract) -> Use | None:
-        if not isinstance(kind, Container) or not (OUTSIDE in kind.sites or link_of(kind)):
+        if not isinstance(kind, Container) or not (
+            OUTSIDE in kind.sites or recursive_type_of(kind)
+        ):
             return None
         if kind not in self._known:
             alike = (use for use in self.uses if same_layout(use.kind, shown(kind)))
@@ -125,7 +127,7 @@ class Crossing:
         return self._known[kind]
 
     def _add(self, kind: Container) -> None:
-        if (link := link_of(kind)) is not None and link.contents is None:
+        if (link := recursive_type_of(kind)) is not None and link.contents is None:
             return
         if self.use_of(kind) is None:
             self._known[kind] = use = Use(shown(kind), len(self.uses), link is not None)

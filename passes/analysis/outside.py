@@ -55,7 +55,7 @@ def take_precautions(top: FuncGraph, tolerated: Risk) -> None:
         return
     inputs = (*top.parameters, *(x for node in nodes for x in node.inputs))
     if any(OBJECT in parts_of(node.type) for node in inputs if not isinstance(node, CNode)):
-        for call in calls:  # which might look at a container whose shadow has changed
+        for call in calls:  # which might look at a container whose proxy has changed
             if any(OBJECT in parts_of(operand.type) for operand in call.operands):
                 raise Precaution("formatting this object runs its own code", call.span)
     printing = [call for call in calls if not _is_pure(call)]

@@ -18,7 +18,7 @@ from anfjit.ir.types.abstract import (
     members_of,
     parts_of,
 )
-from anfjit.ir.types.contents import link_of
+from anfjit.ir.types.contents import recursive_type_of
 from anfjit.ir.types.kinds import Kind
 from anfjit.passes.analysis.crossing import containers_in, shown
 
@@ -28,7 +28,7 @@ def hidden_record(abstract: Abstract) -> str | None:
     held = [shown(container) for container in containers_in([abstract])]
     parts = [part for kind in (abstract, *held) for part in parts_of(kind)]
     kinds = (part.kind for part in parts if isinstance(part, Tuple))
-    linked = "linked structure" if any(map(link_of, held)) else None
+    linked = "linked structure" if any(map(recursive_type_of, held)) else None
     return next((kind for kind in kinds if kind not in records.VISIBLE), linked)
 
 
@@ -39,7 +39,7 @@ def check_passable(nodes: Sequence[Node]) -> None:
         mutable: list[str] = [
             p.kind for p in parts if isinstance(p, Container) and not _prints_as_data(p)
         ]
-        mutable += ["linked structure"] * any(map(link_of, parts))
+        mutable += ["linked structure"] * any(map(recursive_type_of, parts))
         if kind := hidden_record(node.type) or next(iter(mutable), None):
             raise CompileError(f"cannot pass a value of type `{kind}` from compiled code to Python")
         if Const(UNBOUND) in members_of(node.type):

@@ -8,9 +8,9 @@ from anfjit.ir.graph import CNode, FuncGraph, Node, ValueNode, all_graphs, all_n
 from anfjit.ir.types.values import known_value
 from anfjit.passes.autodiff import weights
 from anfjit.passes.autodiff.forward import Forward
-from anfjit.passes.autodiff.mirrors import Mirroring
 from anfjit.passes.autodiff.reverse import Reverse
 from anfjit.passes.autodiff.rewrites import apply_rules, check_differentiable, check_leaves_no_trace
+from anfjit.passes.autodiff.shadows import Shadowing
 from anfjit.passes.optimize.constant_fold import constant_fold
 from anfjit.passes.optimize.cse import cse
 from anfjit.passes.optimize.dce import dce
@@ -66,7 +66,7 @@ def _expand(top: FuncGraph, is_outermost: bool) -> FuncGraph:
     check_differentiable(activity)
     if runs_again:
         check_leaves_no_trace(activity)
-    sweep: Mirroring
+    sweep: Shadowing
     if mode == "forward":
         sweep = Forward(activity, essential)
     else:
@@ -81,7 +81,7 @@ def _expand(top: FuncGraph, is_outermost: bool) -> FuncGraph:
 
 
 def _pass_shared_values(top: FuncGraph) -> None:
-    """Weights, tapes and the mirrors of globals are handed to the functions that use them."""
+    """Weights, tapes and the shadows of globals are handed to the functions that use them."""
     uses: dict[FuncGraph, list[Node]] = {}
     for function in functions_of(top)[1:]:
         inputs = [item for node in all_nodes(function) for item in node.inputs]

@@ -48,7 +48,7 @@ def _is_push(node: CNode, stacks: list[CNode]) -> bool:
 
 
 class Checkpoints:
-    """Of one loop. `step` is its parameter that numbers the passes.
+    """Of one loop. `step` is its parameter that numbers the iterations.
 
     `shadows` says, for each carried array that has one: which value it is in, its path there, and
     which carried value is its shadow.
@@ -66,7 +66,7 @@ class Checkpoints:
         self.w, self.loop, self.state, self.budget = w, loop, state, budget
         self.body, self.carried, self.initial = loop_parts(loop)
         self.step, self.shadows = step, shadows
-        self.mirrors = [position for *_, position in shadows]
+        self.places = [position for *_, position in shadows]
 
     def _places(self, carried: Sequence[Node]) -> _Places:
         return [*self.state.free, *((carried[i], place) for i, place in self.state.carried)]
@@ -99,7 +99,7 @@ class Checkpoints:
         w, graph = self.w, self.loop.graph
         with w.writing(FuncGraph()):  # for their types
             copies = self._copies(self._places(self.carried))
-        shadows = [self.carried[position] for position in self.mirrors]
+        shadows = [self.carried[position] for position in self.places]
         order = refill(graph)
         graph.order = order[: order.index(self.loop)]
         with w.writing(graph):
@@ -111,7 +111,7 @@ class Checkpoints:
             w.emit(
                 prim.append,
                 self.start,
-                w.tuple_of([first, *(self.initial[i] for i in self.mirrors)]),
+                w.tuple_of([first, *(self.initial[i] for i in self.places)]),
             )
             w.call(schedule.start_run, self.book, self.states)
         graph.order += order[order.index(self.loop) :]
@@ -142,7 +142,7 @@ class Checkpoints:
     def reverse(
         self, first: Node, stop: Node, cotangents: list[Node], kind: Tuple, run: Callable[..., Node]
     ) -> list[Node]:
-        """`run(first, stop, cotangents)` writes the backward loop over a stretch of passes."""
+        """`run(first, stop, cotangents)` writes the backward loop over a stretch of iterations."""
         w = self.w
         ends = [*self._places(self.initial), *self._places(self._results())[len(self.state.free) :]]
         repeats = w.emit(prim.greater, w.part(w.emit(prim.list_get, self.start, 0), 0), first)
@@ -165,7 +165,7 @@ class Checkpoints:
             return self.w.parts(self.loop)
 
     def _repeat(self, stop: Node, shadows: list[Node]) -> None:
-        """Run up to `stop` again. Arrays made on the way take over their twins' cotangents."""
+        """Run up to `stop` again. Arrays made on the way take over the first run's cotangents."""
         w, count = self.w, len(self.carried)
         step, *saved = w.parts(w.emit(prim.list_pop, self.states, -1))
         self._restore(self._places(saved[:count]), saved[count:])

@@ -1,4 +1,4 @@
-"""The backward twins of branches, loops and functions."""
+"""The adjoint regions of branches, loops and functions."""
 
 from __future__ import annotations
 
@@ -14,7 +14,7 @@ from anfjit.passes.autodiff.checkpoints import Checkpoints, tape_bytes
 from anfjit.passes.autodiff.cotangents import Cotangents, Scope
 from anfjit.passes.autodiff.handlers import guard_handler
 from anfjit.passes.autodiff.loop_state import loop_state
-from anfjit.passes.autodiff.mirrors import Mirroring
+from anfjit.passes.autodiff.shadows import Shadowing
 from anfjit.passes.autodiff.tape import Tapes
 from anfjit.passes.emitter import Diverged
 from anfjit.passes.specialize.writer import derivative_type
@@ -23,7 +23,7 @@ Step: TypeAlias = Callable[[], None] | None
 
 
 class Control:
-    def __init__(self, sweep: Mirroring, ct: Cotangents, tapes: Tapes, budget: int | None) -> None:
+    def __init__(self, sweep: Shadowing, ct: Cotangents, tapes: Tapes, budget: int | None) -> None:
         self.sweep, self.w, self.activity = sweep, sweep.w, sweep.activity
         self.ct, self.tapes, self.budget = ct, tapes, budget
         self._outputs = {
@@ -110,7 +110,7 @@ class Control:
         return step
 
     def _has_active_effect(self, node: CNode) -> bool:
-        """A change of a container is not one in itself, as its mirror keeps up."""
+        """A change of a container is not one in itself, as its shadow keeps up."""
         if node.callee is prim.append:
             return node.inputs[1] in self.tapes.stacks
         if node.callee in (prim.store, prim.assign):
@@ -136,10 +136,10 @@ class Control:
         runs_through = isinstance(body.output.type, Tuple) and body.output.type.items[0] == Const(
             True
         )
-        # The index of a plain loop numbers its passes. Any other has them counted.
+        # The index of a plain loop numbers its iterations. Any other has them counted.
         is_plain = bool(bounds) and runs_through and bounds[2].type == Const(1)
         state = loop_state(activity, node) if self.budget else None
-        loop, passes = follow(node, lambda: bool(places or scope.steps) and not is_plain)
+        loop, iterations = follow(node, lambda: bool(places or scope.steps) and not is_plain)
         if node.type == NEVER or not (places or scope.steps):
             return None
 
@@ -156,13 +156,13 @@ class Control:
                 ends = [w.emit(prim.subtract, end, 1) for end in (stop, first)]
                 return w.raw(kind, prim.for_range, *ends, -1, scope.backward, *start)
 
-            first, stop = bounds[:2] if passes is None else (ValueNode(0), passes)
+            first, stop = bounds[:2] if iterations is None else (ValueNode(0), iterations)
             start, stacks = [*last, *map(ct.zero, outside)], self.tapes.stacks[older:]
             if self.budget and state is not None and tape_bytes(loop, stacks) > self.budget:
                 shadows = [
-                    (i, path, body.parameters.index(self.sweep.mirrors[leaf]) - bool(bounds))  # type: ignore[arg-type]
+                    (i, path, body.parameters.index(self.sweep.shadows[leaf]) - bool(bounds))  # type: ignore[arg-type]
                     for i, parameter in enumerate(carried)
-                    for path, leaf in self.sweep.mirrored(activity[parameter]).items()
+                    for path, leaf in self.sweep.shadowed(activity[parameter]).items()
                 ]
                 number = body.parameters[0 if is_plain else -1]
                 checkpoints = Checkpoints(w, loop, state, number, shadows, self.budget)

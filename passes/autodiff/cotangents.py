@@ -16,14 +16,14 @@ from anfjit.ir.source import Span
 from anfjit.ir.types.abstract import Array
 from anfjit.ir.types.lattice import is_subtype
 from anfjit.passes.analysis.leaves import Leaf, Mark
-from anfjit.passes.autodiff.mirrors import Mirroring
+from anfjit.passes.autodiff.shadows import Shadowing
 from anfjit.passes.library.autodiff import transposes
 from anfjit.passes.specialize.writer import derivative_type
 
 
 @dataclass(eq=False)
 class Scope:
-    """A region or function, with what its backward twin is to do, in forward order."""
+    """A region or function, with what its adjoint region is to do, in forward order."""
 
     forward: FuncGraph
     backward: FuncGraph
@@ -32,7 +32,7 @@ class Scope:
 
 
 class Cotangents:
-    def __init__(self, sweep: Mirroring) -> None:
+    def __init__(self, sweep: Shadowing) -> None:
         self.sweep, self.w, self.activity = sweep, sweep.w, sweep.activity
         top = sweep.activity.top
         self.scopes = {top: Scope(top, top)}
@@ -59,11 +59,11 @@ class Cotangents:
     def wants(self, leaf: Leaf | None) -> bool:
         if leaf is None or leaf.group not in self.activity.active:
             return False
-        return leaf in self.sweep.mirrors or leaf.node not in self.activity.outside
+        return leaf in self.sweep.shadows or leaf.node not in self.activity.outside
 
     def is_value(self, leaf: Leaf) -> bool:
-        """Whether the leaf has a cotangent that is handed on, rather than shadow memory."""
-        return leaf.group in self.activity.active and not self.sweep.is_mirrored(
+        """Whether the leaf has a cotangent that is handed on, rather than a shadow."""
+        return leaf.group in self.activity.active and not self.sweep.is_shadowed(
             leaf.group, leaf.type
         )
 
@@ -87,8 +87,8 @@ class Cotangents:
 
     def memory(self, leaf: Leaf) -> Node:
         """The shadow or buffer of an array. That of a view is a view of its source's."""
-        if leaf in self.sweep.mirrors:
-            return self.sweep.mirrors[leaf]
+        if leaf in self.sweep.shadows:
+            return self.sweep.shadows[leaf]
         if leaf not in self.buffers:
             w, node = self.w, leaf.node
             home = self.scopes[getattr(node, "graph", self.activity.top)]
@@ -108,8 +108,8 @@ class Cotangents:
     def take(self, leaf: Leaf) -> Node | None:
         """The whole cotangent of a leaf of this scope, once all its users have had their turn."""
         terms = self.scope.sums.pop(leaf, None), self.buffers.get(leaf)
-        if leaf in self.sweep.mirrors:
-            return self.sweep.mirrors[leaf]
+        if leaf in self.sweep.shadows:
+            return self.sweep.shadows[leaf]
         found = [term for term in terms if term is not None]
         return self.w.add(found) if found else None
 

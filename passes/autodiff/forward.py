@@ -1,4 +1,4 @@
-"""Forward mode: every active value is mirrored by its tangent."""
+"""Forward mode: every active value is shadowed by its tangent."""
 
 from __future__ import annotations
 
@@ -8,30 +8,30 @@ from anfjit.ir.prim.elementwise import Elementwise, element_type
 from anfjit.ir.types.abstract import Array, Scalar
 from anfjit.passes.analysis.leaves import Group, Leaf
 from anfjit.passes.autodiff import partials
-from anfjit.passes.autodiff.mirrors import Mirroring
+from anfjit.passes.autodiff.shadows import Shadowing
 from anfjit.passes.library.autodiff.derivatives import IDENTITIES
 from anfjit.passes.specialize.writer import derivative_type
 
 
-class Forward(Mirroring):
-    def mirrors_array(self, group: Group) -> bool:
+class Forward(Shadowing):
+    def shadows_array(self, group: Group) -> bool:
         return True
 
-    def mirrors_number(self, group: Group) -> bool:
+    def shadows_number(self, group: Group) -> bool:
         return True
 
-    def number_mirror_type(self, kind: Scalar) -> Scalar:
+    def number_shadow_type(self, kind: Scalar) -> Scalar:
         return derivative_type(kind)
 
     def into_container(self, leaf: Leaf) -> Node:
-        return self.mirrors.get(leaf) or self.absent(leaf.type)
+        return self.shadows.get(leaf) or self.absent(leaf.type)
 
     def out_of_container(self, leaf: Leaf, held: Node) -> None:
-        self.mirrors[leaf] = held
+        self.shadows[leaf] = held
 
     def tangent(self, node: Node) -> Node | None:
         leaf = self.activity.leaf(node)
-        return None if leaf is None else self.mirrors.get(leaf)
+        return None if leaf is None else self.shadows.get(leaf)
 
     def compute(self, node: CNode) -> None:
         w, callee, operands = self.w, node.callee, node.operands
@@ -62,7 +62,7 @@ class Forward(Mirroring):
             )
             changes = self.activity.changes_after
             is_shared = is_borrowed and any(changes(x, node) for x in (node, *operands))
-            self.mirrors[leaf] = self._own(total, node, is_shared)
+            self.shadows[leaf] = self._own(total, node, is_shared)
 
     def _own(self, tangent: Node, like: Node, copies: bool) -> Node:
         """A tangent lies in memory as its array does, so that the same views suit both."""

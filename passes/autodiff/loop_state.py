@@ -58,10 +58,10 @@ def loop_state(activity: Activity, loop: CNode) -> LoopState | None:
     try:
         for leaf in (leaf for parameter in carried for leaf in activity[parameter].values()):
             group = leaf.group
-            is_mirrored = activity.holds_active(group)
+            is_shadowed = activity.holds_active(group)
             may_be_dead = isinstance(leaf.type, Array) and Mark.DEAD in group.marks
-            if (may_be_dead and (is_mirrored or group.writers)) or (
-                is_mirrored and isinstance(leaf.type, Container)
+            if (may_be_dead and (is_shadowed or group.writers)) or (
+                is_shadowed and isinstance(leaf.type, Container)
             ):
                 raise _Unrepeatable
         return LoopState(
@@ -80,7 +80,7 @@ def _can_repeat(activity: Activity, node: CNode) -> bool:
     callee = node.callee
     if isinstance(callee, FuncGraph):
         return is_opaque(callee)
-    if callee.stores_item:  # a number that is stored takes a slot, which outlives the pass
+    if callee.stores_item:  # a number that is stored takes a slot, which outlives the iteration
         leaves = activity[node.inputs[-1]].values()
         return not any(x.group in activity.active for x in leaves if not x.has_memory)
     return callee not in _UNREPEATABLE and not callee.opaque

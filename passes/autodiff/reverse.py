@@ -20,7 +20,7 @@ from anfjit.passes.autodiff import partials
 from anfjit.passes.autodiff.activity import Activity
 from anfjit.passes.autodiff.control import Control
 from anfjit.passes.autodiff.cotangents import Cotangents
-from anfjit.passes.autodiff.mirrors import Mirroring
+from anfjit.passes.autodiff.shadows import Shadowing
 from anfjit.passes.autodiff.tape import Tapes
 from anfjit.passes.fusion.fuse import operation_cost
 from anfjit.passes.library.autodiff import transposes
@@ -30,7 +30,7 @@ from anfjit.passes.specialize.writer import derivative_type
 CHEAP = 8  # the cost up to which a value is computed again rather than saved
 
 
-class Reverse(Mirroring):
+class Reverse(Shadowing):
     def __init__(self, activity: Activity, essential: set[Node], budget: int | None) -> None:
         super().__init__(activity, essential)
         self.cotangents = Cotangents(self)
@@ -51,13 +51,13 @@ class Reverse(Mirroring):
     def later(self, step: Callable[[], None]) -> None:
         self.cotangents.scope_of(self.w.graph).steps.append((self.w.span, step))
 
-    def mirrors_array(self, group: Group) -> bool:
+    def shadows_array(self, group: Group) -> bool:
         return self.activity.needs_shadow(group)
 
-    def mirrors_number(self, group: Group) -> bool:
+    def shadows_number(self, group: Group) -> bool:
         return Mark.STORED in group.marks
 
-    def number_mirror_type(self, kind: Scalar) -> Scalar:
+    def number_shadow_type(self, kind: Scalar) -> Scalar:
         """A number in a container has a slot for its cotangent. Slot 0 is for those with none."""
         return INT
 
@@ -240,7 +240,7 @@ class Reverse(Mirroring):
 
     def _store_element(self, node: CNode) -> None:
         w, (array, value, *indices) = self.w, node.operands
-        if (shadow := self.mirrors.get(self.activity.leaf(array))) is None:  # type: ignore[arg-type]
+        if (shadow := self.shadows.get(self.activity.leaf(array))) is None:  # type: ignore[arg-type]
             return
 
         def step() -> None:
@@ -251,7 +251,7 @@ class Reverse(Mirroring):
 
     def _assign(self, node: CNode) -> None:
         w, (target, source) = self.w, node.operands
-        if (shadow := self.mirrors.get(self.activity.leaf(target))) is None:  # type: ignore[arg-type]
+        if (shadow := self.shadows.get(self.activity.leaf(target))) is None:  # type: ignore[arg-type]
             return
         addend = self._addend(node)
         given = source if addend is None else addend

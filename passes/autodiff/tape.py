@@ -1,4 +1,4 @@
-"""Gets the values of a region to its backward twin: by computing them again, or on a tape."""
+"""Gets the values of a region to its adjoint region: by computing them again, or on a tape."""
 
 from __future__ import annotations
 
@@ -43,9 +43,9 @@ class Tapes:
                 item = w.raw(stack.type.item, prim.list_pop, stack, -1)  # type: ignore[attr-defined]
                 known.update(zip(batch, w.parts(item), strict=True))
             for node in repeated:
-                known[node] = twin = w.raw(node.type, *(known.get(x, x) for x in node.inputs))
-                twin.span = node.span
-                self.repeatable.add(twin)
+                known[node] = copy = w.raw(node.type, *(known.get(x, x) for x in node.inputs))
+                copy.span = node.span
+                self.repeatable.add(copy)
         backward.order += own
         for graph in graphs:
             graph.output = known.get(graph.output, graph.output)

@@ -142,8 +142,8 @@ class Builder:
     ) -> list[Node]:
         """The last state of a loop, whose `step` gives `(go on, *state)`.
 
-        It takes `(*state)` and runs at least once. With a `limit` on the number of passes, which is
-        a Python int, it takes `(pass, *state)`.
+        It takes `(*state)` and runs at least once. With a `limit` on its iterations, which is
+        a Python int, it takes `(iteration, *state)`.
         """
 
         def body(*state: Node) -> Node:

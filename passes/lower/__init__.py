@@ -29,7 +29,7 @@ from anfjit.passes.lower.context import (
     LAST_VIEW,
     NO_MEMORY,
     OBJECTS,
-    POLL_ZONE,
+    POLL_SCOPE,
     SAVED,
     SITE,
     STACK_LIMIT,
@@ -60,7 +60,7 @@ def lower(
     whose types must hold even if no code is left that uses them. With `undoes`, a call that gives
     way to Python leaves no trace."""
     unit = Unit(top, looked_up or {}, checked, undoes)
-    unit.shadow_of = fetching.shadow_of
+    unit.proxy_of = fetching.proxy_of
     unit.before_touch = touching.before if unit.crossing.uses else None
     b = Builder(top.name, [PTR, PTR, I64], PTR)
     own, arguments, count = b.function.parameters
@@ -85,7 +85,7 @@ def lower(
     ):
         b.store(c.field(field), ops.ZERO)
     if unit.numbered_views:
-        b.store(c.field(LAST_VIEW), ops.ZERO, POLL_ZONE)
+        b.store(c.field(LAST_VIEW), ops.ZERO, POLL_SCOPE)
         b.store(c.field(BOXED_VIEWS), views := b.call(PTR, "PyDict_New"))
     c.has_had_effect = b.variable_of(ops.ZERO)
     b.set(b.function.output, ops.NULL)
@@ -111,10 +111,10 @@ def lower(
     if unit.numbered_views:
         b.run("Py_DecRef", views)
     if unit.is_charged:
-        b.call(I64, "anfjit_add_crossing", b.load(I64, c.field(CROSSING), POLL_ZONE))
+        b.call(I64, "anfjit_add_crossing", b.load(I64, c.field(CROSSING), POLL_SCOPE))
     externals = [_reader(node) for node, _ in unit.captures.values()]
     module = Module([b.function, *unit.functions.values()], unit.objects, externals)
-    module.has_handlers, module.private_zones = unit.has_handlers, unit.private_zones
+    module.has_handlers, module.private_scopes = unit.has_handlers, unit.private_scopes
     module.crossings = list(costs.describe(unit))
     return module
 
@@ -132,7 +132,7 @@ def _unbox_inputs(c: Lowering, arguments: Expr, mismatch: Label) -> list[Any]:
     ]
     if not c.unit.crossing.is_lazy:
         linked = (use for use in c.unit.crossing.uses if use.is_linked and use.is_read)
-        ledger.for_each(c, linked, lambda use, shadow: fetching.fetch_all(c, use, shadow))
+        ledger.for_each(c, linked, lambda use, proxy: fetching.fetch_all(c, use, proxy))
     return given
 
 

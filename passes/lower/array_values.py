@@ -86,7 +86,7 @@ class Memory(ArrayValue):
     owner: Expr
     writeable: Expr = ops.TRUE
     identity: Expr = ops.ZERO
-    zone: int = 0
+    alias_scope: int = 0
 
     @property
     def is_flat(self) -> bool:
@@ -105,10 +105,10 @@ class Memory(ArrayValue):
         return k.once((address, self.type.dtype), index, lambda: self.get(k.b, index))
 
     def get(self, b: Builder, index: Index) -> Number:
-        return load_number(b, self.address(index), self.type.dtype, self.zone)
+        return load_number(b, self.address(index), self.type.dtype, self.alias_scope)
 
     def put(self, b: Builder, index: Index, value: Number) -> None:
-        store_number(b, self.address(index), value, self.zone)
+        store_number(b, self.address(index), value, self.alias_scope)
 
     def byte_range(self) -> tuple[Expr, Expr]:
         low, high = ops.ZERO, ops.const(self.type.dtype.itemsize)
@@ -171,15 +171,15 @@ def dense_strides(kind: Array, shape: Sequence[Expr]) -> list[Expr]:
     return strides
 
 
-def load_number(b: Builder, address: Expr, dtype: np.dtype[Any], zone: int = 0) -> Number:
+def load_number(b: Builder, address: Expr, dtype: np.dtype[Any], alias_scope: int = 0) -> Number:
     kind = machine_type(dtype)
     if kind is BOOL:
-        return b.load(U8, address, zone).ne(0)
+        return b.load(U8, address, alias_scope).ne(0)
     places = range(0, dtype.itemsize, kind.size)
-    return numbers.from_parts([b.load(kind, ops.offset(address, at), zone) for at in places])
+    return numbers.from_parts([b.load(kind, ops.offset(address, at), alias_scope) for at in places])
 
 
-def store_number(b: Builder, address: Expr, value: Number, zone: int = 0) -> None:
+def store_number(b: Builder, address: Expr, value: Number, alias_scope: int = 0) -> None:
     for position, part in enumerate(numbers.parts(value)):
         stored = ops.convert(part, U8) if part.type is BOOL else part
-        b.store(ops.offset(address, position * stored.type.size), stored, zone)
+        b.store(ops.offset(address, position * stored.type.size), stored, alias_scope)

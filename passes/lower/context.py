@@ -40,7 +40,7 @@ LAST_VIEW, BOXED_VIEWS, CAPTURES = 168, 176, 184
 RAISED_IN_PYTHON = -2  # a value of SITE; any other is 2 * the index of a `Failure` + is_fatal
 UNDOABLE, LASTING = 1, 2  # HAS_HAD_EFFECT: whether saving covers the latest store
 
-HEADER_ZONE, ITEM_ZONE, TABLE_ZONE, POLL_ZONE, _FIRST_ARRAY_ZONE = 1, 2, 3, 4, 5
+HEADER_SCOPE, ITEM_SCOPE, TABLE_SCOPE, POLL_SCOPE, _FIRST_ARRAY_SCOPE = 1, 2, 3, 4, 5
 
 Rule = Callable[..., Any]  # (lowering, node, *operand values) -> value
 RULES: dict[Any, Rule] = {}
@@ -79,16 +79,22 @@ class Unit:
                 self.captures[id(node.value)] = node, self.record_size
                 self.record_size += 8 * len(values.slots(node.type))
         aliases = Aliases(top)
-        self.zones = _zones(top, aliases)
+        self.alias_scopes = _alias_scopes(top, aliases)
         self.has_handlers = any(node.callee is prim.try_except for node in all_nodes(top))
-        seen = {zone for node, zone in self.zones.items() if aliases.roots(node) & aliases.kept}
-        self.private_zones = frozenset(() if self.has_handlers else set(self.zones.values()) - seen)
+        seen = {
+            alias_scope
+            for node, alias_scope in self.alias_scopes.items()
+            if aliases.roots(node) & aliases.kept
+        }
+        self.private_scopes = frozenset(
+            () if self.has_handlers else set(self.alias_scopes.values()) - seen
+        )
         self.inputs = [*top.parameters, *(node for node, _ in self.captures.values())]
         self.effects = OutsideEffects(top, aliases, undoes)
         self.crossing = Crossing(top, [node.type for node in self.inputs], looked_up, self.effects)
         self.numbered_views = views_handed_out(top)
         self.before_touch: Callable[[Lowering, CNode], None] | None = None
-        self.shadow_of: Callable[[Lowering, Use, Expr], Expr]
+        self.proxy_of: Callable[[Lowering, Use, Expr], Expr]
         self.is_charged = False  # whether any code counts time as crossing
         self.local_cells = _local_cells(top)
         self.held_sources: int | None = None  # where the record lists the generators it has locked
@@ -124,7 +130,7 @@ def _local_cells(top: FuncGraph) -> set[Node]:
     return made - passed  # type: ignore[return-value]
 
 
-def _zones(top: FuncGraph, aliases: Aliases) -> dict[Node, int]:
+def _alias_scopes(top: FuncGraph, aliases: Aliases) -> dict[Node, int]:
     """Number the arrays so that two which may overlap have the same number."""
     arrays = [
         node
@@ -139,7 +145,7 @@ def _zones(top: FuncGraph, aliases: Aliases) -> dict[Node, int]:
     numbers: dict[int, int] = {}
     return {
         node: numbers.setdefault(
-            id(groups[next(iter(aliases.roots(node)))]), _FIRST_ARRAY_ZONE + len(numbers)
+            id(groups[next(iter(aliases.roots(node)))]), _FIRST_ARRAY_SCOPE + len(numbers)
         )
         for node in arrays
     }
@@ -176,8 +182,8 @@ class Lowering:
                     self.unit.before_touch(self, node)
                 self.values[node] = rule(self, node, *map(self.value, node.operands))
             if node in self.unit.numbered_views:
-                number = self.b.load(I64, self.field(LAST_VIEW), POLL_ZONE) + 1
-                self.b.store(self.field(LAST_VIEW), number, POLL_ZONE)
+                number = self.b.load(I64, self.field(LAST_VIEW), POLL_SCOPE) + 1
+                self.b.store(self.field(LAST_VIEW), number, POLL_SCOPE)
                 self.values[node] = replace(self.values[node], identity=number)
             if self._memory_flagged:
                 self._memory_flagged = False
@@ -191,13 +197,13 @@ class Lowering:
 
     def _note_effect(self, node: CNode) -> None:
         if node in self.unit.effects.calls:
-            self.b.store(self.field(HAS_CALLED_PYTHON), ops.ONE, POLL_ZONE)
+            self.b.store(self.field(HAS_CALLED_PYTHON), ops.ONE, POLL_SCOPE)
         if node not in self.unit.effects.stores:
             return
         effect = ops.const(UNDOABLE if node in self.unit.effects.undoable else LASTING)
-        with self.b.aside(is_poll=False):
+        with self.b.cold_block(is_poll=False):
             if self.has_had_effect is None:
-                self.b.store(self.field(HAS_HAD_EFFECT), effect, POLL_ZONE)
+                self.b.store(self.field(HAS_HAD_EFFECT), effect, POLL_SCOPE)
             else:  # only the way out reads the variable, so a hot loop pays no store
                 self.b.set(self.has_had_effect, effect)
 
@@ -223,8 +229,10 @@ class Lowering:
             found = self.captured[id(node.value)]
         else:
             return values.constant(node.type)
-        if isinstance(found, Memory) and found.zone != (zone := self.unit.zones.get(node, 0)):
-            found = replace(found, zone=zone)
+        if isinstance(found, Memory) and found.alias_scope != (
+            alias_scope := self.unit.alias_scopes.get(node, 0)
+        ):
+            found = replace(found, alias_scope=alias_scope)
             if not isinstance(node, ValueNode):
                 self.values[node] = found
         return found
@@ -257,10 +265,10 @@ class Lowering:
         return self.rebuild([self.b.get(variable) for variable in variables], abstract)
 
     def load_value(
-        self, address: Expr, abstract: Abstract, zone: int = 0, takes: bool = False
+        self, address: Expr, abstract: Abstract, alias_scope: int = 0, takes: bool = False
     ) -> Any:
         parts = [
-            self.b.load(kind, ops.offset(address, 8 * position), zone, bounds, takes)
+            self.b.load(kind, ops.offset(address, 8 * position), alias_scope, bounds, takes)
             for position, (kind, bounds) in enumerate(values.slots(abstract))
         ]
         return self.rebuild(parts, abstract)
@@ -316,12 +324,12 @@ class Lowering:
         self.handler = outer
 
 
-def store_value(b: Builder, address: Expr, parts: list[Expr], zone: int = 0) -> None:
+def store_value(b: Builder, address: Expr, parts: list[Expr], alias_scope: int = 0) -> None:
     """Store slots in memory that then owns their references."""
     for position, part in enumerate(parts):
         if part.type is REF and part is not ops.NO_REF:
             b.emit(Retain(part))
-        b.store(ops.offset(address, 8 * position), part, zone)
+        b.store(ops.offset(address, 8 * position), part, alias_scope)
 
 
 def as_index(value: Number) -> Expr:

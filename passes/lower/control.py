@@ -118,7 +118,7 @@ def _while_loop(c: Lowering, node: CNode, *_: Any) -> Any:
 def _for_range(c: Lowering, node: CNode, *_: Any) -> Any:
     start, stop, step = map(c.integer, node.inputs[1:4])
     state = _LoopState(c, node, node.inputs[5:])
-    marks: Any = {"is_written": True, "is_promised": is_call(node.inputs[2], prim.parallel)}
+    marks: Any = {"is_user_loop": True, "is_prange": is_call(node.inputs[2], prim.parallel)}
     if step is ops.ONE:
         with c.b.block() as done, c.b.count(start, stop, **marks) as index:
             state.step([index], done)
@@ -133,8 +133,8 @@ def _for_range(c: Lowering, node: CNode, *_: Any) -> Any:
             ops.convert(high - low, U64),
             ops.convert(ops.select(up, step, -step), U64),
         )
-        passes = ops.minimum(ops.quotient(distance - 1, stride), I64.highest - 1) + 1
-        count = ops.select(low < high, ops.convert(passes, I64), 0)
+        iterations = ops.minimum(ops.quotient(distance - 1, stride), I64.highest - 1) + 1
+        count = ops.select(low < high, ops.convert(iterations, I64), 0)
     with c.b.block() as done, c.b.count(0, count, **marks) as number:
         index = ops.assume(
             start + number * step, min(start.lo, stop.lo + 1), max(start.hi, stop.hi - 1)

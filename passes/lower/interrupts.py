@@ -1,6 +1,6 @@
 """Lets Ctrl-C stop a loop or a recursion.
 
-A loop counts its passes down from a budget. When that runs out it looks at the clock, and adjusts
+A loop counts iterations down from a budget. When that runs out it looks at the clock, and adjusts
 the budget so that this happens every few milliseconds. Only now and then does it take the GIL and
 let Python run its signal handlers.
 """
@@ -17,13 +17,13 @@ from anfjit.ir.loops.types import I32, I64, PTR
 from anfjit.passes.lower import locks
 from anfjit.passes.lower.array_values import EXTENT_BOUNDS
 from anfjit.passes.lower.boundary import gil
-from anfjit.passes.lower.context import COUNTDOWN, LAST_SIGNAL_CHECK, POLL_ZONE, Lowering
+from anfjit.passes.lower.context import COUNTDOWN, LAST_SIGNAL_CHECK, POLL_SCOPE, Lowering
 from anfjit.passes.lower.exceptions import holding_the_gil, record_python_error
 
 _LOOK_EVERY, _CHECK_EVERY = 2_000_000, 50_000_000  # nanoseconds
 _FIRST_BUDGET, _MAX_BUDGET = 4, 1 << 22
 PACER = "pace loop"  # no function of the user's has such a name
-_SHORT = 64  # passes, which an enclosing loop can wait for
+_SHORT = 64  # iterations, which an enclosing loop can wait for
 
 
 def prepare(c: Lowering) -> None:
@@ -31,10 +31,10 @@ def prepare(c: Lowering) -> None:
         c.b.store(c.field(offset), ops.ZERO)
 
 
-def poll_in_loop(c: Lowering, passes: Expr | None) -> None:
+def poll_in_loop(c: Lowering, iterations: Expr | None) -> None:
     """At the end of a loop's body. One plain pass over an array ends soon enough by itself."""
-    if passes is not None and passes.hi <= EXTENT_BOUNDS[1]:
-        if passes.hi <= _SHORT or not any(map(_is_heavy, st.walk(c.b.bodies[-1]))):
+    if iterations is not None and iterations.hi <= EXTENT_BOUNDS[1]:
+        if iterations.hi <= _SHORT or not any(map(_is_heavy, st.walk(c.b.bodies[-1]))):
             return
     b = c.b
     if not c.is_entry:
@@ -43,7 +43,7 @@ def poll_in_loop(c: Lowering, passes: Expr | None) -> None:
         return
     with b.at_depth(0):
         left, pace = b.variable_of(ops.const(_FIRST_BUDGET)), b.words([ops.ZERO, ops.ZERO])
-    with b.aside(is_poll=True):
+    with b.cold_block(is_poll=True):
         b.set(left, remaining := b.get(left) - 1)
         with b.when(remaining < 0, rare=True):
             b.set(left, _renew(c, pace))
@@ -52,14 +52,14 @@ def poll_in_loop(c: Lowering, passes: Expr | None) -> None:
 def poll(c: Lowering) -> None:
     """Functions below the entry share one count, since each call of theirs may be brief."""
     b, place = c.b, c.field(COUNTDOWN)
-    with b.aside(is_poll=True):
-        b.store(place, remaining := b.load(I64, place, POLL_ZONE) - 1, POLL_ZONE)
+    with b.cold_block(is_poll=True):
+        b.store(place, remaining := b.load(I64, place, POLL_SCOPE) - 1, POLL_SCOPE)
         with b.when(remaining < 0, rare=True):
-            b.store(place, _renew(c, c.field(COUNTDOWN + 8)), POLL_ZONE)
+            b.store(place, _renew(c, c.field(COUNTDOWN + 8)), POLL_SCOPE)
 
 
 def _always_calls(body: st.Body) -> bool:
-    """Whether a pass that gets to the end of `body` has called a function, which has polled."""
+    """Whether every iteration that reaches the end of `body` has called a function, which polls."""
     leaving = {
         s.test for s in body if isinstance(s, st.If) and s.then[:1] and type(s.then[0]) is st.Exit
     }
@@ -84,7 +84,7 @@ def _pacer(caller: Lowering) -> st.Function:
         return caller.unit.functions["pacer"]
     b = Builder(PACER, [PTR, PTR], I64)
     caller.unit.functions["pacer"] = b.function
-    b.function.is_aside = True
+    b.function.is_cold = True
     record, pace = b.function.parameters
     c = Lowering(caller.unit, b, record, ops.ZERO)
     clock = b.stack(16)

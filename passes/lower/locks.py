@@ -42,7 +42,7 @@ def _function(caller: Lowering, write: Callable[..., None], parameters: list[Typ
     if write not in caller.unit.functions:
         b = Builder(write.__name__, parameters, I64)
         caller.unit.functions[write] = b.function
-        b.function.is_aside = True
+        b.function.is_cold = True
         record, *others = b.function.parameters
         c = Lowering(caller.unit, b, record, ops.ZERO)
         b.set(b.function.output, 0)

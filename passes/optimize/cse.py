@@ -38,7 +38,7 @@ class _Eliminator:
             node.inputs = [self.replaced.get(item, item) for item in node.inputs]
             effect = self.effects[node]
             if node.callee is not prim.branch:
-                self._count(effect.writes)  # a loop's writes come before its next pass
+                self._count(effect.writes)  # a loop's writes come before its next iteration
             for region in node.regions:
                 self.visit(region)
             if self._can_share(node):

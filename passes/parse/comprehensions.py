@@ -42,9 +42,11 @@ def comprehension(frame: Frame, tree: _Comprehension, fold: Fold | None = None) 
 
     # Its variables are its own, whatever the function has under their names.
     own = assigned(clause.target for clause in tree.generators)
-    saved = frame.cells, frame.mirrors, frame.local_names, frame.variables.get(_SO_FAR)
+    saved = frame.cells, frame.handler_cells, frame.local_names, frame.variables.get(_SO_FAR)
     frame.local_names |= own
-    frame.mirrors = [{n: c for n, c in cells.items() if n not in own} for cells in frame.mirrors]
+    frame.handler_cells = [
+        {n: c for n, c in cells.items() if n not in own} for cells in frame.handler_cells
+    ]
     frame.cells = {name: cell for name, cell in frame.cells.items() if name not in own}
     nested = lasting_functions(ast.iter_child_nodes(tree), frame.is_builtin)
     for name in sorted(own & frozenset().union(*map(free_names, nested))):
@@ -98,7 +100,7 @@ def comprehension(frame: Frame, tree: _Comprehension, fold: Fold | None = None) 
     iterate(outermost, tree.generators)
     if fold:
         result = frame.emit(fold.finish, frame.variables[_SO_FAR])
-    frame.cells, frame.mirrors, frame.local_names = saved[:3]
+    frame.cells, frame.handler_cells, frame.local_names = saved[:3]
     del frame.variables[_SO_FAR]
     if saved[3] is not None:
         frame.variables[_SO_FAR] = saved[3]

@@ -75,7 +75,7 @@ class Frame:
         self.span: Span | None = None
         self.maybe_unbound: set[Node] = {_UNBOUND}
         # For each open `try`, the cells that carry variables to its handlers.
-        self.mirrors: list[dict[str, Node]] = []
+        self.handler_cells: list[dict[str, Node]] = []
 
     @contextmanager
     def at(self, tree: Any) -> Iterator[None]:
@@ -140,7 +140,7 @@ class Frame:
             self.emit(prim.list_set, self.cells[name], 0, node)
             return
         self.variables[name] = node
-        for cells in self.mirrors:
+        for cells in self.handler_cells:
             if name in cells:
                 self.emit(prim.list_set, cells[name], 0, node)
 

@@ -351,9 +351,9 @@ class Statements:
                 frame.maybe_unbound.add(frame.variables[name])
             return handler(error)
 
-        frame.mirrors.append(cells)
+        frame.handler_cells.append(cells)
         tried = frame.arm("try", body)
-        frame.mirrors.pop()
+        frame.handler_cells.pop()
         caught = frame.arm("except", recover)
         return frame.merge(
             [tried, caught], live, lambda: frame.emit(prim.try_except, tried.graph, caught.graph)

@@ -1,4 +1,4 @@
-"""The variables that a loop hands from pass to pass only to add to them, or as flags."""
+"""The variables that a loop hands from iteration to iteration only to add to them, or as flags."""
 
 from __future__ import annotations
 
@@ -10,14 +10,14 @@ from anfjit.ir.loops import statements as st
 from anfjit.ir.loops.node import Expr, Substitution, postorder
 from anfjit.ir.loops.opcodes import Op
 from anfjit.passes.schedule.copying import walk_usual
-from anfjit.passes.schedule.dependence import Obstacle
+from anfjit.passes.schedule.dependence import MissedOptimization
 
-_CARRIED = "a variable carries a value from one pass to the next"
+_CARRIED = "a variable carries a value from one iteration to the next"
 
 
 @dataclass(frozen=True)
 class Accumulator:
-    """A sum; or, with a `flag`, a variable that a pass leaves alone or sets to that constant."""
+    """A sum; or, with a `flag`, a variable that is left alone or set to that constant."""
 
     variable: st.Variable
     flag: Expr | None
@@ -30,15 +30,15 @@ class Accumulator:
         return ops.const(-0.0 if kind.kind == "f" else 0, kind)
 
     def combine(self, total: Expr, term: Expr) -> Expr:
-        """`term` is what one pass leaves in the variable if it finds `neutral` there."""
+        """`term` is what one iteration leaves in the variable if it finds `neutral` there."""
         return (
             total + term if self.flag is None else ops.select(term.eq(self.flag), self.flag, total)
         )
 
 
 def accumulators(loop: st.For) -> list[Accumulator]:
-    """Adding the terms of the passes in order then gives every bit of the loop's own result."""
-    statements = [s for s in walk_usual(loop.body) if not isinstance(s, st.Aside)]
+    """Adding the terms of the iterations in order then gives every bit of the loop's own result."""
+    statements = [s for s in walk_usual(loop.body) if not isinstance(s, st.ColdBlock)]
     own = {s.variable for s in statements if isinstance(s, st.Declare)}
     shared = dict.fromkeys(
         s.variable for s in statements if isinstance(s, st.Set) and s.variable not in own
@@ -59,7 +59,7 @@ def _latch(loop: st.For, variable: st.Variable) -> Accumulator | None:
 
 
 class _Web:
-    """The variables and values that hold one accumulator at some point of a pass."""
+    """The variables and values that hold one accumulator at some point of an iteration."""
 
     def __init__(self, loop: st.For, variable: st.Variable, own: set[st.Variable]) -> None:
         self.loop, self.variable = loop, variable
@@ -80,7 +80,7 @@ class _Web:
                 for source in self._follow(value):
                     if source not in self.variables:
                         if source not in own:
-                            raise Obstacle(_CARRIED)
+                            raise MissedOptimization(_CARRIED)
                         self.variables.add(source)
                         pending.append(source)
 
@@ -114,7 +114,7 @@ class _Web:
             or (value.op is Op.SUM and linear.form_of(value)[0][inside[0]] == 1)
         )
         if not is_added:
-            raise Obstacle(_CARRIED)
+            raise MissedOptimization(_CARRIED)
         self.additions.add(value)
         return self._follow(inside[0])
 
@@ -125,15 +125,17 @@ class _Web:
         for statement in self.statements:
             if not (isinstance(statement, st.Set) and statement.variable in self.variables):
                 if not held.isdisjoint(postorder(statement.operands)):
-                    raise Obstacle(_CARRIED)
+                    raise MissedOptimization(_CARRIED)
         if self.flags:
             if self.additions or len(self.flags) > 1 or self.variable.type.kind not in "bi":
-                raise Obstacle(_CARRIED)
+                raise MissedOptimization(_CARRIED)
             return Accumulator(self.variable, next(iter(self.flags)))
         if self.variable.type.kind == "f" and self._most_additions(self.loop.body) > 1:
-            raise Obstacle("its passes add to one float several times, and the order must stay")
+            raise MissedOptimization(
+                "its iterations add to one float several times, and the order must stay"
+            )
         if self.variable.type.kind not in "iuf":
-            raise Obstacle(_CARRIED)
+            raise MissedOptimization(_CARRIED)
         return Accumulator(self.variable, None)
 
     def _most_additions(self, body: st.Body) -> int:

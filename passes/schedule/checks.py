@@ -32,7 +32,7 @@ def hoist_checks(loop: st.For) -> tuple[set[st.Statement], Expr]:
             elif isinstance(statement, st.If):
                 for inner in statement.bodies:
                     visit(inner, guarded | _compared(statement.test, indices, body))
-            elif not isinstance(statement, st.Aside):
+            elif not isinstance(statement, st.ColdBlock):
                 for inner in statement.bodies:
                     visit(inner, guarded)
 

@@ -18,7 +18,7 @@ def walk_usual(body: st.Body) -> Iterator[st.Statement]:
     while pending:
         statement = pending.pop()
         yield statement
-        if not is_check(statement) and not isinstance(statement, st.Aside):
+        if not is_check(statement) and not isinstance(statement, st.ColdBlock):
             for inner in reversed(statement.bodies):
                 pending.extend(inner[::-1])
 

@@ -1,4 +1,4 @@
-"""Whether the passes of a loop touch different memory, as a test to be made ahead of the loop."""
+"""Whether the iterations of a loop touch different memory, as a test made ahead of the loop."""
 
 from __future__ import annotations
 
@@ -18,10 +18,10 @@ from anfjit.passes.schedule.copying import walk_usual
 from anfjit.passes.schedule.ranges import Ranges, Unbounded, distributed
 
 Pairs: TypeAlias = frozenset[frozenset[Expr]]  # of bases whose accesses are known not to meet
-_NEAR = 64  # passes
+_NEAR = 64  # iterations
 
 
-class Obstacle(Exception):
+class MissedOptimization(Exception):
     """Why a loop is left as it is, in the user's terms."""
 
 
@@ -30,24 +30,27 @@ class Access:
     base: Expr
     offset: Expr
     size: int
-    zone: int
+    alias_scope: int
     writes: bool
 
     @staticmethod
     def of(statement: st.Load | st.Store) -> Access:
         address, size = access(statement)  # type: ignore[misc]
         return Access(
-            *ops.base_and_offset(address), size, statement.zone, isinstance(statement, st.Store)
+            *ops.base_and_offset(address),
+            size,
+            statement.alias_scope,
+            isinstance(statement, st.Store),
         )
 
-    def may_meet(self, other: Access, apart: Pairs) -> bool:
-        if self.zone and other.zone and self.zone != other.zone:
+    def may_meet(self, other: Access, disjoint: Pairs) -> bool:
+        if self.alias_scope and other.alias_scope and self.alias_scope != other.alias_scope:
             return False
-        return frozenset((self.base, other.base)) not in apart
+        return frozenset((self.base, other.base)) not in disjoint
 
 
 def shared_accesses(loop: st.For, record: Expr | None) -> list[Access]:
-    """Those to the program's memory, less what each pass allocates for itself."""
+    """Those to the program's memory, less what each iteration allocates for itself."""
     statements = list(walk_usual(loop.body))
     own = {s.defines for s in statements if isinstance(s, st.Stack) or allocates(s)} | {record}
     found = (Access.of(s) for s in statements if isinstance(s, st.Load | st.Store))
@@ -59,23 +62,23 @@ def allocates(statement: st.Statement) -> bool:
 
 
 class Dependence:
-    def __init__(self, loop: st.For, record: Expr | None, apart: Pairs) -> None:
-        self.loop, self.ranges, self.apart = loop, Ranges(loop), apart
+    def __init__(self, loop: st.For, record: Expr | None, disjoint: Pairs) -> None:
+        self.loop, self.ranges, self.disjoint = loop, Ranges(loop), disjoint
         self.by_base: defaultdict[Expr, list[Access]] = defaultdict(list)
         for item in shared_accesses(loop, record):
             self.by_base[item.base].append(item)
 
     def separation(self) -> tuple[Expr, Pairs]:
         """The test that no array that is written overlaps another, and what is then known."""
-        tests, pairs = [], set(self.apart)
+        tests, pairs = [], set(self.disjoint)
         for (a, first), (b, second) in itertools.combinations(self.by_base.items(), 2):
             clashes = (
-                x.may_meet(y, self.apart) for x in first for y in second if x.writes or y.writes
+                x.may_meet(y, self.disjoint) for x in first for y in second if x.writes or y.writes
             )
             if not any(clashes):
                 continue
             if self.ranges.varies(a) or self.ranges.varies(b):
-                raise Obstacle("it picks its arrays as it goes, so they may overlap")
+                raise MissedOptimization("it picks its arrays as it goes, so they may overlap")
             (low, high, holds), (other_low, other_high, too) = map(self._span, (first, second))
             before = ops.offset(a, high) <= ops.offset(b, other_low)
             tests += [before | (ops.offset(b, other_high) <= ops.offset(a, low)), holds, too]
@@ -86,10 +89,12 @@ class Dependence:
         try:
             return self.ranges.span([(item.offset, item.size) for item in accesses])
         except Unbounded:
-            raise Obstacle("the elements that it reaches cannot be bounded ahead of it") from None
+            raise MissedOptimization(
+                "the elements that it reaches cannot be bounded ahead of it"
+            ) from None
 
     def independence(self) -> Expr:
-        """The test that, within each array, no pass touches what another writes."""
+        """The test that, within each array, no iteration touches what another writes."""
         tests = []
         for base, accesses in self.by_base.items():
             for first, second in itertools.combinations_with_replacement(accesses, 2):
@@ -98,7 +103,9 @@ class Dependence:
                         ops.FALSE if self.ranges.varies(base) else self._pair(first, second)
                     )
                     if tests[-1] is ops.FALSE:
-                        raise Obstacle("one pass may read or write an element that another writes")
+                        raise MissedOptimization(
+                            "one iteration may read or write an element that another writes"
+                        )
         return ops.all_of(dict.fromkeys(tests))
 
     def _pair(self, a: Access, b: Access) -> Expr:
@@ -107,7 +114,7 @@ class Dependence:
         distance = first.get(ops.ONE, ops.ZERO) - second.get(ops.ONE, ops.ZERO)
         ways: list[Callable[..., Expr]] = []
         if stride is other and stride is not ops.ZERO:
-            if _is_some_passes_off(distance, stride) and _moving(first) == _moving(second):
+            if _is_some_iterations_off(distance, stride) and _moving(first) == _moving(second):
                 return ops.FALSE
             ways += [self._in_rows, self._in_columns]
         found = ops.FALSE
@@ -151,14 +158,14 @@ class Dependence:
 
     def _in_stretches(self, a: Access, b: Access, *_: object) -> Expr:
         """All that one touches lies before all that the other does."""
-        before = self.ranges.apart(a.offset, b.offset, ops.const(a.size))
-        return before | self.ranges.apart(b.offset, a.offset, ops.const(b.size))
+        before = self.ranges.exceeds(a.offset, b.offset, ops.const(a.size))
+        return before | self.ranges.exceeds(b.offset, a.offset, ops.const(b.size))
 
     def _in_rows(self, a: Access, b: Access, stride: Expr, *terms: dict[Expr, Expr]) -> Expr:
-        """What a pass touches fits between its start and that of the next."""
+        """Each iteration stays within its own stride, as `a[i, :]` does in a C-ordered array."""
         first, second = (sum((term * k for term, k in own.items()), ops.ZERO) for own in terms)
         room = _magnitude(stride)
-        return self.ranges.apart(first, second, a.size - room) & self.ranges.apart(
+        return self.ranges.exceeds(first, second, a.size - room) & self.ranges.exceeds(
             second, first, b.size - room
         )
 
@@ -170,9 +177,9 @@ class Dependence:
             return ops.FALSE
         step = _magnitude(min(steps, key=lambda k: abs(k.constant or 0)))
         exact = (k for k in dict.fromkeys([*steps, distance]) if k not in (step, -step, ops.ZERO))
-        passes, room = self.loop.stop - self.loop.start, _magnitude(stride)
-        small = (passes >= 0) & (passes < 2**30) & (room < 2**30) & (room >= a.size)
-        fits = distributed(passes, room) <= step
+        iterations, room = self.loop.stop - self.loop.start, _magnitude(stride)
+        small = (iterations >= 0) & (iterations < 2**30) & (room < 2**30) & (room >= a.size)
+        fits = distributed(iterations, room) <= step
         return ops.all_of([fits, small, *(ops.remainder(_magnitude(k), step).eq(0) for k in exact)])
 
 
@@ -184,8 +191,8 @@ def _magnitude(value: Expr) -> Expr:
     return value if value.lo >= 0 else ops.maximum(value, -value)
 
 
-def _is_some_passes_off(distance: Expr, stride: Expr) -> bool:
-    """As `a[i - 1]` from `a[i]`. A test could only pass for a loop too short to matter."""
+def _is_some_iterations_off(distance: Expr, stride: Expr) -> bool:
+    """A small constant distance, as from `a[i - 1]` to `a[i]`, is a carried dependence."""
     if stride.is_const:
         gap = distance.constant
         return bool(gap) and gap % stride.value == 0 and abs(gap // stride.value) < _NEAR

@@ -1,4 +1,4 @@
-"""Gives the outermost independent loops to the thread pool, in pieces worth a thread's while."""
+"""Gives the outermost independent loops to the thread pool, in chunks worth a thread's while."""
 
 from __future__ import annotations
 
@@ -7,10 +7,10 @@ from anfjit.ir.loops import statements as st
 from anfjit.ir.loops.node import Expr, cost_of, leaves, postorder
 from anfjit.ir.loops.types import F64, I64
 
-PIECE_WORK = 60_000  # scalar operations: some microseconds in vector code, well above a hand-over
-MIN_PIECES = 4  # in less work, moving the data between the caches costs more than threads gain
+CHUNK_WORK = 60_000  # scalar operations: some microseconds in vector code, well above a hand-over
+MIN_CHUNKS = 4  # in less work, moving the data between the caches costs more than threads gain
 SPREAD_WORK = 1 << 19  # multiply-adds in a product that surely runs on the pool
-LANE_MULTIPLE = 64  # pieces of an innermost loop hold whole vectors and whole cache lines
+LANE_MULTIPLE = 64  # chunks of an innermost loop hold whole vectors and whole cache lines
 UNKNOWN_TRIPS, WHILE_TRIPS = 128, 16
 
 
@@ -44,19 +44,19 @@ def _try_threads(module: st.Module, loop: st.For, is_spread: bool) -> bool:
 
 
 def work_of(loop: st.For) -> Expr:
-    """The operations in one pass."""
+    """The operations in one iteration."""
     work = _work(loop.body, st.defined_in(loop.body) | {loop.index})
     return ops.select(work > 1, work, 1)
 
 
 def grain_of(loop: st.For, is_spread: bool = False) -> Expr:
-    """How many passes are worth handing to a thread."""
-    work, piece = work_of(loop), PIECE_WORK // 4 if is_spread else PIECE_WORK
-    passes = piece / work + 1
-    grain = ops.const(passes.value) if passes.is_const else ops.convert(passes, I64)
+    """How many iterations are worth handing to a thread."""
+    work, chunk = work_of(loop), CHUNK_WORK // 4 if is_spread else CHUNK_WORK
+    iterations = chunk / work + 1
+    grain = ops.const(iterations.value) if iterations.is_const else ops.convert(iterations, I64)
     trips = ops.maximum(loop.stop - loop.start, 1)
-    is_small = ops.convert(trips, F64) * work < MIN_PIECES * piece
-    return ops.assume(ops.select(is_small, trips, grain), 1, MIN_PIECES * PIECE_WORK + 1)
+    is_small = ops.convert(trips, F64) * work < MIN_CHUNKS * chunk
+    return ops.assume(ops.select(is_small, trips, grain), 1, MIN_CHUNKS * CHUNK_WORK + 1)
 
 
 def _work(body: st.Body, inner: set[Expr]) -> Expr:
@@ -67,7 +67,7 @@ def _work(body: st.Body, inner: set[Expr]) -> Expr:
             return ops.convert(expr, F64)
         return ops.const(min(max(expr.hi, 1), UNKNOWN_TRIPS), F64)
 
-    body = [statement for statement in body if not isinstance(statement, st.Aside)]
+    body = [statement for statement in body if not isinstance(statement, st.ColdBlock)]
     own = cost_of(postorder(expr for statement in body for expr in statement.operands))
     total = ops.const(own + sum(isinstance(s, st.Load | st.Store) for s in body), F64)
     for statement in body:

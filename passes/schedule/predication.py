@@ -1,7 +1,7 @@
 """Rewrites a loop's body so that it can run in vector lanes: branches become masks.
 
-A check that any lane fails abandons the whole vector pass, which the scalar loop then repeats. So
-stores wait until the end of the pass, and a body that has to store before a check is refused.
+A check that any lane fails abandons the vector iteration, which the scalar loop then repeats. So
+stores wait until the end of the iteration, and a body that has to store before a check is refused.
 """
 
 from __future__ import annotations
@@ -19,7 +19,7 @@ from anfjit.ir.loops.opcodes import Op
 from anfjit.ir.loops.types import BOOL, I32, I64, REF
 from anfjit.passes.schedule.accumulators import Accumulator, accumulators
 from anfjit.passes.schedule.copying import Copier, is_check, walk_usual
-from anfjit.passes.schedule.dependence import Access, Obstacle
+from anfjit.passes.schedule.dependence import Access, MissedOptimization
 from anfjit.passes.schedule.ranges import Ranges
 
 SKIPPED = 30  # the cost from which an arm is skipped when no lane takes it
@@ -36,7 +36,7 @@ class _Waiting:
 
 
 class Predication:
-    """`body` is the new body, of `index`. To give up a pass it runs `abandon(builder, index)`."""
+    """`body` is the new body, of `index`. It gives up an iteration by `abandon(builder, index)`."""
 
     def __init__(self, loop: st.For, abandon: Callable[[Builder, Expr], None]) -> None:
         self.b, self.copier, self.abandon = Builder.scratch(), Copier(), abandon
@@ -49,7 +49,7 @@ class Predication:
         self.stores = self.checks = 0
         self._passing = st.defined_in(
             [loop]
-        )  # what changes from pass to pass of the innermost loop
+        )  # what changes from iteration to iteration of the innermost loop
         self._ranges = Ranges(loop)
         self._effects: list[st.Statement] = []
         self._reads = Counter(s.variable for s in st.walk(loop.body) if isinstance(s, st.Get))
@@ -92,7 +92,7 @@ class Predication:
             ]
             match statement:
                 case _ if REF in kinds:
-                    raise Obstacle("it makes or picks an array or a container")
+                    raise MissedOptimization("it makes or picks an array or a container")
                 case st.Declare(variable=variable):
                     self.values[variable] = None
                 case st.Get(result=result, variable=variable):
@@ -122,12 +122,12 @@ class Predication:
                     self.values[flag] = self._value(flag) & ~ops.all_of(others)
                 case st.For(independent=False, simd=None) | st.Loop():
                     self._loop(statement)
-                case st.Aside(is_poll=is_poll):
+                case st.ColdBlock(is_poll=is_poll):
                     (self.b.bodies[-1] if is_poll else self._effects).extend(
                         self.copier.copy([statement])
                     )
                 case _:
-                    raise Obstacle("it calls a function, or works on whole arrays")
+                    raise MissedOptimization("it calls a function, or works on whole arrays")
 
     def _set(self, variable: st.Variable, value: Expr) -> None:
         """A lane that has left a block keeps what it had, unless nothing reads that."""
@@ -136,7 +136,7 @@ class Predication:
         self.values[variable] = value if old is None else ops.select(ops.all_of(frozen), value, old)
 
     def _narrow(self, operands: list[Expr]) -> None:
-        """Vectors turn floats into 32-bit integers only. One that needs more abandons the pass."""
+        """Vectors turn floats into 32-bit integers only. A larger one abandons the iteration."""
         for expr in list(postorder(operands, self.expr.done)):
             if expr.op is Op.CONVERT and expr.value is not None and not self.stores:
                 real = self.expr(expr.args[0])
@@ -152,7 +152,7 @@ class Predication:
         if test is ops.FALSE:
             return
         if self.stores:
-            raise Obstacle("it may raise after it has stored")
+            raise MissedOptimization("it may raise after it has stored")
         self.checks += 1
         with self.b.when(ops.across_lanes(Op.ANY, test & self.mask), rare=True):
             self.abandon(self.b, self.index)
@@ -161,7 +161,7 @@ class Predication:
         """Stores that might overlap it in another way than exactly are made first."""
         address = self.expr(statement.address)
         kind = statement.value if isinstance(statement, st.Store) else statement.result
-        place = Access.of(st.Load(kind, address, statement.zone))
+        place = Access.of(st.Load(kind, address, statement.alias_scope))
 
         def interferes(other: _Waiting) -> bool:
             gap = (other.place.offset - place.offset).constant
@@ -178,7 +178,9 @@ class Predication:
     def _load(self, load: st.Load) -> None:
         address, place = self._place(load)
         value, mask = self.copier.fresh(load.result), self.mask
-        self.b.emit(st.Load(value, address, load.zone, mask=None if mask is ops.TRUE else mask))
+        self.b.emit(
+            st.Load(value, address, load.alias_scope, mask=None if mask is ops.TRUE else mask)
+        )
         if (stored := self.waiting.get((place.base, place.offset))) is not None:
             self.expr.done[load.result] = ops.select(stored.mask, stored.value, value)
 
@@ -197,7 +199,7 @@ class Predication:
                     st.Store(
                         store.address,
                         store.value,
-                        store.place.zone,
+                        store.place.alias_scope,
                         None if mask is ops.TRUE else mask,
                     )
                 )
@@ -277,7 +279,7 @@ class Predication:
             self._body(loop.body)
         self._passing = outer
         if self.stores > before[0] and self.checks > before[1]:
-            raise Obstacle("it may raise after it has stored")
+            raise MissedOptimization("it may raise after it has stored")
 
     def _left_by(self, body: st.Body) -> list[st.Variable]:
         labels = dict.fromkeys(s.label for s in walk_usual(body) if isinstance(s, st.Exit))

@@ -9,7 +9,7 @@ from anfjit.ir.loops.node import Expr, postorder
 from anfjit.ir.loops.opcodes import Op
 from anfjit.ir.loops.types import REF
 
-_STRUCTURES = (st.If, st.For, st.Block, st.Aside)
+_STRUCTURES = (st.If, st.For, st.Block, st.ColdBlock)
 
 
 def prune(module: st.Module) -> None:

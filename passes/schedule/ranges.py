@@ -1,4 +1,4 @@
-"""Bounds on integers over all the passes of a loop nest, as expressions known ahead of it."""
+"""Bounds on integers over all the iterations of a loop nest, as expressions known ahead of it."""
 
 from __future__ import annotations
 
@@ -34,7 +34,7 @@ class Ranges:
         form = linear.combine(linear.form_of(a), linear.form_of(b), -1)
         return self._not_above(self._extreme(form, True), -gap)
 
-    def apart(self, high: Expr, low: Expr, gap: Expr) -> Expr:
+    def exceeds(self, high: Expr, low: Expr, gap: Expr) -> Expr:
         """Likewise that the most of `high`, plus `gap`, is at most the least of `low`."""
         self._guards = []
         top, bottom = (

@@ -1,4 +1,4 @@
-"""Keeps in a variable an element that a loop updates again and again, or reads one pass later."""
+"""Register promotion: of an element that a loop keeps updating, or reads one iteration later."""
 
 from __future__ import annotations
 
@@ -21,8 +21,8 @@ _EXTREMES = {Op.MIN: ops.minimum, Op.MAX: ops.maximum}
 class Promotion:
     """For a loop whose checks on indices have been made ahead of it."""
 
-    def __init__(self, loop: st.For, apart: Pairs, private_zones: frozenset[int]) -> None:
-        self.loop, self.apart, self.private_zones = loop, apart, private_zones
+    def __init__(self, loop: st.For, disjoint: Pairs, private_scopes: frozenset[int]) -> None:
+        self.loop, self.disjoint, self.private_scopes = loop, disjoint, private_scopes
         self.ranges = Ranges(loop)
         self.usual = list(walk_usual(loop.body))
         self.accesses = {s: Access.of(s) for s in self.usual if isinstance(s, st.Load | st.Store)}
@@ -33,7 +33,7 @@ class Promotion:
         if (self.loop.start < self.loop.stop) is ops.FALSE or not self._is_safe():
             return None
         for store in [s for s in self.accesses if isinstance(s, st.Store)]:
-            if store in self.accesses and store.zone and store.value.type is not REF:
+            if store in self.accesses and store.alias_scope and store.value.type is not REF:
                 if not self.ranges.varies(store.address):
                     self._hold(store)
                 elif not self.ranges.varies(self.accesses[store].base):
@@ -63,11 +63,13 @@ class Promotion:
         return not any(isinstance(s, st.Call) for check in self.checks for s in st.walk([check]))
 
     def _rivals(self, own: Access) -> Iterator[tuple[st.Statement, Access]]:
-        return ((s, other) for s, other in self.accesses.items() if own.may_meet(other, self.apart))
+        return (
+            (s, other) for s, other in self.accesses.items() if own.may_meet(other, self.disjoint)
+        )
 
     def _hold(self, store: st.Store) -> None:
         own = self.accesses[store]
-        if self.breaks or (self.checks and own.zone not in self.private_zones):
+        if self.breaks or (self.checks and own.alias_scope not in self.private_scopes):
             return
         same = []
         for statement, other in self._rivals(own):
@@ -77,16 +79,16 @@ class Promotion:
             elif (gap is None or -other.size < gap < own.size) and not self._never_meet(own, other):
                 return
         variable = self.before.variable_of(
-            self.before.load(store.value.type, store.address, own.zone)
+            self.before.load(store.value.type, store.address, own.alias_scope)
         )
-        self.after.store(store.address, self.after.get(variable), own.zone)
+        self.after.store(store.address, self.after.get(variable), own.alias_scope)
         self._replace({s: [_on_variable(s, variable)] for s in same})
 
     def _never_meet(self, own: Access, other: Access) -> bool:
         try:
             return own.base is other.base and ops.TRUE in (
-                self.ranges.apart(own.offset, other.offset, ops.const(own.size)),
-                self.ranges.apart(other.offset, own.offset, ops.const(other.size)),
+                self.ranges.exceeds(own.offset, other.offset, ops.const(own.size)),
+                self.ranges.exceeds(other.offset, own.offset, ops.const(other.size)),
             )
         except Unbounded:
             return False
@@ -112,7 +114,9 @@ class Promotion:
         ):
             return
         first = Substitution({index: self.loop.start})(loads[0].address)
-        variable = self.before.variable_of(self.before.load(store.value.type, first, own.zone))
+        variable = self.before.variable_of(
+            self.before.load(store.value.type, first, own.alias_scope)
+        )
         last = Builder.scratch()
         copy = last.variable_of(last.get(variable))
         self.loop.body[:0] = last.function.body

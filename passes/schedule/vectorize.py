@@ -11,10 +11,10 @@ from anfjit.ir.loops import statements as st
 from anfjit.ir.loops.lanes import Lanes, access
 from anfjit.ir.loops.node import Expr, cost_of, postorder
 from anfjit.ir.loops.opcodes import Op
-from anfjit.passes.schedule.dependence import Obstacle
+from anfjit.passes.schedule.dependence import MissedOptimization
 
 GATHER_COST = 3  # per element, in operations that vectors would have to save
-_WIDENABLE = (st.Load, st.Store, st.Get, st.Set, st.Declare, st.For)
+_VECTORIZABLE = (st.Load, st.Store, st.Get, st.Set, st.Declare, st.For)
 
 
 def vectorize(module: st.Module) -> None:
@@ -23,26 +23,28 @@ def vectorize(module: st.Module) -> None:
             if isinstance(loop, st.For) and loop.independent:
                 try:
                     loop.simd = _condition(loop)
-                except Obstacle as obstacle:
+                except MissedOptimization as obstacle:
                     module.remark(loop.span, "scalar", str(obstacle))
 
 
 def _condition(loop: st.For) -> Expr:
     """The test that strides which are not known yet are those of adjacent elements."""
     statements = list(st.walk(loop.body))
-    if not all(isinstance(s, _WIDENABLE) for s in statements):
-        raise Obstacle("it branches or calls a routine")
+    if not all(isinstance(s, _VECTORIZABLE) for s in statements):
+        raise MissedOptimization("it branches or calls a routine")
     if (loop.stop - loop.start).hi < 2:
-        raise Obstacle("it is too short")
+        raise MissedOptimization("it is too short")
     lanes = Lanes(loop)
     for inner in statements:
         if isinstance(inner, st.For) and (
             inner.simd is not None or lanes.varies(inner.start) or lanes.varies(inner.stop)
         ):
-            raise Obstacle("a loop inside it has the lanes, or differs from pass to pass")
+            raise MissedOptimization(
+                "a loop inside it has the lanes, or differs from iteration to iteration"
+            )
     varying = [e for e in postorder(x for s in statements for x in s.operands) if lanes.varies(e)]
     if any(expr.op in (Op.APPLY, Op.LIBM) for expr in varying):
-        raise Obstacle("an operation in it has no vector form")
+        raise MissedOptimization("an operation in it has no vector form")
     tests = [
         lanes.adjacent(*place)
         for s in statements
@@ -50,5 +52,5 @@ def _condition(loop: st.For) -> Expr:
     ]
     gathers = tests.count(ops.FALSE)
     if gathers * GATHER_COST > cost_of(varying) + len(tests) - gathers:
-        raise Obstacle("its elements are not next to each other")
+        raise MissedOptimization("its elements are not next to each other")
     return ops.all_of(test for test in dict.fromkeys(tests) if test is not ops.FALSE)

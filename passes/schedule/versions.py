@@ -1,7 +1,7 @@
 """Gives a loop that the user wrote a second version, for when a test ahead of it holds.
 
-In that version the indices need no checks and the arrays do not overlap. It is marked `apart` if
-its passes are independent but for sums, and may then go to threads or vector lanes.
+In that version the indices need no checks and the arrays do not overlap. It is marked as such if
+its iterations are independent but for sums, and may then go to threads or vector lanes.
 """
 
 from __future__ import annotations
@@ -10,7 +10,7 @@ from anfjit.ir.abi.layout import ALGEBRA
 from anfjit.ir.loops import ops
 from anfjit.ir.loops import statements as st
 from anfjit.ir.loops.node import Expr
-from anfjit.passes.lower.context import HEADER_ZONE
+from anfjit.passes.lower.context import HEADER_SCOPE
 from anfjit.passes.schedule.accumulators import accumulators
 from anfjit.passes.schedule.checks import (
     conjuncts,
@@ -19,7 +19,7 @@ from anfjit.passes.schedule.checks import (
     simplify_remainders,
 )
 from anfjit.passes.schedule.copying import Copier, is_check, walk_usual
-from anfjit.passes.schedule.dependence import Dependence, Obstacle, Pairs, allocates
+from anfjit.passes.schedule.dependence import Dependence, MissedOptimization, Pairs, allocates
 from anfjit.passes.schedule.prune import prune
 from anfjit.passes.schedule.registers import Promotion
 
@@ -40,24 +40,24 @@ class _Versioner:
     def __init__(self, module: st.Module, function: st.Function) -> None:
         self.module, self.record = module, function.record
 
-    def visit(self, body: st.Body, apart: Pairs, known: frozenset[Expr]) -> None:
+    def visit(self, body: st.Body, disjoint: Pairs, known: frozenset[Expr]) -> None:
         changed: st.Body = []
         for statement in body:
-            if isinstance(statement, st.For) and statement.is_written:
-                changed += self._loop(statement, apart, known)
+            if isinstance(statement, st.For) and statement.is_user_loop:
+                changed += self._loop(statement, disjoint, known)
                 continue
             changed.append(statement)
             if not is_check(statement) and not isinstance(statement, st.For):
                 for inner in statement.bodies:
-                    self.visit(inner, apart, known)
+                    self.visit(inner, disjoint, known)
         body[:] = changed
 
-    def _loop(self, loop: st.For, apart: Pairs, known: frozenset[Expr]) -> st.Body:
+    def _loop(self, loop: st.For, disjoint: Pairs, known: frozenset[Expr]) -> st.Body:
         inside = list(st.walk(loop.body))
         is_innermost = not any(isinstance(s, st.For) for s in inside)
         is_short = (loop.stop - loop.start).hi < (MIN_PASSES if is_innermost else 2)
         if len(inside) > MAX_STATEMENTS or (is_short and not is_innermost):
-            self.visit(loop.body, apart, known)
+            self.visit(loop.body, disjoint, known)
             return [loop]
         hoisted, valid = hoist_checks(loop)
         fast: st.For = Copier(hoisted).copy([loop])[0]  # type: ignore[assignment]
@@ -66,61 +66,67 @@ class _Versioner:
             check_shape(fast)
             accumulators(fast)
             _check_calls(fast)
-            dependence = Dependence(fast, self.record, apart)
+            dependence = Dependence(fast, self.record, disjoint)
             independent = dependence.independence()
-            separate, apart = dependence.separation()
+            separate, disjoint = dependence.separation()
             tests += [independent, separate]
-            fast.apart = True
-        except Obstacle as obstacle:
-            fast.is_promised = fast.is_promised and _can_keep_promise(fast)
-            if not fast.is_promised:
+            fast.is_dependence_free = True
+        except MissedOptimization as obstacle:
+            fast.is_prange = fast.is_prange and _can_keep_promise(fast)
+            if not fast.is_prange:
                 self.module.remark(loop.span, "serial", str(obstacle))
-                loop.is_promised = False
+                loop.is_prange = False
                 if not is_innermost:
-                    self.visit(loop.body, apart, known)
-                    return self._promoted(loop, apart) or [loop]
-                if (found := self._only_for_registers(fast, apart)) is not None:
+                    self.visit(loop.body, disjoint, known)
+                    return self._promoted(loop, disjoint) or [loop]
+                if (found := self._only_for_registers(fast, disjoint)) is not None:
                     tests.append(found[0])
-                    apart = found[1]
+                    disjoint = found[1]
         parts = dict.fromkeys(
             part for test in tests for part in conjuncts(test) if part not in known
         )
         test = ops.all_of(parts)
         if test is ops.FALSE or (is_short and test is not ops.TRUE):
             return [loop]
-        loop.is_promised = False
+        loop.is_prange = False
         if hoisted and is_innermost:
             _drop_polls(fast)
-        self.visit(fast.body, apart, known.union(parts))
-        quick = self._promoted(fast, apart) or [fast]
+        self.visit(fast.body, disjoint, known.union(parts))
+        quick = self._promoted(fast, disjoint) or [fast]
         if test is ops.TRUE:
             return quick
-        loop.is_spare = True
+        loop.is_fallback = True
         return [st.If(~test, [loop], quick, rare=True)]
 
-    def _promoted(self, loop: st.For, apart: Pairs) -> st.Body | None:
-        return None if loop.apart else Promotion(loop, apart, self.module.private_zones).run()
+    def _promoted(self, loop: st.For, disjoint: Pairs) -> st.Body | None:
+        return (
+            None
+            if loop.is_dependence_free
+            else Promotion(loop, disjoint, self.module.private_scopes).run()
+        )
 
-    def _only_for_registers(self, loop: st.For, apart: Pairs) -> tuple[Expr, Pairs] | None:
+    def _only_for_registers(self, loop: st.For, disjoint: Pairs) -> tuple[Expr, Pairs] | None:
         """The test for overlap, if it would let an element stay in a register."""
         try:
-            test, more = Dependence(loop, self.record, apart).separation()
-        except Obstacle:
+            test, more = Dependence(loop, self.record, disjoint).separation()
+        except MissedOptimization:
             return None
         trial: st.For = Copier().copy([loop])[0]  # type: ignore[assignment]
-        return (test, more) if more != apart and self._promoted(trial, more) else None
+        return (test, more) if more != disjoint and self._promoted(trial, more) else None
 
 
 def check_shape(loop: st.For) -> None:
     statements = list(walk_usual(loop.body))
     labels = {s.label for s in statements if isinstance(s, st.Block)}
     if any(isinstance(s, st.Exit) and s.label not in labels for s in statements):
-        raise Obstacle("it may end early")
-    rare = (x for s in statements if is_check(s) or isinstance(s, st.Aside) for x in st.walk([s]))
+        raise MissedOptimization("it may end early")
+    rare = (
+        x for s in statements if is_check(s) or isinstance(s, st.ColdBlock) for x in st.walk([s])
+    )
     if any(isinstance(s, st.Exit) and s.label in labels for s in rare):
-        raise Obstacle("it has a `try` inside")
+        raise MissedOptimization("it has a `try` inside")
     if any(isinstance(s, st.Retain) for s in statements):
-        raise Obstacle("it stores in a container")
+        raise MissedOptimization("it stores in a container")
 
 
 def _check_calls(loop: st.For, allowed: tuple[str, ...] = ()) -> None:
@@ -129,7 +135,7 @@ def _check_calls(loop: st.For, allowed: tuple[str, ...] = ()) -> None:
             name = call.callee if isinstance(call.callee, str) else ""
             is_arithmetic = bool(call.arguments) and all(x.type.kind == "f" for x in call.arguments)
             if not name or name.startswith("Py") or not (is_arithmetic or name.startswith(allowed)):
-                raise Obstacle(_describe(call))
+                raise MissedOptimization(_describe(call))
 
 
 def _describe(call: st.Call) -> str:
@@ -151,9 +157,11 @@ def _can_keep_promise(loop: st.For) -> bool:
         check_shape(loop)
         accumulators(loop)
         _check_calls(loop, allowed=ALGEBRA)
-    except Obstacle:
+    except MissedOptimization:
         return False
-    return not any(isinstance(s, st.Store) and s.zone == HEADER_ZONE for s in walk_usual(loop.body))
+    return not any(
+        isinstance(s, st.Store) and s.alias_scope == HEADER_SCOPE for s in walk_usual(loop.body)
+    )
 
 
 def _drop_polls(loop: st.For) -> None:
@@ -163,4 +171,4 @@ def _drop_polls(loop: st.For) -> None:
     ranges = Dependence(loop, None, frozenset())
     accesses = (item for group in ranges.by_base.values() for item in group)
     if is_plain and any(loop.index in ranges.terms(item.offset) for item in accesses):
-        loop.body[:] = [s for s in loop.body if not (isinstance(s, st.Aside) and s.is_poll)]
+        loop.body[:] = [s for s in loop.body if not (isinstance(s, st.ColdBlock) and s.is_poll)]

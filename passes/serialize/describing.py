@@ -73,9 +73,9 @@ class Describer(Notation):
                 return "primitive", (value.name,)  # type: ignore[union-attr]
             case classes.Fields():
                 return "fields", (_home(value.cls), value.names, classes.is_hashed_by_fields(value))
-            case contents.Variety():
+            case contents.ContainerSubclass():
                 return "variety", (value.cls, value.option)
-            case contents.Link():
+            case contents.RecursiveType():
                 return "link", ()
             case enum.Enum():
                 return "member", (type(value), value.name)

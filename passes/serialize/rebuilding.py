@@ -144,14 +144,14 @@ def _error(cls: Any, *arguments: Any) -> BaseException:
     return error
 
 
-def _variety(cls: Any, option: Any) -> contents.Variety:
+def _container_subclass(cls: Any, option: Any) -> contents.ContainerSubclass:
     if cls not in (collections.deque, collections.defaultdict, collections.Counter):
         raise FormatError(f"it is damaged: {cls!r} is no container")
-    return contents.Variety(cls, option)
+    return contents.ContainerSubclass(cls, option)
 
 
 def _container(kind: str, label: Any, *items: Any) -> Any:
-    if not isinstance(label, contents.Variety | classes.Fields | None):
+    if not isinstance(label, contents.ContainerSubclass | classes.Fields | None):
         raise FormatError(f"it is damaged: {label!r} describes no container")
     return contents.build(Container(Kind(kind), NEVER, label=label), list(items))
 
@@ -184,11 +184,11 @@ _MAKERS: dict[str, Callable[..., Any]] = {
     "error class": _error_class,
     "fields": _fields,
     "generator": _generator,
-    "link": lambda: contents.Link((object(),)),
+    "link": lambda: contents.RecursiveType((object(),)),
     "member": lambda cls, name: _subclass(cls, enum.Enum)[name],
     "named tuple": lambda cls, *items: _subclass(cls, tuple)._make(items),
     "named tuple class": _named_tuple_class,
     "primitive": _primitive,
     "token": lambda name: type(name, (), dict(_MODULE)),
-    "variety": _variety,
+    "variety": _container_subclass,
 }

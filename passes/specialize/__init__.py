@@ -12,7 +12,7 @@ from typing import Any
 from anfjit.ir.errors import CompileError
 from anfjit.ir.graph import CNode, FuncGraph, all_graphs, all_nodes
 from anfjit.ir.types.abstract import OUTSIDE, Abstract, Container, Site, parts_of
-from anfjit.ir.types.contents import Link
+from anfjit.ir.types.contents import RecursiveType
 from anfjit.ir.types.kinds import Kind
 from anfjit.ir.types.lattice import HoldsItself
 from anfjit.passes.analysis.passable import hidden_record
@@ -23,8 +23,8 @@ from anfjit.passes.specialize.budget import Budget, OverBudget
 from anfjit.passes.specialize.calls import RULES
 from anfjit.passes.specialize.functions import instantiate
 from anfjit.passes.specialize.heap import Heap
+from anfjit.passes.specialize.int128 import use_128_bit_products
 from anfjit.passes.specialize.interpreter import Interpreter, PythonCalls
-from anfjit.passes.specialize.wide import widen_products
 
 MAX_ROUNDS = 50
 
@@ -38,7 +38,7 @@ def specialize(
             f"{source.name} takes {len(source.parameters)} arguments, not {len(abstracts)}"
         )
     shared: dict[object, CompileError] = {}
-    links: dict[object, Link] = {}
+    links: dict[object, RecursiveType] = {}
     while True:
         try:
             interpreter, graph = _settle(source, abstracts, bindings, strict, shared, links)
@@ -61,7 +61,7 @@ def specialize(
     for abstract in (graph.output.type, *_outside_containers(graph)):
         if (kind := hidden_record(abstract)) is not None:
             raise CompileError(f"cannot hand a {kind} from compiled code to Python", source.span)
-    widen_products(graph)
+    use_128_bit_products(graph)
     graph.omits_rules = interpreter.state(Derivatives).omits_rules
     reasons = [*shared.values(), *(why[node] for node in calls)]
     return graph, list({(x.reason, x.span): x for x in reasons}.values())
@@ -73,7 +73,7 @@ def _settle(
     bindings: Bindings,
     strict: bool,
     shared: dict[object, CompileError],
-    links: dict[object, Link],
+    links: dict[object, RecursiveType],
 ) -> tuple[Interpreter, FuncGraph]:
     """What a list holds is learnt from later stores, so interpret until nothing new is learnt."""
     sites: dict[object, Site] = {}

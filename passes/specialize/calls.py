@@ -27,7 +27,7 @@ from anfjit.ir.types.abstract import (
     members_of,
     parts_of,
 )
-from anfjit.ir.types.contents import link_of
+from anfjit.ir.types.contents import recursive_type_of
 from anfjit.ir.types.kinds import Kind
 from anfjit.ir.types.lattice import hold
 from anfjit.ir.types.markers import IMPLEMENTATIONS, Wrapper
@@ -230,7 +230,7 @@ def _apply(s: Interpreter, primitive: Primitive, operands: list[Node]) -> Node:
         return declared.narrowed(s, operands[0], known_value(kinds[1]))
     if primitive is prim.link:  # its operand is new, so another can be made in its place
         hidden = known_value(kinds[1])
-        return s.new_container(hidden.kind, hidden.label, link_of(hidden))
+        return s.new_container(hidden.kind, hidden.label, recursive_type_of(hidden))
     if primitive is prim.follow:
         return operands[0]  # `s` follows a link wherever it has to
     if primitive is prim.partial:

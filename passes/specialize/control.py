@@ -106,7 +106,7 @@ def _loop(
             carried, previous = widened, carried
             rounds.observe(enumerate(carried))
     name = next(n for n, old, new in zip(names, previous, carried, strict=True) if old != new)
-    raise CompileError(f"`{name}` gets a new type on every pass through the loop")
+    raise CompileError(f"`{name}` gets a new type in every iteration of the loop")
 
 
 def _while_loop(s: Interpreter, values: Environment, body: Node, *initial: Node) -> Node:
@@ -143,7 +143,7 @@ def _go_through(
             return _loop(s, s.items(items), watched, body, initial)
         case Tuple(kind=Kind.RANGE):
             return _loop(s, s.items(items), step, body, initial)
-        case Tuple(kind=Kind.TUPLE) if iteration.unrolled_passes(s, items.type) is not None:
+        case Tuple(kind=Kind.TUPLE) if iteration.unrolled_iterations(s, items.type) is not None:
             return _unroll(s, s.items(items), step, list(initial))
         case Const(value=enum.EnumMeta() as members):
             return _unroll(s, list(map(ValueNode, members)), step, list(initial))
@@ -169,7 +169,7 @@ def _go_through(
         )
 
     bounds = [ValueNode(0), s.call(iteration.limit, cursor), ValueNode(1)]
-    if (count := iteration.unrolled_passes(s, items.type)) is not None:
+    if (count := iteration.unrolled_iterations(s, items.type)) is not None:
         return _unroll(
             s, list(map(ValueNode, range(count))), partial(advance_below, bounds[1]), [*initial]
         )

@@ -1,7 +1,7 @@
 """What containers hold, which is learnt over several rounds from the stores to them.
 
 The type of an instance or cell that holds its own kind, as in a tree, would have no end. So the
-next attempt gives them all one site, and a type that only names it (`contents.Link`).
+next attempt gives them all one site, and a type that only names it (`contents.RecursiveType`).
 """
 
 from __future__ import annotations
@@ -26,7 +26,7 @@ from anfjit.ir.types.abstract import (
     parts_of,
 )
 from anfjit.ir.types.classes import declared_fields
-from anfjit.ir.types.contents import Link, is_back_reference, link_of
+from anfjit.ir.types.contents import RecursiveType, is_back_reference, recursive_type_of
 from anfjit.ir.types.kinds import Kind
 from anfjit.ir.types.lattice import HoldsItself, join, join_all, widen
 from anfjit.ir.types.values import External, Held
@@ -41,7 +41,7 @@ class Heap:
         reader: Reader,
         sites: dict[object, Site],
         shared: dict[object, CompileError],
-        links: dict[object, Link],
+        links: dict[object, RecursiveType],
     ) -> None:
         self._reader = reader
         self.sites = sites
@@ -72,7 +72,7 @@ class Heap:
                 return join_all(map(self.adopt, members))
             case Container(kind=kind) if OUTSIDE in self.shared and kind != Kind.SEQUENCE:
                 return OBJECT
-            case Container(kind=kind, label=label) if link_key((kind, label)) in self.links:
+            case Container(kind=kind, label=label) if recursion_key((kind, label)) in self.links:
                 return self._adopt_linked(abstract)
             case Container() if is_back_reference(abstract):
                 raise HoldsItself(abstract)
@@ -84,10 +84,10 @@ class Heap:
         return abstract
 
     def _adopt_linked(self, instance: Container) -> Abstract:
-        link, label = self.links[link_key((Kind.INSTANCE, instance.label))], instance.label
+        link, label = self.links[recursion_key((Kind.INSTANCE, instance.label))], instance.label
         if link.key in self.shared or label.names != declared_fields(label.cls):
             return OBJECT
-        if link_of(instance) is None:
+        if recursive_type_of(instance) is None:
             site = self.site(*link.key)
             site.item = join(site.item, widen(self.adopt(instance.item)))
         self.site("outside", *link.key).item = NONE
@@ -136,16 +136,16 @@ class Heap:
         made: list[Any] = [
             (key.kind, key.label) if isinstance(key, Container) else key for key in keys
         ]
-        fresh = {link_key(key) for key in made} - self.links.keys()
+        fresh = {recursion_key(key) for key in made} - self.links.keys()
         if not fresh:
             kind = found.container.kind
             raise CompileError(
                 f"cannot compile a {kind} that holds its own kind, to any depth", span
             )
-        self.links.update({key: Link(key) for key in fresh})
+        self.links.update({key: RecursiveType(key) for key in fresh})
 
 
-def link_key(key: tuple[Any, ...]) -> tuple[Any, ...]:
+def recursion_key(key: tuple[Any, ...]) -> tuple[Any, ...]:
     """The sites that become one if any is linked: a class's, or those of one variable's cell."""
     kind, label, *path = key
     return (kind, getattr(label, "cls", label), *(path[-1:] if kind == Kind.CELL else ()))

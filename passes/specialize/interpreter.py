@@ -26,7 +26,7 @@ from anfjit.ir.types.abstract import (
     Tuple,
     Union,
 )
-from anfjit.ir.types.contents import Link, link_of
+from anfjit.ir.types.contents import RecursiveType, recursive_type_of
 from anfjit.ir.types.kinds import Kind
 from anfjit.ir.types.lattice import hold
 from anfjit.ir.types.values import known_value
@@ -37,7 +37,7 @@ from anfjit.passes.library.interface import Specializer
 from anfjit.passes.resolve.bindings import Bindings
 from anfjit.passes.specialize import unions
 from anfjit.passes.specialize.budget import Budget
-from anfjit.passes.specialize.heap import Heap, guard_iteration, link_key
+from anfjit.passes.specialize.heap import Heap, guard_iteration, recursion_key
 
 Environment = dict[Node, Node]  # from untyped nodes to the typed nodes that stand for them
 
@@ -182,9 +182,11 @@ class Interpreter(Specializer):
     def outside(self, node: Node) -> Node:
         return self.heap.outside(node)
 
-    def new_container(self, kind: Kind, label: Any = None, link: Link | None = None) -> Node:
+    def new_container(
+        self, kind: Kind, label: Any = None, link: RecursiveType | None = None
+    ) -> Node:
         key = kind, label, *self.path
-        link = link or self.heap.links.get(link_key(key))
+        link = link or self.heap.links.get(recursion_key(key))
         key = key if link is None else link.key
         if kind == Kind.CELL and key in self.heap.shared and not self.in_library:
             return self.hand_over(types.CellType, reason=self.heap.shared[key])
@@ -199,7 +201,7 @@ class Interpreter(Specializer):
 
     def follow(self, container: Node) -> Node:
         kind = container.type
-        if not isinstance(kind, Container) or (link := link_of(kind)) is None:
+        if not isinstance(kind, Container) or (link := recursive_type_of(kind)) is None:
             return container
         site = self.site(*link.key)
         is_callers = self.site("outside", *link.key).item != NEVER

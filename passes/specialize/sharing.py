@@ -31,7 +31,7 @@ from anfjit.ir.types.abstract import (
     members_of,
     parts_of,
 )
-from anfjit.ir.types.contents import link_of
+from anfjit.ir.types.contents import recursive_type_of
 from anfjit.ir.types.kinds import Kind
 from anfjit.ir.types.markers import Wrapper
 from anfjit.ir.types.origins import is_foreign
@@ -156,7 +156,7 @@ def _handed_over(call: CNode, keys: dict[Site, object]) -> Iterator[object]:
             continue
         for part in _surface(abstract):
             match part:
-                case Container() if (link := link_of(part)) is not None:
+                case Container() if (link := recursive_type_of(part)) is not None:
                     yield from [link.key, *[OUTSIDE] * (OUTSIDE in part.sites)]
                 case Container(sites=sites) if part.kind != Kind.SEQUENCE:
                     yield from [OUTSIDE] if OUTSIDE in sites else [keys[site] for site in sites]

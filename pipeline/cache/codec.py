@@ -38,7 +38,13 @@ _RECORDS: dict[str, Any] = {
     cls.__name__: cls
     for cls in (
         *(abstract.Never, abstract.Object, abstract.Scalar, abstract.Array, abstract.Tuple),
-        *(abstract.Container, abstract.Union, abstract.Site, classes.Fields, contents.Variety),
+        *(
+            abstract.Container,
+            abstract.Union,
+            abstract.Site,
+            classes.Fields,
+            contents.ContainerSubclass,
+        ),
         *(failures.Failure, failures.Thrower, failures.Template, failures.Assembly, Span, Held),
     )
 }
@@ -142,7 +148,7 @@ def encode(value: Any, world: World) -> Any:
     kind = type(value)
     if kind is functools.partial and not value.keywords:
         return ["partial", inner(value.func), *map(inner, value.args)]
-    if kind is types.MethodType and value.__func__ is contents.Variety.describes:
+    if kind is types.MethodType and value.__func__ is contents.ContainerSubclass.describes:
         return ["partial", inner(value.__func__), inner(value.__self__)]
     if isinstance(value, CompileError) and name_of(kind):
         parts = kind, value.reason, value.span, value.hint, value.wants_constant

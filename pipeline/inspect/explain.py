@@ -78,7 +78,7 @@ def _into(root: Span, span: Span) -> str:
 def _whiles(nodes: list[CNode]) -> Iterator[Note]:
     for node in nodes:
         if node.callee is prim.while_loop and node.span and _is_statement(node.span, "while"):
-            yield Note(node.span, "serial", "each pass decides whether there is another")
+            yield Note(node.span, "serial", "each iteration decides whether there is another")
 
 
 def _is_statement(span: Span, keyword: str) -> bool:
@@ -110,13 +110,13 @@ class _Survey:
         self.nests: dict[Span, _Nest] = {}
         self.found: list[tuple[st.Call, Span]] = []
         for function in module.functions:
-            if not function.is_aside:
+            if not function.is_cold:
                 self._visit(function.body, _Around())
 
     def _visit(self, body: st.Body, around: _Around) -> None:
         for statement in body:
             inside = around
-            if is_check(statement) or getattr(statement, "is_spare", False):
+            if is_check(statement) or getattr(statement, "is_fallback", False):
                 continue
             if isinstance(statement, st.Call) and statement.span:
                 self.found.append((statement, statement.span))
@@ -179,9 +179,9 @@ class _Survey:
                 yield outcome, self.remarks[span, outcome]
         is_unexplained = not any((span, outcome) in self.remarks for outcome in wanted)
         if is_unexplained and wanted["one thread"] and wanted["scalar"]:
-            is_written = any(loop.is_written for loop in nest.loops)
+            is_user_loop = any(loop.is_user_loop for loop in nest.loops)
             reason = (
-                "a second version would not pay" if is_written else "its steps keep their order"
+                "a second version would not pay" if is_user_loop else "its steps keep their order"
             )
             yield "serial", "" if any(loop.independent for loop in nest.loops) else reason
 

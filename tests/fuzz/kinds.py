@@ -9,7 +9,7 @@ from unittest import mock
 import numpy as np
 
 import anfjit
-from anfjit.passes.schedule import parallelize, widen
+from anfjit.passes.schedule import parallelize, vectorize_nests
 from fuzz import differential, nests, objects, programs, smooth, worlds
 from fuzz.differential import Difference, load, observe_call
 from support.derivatives import direction_like, moved, slope
@@ -33,14 +33,16 @@ class Kind(NamedTuple):
 
 
 def check_nests(program, folder, pipelines):
-    """Threads get far smaller pieces than usual, so that CPython need not run long loops.
+    """Threads get far smaller chunks than usual, so that CPython need not run long loops.
 
     Most programs also get vector lanes where those would not pay.
     """
     rng = random.Random(f"thresholds {program.seed}")
     with (
-        mock.patch.object(parallelize, "PIECE_WORK", rng.choice([10, 100, 1000])),
-        mock.patch.object(widen, "WORTHWHILE", rng.choice([widen.WORTHWHILE, 0.1, 0.1])),
+        mock.patch.object(parallelize, "CHUNK_WORK", rng.choice([10, 100, 1000])),
+        mock.patch.object(
+            vectorize_nests, "WORTHWHILE", rng.choice([vectorize_nests.WORTHWHILE, 0.1, 0.1])
+        ),
     ):
         return differential.check(program, folder, pipelines, messages=True)
 

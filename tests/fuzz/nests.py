@@ -114,7 +114,7 @@ class _Writer:
         return f"{prefix}{self.names}"
 
     def nest(self):
-        """Each has its own share of hazards. With few, the passes of a loop are independent."""
+        """Each has its own share of hazards. With few, the iterations of a loop are independent."""
         rng = self.rng
         self.hazard = rng.choice([0, 0.1, 0.1, 0.3, 1])
         self.axes = rng.choice(["n", "m", "nm", "nm", "nm", "mn", "nn", "nmn"])

@@ -14,7 +14,7 @@ from anfjit.passes.lower import array_values
 from anfjit.passes.lower.boundary import attributes, committing, fetching, journal
 from anfjit.passes.lower.kernels import movement, reductions, views
 from anfjit.passes.optimize import cse, licm
-from anfjit.passes.schedule import dependence, split_ranges, teams
+from anfjit.passes.schedule import dependence, parallel_regions, split_ranges
 from anfjit.passes.split import variables
 
 FAULTS = {}
@@ -108,10 +108,10 @@ def arguments_never_overlap(original, found):
     return ops.TRUE, original(found)[1]
 
 
-@fault(teams._Team, "_expand")
-def threads_lose_a_sum(original, team, total, address):
-    original(team, total, address)
-    team.loop.body[-1].value = ops.convert(total.neutral, team.loop.body[-1].value.type)
+@fault(parallel_regions._ParallelRegion, "_expand")
+def threads_lose_a_sum(original, region, total, address):
+    original(region, total, address)
+    region.loop.body[-1].value = ops.convert(total.neutral, region.loop.body[-1].value.type)
 
 
 @fault(reverse.Reverse, "_addend")
@@ -130,7 +130,7 @@ def a_removed_key_stays_in_python(original, *args):
 
 
 @fault(crossing.Crossing, "__init__")
-def an_object_reached_twice_gets_two_shadows(original, found, *args):
+def an_object_reached_twice_gets_two_proxies(original, found, *args):
     original(found, *args)
     for use in found.uses:
         use.is_unique = use.is_linked or use.is_written

@@ -43,7 +43,7 @@ CATCHING_SEEDS = {
         "a_commit_misses_the_last_item": 5,
         "a_redone_call_stores_twice": 39,
         "a_region_that_raises_drops_its_variables": 16,
-        "an_object_reached_twice_gets_two_shadows": 708,
+        "an_object_reached_twice_gets_two_proxies": 708,
         "an_instance_never_hides_its_class": 643,
     },
 }

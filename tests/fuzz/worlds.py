@@ -165,7 +165,7 @@ class World:
         module.update({name: value}) if owner is module else setattr(owner, name, value)
 
     def change(self, call):
-        """Types stay for the first calls, so that the later ones meet a shortcut."""
+        """Types stay for the first calls, so that the later ones meet a dispatch table."""
         for name in self.program.variables:
             if name not in self.objects:
                 self[name] = self.make(SORT_OF[name])

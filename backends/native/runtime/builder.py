@@ -127,7 +127,7 @@ class Word:
         """Convert to a C `int`."""
         return self.convert("trunc", I32)
 
-    def widen(self) -> Word:
+    def sign_extend(self) -> Word:
         return self.convert("sext", I64)
 
 

@@ -2,7 +2,7 @@
 
 from llvmlite import ir
 
-from anfjit.backends.native.runtime import registry, shadows
+from anfjit.backends.native.runtime import proxies, registry
 from anfjit.backends.native.runtime.builder import Function, Module, Word
 from anfjit.backends.native.runtime.refs import begin_life, drop_object, end_life
 from anfjit.ir.abi.layout import (
@@ -14,14 +14,14 @@ from anfjit.ir.abi.layout import (
     MAX_BYTES,
     OK,
     OUT_OF_MEMORY,
-    SHADOW_CHANGES,
-    SHADOW_HIGH,
-    SHADOW_KEPT,
-    SHADOW_LOW,
-    SHADOW_REMOVED,
-    SHADOW_STATES,
-    SHADOW_TAKEN,
-    SHADOW_UNSEEN,
+    PROXY_CHANGES,
+    PROXY_HIGH,
+    PROXY_KEPT,
+    PROXY_LOW,
+    PROXY_REMOVED,
+    PROXY_STATES,
+    PROXY_TAKEN,
+    PROXY_UNSEEN,
     WORD,
 )
 
@@ -30,13 +30,13 @@ _MIN_CAPACITY = 4
 _BYTE = ir.IntType(8)
 _ZEROED = (
     *(LIST_LENGTH, LIST_CAPACITY, LIST_ITEMS, LIST_EXTRA, LIST_SPARE),
-    *(SHADOW_KEPT, SHADOW_TAKEN, SHADOW_STATES, SHADOW_UNSEEN, SHADOW_REMOVED, SHADOW_CHANGES),
+    *(PROXY_KEPT, PROXY_TAKEN, PROXY_STATES, PROXY_UNSEEN, PROXY_REMOVED, PROXY_CHANGES),
 )
 
 
 def define(module: Module) -> None:
     own = empty_item, empty_list, destroy_list, anfjit_list_reserve, anfjit_list
-    for body in (*own, *registry.FUNCTIONS, *shadows.FUNCTIONS):
+    for body in (*own, *registry.FUNCTIONS, *proxies.FUNCTIONS):
         module.define(body)
 
 
@@ -52,26 +52,26 @@ def empty_item(f: Function, ref: Word, index: Word) -> None:
 
 
 def empty_list(f: Function, ref: Word) -> None:
-    """The items of a shadow that were never fetched hold nothing, not even zeros."""
-    kept = ref[SHADOW_KEPT]
+    """The items of a proxy that were never fetched hold nothing, not even zeros."""
+    kept = ref[PROXY_KEPT]
     with f.when(ref[_REF_MASK] != 0):
         with (
             f.when(kept != 0),
-            f.range(ref[SHADOW_LOW], ref[SHADOW_HIGH].min(kept)) as index,
-            f.when(ref[SHADOW_STATES].load(index, _BYTE) != _BYTE(0)),
+            f.range(ref[PROXY_LOW], ref[PROXY_HIGH].min(kept)) as index,
+            f.when(ref[PROXY_STATES].load(index, _BYTE) != _BYTE(0)),
         ):
             f.call("empty_item", ref, index)
         with f.range(kept, ref[LIST_LENGTH]) as index:
             f.call("empty_item", ref, index)
-    ref[LIST_LENGTH] = ref[SHADOW_KEPT] = 0
+    ref[LIST_LENGTH] = ref[PROXY_KEPT] = 0
 
 
 def destroy_list(f: Function, ref: Word) -> None:
     f.call("empty_list", ref)
     f.call("anfjit_release", ref[LIST_EXTRA])
-    with f.when(ref[SHADOW_STATES] | ref[SHADOW_REMOVED] != 0):
-        f.call("free", ref[SHADOW_STATES])
-        f.call("anfjit_release", ref[SHADOW_REMOVED])
+    with f.when(ref[PROXY_STATES] | ref[PROXY_REMOVED] != 0):
+        f.call("free", ref[PROXY_STATES])
+        f.call("anfjit_release", ref[PROXY_REMOVED])
     drop_object(f, ref)
     end_life(f, ref, _COUNTED)
     f.call("free", ref[LIST_ITEMS])

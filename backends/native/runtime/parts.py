@@ -43,10 +43,10 @@ _PARTS = [
         (
             *("anfjit_list", "anfjit_list_reserve", "anfjit_registry", "anfjit_enrol"),
             *(
-                "anfjit_find_shadow",
-                "anfjit_add_shadow",
+                "anfjit_find_proxy",
+                "anfjit_add_proxy",
                 "anfjit_next_stored",
-                "anfjit_shadow_list",
+                "anfjit_proxy_list",
                 "anfjit_add_crossing",
             ),
         ),

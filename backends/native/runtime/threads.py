@@ -23,7 +23,7 @@ _SPINS_BEFORE_YIELDING = 2000
 _OPAQUE_WORDS = 16
 
 # The job. `_DONE` is written by every thread, so it has a cache line to itself.
-_BODY, _ENV, _COUNT, _GRAIN, _GRAINS, _CHUNKS, _TEAM, _FIRST_FAILED = range(0, 8 * WORD, WORD)
+_BODY, _ENV, _COUNT, _GRAIN, _GRAINS, _CHUNKS, _WIDTH, _FIRST_FAILED = range(0, 8 * WORD, WORD)
 _DONE = 128
 _STATUSES = 256
 
@@ -64,11 +64,11 @@ def run_chunk(f: Function, chunk: Word) -> None:
 
 def take_part(f: Function, own: Word) -> None:
     job = f.address("job")
-    team = job.atomic_load(_TEAM)
-    f.return_if(own >= team)
+    width = job.atomic_load(_WIDTH)
+    f.return_if(own >= width)
     done = f.variable(0)
-    with f.range(0, team) as distance:
-        seat = _seat(f, (own + distance) % team)
+    with f.range(0, width) as distance:
+        seat = _seat(f, (own + distance) % width)
         is_own = distance == 0
         with f.loop():
             share = seat.atomic_load(_SHARE)
@@ -123,7 +123,7 @@ def worker(f: Function, own: Word) -> None:
         f.call("take_part", own)
 
 
-def start_workers(f: Function, team: Word) -> None:
+def start_workers(f: Function, width: Word) -> None:
     """Start as many of the missing workers as the system allows."""
     shared = f.address(settings.SYMBOL)
     attributes, every_signal, saved = (f.stack(_OPAQUE_WORDS) for _ in range(3))
@@ -132,7 +132,7 @@ def start_workers(f: Function, team: Word) -> None:
     # Workers inherit this mask, which leaves signals to Python's own threads.
     f.call("sigfillset", every_signal)
     f.call("pthread_sigmask", I32(int(signal.SIG_SETMASK)), every_signal, saved)
-    with f.range(shared[settings.WORKERS_STARTED] + 1, team) as index:
+    with f.range(shared[settings.WORKERS_STARTED] + 1, width) as index:
         seat = _seat(f, index)
         seat[_SHARE] = seat[_TICKET] = seat[_ASLEEP] = 0
         f.call("pthread_mutex_init", seat + _MUTEX, 0)
@@ -144,15 +144,15 @@ def start_workers(f: Function, team: Word) -> None:
     f.call("pthread_attr_destroy", attributes)
 
 
-def anfjit_report(f: Function, team: Word, piece: Word, failure: Word) -> None:
-    """Keep the failure of a piece of a loop, unless an earlier piece has failed."""
+def anfjit_report(f: Function, region: Word, chunk: Word, failure: Word) -> None:
+    """Keep the failure of a chunk of a loop, unless an earlier chunk has failed."""
     with f.loop():
-        f.break_if(team.try_swap(layout.TEAM_LOCK, 0, 1))
+        f.break_if(region.try_swap(layout.REGION_LOCK, 0, 1))
         f.call("sched_yield")
-    with f.when(piece < team[layout.TEAM_FAILED]):
-        f.call("memcpy", team + layout.TEAM_REPORT, failure, layout.REPORT_WORDS * WORD)
-        team.publish(layout.TEAM_FAILED, piece)
-    team.publish(layout.TEAM_LOCK, 0)
+    with f.when(chunk < region[layout.REGION_FAILED]):
+        f.call("memcpy", region + layout.REGION_REPORT, failure, layout.REPORT_WORDS * WORD)
+        region.publish(layout.REGION_FAILED, chunk)
+    region.publish(layout.REGION_LOCK, 0)
 
 
 def anfjit_parallel_for(f: Function, body: Word, env: Word, count: Word, grain: Word) -> Operand:
@@ -176,14 +176,14 @@ def anfjit_watched_for(
     wanted = threads.min(grains)
     with f.when(shared[settings.WORKERS_STARTED] + 1 < wanted):
         f.call("start_workers", wanted)
-    team = wanted.min(shared[settings.WORKERS_STARTED] + 1)
-    chunks = grains.min(team * _CHUNKS_PER_THREAD)
+    width = wanted.min(shared[settings.WORKERS_STARTED] + 1)
+    chunks = grains.min(width * _CHUNKS_PER_THREAD)
     job[_BODY], job[_ENV], job[_COUNT], job[_GRAIN] = body, env, count, grain
     job[_GRAINS], job[_CHUNKS], job[_FIRST_FAILED], job[_DONE] = grains, chunks, chunks, 0
-    job.publish(_TEAM, team)
-    with f.range(0, team) as index:
+    job.publish(_WIDTH, width)
+    with f.range(0, width) as index:
         seat = _seat(f, index)
-        seat.publish(_SHARE, chunks * index // team | chunks * (index + 1) // team << _HALF)
+        seat.publish(_SHARE, chunks * index // width | chunks * (index + 1) // width << _HALF)
         with f.when(index != 0):
             _wake(f, seat)
 

@@ -10,6 +10,6 @@ from anfjit.backends.onnx.converters import (  # noqa: F401
     reductions,
     text,
 )
-from anfjit.backends.onnx.converters.table import CONVERTERS, SHORTCUTS
+from anfjit.backends.onnx.converters.table import CONVERTERS, WHOLE_CALLS
 
-__all__ = ["CONVERTERS", "SHORTCUTS"]
+__all__ = ["CONVERTERS", "WHOLE_CALLS"]

@@ -179,7 +179,7 @@ def _for_range(_: CNode, first: Any, last: Any, by: Any, body: Region, *initial:
 
 
 def _loop(body: Region, count: Tensor | None, index: Any, initial: Sequence[Any]) -> Record:
-    """What varies too much from pass to pass for a `Loop` may still do when it is unrolled."""
+    """What varies too much between iterations for a `Loop` may still do when unrolled."""
     builder, failure = current(), None
     before = builder.state
     for attempt in (_unrolled, _rolled) if body.unrolls else (_rolled, _unrolled):
@@ -198,10 +198,10 @@ def _loop(body: Region, count: Tensor | None, index: Any, initial: Sequence[Any]
 
 
 def _unrolled(body: Region, count: Tensor | None, index: Any, carried: Any) -> Any:
-    passes = MAX_UNROLLED if count is None else known(count)
-    if passes is None or passes > MAX_UNROLLED:
+    iterations = MAX_UNROLLED if count is None else known(count)
+    if iterations is None or iterations > MAX_UNROLLED:
         return None
-    for turn in range(passes):
+    for turn in range(iterations):
         go_on, *carried = body.run(*index(constant(turn)), *carried).items
         if not (goes_on := known(_truth(go_on))):
             return None if goes_on is None else carried

@@ -12,7 +12,7 @@ from numpy.lib.stride_tricks import sliding_window_view
 from anfjit.backends.onnx import ops, values
 from anfjit.backends.onnx.converters import floats, integers
 from anfjit.backends.onnx.converters.arrays import is_contiguous
-from anfjit.backends.onnx.converters.table import SHORTCUTS, converts, extent, fresh, integer
+from anfjit.backends.onnx.converters.table import WHOLE_CALLS, converts, extent, fresh, integer
 from anfjit.backends.onnx.tensors import (
     BOOL,
     F32,
@@ -33,7 +33,7 @@ from anfjit.ir.graph import CNode
 from anfjit.ir.types.abstract import NONE, Array
 from anfjit.ir.types.kinds import Kind
 
-shortcut = functools.partial(converts, table=SHORTCUTS)
+whole_call = functools.partial(converts, table=WHOLE_CALLS)
 
 
 def _numbers(given: Any) -> tuple[Number, ...] | None:
@@ -41,14 +41,14 @@ def _numbers(given: Any) -> tuple[Number, ...] | None:
     return items if all(isinstance(item, Number) for item in items) else None
 
 
-@shortcut(np.ndarray.reshape)
+@whole_call(np.ndarray.reshape)
 def _reshape_method(node: CNode, array: Any, *extents: Any) -> Any:
     return _reshape(
         node, array, extents[0] if len(extents) == 1 else Record(Kind.TUPLE, None, extents)
     )
 
 
-@shortcut(np.reshape)
+@whole_call(np.reshape)
 def _reshape(node: CNode, array: Any, shape: Any) -> Any:
     if not isinstance(array, View) or (given := _numbers(shape)) is None or not array.buffer.order:
         return NotImplemented
@@ -72,7 +72,7 @@ def _reshape(node: CNode, array: Any, shape: Any) -> Any:
     )
 
 
-@shortcut(np.broadcast_to)
+@whole_call(np.broadcast_to)
 def _broadcast_to(_: CNode, array: Any, shape: Any) -> Any:
     if not isinstance(array, View) or (given := _numbers(shape)) is None:
         return NotImplemented
@@ -83,7 +83,7 @@ def _broadcast_to(_: CNode, array: Any, shape: Any) -> Any:
     return replace(array.then(Broadcast(wanted)), writeable=False)
 
 
-@shortcut(sliding_window_view)
+@whole_call(sliding_window_view)
 def _windows(_: CNode, array: Any, window_shape: Any, axis: Any = NONE) -> Any:
     widths, axes = _numbers(window_shape), _numbers(axis)
     if not isinstance(array, View) or widths is None or (axes is None and axis != NONE):
@@ -96,7 +96,7 @@ def _windows(_: CNode, array: Any, window_shape: Any, axis: Any = NONE) -> Any:
     return replace(array, writeable=False)
 
 
-@shortcut(np.nonzero, np.ndarray.nonzero)
+@whole_call(np.nonzero, np.ndarray.nonzero)
 def _nonzero(node: CNode, array: Any) -> Any:
     if not isinstance(array, View) or not array.shape or 0 in array.shape:
         return NotImplemented
@@ -136,7 +136,7 @@ def _order(node: CNode, array: Any, axis: Any) -> tuple[Tensor, int] | None:
     return _picked(first, _ascending(_picked(ops.cast(is_nan, F32), first, own), own), own), own
 
 
-@shortcut(np.argsort, np.ndarray.argsort)
+@whole_call(np.argsort, np.ndarray.argsort)
 def _argsort(
     node: CNode, array: Any, axis: Any = None, kind: Any = None, stable: Any = None
 ) -> Any:
@@ -144,7 +144,7 @@ def _argsort(
     return NotImplemented if found is None else fresh(node, found[0])
 
 
-@shortcut(np.sort)
+@whole_call(np.sort)
 def _sort(node: CNode, array: Any, axis: Any = None, kind: Any = None, stable: Any = None) -> Any:
     found = _order(node, array, axis or Number(lift(-1)))
     return NotImplemented if found is None else fresh(node, _picked(read(array), *found))

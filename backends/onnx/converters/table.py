@@ -18,9 +18,9 @@ F = TypeVar("F", bound=Callable[..., Any])
 
 # By primitive. A converter takes the node and the values of its operands.
 CONVERTERS: dict[Any, Callable[..., Any]] = {}
-# By library function, for those that ONNX says better than their expansions do. A shortcut takes
+# By library function, for those that ONNX says better than their expansions do. A whole_call takes
 # the node and the call's arguments, and may give NotImplemented.
-SHORTCUTS: dict[Any, Callable[..., Any]] = {}
+WHOLE_CALLS: dict[Any, Callable[..., Any]] = {}
 
 
 def converts(*keys: Any, table: dict[Any, Any] = CONVERTERS) -> Callable[[F], F]:

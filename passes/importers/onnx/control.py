@@ -42,10 +42,12 @@ def _loop(b: Builder, call: Call) -> list[Node]:
             b.call(sequences.collect, items, item)
         return [True if test is None else go_on, *results[: len(state)]]
 
-    passes: Any = _NO_LIMIT if limit is None else b.call(operands.number, limit)
+    iterations: Any = _NO_LIMIT if limit is None else b.call(operands.number, limit)
     if test is not None:
-        passes = b.call(prim.multiply, passes, b.truth(test))
-    return b.loop(step, initial, passes) + [b.call(sequences.collected, items) for items in lists]
+        iterations = b.call(prim.multiply, iterations, b.truth(test))
+    return b.loop(step, initial, iterations) + [
+        b.call(sequences.collected, items) for items in lists
+    ]
 
 
 def _of_rank(b: Builder, scalar: Node, rank: int) -> Node:

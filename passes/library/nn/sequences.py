@@ -73,12 +73,12 @@ def collect(items: Any, item: Any) -> None:
 
 
 def collected(items: Any, axis: int = 0, reverse: int = 0) -> Any:
-    """The values of all passes, along a new axis."""
+    """The values of all iterations, along a new axis."""
     extents, dtype = _empty_like(typeof(items))
     found = np.empty((len(items),) + (np.shape(items[0]) if items else extents), dtype)
     for place in range(len(items)):
         if np.shape(items[place]) != found.shape[1:]:
-            raise ValueError("the passes of a loop give tensors of different shapes")
+            raise ValueError("the iterations of a loop give tensors of different shapes")
         found[len(items) - 1 - place if reverse else place] = items[place]
     return np.moveaxis(found, 0, axis)
 

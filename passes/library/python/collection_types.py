@@ -10,7 +10,7 @@ from anfjit.ir import prim
 from anfjit.ir.errors import CompileError
 from anfjit.ir.graph import Node, ValueNode
 from anfjit.ir.types.abstract import Const, Container, Tuple
-from anfjit.ir.types.contents import Variety
+from anfjit.ir.types.contents import ContainerSubclass
 from anfjit.ir.types.kinds import Kind
 from anfjit.ir.types.values import known_value
 from anfjit.passes.library.meta import S, kind, name_of, unsupported
@@ -21,8 +21,8 @@ from anfjit.passes.library.registry import compile_time, expands, macro
 
 @macro()
 def _create(s: S, what: Node, cls: Node, option: Node) -> Node:
-    variety = Variety(known_value(cls.type), known_value(option.type))
-    return s.new_container(Kind(known_value(what.type)), variety)
+    subclass = ContainerSubclass(known_value(cls.type), known_value(option.type))
+    return s.new_container(Kind(known_value(what.type)), subclass)
 
 
 @macro()

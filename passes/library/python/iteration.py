@@ -286,8 +286,8 @@ def _unrollable(items: Any) -> Any:
     return tuple(items) if from_range else items
 
 
-def unrolled_passes(s: S, items: Abstract) -> int | None:
-    """The most passes of a loop that goes through a tuple, if each is to get its own code."""
+def unrolled_iterations(s: S, items: Abstract) -> int | None:
+    """The most iterations of a loop that goes through a tuple, if each is to get its own code."""
     if not isinstance(items, Tuple):
         return None
     if items.kind == Kind.TUPLE:
@@ -295,7 +295,7 @@ def unrolled_passes(s: S, items: Abstract) -> int | None:
         return len(items.items) if fits else None
     if items.kind not in _ADAPTERS:
         return None
-    counts = [unrolled_passes(s, source) for source in _sources(items)]
+    counts = [unrolled_iterations(s, source) for source in _sources(items)]
     return min((count for count in counts if count is not None), default=None)
 
 
@@ -309,7 +309,7 @@ def _sources(cursor: Any) -> list[Any]:
 
 def goes_through_tuples(s: S, items: Abstract) -> bool:
     """Through nothing else, so that its items can be listed."""
-    return all(unrolled_passes(s, own) is not None for own in _sources(items))
+    return all(unrolled_iterations(s, own) is not None for own in _sources(items))
 
 
 def items_of(s: S, cursor: Node) -> list[Node]:

@@ -31,14 +31,14 @@ def _key(s: S, given: Node) -> Node:
 @macro(keeps_unions=True)
 def get_item(s: S, table: Node, key: Node) -> Node:
     assert isinstance(table.type, Container)
-    key, variety = s.call(_key, key), table.type.label
-    if variety is None or (variety.cls is defaultdict and variety.option is None):
+    key, subclass = s.call(_key, key), table.type.label
+    if subclass is None or (subclass.cls is defaultdict and subclass.option is None):
         return s.emit(prim.dict_get, table, key)
 
     def missing() -> Node:
-        if variety.cls is Counter:
+        if subclass.cls is Counter:
             return ValueNode(0)
-        s.call(set_item, table, key, value := s.call(variety.option))
+        s.call(set_item, table, key, value := s.call(subclass.option))
         return value
 
     return s.branch(

@@ -12,7 +12,7 @@ from anfjit.ir.loops.types import I64
 from anfjit.ir.types.kinds import Kind
 from anfjit.passes.analysis.crossing import Use
 from anfjit.passes.analysis.ranges import Risk
-from anfjit.passes.lower.context import CROSSING, POLL_ZONE, Lowering, Unit
+from anfjit.passes.lower.context import CROSSING, POLL_SCOPE, Lowering, Unit
 
 CONTAINER, INSTANCE, STRING, CALL = 300, 120, 30, 300
 FIELD, ITEM, ENTRY, NEW_OBJECT = 30, 5, 50, 15
@@ -21,8 +21,8 @@ CHARACTER = 2  # it is widened to four bytes, which slows all that is then done 
 
 def charge(c: Lowering, nanoseconds: Operand) -> None:
     c.unit.is_charged = True
-    total = c.b.load(I64, c.field(CROSSING), POLL_ZONE) + nanoseconds
-    c.b.store(c.field(CROSSING), total, POLL_ZONE)
+    total = c.b.load(I64, c.field(CROSSING), POLL_SCOPE) + nanoseconds
+    c.b.store(c.field(CROSSING), total, POLL_SCOPE)
 
 
 def describe(unit: Unit) -> Iterator[str]:

@@ -1,4 +1,4 @@
-"""Makes the shadows of Python's containers, and fetches items into them."""
+"""Makes the proxies of Python's containers, and fetches items into them."""
 
 from __future__ import annotations
 
@@ -19,10 +19,10 @@ from anfjit.passes.analysis.outside import ITEMS
 from anfjit.passes.lower import values
 from anfjit.passes.lower.boundary import attributes, costs, gil, ledger, routines
 from anfjit.passes.lower.context import (
-    HEADER_ZONE,
-    ITEM_ZONE,
+    HEADER_SCOPE,
+    ITEM_SCOPE,
     REGISTRY,
-    TABLE_ZONE,
+    TABLE_SCOPE,
     Lowering,
     store_value,
 )
@@ -35,16 +35,16 @@ _MISMATCH = TypeMismatch("an item is not of the type that the function was compi
 _FEW = 16  # items of an argument that are fetched at once, so that the GIL need not be taken back
 
 
-def shadow_of(c: Lowering, use: Use, obj: Expr) -> Expr:
+def proxy_of(c: Lowering, use: Use, obj: Expr) -> Expr:
     out = c.b.stack(layout.WORD)
     routines.call(c, _open, use, obj, out)
-    shadow = c.b.load(REF, out, takes=True)
+    proxy = c.b.load(REF, out, takes=True)
     if c.is_entry and use.is_read and _waits(c, use) and not use.is_linked:
-        items = Items(c.b, shadow, use.kind)
-        size = items.header(layout.SHADOW_UNSEEN if items.lead else layout.SHADOW_KEPT)
+        items = Items(c.b, proxy, use.kind)
+        size = items.header(layout.PROXY_UNSEEN if items.lead else layout.PROXY_KEPT)
         with c.b.when(size <= _FEW):
-            fetch_all(c, use, shadow)
-    return shadow
+            fetch_all(c, use, proxy)
+    return proxy
 
 
 def _waits(c: Lowering, use: Use) -> bool:
@@ -86,7 +86,7 @@ def _has_text_keys(table: Container) -> bool:
 
 
 def _claim_dict(c: Lowering, use: Use, obj: Expr) -> None:
-    """No other shadow may stand for the `__dict__` of an instance."""
+    """No other proxy may stand for the `__dict__` of an instance."""
     b, cls = c.b, use.kind.label.cls
     is_managed = cls.__flags__ & cpython.HAS_MANAGED_DICT
     if not is_managed and cls.__dictoffset__ <= 0:
@@ -103,7 +103,7 @@ def _prepare(c: Lowering, use: Use, items: Items, obj: Expr) -> None:
     b, what = c.b, use.kind.kind
     if what == Kind.INSTANCE:
         items.append(c, values.blank(use.kind.item))
-        items.set_header(layout.SHADOW_UNSEEN, ops.ONE)
+        items.set_header(layout.PROXY_UNSEEN, ops.ONE)
         if use.is_linked:
             enrolled = b.call(I64, "anfjit_enrol", b.load(PTR, c.field(REGISTRY)), items.ref)
             c.fail_if(enrolled.ne(layout.OK), NO_MEMORY)
@@ -113,20 +113,20 @@ def _prepare(c: Lowering, use: Use, items: Items, obj: Expr) -> None:
         c.fail_if(size.ne(0), _MISMATCH)
     if what in (Kind.LIST, Kind.SEQUENCE):
         costs.charge(c, ops.minimum(size >> 5, 20_000))  # a large block is cleared as it is used
-        c.fail_if(b.call(I64, "anfjit_shadow_list", items.ref, size).ne(layout.OK), NO_MEMORY)
+        c.fail_if(b.call(I64, "anfjit_proxy_list", items.ref, size).ne(layout.OK), NO_MEMORY)
     elif items.lead and use.is_read:
-        items.set_header(layout.SHADOW_UNSEEN, size)
-        items.set_header(layout.SHADOW_LOOKUPS, size)
+        items.set_header(layout.PROXY_UNSEEN, size)
+        items.set_header(layout.PROXY_LOOKUPS, size)
 
 
-def fetch_all(c: Lowering, use: Use, shadow: Expr) -> None:
+def fetch_all(c: Lowering, use: Use, proxy: Expr) -> None:
     if use.kind.kind in (Kind.LIST, Kind.SEQUENCE):
-        routines.call(c, fetch_items, use, shadow, ops.ZERO, ops.const(I64.highest))
+        routines.call(c, fetch_items, use, proxy, ops.ZERO, ops.const(I64.highest))
     else:
         routine = {Kind.INSTANCE: _fetch_fields, Kind.DEQUE: _fetch_deque}.get(
             use.kind.kind, _fetch_entries
         )
-        routines.call(c, routine, use, shadow)
+        routines.call(c, routine, use, proxy)
 
 
 @contextmanager
@@ -140,22 +140,22 @@ def _checking(c: Lowering, place: Hashable = ITEMS) -> Iterator[Unboxer]:
 
 def state_of(items: Items, position: Expr) -> Expr:
     """The address of the byte that says whether an item of a list is absent, fetched or stored."""
-    states = items.b.load(PTR, ops.offset(items.ref, layout.SHADOW_STATES), HEADER_ZONE)
+    states = items.b.load(PTR, ops.offset(items.ref, layout.PROXY_STATES), HEADER_SCOPE)
     return ops.offset(ops.anchor(states, items.ref), position)
 
 
 def is_absent(items: Items, position: Expr) -> Expr:
-    return items.b.load(U8, state_of(items, position), TABLE_ZONE).eq(layout.ABSENT)
+    return items.b.load(U8, state_of(items, position), TABLE_SCOPE).eq(layout.ABSENT)
 
 
 def note_touched(items: Items, first: Expr, stop: Expr) -> None:
-    items.set_header(layout.SHADOW_LOW, ops.minimum(items.header(layout.SHADOW_LOW), first))
-    items.set_header(layout.SHADOW_HIGH, ops.maximum(items.header(layout.SHADOW_HIGH), stop))
+    items.set_header(layout.PROXY_LOW, ops.minimum(items.header(layout.PROXY_LOW), first))
+    items.set_header(layout.PROXY_HIGH, ops.maximum(items.header(layout.PROXY_HIGH), stop))
 
 
-def fetch_items(c: Lowering, use: Use, shadow: Expr, first: Expr, stop: Expr) -> None:
-    b, items, kind = c.b, Items(c.b, shadow, use.kind), use.kind.item
-    origin, stop = object_of(c, shadow), ops.minimum(stop, items.header(layout.SHADOW_KEPT))
+def fetch_items(c: Lowering, use: Use, proxy: Expr, first: Expr, stop: Expr) -> None:
+    b, items, kind = c.b, Items(c.b, proxy, use.kind), use.kind.item
+    origin, stop = object_of(c, proxy), ops.minimum(stop, items.header(layout.PROXY_KEPT))
     with b.when(first < stop), _checking(c) as unboxer:
         gil.acquire(c)
         costs.charge(c, (stop - first) * costs.ITEM)
@@ -167,13 +167,13 @@ def fetch_items(c: Lowering, use: Use, shadow: Expr, first: Expr, stop: Expr) ->
             if use.kind.kind == Kind.LIST:
                 objects = unboxer.field(PTR, origin, cpython.LIST_ITEMS)
             item = unboxer.unbox(b.load(PTR, ops.offset(objects, position * layout.WORD)), kind)
-            store_value(b, items.item(position), values.flatten(item, kind, kind), ITEM_ZONE)
-            b.store(state_of(items, position), ops.const(layout.FETCHED, U8), TABLE_ZONE)
+            store_value(b, items.item(position), values.flatten(item, kind, kind), ITEM_SCOPE)
+            b.store(state_of(items, position), ops.const(layout.FETCHED, U8), TABLE_SCOPE)
 
 
-def _fetch_deque(c: Lowering, use: Use, shadow: Expr) -> None:
-    items, kind = Items(c.b, shadow, use.kind), use.kind.item
-    with _checking(c) as unboxer, _going_through(unboxer, object_of(c, shadow)) as obj:
+def _fetch_deque(c: Lowering, use: Use, proxy: Expr) -> None:
+    items, kind = Items(c.b, proxy, use.kind), use.kind.item
+    with _checking(c) as unboxer, _going_through(unboxer, object_of(c, proxy)) as obj:
         items.append(c, values.flatten(unboxer.unbox(obj, kind), kind, kind))
     costs.charge(c, items.length() * costs.ENTRY)
 
@@ -188,19 +188,19 @@ def _going_through(unboxer: Unboxer, collection: Expr) -> Iterator[Expr]:
         yield unboxer.field_object(ops.anchor(objects, listed.args[1]), position * layout.WORD)
 
 
-def _fetch_fields(c: Lowering, use: Use, shadow: Expr) -> None:
-    b, items, label = c.b, Items(c.b, shadow, use.kind), use.kind.label
+def _fetch_fields(c: Lowering, use: Use, proxy: Expr) -> None:
+    b, items, label = c.b, Items(c.b, proxy, use.kind), use.kind.label
     assert isinstance(use.kind.item, Tuple)
-    origin, offset = object_of(c, shadow), 0
+    origin, offset = object_of(c, proxy), 0
     gil.acquire(c)
     costs.charge(c, costs.FIELD * len(use.fields))
-    items.set_header(layout.SHADOW_UNSEEN, ops.ZERO)
+    items.set_header(layout.PROXY_UNSEEN, ops.ZERO)
     for name, kind in zip(label.names, use.kind.item.items, strict=True):
         if name in use.fields:
             with _checking(c, name) as unboxer:
                 value = unboxer.unbox(attributes.field(unboxer, origin, label.cls, name), kind)
                 address = ops.offset(items.item(ops.ZERO), offset)
-                store_value(b, address, values.flatten(value, kind, kind), ITEM_ZONE)
+                store_value(b, address, values.flatten(value, kind, kind), ITEM_SCOPE)
         offset += layout.WORD * len(values.slots(kind))
     for name in sorted(use.fields.difference(label.names)):
         with _checking(c) as unboxer:
@@ -208,7 +208,7 @@ def _fetch_fields(c: Lowering, use: Use, shadow: Expr) -> None:
 
 
 def _is_new(c: Lowering, items: Items, key: Any, kind: Abstract) -> Expr:
-    """Whether the shadow neither has the key nor has had it."""
+    """Whether the proxy neither has the key nor has had it."""
     is_new = c.b.variable_of(tables.find(c, items, key, kind)[0] < 0)
     removed = tables.removed_keys(items)
     with c.b.when(c.b.get(is_new) & removed.ref.ne(ops.NO_REF)):
@@ -224,14 +224,14 @@ def _enter(c: Lowering, unboxer: Unboxer, items: Items, key: Any, value: Expr) -
     tables.insert(c, items, whole, entry, code)
 
 
-def _fetch_entries(c: Lowering, use: Use, shadow: Expr) -> None:
-    b, items, entry = c.b, Items(c.b, shadow, use.kind), use.kind.item
+def _fetch_entries(c: Lowering, use: Use, proxy: Expr) -> None:
+    b, items, entry = c.b, Items(c.b, proxy, use.kind), use.kind.item
     if not isinstance(entry, Tuple):
         return
-    origin = object_of(c, shadow)
+    origin = object_of(c, proxy)
     gil.acquire(c)
-    costs.charge(c, items.header(layout.SHADOW_UNSEEN) * costs.ENTRY)
-    items.set_header(layout.SHADOW_UNSEEN, ops.ZERO)
+    costs.charge(c, items.header(layout.PROXY_UNSEEN) * costs.ENTRY)
+    items.set_header(layout.PROXY_UNSEEN, ops.ZERO)
     has_some = items.length().ne(0) | tables.removed_keys(items).ref.ne(ops.NO_REF)
 
     def fetch(unboxer: Unboxer, key_object: Expr, value: Expr) -> None:
@@ -254,16 +254,16 @@ def _fetch_entries(c: Lowering, use: Use, shadow: Expr) -> None:
                 fetch(unboxer, b.load(PTR, places[1]), b.load(PTR, places[2]))
 
 
-def fetch_key(c: Lowering, use: Use, shadow: Expr, *parts: Expr) -> None:
+def fetch_key(c: Lowering, use: Use, proxy: Expr, *parts: Expr) -> None:
     """Of a table that is never gone through. Once it has had many look-ups, all is fetched."""
-    b, items = c.b, Items(c.b, shadow, use.kind)
+    b, items = c.b, Items(c.b, proxy, use.kind)
     assert isinstance(use.kind.item, Tuple)
-    kind, origin = use.kind.item.items[0], object_of(c, shadow)
+    kind, origin = use.kind.item.items[0], object_of(c, proxy)
     key = c.rebuild(parts, kind)
-    left = items.header(layout.SHADOW_LOOKUPS)
-    items.set_header(layout.SHADOW_LOOKUPS, ops.maximum(left - 1, 0))
+    left = items.header(layout.PROXY_LOOKUPS)
+    items.set_header(layout.PROXY_LOOKUPS, ops.maximum(left - 1, 0))
     with b.when(left.eq(0)):
-        fetch_all(c, use, shadow)
+        fetch_all(c, use, proxy)
     with b.when(left.ne(0)), b.when(_is_new(c, items, key, kind)), _checking(c) as unboxer:
         gil.acquire(c)
         costs.charge(c, 2 * costs.ENTRY)
@@ -276,5 +276,5 @@ def fetch_key(c: Lowering, use: Use, shadow: Expr, *parts: Expr) -> None:
         unboxer.require_no_error()
         with b.when(is_there):
             _enter(c, unboxer, items, key, found)
-            unseen = items.header(layout.SHADOW_UNSEEN)
-            items.set_header(layout.SHADOW_UNSEEN, ops.maximum(unseen - 1, 0))
+            unseen = items.header(layout.PROXY_UNSEEN)
+            items.set_header(layout.PROXY_UNSEEN, ops.maximum(unseen - 1, 0))

@@ -1,4 +1,4 @@
-"""What goes ahead of a primitive that touches a shadow: a fetch, or a note of a store.
+"""What goes ahead of a primitive that touches a proxy: a fetch, or a note of a store.
 
 A container that compiled code made may have the same type. Its header says that nothing is absent.
 """
@@ -18,7 +18,7 @@ from anfjit.ir.types.values import known_value
 from anfjit.passes.analysis.crossing import KEYED, Use, touched
 from anfjit.passes.lower import values
 from anfjit.passes.lower.boundary import fetching, routines
-from anfjit.passes.lower.context import ITEM_ZONE, TABLE_ZONE, Lowering, store_value
+from anfjit.passes.lower.context import ITEM_SCOPE, TABLE_SCOPE, Lowering, store_value
 from anfjit.passes.lower.objects.containers import Items, field_bit
 
 _READ_AHEAD = 64  # numbers that are fetched together
@@ -51,7 +51,7 @@ def _list(c: Lowering, node: CNode, use: Use, items: Items, writes: bool) -> Non
         return
     is_indexed = callee in (prim.list_get, prim.list_set, prim.list_pop, prim.list_rotate)
     first = _position(c, node, items) if is_indexed else ops.ZERO
-    kept, slots = items.header(layout.SHADOW_KEPT), values.slots(use.kind.item)
+    kept, slots = items.header(layout.PROXY_KEPT), values.slots(use.kind.item)
     has_references = any(kind is REF for kind, _ in slots)
     with b.when((first >= 0) & (first < kept)):
         if callee is prim.list_get:
@@ -60,24 +60,24 @@ def _list(c: Lowering, node: CNode, use: Use, items: Items, writes: bool) -> Non
                 routines.call(c, fetching.fetch_items, use, items.ref, first, stop)
         elif callee is prim.list_set:
             with b.when(fetching.is_absent(items, first)):
-                store_value(b, items.item(first), values.blank(use.kind.item), ITEM_ZONE)
+                store_value(b, items.item(first), values.blank(use.kind.item), ITEM_SCOPE)
                 fetching.note_touched(items, first, first + 1)
-            b.store(fetching.state_of(items, first), ops.const(layout.STORED, U8), TABLE_ZONE)
+            b.store(fetching.state_of(items, first), ops.const(layout.STORED, U8), TABLE_SCOPE)
         else:
             routines.call(c, fetching.fetch_items, use, items.ref, first, kept)
             if writes:  # the items from there on are about to move
-                items.set_header(layout.SHADOW_KEPT, first)
+                items.set_header(layout.PROXY_KEPT, first)
 
 
 def _table(c: Lowering, node: CNode, use: Use, items: Items, writes: bool) -> None:
     entry = use.kind.item
     if node.callee is prim.clear:
-        items.set_header(layout.SHADOW_UNSEEN, ops.ZERO)
-        items.set_header(layout.SHADOW_CHANGES, ops.const(layout.RESHAPED))
+        items.set_header(layout.PROXY_UNSEEN, ops.ZERO)
+        items.set_header(layout.PROXY_CHANGES, ops.const(layout.RESHAPED))
     elif _is_lazy(c, use) and node.callee is not prim.length and isinstance(entry, Tuple):
         key = node.inputs[2] if node.callee in KEYED and not use.is_walked else None
         is_plain = not any(isinstance(part, Container) for part in parts_of(entry.items[0]))
-        with c.b.when(items.header(layout.SHADOW_UNSEEN).ne(0)):
+        with c.b.when(items.header(layout.PROXY_UNSEEN).ne(0)):
             if key is not None and is_plain and is_subtype(key.type, entry.items[0]):
                 parts = c.flatten(key, entry.items[0])
                 routines.call(c, fetching.fetch_key, use, items.ref, *parts)
@@ -86,7 +86,7 @@ def _table(c: Lowering, node: CNode, use: Use, items: Items, writes: bool) -> No
 
 
 def _note_change(items: Items, change: int) -> None:
-    items.set_header(layout.SHADOW_CHANGES, items.changes() | change)
+    items.set_header(layout.PROXY_CHANGES, items.changes() | change)
 
 
 def _deque(c: Lowering, node: CNode, use: Use, items: Items, writes: bool) -> None:
@@ -100,7 +100,7 @@ def _instance(c: Lowering, node: CNode, use: Use, items: Items, writes: bool) ->
     if node.callee is prim.field_set:
         _note_change(items, field_bit(use.stored, known_value(node.inputs[2].type)))
     elif node.callee is prim.follow and c.unit.crossing.is_lazy:
-        with c.b.when(items.header(layout.SHADOW_UNSEEN).ne(0)):
+        with c.b.when(items.header(layout.PROXY_UNSEEN).ne(0)):
             fetching.fetch_all(c, use, items.ref)
 
 

@@ -85,8 +85,8 @@ def _fourier(c: Lowering, node: CNode, rows: Memory, *_: Any) -> Memory:
     symbols, is_odd = fourier_symbols(name, kind.dtype), (length & 1).ne(0)
     # A routine that runs out of memory can report that only on the calling thread.
     batch = ops.select(length > _LONG_ROW, ops.maximum(count, 1), _ROWS_PER_CALL)
-    with b.count(0, ops.ceiling_quotient(count, batch), independent=True) as piece:
-        first, own = [piece * batch, ops.ZERO], ops.minimum(count - piece * batch, batch)
+    with b.count(0, ops.ceiling_quotient(count, batch), independent=True) as chunk:
+        first, own = [chunk * batch, ops.ZERO], ops.minimum(count - chunk * batch, batch)
         pointers = b.words([rows.address(first), b.words(factor), result.address(first)])
         sizes = b.words([own, given, result.shape[1]])
         steps = [rows.strides[0], ops.ZERO, result.strides[0], rows.strides[1], result.strides[1]]

@@ -208,7 +208,7 @@ def _coincide(a: Memory, b: Memory) -> Expr:
 
 def _hazard(target: Memory, read: Memory, aligned: bool) -> Expr:
     """Whether writing `target` could change an element of `read` before it has been used."""
-    if target.zone and read.zone and target.zone != read.zone:
+    if target.alias_scope and read.alias_scope and target.alias_scope != read.alias_scope:
         return ops.FALSE
     (start, stop), (other_start, other_stop) = target.byte_range(), read.byte_range()
     overlap = (start < other_stop) & (other_start < stop)
@@ -224,7 +224,9 @@ def _assign_with_care(c: Lowering, target: Memory, source: ArrayValue, hazard: E
         b.set(holder, allocate(c, kind, shape).owner)
     owner = b.get(holder)
     data = ops.offset(owner, layout.BUFFER_DATA)
-    spare = Memory(kind, shape, data, dense_strides(kind, shape), owner, zone=target.zone)
+    spare = Memory(
+        kind, shape, data, dense_strides(kind, shape), owner, alias_scope=target.alias_scope
+    )
     strides = [ops.select(hazard, x, y) for x, y in zip(spare.strides, target.strides)]
     fill(
         Kernel(b),

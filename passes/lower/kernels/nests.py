@@ -82,17 +82,19 @@ def allocate(
 ) -> Memory:
     """A new dense array: the value of `node`, or a temporary."""
     size, strides = byte_size(c, kind, shape), dense_strides(kind, shape)
-    zone = c.unit.zones.get(node, 0) if node else 0
+    alias_scope = c.unit.alias_scopes.get(node, 0) if node else 0
     if zeroed and size.lo in FILLED_BYTES and size.hi in FILLED_BYTES:
         zero, array = numbers.literal(0, kind.dtype), allocate(c, kind, shape, node)
         fill(Kernel(c.b), array, Lazy(kind, shape, lambda *_: zero, flat=True))
         return array
     if node is not None and node.placement is Placement.STACK and not zeroed:
-        return Memory(kind, shape, c.b.stack(size.value), strides, ops.NO_REF, zone=zone)
+        return Memory(
+            kind, shape, c.b.stack(size.value), strides, ops.NO_REF, alias_scope=alias_scope
+        )
     owner = c.b.call(REF, "anfjit_buffer", size, int(zeroed))
     c.fail_if(owner.eq(ops.NO_REF), MemoryError("cannot allocate {} bytes for an array"), size)
     data = ops.offset(owner, layout.BUFFER_DATA)
-    return Memory(kind, shape, data, strides, owner, identity=WHOLE, zone=zone)
+    return Memory(kind, shape, data, strides, owner, identity=WHOLE, alias_scope=alias_scope)
 
 
 def checked_extents(c: Lowering, extents: Sequence[Expr], kind: Array | None = None) -> list[Expr]:
@@ -144,7 +146,7 @@ def _by_rows(c: Lowering, array: ArrayValue, rows: int) -> Lazy:
 def _scratch(c: Lowering, size: Expr) -> Callable[[], Expr]:
     """A way to get `size` bytes inside an independent loop, which no exception may leave.
 
-    A pass that finds no memory works in a spare row, and flags the failure for after the loop.
+    An iteration that finds no memory works in a spare row, and flags the failure for later.
     """
     b, large = c.b, size > MAX_STACK_ROW
     if large is ops.FALSE:

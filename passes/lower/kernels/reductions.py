@@ -164,7 +164,7 @@ class _Plan:
         return Lazy(kind, shape, self.value, scattered(self.source), weight)
 
     def chunks(self, outputs: Expr) -> tuple[Expr, Expr]:
-        """How many pieces the outermost loop is cut into, and how long each is."""
+        """How many chunks the outermost loop is cut into, and how long each is."""
         if not self.is_outermost or self.op.keeps_order:
             return ops.ONE, ops.ONE
         rows = self.ranges[0][2]

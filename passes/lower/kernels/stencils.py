@@ -56,7 +56,9 @@ def assign_by_rows(
     def row_of_target(row: Expr) -> Memory:
         view = Array(kind.dtype, kind.shape, kind.order, dense=False)
         data = ops.offset(target.data, row * stride)
-        return Memory(view, shape, data, target.strides, target.owner, zone=target.zone)
+        return Memory(
+            view, shape, data, target.strides, target.owner, alias_scope=target.alias_scope
+        )
 
     low, high = (ops.base_and_offset(end)[1] for end in row_of_target(ops.ZERO).byte_range())
     farthest = ops.ZERO

@@ -28,12 +28,12 @@ from anfjit.ir.types.abstract import (
     Tuple,
     Union,
 )
-from anfjit.ir.types.contents import link_of
+from anfjit.ir.types.contents import recursive_type_of
 from anfjit.ir.types.kinds import Kind
 from anfjit.passes.lower import values
 from anfjit.passes.lower.array_values import WHOLE, Memory, store_number
 from anfjit.passes.lower.boundary import attributes, costs, ledger
-from anfjit.passes.lower.context import BOXED_VIEWS, ITEM_ZONE, Lowering
+from anfjit.passes.lower.context import BOXED_VIEWS, ITEM_SCOPE, Lowering
 from anfjit.passes.lower.objects import index
 from anfjit.passes.lower.objects.containers import Items, field_of
 
@@ -149,7 +149,7 @@ class Boxer:
         b, kind = self.b, items.kind.item
         boxed = b.call(PTR, "PyList_New", length := items.length())
         with b.when(boxed.ne(ops.NULL)), b.count(0, length) as position:
-            item = self.c.load_value(items.item(position), kind, ITEM_ZONE)
+            item = self.c.load_value(items.item(position), kind, ITEM_SCOPE)
             slot = ops.offset(b.load(PTR, ops.offset(boxed, cpython.LIST_ITEMS)), position * 8)
             b.store(slot, self.box(item, kind))
         costs.charge(self.c, length * costs.NEW_OBJECT)
@@ -157,7 +157,7 @@ class Boxer:
 
     def add_entry(self, table: Expr, items: Items, position: Expr) -> None:
         assert isinstance(items.kind.item, Tuple)
-        entry = self.c.load_value(items.item(position), items.kind.item, ITEM_ZONE)
+        entry = self.c.load_value(items.item(position), items.kind.item, ITEM_SCOPE)
         costs.charge(self.c, 3 * costs.NEW_OBJECT)
         with self.temporaries(entry, items.kind.item.items) as boxed:
             self.b.call(I32, "PySet_Add" if len(boxed) == 1 else "PyDict_SetItem", table, *boxed)
@@ -165,7 +165,7 @@ class Boxer:
     def set_field(self, instance: Expr, items: Items, name: str) -> None:
         address, kind = field_of(items, name)
         costs.charge(self.c, 2 * costs.NEW_OBJECT)
-        with self.temporaries([self.c.load_value(address, kind, ITEM_ZONE)], [kind]) as (value,):
+        with self.temporaries([self.c.load_value(address, kind, ITEM_SCOPE)], [kind]) as (value,):
             attributes.assign(self.c, instance, items.kind.label.cls, name, value)
 
     def _empty(self, kind: Container) -> Expr:
@@ -192,7 +192,9 @@ class Boxer:
             return self.apply(functools.partial(contents.build, bare), self.listed(items))
         made = self._empty(kind)
         with b.when(made.ne(ops.NULL)):
-            if link_of(kind) is not None:  # committing fills it in, and so needs no recursion
+            if (
+                recursive_type_of(kind) is not None
+            ):  # committing fills it in, and so needs no recursion
                 self._enlist(ref, kind, made)
             elif kind.kind == Kind.INSTANCE:
                 for name in kind.label.names:
@@ -206,7 +208,7 @@ class Boxer:
         use = self.c.unit.crossing.use_of(kind)
         assert use is not None
         self.b.store(ops.offset(ref, layout.REF_OBJECT), made)
-        Items(self.b, ref, use.kind).set_header(layout.SHADOW_CHANGES, ops.const(layout.ALL_FIELDS))
+        Items(self.b, ref, use.kind).set_header(layout.PROXY_CHANGES, ops.const(layout.ALL_FIELDS))
         with self.b.when(~ledger.add(self.c, ref, use), rare=True):
             self.b.call(PTR, "PyErr_NoMemory")
 

@@ -25,8 +25,8 @@ from anfjit.ir.types.values import known_value
 from anfjit.passes.lower import values
 from anfjit.passes.lower.array_values import EXTENT_BOUNDS, Memory
 from anfjit.passes.lower.context import (
-    HEADER_ZONE,
-    ITEM_ZONE,
+    HEADER_SCOPE,
+    ITEM_SCOPE,
     REGISTRY,
     Lowering,
     lowers,
@@ -49,13 +49,13 @@ class Items:
         self.words = self.lead + len(values.slots(kind.item))
 
     def header(self, offset: int) -> Expr:
-        return self.b.load(I64, ops.offset(self.ref, offset), HEADER_ZONE, EXTENT_BOUNDS)
+        return self.b.load(I64, ops.offset(self.ref, offset), HEADER_SCOPE, EXTENT_BOUNDS)
 
     def set_header(self, offset: int, value: Expr) -> None:
-        self.b.store(ops.offset(self.ref, offset), value, HEADER_ZONE)
+        self.b.store(ops.offset(self.ref, offset), value, HEADER_SCOPE)
 
     def changes(self) -> Expr:
-        return self.b.load(I64, ops.offset(self.ref, layout.SHADOW_CHANGES), HEADER_ZONE)
+        return self.b.load(I64, ops.offset(self.ref, layout.PROXY_CHANGES), HEADER_SCOPE)
 
     def gap(self) -> Expr:
         return self.header(layout.LIST_SPARE) if self.kind.kind == Kind.DEQUE else ops.ZERO
@@ -71,7 +71,7 @@ class Items:
         self.set_header(layout.LIST_SPARE, count)
 
     def entry(self, position: Expr) -> Expr:
-        data = self.b.load(PTR, ops.offset(self.ref, layout.LIST_ITEMS), HEADER_ZONE)
+        data = self.b.load(PTR, ops.offset(self.ref, layout.LIST_ITEMS), HEADER_SCOPE)
         return ops.offset(ops.anchor(data, self.ref), (position + self.gap()) * (8 * self.words))
 
     def resize_gap(self, gap: Expr) -> None:
@@ -94,14 +94,14 @@ class Items:
         used = length + self.gap()
         with self.b.when(used.eq(self.header(layout.LIST_CAPACITY)), rare=True):
             self.reserve(c, used + 1)
-        store_value(self.b, self.entry(length), parts, ITEM_ZONE)
+        store_value(self.b, self.entry(length), parts, ITEM_SCOPE)
         self.set_length(length + 1)
 
-    def overwrite(self, address: Expr, parts: list[Expr], zone: int = ITEM_ZONE) -> None:
+    def overwrite(self, address: Expr, parts: list[Expr], alias_scope: int = ITEM_SCOPE) -> None:
         for position, part in enumerate(parts):
             if part.type is REF:  # taking the old reference over is what releases it
-                self.b.load(REF, ops.offset(address, 8 * position), zone, takes=True)
-        store_value(self.b, address, parts, zone)
+                self.b.load(REF, ops.offset(address, 8 * position), alias_scope, takes=True)
+        store_value(self.b, address, parts, alias_scope)
 
 
 def create(c: Lowering, kind: Container) -> Items:
@@ -123,7 +123,9 @@ def items_of(c: Lowering, node: CNode) -> Items:
 
 
 def read(c: Lowering, node: CNode, address: Expr, kind: Abstract, takes: bool = False) -> Any:
-    return values.convert(c.load_value(address, kind, ITEM_ZONE, takes), kind, node.type, c.extents)
+    return values.convert(
+        c.load_value(address, kind, ITEM_SCOPE, takes), kind, node.type, c.extents
+    )
 
 
 @lowers(prim.new_container)
@@ -143,8 +145,8 @@ def _new_container(c: Lowering, node: CNode, _: None) -> Any:
 def _length(c: Lowering, node: CNode, _: Expr) -> Expr:
     items = items_of(c, node)
     removed = items.header(layout.LIST_SPARE) if items.lead else ops.ZERO
-    is_shadow = items.lead and OUTSIDE in items.kind.sites
-    unseen = items.header(layout.SHADOW_UNSEEN) if is_shadow else ops.ZERO
+    is_proxy = items.lead and OUTSIDE in items.kind.sites
+    unseen = items.header(layout.PROXY_UNSEEN) if is_proxy else ops.ZERO
     return ops.assume(items.length() - removed + unseen, *EXTENT_BOUNDS)
 
 
@@ -182,7 +184,7 @@ def _clear(c: Lowering, node: CNode, _: Expr) -> None:
         items.overwrite(items.item(position), values.blank(items.kind.item))
     items.set_spare(ops.ZERO)
     items.set_length(ops.ZERO)
-    items.overwrite(ops.offset(items.ref, layout.LIST_EXTRA), [ops.NO_REF], HEADER_ZONE)
+    items.overwrite(ops.offset(items.ref, layout.LIST_EXTRA), [ops.NO_REF], HEADER_SCOPE)
 
 
 @lowers(prim.append)
@@ -200,7 +202,7 @@ def _prepend(c: Lowering, node: CNode, *_: Any) -> None:
         items.reserve(c, items.length() + gap)
         items.resize_gap(gap)
     items.set_spare(items.gap() - 1)
-    store_value(c.b, items.entry(ops.ZERO), c.flatten(node.inputs[2], items.kind.item), ITEM_ZONE)
+    store_value(c.b, items.entry(ops.ZERO), c.flatten(node.inputs[2], items.kind.item), ITEM_SCOPE)
 
 
 def _position(c: Lowering, node: CNode, items: Items, message: str) -> Expr:
@@ -239,7 +241,7 @@ def _list_pop(c: Lowering, node: CNode, *_: Any) -> Any:
         first = items.item(ops.ZERO)
         if end != 0:
             b.call(PTR, "memmove", ops.offset(first, size), first, position * size)
-        store_value(b, first, values.blank(items.kind.item), ITEM_ZONE)
+        store_value(b, first, values.blank(items.kind.item), ITEM_SCOPE)
         items.set_spare(items.gap() + 1)
         with b.when(items.gap() > 2 * (length + _SLACK), rare=True):
             items.resize_gap(ops.ZERO)
@@ -283,7 +285,7 @@ def field_of(items: Items, name: str) -> tuple[Expr, Abstract]:
 
 
 def field_bit(stored: Collection[str], name: str) -> int:
-    """That which says that a field of a shadow has changed."""
+    """That which says that a field of a proxy has changed."""
     if len(stored) > _MAX_STORED_FIELDS:
         raise CompileError(f"cannot compile stores to over {_MAX_STORED_FIELDS} fields of a class")
     return 1 << sorted(stored).index(name)

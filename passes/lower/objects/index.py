@@ -20,7 +20,7 @@ from anfjit.ir.loops.types import I32, I64, PTR, REF, U64
 from anfjit.ir.prim.containers import is_in_hash_order
 from anfjit.ir.types.abstract import Tuple
 from anfjit.ir.types.kinds import Kind
-from anfjit.passes.lower.context import HEADER_ZONE, ITEM_ZONE, TABLE_ZONE, Lowering
+from anfjit.passes.lower.context import HEADER_SCOPE, ITEM_SCOPE, TABLE_SCOPE, Lowering
 from anfjit.passes.lower.objects import keys
 from anfjit.passes.lower.objects.containers import Items
 
@@ -44,25 +44,25 @@ class Index:
     def __init__(self, items: Items) -> None:
         self.items, self.b = items, items.b
         self.in_hash_order = is_in_hash_order(items.kind)
-        address = self.b.load(PTR, ops.offset(items.ref, layout.LIST_EXTRA), HEADER_ZONE)
+        address = self.b.load(PTR, ops.offset(items.ref, layout.LIST_EXTRA), HEADER_SCOPE)
         self.address = ops.anchor(address, items.ref)
 
     def exists(self) -> Expr:
         return self.address.ne(ops.NULL)
 
     def __getitem__(self, field: int) -> Expr:
-        return self.b.load(I64, ops.offset(self.address, field), TABLE_ZONE)
+        return self.b.load(I64, ops.offset(self.address, field), TABLE_SCOPE)
 
     def __setitem__(self, field: int, value: Expr) -> None:
-        self.b.store(ops.offset(self.address, field), value, TABLE_ZONE)
+        self.b.store(ops.offset(self.address, field), value, TABLE_SCOPE)
 
     def cell(self, slot: Expr) -> Expr:
         address = ops.offset(self.address, slot * 4 + _CELLS)
-        return ops.convert(self.b.load(I32, address, TABLE_ZONE), I64)
+        return ops.convert(self.b.load(I32, address, TABLE_SCOPE), I64)
 
     def set_cell(self, slot: Expr, value: Expr) -> None:
         address = ops.offset(self.address, slot * 4 + _CELLS)
-        self.b.store(address, ops.convert(value, I32), TABLE_ZONE)
+        self.b.store(address, ops.convert(value, I32), TABLE_SCOPE)
 
     def places(self) -> Expr:
         return self[SIZE] if self.in_hash_order else self.items.length()
@@ -102,14 +102,14 @@ class Index:
         """Where the search for an entry's key starts."""
         items = self.items
         if not self.in_hash_order:
-            return self.b.load(I64, items.entry(position), ITEM_ZONE) & LOW_HALF
+            return self.b.load(I64, items.entry(position), ITEM_SCOPE) & LOW_HALF
         assert isinstance(items.kind.item, Tuple)
         kind = items.kind.item.items[0]
-        return keys.digest(c, c.load_value(items.item(position), kind, ITEM_ZONE), kind)
+        return keys.digest(c, c.load_value(items.item(position), kind, ITEM_SCOPE), kind)
 
 
 def is_gap(items: Items, position: Expr) -> Expr:
-    return items.b.load(I64, items.entry(position), ITEM_ZONE) < 0
+    return items.b.load(I64, items.entry(position), ITEM_SCOPE) < 0
 
 
 def live(items: Items) -> Expr:
@@ -181,7 +181,7 @@ def _create(items: Items, failed: Variable, done: Label) -> None:
         first = _allocate(b, ops.const(size))
         b.set(failed, ops.convert(first.eq(ops.NO_REF), I64))
         b.exit_if(first.eq(ops.NO_REF), done, rare=True)
-        items.overwrite(ops.offset(items.ref, layout.LIST_EXTRA), [first], HEADER_ZONE)
+        items.overwrite(ops.offset(items.ref, layout.LIST_EXTRA), [first], HEADER_SCOPE)
 
 
 def _free_slot(index: Index, start: Expr) -> Expr:
@@ -201,7 +201,7 @@ def _allocate(b: Builder, size: Expr) -> Expr:
     wanted = ops.select(size > 2 * MAX_ENTRIES, ops.const(-1), size * 4 + header)
     buffer = b.call(REF, "anfjit_buffer", wanted, 1)
     with b.when(buffer.ne(ops.NO_REF)):
-        b.store(ops.offset(buffer, SIZE), size, TABLE_ZONE)
+        b.store(ops.offset(buffer, SIZE), size, TABLE_SCOPE)
     return buffer
 
 
@@ -221,7 +221,7 @@ def _resize(c: Lowering, items: Items, least: Expr) -> Expr:
         if items.kind.kind == Kind.DICT:
             _close_gaps(items)
         _enter_all(c, old, new)
-        items.overwrite(ops.offset(items.ref, layout.LIST_EXTRA), [buffer], HEADER_ZONE)
+        items.overwrite(ops.offset(items.ref, layout.LIST_EXTRA), [buffer], HEADER_SCOPE)
     return ops.convert(buffer.eq(ops.NO_REF), I64)
 
 

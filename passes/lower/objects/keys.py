@@ -14,7 +14,7 @@ from anfjit.ir.types.abstract import Abstract, Const, Container, Tuple, scalar_o
 from anfjit.ir.types.kinds import Kind
 from anfjit.ir.types.lattice import family
 from anfjit.passes.lower import values
-from anfjit.passes.lower.context import ITEM_ZONE, Lowering
+from anfjit.passes.lower.context import ITEM_SCOPE, Lowering
 from anfjit.passes.lower.objects.containers import Items
 from anfjit.passes.lower.objects.text import same_text
 
@@ -99,7 +99,7 @@ def _with_length(state: Expr, length: Expr) -> Expr:
 
 
 def _held(c: Lowering, items: Items, position: Expr) -> Any:
-    return c.load_value(items.item(position), items.kind.item, ITEM_ZONE)
+    return c.load_value(items.item(position), items.kind.item, ITEM_SCOPE)
 
 
 def _equal_contents(c: Lowering, items: Items, y: Any, y_kind: Abstract) -> Expr:

@@ -21,7 +21,7 @@ from anfjit.ir.types.abstract import NEVER, OUTSIDE, Abstract, Container, Tuple
 from anfjit.ir.types.kinds import Kind
 from anfjit.passes.lower import values
 from anfjit.passes.lower.array_values import EXTENT_BOUNDS
-from anfjit.passes.lower.context import HEADER_ZONE, ITEM_ZONE, Lowering, lowers, store_value
+from anfjit.passes.lower.context import HEADER_SCOPE, ITEM_SCOPE, Lowering, lowers, store_value
 from anfjit.passes.lower.kernels.views import checked_index
 from anfjit.passes.lower.objects import index, keys
 from anfjit.passes.lower.objects.containers import NO_MEMORY, Items, create, items_of, read
@@ -45,9 +45,9 @@ def find(c: Lowering, items: Items, key: Any, kind: Abstract) -> tuple[Expr, Exp
         cell = cells.cell(slot)
         b.exit_if(cell.eq(index.EMPTY), done)
         with b.when(cell > 0):
-            first_word = b.load(I64, items.entry(cell - 1), ITEM_ZONE)
+            first_word = b.load(I64, items.entry(cell - 1), ITEM_SCOPE)
             with b.when((first_word & index.LOW_HALF).eq(code)):
-                stored = c.load_value(items.item(cell - 1), entry_type.items[0], ITEM_ZONE)
+                stored = c.load_value(items.item(cell - 1), entry_type.items[0], ITEM_SCOPE)
                 with b.when(keys.equal(c, stored, entry_type.items[0], key, kind)):
                     b.set(found, cell - 1)
                     b.exit(done)
@@ -61,8 +61,8 @@ def insert(c: Lowering, items: Items, entry: Any, kind: Abstract, code: Expr) ->
     with b.nested() as fill:
         cells = Index(items)
         b.set(position, cells[index.FREE] - 1)
-        cells[index.FREE] = -1 - b.load(I64, items.entry(b.get(position)), ITEM_ZONE)
-        store_value(b, items.entry(b.get(position)), parts, ITEM_ZONE)
+        cells[index.FREE] = -1 - b.load(I64, items.entry(b.get(position)), ITEM_SCOPE)
+        store_value(b, items.entry(b.get(position)), parts, ITEM_SCOPE)
         items.set_spare(gaps - 1)
     with b.nested() as append:
         items.append(c, parts)
@@ -71,20 +71,20 @@ def insert(c: Lowering, items: Items, entry: Any, kind: Abstract, code: Expr) ->
 
 
 def removed_keys(items: Items) -> Items:
-    """Those that a shadow's object still has. The reference is null until there is one."""
+    """Those that a proxy's object still has. The reference is null until there is one."""
     assert isinstance(items.kind.item, Tuple)
-    ref = items.b.load(REF, ops.offset(items.ref, layout.SHADOW_REMOVED), HEADER_ZONE)
+    ref = items.b.load(REF, ops.offset(items.ref, layout.PROXY_REMOVED), HEADER_SCOPE)
     return Items(items.b, ref, Container(Kind.SET, Tuple(items.kind.item.items[:1])))
 
 
 def _note_removal(c: Lowering, items: Items, position: Expr) -> None:
     b = c.b
-    first_word = b.load(I64, items.entry(position), ITEM_ZONE)
+    first_word = b.load(I64, items.entry(position), ITEM_SCOPE)
     with b.when((first_word & layout.IN_ORIGIN).ne(0)):
         with b.when((removed := removed_keys(items)).ref.eq(ops.NO_REF)):
-            place = ops.offset(items.ref, layout.SHADOW_REMOVED)
-            store_value(b, place, [create(c, removed.kind).ref], HEADER_ZONE)
-        key = c.load_value(items.item(position), removed.kind.item, ITEM_ZONE)
+            place = ops.offset(items.ref, layout.PROXY_REMOVED)
+            store_value(b, place, [create(c, removed.kind).ref], HEADER_SCOPE)
+        key = c.load_value(items.item(position), removed.kind.item, ITEM_SCOPE)
         insert(c, removed_keys(items), key, removed.kind.item, first_word & index.LOW_HALF)
 
 
@@ -102,7 +102,7 @@ def _vacate(c: Lowering, items: Items, position: Expr) -> Expr:
         cells.set_cell(slot, ops.const(index.VACATED))
         cells.count_at(slot if cells.in_hash_order else position, -1)
         b.exit(done)
-    b.store(items.entry(position), -1 - cells[index.FREE], ITEM_ZONE)
+    b.store(items.entry(position), -1 - cells[index.FREE], ITEM_SCOPE)
     items.set_spare(items.header(layout.LIST_SPARE) + 1)
     if items.kind.kind == Kind.SET:
         cells[index.FREE] = position + 1
@@ -152,8 +152,8 @@ def _dict_set(c: Lowering, node: CNode, _: Expr, *entry: Any) -> None:
             address, kind = _value_of(items, position)
             items.overwrite(address, c.flatten(node.inputs[3], kind))
             if OUTSIDE in items.kind.sites:
-                first_word = b.load(I64, items.entry(position), ITEM_ZONE)
-                b.store(items.entry(position), first_word & ~layout.UNCHANGED, ITEM_ZONE)
+                first_word = b.load(I64, items.entry(position), ITEM_SCOPE)
+                b.store(items.entry(position), first_word & ~layout.UNCHANGED, ITEM_SCOPE)
     with b.nested() as absent:
         insert(c, items, entry, Tuple(tuple(x.type for x in node.inputs[2:])), code)
     b.branch(position >= 0, present, absent)

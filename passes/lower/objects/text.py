@@ -77,7 +77,7 @@ def same_text(b: Builder, left: Memory, right: Memory) -> Expr:
     length = left.shape[0] if right.shape[0].constant is None else right.shape[0]
     same = b.variable_of(left.shape[0].eq(right.shape[0]))
     with b.when(b.get(same) & (length > 0)):
-        first, second = (b.load(I32, text.data, text.zone) for text in (left, right))
+        first, second = (b.load(I32, text.data, text.alias_scope) for text in (left, right))
         b.set(same, first.eq(second))
         with b.when(first.eq(second) & (length > 1) & left.data.ne(right.data)):
             b.set(same, b.call(I32, "memcmp", left.data, right.data, length * POINT).eq(0))
@@ -89,7 +89,9 @@ def _compare(c: Lowering, node: CNode, left: Memory, right: Memory) -> Expr:
     b, m, n = c.b, left.shape[0], right.shape[0]
     order, shared = b.variable_of(ops.ZERO), ops.minimum(m, n)
     with b.when(shared > 0):
-        first, second = (ops.convert(b.load(I32, x.data, x.zone), I64) for x in (left, right))
+        first, second = (
+            ops.convert(b.load(I32, x.data, x.alias_scope), I64) for x in (left, right)
+        )
         b.set(order, first - second)
         with b.when(first.eq(second) & (shared > 1)):
             b.set(order, ops.convert(b.call(I32, "wmemcmp", left.data, right.data, shared), I64))

@@ -234,7 +234,7 @@ class Unboxer:
 
     def _container(self, obj: Expr, kind: Container) -> Expr:
         self.require_class(obj, contents.class_of(kind))
-        if isinstance(kind.label, contents.Variety):
+        if isinstance(kind.label, contents.ContainerSubclass):
             self.require(self._taken_apart(kind.label.describes, obj).eq(self.c.object(True)))
         if self.borrowed and OUTSIDE not in kind.sites:  # the call's own cache, which starts empty
             return containers.create(self.c, kind).ref
@@ -242,7 +242,7 @@ class Unboxer:
         if use is None or OUTSIDE not in kind.sites:  # its type has come from a store
             self.require(ops.FALSE)
             return ops.NO_REF
-        return self.c.unit.shadow_of(self.c, use, obj)
+        return self.c.unit.proxy_of(self.c, use, obj)
 
     def _union(self, obj: Expr, kind: Union) -> Any:
         variables = self.c.variables(kind)

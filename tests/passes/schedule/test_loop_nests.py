@@ -66,7 +66,7 @@ def test_a_reduction_across_rows_is_vectorised_around_its_serial_loop():
     assert outer.simd is not None and not inner.independent
 
 
-def test_a_rolled_index_is_vectorised_in_pieces():
+def test_a_rolled_index_is_vectorised_in_chunks():
     resource = compiled(lambda a: np.roll(a, 3) + a, 1000)
     [loop] = statements(resource, st.For)
     assert loop.simd is not None and loop.start.constant is None

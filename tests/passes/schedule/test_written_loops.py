@@ -16,7 +16,7 @@ RNG = np.random.default_rng
 @pytest.fixture(autouse=True)
 def eager_threads(monkeypatch):
     """So that sizes which CPython gets through quickly reach several threads."""
-    monkeypatch.setattr("anfjit.passes.schedule.parallelize.PIECE_WORK", 200)
+    monkeypatch.setattr("anfjit.passes.schedule.parallelize.CHUNK_WORK", 200)
 
 
 def treatment(fn, *args):

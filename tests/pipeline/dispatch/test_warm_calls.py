@@ -44,7 +44,7 @@ def first(x, scale=2.0, *, shift=0):
     return x[0] * scale + shift
 
 
-def test_each_form_of_call_and_each_type_gets_a_shortcut():
+def test_each_form_of_call_and_each_type_gets_a_table():
     jitted, x = anfjit.jit(first, strict=True), np.arange(1.0, 5.0)
     calls = [
         ((x,), {}),
@@ -63,7 +63,7 @@ def test_each_form_of_call_and_each_type_gets_a_shortcut():
             jitted(*args, **kwargs)
 
 
-def test_a_shortcut_takes_no_array_that_differs_in_what_was_compiled_in():
+def test_a_table_takes_no_array_that_differs_in_what_was_compiled_in():
     def add(a, b):
         return a + b
 
@@ -142,7 +142,7 @@ def test_warm_methods_notice_fields_and_members():
     assert spring.energy(3) == 9
 
 
-def test_static_values_each_have_their_shortcut():
+def test_static_values_each_have_their_table():
     jitted = anfjit.jit(lambda x, k: x / k, strict=True, static="k")
     for k in (0.0, -0.0, 1000, 2000):
         assert python_frames(jitted, np.float64(1), k) == []
@@ -160,13 +160,13 @@ def test_a_warm_call_that_overflows_is_redone_in_python():
         assert jitted(2**70, b=2) == 2**71
 
 
-def test_gradients_get_shortcuts_too():
+def test_gradients_get_tables_too():
     slope = anfjit.grad(helper)
     assert python_frames(slope, 3.0) == python_frames(slope, 3.0, sign=-1) == []
     assert (slope(4.0), slope(4.0, sign=-2)) == (8.0, -16.0)
 
 
-def test_shortcuts_keep_neither_arguments_nor_their_function_alive():
+def test_tables_keep_neither_arguments_nor_their_function_alive():
     jitted, x = anfjit.jit(first), np.ones(2)
     before = sys.getrefcount(x)
     assert python_frames(jitted, x) == []

@@ -15,7 +15,7 @@ from anfjit.backends.native.runtime.contraction.lanes import (
 from anfjit.ir.abi.layout import WORD
 
 TALL, SHORT = 6, 4  # rows in a block
-# What a block works on. `in_a` and `in_b` list the terms' offsets; `adds` follows the first slab.
+# What a block works on. `in_a` and `in_b` list the terms' offsets; `adds` follows the first strip.
 # `ahead` is the next line of `b` to prefetch. Its row, of `row_bytes`, stops at `row_end`.
 PART = fields(
     "a in_a b in_b panel panels depth live_rows live_columns pitch adds scales"

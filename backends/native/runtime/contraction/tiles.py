@@ -18,7 +18,7 @@ JOB = fields(
 MAX_TILE_ROWS = 240  # so that a tile's share of the left operand stays in the second cache
 _PANEL_BYTES = 16 << 10  # and the panels of the right one that are in use, in the first
 _FAR_BYTES = 256  # terms so far apart would crowd a few sets of that cache
-_SLAB_BYTES = 256 << 10
+_STRIP_BYTES = 256 << 10
 
 
 def _last_axis(axes: Word) -> Word:
@@ -77,7 +77,7 @@ def define(module: Module, lanes: Lanes) -> None:
             f.call(routine, part, rows + done * WORD, c + done * part[PART.pitch])
             done.set(done + height)
 
-    def multiply_slab(
+    def multiply_strip(
         f: Function, job: Word, part: Word, rows: Word, m: Word, c: Word, b: Word, n: Word
     ) -> None:
         """Shallow panels go several at a time, so that rows are read and written in order."""
@@ -117,19 +117,19 @@ def define(module: Module, lanes: Lanes) -> None:
         part[PART.panel], copy = room, room + panel_bytes
         part[PART.pitch], part[PART.scales] = job[JOB.pitch], job[JOB.scales]
         k, copies = job[JOB.k], _copies_rows(job, n, lanes)
-        # Few rows against a large matrix wait for memory. Then slabs are shallow enough for the
+        # Few rows against a large matrix wait for memory. Then strips are shallow enough for the
         # next one to be fetched into the second cache meanwhile.
         row_bytes = job[JOB.n] * size
-        streams = (job[JOB.m] <= MAX_TILE_ROWS) & (row_bytes * k >= _SLAB_BYTES)
+        streams = (job[JOB.m] <= MAX_TILE_ROWS) & (row_bytes * k >= _STRIP_BYTES)
         streams &= (job[JOB.column_step] == size) & (job[JOB.terms][0] == 1)
-        shallow = (f.word(_SLAB_BYTES) // row_bytes).max(16).min(64)
+        shallow = (f.word(_STRIP_BYTES) // row_bytes).max(16).min(64)
         deepest = k.divide_up(k.divide_up(streams.choose(shallow, max_depth))).round_up(lanes.count)
         part[PART.row_bytes] = n * size
         part[PART.row_pitch] = streams.choose(_last_axis(job[JOB.terms])[_AXIS.in_b], 0)
-        with f.range(0, k.divide_up(deepest)) as slab:
-            part[PART.depth] = depth = deepest.min(k - slab * deepest)
-            part[PART.adds], part[PART.a] = slab, job[JOB.a]
-            with f.when((slab == 0) | copies):
+        with f.range(0, k.divide_up(deepest)) as strip:
+            part[PART.depth] = depth = deepest.min(k - strip * deepest)
+            part[PART.adds], part[PART.a] = strip, job[JOB.a]
+            with f.when((strip == 0) | copies):
                 f.call("list_offsets", rows, job[JOB.rows], _AXIS.in_a, top, m)
             for out, operand in ((in_a, _AXIS.in_a), (in_b, _AXIS.in_b)):
                 f.call(
@@ -137,7 +137,7 @@ def define(module: Module, lanes: Lanes) -> None:
                     out,
                     job[JOB.terms],
                     operand,
-                    job[JOB.first_term] + slab * deepest,
+                    job[JOB.first_term] + strip * deepest,
                     depth,
                 )
             with f.when(copies):
@@ -149,7 +149,7 @@ def define(module: Module, lanes: Lanes) -> None:
             b = job[JOB.b] + left * job[JOB.column_step]
             part[PART.ahead] = ahead = b + in_b[0] + depth * part[PART.row_pitch]
             part[PART.row_end] = ahead + part[PART.row_bytes]
-            f.call("multiply_slab", job, part, rows, m, c, b, n)
+            f.call("multiply_strip", job, part, rows, m, c, b, n)
 
     def multiply_tiles(f: Function, job: Word, first: Word, end: Word) -> None:
         m, n, rows, columns = job[JOB.m], job[JOB.n], job[JOB.tile_rows], job[JOB.tile_columns]
@@ -158,5 +158,5 @@ def define(module: Module, lanes: Lanes) -> None:
             top, left = tile % bands * rows, tile // bands * columns
             f.call("multiply_tile", job, top, rows.min(m - top), left, columns.min(n - left))
 
-    for body in (multiply_panels, multiply_slab, multiply_in, multiply_tile, multiply_tiles):
+    for body in (multiply_panels, multiply_strip, multiply_in, multiply_tile, multiply_tiles):
         module.define(body)

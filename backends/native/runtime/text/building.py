@@ -34,7 +34,7 @@ def put(place: Word, point: Operand) -> None:
 
 
 def point_at(text: Word, position: Word | int) -> Word:
-    return text.load(position * POINT, I32).widen()
+    return text.load(position * POINT, I32).sign_extend()
 
 
 def anfjit_extend_text(f: Function, owner: Word, text: Word, length: Word, total: Word) -> Word:

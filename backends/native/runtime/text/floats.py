@@ -96,14 +96,14 @@ def exact_digits(
     template = (is_fixed != 0).choose(f.address("fixed_format"), f.address("exponent_format"))
     given = out, room, template, precision.narrow(), bits.convert("bitcast", _F64)
     listed = ", ".join(f"{word.type} {word.name}" for word in given)
-    size = f.compute("i32", f"call i32 (i64, i64, i64, ...) @snprintf({listed})").widen()
+    size = f.compute("i32", f"call i32 (i64, i64, i64, ...) @snprintf({listed})").sign_extend()
     count = f.variable(0)
     with f.range(0, size) as position:
         letter = out.load(position, I8)
-        with f.when(letter.widen() == ord("e")):
+        with f.when(letter.sign_extend() == ord("e")):
             point[0] = f.call("atol", out + position + 1) + 1
             f.ret(count)
-        with f.when(_is_digit(letter.widen())):
+        with f.when(_is_digit(letter.sign_extend())):
             out.store(count, letter)
             count.set(count + 1)
     point[0] = count - precision
@@ -158,7 +158,7 @@ def anfjit_text_of_float(f: Function, bits: Word, style: Word, precision: Word) 
         point.set(scale[0])
     with f.loop():
         f.break_if(count == 0)
-        f.break_if(digits.load(count - 1, I8).widen() != _ZERO)
+        f.break_if(digits.load(count - 1, I8).sign_extend() != _ZERO)
         count.set(count - 1)
 
     widest = is_repr.choose(16, is_general.choose(wanted, wanted - 1))
@@ -169,7 +169,7 @@ def anfjit_text_of_float(f: Function, bits: Word, style: Word, precision: Word) 
     with f.range((before - 1).min(0), before + after) as position:
         with f.when(position == before):
             _write(place, ord("."))
-        digit = digits.load(position.min(count).max(0), I8).widen()
+        digit = digits.load(position.min(count).max(0), I8).sign_extend()
         _write(place, ((position >= 0) & (position < count)).choose(digit, _ZERO))
     with f.when(has_exponent):
         _write_exponent(f, place, point - 1)

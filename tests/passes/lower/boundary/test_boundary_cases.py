@@ -1,4 +1,4 @@
-"""Small cases at the boundary with Python, each called often enough to go by a shortcut."""
+"""Small cases at the boundary with Python, each called often enough to go by a dispatch table."""
 
 import math
 import os

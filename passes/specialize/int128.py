@@ -11,7 +11,7 @@ from anfjit.ir.types.abstract import INT, Const, scalar_of
 _WIDE = {prim.remainder: prim.product_remainder, prim.bitwise_and: prim.product_and}
 
 
-def widen_products(top: FuncGraph) -> None:
+def use_128_bit_products(top: FuncGraph) -> None:
     graphs = all_graphs(top)
     uses = Counter(item for graph in graphs for node in graph.order for item in node.inputs)
     uses.update(graph.output for graph in graphs)

@@ -1,4 +1,4 @@
-"""The ledger, which finds the shadow of a Python object, and the states of a list's items."""
+"""The ledger, which finds the proxy of a Python object, and the states of a list's items."""
 
 from anfjit.backends.native.runtime import settings
 from anfjit.backends.native.runtime.builder import Function, Word
@@ -7,24 +7,24 @@ from anfjit.ir.abi.layout import (
     LIST_LENGTH,
     OK,
     OUT_OF_MEMORY,
+    PROXY_HIGH,
+    PROXY_KEPT,
+    PROXY_LOW,
+    PROXY_STATES,
+    PROXY_TAKEN,
     REF_OBJECT,
-    SHADOW_HIGH,
-    SHADOW_KEPT,
-    SHADOW_LOW,
-    SHADOW_STATES,
-    SHADOW_TAKEN,
     STORED,
     WORD,
 )
 
 # A ledger is a list of refs, with an open-addressed table of them in place of states.
-_TABLE, _TABLE_SIZE = SHADOW_STATES, SHADOW_TAKEN
+_TABLE, _TABLE_SIZE = PROXY_STATES, PROXY_TAKEN
 _FEW = 8  # so many are searched one by one
 _SPREAD = 0x1E3779B97F4A7C15
 
 
 def ledger_slot(f: Function, ledger: Word, origin: Word) -> Word:
-    """The cell that holds the object's shadow, or the empty one where that belongs."""
+    """The cell that holds the object's proxy, or the empty one where that belongs."""
     slot = f.variable((origin * _SPREAD) >> 24)
     with f.loop():
         cell = ledger[_TABLE] + (slot & (ledger[_TABLE_SIZE] - 1)) * WORD
@@ -34,23 +34,23 @@ def ledger_slot(f: Function, ledger: Word, origin: Word) -> Word:
     return f.word(0)
 
 
-def anfjit_find_shadow(f: Function, ledger: Word, origin: Word) -> Word:
+def anfjit_find_proxy(f: Function, ledger: Word, origin: Word) -> Word:
     """A new reference, or null."""
     found = f.variable(0)
     with f.when(ledger[_TABLE] != 0):
         found.set(f.call("ledger_slot", ledger, origin)[0])
     with f.when(ledger[_TABLE] == 0), f.range(0, ledger[LIST_LENGTH]) as index:
-        shadow = ledger[LIST_ITEMS][index * WORD]
-        found.set((shadow[REF_OBJECT] == origin).choose(shadow, found))
+        proxy = ledger[LIST_ITEMS][index * WORD]
+        found.set((proxy[REF_OBJECT] == origin).choose(proxy, found))
     f.call("anfjit_retain", found)
     return found
 
 
-def anfjit_add_shadow(f: Function, ledger: Word, shadow: Word) -> int:
+def anfjit_add_proxy(f: Function, ledger: Word, proxy: Word) -> int:
     count = ledger[LIST_LENGTH]
     f.return_if(f.call("anfjit_list_reserve", ledger, count + 1) != OK, OUT_OF_MEMORY)
-    f.call("anfjit_retain", shadow)
-    ledger[LIST_ITEMS][count * WORD], ledger[LIST_LENGTH] = shadow, count + 1
+    f.call("anfjit_retain", proxy)
+    ledger[LIST_ITEMS][count * WORD], ledger[LIST_LENGTH] = proxy, count + 1
     f.return_if(count < _FEW, OK)
     first = f.variable(count)
     with f.when(count * 2 >= ledger[_TABLE_SIZE]):
@@ -66,21 +66,21 @@ def anfjit_add_shadow(f: Function, ledger: Word, shadow: Word) -> int:
     return OK
 
 
-def anfjit_next_stored(f: Function, shadow: Word, start: Word, stop: Word) -> Word:
+def anfjit_next_stored(f: Function, proxy: Word, start: Word, stop: Word) -> Word:
     """The position of a list's next item that was stored, or `stop`."""
-    found = f.call("memchr", shadow[SHADOW_STATES] + start, STORED, stop - start)
-    return (found == 0).choose(stop, found - shadow[SHADOW_STATES])
+    found = f.call("memchr", proxy[PROXY_STATES] + start, STORED, stop - start)
+    return (found == 0).choose(stop, found - proxy[PROXY_STATES])
 
 
-def anfjit_shadow_list(f: Function, shadow: Word, length: Word) -> int:
+def anfjit_proxy_list(f: Function, proxy: Word, length: Word) -> int:
     """Give an empty list a place for each item of its object, all still to be fetched."""
     f.return_if(length == 0, OK)
-    f.return_if(f.call("anfjit_list_reserve", shadow, length + (length >> 3)) != OK, OUT_OF_MEMORY)
-    shadow[SHADOW_STATES] = states = f.call("calloc", length, 1)
+    f.return_if(f.call("anfjit_list_reserve", proxy, length + (length >> 3)) != OK, OUT_OF_MEMORY)
+    proxy[PROXY_STATES] = states = f.call("calloc", length, 1)
     f.return_if(states == 0, OUT_OF_MEMORY)
-    for field in (LIST_LENGTH, SHADOW_KEPT, SHADOW_TAKEN, SHADOW_LOW):
-        shadow[field] = length
-    shadow[SHADOW_HIGH] = 0
+    for field in (LIST_LENGTH, PROXY_KEPT, PROXY_TAKEN, PROXY_LOW):
+        proxy[field] = length
+    proxy[PROXY_HIGH] = 0
     return OK
 
 
@@ -90,9 +90,9 @@ def anfjit_add_crossing(f: Function, nanoseconds: Word) -> None:
 
 FUNCTIONS = (
     ledger_slot,
-    anfjit_find_shadow,
-    anfjit_add_shadow,
+    anfjit_find_proxy,
+    anfjit_add_proxy,
     anfjit_next_stored,
-    anfjit_shadow_list,
+    anfjit_proxy_list,
     anfjit_add_crossing,
 )

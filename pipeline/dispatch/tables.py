@@ -25,7 +25,7 @@ from anfjit.backends.native.dispatcher import (
     NAMES,
     UNEQUAL,
     ZERO,
-    Shortcut,
+    DispatchTable,
 )
 from anfjit.ir.abi import cpython
 from anfjit.ir.types.abstract import INT, Abstract, Array, Const, Scalar, Tuple
@@ -53,13 +53,13 @@ class _NeedsPython(Exception):
     """Only Python can check this: a module's `__getattr__`, say."""
 
 
-def make_shortcut(
+def make_table(
     resource: Resource,
     count: int,
     names: tuple[str, ...],
     values: Sequence[Any],
     redo: Callable[..., Any],
-) -> Shortcut | None:
+) -> DispatchTable | None:
     """For calls of `count` arguments, the last by `names`. `values` go with the parameters."""
     function, checks = resource.results["output"], _Checks()
     try:
@@ -83,7 +83,7 @@ def make_detour(
     names: tuple[str, ...],
     python: Callable[..., Any],
     is_exact: bool,
-) -> Shortcut | None:
+) -> DispatchTable | None:
     """Sends calls with arguments of these classes and dtypes to `python`, which is never wrong.
 
     If `is_exact`, the strings and functions among them must be the same too.
@@ -101,7 +101,7 @@ def make_detour(
 
 class _Checks:
     def __init__(self) -> None:
-        self.t = Shortcut()
+        self.t = DispatchTable()
         self._extents: dict[str, int] = {}
 
     def form_of_call(self, count: int, names: tuple[str, ...]) -> None:

@@ -1,7 +1,7 @@
 """Gives the outermost independent loop that the user wrote to the thread pool.
 
-The loop is cut into pieces. Each has a record of its own for a failure, and the earliest piece that
-fails decides the exception. Later pieces may have run by then, so a loop that can fail is threaded
+The loop is cut into chunks. Each has a record of its own for a failure, and the earliest chunk that
+fails decides the exception. Later chunks may have run by then, so a loop that can fail is threaded
 only if nothing sees its stores after an exception. Sums go through a buffer of terms, in order.
 """
 
@@ -14,16 +14,16 @@ from anfjit.ir.loops.builder import Builder
 from anfjit.ir.loops.node import Expr, Substitution
 from anfjit.ir.loops.types import BOOL, I64, PTR, U8, Type
 from anfjit.passes.lower import context
-from anfjit.passes.schedule import team_polls, widen
+from anfjit.passes.schedule import cancellation, vectorize_nests
 from anfjit.passes.schedule.accumulators import Accumulator, accumulators
 from anfjit.passes.schedule.copying import is_check, walk_usual
-from anfjit.passes.schedule.dependence import Obstacle, shared_accesses
+from anfjit.passes.schedule.dependence import MissedOptimization, shared_accesses
 from anfjit.passes.schedule.parallelize import grain_of, work_of
 
-SLAB = 1 << 13  # terms that a loop with sums works through at a time
-LIGHT = 30  # operations in a pass
+STRIP = 1 << 13  # terms that a loop with sums works through at a time
+LIGHT = 30  # operations in an iteration
 WHOLE_VECTORS = 16
-PIECES_BITS = 8  # more pieces than about two to this power would only add overhead
+CHUNKS_BITS = 8  # more chunks than about two to this power would only add overhead
 _FAILURE_WORDS = range(context.SITE, context.EXCEPTION, 8)
 
 
@@ -34,19 +34,19 @@ def thread_loops(module: st.Module) -> None:
 
 def _visit(module: st.Module, function: st.Function, body: st.Body, is_repeated: bool) -> None:
     for position, statement in enumerate(body):
-        if is_check(statement) or getattr(statement, "is_spare", False):
+        if is_check(statement) or getattr(statement, "is_fallback", False):
             continue
-        if isinstance(statement, st.For) and (statement.apart or statement.is_promised):
+        if isinstance(statement, st.For) and (statement.is_dependence_free or statement.is_prange):
             try:
-                body[position] = _Team(module, function, statement, is_repeated).write()
+                body[position] = _ParallelRegion(module, function, statement, is_repeated).write()
                 continue
-            except Obstacle as obstacle:
+            except MissedOptimization as obstacle:
                 module.remark(statement.span, "one thread", str(obstacle))
         for inner in statement.bodies:
             _visit(module, function, inner, is_repeated or isinstance(statement, st.For | st.Loop))
 
 
-class _Team:
+class _ParallelRegion:
     def __init__(
         self, module: st.Module, function: st.Function, loop: st.For, is_repeated: bool
     ) -> None:
@@ -59,46 +59,50 @@ class _Team:
         )
         self.sums, self.grain = accumulators(loop), grain_of(loop)
         inside = list(walk_usual(loop.body))
-        passes, is_flat = (
+        iterations, is_flat = (
             loop.stop - loop.start,
             not any(isinstance(s, st.For | st.Loop) for s in inside),
         )
         is_light = is_flat and (work_of(loop).constant or LIGHT) < LIGHT
-        if (passes <= self.grain) is ops.TRUE or (
-            is_light and (self.sums or (is_repeated and not passes.is_const))
+        if (iterations <= self.grain) is ops.TRUE or (
+            is_light and (self.sums or (is_repeated and not iterations.is_const))
         ):
-            raise Obstacle("it has too little work")
-        if passes.hi < 4 and not is_flat and not loop.is_promised:
-            raise Obstacle("it has too few passes")
+            raise MissedOptimization("it has too little work")
+        if iterations.hi < 4 and not is_flat and not loop.is_prange:
+            raise MissedOptimization("it has too few iterations")
         self.handler = self._handler([s for s in inside if is_check(s)])
-        polls = (x for s in inside if isinstance(s, st.Aside) for x in st.walk(s.body))
+        polls = (x for s in inside if isinstance(s, st.ColdBlock) for x in st.walk(s.body))
         self.poll_exit = next((s.label for s in polls if isinstance(s, st.Exit)), None)
-        self.multiple = WHOLE_VECTORS if any(p.loop is loop for p in widen.choose([loop])) else 1
+        self.multiple = (
+            WHOLE_VECTORS if any(p.loop is loop for p in vectorize_nests.choose([loop])) else 1
+        )
 
     def _handler(self, checks: list[st.Statement]) -> st.Label | None:
         inside = list(st.walk(checks))
         own = {s.label for s in st.walk(self.loop.body) if isinstance(s, st.Block)}
         labels = {s.label for s in inside if isinstance(s, st.Exit)} - own
         if any(isinstance(s, st.Call) for s in inside) or len(labels) > 1:
-            raise Obstacle("it may raise an exception that Python has to build")
-        written = {item.zone for item in shared_accesses(self.loop, self.record) if item.writes}
-        is_hidden = self.loop.is_promised or written <= self.module.private_zones
+            raise MissedOptimization("it may raise an exception that Python has to build")
+        written = {
+            item.alias_scope for item in shared_accesses(self.loop, self.record) if item.writes
+        }
+        is_hidden = self.loop.is_prange or written <= self.module.private_scopes
         if labels and (self.module.has_handlers or not is_hidden):
-            raise Obstacle("it may raise, and what it had stored by then would show")
+            raise MissedOptimization("it may raise, and what it had stored by then would show")
         return next(iter(labels), None)
 
     def write(self) -> st.Statement:
         b, loop = self.b, self.loop
         with b.block(), b.when(loop.start < loop.stop):
             for body in st.all_bodies(loop.body):
-                effects = [s for s in body if isinstance(s, st.Aside) and not s.is_poll]
+                effects = [s for s in body if isinstance(s, st.ColdBlock) and not s.is_poll]
                 b.bodies[-1] += effects
                 body[:] = [s for s in body if s not in effects]
             self._read_ahead()
             if not self.sums:
                 self._launch(loop.start, loop.stop)
             else:
-                self._in_slabs(loop.start, loop.stop)
+                self._in_strips(loop.start, loop.stop)
         return b.function.body[0]
 
     def _read_ahead(self) -> None:
@@ -110,12 +114,12 @@ class _Team:
         for body in st.all_bodies(self.loop.body):
             body[:] = [statement for statement in body if statement not in reads]
 
-    def _in_slabs(self, start: Expr, stop: Expr) -> None:
+    def _in_strips(self, start: Expr, stop: Expr) -> None:
         b, loop = self.b, self.loop
-        buffers = [b.stack(SLAB * total.variable.type.size) for total in self.sums]
-        with b.count(0, ops.quotient(stop - start - 1, ops.const(SLAB)) + 1) as slab:
-            first = start + slab * SLAB
-            last = first + ops.minimum(stop - first, SLAB)
+        buffers = [b.stack(STRIP * total.variable.type.size) for total in self.sums]
+        with b.count(0, ops.quotient(stop - start - 1, ops.const(STRIP)) + 1) as strip:
+            first = start + strip * STRIP
+            last = first + ops.minimum(stop - first, STRIP)
             for total, buffer in zip(self.sums, buffers, strict=True):
                 self._expand(
                     total, ops.offset(buffer, (loop.index - first) * total.variable.type.size)
@@ -130,7 +134,7 @@ class _Team:
                     b.set(total.variable, total.combine(b.get(total.variable), term))
 
     def _expand(self, total: Accumulator, address: Expr) -> None:
-        """Each pass gets a variable of its own, and leaves its term at the address."""
+        """Each iteration gets a variable of its own, and leaves its term at the address."""
         b, own = Builder.scratch(), st.Variable(total.variable.type)
         for statement in st.walk(self.loop.body):
             if isinstance(statement, st.Get | st.Set) and statement.variable is total.variable:
@@ -143,31 +147,33 @@ class _Team:
 
     def _launch(self, start: Expr, stop: Expr) -> None:
         b, loop = self.b, self.loop
-        grain = ops.maximum(self.grain, (stop - start) >> PIECES_BITS)
+        grain = ops.maximum(self.grain, (stop - start) >> CHUNKS_BITS)
         grain = (grain + (self.multiple - 1)) & -self.multiple
         is_watched = self.handler is not None or self.poll_exit is not None
-        team = team_polls.start_team(b, self.record) if is_watched else ops.NULL
+        region = cancellation.start_region(b, self.record) if is_watched else ops.NULL
         count = ops.quotient(stop - start - 1, ops.maximum(grain, 1)) + 1
-        with b.count(0, count, independent=True) as piece:
-            loop.start = start + piece * grain
+        with b.count(0, count, independent=True) as chunk:
+            loop.start = start + chunk * grain
             loop.stop = loop.start + ops.minimum(stop - loop.start, grain)
-            self._watched(team, piece, count) if is_watched else b.emit(loop)
-        pieces = b.bodies[-1][-1]
-        assert isinstance(pieces, st.For)
-        pieces.grain, pieces.span = ops.ONE, loop.span
+            self._watched(region, chunk, count) if is_watched else b.emit(loop)
+        chunks = b.bodies[-1][-1]
+        assert isinstance(chunks, st.For)
+        chunks.grain, chunks.span = ops.ONE, loop.span
         if self.poll_exit is not None:
-            pieces.while_waiting, pieces.watched = team_polls.watcher(self.module), team
+            chunks.while_waiting, chunks.watched = cancellation.watcher(self.module), region
             b.exit_if(
-                b.load(I64, ops.offset(team, layout.TEAM_STOPPED)).ne(0), self.poll_exit, rare=True
+                b.load(I64, ops.offset(region, layout.REGION_STOPPED)).ne(0),
+                self.poll_exit,
+                rare=True,
             )
         if self.handler is not None:
-            with b.when(b.load(I64, ops.offset(team, layout.TEAM_FAILED)) < count, rare=True):
+            with b.when(b.load(I64, ops.offset(region, layout.REGION_FAILED)) < count, rare=True):
                 for position, word in enumerate(_FAILURE_WORDS):
-                    reported = b.load(I64, ops.offset(team, layout.TEAM_REPORT + 8 * position))
+                    reported = b.load(I64, ops.offset(region, layout.REGION_REPORT + 8 * position))
                     b.store(ops.offset(self.record, word), reported)
                 b.exit(self.handler)
 
-    def _watched(self, team: Expr, piece: Expr, count: Expr) -> None:
+    def _watched(self, region: Expr, chunk: Expr, count: Expr) -> None:
         b, loop = self.b, self.loop
         own = b.stack(context.CAPTURES)
         b.store(
@@ -175,13 +181,13 @@ class _Team:
         )
         b.store(ops.offset(own, context.NO_MEMORY), ops.ZERO)
         with b.block() as done:
-            b.exit_if(team_polls.is_overtaken(b, team, piece), done, rare=True)
+            b.exit_if(cancellation.is_overtaken(b, region, chunk), done, rare=True)
             with b.block() as failed:
                 for body in st.all_bodies(loop.body):
                     for statement in body:
-                        if isinstance(statement, st.Aside):
-                            statement.body = team_polls.poll(
-                                b, self.module, team, piece, count > 1, done
+                        if isinstance(statement, st.ColdBlock):
+                            statement.body = cancellation.poll(
+                                b, self.module, region, chunk, count > 1, done
                             )
                 change = Substitution({self.record: own})
                 for statement in st.walk(loop.body):
@@ -192,7 +198,7 @@ class _Team:
                 b.emit(loop)
                 b.exit(done)
             if self.handler is not None:
-                b.call(I64, "anfjit_report", team, piece, ops.offset(own, context.SITE))
+                b.call(I64, "anfjit_report", region, chunk, ops.offset(own, context.SITE))
 
 
 def _stored(total: Accumulator) -> Type:
