@@ -40,6 +40,24 @@ def test_pipeline_example_loads(text, tmp_path):
     assert Pipeline.from_yaml(tmp_path / "example.yaml").actions[-1] == "execute"
 
 
+def test_the_listings_of_the_architecture_are_the_compilers(tmp_path, monkeypatch):
+    def bare(line):
+        """Numbers name nodes, or are the machine's vector width."""
+        return re.sub(r"\d+", "0", line.partition("  #")[0].strip())
+
+    monkeypatch.chdir(tmp_path)
+    page = (ROOT / "docs" / "architecture.md").read_text()
+    Path("example.py").write_text(re.search(r"```python\n(.*?)```", page, re.S)[1])
+    runpy.run_path("example.py")
+    listings = re.findall(r"```text (\S+)\n(.*?)```", page, re.S)
+    assert len(listings) > 4
+    for name, listing in listings:
+        [file] = tmp_path.glob(f"stages/*/{name}")
+        dumped = map(bare, file.read_text().splitlines())
+        shown = [line for line in map(bare, listing.splitlines()) if line != "..."]
+        assert [line for line in shown if line not in dumped] == [], name
+
+
 def test_quickstart_gets_numpys_answer(capsys):
     runpy.run_path(str(ROOT / "examples" / "quickstart.py"), run_name="__main__")
     assert "the same answer" in capsys.readouterr().out

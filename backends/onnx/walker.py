@@ -46,7 +46,7 @@ def constant_value(kind: Const) -> Any:
 class Walker:
     """`outside` has the values of the graph's arrays and externals, by their `id`.
 
-    A `thorough` walk takes no shortcuts and unrolls the loops that it can.
+    A `thorough` walk expands every library call, and unrolls the loops that it can.
     """
 
     def __init__(self, outside: Mapping[int, Any], thorough: bool) -> None:

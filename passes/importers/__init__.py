@@ -2,7 +2,7 @@
 
 An importer is a package with `load(path)`. It decodes the file with `schema`, checks the operators
 against its `Table`, and lets each one's converter write nodes through a `Builder`. The nodes call
-primitives and `library.tensors`, and get their types when the graph is compiled.
+primitives and `library.nn`, and get their types when the graph is compiled.
 """
 
 from __future__ import annotations

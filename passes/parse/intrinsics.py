@@ -159,5 +159,5 @@ options = Step("options")  # as `make_dict`, for a display that is only ever spr
 unrollable, growable, extended = map(Step, ("unrollable", "growable", "extended"))
 # `sum(x for ...)` carries the total, its rounding error, and whether it still compensates.
 add_to_sum, finish_sum = Step("add_to_sum"), Step("finish_sum")
-# A loop that can be paused: see `library.language.iteration`.
+# A loop that can be paused: see `library.python.iteration`.
 cursor, has_more, item_at, successor = map(Step, ("cursor", "has_more", "item_at", "successor"))
