@@ -11,7 +11,7 @@ from anfjit._cell import Cell
 from anfjit.nn._checks import count, pair
 from anfjit.nn._random import uniform
 from anfjit.passes.library.nn.convolution import convolve
-from anfjit.passes.library.nn.pooling import larger
+from anfjit.passes.library.nn.pooling import larger, pool_windows
 
 _Sizes = int | tuple[int, int]
 
@@ -56,13 +56,8 @@ class _Pool(Cell):
         self.stride = self.size if stride is None else pair("stride", stride)
         if any(2 * n > window for n, window in zip(self.padding, self.size)):
             raise ValueError("the padding of a pool can be at most half of its size")
-        self.taps = tuple(np.ndindex(self.size))
 
-    def _views(self, x: Any, filler: float) -> Any:
-        """For each place in the window, what lies there in all the windows.
-
-        The importers pool along one axis after another, which is far slower with channels last.
-        """
+    def _pool(self, combine: Any, x: Any, filler: float) -> Any:
         if x.ndim != 4:
             raise ValueError(f"the input of a pool needs 4 axes, not {x.ndim}")
         top, left = self.padding
@@ -71,30 +66,22 @@ class _Pool(Cell):
             padded = np.full(shape, filler, x.dtype).transpose(0, 3, 1, 2)
             padded[:, :, top : top + x.shape[2], left : left + x.shape[3]] = x
             x = padded
-        rows, columns = x.shape[2] - self.size[0] + 1, x.shape[3] - self.size[1] + 1
-        if rows < 1 or columns < 1:
+        axes = zip(x.shape[2:], self.size, self.stride)
+        plan = tuple((size, stride, 1, (n - size) // stride + 1) for n, size, stride in axes)
+        if plan[0][3] < 1 or plan[1][3] < 1:
             raise ValueError("the window of the pool is larger than its padded input")
-        down, across = self.stride
-        return tuple(x[:, :, i : i + rows : down, j : j + columns : across] for i, j in self.taps)
+        return pool_windows(combine, x, plan)
 
 
 class MaxPool2d(_Pool):
     """The stride is the size unless it is given. The first of equal maxima gets the gradient."""
 
     def construct(self, x: Any) -> Any:
-        views = self._views(x, -np.inf)
-        best = np.copy(views[0])
-        for view in views[1:]:
-            best = larger(best, view)
-        return best
+        return self._pool(larger, x, -np.inf)
 
 
 class AvgPool2d(_Pool):
     """The stride is the size unless it is given. Padding counts as zeros."""
 
     def construct(self, x: Any) -> Any:
-        views = self._views(x, 0.0)
-        total = views[0]
-        for view in views[1:]:
-            total = total + view
-        return total / len(views)
+        return self._pool(np.add, x, 0.0) / (self.size[0] * self.size[1])

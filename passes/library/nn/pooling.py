@@ -1,4 +1,4 @@
-"""Pooling. A box of any rank is pooled along one axis after another."""
+"""Pooling. A small window is pooled in one go, and a large one along one axis after another."""
 
 from __future__ import annotations
 
@@ -13,8 +13,9 @@ from anfjit.passes.library.nn.reductions import reduce_max, reduce_mean, reduce_
 from anfjit.passes.library.nn.shapes import padded, reshaped
 from anfjit.passes.library.nn.windows import margins, per_axis, span, window_at
 from anfjit.passes.library.numpy.common import product, replaced
+from anfjit.passes.library.registry import compile_time
 
-_MAX_UNROLLED = 8
+_MAX_UNROLLED, _MAX_TAPS = 8, 16
 
 
 def _plan(
@@ -57,9 +58,29 @@ def _along(ufunc: Any, x: Any, axis: int, steps: Any) -> Any:
     return result
 
 
+@compile_time
+def _taps(kernel: Any) -> Any:
+    return tuple(np.ndindex(kernel))
+
+
+def pool_windows(combine: Any, x: Any, plan: Any) -> Any:
+    """`plan` starts with the kernel, stride, dilation and number of windows of each last axis."""
+    result = None
+    for tap in _taps(tuple(steps[0] for steps in plan)):
+        key: Any = (...,)
+        for place, steps in zip(tap, plan):
+            start = place * steps[2]
+            key += (slice(start, start + span(steps[3], steps[1]), steps[1]),)
+        result = np.copy(x[key]) if result is None else combine(result, x[key])
+    return result
+
+
 def _pool(ufunc: Any, x: Any, plan: Any, fill: Any) -> Any:
     x = _framed(x, plan, fill)
-    for axis in unrolled(len(plan)):
+    kernel = tuple(steps[0] for steps in plan)
+    if is_constant(kernel) and product(kernel) <= _MAX_TAPS:
+        return pool_windows(ufunc, x, plan)
+    for axis in unrolled(len(plan) - 1, -1, -1):  # so that of equal maxima the first in a row wins
         x = _along(ufunc, x, axis + 2, plan[axis])
     return x
 
