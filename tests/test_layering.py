@@ -4,9 +4,11 @@ import ast
 import importlib.util
 from pathlib import Path
 
+import networkx
 import pytest
 
 ROOT = Path(__file__).resolve().parent.parent
+LARGEST_CYCLE = 3
 MAY_IMPORT = {
     "frontend": {"pipeline", "configs", "passes", "backends", "ir"},
     "pipeline": {"configs", "passes", "backends", "ir"},
@@ -78,3 +80,40 @@ def test_a_folder_has_at_most_ten_loose_files(folder):
 def test_source_folders_cannot_be_imported_by_their_own_name(folder):
     spec = importlib.util.find_spec(folder)
     assert spec is None or spec.origin is None  # a folder of tests is an empty namespace
+
+
+def module_files():
+    for layer in MAY_IMPORT:
+        for file in (ROOT / layer).rglob("*.py"):
+            parts = file.relative_to(ROOT).with_suffix("").parts[layer == "frontend" :]
+            yield ".".join(["anfjit", *parts]), file.read_text(encoding="utf-8")
+
+
+def large_cycles(files):
+    """`files` has the source of each module, with a package's under `package.__init__`."""
+    modules = {name.removesuffix(".__init__") for name in files}
+    graph = networkx.DiGraph()
+    for name, source in files.items():
+        for imported in imported_names(source, name.rpartition(".")[0]):
+            target = imported if imported in modules else imported.rpartition(".")[0]
+            if target in modules:
+                graph.add_edge(name.removesuffix(".__init__"), target)
+    cycles = networkx.strongly_connected_components(graph)
+    return sorted(sorted(cycle) for cycle in cycles if len(cycle) > LARGEST_CYCLE)
+
+
+def test_no_cycle_of_imports_is_large():
+    files = dict(module_files())
+    assert {"anfjit.__init__", "anfjit.ir.graph"} <= files.keys()
+    assert large_cycles(files) == []
+
+
+def test_a_cycle_is_noticed_wherever_its_imports_stand():
+    files = {
+        "p.__init__": "from p import a",
+        "p.a": "def f():\n    import p.b",
+        "p.b": "if TYPE_CHECKING:\n    from .c import C",
+        "p.c": "from p import name",
+    }
+    assert large_cycles(files) == [["p", "p.a", "p.b", "p.c"]]
+    assert large_cycles(files | {"p.c": "from p.a import f"}) == []
