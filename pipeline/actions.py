@@ -65,7 +65,7 @@ def abstract_specialize(resource: Resource) -> None:
     from anfjit.passes.specialize import specialize
 
     resource.graph, resource.fallbacks = specialize(
-        resource.graph, resource.abstracts, resource.bindings, resource.strict or resource.whole
+        resource.graph, resource.abstracts, resource.bindings, resource.strict, resource.whole
     )
     if resource.whole:
         # Machine code looks at the sizes of the integers that it is given, and gives way at once.

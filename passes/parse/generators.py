@@ -15,7 +15,7 @@ from anfjit.passes.parse.trees import all_of, any_of, assign, call, compare, loa
 
 RESUME = "resume."
 _STATE, _SEEKING, _ITEM, _CURRENT = ".state", ".seeking", ".item", "item."
-_FINISHED = -1
+_FINISHED, RUNNING = -1, -2  # any other state is the number of a `yield`, or 0 at the start
 
 
 def is_generator(body: list[ast.stmt]) -> bool:
@@ -41,10 +41,11 @@ def as_closure(
     resume = [
         ast.Nonlocal(own),
         assign(_SEEKING, load(_STATE)),
-        when(compare(load(_SEEKING), ast.Eq, _FINISHED), [ast.Return(trees.value(False))]),
-        assign(_STATE, _FINISHED),  # which it stays if the body raises or returns
+        ast.Expr(call(intrinsics.check_resumable, load(_SEEKING))),
+        when(compare(load(_SEEKING), ast.Lt, 0), [ast.Return(trees.value(False))]),
+        assign(_STATE, RUNNING),  # which it stays if the body raises
         *steps,
-        ast.Return(trees.value(False)),
+        *_finish(),
     ]
     result = [
         *(ast.AnnAssign(trees.store(n), trees.value(None), None, 1) for n in own),
@@ -56,12 +57,16 @@ def as_closure(
     return [placed(statement, body[0]) for statement in result]
 
 
+def _finish() -> list[ast.stmt]:
+    return [assign(_STATE, _FINISHED), ast.Return(trees.value(False))]
+
+
 class _Returns(ast.NodeTransformer):
     """A generator's `return` reports that there is no item."""
 
     def visit_Return(self, node: ast.Return) -> list[ast.stmt]:
         effects = [ast.Expr(node.value)] if node.value else []
-        return [placed(s, node) for s in (*effects, ast.Return(trees.value(False)))]
+        return [placed(s, node) for s in (*effects, *_finish())]
 
     def visit_FunctionDef(self, node: ast.FunctionDef) -> ast.AST:
         return node

@@ -151,6 +151,7 @@ class Step:
 
 
 generator = Step("generator")  # generator(resume, current item)
+check_resumable = Step("check_resumable")  # of a generator's state
 parent = Step("super")  # parent(class, instance)
 module = Step("module")  # module(name), of `sys.modules`
 settled_field = Step("settled_field")  # of an f-string: (template, value), safe from later calls

@@ -30,9 +30,16 @@ MAX_ROUNDS = 50
 
 
 def specialize(
-    source: FuncGraph, abstracts: Sequence[Abstract], bindings: Bindings, strict: bool
+    source: FuncGraph,
+    abstracts: Sequence[Abstract],
+    bindings: Bindings,
+    strict: bool,
+    whole: bool = False,
 ) -> tuple[FuncGraph, list[CompileError]]:
-    """The typed graph, and the reason for each call in it that is left to Python."""
+    """The typed graph, and the reason for each call in it that is left to Python.
+
+    With `whole` there is no such call, but Python may redo the whole function.
+    """
     if len(abstracts) != len(source.parameters):
         raise TypeError(
             f"{source.name} takes {len(source.parameters)} arguments, not {len(abstracts)}"
@@ -41,7 +48,7 @@ def specialize(
     links: dict[object, RecursiveType] = {}
     while True:
         try:
-            interpreter, graph = _settle(source, abstracts, bindings, strict, shared, links)
+            interpreter, graph = _settle(source, abstracts, bindings, strict, whole, shared, links)
         except OverBudget as found:
             raise found.error from None
         why = interpreter.state(PythonCalls).reasons
@@ -72,6 +79,7 @@ def _settle(
     abstracts: Sequence[Abstract],
     bindings: Bindings,
     strict: bool,
+    whole: bool,
     shared: dict[object, CompileError],
     links: dict[object, RecursiveType],
 ) -> tuple[Interpreter, FuncGraph]:
@@ -82,7 +90,8 @@ def _settle(
     with budget.fixed_point(MAX_ROUNDS, refusal) as rounds:
         for _ in rounds:
             heap = Heap(bindings, sites, shared, links)
-            interpreter = Interpreter(RULES, bindings, heap, budget, strict)
+            interpreter = Interpreter(RULES, bindings, heap, budget, strict or whole)
+            interpreter.can_redo = whole
             try:
                 graph = instantiate(interpreter, source, tuple(map(heap.adopt, abstracts))).graph
             except CompileError as error:
@@ -93,7 +102,7 @@ def _settle(
                     raise
             except HoldsItself as found:
                 heap.break_cycle(found, source.span)
-                return _settle(source, abstracts, bindings, strict, shared, links)
+                return _settle(source, abstracts, bindings, strict, whole, shared, links)
             except RecursionError:
                 raise CompileError(f"`{source.name}` is nested too deeply to compile") from None
             if heap.is_settled:

@@ -235,13 +235,20 @@ def _zip_longest(*iterables: Any, fillvalue: Any = None) -> Items:
 
 def _longest_in_turn(generators: Any, fill: Any) -> Items:
     """They may be endless, or one and the same."""
+    live = [True] * len(generators)
     while True:
-        found = tuple(
-            (True, item_at(g, 0)) if has_more(g, 0) else (False, fill) for g in generators
-        )
-        if not any(tuple(pair[0] for pair in found)):
+        row = _next_row(generators, live, fill)
+        if not any(live):
             return
-        yield tuple(pair[1] for pair in found)
+        yield row
+
+
+def _next_row(generators: Any, live: Any, fill: Any) -> Any:
+    row: Any = ()
+    for place in unrolled(len(generators)):
+        live[place] = live[place] and has_more(generators[place], 0)
+        row += (item_at(generators[place], 0) if live[place] else fill,)
+    return row
 
 
 @expands(itertools.product)

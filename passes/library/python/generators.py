@@ -7,13 +7,14 @@ from typing import Any
 
 from anfjit.ir import prim
 from anfjit.ir.errors import LeavesNativeRange
-from anfjit.ir.graph import CNode, Node, all_nodes
+from anfjit.ir.graph import CNode, Node, ValueNode, all_nodes
 from anfjit.ir.types.abstract import NEVER, NONE, OBJECT, Const, Tuple, members_of
 from anfjit.ir.types.kinds import Kind
 from anfjit.ir.types.lattice import join
 from anfjit.passes.library.meta import S
 from anfjit.passes.library.registry import macro
 from anfjit.passes.parse import intrinsics
+from anfjit.passes.parse.generators import RUNNING
 
 ADAPTER = "adapter"  # the label of a generator that stands for an iterator written in C
 HANDLERS = ("handlers",)  # the key of a site that is set if the user's code catches anything
@@ -21,33 +22,35 @@ HANDLERS = ("handlers",)  # the key of a site that is set if the user's code cat
 
 @macro(intrinsics.generator)
 def _generator(s: S, resume: Node, current: Node) -> Node:
-    if s.in_library and s.site(*HANDLERS).item != NEVER:
-        resume = s.call(_until_it_raises, resume)
     return s.record(Kind.GENERATOR, ADAPTER if s.in_library else None, resume, current)
 
 
-def _until_it_raises(resume: Any) -> Any:
+@macro(intrinsics.check_resumable)
+def _check_resumable(s: S, state: Node) -> Node:
     """A generator ends at an exception, but most adapters go on."""
-    is_running = False
+    is_doubtful = s.in_library and s.site(*HANDLERS).item != NEVER
+    return s.call(_refuse_if_raised, state) if is_doubtful else ValueNode(None)
 
-    def step() -> bool:
-        nonlocal is_running
-        if is_running:
-            raise LeavesNativeRange("an iterator is used again after it has raised")
-        is_running = True
-        found = resume()
-        is_running = False
-        return found
 
-    return step
+def _refuse_if_raised(state: int) -> None:
+    if state == RUNNING:
+        raise LeavesNativeRange("an iterator is used again after it has raised")
 
 
 @macro()
 def advance(s: S, generator: Node) -> Node:
     """Run on to the next item, and say whether there is one."""
-    is_adapter = getattr(generator.type, "label", None) == ADAPTER
-    handler = _end_adapter if is_adapter else stop_is_an_error
+    handler = stop_is_an_error
+    if getattr(generator.type, "label", None) == ADAPTER:
+        handler = _leave_at_stop if s.can_redo else _end_adapter
     return catching_stops(s, lambda: s.call(s.item(generator, 0)), handler)
+
+
+def _leave_at_stop(error: Any) -> bool:
+    """Each adapter around this one has its own idea of whether the end is for good."""
+    if not isinstance(error, StopIteration):
+        raise error
+    raise LeavesNativeRange("a function has ended an iterator")
 
 
 def _end_adapter(error: Any) -> bool:

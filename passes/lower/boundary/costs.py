@@ -9,12 +9,13 @@ from collections.abc import Iterator
 
 from anfjit.ir.loops.node import Operand
 from anfjit.ir.loops.types import I64
+from anfjit.ir.types.abstract import Abstract, Array, Container, parts_of
 from anfjit.ir.types.kinds import Kind
 from anfjit.passes.analysis.crossing import Use
 from anfjit.passes.analysis.ranges import Risk
 from anfjit.passes.lower.context import CROSSING, POLL_SCOPE, Lowering, Unit
 
-CONTAINER, INSTANCE, STRING, CALL = 300, 120, 30, 300
+CONTAINER, INSTANCE, STRING, CALL, EXCEPTION = 300, 120, 30, 300, 3000
 FIELD, ITEM, ENTRY, NEW_OBJECT = 30, 5, 50, 15
 CHARACTER = 2  # it is widened to four bytes, which slows all that is then done with it
 
@@ -23,6 +24,12 @@ def charge(c: Lowering, nanoseconds: Operand) -> None:
     c.unit.is_charged = True
     total = c.b.load(I64, c.field(CROSSING), POLL_SCOPE) + nanoseconds
     c.b.store(c.field(CROSSING), total, POLL_SCOPE)
+
+
+def of_boxing(kind: Abstract) -> int:
+    return sum(
+        INSTANCE if isinstance(part, Array | Container) else NEW_OBJECT for part in parts_of(kind)
+    )
 
 
 def describe(unit: Unit) -> Iterator[str]:

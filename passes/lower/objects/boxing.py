@@ -152,7 +152,7 @@ class Boxer:
             item = self.c.load_value(items.item(position), kind, ITEM_SCOPE)
             slot = ops.offset(b.load(PTR, ops.offset(boxed, cpython.LIST_ITEMS)), position * 8)
             b.store(slot, self.box(item, kind))
-        costs.charge(self.c, length * costs.NEW_OBJECT)
+        costs.charge(self.c, length * costs.of_boxing(kind))
         return boxed
 
     def add_entry(self, table: Expr, items: Items, position: Expr) -> None:

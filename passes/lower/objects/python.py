@@ -123,6 +123,7 @@ def _try_except(c: Lowering, node: CNode, *_: Any) -> Any:
             finish(body, [])
             b.exit(done)
         b.exit_if((b.load(I64, c.field(SITE)) & 1).ne(0), c.handler)
+        costs.charge(c, costs.EXCEPTION)
         with holding_the_gil(b):
             error = b.call(REF, "anfjit_hold", take_exception(c))
         c.fail_if(error.eq(ops.NO_REF), MemoryError())

@@ -126,6 +126,21 @@ def stops_inside_a_generator(items):
     return list(forever(iter(items)))
 
 
+def pads_a_map_that_stopped(items):
+    return list(itertools.zip_longest(map(lambda n: next(iter(range(n % 2))), items), range(4)))
+
+
+def takes_turns(items):
+    waiting, found = deque(iter(items[n:]) for n in range(3)), []
+    while waiting:
+        try:
+            found.append(next(waiting[0]))
+            waiting.rotate(-1)
+        except StopIteration:
+            waiting.popleft()
+    return found
+
+
 def counts_during_a_sort(items):
     items.append(1)
     items.sort(key=lambda x: items.count(x))
@@ -156,7 +171,7 @@ def shows_a_number(items):
     [
         *(stops_inside_a_map, stops_inside_a_sum, stops_inside_a_generator, shows_a_number),
         *(counts_during_a_sort, appends_during_a_sort, reads_a_deleted_free_variable),
-        compares_text_with_a_numpy_number,
+        *(compares_text_with_a_numpy_number, pads_a_map_that_stopped, takes_turns),
         *(pairs, strict_triples, padded_pairs, skips_bad_records, formats_in_order),
         *(adds_an_array_in_place, compares_with_a_numpy_number, removes_by_identity),
         *(asks_the_subclass_first, has_a_negative_length, pushes_on_a_deque),
@@ -179,6 +194,14 @@ def test_an_adapter_goes_on_after_its_function_has_raised(adapter, pipeline):
                 return found
 
     assert_matches(total, lambda: ([1, 0, 1, 2],), pipeline, strict=False)
+
+
+def test_an_adapter_goes_on_after_the_one_inside_it_has_stopped(pipeline):
+    def totals(items):
+        it = itertools.accumulate(map(lambda n: next(iter(range(n, 9))), items))
+        return [next(it, None) for _ in items]
+
+    assert_matches(totals, lambda: ([1, 9, 2],), pipeline, strict=False)
 
 
 @pytest.mark.parametrize("size", [1, 3, 5])
