@@ -2,7 +2,10 @@
 
 from __future__ import annotations
 
+import contextlib
+import contextvars
 import functools
+import math
 import os
 import types
 from collections.abc import Callable, Iterable
@@ -20,7 +23,7 @@ from anfjit.ir.errors import CompileError, LeavesNativeRange, TypeMismatch
 from anfjit.ir.graph import FuncGraph
 from anfjit.ir.types.markers import Transformation, Wrapper
 from anfjit.ir.types.models import Model
-from anfjit.ir.types.values import CACHE_WRAPPER
+from anfjit.ir.types.values import CACHE_WRAPPER, longest_option
 from anfjit.pipeline import Executor, Pipeline, Resource
 from anfjit.pipeline.dispatch import errstate
 
@@ -225,6 +228,23 @@ class Jitted(Dispatching, Wrapper):
             return explain_host(self.__qualname__, self._fallback, error)
 
     def _obtain(self, request: Callable[..., Resource], values: tuple[Any, ...]) -> Resource:
+        """Where Python cannot help, long strings are tried as constants too."""
+        try:
+            return self._settle(request, values)
+        except CompileError:
+            if not self._fallback.is_allowed and self._executor.has_met_text:
+                context = contextvars.copy_context()
+                context.run(longest_option.set, math.inf)
+                again = getattr(self._executor_for_text, request.__name__)
+                with contextlib.suppress(CompileError):
+                    return context.run(self._settle, again, values)
+            raise
+
+    @functools.cached_property
+    def _executor_for_text(self) -> Executor:
+        return self._new_executor()
+
+    def _settle(self, request: Callable[..., Resource], values: tuple[Any, ...]) -> Resource:
         while True:
             try:
                 return request(self._source, self._binder.types(values), self._pipeline)

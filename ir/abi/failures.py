@@ -37,7 +37,10 @@ class Thrower:
 
     def __call__(self, error: Any) -> NoReturn:
         is_new = isinstance(error, BaseException) and not hasattr(error, "__notes__")
-        raise _located(error, self.span) if is_new else error
+        try:
+            raise _located(error, self.span) if is_new else error
+        finally:
+            del error  # its traceback has this frame, and the cycle would keep the callers' alive
 
 
 @dataclass(frozen=True)

@@ -9,6 +9,7 @@ import operator
 import types
 from collections import Counter, defaultdict, deque
 from collections.abc import Callable, Collection
+from contextvars import ContextVar
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -45,7 +46,7 @@ from anfjit.ir.types.models import Model, holds_models
 
 MAX_NESTING = 8
 MAX_TUPLE = 256
-MAX_OPTION = 80  # a longer string is data
+longest_option: ContextVar[float] = ContextVar("longest_option", default=80)  # more text is data
 RANDOM_GENERATOR = Tuple((Array.fresh(np.dtype(np.uint8), (1,)),), Kind.RANDOM_GENERATOR)
 
 CACHE_WRAPPER: Any = type(functools.cache(len))
@@ -142,7 +143,7 @@ class _Survey:
             fits = scalar is not INT or (fits_int64(min(values)) and fits_int64(max(values)))
             return scalar if fits else OBJECT
         if kind is str:
-            return STR if is_item or len(values[0]) > MAX_OPTION else Const(values[0])
+            return STR if is_item or len(values[0]) > longest_option.get() else Const(values[0])
         if kind is np.ndarray:
             return join_all(map(_array_type, dict(zip(map(_LAYOUT, values), values)).values()))
         if kind is np.random.Generator:

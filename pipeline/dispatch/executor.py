@@ -14,11 +14,12 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 from anfjit.backends import store
-from anfjit.ir.errors import CompileError
-from anfjit.ir.types.abstract import Const, parts_of
+from anfjit.ir.errors import CompileError, PipelineError
+from anfjit.ir.types.abstract import STR, Const, parts_of
 from anfjit.ir.types.markers import IMPLEMENTATIONS
 from anfjit.ir.types.models import holds_models
 from anfjit.pipeline.cache import Entry
+from anfjit.pipeline.checks import verifying
 from anfjit.pipeline.dispatch.signatures import Signature, generalize, outline
 from anfjit.pipeline.pipeline import Pipeline
 from anfjit.pipeline.resource import Resource
@@ -129,6 +130,14 @@ class Executor:
             for modes, phase in phases.items()
             if phase.refusal is None
         }
+
+    @property
+    def has_met_text(self) -> bool:
+        """Whether a string has been taken as data, and not as a constant."""
+        resources = [phase.resource for own in self._phases.values() for phase in own.values()]
+        kinds = [kind for resource in resources for kind in resource.abstracts]
+        kinds += [x.abstract for own in resources for x in own.bindings.externals.values()]
+        return any(STR in parts_of(kind) for kind in kinds)
 
     def resource(self, source: Any, signature: Signature, pipeline: Pipeline) -> Resource:
         """The resource for a call with arguments of these types. Raises `CompileError`."""
@@ -274,5 +283,10 @@ def _compile(
         pipeline.run(resource)
     except CompileError as error:
         return copy.copy(error)
+    except PipelineError as error:
+        if verifying() or not resource.whole or resource.keep_snapshots:
+            raise
+        reason, _, hint = str(error).partition("\n  hint: ")
+        return CompileError(reason, resource.span, hint or None)  # Python can still run it
     resource.fallbacks = list(map(copy.copy, resource.fallbacks))
     return None

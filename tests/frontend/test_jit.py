@@ -1,11 +1,14 @@
 """`jit` as users meet it: options, signatures, guards, fallback and errors."""
 
+import contextlib
 import functools
+import gc
 import inspect
 import math
 import pickle
 import textwrap
 import warnings
+import weakref
 from fractions import Fraction
 
 import numpy as np
@@ -345,3 +348,43 @@ def test_jit_may_stand_above_a_cache():
     doubled = anfjit.jit(functools.lru_cache(maxsize=2)(lambda n: 2 * n), "vm", strict=True)
     assert [doubled(3), doubled(3)] == [6, 6]
     assert doubled.cache_info() == (1, 1, 2, 1)
+
+
+LONG_TEXT = "lorem ipsum " * 10
+
+
+@pytest.mark.parametrize("pipeline", ["vm", "native"])
+def test_a_long_string_becomes_a_constant_where_strict_needs_one(pipeline, monkeypatch):
+    def heading(text):
+        return text.title(), LONG_TEXT.rsplit(" ", 1)
+
+    jitted = anfjit.jit(heading, pipeline, strict=True)
+    for text in (LONG_TEXT, "dolor " * 20):
+        assert [jitted(text) for _ in range(4)] == [heading(text)] * 4
+        monkeypatch.setitem(globals(), "LONG_TEXT", "sit amet " * 20)
+
+
+def test_python_runs_a_function_on_which_the_compiler_fails(monkeypatch):
+    monkeypatch.setenv("ANFJIT_VERIFY", "0")
+    monkeypatch.setattr("anfjit.passes.analysis.effects.order_effects", None)
+    with pytest.warns(anfjit.FallbackWarning, match="auto_monad(?s:.*)bug in anfjit"):
+        assert anfjit.jit(lambda x: x + 1, "vm")(1) == 2
+
+
+@pytest.mark.filterwarnings("ignore::anfjit.FallbackWarning")
+def test_a_bool_is_no_axis_of_a_sum():
+    with pytest.raises(TypeError):
+        anfjit.jit(lambda x: x.sum(True))(np.ones((2, 3)))
+
+
+def test_a_raised_exception_does_not_keep_the_arguments_alive():
+    jitted, array = anfjit.jit(lambda a, key: {"1": a}[key], strict=True), np.ones(3)
+    with contextlib.suppress(KeyError):
+        jitted(np.ones(3), "2")
+    gc.disable()
+    with contextlib.suppress(KeyError):
+        jitted(array, "2")
+    watched, array = weakref.ref(array), None
+    is_freed = watched() is None
+    gc.enable()
+    assert is_freed
