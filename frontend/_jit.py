@@ -71,7 +71,7 @@ def jit(  # type: ignore[misc]
     if isinstance(fn, staticmethod | classmethod):
         return type(fn)(jit(fn.__func__, *options))
     if isinstance(fn, CACHE_WRAPPER):
-        return functools.lru_cache(**fn.cache_parameters())(jit(fn.__wrapped__, *options))
+        raise TypeError("jit takes a Python function, not a cache: put `@jit` below the cache")
     if isinstance(fn, Transformation):
         return fn.with_options(options)  # type: ignore[attr-defined]
     if isinstance(fn, Model) and hasattr(fn, "construct"):

@@ -27,13 +27,13 @@ class Emission:
 
 @dataclass(frozen=True)
 class Backend:
-    """As it stands, a user's: the function that `name` stands for makes the callable."""
+    """The base class is a user's back end: `name` names the function that makes the callable."""
 
     name: str
     hardware_option: str | None = None  # the option of `task_emit` that chooses its hardware
 
     is_native: ClassVar[bool] = False  # it makes machine code, by way of the loop IR
-    calls_python: ClassVar[bool] = True  # if not, nothing can be left to Python
+    can_call_python: ClassVar[bool] = True  # if not, nothing can be left to Python
 
     def supports(self, primitive: Primitive) -> bool:
         """What `vm` can run. A back end that has less is left to say so itself."""
@@ -90,14 +90,13 @@ class Native(Backend):
 class Engine(Vm):
     """An outside engine, which takes ONNX. `vm` repeats a call that fails there."""
 
-    calls_python = False
+    can_call_python = False
 
     def emit(self, resource: Resource, job: Emission) -> Callable[..., Any]:
         from anfjit.backends.onnx import runtimes
 
-        engine = runtimes.ENGINES[self.name](
-            job.hardware
-        )  # first, as it says which extra is missing
+        # This comes first, as it says which extra is missing.
+        engine = runtimes.ENGINES[self.name](job.hardware)
         from anfjit.backends.onnx.program import Program
         from anfjit.backends.onnx.walker import converts_whole
         from anfjit.passes.optimize.inline import inline

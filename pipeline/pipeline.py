@@ -97,7 +97,7 @@ class Pipeline:
     @property
     def is_for_engine(self) -> bool:
         """Whether it ends in an outside engine, which can leave nothing to Python."""
-        return not self._backend.calls_python
+        return not self._backend.can_call_python
 
     @property
     def is_native(self) -> bool:

@@ -42,7 +42,8 @@ must stand in the block that makes it.
 - `convolve` and `correlate` add their terms in order, where NumPy calls BLAS.
 - `ufunc.at` reads its second operand before it writes, even if the two overlap.
 - `broadcast_to` raises `ValueError` beyond 2**48 elements.
-- Messages of exceptions are worded differently, and no `RuntimeWarning` is given.
+- Messages of exceptions are worded differently, and no `RuntimeWarning` is given. Under
+  `strict=True` every `axis` may be a `bool`.
 
 ## Ufuncs
 

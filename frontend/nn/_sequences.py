@@ -13,7 +13,7 @@ from anfjit.nn._basic import Dense
 from anfjit.nn._checks import count
 from anfjit.nn._random import uniform
 from anfjit.passes.library.nn.attention import by_head, side_by_side
-from anfjit.passes.library.nn.recurrence import lstm
+from anfjit.passes.library.nn.lstm import lstm
 
 
 def _check_sequences(x: Any, features: int) -> None:

@@ -153,7 +153,7 @@ def as_dtype(given: Any, default: Any = None) -> np.dtype[Any]:
 
 @compile_time
 def one_axis(axis: int, ndim: int) -> int:
-    return np.lib.array_utils.normalize_axis_index(_not_bool(axis), ndim)
+    return np.lib.array_utils.normalize_axis_index(axis, ndim)
 
 
 @compile_time
@@ -161,14 +161,7 @@ def all_axes(axis: Any, ndim: int) -> tuple[int, ...]:
     """An `axis` argument as a tuple of non-negative axes."""
     if axis is None:
         return tuple(range(ndim))
-    return np.lib.array_utils.normalize_axis_tuple(_not_bool(axis), ndim)
-
-
-def _not_bool(axis: Any) -> Any:
-    """Some of NumPy's functions take it, and others raise."""
-    if type(axis) is bool:
-        raise CompileError("cannot compile a `bool` as an axis")
-    return axis
+    return np.lib.array_utils.normalize_axis_tuple(axis, ndim)
 
 
 @compile_time

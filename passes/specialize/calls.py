@@ -18,6 +18,7 @@ from anfjit.ir.graph import CNode, FuncGraph, Node, Reference, ValueNode, region
 from anfjit.ir.prim.elementwise import Elementwise, is_numeric
 from anfjit.ir.primitive import Primitive
 from anfjit.ir.types.abstract import (
+    BOOL,
     NEVER,
     Abstract,
     Const,
@@ -26,6 +27,7 @@ from anfjit.ir.types.abstract import (
     Union,
     members_of,
     parts_of,
+    scalar_of,
 )
 from anfjit.ir.types.contents import recursive_type_of
 from anfjit.ir.types.kinds import Kind
@@ -317,6 +319,9 @@ def _by_rule(s: Interpreter, rule: Rule, target: Any, positional: list[Node], kw
     if kw or not rule.takes(len(positional)):
         _check_arguments(rule.signature, target, positional, kw)
     if rule.stands_alone and not s.in_library:
+        axis = rule.signature.bind(*positional, **kw).arguments.get("axis") if s.can_redo else None
+        if axis is not None and scalar_of(axis.type) == BOOL:  # only some of NumPy takes one
+            raise CompileError("cannot compile a `bool` as an axis")
         if target is not np.random.Generator.shuffle:  # the others only read a deque, like a list
             positional = [
                 s.call(list, x) if kind_of(x.type) == Kind.DEQUE else x for x in positional

@@ -344,10 +344,9 @@ def test_inspect_tells_what_kind_of_function_was_jitted():
     assert not inspect.isgeneratorfunction(anfjit.jit(lambda: 1))
 
 
-def test_jit_may_stand_above_a_cache():
-    doubled = anfjit.jit(functools.lru_cache(maxsize=2)(lambda n: 2 * n), "vm", strict=True)
-    assert [doubled(3), doubled(3)] == [6, 6]
-    assert doubled.cache_info() == (1, 1, 2, 1)
+def test_jit_above_a_cache_says_where_it_belongs():
+    with pytest.raises(TypeError, match="below the cache"):
+        anfjit.jit(functools.cache(lambda n: 2 * n))
 
 
 LONG_TEXT = "lorem ipsum " * 10

@@ -18,8 +18,8 @@ F = TypeVar("F", bound=Callable[..., Any])
 
 # By primitive. A converter takes the node and the values of its operands.
 CONVERTERS: dict[Any, Callable[..., Any]] = {}
-# By library function, for those that ONNX says better than their expansions do. A whole_call takes
-# the node and the call's arguments, and may give NotImplemented.
+# By library function, for those that ONNX says better than their expansions do. Its converter
+# takes the node and the call's arguments, and may give NotImplemented.
 WHOLE_CALLS: dict[Any, Callable[..., Any]] = {}
 
 

@@ -64,7 +64,7 @@ def _taps(kernel: Any) -> Any:
 
 
 def pool_windows(combine: Any, x: Any, plan: Any) -> Any:
-    """`plan` starts with the kernel, stride, dilation and number of windows of each last axis."""
+    """For each trailing axis, `plan` has (kernel, stride, dilation, number of windows, ...)."""
     result = None
     for tap in _taps(tuple(steps[0] for steps in plan)):
         key: Any = (...,)

@@ -175,11 +175,12 @@ def _clipped(a: Any, a_min: Any, a_max: Any) -> Any:
 def _within(bound: Any, dtype: Any, tighter: Any, side: int) -> Any:
     if type(bound) is not int:
         return bound
-    return tighter(bound, _limits(dtype)[side])
+    return tighter(bound, integer_limits(dtype)[side])
 
 
 @compile_time
-def _limits(dtype: np.dtype[Any]) -> tuple[int, int]:
+def integer_limits(dtype: np.dtype[Any]) -> tuple[int, int]:
+    """Among the integers that compiled code holds."""
     return np.iinfo(dtype).min, min(np.iinfo(dtype).max, np.iinfo(np.int64).max)
 
 

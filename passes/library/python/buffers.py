@@ -9,9 +9,9 @@ import numpy as np
 from anfjit.ir import prim
 from anfjit.ir.types.kinds import Kind
 from anfjit.passes.library.meta import dtype_of, kind, unsupported
+from anfjit.passes.library.numpy.ufuncs import integer_limits
 from anfjit.passes.library.python.containers import as_index
 from anfjit.passes.library.python.mathematics import real
-from anfjit.passes.library.registry import compile_time
 
 
 def get_item(buffer: Any, key: Any) -> Any:
@@ -35,16 +35,10 @@ def set_item(buffer: Any, key: Any, value: Any) -> None:
     if elements.dtype.kind == "f":
         elements[position] = real(value)
         return
-    number, (low, high) = as_index(value), _limits(elements.dtype)
+    number, (low, high) = as_index(value), integer_limits(elements.dtype)
     if not low <= number <= high:
         raise OverflowError("the integer is out of range for the array's type code")
     elements[position] = number
-
-
-@compile_time
-def _limits(dtype: np.dtype[Any]) -> tuple[int, int]:
-    """Among the integers that compiled code holds."""
-    return np.iinfo(dtype).min, min(np.iinfo(dtype).max, np.iinfo(np.int64).max)
 
 
 def _byte(value: Any) -> int:

@@ -7,7 +7,7 @@ from typing import Any
 
 from anfjit.ir import prim
 from anfjit.ir.errors import LeavesNativeRange
-from anfjit.ir.graph import CNode, Node, ValueNode, all_nodes
+from anfjit.ir.graph import CNode, FuncGraph, Node, ValueNode
 from anfjit.ir.types.abstract import NEVER, NONE, OBJECT, Const, Tuple, members_of
 from anfjit.ir.types.kinds import Kind
 from anfjit.ir.types.lattice import join
@@ -18,6 +18,11 @@ from anfjit.passes.parse.generators import RUNNING
 
 ADAPTER = "adapter"  # the label of a generator that stands for an iterator written in C
 HANDLERS = ("handlers",)  # the key of a site that is set if the user's code catches anything
+_REENTERS = ("reenters",)  # and of one that is set if a generator's body may resume its own code
+
+
+class _Resuming(list[Any]):
+    """The code of the user's generators that are under way."""
 
 
 @macro(intrinsics.generator)
@@ -27,12 +32,22 @@ def _generator(s: S, resume: Node, current: Node) -> Node:
 
 @macro(intrinsics.check_resumable)
 def _check_resumable(s: S, state: Node) -> Node:
+    """One that is still running has either raised, or is asked for an item by its own body."""
+    may_reenter = not s.in_library and s.site(*_REENTERS).item != NEVER
+    if not (may_reenter or (s.in_library and s.can_redo)):
+        return ValueNode(None)
+    if s.site(*HANDLERS).item == NEVER:
+        return s.call(_refuse_reentry, state) if may_reenter else ValueNode(None)
+    return s.call(_leave_if_running, state) if s.can_redo else ValueNode(None)
+
+
+def _refuse_reentry(state: int) -> None:
+    if state == RUNNING:
+        raise ValueError("generator already executing")
+
+
+def _leave_if_running(state: int) -> None:
     """A generator ends at an exception, but most adapters go on."""
-    is_doubtful = s.in_library and s.site(*HANDLERS).item != NEVER
-    return s.call(_refuse_if_raised, state) if is_doubtful else ValueNode(None)
-
-
-def _refuse_if_raised(state: int) -> None:
     if state == RUNNING:
         raise LeavesNativeRange("an iterator is used again after it has raised")
 
@@ -40,14 +55,21 @@ def _refuse_if_raised(state: int) -> None:
 @macro()
 def advance(s: S, generator: Node) -> Node:
     """Run on to the next item, and say whether there is one."""
-    handler = stop_is_an_error
+    resume, under_way = s.item(generator, 0), s.state(_Resuming)
     if getattr(generator.type, "label", None) == ADAPTER:
         handler = _leave_at_stop if s.can_redo else _end_adapter
-    return catching_stops(s, lambda: s.call(s.item(generator, 0)), handler)
+        return catching_stops(s, lambda: s.call(resume), handler)
+    if (code := getattr(resume.type, "label", None)) in under_way:
+        s.site(*_REENTERS).item = NONE
+    under_way.append(code)
+    try:
+        return catching_stops(s, lambda: s.call(resume), stop_is_an_error)
+    finally:
+        under_way.pop()
 
 
 def _leave_at_stop(error: Any) -> bool:
-    """Each adapter around this one has its own idea of whether the end is for good."""
+    """Adapters differ on whether they resume after a StopIteration, so Python redoes the call."""
     if not isinstance(error, StopIteration):
         raise error
     raise LeavesNativeRange("a function has ended an iterator")
@@ -75,11 +97,17 @@ def catching_stops(s: S, run: Callable[[], Node], handler: Callable[[Any], bool]
     try:
         return run()
     finally:
-        # The record of a `switch` holds regions that have no types.
-        written = [node for node in graph.order[first:] if node.callee is not prim.make_record]
-        inner = (x for node in written for own in node.graphs for x in all_nodes(own))
-        if any(map(_raises_stop, (*written, *inner))):
+        if _may_stop(graph.order[first:]):
             site.item = NONE
+
+
+def _may_stop(nodes: list[CNode]) -> bool:
+    seen: set[FuncGraph] = set()
+    for node in nodes:
+        if node.callee is not prim.make_record:  # that of a `switch` holds untyped regions
+            nodes += [x for inner in node.graphs if inner not in seen for x in inner.order]
+            seen.update(node.graphs)
+    return any(map(_raises_stop, nodes))
 
 
 def _raises_stop(node: CNode) -> bool:

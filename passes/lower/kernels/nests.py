@@ -101,7 +101,7 @@ def checked_extents(c: Lowering, extents: Sequence[Expr], kind: Array | None = N
     c.fail_if(ops.any_of(n < 0 for n in extents), ValueError("negative dimensions are not allowed"))
     if (is_huge := ops.any_of(n > EXTENT_BOUNDS[1] for n in extents)) is not ops.FALSE:
         with c.b.when(is_huge, rare=True):
-            if kind is not None:  # NumPy tells a size that has no number from one that it lacks
+            if kind is not None:  # NumPy raises ValueError if the size in bytes overflows
                 byte_size(c, kind, extents)
             c.fail(MemoryError("array is too big"))
     return [ops.assume(extent, *EXTENT_BOUNDS) for extent in extents]

@@ -195,3 +195,11 @@ def test_loading_runs_no_code(load, tmp_path, monkeypatch):
     with pytest.raises(PipelineError, match="mine.yaml:1: .*python/object"):
         load(f"name: !!python/object/apply:os.mkdir [{witness}]")
     assert not witness.exists()
+
+
+@pytest.mark.parametrize("name", builtin_paths())
+def test_a_built_in_pipelines_name_tells_what_its_file_would(name):
+    """A cache hit goes by the name, so as not to read YAML."""
+    named, read = Pipeline.load(name), Pipeline.from_yaml(builtin_paths()[name])
+    for trait in ("keeps_meaning", "is_for_engine", "is_native"):
+        assert getattr(named, trait) == getattr(read, trait), trait

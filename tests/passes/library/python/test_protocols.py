@@ -130,6 +130,15 @@ def pads_a_map_that_stopped(items):
     return list(itertools.zip_longest(map(lambda n: next(iter(range(n % 2))), items), range(4)))
 
 
+def asks_itself_for_an_item(items):
+    def numbers():
+        yield 1
+        yield next(it, -1)
+
+    it = numbers()
+    return list(it)
+
+
 def takes_turns(items):
     waiting, found = deque(iter(items[n:]) for n in range(3)), []
     while waiting:
@@ -171,6 +180,7 @@ def shows_a_number(items):
     [
         *(stops_inside_a_map, stops_inside_a_sum, stops_inside_a_generator, shows_a_number),
         *(counts_during_a_sort, appends_during_a_sort, reads_a_deleted_free_variable),
+        asks_itself_for_an_item,
         *(compares_text_with_a_numpy_number, pads_a_map_that_stopped, takes_turns),
         *(pairs, strict_triples, padded_pairs, skips_bad_records, formats_in_order),
         *(adds_an_array_in_place, compares_with_a_numpy_number, removes_by_identity),
