@@ -168,10 +168,10 @@ def _aligned(a: Any, groups: Any) -> Any:
 
 
 @compile_time
-def _stays_an_array(subscripts: str, *arrays: Any) -> bool:
+def _stays_an_array(subscripts: str, unknown: int, *arrays: Any) -> bool:
     """NumPy's optimised full contraction has no dimensions, but is an array if it ends in `@`."""
-    shapes = [[n if isinstance(n, int) else 2 for n in array.shape] for array in arrays]
-    small = [np.zeros([min(n, 2) for n in shape]) for shape in shapes]
+    shapes = [[unknown if n is None else n for n in array.shape] for array in arrays]
+    small = [np.zeros([min(n, 2) if type(n) is int else 2 for n in shape]) for shape in shapes]
     return isinstance(np.einsum(subscripts, *small, optimize=True), np.ndarray)
 
 
@@ -191,6 +191,8 @@ def _einsum(
         terms = terms * _aligned(arrays[place], plan[place])
     total = unwrapped(terms) if kept == loops else terms.sum(unrolled(kept, loops), dtype)
     if kept == 0 and optimize is not False:
-        if _stays_an_array(subscripts, *each(typeof, arrays)):
+        kinds = each(typeof, arrays)
+        if_one, if_more = tuple(_stays_an_array(subscripts, n, *kinds) for n in (1, 2))
+        if if_more if if_one == if_more or terms.size != 1 else if_one:
             return deliver(np.array(total), out)
     return deliver(total, out)
