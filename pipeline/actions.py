@@ -70,7 +70,7 @@ def abstract_specialize(resource: Resource) -> None:
     if resource.whole:
         # Machine code looks at the sizes of the integers that it is given, and gives way at once.
         is_native = backend_named(resource.backend).is_native
-        take_precautions(resource.graph, Risk.IF_IMMODEST if is_native else Risk.NONE)
+        take_precautions(resource.graph, Risk.IF_LARGE_INPUT if is_native else Risk.NONE)
 
 
 @_action(

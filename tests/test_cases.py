@@ -9,14 +9,22 @@ import anfjit
 from support.cases import load, strict_cases
 from support.compare import assert_matches, assert_same_outcome
 from support.rounding import must_be_exact
+from support.sampling import is_drawn, slow_unless
 
 BEYOND_NATIVE_DTYPES = {"big_endian_arguments", "quantize_float16_to_int8"}
 
 CASES = strict_cases()
 
 
-@pytest.mark.parametrize("pipeline", ["vm", "native"])
-@pytest.mark.parametrize("name", [name for name in CASES if name not in BEYOND_NATIVE_DTYPES])
+@pytest.mark.parametrize(
+    ("name", "pipeline"),
+    [
+        pytest.param(name, pipeline, marks=slow_unless(pipeline == "vm" or is_drawn(name, 0.25)))
+        for name in CASES
+        if name not in BEYOND_NATIVE_DTYPES
+        for pipeline in ("vm", "native")
+    ],
+)
 def test_case_matches_cpython(name, pipeline):
     assert_matches(*CASES[name], pipeline, exact=must_be_exact(*CASES[name]))
 

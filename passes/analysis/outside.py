@@ -75,7 +75,7 @@ class OutsideEffects:
         self._uses = origins.uses(self.undoable) if origins else {}
         printing = [call for call in self.calls if call.callee is prim.py_call and undoes]
         # Where it seems sure, `take_precautions` has found that to be a false alarm.
-        self.after_calls = min(risk_after(top, printing)[0], Risk.IF_IMMODEST)
+        self.after_calls = min(risk_after(top, printing)[0], Risk.IF_LARGE_INPUT)
 
     def to_save(self, place: Hashable) -> int:
         """The use of the arrays from a place, if saving has to know of them; else 0."""

@@ -24,7 +24,7 @@ from anfjit.ir.types.kinds import Kind
 from anfjit.ir.types.values import known_value
 from anfjit.passes.analysis.order import preceding
 
-MODEST = 2**31  # an input below this in size is taken for an extent or a count
+LARGE_INPUT = 2**31  # an input below this in size is taken for an extent or a count
 _COUNTER, _STEP = 2**60, 2**20  # a counter stays below the first, by steps below the second
 _ANY = 2**63
 _Bound: TypeAlias = "int | tuple[_Bound, ...]"
@@ -32,7 +32,7 @@ _Bound: TypeAlias = "int | tuple[_Bound, ...]"
 
 class Risk(enum.IntEnum):
     NONE = 0
-    IF_IMMODEST = 1  # an integer comes in that is not modest, or the stack may run out
+    IF_LARGE_INPUT = 1  # an integer comes in that is large, or the stack may run out
     ALWAYS = 2
 
 
@@ -44,8 +44,8 @@ def risk_after(top: FuncGraph, effects: Collection[CNode]) -> tuple[Risk, set[CN
     calls = {node for node in all_nodes(top) if node.callee in recursive} if recursive else set()
     if not (concerned := preceding(top, effects, _Bounds(top, _ANY).escapes | calls)):
         return Risk.NONE, concerned
-    is_sure = preceding(top, effects, _Bounds(top, MODEST).escapes)
-    return Risk.ALWAYS if is_sure else Risk.IF_IMMODEST, concerned
+    is_sure = preceding(top, effects, _Bounds(top, LARGE_INPUT).escapes)
+    return Risk.ALWAYS if is_sure else Risk.IF_LARGE_INPUT, concerned
 
 
 @functools.lru_cache(maxsize=4096)
@@ -160,7 +160,7 @@ class _Bounds:
         if callee is prim.product_and:
             return None if constant is None or constant < 0 else constant
         if not isinstance(callee, Elementwise):
-            return _ANY if callee is prim.c_call else max([MODEST, *sizes[:1]])
+            return _ANY if callee is prim.c_call else max([LARGE_INPUT, *sizes[:1]])
         return _of_operator(callee, [max(size, 1) for size in sizes], constant)
 
 

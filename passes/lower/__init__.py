@@ -25,7 +25,7 @@ from anfjit.passes.lower.context import (
     CROSSING,
     HAS_CALLED_PYTHON,
     HAS_HAD_EFFECT,
-    IS_IMMODEST,
+    HAS_LARGE_INPUT,
     LAST_VIEW,
     NO_MEMORY,
     OBJECTS,
@@ -80,7 +80,7 @@ def lower(
         THREAD,
         CROSSING,
         HAS_CALLED_PYTHON,
-        IS_IMMODEST,
+        HAS_LARGE_INPUT,
         SAVED,
     ):
         b.store(c.field(field), ops.ZERO)

@@ -9,12 +9,12 @@ from anfjit.ir.errors import LeavesNativeRange
 from anfjit.ir.loops import ops
 from anfjit.ir.loops.node import Expr
 from anfjit.ir.loops.types import I32, I64, PTR, REF
-from anfjit.passes.analysis.ranges import MODEST, Risk
+from anfjit.passes.analysis.ranges import LARGE_INPUT, Risk
 from anfjit.passes.lower.boundary import costs
 from anfjit.passes.lower.context import (
     HAS_CALLED_PYTHON,
     HAS_HAD_EFFECT,
-    IS_IMMODEST,
+    HAS_LARGE_INPUT,
     JOURNAL,
     SAVED,
     STACK_LIMIT,
@@ -51,9 +51,9 @@ def note_input(c: Lowering, obj: Expr, place: Hashable) -> None:
 
 
 def note_integer(c: Lowering, value: Expr) -> None:
-    if Risk.IF_IMMODEST in (c.unit.effects.after_stores, c.unit.effects.after_calls):
-        with c.b.when((value >= MODEST) | (value <= -MODEST)):
-            c.b.store(c.field(IS_IMMODEST), ops.ONE)
+    if Risk.IF_LARGE_INPUT in (c.unit.effects.after_stores, c.unit.effects.after_calls):
+        with c.b.when((value >= LARGE_INPUT) | (value <= -LARGE_INPUT)):
+            c.b.store(c.field(HAS_LARGE_INPUT), ops.ONE)
 
 
 def save(c: Lowering, is_recursive: bool) -> None:
@@ -61,15 +61,15 @@ def save(c: Lowering, is_recursive: bool) -> None:
     b, effects = c.b, c.unit.effects
     if not (effects.after_stores or effects.after_calls):
         return
-    is_immodest = b.load(I64, c.field(IS_IMMODEST)).ne(0)
+    has_large_input = b.load(I64, c.field(HAS_LARGE_INPUT)).ne(0)
     if is_recursive:
         deepest = ops.offset(c.record, c.budget * -_FRAME_BYTES)
-        is_immodest |= deepest < b.load(PTR, c.field(STACK_LIMIT))
+        has_large_input |= deepest < b.load(PTR, c.field(STACK_LIMIT))
     if effects.after_calls:
-        c.fail_if(is_immodest, LeavesNativeRange("a call that prints could not be undone"))
+        c.fail_if(has_large_input, LeavesNativeRange("a call that prints could not be undone"))
     if effects.after_stores:
         keeper = b.variable(REF)
-        with b.when(ops.TRUE if effects.after_stores is Risk.ALWAYS else is_immodest):
+        with b.when(ops.TRUE if effects.after_stores is Risk.ALWAYS else has_large_input):
             inputs = b.load(PTR, c.field(JOURNAL))
             pair = b.call(PTR, "PyObject_CallOneArg", c.object(undo.save), inputs)
             b.set(keeper, _held(c, pair))

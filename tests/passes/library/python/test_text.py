@@ -7,11 +7,12 @@ from anfjit.ir import prim
 from anfjit.ir.graph import all_nodes
 from support.cases import load
 from support.compare import assert_matches
+from support.sampling import native_in_ci
 
 CASES = load("text")
 
 
-@pytest.mark.parametrize("pipeline", ["vm", "native"])
+@native_in_ci
 @pytest.mark.parametrize("name", CASES)
 def test_matches_cpython(name, pipeline):
     assert_matches(*CASES[name], pipeline)
