@@ -47,10 +47,10 @@ def cse_ignores_writes(original, *args):
 
 
 @fault(licm, "_hoist")
-def licm_ignores_writes(original, loop, known):
+def licm_ignores_writes(original, loop, known, *rest):
     blind = mock.MagicMock(aliases=known.aliases)
     blind.__getitem__.side_effect = lambda node: effects.Effect() if node is loop else known[node]
-    return original(loop, blind)
+    return original(loop, blind, *rest)
 
 
 @fault(effects, "_order")
