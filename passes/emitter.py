@@ -11,7 +11,7 @@ from anfjit.ir.errors import AlwaysRaises, CompileError
 from anfjit.ir.graph import CNode, FuncGraph, Node, ValueNode, as_node, dependencies
 from anfjit.ir.primitive import Primitive
 from anfjit.ir.source import Span
-from anfjit.ir.types.abstract import DEAD, NEVER, Abstract, Tuple
+from anfjit.ir.types.abstract import DEAD, NEVER, OBJECT, Abstract, Tuple
 from anfjit.ir.types.kinds import Kind
 from anfjit.ir.types.lattice import join
 from anfjit.ir.types.values import is_known, known_value
@@ -123,6 +123,14 @@ class Emitter:
             self.unreachable()
         yes, no = self.region("then", then), self.region("else", otherwise)
         return self.write(join(yes.output.type, no.output.type), prim.branch, test, yes, no)
+
+    def try_except(self, body: Callable[[], Node], handler: Callable[[Node], Node]) -> Node:
+        tried, caught = (
+            self.region("try", body),
+            self.region("except", handler, [("error", OBJECT)]),
+        )
+        kind = join(tried.output.type, caught.output.type)
+        return self.write(kind, prim.try_except, tried, caught)
 
 
 def as_constant(node: Node) -> Node:

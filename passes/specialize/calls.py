@@ -319,8 +319,7 @@ def _by_rule(s: Interpreter, rule: Rule, target: Any, positional: list[Node], kw
     if kw or not rule.takes(len(positional)):
         _check_arguments(rule.signature, target, positional, kw)
     if rule.stands_alone and not s.in_library:
-        axis = rule.signature.bind(*positional, **kw).arguments.get("axis") if s.can_redo else None
-        if axis is not None and scalar_of(axis.type) == BOOL:  # only some of NumPy takes one
+        if s.can_redo and _has_bool_axis(rule, positional, kw):  # only some of NumPy takes one
             raise CompileError("cannot compile a `bool` as an axis")
         if target is not np.random.Generator.shuffle:  # the others only read a deque, like a list
             positional = [
@@ -329,6 +328,13 @@ def _by_rule(s: Interpreter, rule: Rule, target: Any, positional: list[Node], kw
         reference = Reference(target, tuple(kw))
         return functions.call_library(s, graph, reference, [*positional, *kw.values()])
     return functions.call_graph(s, graph, positional, kw)
+
+
+def _has_bool_axis(rule: Rule, positional: list[Node], keywords: Keywords) -> bool:
+    bools = [x for x in (*positional, *keywords.values()) if scalar_of(x.type) == BOOL]
+    return (
+        bool(bools) and rule.signature.bind(*positional, **keywords).arguments.get("axis") in bools
+    )
 
 
 def _check_arguments(

@@ -55,9 +55,7 @@ def _branch(s: Interpreter, values: Environment, test: Node, yes: Node, no: Node
 def _try_except(s: Interpreter, values: Environment, body: Node, handler: Node) -> Node:
     if not s.in_library:
         s.heap.sites.setdefault(generators.HANDLERS, Site()).item = NONE
-    tried = s.region("try", _region(s, values, body))
-    caught = s.region("except", _region(s, values, handler), [("error", OBJECT)])
-    return s.write(join(tried.output.type, caught.output.type), prim.try_except, tried, caught)
+    return s.try_except(_region(s, values, body), _region(s, values, handler))
 
 
 def _loop(

@@ -39,7 +39,7 @@ def _imag(val: Any) -> Any:
 
 
 @implements(np.ndarray.conj, np.ndarray.conjugate, np.generic.conj, np.generic.conjugate)
-def _conjugate(a: Any) -> Any:
+def conjugated(a: Any) -> Any:
     return np.conjugate(a) if a.dtype.kind == "c" else a
 
 

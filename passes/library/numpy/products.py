@@ -30,17 +30,14 @@ from anfjit.passes.library.numpy.common import (
     unwrapped,
 )
 from anfjit.passes.library.numpy.creation import cast
+from anfjit.passes.library.numpy.pointwise import conjugated
 from anfjit.passes.library.numpy.reshaping import flat
 from anfjit.passes.library.registry import compile_time, implements
 
 
-def _conjugated(a: Any) -> Any:
-    return np.conjugate(a) if a.dtype.kind == "c" else a
-
-
 @implements(np.vdot)
 def _vdot(a: Any, b: Any, /) -> Any:
-    return np.matmul(_conjugated(flat(a)), flat(b))
+    return np.matmul(conjugated(flat(a)), flat(b))
 
 
 @implements(np.inner)
@@ -56,7 +53,7 @@ def _vecdot(x1: Any, x2: Any, /, *, axis: int = -1) -> Any:
     a, b = np.moveaxis(np.asarray(x1), axis, -1), np.moveaxis(np.asarray(x2), axis, -1)
     if a.shape[-1] != b.shape[-1]:
         raise ValueError(f"vecdot: size {b.shape[-1]} is different from {a.shape[-1]}")
-    return (_conjugated(a) * b).sum(-1, common_dtype(a.dtype, b.dtype))
+    return (conjugated(a) * b).sum(-1, common_dtype(a.dtype, b.dtype))
 
 
 def _matvec(x1: Any, x2: Any, /) -> Any:
@@ -68,7 +65,7 @@ def _matvec(x1: Any, x2: Any, /) -> Any:
 def _vecmat(x1: Any, x2: Any, /) -> Any:
     if np.ndim(x1) < 1 or np.ndim(x2) < 2:
         raise ValueError("vecmat: an operand does not have enough dimensions")
-    return np.matmul(_conjugated(np.asarray(x1))[..., None, :], x2)[..., 0, :]
+    return np.matmul(conjugated(np.asarray(x1))[..., None, :], x2)[..., 0, :]
 
 
 if hasattr(np, "matvec"):  # since NumPy 2.2

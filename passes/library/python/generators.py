@@ -8,9 +8,8 @@ from typing import Any
 from anfjit.ir import prim
 from anfjit.ir.errors import LeavesNativeRange
 from anfjit.ir.graph import CNode, FuncGraph, Node, ValueNode
-from anfjit.ir.types.abstract import NEVER, NONE, OBJECT, Const, Tuple, members_of
+from anfjit.ir.types.abstract import NEVER, NONE, Const, Tuple, members_of
 from anfjit.ir.types.kinds import Kind
-from anfjit.ir.types.lattice import join
 from anfjit.passes.library.meta import S
 from anfjit.passes.library.registry import macro
 from anfjit.passes.parse import intrinsics
@@ -91,9 +90,7 @@ def catching_stops(s: S, run: Callable[[], Node], handler: Callable[[Any], bool]
     """`run()`, inside a `try` only if an earlier round saw that it may raise `StopIteration`."""
     site, graph, first = s.site("stops", *s.path), s.graph, len(s.graph.order)
     if site.item != NEVER:
-        tried = s.region("try", run)
-        caught = s.region("except", lambda error: s.call(handler, error), [("error", OBJECT)])
-        return s.write(join(tried.output.type, caught.output.type), prim.try_except, tried, caught)
+        return s.try_except(run, lambda error: s.call(handler, error))
     try:
         return run()
     finally:
