@@ -127,7 +127,7 @@ class Jitted(Dispatching, Wrapper):
         self._new_executor = functools.partial(
             Executor, strict=strict, fastmath=fastmath, dump=dump, cache=cache, subject=subject
         )
-        self._executor = self._new_executor(whole=self._gives_way)
+        self._executor = self._new_executor(whole=self._gives_way, undoes=self._fallback.is_allowed)
         if is_graph:
             self._executor.obtain = functools.partial(self._obtain, self._executor.resource)
         self._cache = cache

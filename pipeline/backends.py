@@ -55,7 +55,7 @@ class Vm(Backend):
         from anfjit.passes.analysis.outside import calls_with_effects
 
         job.run_graph_passes(resource, job.passes or ())
-        lasting = calls_with_effects(resource.graph) if resource.whole else None
+        lasting = calls_with_effects(resource.graph) if resource.undoes else None
         return compile_graph(resource.graph, lasting)
 
 
@@ -77,7 +77,7 @@ class Native(Backend):
         names = DEFAULT_LOWERING if job.passes is None else job.passes
         job.run_graph_passes(resource, [name for name in names if name not in LOOP_PASSES])
         with running_pass(resource, "lower"):
-            module = resource.results["loops"] = lower(resource.graph, *seen, resource.whole)
+            module = resource.results["loops"] = lower(resource.graph, *seen, resource.undoes)
             verify_loops(module)
         loop_passes = [(name, LOOP_PASSES[name]) for name in names if name in LOOP_PASSES]
         for name, run in [*loop_passes, ("count_references", count_references)]:

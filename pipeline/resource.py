@@ -39,11 +39,13 @@ class Resource:
         bindings: Bindings | None = None,
         keep_snapshots: bool = False,
         whole: bool = False,
+        undoes: bool = False,
     ) -> None:
         self.source = source
         self.abstracts = tuple(abstracts)
         self.strict = strict
-        self.whole = whole  # refuse rather than call Python, and undo a call that cannot go on
+        self.whole = whole  # refuse rather than call Python
+        self.undoes = undoes  # a call that cannot go on leaves no trace, so that Python can redo it
         self.fastmath = fastmath
         self.dump = None if dump is None else Path(dump)
         self.keep_snapshots = keep_snapshots or dump is not None

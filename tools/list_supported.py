@@ -40,8 +40,7 @@ must stand in the block that makes it.
   NumPy, an assignment to a view whose elements coincide has no defined result.
 - Of a complex result with an infinite or NaN part, the other part and the signs may differ.
 - `convolve` and `correlate` add their terms in order, where NumPy calls BLAS.
-- `ufunc.at` reads its second operand before it writes, even if the two overlap. So does a masked
-  store, of a mask or values that are its own bytes under a dtype of another size.
+- `ufunc.at` reads its second operand before it writes, even if the two overlap.
 - `broadcast_to` raises `ValueError` beyond 2**48 elements.
 - Messages of exceptions are worded differently, and no `RuntimeWarning` is given. Under
   `strict=True` every `axis` may be a `bool`.

@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import ast
 import dis
+import functools
 import types
 from collections.abc import Iterator, Mapping
 from typing import Any
@@ -15,6 +16,7 @@ from typing import Any
 import numpy as np
 
 from anfjit.ir.types.abstract import OBJECT
+from anfjit.ir.types.classes import class_member
 from anfjit.ir.types.markers import IMPLEMENTATIONS, Wrapper
 from anfjit.ir.types.origins import is_foreign
 from anfjit.ir.types.values import abstract_of
@@ -109,13 +111,21 @@ class Callees:
         names = (getattr(node, "id", getattr(node, "attr", "")) for node in walk(tree))
         if not _FRAME_READERS.isdisjoint(names):
             return True
-        reached = [self.value(node.func) for node in walk(tree) if isinstance(node, ast.Call)]
+        callees = [node.func for node in walk(tree) if isinstance(node, ast.Call)]
+        reached = [self.value(callee) for callee in callees]
+        reached += [x for own in callees for x in self._methods(getattr(own, "attr", "__call__"))]
         for callee in reached:
-            if type(callee) is types.FunctionType:
+            if issubclass(type(callee), type):
+                reached.append(class_member(callee, "__init__"))
+            elif type(callee) is types.MethodType:
+                reached.append(callee.__func__)
+            elif type(callee) is functools.partial:
+                reached.append(callee.func)
+            elif type(callee) is types.FunctionType:
                 if "f_locals" in callee.__code__.co_names:
                     return True
                 if not is_foreign(callee):
-                    named = (Symbol(name, callee).read() for name in callee.__code__.co_names)
+                    named = self._named_by(callee, [callee.__code__])
                     reached += [x for x in named if not any(x is known for known in reached)]
         return False
 
@@ -137,6 +147,11 @@ class Callees:
             member: Any = vars(cls).get(name)
             yield member.__func__ if type(member) in (staticmethod, classmethod) else member
 
+    def _named_by(self, function: Any, codes: list[types.CodeType]) -> Iterator[Any]:
+        """The values and the methods that the names in a function's code may stand for."""
+        for name in (name for code in codes for name in (*code.co_names, *code.co_freevars)):
+            yield from (Symbol(name, function).read(), *self._methods(name))
+
     def _is_worth_compiling(self, function: Any) -> bool:
         """Whether it has a loop, a recursion or a long formula, or calls what has."""
         if type(function) is not types.FunctionType or is_foreign(function):
@@ -147,11 +162,9 @@ class Callees:
             for code in codes:
                 codes += [item for item in code.co_consts if isinstance(item, types.CodeType)]
             steps = [step.opname for code in codes for step in dis.get_instructions(code)]
-            names = [name for code in codes for name in (*code.co_names, *code.co_freevars)]
-            named = (x for n in names for x in (Symbol(n, function).read(), *self._methods(n)))
             self._has_work[function] = (
                 any("BACKWARD" in step for step in steps)
                 or steps.count("BINARY_OP") >= _LONG_FORMULA
-                or any(map(self._is_worth_compiling, named))
+                or any(map(self._is_worth_compiling, self._named_by(function, codes)))
             )
         return self._has_work[function]

@@ -38,7 +38,8 @@ class Entry:
     ) -> None:
         self._resource, self._subject = resource, subject
         names = sorted(str(symbol.name) for symbol in changing)
-        self._options = pipeline, resource.strict, resource.whole, resource.fastmath, names
+        modes = resource.strict, resource.whole, resource.undoes, resource.fastmath
+        self._options = pipeline, *modes, names
         self._index: str | None = None
 
     def _start(self) -> tuple[World, str]:

@@ -106,9 +106,10 @@ class Executor:
         cache: bool = False,
         subject: Any = None,
         whole: bool = False,
+        undoes: bool = False,
     ) -> None:
         """`subject` stands for a graph in the disk cache, which can describe only functions."""
-        self._cache, self._subject, self._whole = cache, subject, whole
+        self._cache, self._subject, self._whole, self._undoes = cache, subject, whole, undoes
         self.max_compilations = MAX_SPECIALIZATIONS
         self._strict, self._fastmath, self._dump = strict, fastmath, dump
         self._phases: dict[PhaseKey, dict[Hashable, _Phase]] = {}  # then by their modes
@@ -219,6 +220,7 @@ class Executor:
             dump=self._dump or os.environ.get("ANFJIT_DUMP") or None,
             keep_snapshots=keep_snapshots,
             whole=self._whole,
+            undoes=self._undoes,
         )
         family = key._replace(signature=outline(key.signature))
         entry, results = None, self._results.get(family)

@@ -24,7 +24,7 @@ from anfjit.passes.library.meta import (
 )
 from anfjit.passes.library.numpy.common import each
 from anfjit.passes.library.numpy.compression import compressed
-from anfjit.passes.library.numpy.creation import cast, natural_dtype
+from anfjit.passes.library.numpy.creation import natural_dtype
 from anfjit.passes.library.numpy.overlapping import (
     copy_within,
     overlaps,
@@ -261,7 +261,7 @@ def _store_masked(target: Any, mask: Any, values: Any) -> None:
     if values.ndim < 2 and (overlaps(target, mask) or overlaps(target, values)):
         _check_mask(target, mask, 0)
         if values.size in (1, mask.sum()):
-            return store_run_by_run(target, mask, cast(np.atleast_1d(values), target.dtype))
+            return store_run_by_run(target, mask, np.atleast_1d(values))
     return _scatter_masked(target, mask, values)
 
 

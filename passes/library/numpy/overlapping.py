@@ -12,7 +12,7 @@ import numpy as np
 from anfjit.ir import prim
 from anfjit.ir.graph import CNode, Node, Parameter, ValueNode
 from anfjit.ir.prim.elementwise import Elementwise
-from anfjit.ir.types.abstract import Array, Const, Tuple
+from anfjit.ir.types.abstract import Const, Tuple
 from anfjit.ir.types.kinds import Kind
 from anfjit.passes.library.meta import S, kind_of, typeof, unrolled
 from anfjit.passes.library.numpy.common import coordinates
@@ -25,11 +25,6 @@ def _base(array: Node) -> Node:
     return array
 
 
-def _width(array: Node) -> int:
-    assert isinstance(array.type, Array)
-    return array.type.dtype.itemsize
-
-
 def _is_new(base: Node) -> bool:
     callee = getattr(base, "callee", None)
     return isinstance(callee, Elementwise) or callee in (prim.gather, prim.empty, prim.full)
@@ -37,8 +32,7 @@ def _is_new(base: Node) -> bool:
 
 @macro()
 def overlaps(s: S, target: Node, other: Node) -> Node:
-    """Arrays whose elements differ in size are taken to be apart."""
-    if kind_of(other.type) != Kind.ARRAY or _width(target) != _width(other):
+    if kind_of(other.type) != Kind.ARRAY:
         return ValueNode(False)
     bases = {_base(target), _base(other)}
     given = {x for x in bases if isinstance(x, Parameter) and not x.graph.is_region}
@@ -67,10 +61,11 @@ def store_run_by_run(target: Any, mask: Any, values: Any) -> None:
         count = stop - position
         # Between contiguous stretches it is a `memmove`.
         is_moved = len(values) > 1 and values.strides[0] == target.strides[-1] == values.itemsize
+        is_moved &= values.dtype == target.dtype
         source = values[used : used + count].copy() if is_moved else values[used:]
         for step in range(count):
             item = values[0] if len(values) == 1 else source[step]
-            target[coordinates(position + step, shape)] = item
+            target[coordinates(position + step, shape)] = prim.astype(item, target.dtype)
         position, used = max(stop, position + 1), used + count
 
 

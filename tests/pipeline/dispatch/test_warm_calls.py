@@ -10,6 +10,7 @@ import numpy as np
 import pytest
 
 import anfjit
+from anfjit.pipeline import Pipeline
 from support.compare import assert_same_outcome
 
 GAIN = 2.0
@@ -148,6 +149,19 @@ def test_static_values_each_have_their_table():
         assert python_frames(jitted, np.float64(1), k) == []
     found = [jitted(np.float64(1), k) for k in (0.0, -0.0, int("1000"), 2000)]
     assert found == [np.inf, -np.inf, 1e-3, 5e-4]
+
+
+@pytest.mark.parametrize("backend", ["vm", "native"])
+def test_an_overflow_is_redone_in_a_pipeline_with_an_action_of_the_users(backend):
+    def count_and_raise(calls, n):
+        calls[0] += 1
+        return n**4
+
+    pipeline = Pipeline.load(backend).insert(lambda resource: None, after="optimize")
+    calls = np.zeros(1)
+    with pytest.warns(anfjit.FallbackWarning, match="redone in Python"):
+        assert anfjit.jit(count_and_raise, pipeline)(calls, 10**6) == 10**24
+    assert calls[0] == 1
 
 
 def test_a_warm_call_that_overflows_is_redone_in_python():

@@ -42,6 +42,23 @@ def test_a_store_reads_what_numpy_has_written_by_then(function, pipeline):
 
 
 @BACKENDS
+def test_a_masked_store_reads_its_own_bytes_under_another_dtype(pipeline):
+    def store(a, mask, values):
+        a[mask] = values
+
+    def own_mask():
+        a = np.array([1, 0, 1, 1, 0, 1], np.int16)
+        return a, a.view(np.bool_)[::2][::-1], 0
+
+    def own_values():
+        a = np.arange(1, 7)
+        return a, np.array([0, 1, 1, 1, 0, 0], bool), a.view(np.int32)[0:6:2]
+
+    for make in own_mask, own_values:
+        assert_matches(store, make, pipeline)
+
+
+@BACKENDS
 def test_a_gradient_uses_what_was_there_before_a_write_of_another_dtype(pipeline):
     def weighted(x, weights, bits):
         total = (x * weights).sum()

@@ -260,13 +260,24 @@ def variable_of_the_caller(name):
     return sys._getframe(1).f_locals[name.lower()]
 
 
+class Inspector:
+    def find(self, name):
+        return sys._getframe(1).f_locals[name.lower()]
+
+
 def test_a_helper_finds_a_loops_variable_in_the_frame(pipeline):
-    def last(a):
+    def by_a_function(a):
         for x in a:
             y = 2 * x
         return variable_of_the_caller("Y")
 
-    assert_matches(last, lambda: (np.arange(50.0),), pipeline, strict=False)
+    def by_a_method(a):
+        for x in a:
+            y = 2 * x
+        return Inspector().find("Y")
+
+    for last in by_a_function, by_a_method:
+        assert_matches(last, lambda: (np.arange(50.0),), pipeline, strict=False)
 
 
 def test_an_array_is_found_by_identity(pipeline):
