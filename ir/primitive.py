@@ -53,6 +53,7 @@ class Primitive:
     writes: bool = False  # the memory of its first operand
     keeps: bool = False  # its operands stay reachable from a container, or from Python
     opaque: bool = False  # runs Python code, which may do anything
+    draws: bool = False  # makes a random generator, or uses its state
     result: Result = Result.FRESH
 
     # Control flow, records and containers.

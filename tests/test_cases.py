@@ -68,7 +68,8 @@ def test_python_may_see_and_change_what_compiled_code_uses(name, pipeline):
     assert_same_outcome(function, with_callbacks, make_args)
 
 
-WORKLOADS = load("speed") | load("more_speed")
+LIGHT = load("more_speed") | load("speed_scientific")
+WORKLOADS = load("speed") | LIGHT
 
 
 @pytest.mark.parametrize("name", load("speed"))
@@ -79,7 +80,7 @@ def test_workload_matches_cpython_natively(name):
 
 @pytest.mark.parametrize(
     ("name", "pipeline"),
-    [(name, "vm") for name in WORKLOADS] + [(name, "native") for name in load("more_speed")],
+    [(name, "vm") for name in WORKLOADS] + [(name, "native") for name in LIGHT],
 )
 def test_small_workload_matches_cpython(name, pipeline):
     function, make_args = WORKLOADS[name]

@@ -27,6 +27,9 @@ A shape, axes or an index may be a list if its length follows from ranks alone, 
 `list(x.shape)` or `[1] * x.ndim` does, and it goes nowhere but to NumPy and `tuple`. Stores to it
 must stand in the block that makes it.
 
+The functions of `np.random`, such as `np.random.rand`, are listed as the methods of `RandomState`
+that they are. They share their state with Python.
+
 ## Differences
 
 - Where NumPy leaves an order open, its own depends on the processor, and ours may differ: equal

@@ -87,7 +87,8 @@ class FunctionWriter:
         value = self.instruction(f"load {result}, ptr {self.slots[function.output]}")
         parameters = ", ".join(map(self.values.typed, function.parameters))
         header = f"{linkage}{result} {name}({parameters})"
-        return self.finish(header, f"{result} {value}", _COLD * function.is_cold)
+        attributes = _COLD * function.is_cold + "alwaysinline " * function.draws
+        return self.finish(header, f"{result} {value}", attributes)
 
     def body(self, body: st.Body) -> None:
         span = None

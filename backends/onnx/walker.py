@@ -25,6 +25,7 @@ _REASONS = {
     prim.lapack: "call LAPACK",
     prim.fourier: "compute a Fourier transform",
     prim.c_call: "call C routines, which random numbers and text need",
+    **{own: "draw random numbers" for own in prim.BY_NAME.values() if own.draws},
     prim.c_math: "compute this function of `math`",
     prim.link: "keep linked structures",
     prim.follow: "keep linked structures",

@@ -14,7 +14,7 @@ from anfjit.ir import prim
 from anfjit.ir.errors import LeavesNativeRange, PipelineError, TypeMismatch
 from anfjit.ir.graph import CNode, FuncGraph, Node, ValueNode, all_constants, all_nodes
 from anfjit.ir.primitive import Primitive, Result
-from anfjit.ir.types import records
+from anfjit.ir.types import bit_sources, records
 from anfjit.ir.types.abstract import DEAD, NEVER, OBJECT, Abstract, Const
 from anfjit.ir.types.fitting import is_of_type, member_for
 from anfjit.ir.types.lattice import family
@@ -45,6 +45,7 @@ def compile_graph(graph: FuncGraph, lasting: Collection[CNode] | None = None) ->
     """A call that gives way to Python is undone, if it has run none of the `lasting` nodes."""
     writes = lasting is not None and any(n.traits.writes for n in all_nodes(graph))
     externals = list(dict.fromkeys(x for x in all_constants(graph) if type(x) is External))
+    generators = [x for x in all_constants(graph) if type(x) in bit_sources.CLASSES]
 
     def run(*arguments: Any) -> Any:
         if len(arguments) != len(graph.parameters):
@@ -61,6 +62,8 @@ def compile_graph(graph: FuncGraph, lasting: Collection[CNode] | None = None) ->
                 raise TypeMismatch(f"`{external.key}` is not {external.abstract}")
             if writes and call.snapshot:
                 call.snapshot.add(value, external.abstract)
+        for generator in generators if call.snapshot else ():
+            call.snapshot.add(generator, abstract_of(generator))  # type: ignore[union-attr]
         try:
             with np.errstate(all="ignore"):
                 return _run(graph, list(arguments), Values(call))

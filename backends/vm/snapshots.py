@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from anfjit.ir.types import contents, records
+from anfjit.ir.types import bit_sources, contents, records
 from anfjit.ir.types.abstract import Abstract, Container, Tuple, has_memory, members_of
 from anfjit.ir.types.fitting import in_family
 from anfjit.ir.types.kinds import Kind
@@ -23,8 +23,8 @@ class Snapshot:
             kind = next((m for m in members_of(whole) if in_family(value, m)), None)
             if kind is None or not has_memory(kind) or id(value) in self._saved:
                 continue
-            if type(value) is np.random.Generator:
-                self._saved[id(value)] = value, kind, value.bit_generator.state
+            if type(value) in bit_sources.CLASSES:
+                self._saved[id(value)] = value, kind, bit_sources.state_of(value)
             elif type(value) is np.ndarray and value.flags.writeable:
                 self._saved[id(value)] = value, kind, value.copy("K")
             elif isinstance(kind, Tuple) and kind.kind != Kind.STR:
@@ -49,8 +49,8 @@ class Snapshot:
 
     def restore(self) -> None:
         for value, kind, before in reversed(self._saved.values()):
-            if type(value) is np.random.Generator:
-                value.bit_generator.state = before
+            if type(value) in bit_sources.CLASSES:
+                bit_sources.set_state(value, before)
             elif not isinstance(kind, Container):
                 value[...] = before
             elif _differ(kind, before, contents.items_of(kind, value)):

@@ -9,6 +9,11 @@ from pathlib import Path
 from typing import Any
 
 OPENBLAS_PREFIX, SAMPLER_PREFIX, FOURIER_PREFIX = "scipy_", "random_", "pocketfft_"
+# The C library's own `pow`, under a name that LLVM does not know and so cannot simplify.
+LIBM_PREFIX = "libm_"
+LIBM_ROUTINES = {
+    LIBM_PREFIX + name for name in ("acos", "cos", "exp", "log", "log1p", "pow", "sin")
+}
 # OpenBLAS's extents and strides are C `int`s.
 MAX_EXTENT = 2**31 - 1
 
@@ -17,6 +22,8 @@ def routine(name: str) -> Any:
     """A `ctypes` function of the caller's own, or None if no library has that name."""
     if name.startswith(FOURIER_PREFIX):
         return _fourier_loop(*name.removeprefix(FOURIER_PREFIX).rsplit("_", 1))
+    if name in LIBM_ROUTINES:
+        return ctypes.CDLL(None)[name.removeprefix(LIBM_PREFIX)]
     if not name.startswith((OPENBLAS_PREFIX, SAMPLER_PREFIX)):
         return None
     if name.startswith(SAMPLER_PREFIX):

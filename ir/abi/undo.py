@@ -6,8 +6,10 @@ from typing import Any
 
 import numpy as np
 
+from anfjit.ir.types.bit_sources import set_state, state_of
+
 READ, WRITTEN = 1, 2
-_BYTES_PER_NANOSECOND, _PER_OBJECT = 4, 500
+_BYTES_PER_NANOSECOND, _PER_OBJECT, _PER_GENERATOR = 4, 500, 5000
 
 Saved = list[tuple[Any, Any]]
 
@@ -21,10 +23,11 @@ def save(inputs: list[Any]) -> tuple[Saved, int]:
     read = [x for x, use in zip(objects, uses) if use & READ and type(x) is np.ndarray]
     saved: Saved = []
     cost = _PER_OBJECT * len(objects)
+    for generator in {id(x): x for x in objects if type(x) is not np.ndarray}.values():
+        saved.append((generator, state_of(generator)))
+        cost += _PER_GENERATOR
     for value, use in zip(objects, uses):
-        if type(value) is not np.ndarray:
-            saved.append((value, value.bit_generator.state))
-        elif use & WRITTEN and value.flags.writeable:
+        if type(value) is np.ndarray and use & WRITTEN and value.flags.writeable:
             if use & READ or any(np.may_share_memory(value, other) for other in read):
                 saved.append((value, value.copy("K")))
                 cost += value.nbytes // _BYTES_PER_NANOSECOND
@@ -36,4 +39,4 @@ def restore(saved: Saved) -> None:
         if type(value) is np.ndarray:
             value[...] = before
         else:
-            value.bit_generator.state = before
+            set_state(value, before)

@@ -243,6 +243,7 @@ class Function:
     body: Body = field(default_factory=list)
     is_cold: bool = False
     is_crossing: bool = False  # it moves items between Python's objects and their proxies
+    draws: bool = False  # a random number; it is short, and is inlined
     polls: bool = False  # for Ctrl-C, whenever it is called
     record: Expr | None = None  # the call record, where failures are noted
 

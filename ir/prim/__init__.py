@@ -9,6 +9,7 @@ from anfjit.ir.prim.control import *  # noqa: F403
 from anfjit.ir.prim.conversions import *  # noqa: F403
 from anfjit.ir.prim.convolution import *  # noqa: F403
 from anfjit.ir.prim.derivatives import *  # noqa: F403
+from anfjit.ir.prim.draws import *  # noqa: F403
 from anfjit.ir.prim.foreign import *  # noqa: F403
 from anfjit.ir.prim.reductions import *  # noqa: F403
 from anfjit.ir.prim.text import *  # noqa: F403

@@ -90,8 +90,8 @@ def _c_call(arguments: tuple[Any, ...], name: str, result: type | None) -> Any:
     if (function := libraries.routine(name)) is None:
         raise PipelineError(f"only native code can call the C routine `{name}`")
     function.restype = result and np.ctypeslib.as_ctypes_type(np.dtype(result))
-    is_draw = name.startswith(libraries.SAMPLER_PREFIX)
-    with generator_of(arguments[0]).bit_generator.lock if is_draw else contextlib.nullcontext():
+    is_draw = name.startswith(libraries.SAMPLER_PREFIX) and isinstance(arguments[0], np.ndarray)
+    with generator_of(arguments[0])._bit_generator.lock if is_draw else contextlib.nullcontext():
         value = function(*map(_by_value, arguments))
     return result and result(value)
 

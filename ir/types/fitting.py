@@ -88,7 +88,7 @@ def in_family(value: Any, member: Abstract) -> bool:
         case Tuple(kind=Kind.TEXT | Kind.STR):
             return type(value) is str
         case Tuple(kind=Kind.RANDOM_GENERATOR | Kind.LOCAL_RANDOM_GENERATOR):
-            return type(value) is np.random.Generator
+            return type(value) is (member.label or np.random.Generator)
         case Tuple(kind=kind, label=label, items=items) if isinstance(value, records.Record):
             return (value.kind, value.label, len(value.items)) == (kind, label, len(items))
         case Tuple(kind=kind, label=label, items=items):

@@ -27,7 +27,7 @@ class Kind(StrEnum):
     TEXT = auto()  # a template and its values, not yet formatted
     EXCEPTION = auto()
     BUFFER = auto()  # bytes, a bytearray or an array.array
-    RANDOM_GENERATOR = auto()
+    RANDOM_GENERATOR = auto()  # its label is its class, or None for `np.random.Generator`
 
     # Records that exist only in compiled code: functions, and the parts of a call.
     CLOSURE = auto()

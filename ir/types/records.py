@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from anfjit.ir.types.bit_sources import BitSource, generator_of
+from anfjit.ir.types.bit_sources import CLASSES, BitSource, generator_of
 from anfjit.ir.types.kinds import Kind
 
 
@@ -86,6 +86,6 @@ def fields(record: Any) -> Sequence[Any]:
             return record.items
         case tuple():
             return record
-        case np.random.Generator():
+        case _ if type(record) in CLASSES:
             return (np.asarray(BitSource(record)),)
     return record

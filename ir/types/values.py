@@ -17,7 +17,7 @@ import numpy as np
 
 from anfjit.ir.errors import CompileError
 from anfjit.ir.primitive import Primitive
-from anfjit.ir.types import classes, contents, fields, records
+from anfjit.ir.types import bit_sources, classes, contents, fields, records
 from anfjit.ir.types.abstract import (
     DEAD,
     INT,
@@ -47,7 +47,11 @@ from anfjit.ir.types.models import Model, holds_models
 MAX_NESTING = 8
 MAX_TUPLE = 256
 longest_option: ContextVar[float] = ContextVar("longest_option", default=80)  # more text is data
-RANDOM_GENERATOR = Tuple((Array.fresh(np.dtype(np.uint8), (1,)),), Kind.RANDOM_GENERATOR)
+SOURCE = Array.fresh(np.dtype(np.uint8), (1,))  # of a random generator that Python has too
+GENERATOR_TYPES: dict[type, Abstract] = {
+    cls: Tuple((SOURCE,), Kind.RANDOM_GENERATOR, None if cls is np.random.Generator else cls)
+    for cls in bit_sources.CLASSES
+}
 
 CACHE_WRAPPER: Any = type(functools.cache(len))
 
@@ -146,8 +150,8 @@ class _Survey:
             return STR if is_item or len(values[0]) > longest_option.get() else Const(values[0])
         if kind is np.ndarray:
             return join_all(map(_array_type, dict(zip(map(_LAYOUT, values), values)).values()))
-        if kind is np.random.Generator:
-            return RANDOM_GENERATOR
+        if kind in GENERATOR_TYPES:
+            return GENERATOR_TYPES[kind] if all(map(bit_sources.is_generator, values)) else OBJECT
         values = list(dict(zip(map(id, values), values)).values())
         if _is_static(values[0]):
             return join_all(Const(x) if _is_static(x) else OBJECT for x in values)
@@ -235,7 +239,9 @@ def _is_static(value: Any) -> bool:
     kind = type(value)
     if kind is list or kind is dict:
         return holds_models(value)
-    is_bound = kind is types.MethodType and isinstance(value.__self__, Model)
+    is_bound = kind is types.MethodType and (
+        isinstance(value.__self__, Model) or bit_sources.is_generator(value.__self__)
+    )
     return is_bound or issubclass(kind, (*STATIC_TYPES, Wrapper)) or value is UNBOUND
 
 
@@ -302,7 +308,7 @@ def may_overlap_itself(array: np.ndarray[Any, Any]) -> bool:
     return False
 
 
-_MUTABLE = (np.ndarray, list, dict, set, deque, defaultdict, Counter, np.random.Generator)
+_MUTABLE = (np.ndarray, list, dict, set, deque, defaultdict, Counter, *bit_sources.CLASSES)
 
 
 def constant_type(value: Any) -> Abstract:

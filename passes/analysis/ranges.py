@@ -159,6 +159,10 @@ class _Bounds:
             return sizes[3]
         if callee is prim.product_and:
             return None if constant is None or constant < 0 else constant
+        if callee is prim.draw_between:
+            return max(sizes[1:3])
+        if callee is prim.draw_bits:
+            return _ANY if constant is None else 2**constant
         if not isinstance(callee, Elementwise):
             return _ANY if callee is prim.c_call else max([LARGE_INPUT, *sizes[:1]])
         return _of_operator(callee, [max(size, 1) for size in sizes], constant)

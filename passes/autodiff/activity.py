@@ -413,7 +413,7 @@ def _rule_for(primitive: Primitive) -> Callable[[Activity, CNode], None]:
         return Activity._view if primitive.is_view else Activity._loop
     if primitive.stores_item or primitive.gives_item:
         return Activity._container_store if primitive.stores_item else Activity._container_read
-    return _RULES.get(primitive, Activity._compute)
+    return _RULES.get(primitive, Activity._foreign if primitive.draws else Activity._compute)
 
 
 _RULES: dict[Any, Callable[[Activity, CNode], None]] = {

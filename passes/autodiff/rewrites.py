@@ -14,6 +14,7 @@ from anfjit.ir.types.abstract import NONE, OBJECT, Array, Container, Tuple
 from anfjit.ir.types.kinds import Kind
 from anfjit.passes import library
 from anfjit.passes.analysis.leaves import is_inexact
+from anfjit.passes.analysis.seeds import seeds, takes_entropy
 from anfjit.passes.autodiff.activity import Activity, is_opaque
 from anfjit.passes.library.registry import DERIVATIVES
 from anfjit.passes.optimize.rewriting import rewrite
@@ -116,6 +117,9 @@ def check_leaves_no_trace(activity: Activity) -> None:
     logged = {node for node, site in sites.items() if site.key is not None}  # checked as they run
     for group, kind in activity.outside_groups.items():
         if writers := [node for node in group.writers if node not in logged]:
+            first = writers[0]
+            if first.graph is activity.top and seeds(first) and not takes_entropy(first):
+                continue  # each run draws the same
             what: str = kind.kind if isinstance(kind, Container) else Kind.ARRAY
             what = (
                 "random generator"

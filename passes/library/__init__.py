@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 
 from anfjit.ir.graph import Node
+from anfjit.ir.types.bit_sources import unbound
 from anfjit.ir.types.markers import RECOGNISED, CustomRule, Transformation
 from anfjit.ir.types.values import is_known
 from anfjit.passes.library import autodiff, numpy, python
@@ -35,8 +36,9 @@ __all__ = [
 
 
 def rule_for(function: Any) -> Rule | None:
+    """That of a generator's bound method takes the generator first."""
     try:
-        return RULES.get(RECOGNISED.get(function, function))
+        return RULES.get(unbound(function) or RECOGNISED.get(function, function))
     except TypeError:  # unhashable
         return None
 

@@ -33,6 +33,7 @@ S: TypeAlias = Specializer
 
 _PLAIN_CONSTANTS = (bool, int, float, complex, str, list, dict, types.MethodType)
 _KNOWN_CONSTANTS = (*STATIC_TYPES, Wrapper, np.generic, BaseException)
+_LABELLED_BY_CLASS = (Kind.EXCEPTION, Kind.TUPLE, Kind.BUFFER, Kind.RANDOM_GENERATOR)
 _RECORD_CLASSES: dict[Kind, type] = {
     Kind.TUPLE: tuple,
     Kind.SLICE: slice,
@@ -84,7 +85,7 @@ def class_of(abstract: Abstract) -> type:
             return np.ndarray
         case Container():
             return contents.class_of(abstract)
-        case Tuple(kind=Kind.EXCEPTION | Kind.TUPLE | Kind.BUFFER, label=type() as cls):
+        case Tuple(kind=name, label=type() as cls) if name in _LABELLED_BY_CLASS:
             return cls
         case Tuple(kind=name) if name in _RECORD_CLASSES:
             return _RECORD_CLASSES[name]

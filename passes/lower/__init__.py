@@ -200,5 +200,7 @@ def _fail(c: Lowering) -> None:
 def _may_take_long(statement: object) -> bool:
     if isinstance(statement, Call):
         callee = statement.callee
-        return callee.startswith("anfjit_ge") if isinstance(callee, str) else not callee.is_crossing
+        if isinstance(callee, str):
+            return callee.startswith("anfjit_ge")
+        return not (callee.is_crossing or callee.draws or callee.is_cold)
     return isinstance(statement, For | Loop)

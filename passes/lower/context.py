@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import random
 import sys
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager
@@ -23,7 +24,7 @@ from anfjit.ir.prim.elementwise import Elementwise
 from anfjit.ir.primitive import Primitive
 from anfjit.ir.types.abstract import NEVER, Abstract, Array, scalar_of
 from anfjit.ir.types.kinds import Kind
-from anfjit.ir.types.values import known_value
+from anfjit.ir.types.values import GENERATOR_TYPES, SOURCE, known_value
 from anfjit.passes.analysis.alias import Aliases
 from anfjit.passes.analysis.crossing import Crossing, Use
 from anfjit.passes.analysis.identity import views_handed_out
@@ -41,6 +42,7 @@ RAISED_IN_PYTHON = -2  # a value of SITE; any other is 2 * the index of a `Failu
 UNDOABLE, LASTING = 1, 2  # HAS_HAD_EFFECT: whether saving covers the latest store
 
 HEADER_SCOPE, ITEM_SCOPE, TABLE_SCOPE, POLL_SCOPE, _FIRST_ARRAY_SCOPE = 1, 2, 3, 4, 5
+RANDOM_SCOPE = -1  # the state of generators, and what the call knows of their locks
 
 Rule = Callable[..., Any]  # (lowering, node, *operand values) -> value
 RULES: dict[Any, Rule] = {}
@@ -97,9 +99,11 @@ class Unit:
         self.proxy_of: Callable[[Lowering, Use, Expr], Expr]
         self.is_charged = False  # whether any code counts time as crossing
         self.local_cells = _local_cells(top)
-        self.held_sources: int | None = None  # where the record lists the generators it has locked
-        if any(is_draw(node) for node in all_nodes(top)):
-            self.held_sources, self.record_size = self.record_size, self.record_size + 8
+        drawn = [n.inputs[1].type for n in all_nodes(top) if n.traits.draws or calls_sampler(n)]
+        self.draws_under_the_gil = GENERATOR_TYPES[random.Random] in drawn
+        self.locks: int | None = None  # where the record has the fields of `locks.py`
+        if any(kind != GENERATOR_TYPES[random.Random] for kind in drawn):
+            self.locks, self.record_size = self.record_size, self.record_size + 24
 
     def position(self, constant: Any) -> int:
         if id(constant) not in self._positions:
@@ -114,9 +118,13 @@ def _captured(graphs: list[FuncGraph]) -> list[ValueNode]:
     return [node for node in used if isinstance(node, ValueNode) and values.slots(node.type)]
 
 
-def is_draw(node: CNode) -> bool:
-    is_c = node.callee is prim.c_call
-    return is_c and known_value(node.inputs[2].type).startswith(SAMPLER_PREFIX)
+def calls_sampler(node: CNode) -> bool:
+    """One of NumPy's, on a generator that other threads may have too."""
+    if node.callee is not prim.c_call:
+        return False
+    given, name = node.operand_types[:2]
+    is_sampler = known_value(name).startswith(SAMPLER_PREFIX)
+    return is_sampler and getattr(given.items[0], "dtype", None) == SOURCE.dtype  # type: ignore[attr-defined]
 
 
 def _local_cells(top: FuncGraph) -> set[Node]:

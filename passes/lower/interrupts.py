@@ -16,7 +16,7 @@ from anfjit.ir.loops.node import Expr
 from anfjit.ir.loops.types import I32, I64, PTR
 from anfjit.passes.lower import locks
 from anfjit.passes.lower.array_values import EXTENT_BOUNDS
-from anfjit.passes.lower.boundary import gil
+from anfjit.passes.lower.boundary import gil, journal
 from anfjit.passes.lower.context import COUNTDOWN, LAST_SIGNAL_CHECK, POLL_SCOPE, Lowering
 from anfjit.passes.lower.exceptions import holding_the_gil, record_python_error
 
@@ -103,7 +103,8 @@ def _pacer(caller: Lowering) -> st.Function:
             with b.when(b.call(I32, "PyErr_CheckSignals") < 0):
                 record_python_error(c)
                 b.set(b.function.output, -1)
-        if c.unit.crossing.is_lazy and not c.unit.crossing.keeps_the_gil:
-            with b.when(checked.ne(0)):
+        takes_it_back = c.unit.crossing.is_lazy or c.unit.draws_under_the_gil
+        if takes_it_back and not c.unit.crossing.keeps_the_gil:
+            with b.when(checked.ne(0) & ~journal.has_copies(c)):
                 gil.release(c)
     return b.function

@@ -68,7 +68,9 @@ def takes_sequences(call: CNode) -> bool:
     if isinstance(callee, types.FunctionType) and callee.__name__ in _GRADIENTS:
         return callee in RECOGNISED
     rule = library.rule_for(callee)
-    return rule is not None and (rule.stands_alone or isinstance(callee, np.ufunc))
+    if rule is None or getattr(callee, "__name__", "") == "shuffle":  # which changes its list
+        return False
+    return rule.stands_alone or isinstance(callee, np.ufunc)
 
 
 def _is_display(node: Node) -> bool:

@@ -140,6 +140,8 @@ def _check_calls(loop: st.For, allowed: tuple[str, ...] = ()) -> None:
 
 def _describe(call: st.Call) -> str:
     if not isinstance(call.callee, str):
+        if call.callee.draws:
+            return "it draws random numbers"
         return "it calls a function that is not inlined, or uses a dict or set"
     kinds = {
         "Py": "enters Python",

@@ -3,11 +3,13 @@
 import builtins
 import math
 import operator
+import random
 from collections import Counter, defaultdict, deque
 from typing import Any
 
 import numpy as np
 
+from anfjit.ir.abi.libraries import LIBM_ROUTINES
 from anfjit.ir.types.abstract import DTYPES
 from anfjit.passes.parse import intrinsics
 
@@ -24,11 +26,14 @@ _FUNCTIONS: dict[str, Any] = {
 CALLABLE = tuple(_FUNCTIONS.values())
 
 ROUTINES = {"getentropy", "anfjit_seed_pcg", *(name for name in vars(math) if name[0] != "_")}
+ROUTINES |= LIBM_ROUTINES
 
 _CLASSES = (bool, int, float, complex, tuple, list, dict, set, deque, defaultdict, Counter)
 _ERRORS: tuple[type, ...] = (np.linalg.LinAlgError, np.exceptions.AxisError)
 NAMED: dict[str, Any] = {
     **_FUNCTIONS,
+    "numpy.random.RandomState": np.random.RandomState,
+    "random.Random": random.Random,
     **{f"{kind.__module__}.{kind.__name__}": kind for kind in _CLASSES},
     **{f"numpy.{kind.__name__}": kind for kind in (*_ERRORS, *(d.type for d in DTYPES.values()))},
     **{f"numpy.{name}": value for name, value in vars(np).items() if isinstance(value, np.ufunc)},

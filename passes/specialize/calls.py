@@ -29,6 +29,7 @@ from anfjit.ir.types.abstract import (
     parts_of,
     scalar_of,
 )
+from anfjit.ir.types.bit_sources import unbound
 from anfjit.ir.types.contents import recursive_type_of
 from anfjit.ir.types.kinds import Kind
 from anfjit.ir.types.lattice import hold
@@ -157,6 +158,9 @@ def dispatch(s: Interpreter, callee: Node, positional: list[Node], keywords: Key
         case Const(value=types.MethodType(__self__=Model()) as method):
             receiver = ValueNode(method.__self__)
             return dispatch(s, ValueNode(method.__func__), [receiver, *positional], keywords)
+        case Const(value=target) if (method := unbound(target)) is not None:
+            generator = ValueNode(target.__self__)
+            return dispatch(s, ValueNode(method), [generator, *positional], keywords)
         case Const(value=target):
             try:
                 return _call_known(s, target, positional, keywords)
@@ -321,7 +325,7 @@ def _by_rule(s: Interpreter, rule: Rule, target: Any, positional: list[Node], kw
     if rule.stands_alone and not s.in_library:
         if s.can_redo and _has_bool_axis(rule, positional, kw):  # only some of NumPy takes one
             raise CompileError("cannot compile a `bool` as an axis")
-        if target is not np.random.Generator.shuffle:  # the others only read a deque, like a list
+        if target.__name__ != "shuffle":  # the others only read a deque, like a list
             positional = [
                 s.call(list, x) if kind_of(x.type) == Kind.DEQUE else x for x in positional
             ]

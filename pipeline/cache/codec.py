@@ -20,7 +20,7 @@ import numpy as np
 from anfjit.ir.abi import failures
 from anfjit.ir.errors import CompileError
 from anfjit.ir.source import Span
-from anfjit.ir.types import abstract, classes, contents
+from anfjit.ir.types import abstract, bit_sources, classes, contents
 from anfjit.ir.types.kinds import Kind
 from anfjit.ir.types.origins import is_foreign
 from anfjit.ir.types.values import Held
@@ -62,6 +62,7 @@ _SINGLETONS: tuple[Any, ...] = (
         np.ogrid,
         vars(dataclasses)["_HAS_DEFAULT_FACTORY"],
     ),
+    *(bit_sources.NUMPY_GLOBAL, bit_sources.PYTHON_GLOBAL),
 )
 _SINGLETON_NUMBERS = {id(value): number for number, value in enumerate(_SINGLETONS)}
 _DTYPES: dict[str, Any] = {np.dtype(code).char: np.dtype(code) for code in "?bBhHiIlLqQefdFD"}

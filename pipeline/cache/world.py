@@ -10,13 +10,13 @@ from typing import Any
 
 import numpy as np
 
-from anfjit.ir.types import classes
+from anfjit.ir.types import bit_sources, classes
 from anfjit.ir.types.markers import Transformation, Wrapper
 from anfjit.ir.types.models import Model, holds_models
 from anfjit.ir.types.values import CACHE_WRAPPER, STATIC_TYPES, abstract_of
 from anfjit.pipeline.cache.codec import NotStorable, encode_plain, name_of
 
-_READ_AT_RUN_TIME = (np.ndarray, list, dict, set, deque, defaultdict, Counter)
+_READ_AT_RUN_TIME = (np.ndarray, list, dict, set, deque, defaultdict, Counter, *bit_sources.CLASSES)
 _CODE_PARTS = (
     *("co_code", "co_consts", "co_names", "co_varnames", "co_freevars", "co_cellvars", "co_flags"),
     *("co_argcount", "co_posonlyargcount", "co_kwonlyargcount", "co_exceptiontable"),
@@ -70,6 +70,7 @@ class World:
             issubclass(kind, (*STATIC_TYPES, Wrapper, tuple))
             or encode_plain(value, type) is not None
             or holds_models(value)
+            or bit_sources.unbound(value) is not None
             or (kind is types.MethodType and isinstance(value.__self__, Model))
             or (hasattr(kind, "__get__") and hasattr(value, "__wrapped__"))
         )
@@ -102,6 +103,8 @@ class World:
             return "model", kind, self._meet(vars(value))
         elif kind is types.MethodType and isinstance(value.__self__, Model):
             return "method", value.__func__, value.__self__
+        elif (method := bit_sources.unbound(value)) is not None:
+            return "draw", method, value.__self__
         elif kind is CACHE_WRAPPER:
             return "cache", value.__wrapped__, _items(value.cache_parameters())
         elif kind in _READ_AT_RUN_TIME:

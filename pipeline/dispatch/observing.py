@@ -25,7 +25,8 @@ from anfjit.ir.types.abstract import NEVER, OBJECT, Abstract, Array, Scalar, Tup
 from anfjit.ir.types.lattice import join
 from anfjit.ir.types.opaque import describe
 from anfjit.ir.types.origins import is_foreign
-from anfjit.ir.types.values import External, abstract_of
+from anfjit.ir.types.values import GENERATOR_TYPES, External, abstract_of
+from anfjit.passes.analysis.seeds import takes_entropy
 from anfjit.passes.specialize.sharing import stores_outside
 from anfjit.pipeline.dispatch import errstate
 from anfjit.pipeline.dispatch.replay import Entry, Log, attempt, memory_in
@@ -33,7 +34,7 @@ from anfjit.pipeline.resource import Resource
 
 Results = dict[Hashable, Abstract]  # the types that each `CallSite` has given
 _MOVE_IT = "do that before the function is called"
-_UNLOGGED = (prim.c_call, prim.all_reduce, prim.all_gather, prim.broadcast)
+_UNLOGGED = (prim.all_reduce, prim.all_gather, prim.broadcast)
 _GENERATORS = (np.random.RandomState, random.Random)
 _PLAIN = (int, float, complex, str, np.generic, np.ndarray, types.NoneType)
 
@@ -52,9 +53,10 @@ class Observed:
         self.kinds = resource.abstracts
         nodes = list(all_nodes(resource.graph))
         values = all_constants(resource.graph)
-        self.outside = {id(x): x for x in values if type(x) in (External, np.ndarray)}.values()
+        held = External, np.ndarray, *GENERATOR_TYPES
+        self.outside = {id(x): x for x in values if type(x) in held}.values()
         self.stores_outside = stores_outside(resource.graph)
-        self.has_other_effects = any(node.callee in _UNLOGGED for node in nodes)
+        self.has_other_effects = any(n.callee in _UNLOGGED or takes_entropy(n) for n in nodes)
 
     def inputs(self, arguments: tuple[Any, ...]) -> list[tuple[Any, Abstract]]:
         read = (
@@ -236,7 +238,7 @@ def _is_self_contained(function: Any, operands: tuple[Any, ...]) -> bool:
 def _is_plain(value: Any) -> bool:
     if isinstance(value, tuple):
         return all(map(_is_plain, value))
-    return isinstance(value, _PLAIN) or type(value) in (*_GENERATORS, np.random.Generator)
+    return isinstance(value, _PLAIN) or type(value) in GENERATOR_TYPES
 
 
 def _type_of(result: Any, known: list[Any]) -> Abstract:

@@ -9,6 +9,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from anfjit.ir.types import bit_sources
+
 # Bytes to copy in search of stores to memory that a call was not given. Then the search ends.
 _ALLOWANCE = 1 << 26
 
@@ -16,7 +18,7 @@ _ALLOWANCE = 1 << 26
 def memory_in(values: Iterable[Any]) -> Iterator[Any]:
     """The arrays and generators among the values, and in their tuples."""
     for value in values:
-        if type(value) is np.ndarray or type(value) is np.random.Generator:
+        if type(value) is np.ndarray or type(value) in bit_sources.CLASSES:
             yield value
         elif isinstance(value, tuple):
             yield from memory_in(value)
@@ -32,7 +34,7 @@ class State:
     def _read(self) -> Any:
         if type(self.memory) is np.ndarray:
             return self.memory.tobytes()
-        return _comparable(self.memory.bit_generator.state)
+        return _comparable(bit_sources.state_of(self.memory))
 
     def has_changed(self) -> bool:
         return bool(self._read() != self._held)
@@ -40,7 +42,7 @@ class State:
     def restore(self, memory: Any = None) -> None:
         memory = self.memory if memory is None else memory
         if type(memory) is not np.ndarray:
-            memory.bit_generator.state = self._held
+            bit_sources.set_state(memory, self._held)
         elif memory.flags.writeable:
             memory[...] = np.frombuffer(self._held, memory.dtype).reshape(memory.shape)
 
@@ -90,7 +92,9 @@ class Log:
                 state.restore()
             return entry
         before = {at: State(memory) for at, memory in enumerate(given) if _is_plain(memory)}
-        around = self._search() if reaches_out else []
+        # A library's function may draw from a global generator that it was not given.
+        generators = (State(x) for x in self.shared.values() if type(x) is not np.ndarray)
+        around = self._search() if reaches_out else list(generators)
         result, error = attempt(run)
         others = [State(state.memory) for state in around if state.has_changed()]
         counted = memory_in([result, np.empty(0)])  # the last shows how many references are ours

@@ -149,7 +149,7 @@ def undefined_name_in_a_branch_not_taken(flag):
 def python_writes_to_a_local_array(x):
     y = x * 2
     before = y + 1
-    np.random.RandomState(0).shuffle(y)
+    np.random.Generator(np.random.SFC64(0)).shuffle(y)
     return before, y
 
 

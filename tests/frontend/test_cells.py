@@ -296,9 +296,9 @@ def test_a_draw_in_a_loss_is_a_constant_and_an_unknown_function_is_an_error(pipe
         return net(x).sum() * draw()
 
     gradient = anfjit.jit(anfjit.grad(loss, None, [net.b]), pipeline)
-    (found,) = gradient(X, np.random.RandomState(0).randn)
-    scale = np.random.RandomState(0).randn()
-    assert_close(found, scale * numerical(lambda x: net(x).sum(), net.b, X))
+    (found,) = gradient(X, np.random.RandomState(0).tomaxint)
+    scale = np.random.RandomState(0).tomaxint()
+    assert_close(found / scale, numerical(lambda x: net(x).sum(), net.b, X))
     with pytest.raises(anfjit.CompileError, match="could use a weight"):
         gradient(X, map(lambda _: net.b.sum(), "a").__next__)
 

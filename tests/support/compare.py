@@ -14,6 +14,7 @@ NaNs and infinities must be in the same places, and all but floats is always exa
 import collections
 import dataclasses
 import enum
+import random
 import reprlib
 import types
 
@@ -25,7 +26,8 @@ from numpy.lib.array_utils import byte_bounds
 EPS_MULTIPLE = {2: 4, 4: 32, 8: 256, 12: 256, 16: 256}
 
 _SEQUENCES = (tuple, list, collections.deque)
-_MUTABLE = (np.ndarray, list, collections.deque, dict, set, bytearray, np.random.Generator)
+_GENERATORS = (np.random.Generator, np.random.RandomState, random.Random)
+_MUTABLE = (np.ndarray, list, collections.deque, dict, set, bytearray, *_GENERATORS)
 _OPAQUE = (type, enum.Enum, types.ModuleType, types.FunctionType)
 
 
@@ -246,6 +248,8 @@ def _parts(value):
         return [(f".{name}", getattr(value, name)) for name in ("start", "stop", "step")]
     if isinstance(value, np.random.Generator):
         return [(".state", value.bit_generator.state)]
+    if isinstance(value, _GENERATORS):
+        return [(".state", value.__getstate__())]
     if isinstance(value, BaseException):
         return [(".args", value.args), (".__cause__", value.__cause__)]
     if _is_record(value) and not isinstance(value, np.ndarray):
@@ -263,7 +267,7 @@ def _mutable_parts(path, value):
             continue
         if _is_mutable(value):
             found[id(value)] = (path, value)
-        if not isinstance(value, np.random.Generator):  # whose state is a copy made on request
+        if not isinstance(value, _GENERATORS):  # whose state is a copy made on request
             pending += [(path + step, part) for step, part in reversed(_parts(value) or [])]
     return list(found.values())
 

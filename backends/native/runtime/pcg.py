@@ -4,12 +4,12 @@ from llvmlite import ir
 
 from anfjit.backends.native.runtime.builder import I64, Function, Module, Word
 from anfjit.ir.abi.layout import WORD
-from anfjit.ir.types.bit_sources import IS_HELD
+from anfjit.ir.types.bit_sources import BITGEN_BYTES
 
 I128, DOUBLE = ir.IntType(128), ir.DoubleType()
 _MULTIPLIER = 0x2360ED051FC65DA44385DF649FCCF645
-# It starts like any bit source. A 32-bit draw leaves its other half in SPARE, which else is -1.
-_STATE, _INCREMENT, _SPARE = (IS_HELD + words * WORD for words in (1, 3, 5))
+# It starts with a `bitgen_t`. A 32-bit draw leaves its other half in SPARE, which else is -1.
+_STATE, _INCREMENT, _SPARE = (BITGEN_BYTES + words * WORD for words in (1, 3, 5))
 _SOURCES = ("pcg_next64", "pcg_next32", "pcg_next_double", "pcg_next64")
 
 
@@ -47,7 +47,6 @@ def pcg_next_double(f: Function, own: Word) -> Word:
 def anfjit_seed_pcg(f: Function, own: Word, seed: Word) -> None:
     """`seed` is four words: the high and low halves of the state, then those of the stream."""
     own[0] = own
-    own[IS_HELD] = 1  # no other thread can see it, so it has no lock
     for position, name in enumerate(_SOURCES, 1):
         own[position * WORD] = f.address(name)
     increment = (_wide(seed[2 * WORD], seed[3 * WORD]) << I128(1)) | I128(1)

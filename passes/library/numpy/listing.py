@@ -60,6 +60,7 @@ def numpy_entries() -> list[Entry]:
     modules["np.polynomial.polynomial."] = np.polynomial.polynomial
     modules[""] = np.lib.stride_tricks
     classes = {"ndarray": np.ndarray, "ufunc": np.ufunc, "Generator": np.random.Generator}
+    classes["RandomState"] = np.random.RandomState
     classes["ndarray.flags"] = type(np.empty(0).flags)
     found = [(p + n, p + n, x) for p, module in modules.items() for n, x in _members(module)]
     found += [(f"{c}.{n}", f".{n}", x) for c, cls in classes.items() for n, x in _members(cls)]

@@ -1,11 +1,11 @@
-"""A Generator's integers, shuffles and choices, which spend its bits in the same way as NumPy."""
+"""Random integers, shuffles and choices, which spend a generator's bits just as NumPy does."""
 
 from __future__ import annotations
 
 from typing import Any
 
 import numpy as np
-from numpy.random import Generator
+from numpy.random import Generator, RandomState
 
 from anfjit.ir import prim
 from anfjit.ir.types.kinds import Kind
@@ -24,7 +24,6 @@ from anfjit.passes.library.numpy.random_draws import (
     at,
     output_for,
     parameter,
-    random,
     sample,
     shape_for,
     spread,
@@ -55,17 +54,32 @@ def _bound(x: Any) -> Any:
 
 
 def _fill(rng: Any, out: Any, low: Any, last: Any) -> None:
+    is_legacy = type(rng) is RandomState  # which masks, where a Generator multiplies
+    if is_legacy and out.itemsize >= 4:
+        flat = stacked(out, 0)
+        for position in range(len(flat)):
+            drawn = prim.draw_between(rng, int(low), int(last), True)
+            flat[position] = prim.astype(np.int64(drawn), out.dtype)
+        return
     # The sampler takes unsigned numbers of the output's width.
     mask = np.int64(-1 if out.itemsize == 8 else (1 << 8 * out.itemsize) - 1)
-    sample(rng, _integer_type(out.dtype)[0], None, low & mask, last - low, out.size, 0, out)
+    name = _integer_type(out.dtype)[0]
+    sample(rng, name, None, low & mask, last - low, out.size, int(is_legacy), out)
 
 
 def _up_to(rng: Any, last: Any) -> Any:
     return sample(rng, "bounded_uint64", int, 0, last, 0, 0)
 
 
+def _partner(rng: Any, last: int) -> Any:
+    """For a swap in a shuffle."""
+    if type(rng) is RandomState:
+        return prim.draw_between(rng, 0, last, True)
+    return sample(rng, "interval", int, last)
+
+
 @implements(Generator.integers)
-def _integers(
+def integers(
     rng: Any,
     /,
     low: Any,
@@ -93,7 +107,7 @@ def _integers(
     if size is not None:
         _fill(rng, out, low, last)
         return out
-    if element.itemsize == 8:
+    if element.itemsize == 8 and type(rng) is Generator:
         drawn = prim.astype(low + _up_to(rng, last - low), element)
     else:
         _fill(rng, out, low, last)
@@ -102,14 +116,14 @@ def _integers(
 
 
 @implements(Generator.shuffle)
-def _shuffle(rng: Any, /, x: Any, axis: int = 0) -> None:
+def shuffle(rng: Any, /, x: Any, axis: int = 0) -> None:
     if kind(x) == Kind.ARRAY:
         if x.ndim == 0:
             raise TypeError("len() of unsized object")
         x[:0] = x[:0]  # a read-only array is refused before any draw
         items = np.swapaxes(x, 0, one_axis(axis, x.ndim))
         for i in range(len(items) - 1 if x.size else 0, 0, -1):
-            j = sample(rng, "interval", int, i)
+            j = _partner(rng, i)
             held = items[j] if x.ndim == 1 else items[j].copy()
             items[j] = items[i]
             items[i] = held
@@ -117,14 +131,14 @@ def _shuffle(rng: Any, /, x: Any, axis: int = 0) -> None:
         if axis != 0:
             raise NotImplementedError("Axis argument is only supported on ndarray objects")
         for i in range(len(x) - 1, 0, -1):
-            j = sample(rng, "interval", int, i)
+            j = _partner(rng, i)
             x[i], x[j] = x[j], x[i]
     else:
         unsupported("`shuffle` of {}", x)
 
 
 @implements(Generator.permutation)
-def _permutation(rng: Any, /, x: Any, axis: int = 0) -> Any:
+def permutation(rng: Any, /, x: Any, axis: int = 0) -> Any:
     if kind(x) == Kind.NUMBER and dtype_of(x).kind in "biu":
         if dtype_of(x) == np.uint64 or dtype_of(x).kind == "b":
             unsupported("`permutation` of {}", x)
@@ -140,11 +154,11 @@ def _permuted(rng: Any, /, x: Any, *, axis: Any = None) -> Any:
     if axis is not None:
         lines = np.moveaxis(result, axis, -1)
         for index in np.ndindex(lines.shape[:-1]):
-            _shuffle(rng, lines[index + (...,)])
+            shuffle(rng, lines[index + (...,)])
     elif result.ndim:
         target = result.T if fortran_or_c(typeof(result)) == "F" else result
         items = target.flatten()
-        _shuffle(rng, items)
+        shuffle(rng, items)
         target[...] = items.reshape(target.shape)
     else:
         raise TypeError("len() of unsized object")
@@ -153,12 +167,12 @@ def _permuted(rng: Any, /, x: Any, *, axis: Any = None) -> Any:
 
 def _permutation_of(rng: Any, count: Any) -> Any:
     order = np.arange(count)
-    _shuffle(rng, order)
+    shuffle(rng, order)
     return order
 
 
 @implements(Generator.choice)
-def _choice(
+def choice(
     rng: Any,
     /,
     a: Any,
@@ -183,6 +197,8 @@ def _choice(
         _choose_weighted(rng, flat, weights, replace)
     elif replace:
         _fill(rng, flat, np.int64(0), np.int64(population - 1))
+    elif type(rng) is RandomState:
+        flat[:] = _permutation_of(rng, population)[: len(flat)]
     else:
         _choose_distinct(rng, flat, population, shuffle)
     if a.ndim == 0:
@@ -218,7 +234,7 @@ def _choose_weighted(rng: Any, chosen: Any, weights: Any, replace: Any) -> None:
         running = np.cumsum(weights)
         running /= running[-1]
         for _ in range(len(chosen) - found):
-            index = _first_above(running, random(rng))
+            index = _first_above(running, sample(rng, "standard_uniform", float))
             if replace or weights[index] > 0:
                 chosen[found], weights[index] = index, 0.0
                 found += 1

@@ -17,7 +17,7 @@ from anfjit.passes.library.registry import implements
 _SMALL_CONCENTRATION = 0.1  # below this, gamma variates could all be 0, and NumPy breaks a stick
 
 
-def _vectors(size: Any, length: int, dtype: Any) -> Any:
+def empty_vectors(size: Any, length: int, dtype: Any) -> Any:
     return np.zeros((() if size is None else as_shape(size)) + (length,), dtype)
 
 
@@ -32,7 +32,7 @@ def _multivariate_normal(
         raise ValueError("method must be one of {'eigh', 'svd', 'cholesky'}")
     if mean.ndim != 1 or cov.shape != (len(mean), len(mean)):
         raise ValueError("mean must be a vector, and cov a square matrix of its length")
-    x = _vectors(size, len(mean), float)
+    x = empty_vectors(size, len(mean), float)
     sample(rng, "standard_normal_fill", None, x.size, x)
     return (mean + x.reshape(-1, len(mean)) @ _factor(cov, method).T).reshape(x.shape)
 
@@ -54,17 +54,17 @@ def _dirichlet(rng: Any, /, alpha: Any, size: Any = None) -> Any:
     alpha = parameter(alpha)
     if (alpha < 0).any():
         raise ValueError("alpha < 0")
-    result, tails = _vectors(size, len(alpha), float), np.cumsum(alpha[::-1])[::-1]
+    result, tails = empty_vectors(size, len(alpha), float), np.cumsum(alpha[::-1])[::-1]
     are_small = len(alpha) > 0 and alpha.max() < _SMALL_CONCENTRATION
     for row in stacked(result, 1):
         if not are_small:
-            _normalise_gammas(rng, row, alpha)
+            normalise_gammas(rng, row, alpha)
         elif tails[0] > 0:
             _break_stick(rng, row, alpha, tails)
     return result
 
 
-def _normalise_gammas(rng: Any, row: Any, alpha: Any) -> None:
+def normalise_gammas(rng: Any, row: Any, alpha: Any) -> None:
     total = np.float64(0)
     for place in range(len(row)):
         row[place] = sample(rng, "standard_gamma", float, alpha[place])
@@ -91,7 +91,7 @@ def _multinomial(rng: Any, /, n: Any, pvals: Any, size: Any = None) -> Any:
         raise ValueError("pvals is empty, or pvals < 0, pvals > 1 or pvals contains NaNs")
     if chances[:-1].sum() > 1 + 1e-12 or count < 0:
         raise ValueError("sum(pvals[:-1]) > 1.0, or n < 0")
-    result, cache = _vectors(size, len(chances), np.int64), np.zeros(BINOMIAL_CACHE_WORDS)
+    result, cache = empty_vectors(size, len(chances), np.int64), np.zeros(BINOMIAL_CACHE_WORDS)
     for row in stacked(result, 1):
         sample(rng, "multinomial", None, count, row, chances, len(chances), cache)
     return result

@@ -16,7 +16,7 @@ from anfjit.ir.types.abstract import Const, Tuple, has_memory, scalar_of
 from anfjit.ir.types.kinds import Kind
 from anfjit.ir.types.models import Model
 from anfjit.ir.types.origins import is_foreign
-from anfjit.ir.types.values import abstract_of, is_known, known_value
+from anfjit.ir.types.values import GENERATOR_TYPES, abstract_of, is_known, known_value
 from anfjit.passes.library.meta import S, class_of, kind_of
 from anfjit.passes.library.numpy.attributes import NUMBER_ATTRIBUTES
 from anfjit.passes.library.python import collection_types, functional, instances, models, tables
@@ -65,7 +65,7 @@ def get_attribute(s: S, owner: Node, attribute: Node, default: Node | None = Non
     member = s.bindings.builtin_member(cls, name)
     if scalar_of(owner.type) is not None and member is not MISSING:
         member = NUMBER_ATTRIBUTES.get(name, member)
-    is_draw = cls is np.random.Generator and callable(member)  # a Cython method
+    is_draw = cls in GENERATOR_TYPES and callable(member)  # written in Cython or Python
     is_counting = cls is Counter and isinstance(member, types.FunctionType)
     if (cls, name) in ((deque, "maxlen"), (defaultdict, "default_factory")):
         return s.call(collection_types.option_of, owner)

@@ -175,6 +175,7 @@ def truth(s: S, x: Node) -> Node:
         Kind.PARTIAL,
         Kind.GENERATOR,
         Kind.ITERATOR,
+        Kind.RANDOM_GENERATOR,
     ):
         return ValueNode(True)
     if s.can_fold(bool, x):

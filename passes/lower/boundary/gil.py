@@ -1,7 +1,8 @@
 """Who holds the GIL during a call.
 
 A long call lets go of the GIL at its start. A fetch takes it back and keeps it, since waiting for
-it at each item could take milliseconds. The next poll for signals lets go again.
+it at each item could take milliseconds. So does a draw from `random`, which has no other lock. The
+next poll for signals lets go again.
 """
 
 from __future__ import annotations

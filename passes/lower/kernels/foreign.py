@@ -18,7 +18,7 @@ from anfjit.ir.types.abstract import Abstract, Array, Const, Tuple, scalar_of
 from anfjit.ir.types.values import known_value
 from anfjit.passes.lower import locks, values
 from anfjit.passes.lower.array_values import Memory
-from anfjit.passes.lower.context import Lowering, is_draw, lowers
+from anfjit.passes.lower.context import Lowering, calls_sampler, lowers
 from anfjit.passes.lower.kernels.nests import allocate, checked_extents
 
 _ROWS_PER_CALL = 32  # each call works out its twiddle factors anew
@@ -58,7 +58,7 @@ def _by_reference(c: Lowering, value: Any, kind: Abstract) -> Expr:
 @lowers(prim.c_call)
 def _c_call(c: Lowering, node: CNode, arguments: tuple[Any, ...], *_: Any) -> Expr | None:
     name, given = known_value(node.inputs[2].type), map(_by_value, arguments, _kinds(node))
-    if is_draw(node):
+    if calls_sampler(node):
         locks.hold(c, arguments[0].data)
     if (result := scalar_of(node.type)) is not None:
         return c.b.call(machine_type(result.dtype), name, *given)

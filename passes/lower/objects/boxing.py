@@ -125,6 +125,8 @@ class Boxer:
             costs.charge(self.c, costs.NEW_OBJECT + (points.shape[0] >> 1))
             width = ops.const(layout.POINT, I32)
             return b.call(PTR, "PyUnicode_FromKindAndData", width, points.data, points.shape[0])
+        if kind.kind == Kind.RANDOM_GENERATOR:
+            return self.shared(object_of(self.c, items[0].owner))
         boxed = list(map(self.box, items, kind.items))
         packed = b.call(PTR, "PyTuple_New", len(items))
         with b.when(packed.ne(ops.NULL)):

@@ -59,8 +59,9 @@ def _py_call(c: Lowering, node: CNode, function: Any, _: Any, *arguments: Any) -
 
 
 @lowers(prim.all_reduce, prim.all_gather, prim.broadcast, prim.own_rank, prim.rank_count)
-def _collective(c: Lowering, node: CNode, *operands: Any) -> Any:
-    """Through mpi4py, which alone knows the binary interface of the MPI that is installed."""
+@lowers(prim.new_generator, prim.generator_state)
+def _evaluated_in_python(c: Lowering, node: CNode, *operands: Any) -> Any:
+    """Only mpi4py knows the binary interface of the MPI that is installed."""
     kinds = [Const(node.callee.evaluate), *(operand.type for operand in node.operands)]
     return _unbox(c, node, _call_python(c, [None, *operands], kinds), None)
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import random
 import sys
 from collections.abc import Hashable
 from typing import Any
@@ -14,7 +15,7 @@ from anfjit.ir.loops.node import Expr, Operand
 from anfjit.ir.loops.opcodes import Op
 from anfjit.ir.loops.statements import Label
 from anfjit.ir.loops.types import BOOL, I32, I64, PTR, REF, U8
-from anfjit.ir.types import contents, records
+from anfjit.ir.types import bit_sources, contents, records
 from anfjit.ir.types.abstract import (
     NEVER,
     OUTSIDE,
@@ -29,7 +30,7 @@ from anfjit.ir.types.abstract import (
     Union,
 )
 from anfjit.ir.types.kinds import Kind
-from anfjit.ir.types.values import may_overlap_itself
+from anfjit.ir.types.values import SOURCE, may_overlap_itself
 from anfjit.passes.lower import values
 from anfjit.passes.lower.array_values import (
     EXTENT_BOUNDS,
@@ -48,7 +49,6 @@ _RECORD_CLASSES = {
     Kind.SLICE: slice,
     Kind.RANGE: range,
     Kind.STR: str,
-    Kind.RANDOM_GENERATOR: np.random.Generator,
 }
 _IMMORTAL = 2**62
 
@@ -203,14 +203,13 @@ class Unboxer:
         if kind.kind == Kind.TUPLE:
             self.require_class(obj, kind.label or tuple)
             self.require(self.field(I64, obj, cpython.SEQUENCE_SIZE).eq(len(kind.items)))
+        elif kind.kind == Kind.RANDOM_GENERATOR:
+            return (self._source(obj, kind.label or np.random.Generator),)
         elif kind.kind in (*_RECORD_CLASSES, Kind.BUFFER):
             self.require_class(obj, kind.label or _RECORD_CLASSES[kind.kind])
             if kind.kind == Kind.STR and isinstance(points := kind.items[0], Array):
                 return (self._text(obj, points),)
             inner = self._nested(self.mismatch)
-            if kind.kind == Kind.RANDOM_GENERATOR:
-                journal.note_input(self.c, obj, self.place)
-                inner.place = None
             obj = self._taken_apart(records.fields, obj)
         else:
             self.require(ops.FALSE)
@@ -219,6 +218,17 @@ class Unboxer:
         return tuple(
             inner.unbox(self.field_object(obj, at), x) for at, x in zip(places, kind.items)
         )
+
+    def _source(self, obj: Expr, cls: type) -> Memory:
+        self.require_class(obj, cls)
+        if cls is random.Random:  # see `is_generator`
+            attributes = self.owned(self.b.call(PTR, "PyObject_GenericGetDict", obj, ops.NULL))
+            self.require(self.b.call(I64, "PyDict_Size", attributes).eq(1))
+        journal.note_input(self.c, obj, self.place)
+        owner, offset = self._hold(obj), bit_sources.source_offset(cls)
+        assert offset is not None
+        data = ops.anchor(ops.offset(obj, offset), owner)
+        return Memory(SOURCE, [ops.ONE], data, [ops.ONE], owner)
 
     def _text(self, obj: Expr, kind: Array) -> Memory:
         b, length = self.b, ops.assume(self.b.call(I64, "PyUnicode_GetLength", obj), *EXTENT_BOUNDS)

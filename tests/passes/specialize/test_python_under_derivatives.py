@@ -35,10 +35,10 @@ def likelihood(rate):
 
 
 def noisy_path(params):
-    np.random.seed(0)
+    rng = np.random.Generator(np.random.SFC64(0))
     x = 1.0
     for _ in range(20):
-        x += params[0] * x * 0.05 + params[1] * np.random.randn() * 0.2
+        x += params[0] * x * 0.05 + params[1] * rng.normal() * 0.2
     return x
 
 
@@ -220,7 +220,7 @@ def test_an_operand_that_is_overwritten_unannounced_is_an_error(f):
 
 
 def test_a_jacobian_refuses_fresh_noise_for_each_row():
-    with pytest.raises(CompileError, match="outside generator"):
+    with pytest.raises(CompileError, match="outside random generator"):
         anfjit.jacobian(lambda x: x * np.random.randn())(X)
 
 

@@ -1,4 +1,4 @@
-"""Draws from a Generator, for `test_numpy.py`, which also compares its state afterwards."""
+"""Random draws, for `test_numpy.py`, which also compares the generator's state afterwards."""
 
 import numpy as np
 
@@ -7,6 +7,7 @@ REAL, FLOATS, ONCE = "biuf", "f", "b"
 INPUTS = {
     "r": lambda *_: np.random.default_rng(5),
     "mt": lambda *_: np.random.Generator(np.random.MT19937(5)),
+    "o": lambda *_: np.random.RandomState(5),
     "p": lambda *_: np.array([0.5, 0.0, 0.3, 0.2]),
 }
 
@@ -47,4 +48,34 @@ ROWS = [
     ("np.random.default_rng().random() == np.random.default_rng().random()", ONCE),
     ("r.choice(4, 4, False, p)", ONCE),
     ("r.random(); r.normal(size=3); return [r.random() - r.random() for _ in range(k)]", ONCE),
+    ("r.noncentral_chisquare(k, p), r.noncentral_f(k, 3, 1), r.logseries(p)", ONCE),
+    (
+        "o.rand(), o.rand(k, 3), o.randn(3), o.random(k), o.random_sample(), o.standard_normal()",
+        ONCE,
+    ),
+    ("o.normal(a, k), o.uniform(k, v, (2, 4)), o.lognormal(), o.exponential(p)", REAL),
+    ("o.laplace(), o.logistic(1, k), o.gumbel(size=2), o.triangular(-1, p, k), o.poisson(k)", ONCE),
+    ("o.rayleigh(), o.weibull(p), o.standard_exponential(3), o.pareto(k), o.power(k, 3)", ONCE),
+    (
+        "o.standard_gamma(p), o.standard_t(k, 2), o.f(k, 5), o.standard_cauchy(), o.wald(1, k, 9)",
+        ONCE,
+    ),
+    ("o.noncentral_f(k, 3, p), o.negative_binomial(k, 0.3), o.dirichlet([1, k], 2)", ONCE),
+    ("o.geometric(p + 0.1), o.zipf(k, 9), o.logseries(p + 0.4, (9, 4)), o.vonmises(1, p)", ONCE),
+    ("o.binomial(k * 90, p), o.hypergeometric(9, 30, i + 10), o.multinomial(k, p)", ONCE),
+    ("o.multivariate_normal(v[:2], [[k, 0.5], [0.5, 1]], (k, 3))", FLOATS),
+    ("o.multivariate_normal([0, 0], [[1, k], [k, 1]], check_valid='raise')", ONCE),
+    (
+        "o.randint(k), o.randint(-k, 2**40, 3), o.randint(i, 9), o.randint(0, 2, 9, a.dtype)",
+        "biu",
+    ),
+    (
+        "o.shuffle(a), o.permutation(9), o.choice(v), o.choice(v, 9, p=p), o.choice(9, k, 0)",
+        REAL,
+    ),
+    (
+        "np.random.seed(k), np.random.ranf(), np.random.sample(k), o.seed(k)",
+        ONCE,
+    ),
+    ("o.set_state(np.random.RandomState(k).get_state())", ONCE),
 ]
