@@ -33,8 +33,8 @@ def source_offset(cls: type) -> int | None:
     """Where the source is in an object. None if a sample shows another layout than ours."""
     if cls is random.Random:
         start, (*words, position) = object.__basicsize__, (sample := cls(1)).getstate()[1]
-        state = np.array([position, *words], np.uint32)
-        return start if _holds(id(sample) + start, state) else None
+        kept = np.array([position, *words], np.uint32)
+        return start if _holds(id(sample) + start, kept) else None
     bits = MT19937(1)
     generator, bitgen = cls(bits), ctypes.string_at(bits.ctypes.bit_generator, BITGEN_BYTES)
     memory = ctypes.string_at(id(generator), cls.__basicsize__)
