@@ -14,7 +14,15 @@ TAPE_BYTES = 128 << 20  # the default budget of a gradient
 # Code that anfjit compiles as it does the library: errors in it are laid at the caller's line.
 LIBRARY = tuple(
     f"anfjit.{name}"
-    for name in ("passes.library", "passes.importers", "_cell", "nn", "optim", "distributed")
+    for name in (
+        "passes.library",
+        "passes.importers",
+        "_cell",
+        "nn",
+        "optim",
+        "distributed",
+        "numba",
+    )
 )
 
 # Public functions that compiled code may call, and the markers under which the library has them.

@@ -17,7 +17,7 @@ import numpy as np
 
 from anfjit.ir.errors import CompileError
 from anfjit.ir.primitive import Primitive
-from anfjit.ir.types import bit_sources, classes, contents, fields, records
+from anfjit.ir.types import bit_sources, classes, contents, fields, numba, records
 from anfjit.ir.types.abstract import (
     DEAD,
     INT,
@@ -242,7 +242,8 @@ def _is_static(value: Any) -> bool:
     is_bound = kind is types.MethodType and (
         isinstance(value.__self__, Model) or bit_sources.is_generator(value.__self__)
     )
-    return is_bound or issubclass(kind, (*STATIC_TYPES, Wrapper)) or value is UNBOUND
+    is_fixed = issubclass(kind, (*STATIC_TYPES, Wrapper)) or numba.is_numbas(value)
+    return is_bound or is_fixed or value is UNBOUND
 
 
 def _grouped(values: list[Any], key: Callable[[Any], Any]) -> Collection[list[Any]]:

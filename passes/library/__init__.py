@@ -13,17 +13,19 @@ import numpy as np
 from anfjit.ir.graph import Node
 from anfjit.ir.types.bit_sources import unbound
 from anfjit.ir.types.markers import RECOGNISED, CustomRule, Transformation
+from anfjit.ir.types.numba import helper_of, is_prange
 from anfjit.ir.types.values import is_known
-from anfjit.passes.library import autodiff, numpy, python
+from anfjit.passes.library import autodiff, numba, numpy, python
 from anfjit.passes.library.autodiff import custom
 from anfjit.passes.library.meta import S
+from anfjit.passes.library.numba.dialect import call_helper
 from anfjit.passes.library.numpy.callbacks import call_vectorized
 from anfjit.passes.library.python import constructors
 from anfjit.passes.library.python.object_operators import operate_on_objects
 from anfjit.passes.library.registry import RULES, Rule
 from anfjit.passes.loading import load_modules
 
-load_modules(python, numpy, autodiff)
+load_modules(python, numba, numpy, autodiff)
 
 __all__ = [
     "call_other",
@@ -37,6 +39,8 @@ __all__ = [
 
 def rule_for(function: Any) -> Rule | None:
     """That of a generator's bound method takes the generator first."""
+    if is_prange(function):
+        return RULES[range]
     try:
         return RULES.get(unbound(function) or RECOGNISED.get(function, function))
     except TypeError:  # unhashable
@@ -63,6 +67,8 @@ def call_other(s: S, target: Any, positional: list[Node], keywords: dict[str, No
         return custom.call_transformed(s, target, positional, keywords)
     if isinstance(target, CustomRule):
         return custom.call_with_rule(s, target, positional, keywords)
+    if (helper := helper_of(target)) is not None:
+        return call_helper(s, helper, positional, keywords)
     if isinstance(target, type):
         return constructors.construct(s, target, positional, keywords)
     if type(target) is np.vectorize and not keywords:

@@ -42,6 +42,7 @@ from anfjit.passes import library
 from anfjit.passes.analysis.passable import check_exception_arguments
 from anfjit.passes.emitter import Diverged
 from anfjit.passes.library.meta import is_opaque, kind_of, name_of
+from anfjit.passes.library.numba import dialect
 from anfjit.passes.library.python import instances, models, strings
 from anfjit.passes.library.registry import Rule, RuleKind
 from anfjit.passes.specialize import (
@@ -87,13 +88,15 @@ def _evaluate(s: Interpreter, node: CNode, values: Environment) -> Node:
     positional, keywords = _arguments(s, operands)
     if node.abstract is not None:
         return declared.laid_out_as(s, node, _compile(s, callee, positional, keywords))
-    if s.in_library or s.strict:
+    if s.in_library or s.strict or s.state(dialect.Dialect).is_numbas:  # Numba gets it whole
         return _compile(s, callee, positional, keywords)
     return _compile_or_leave(s, callee, positional, keywords)
 
 
 def _compile(s: Interpreter, callee: Node, positional: list[Node], keywords: Keywords) -> Node:
     try:
+        if not s.in_library:
+            callee, positional, keywords = dialect.translate(s, callee, positional, keywords)
         if any(map(spreading.mark, positional)):
             return unions.split(s, callee, lambda one: spreading.call(s, one, positional, keywords))
         return dispatch(s, callee, positional, keywords)

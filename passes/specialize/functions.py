@@ -13,6 +13,7 @@ from anfjit.ir.types.kinds import Kind
 from anfjit.ir.types.lattice import family, join, widen
 from anfjit.passes.library.autodiff.levels import Derivatives
 from anfjit.passes.library.meta import kind_of
+from anfjit.passes.library.numba.dialect import Dialect
 from anfjit.passes.library.python import strings
 from anfjit.passes.parse import intrinsics
 from anfjit.passes.resolve.arguments import bind_arguments
@@ -146,7 +147,7 @@ def call_outlined(s: Interpreter, source: FuncGraph, arguments: list[Node]) -> N
 
 def instantiate(s: Interpreter, source: FuncGraph, signature: tuple[Abstract, ...]) -> Instance:
     names = [parameter.name for parameter in source.parameters]
-    key = source, signature, s.state(Derivatives).levels
+    key = source, signature, s.state(Derivatives).levels, s.state(Dialect).key
 
     def body(*given: Node) -> Node:
         return s.run(source, admit(s, source, given), {})

@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from anfjit.ir.types import bit_sources, classes
+from anfjit.ir.types import bit_sources, classes, numba
 from anfjit.ir.types.markers import Transformation, Wrapper
 from anfjit.ir.types.models import Model, holds_models
 from anfjit.ir.types.values import CACHE_WRAPPER, STATIC_TYPES, abstract_of
@@ -70,6 +70,7 @@ class World:
             issubclass(kind, (*STATIC_TYPES, Wrapper, tuple))
             or encode_plain(value, type) is not None
             or holds_models(value)
+            or numba.is_numbas(value)
             or bit_sources.unbound(value) is not None
             or (kind is types.MethodType and isinstance(value.__self__, Model))
             or (hasattr(kind, "__get__") and hasattr(value, "__wrapped__"))
@@ -105,6 +106,8 @@ class World:
             return "method", value.__func__, value.__self__
         elif (method := bit_sources.unbound(value)) is not None:
             return "draw", method, value.__self__
+        elif numba.is_numbas(value):
+            return "numba", numba.dtype_for(value), *(numba.helper_of(value) or ())
         elif kind is CACHE_WRAPPER:
             return "cache", value.__wrapped__, _items(value.cache_parameters())
         elif kind in _READ_AT_RUN_TIME:

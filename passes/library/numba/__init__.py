@@ -1,0 +1,1 @@
+"""What code that was written for Numba needs: signatures, ufuncs and Numba's arithmetic."""
