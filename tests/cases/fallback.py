@@ -5,7 +5,6 @@ import contextlib
 import copy
 import functools
 import io
-import random
 import statistics
 from decimal import Decimal
 from fractions import Fraction
@@ -57,7 +56,7 @@ def loop_over_a_python_iterable(n):
 @case(lambda: (4,))
 def python_shuffles_a_local_list(n):
     items = list(range(n))
-    random.Random(1).shuffle(items)
+    np.random.Generator(np.random.SFC64(1)).shuffle(items)
     return items
 
 

@@ -3,7 +3,6 @@
 import copy
 import functools
 import json
-import random
 from collections import deque
 from dataclasses import dataclass
 from fractions import Fraction
@@ -64,7 +63,7 @@ def python_adds_items_of_a_new_type(n):
 @case(lambda: ([3, 1, 2], rand(3)))
 def python_changes_an_argument(items, x):
     for i in range(len(x)):
-        random.Random(i).shuffle(items)
+        np.random.Generator(np.random.SFC64(i)).shuffle(items)
         x[i] *= items[0]
     return items
 
