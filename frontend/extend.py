@@ -37,9 +37,9 @@ def elementwise(
 
 def implements(target: Callable[..., Any]) -> Callable[[_Function], _Function]:
     """Compile calls of `target`, which anfjit does not know, as calls of the decorated function."""
-    from anfjit.passes.library import describe, rule_for
+    from anfjit.passes.library import describe, is_replaceable
 
-    if rule_for(target) is not None:
+    if not is_replaceable(target):
         raise ValueError(f"anfjit already compiles `{describe(target)}`")
 
     def register(function: _Function) -> _Function:

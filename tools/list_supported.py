@@ -50,7 +50,7 @@ that they are. They share their state with Python.
 
 ## Ufuncs
 
-These take `out`, `where` (with `out`), `dtype` and `casting`.
+These take `out`, `where` (with `out`), `dtype` and `casting`. So do [SciPy's](scipy.md).
 
 {ufuncs}
 

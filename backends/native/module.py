@@ -74,10 +74,11 @@ class ModuleWriter:
         return f"@{mathlib.symbol(name, kind.name, lanes)}"
 
     def finish(self) -> str:
+        math = mathlib.definitions(self._math, self.target)  # it declares what it calls of libm
         sections = [
             *self._definitions,
-            mathlib.definitions(self._math, self.target),
-            "\n".join(self._declarations.values()),
+            math,
+            "\n".join(line for line in self._declarations.values() if line not in math),
             f"attributes #0 = {{ {self.target.function_attributes} }}",
             "\n".join(self._metadata),
         ]

@@ -21,6 +21,7 @@ from anfjit.backends.native.wide_tests import WideTests
 from anfjit.ir.loops.lanes import Lanes
 from anfjit.ir.loops.node import Expr
 from anfjit.ir.loops.opcodes import ACROSS_LANES, Op
+from anfjit.ir.loops.ops import c_name
 from anfjit.ir.loops.types import BOOL, F32, F64, I32, I64, Type, number_type
 
 _Key = tuple[Expr, int]  # an expression, and in how many lanes
@@ -259,6 +260,8 @@ class ValueWriter(Builder):
                 return emit(
                     f"call {result} {self.module.math(expr.value, expr.type, lanes)}({listed})"
                 )
+            case Op.PYTHON_MATH:
+                return self._libm(expr.type, typed, c_name(expr.value), None)
             case Op.LIBM:
                 return self._libm(expr.type, typed, *expr.value)
             case Op.APPLY:
@@ -300,7 +303,9 @@ class ValueWriter(Builder):
             ]
             parameters = [result] * len(typed)
         callee = self.module.external(f"{name}f" if kind is F32 else name, result, parameters)
-        value = emit(f"call {result} {callee}({', '.join(typed)}) willreturn memory(none)")
+        # LLVM would rewrite some powers, which changes their last bit.
+        traits = f"{'nobuiltin ' * (name == 'pow')}willreturn memory(none)"
+        value = emit(f"call {result} {callee}({', '.join(typed)}) {traits}")
         if is_packed:
             return emit(f"extractelement {result} {value}, i32 {part}")
         return value if part is None else emit(f"extractvalue {result} {value}, {part}")

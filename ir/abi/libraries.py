@@ -5,8 +5,12 @@ import functools
 import importlib
 import importlib.util
 import os
+import sys
 from pathlib import Path
 from typing import Any
+
+from anfjit.ir.abi import ufuncs
+from anfjit.ir.errors import CompileError
 
 OPENBLAS_PREFIX, SAMPLER_PREFIX, FOURIER_PREFIX = "scipy_", "random_", "pocketfft_"
 # The C library's own `pow`, under a name that LLVM does not know and so cannot simplify.
@@ -14,12 +18,15 @@ LIBM_PREFIX = "libm_"
 LIBM_ROUTINES = {
     LIBM_PREFIX + name for name in ("acos", "cos", "exp", "log", "log1p", "pow", "sin")
 }
+SCIPY_OWN = "own_"  # after the first of those, for a routine of the LAPACK or BLAS that SciPy uses
 # OpenBLAS's extents and strides are C `int`s.
 MAX_EXTENT = 2**31 - 1
 
 
 def routine(name: str) -> Any:
     """A `ctypes` function of the caller's own, or None if no library has that name."""
+    if name.startswith(OPENBLAS_PREFIX + SCIPY_OWN):
+        return _scipy_routine(name.split("_")[2])
     if name.startswith(FOURIER_PREFIX):
         return _fourier_loop(*name.removeprefix(FOURIER_PREFIX).rsplit("_", 1))
     if name in LIBM_ROUTINES:
@@ -35,15 +42,24 @@ def routine(name: str) -> Any:
     return library[name] if hasattr(library, name) else None
 
 
-class _Ufunc(ctypes.Structure):
-    """The start of NumPy's `PyUFuncObject`."""
+def scipy_module(name: str) -> Any:
+    """A part of SciPy, which only the program may import. A saved graph may come before it has."""
+    if (module := sys.modules.get(f"scipy.{name}")) is None:
+        raise CompileError(f"the graph calls `scipy.{name}`", hint="import that first")
+    return module
 
-    _fields_ = (
-        ("head", ctypes.c_char * object.__basicsize__),
-        ("counts", ctypes.c_int * 4),
-        ("functions", ctypes.POINTER(ctypes.c_void_p)),
-        ("data", ctypes.POINTER(ctypes.POINTER(ctypes.c_bool))),
-    )
+
+def _scipy_routine(name: str) -> Any:
+    scipy_module("linalg")
+    api, capsule = ctypes.pythonapi, ctypes.py_object
+    name_of = ctypes.PYFUNCTYPE(ctypes.c_char_p, capsule)(("PyCapsule_GetName", api))
+    unwrap = ctypes.PYFUNCTYPE(ctypes.c_void_p, capsule, ctypes.c_char_p)
+    for part in ("lapack", "blas"):
+        found = importlib.import_module(f"scipy.linalg.cython_{part}").__pyx_capi__.get(name)
+        if found is not None:
+            address = unwrap(("PyCapsule_GetPointer", api))(found, name_of(found))
+            return ctypes.CFUNCTYPE(None)(address)
+    return None
 
 
 def fourier_ufunc(name: str) -> Any:
@@ -62,9 +78,10 @@ def _fourier_loop(name: str, letter: str = "") -> Any:
     factors = [types[1] for types in getattr(ufunc, "types", ())]
     if letter not in factors:
         return None
-    fields, position = _Ufunc.from_address(id(ufunc)), factors.index(letter)
+    fields, position = ufuncs.Fields.from_address(id(ufunc)), factors.index(letter)
     flag = fields.data[position] if fields.data else None
-    if (flag[0] if flag else None) != {"fft": True, "ifft": False}.get(name):
+    is_forward = ctypes.c_bool.from_address(flag).value if flag else None
+    if is_forward != {"fft": True, "ifft": False}.get(name):
         return None
     return ctypes.CFUNCTYPE(None)(fields.functions[position])
 

@@ -45,7 +45,9 @@ class Op(StrEnum):
     COPYSIGN = auto()
 
     # Calls of the math library, of the C library, and of a pure function of the loop IR.
+    # PYTHON_MATH calls the C library as `math` does, and becomes MATH if its loop is vectorised.
     MATH = auto()
+    PYTHON_MATH = auto()
     LIBM = auto()
     APPLY = auto()
 
@@ -65,3 +67,4 @@ ACROSS_LANES = (Op.ANY, Op.FIRST, Op.FOLD)
 # In instructions, roughly, where that is not 1. Address arithmetic is taken to be free.
 COSTS = dict.fromkeys((Op.CONST, Op.TEMP, Op.SUM, Op.OFFSET, Op.ANCHOR, Op.ASSUME), 0)
 COSTS |= {Op.MATH: 25, Op.APPLY: 40, Op.LIBM: 60, Op.DIV: 6, Op.SQRT: 8, Op.QUOT: 15, Op.REM: 15}
+COSTS[Op.PYTHON_MATH] = COSTS[Op.MATH]

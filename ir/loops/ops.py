@@ -297,6 +297,16 @@ def math(name: str, *args: Expr) -> Expr:
     return make(Op.MATH, args[0].type, args, name)
 
 
+def python_math(name: str, *args: Expr) -> Expr:
+    """As `math`, but with the bits of Python's `math` unless its loop is vectorised."""
+    return make(Op.PYTHON_MATH, args[0].type, args, name)
+
+
+def c_name(name: str) -> str:
+    """What C and Python's `math` call one of NumPy's elementary functions."""
+    return "pow" if name.endswith("power") else name.replace("arc", "a")
+
+
 def libm(name: str, *args: Expr, part: int | None = None) -> Expr:
     """The C library's function, for where only its very bits will do. It does not vectorise.
 

@@ -12,7 +12,10 @@ from anfjit.ir.prim.derivatives import *  # noqa: F403
 from anfjit.ir.prim.draws import *  # noqa: F403
 from anfjit.ir.prim.foreign import *  # noqa: F403
 from anfjit.ir.prim.reductions import *  # noqa: F403
+from anfjit.ir.prim.slopes import *  # noqa: F403
+from anfjit.ir.prim.special import *  # noqa: F403
 from anfjit.ir.prim.text import *  # noqa: F403
+from anfjit.ir.prim.ufunc_loops import *  # noqa: F403
 from anfjit.ir.prim.views import *  # noqa: F403
 from anfjit.ir.primitive import Primitive
 

@@ -8,6 +8,7 @@ import numpy as np
 
 from anfjit.ir.loops import ops
 from anfjit.ir.prim.elementwise import Elementwise
+from anfjit.ir.prim.slopes import sigmoid_slope
 
 __all__ = ["sigmoid"]
 
@@ -17,7 +18,6 @@ def _sigmoid(x: Any) -> Any:
         return 1 / (1 + np.exp(-np.asarray(x, np.result_type(x, np.float16))))
 
 
-# As one node, its derivative needs only its result.
 sigmoid = Elementwise(
     "sigmoid",
     ufunc=np.exp,
@@ -25,5 +25,5 @@ sigmoid = Elementwise(
     scalar=lambda x: 1 / (ops.math("exp", -x) + 1),
     kinds="biuf",
     cost=24,
-    derivative=(lambda x, y: y * (1 - y),),
+    derivative=(lambda x, y: x.apply(sigmoid_slope, x),),
 )

@@ -16,6 +16,7 @@ from anfjit.ir.loops.numbers import Complex, Number
 from anfjit.ir.loops.opcodes import Op
 from anfjit.ir.loops.types import BOOL as _BOOL
 from anfjit.ir.loops.types import F64, I64
+from anfjit.ir.prim.activations import sigmoid
 from anfjit.ir.prim.elementwise import (
     DType,
     Elementwise,
@@ -25,6 +26,7 @@ from anfjit.ir.prim.elementwise import (
     sample,
     supported,
 )
+from anfjit.ir.prim.slopes import direction_cosine, over_length, sigmoid_slope
 from anfjit.ir.types.abstract import DTYPES, Const, Scalar
 
 _ALL = "biufc"
@@ -60,7 +62,8 @@ def _elementary(ufunc: np.ufunc, *derivative: Callable[..., Any]) -> Elementwise
         return ops.math(name, *xs)
 
     kinds = _ALL if name in complex_math.FUNCTIONS else "biuf"
-    return _ufunc(ufunc, scalar, cost=20, kinds=kinds, derivative=derivative)
+    in_math = ufunc is not np.hypot  # CPython has a `hypot` of its own
+    return _ufunc(ufunc, scalar, cost=20, kinds=kinds, in_math=in_math, derivative=derivative)
 
 
 def _sqrt(x: Number) -> Number:
@@ -193,7 +196,11 @@ def _log_of_sum(ufunc: np.ufunc, exponential: np.ufunc, factor: float) -> Elemen
         ratio = ops.math(exponential.__name__, gap)
         return ops.select(a > b, a, b) + ops.math("log1p", ratio) * factor
 
-    shares = (lambda a, b, y: exponential(a - y), lambda a, b, y: exponential(b - y))
+    def share(a: Any, b: Any) -> Any:
+        gap = np.where((a == b) & np.isinf(a), 0, a - b)
+        return a.apply(sigmoid, gap if factor == 1 else gap / factor)
+
+    shares = (lambda a, b, y: share(a, b), lambda a, b, y: share(b, a))
     return _ufunc(ufunc, scalar, cost=45, derivative=shares)
 
 
@@ -206,6 +213,23 @@ _POWER_RULE: Partials = (
     lambda a, b, y: b.scale(a ** (b - 1)),
     lambda a, b, y: y.scale(np.log(a)),
 )
+
+
+def _one_minus_square(x: Any) -> Any:
+    """The product is exact near 1, but its derivative cancels near 0."""
+    return np.where(np.abs(x) < 0.5, 1 - x * x, (1 - x) * (1 + x))
+
+
+def _arctan_slope(x: Any, y: Any) -> Any:
+    return 1 / (1 + x * x) if x.is_complex else np.square(1 / np.hypot(1, x))
+
+
+def _tanh_slope(x: Any, y: Any) -> Any:
+    return np.square(1 / np.cosh(x)) if x.is_complex else 4 * x.apply(sigmoid_slope, 2 * x)
+
+
+def _cosine(a: Any, b: Any) -> Any:
+    return a.apply(direction_cosine, a, b)
 
 
 def _heaviside(x: Expr, at_zero: Expr) -> Expr:
@@ -390,24 +414,26 @@ log10 = _elementary(np.log10, lambda x, y: 1 / np.log(10) / x)
 log1p = _elementary(np.log1p, lambda x, y: 1 / (1 + x))
 sin = _elementary(np.sin, lambda x, y: np.cos(x))
 cos = _elementary(np.cos, lambda x, y: -np.sin(x))
-tan = _elementary(np.tan, lambda x, y: 1 + y * y)
-arcsin = _elementary(np.arcsin, lambda x, y: 1 / np.sqrt((1 - x) * (1 + x)))
-arccos = _elementary(np.arccos, lambda x, y: -1 / np.sqrt((1 - x) * (1 + x)))
-arctan = _elementary(np.arctan, lambda x, y: 1 / (1 + x * x))
+tan = _elementary(np.tan, lambda x, y: np.square(1 / np.cos(x)) if x.is_complex else 1 + y * y)
+arcsin = _elementary(np.arcsin, lambda x, y: 1 / np.sqrt(_one_minus_square(x)))
+arccos = _elementary(np.arccos, lambda x, y: -1 / np.sqrt(_one_minus_square(x)))
+arctan = _elementary(np.arctan, _arctan_slope)
 arctan2 = _elementary(
     np.arctan2,
-    lambda a, b, y: b.scale(1 / (a * a + b * b)),
-    lambda a, b, y: a.scale(-1 / (a * a + b * b)),
+    lambda a, b, y: over_length(_cosine(b, a), a, b),
+    lambda a, b, y: -over_length(_cosine(a, b), a, b),
 )
 sinh = _elementary(np.sinh, lambda x, y: np.cosh(x))
 cosh = _elementary(np.cosh, lambda x, y: np.sinh(x))
-tanh = _elementary(np.tanh, lambda x, y: 1 - y * y)
-arcsinh = _elementary(np.arcsinh, lambda x, y: 1 / np.cosh(y))
-arccosh = _elementary(np.arccosh, lambda x, y: 1 / np.sinh(y))
-arctanh = _elementary(np.arctanh, lambda x, y: 1 / ((1 - x) * (1 + x)))
-hypot = _elementary(np.hypot, lambda a, b, y: a.scale(1 / y), lambda a, b, y: b.scale(1 / y))
+tanh = _elementary(np.tanh, _tanh_slope)
+arcsinh = _elementary(np.arcsinh, lambda x, y: 1 / (np.cosh(y) if x.is_complex else np.hypot(1, x)))
+arccosh = _elementary(np.arccosh, lambda x, y: 1 / np.sqrt(x - 1) / np.sqrt(x + 1))
+arctanh = _elementary(np.arctanh, lambda x, y: 1 / _one_minus_square(x))
+hypot = _elementary(np.hypot, lambda a, b, y: _cosine(a, b), lambda a, b, y: _cosine(b, a))
 cbrt = _elementary(np.cbrt, lambda x, y: 1 / (3 * y * y))
-float_power = _ufunc(np.float_power, _float_power, kinds=_ALL, cost=40, derivative=_POWER_RULE)
+float_power = _ufunc(
+    np.float_power, _float_power, kinds=_ALL, cost=40, in_math=True, derivative=_POWER_RULE
+)
 logaddexp = _log_of_sum(np.logaddexp, np.exp, 1.0)
 logaddexp2 = _log_of_sum(np.logaddexp2, np.exp2, 1 / np.log(2))
 heaviside = _ufunc(np.heaviside, _heaviside, cost=4, derivative=(None, lambda x, h, y: x == 0))

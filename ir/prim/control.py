@@ -147,7 +147,7 @@ unbox = Primitive(
     "unbox", lambda _, wanted: known_value(wanted), raises=True, result=Result.CONTENTS
 )
 
-# c_math(name, x): a function of the C library that `math` has under that name, with no checks.
+# c_math(name, x): the function that `math` has under that name, with no checks.
 c_math = Primitive("c_math", lambda *_: FLOAT, _c_math)
 # (a * b + c) % m and (a * b + c) & mask on Python ints, with no limit on the part in brackets.
 product_remainder = Primitive(

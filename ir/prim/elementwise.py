@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import contextlib
 import functools
+import math
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from typing import Any, TypeAlias
@@ -11,6 +13,7 @@ import numpy as np
 
 from anfjit.ir.errors import AlwaysRaises, CompileError
 from anfjit.ir.loops.node import Expr
+from anfjit.ir.loops.ops import c_name
 from anfjit.ir.primitive import Primitive
 from anfjit.ir.types import shapes
 from anfjit.ir.types.abstract import (
@@ -46,7 +49,8 @@ class Elementwise(Primitive):
 
     On Python numbers alone, `operator` sets the meaning: `python` replaces `scalar` if given, and
     `failures(result, *operands)` lists the exceptions. `kinds` are the dtype kinds that compile.
-    `identity` gives a reduction's start for a dtype.
+    `identity` gives a reduction's start for a dtype. One that is `in_math` has the bits of Python's
+    `math` on Python floats alone, but NumPy's result type and no exceptions.
 
     `derivative` has a function of `(*operands, result)` per operand, which gives the partial
     derivative in NumPy's notation, or None where that is zero. With a real result of a complex
@@ -60,6 +64,7 @@ class Elementwise(Primitive):
     failures: Callable[..., Failures] | None = None
     kinds: str = "biuf"
     compares: bool = False
+    in_math: bool = False
     identity: Callable[[DType], Any] | None = None
     resolve: Callable[..., Signature] | None = None
     derivative: Partials | None = None
@@ -68,6 +73,15 @@ class Elementwise(Primitive):
         self.infer, self.raises, self.reads = self._infer, self._raises, True
         self.is_fusible, self.is_cheap = True, True
         self.evaluate = self.evaluate or self.operator or self.ufunc
+        if self.in_math:
+            self.evaluate = self._as_math_does
+
+    def _as_math_does(self, *operands: Any) -> Any:
+        assert self.ufunc is not None
+        if all(type(operand) is float for operand in operands):
+            with contextlib.suppress(OverflowError, ValueError):
+                return np.float64(getattr(math, c_name(self.name))(*operands))
+        return self.ufunc(*operands)
 
     def signature(self, operands: Iterable[Abstract]) -> Signature:
         operands = tuple(operands)

@@ -15,6 +15,8 @@ from anfjit.ir.types.origins import is_foreign
 
 _HOOKS = ("__new__", "__del__", "__getattribute__", "__setattr__", "__delattr__")
 _HEAP_TYPE = 1 << 9
+_SPARSE = ("csr_array", "csc_array", "csr_matrix", "csc_matrix")
+SPARSE_FIELDS = ("_shape", "maxprint", "indptr", "indices", "data")
 
 
 @dataclasses.dataclass(frozen=True)
@@ -33,6 +35,11 @@ def is_named_tuple(cls: type) -> bool:
     extras = {name for name in vars(cls) if name in vars(tuple) and name.startswith("__")}
     usual = {"__new__", "__repr__", "__doc__", "__getnewargs__"}
     return cls.__bases__ == (tuple,) and hasattr(cls, "_fields") and extras <= usual
+
+
+def is_sparse(cls: type) -> bool:
+    """Whether it is one of SciPy's CSR and CSC classes, whose methods the library has rules for."""
+    return cls.__name__ in _SPARSE and cls.__module__.startswith("scipy.sparse.")
 
 
 def is_frozen(cls: type) -> bool:
@@ -63,6 +70,8 @@ def declared_fields(cls: type) -> tuple[str, ...] | None:
     The class may change after this is remembered. So compiled code checks, under guards, each hook
     and descriptor that it would meet.
     """
+    if is_sparse(cls):
+        return SPARSE_FIELDS
     if cls is types.SimpleNamespace:
         return ()
     if type(cls) not in (type, abc.ABCMeta) or is_foreign(cls):

@@ -43,6 +43,7 @@ from anfjit.ir.types.kinds import Kind
 from anfjit.ir.types.lattice import join, join_all
 from anfjit.ir.types.markers import Wrapper
 from anfjit.ir.types.models import Model, holds_models
+from anfjit.ir.types.multimethods import Multimethod
 
 MAX_NESTING = 8
 MAX_TUPLE = 256
@@ -68,6 +69,7 @@ STATIC_TYPES = (
     type(np.sum),
     type(np.random.default_rng),
     np.ufunc,
+    Multimethod,
     Primitive,
     Model,
     np.vectorize,

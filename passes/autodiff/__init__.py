@@ -9,7 +9,12 @@ from anfjit.ir.types.values import known_value
 from anfjit.passes.autodiff import weights
 from anfjit.passes.autodiff.forward import Forward
 from anfjit.passes.autodiff.reverse import Reverse
-from anfjit.passes.autodiff.rewrites import apply_rules, check_differentiable, check_leaves_no_trace
+from anfjit.passes.autodiff.rewrites import (
+    apply_rules,
+    check_differentiable,
+    check_leaves_no_trace,
+    prepare_for_outer_derivative,
+)
 from anfjit.passes.autodiff.shadows import Shadowing
 from anfjit.passes.optimize.constant_fold import constant_fold
 from anfjit.passes.optimize.cse import cse
@@ -61,6 +66,8 @@ def _expand(top: FuncGraph, is_outermost: bool) -> FuncGraph:
         weights.write_back(top, tracks)
     for run in (constant_fold, cse, simplify, licm, dce):
         run(top)
+    if not is_outermost:
+        prepare_for_outer_derivative(top)
     essential: set[Node] = set(all_nodes(top))
     activity = apply_rules(top, essential)
     check_differentiable(activity)

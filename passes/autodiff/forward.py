@@ -8,8 +8,10 @@ from anfjit.ir.prim.elementwise import Elementwise, element_type
 from anfjit.ir.types.abstract import Array, Scalar
 from anfjit.passes.analysis.leaves import Group, Leaf
 from anfjit.passes.autodiff import partials
+from anfjit.passes.autodiff.activity import is_opaque
 from anfjit.passes.autodiff.shadows import Shadowing
 from anfjit.passes.library.autodiff.derivatives import IDENTITIES
+from anfjit.passes.library.registry import owner_of
 from anfjit.passes.specialize.writer import derivative_type
 
 
@@ -90,6 +92,9 @@ class Forward(Shadowing):
                     callee, operands[0], *(tangents.get(i, zero) for i in range(1, len(operands)))
                 )
             ]
+        if is_opaque(callee):  # no rule has replaced it, so it is linear in what changes
+            changed = [tangents.get(position, x) for position, x in enumerate(operands)]
+            return [w.call(owner_of(callee.derivative), *changed)]
         linear = node.traits.linear_in(node.operand_types)
         return [
             tangent

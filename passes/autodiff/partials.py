@@ -29,6 +29,10 @@ class Term(Symbolic):
     def scale(self, other: Any) -> Term:
         return Term(self.w, scale(self.w, self.node, _node(other)))
 
+    @property
+    def is_complex(self) -> bool:
+        return element_type(self.node.type).dtype.kind == "c"
+
     def like(self, other: Term) -> Term:
         return Term(self.w, self.w.cast(self.node, element_type(other.node.type).dtype))
 

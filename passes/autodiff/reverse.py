@@ -17,7 +17,7 @@ from anfjit.ir.types.abstract import INT, NEVER, Array, Scalar, Tuple
 from anfjit.ir.types.values import known_value
 from anfjit.passes.analysis.leaves import Group, Leaf, Mark
 from anfjit.passes.autodiff import partials
-from anfjit.passes.autodiff.activity import Activity
+from anfjit.passes.autodiff.activity import Activity, is_opaque
 from anfjit.passes.autodiff.control import Control
 from anfjit.passes.autodiff.cotangents import Cotangents
 from anfjit.passes.autodiff.shadows import Shadowing
@@ -25,6 +25,7 @@ from anfjit.passes.autodiff.tape import Tapes
 from anfjit.passes.fusion.fuse import operation_cost
 from anfjit.passes.library.autodiff import transposes
 from anfjit.passes.library.autodiff.derivatives import IDENTITIES, PRODUCTS, TRANSPOSES
+from anfjit.passes.library.registry import TRANSPOSED, owner_of
 from anfjit.passes.specialize.writer import derivative_type
 
 CHEAP = 8  # the cost up to which a value is computed again rather than saved
@@ -190,6 +191,11 @@ class Reverse(Shadowing):
                         found = w.call(TRANSPOSES[callee][place], cotangent, *values[:-1])
                     self._give(node.operands[position], found, node if callee in PRODUCTS else None)
 
+        def linear_function(cotangent: Node) -> None:
+            [position] = wanted  # or a rule would have replaced the call
+            transpose = TRANSPOSED[owner_of(callee.derivative)][position]
+            self._give(node.operands[position], w.call(transpose, cotangent, *values[:-1]))
+
         def pack(cotangent: Node) -> None:
             for position, index in enumerate(np.ndindex(known_value(node.inputs[1].type)), 1):
                 if position in wanted:
@@ -205,6 +211,8 @@ class Reverse(Shadowing):
 
         if isinstance(callee, Elementwise):
             return elementwise
+        if is_opaque(callee):
+            return linear_function
         return {prim.pack: pack, prim.load: indexed, prim.gather: indexed}.get(callee, linear)
 
     def _give(self, operand: Node, cotangent: Node, broadcaster: CNode | None = None) -> None:

@@ -3,12 +3,14 @@
 from __future__ import annotations
 
 import operator
+from functools import partial
+from itertools import compress
 from typing import Any
 
 from anfjit.ir import prim
 from anfjit.ir.abi.python_calls import called, site_of
 from anfjit.ir.errors import DerivativeError
-from anfjit.ir.graph import CNode, FuncGraph, Node
+from anfjit.ir.graph import CNode, FuncGraph, Node, all_nodes
 from anfjit.ir.prim.elementwise import Elementwise, element_type
 from anfjit.ir.types.abstract import NONE, OBJECT, Array, Container, Tuple
 from anfjit.ir.types.kinds import Kind
@@ -16,11 +18,30 @@ from anfjit.passes import library
 from anfjit.passes.analysis.leaves import is_inexact
 from anfjit.passes.analysis.seeds import seeds, takes_entropy
 from anfjit.passes.autodiff.activity import Activity, is_opaque
-from anfjit.passes.library.registry import DERIVATIVES
+from anfjit.passes.library.autodiff.levels import NO_RULE_HINT, Linearizing
+from anfjit.passes.library.registry import AT_SECOND_ORDER, DERIVATIVES, TRANSPOSED, owner_of
 from anfjit.passes.optimize.rewriting import rewrite
 from anfjit.passes.specialize.writer import Writer
 
-_HINT = "give it a rule with custom_vjp, or pass its operands through stop_gradient"
+
+def prepare_for_outer_derivative(top: FuncGraph) -> None:
+    """Apply the library's `@at_second_order` replacements where this derivative needs them."""
+    calls = (node for node in all_nodes(top) if is_opaque(node.callee))
+    found = {node: AT_SECOND_ORDER.get(owner_of(node.callee.derivative)) for node in calls}
+    if not any(found.values()):
+        return
+    w, activity = Writer(), Activity(top)
+
+    def replace(node: CNode) -> tuple[list[CNode], Node] | None:
+        if found.get(node) is None or not activity.is_active(node):
+            return None
+        w.span, scratch = node.span, FuncGraph()
+        with w.writing(scratch):
+            result = w.call(found[node], *node.operands)
+        return scratch.order, result
+
+    for function in [top, *activity.functions]:
+        rewrite(function, replace)
 
 
 def apply_rules(top: FuncGraph, essential: set[Node]) -> Activity:
@@ -31,8 +52,12 @@ def apply_rules(top: FuncGraph, essential: set[Node]) -> Activity:
         chosen = {node: rule for node in activity.nodes if (rule := _rule_for(node, activity))}
         if not chosen:
             return activity
+        rules = {
+            node: partial(_apply, w, node, rule, [*map(activity.is_active, node.operands)])
+            for node, rule in chosen.items()
+        }
         for function in [top, *activity.functions]:
-            rewrite(function, lambda n: _apply(w, n, chosen[n], essential) if n in chosen else None)  # noqa: B023
+            rewrite(function, lambda n: rules[n](essential) if n in rules else None)  # noqa: B023
 
 
 def _rule_for(node: CNode, activity: Activity) -> Any:
@@ -40,13 +65,22 @@ def _rule_for(node: CNode, activity: Activity) -> Any:
     rule = callee.derivative if is_opaque(callee) else DERIVATIVES.get(callee)
     if rule is None or not activity.is_active(node):
         return None
-    if isinstance(callee, Elementwise) and element_type(node.type).dtype.kind != "c":
+    has_partials = isinstance(callee, Elementwise) and callee.derivative is not None
+    if has_partials and element_type(node.type).dtype.kind != "c":
         return None  # its own partial derivative holds for real numbers
     active = {position for position, x in enumerate(node.operands) if activity.is_active(x)}
+    if (
+        is_opaque(callee)
+        and len(active) == 1
+        and active <= TRANSPOSED.get(owner_of(rule), {}).keys()
+    ):
+        return None
     return None if active.issubset(node.traits.linear_in(node.operand_types)) else rule
 
 
-def _apply(w: Writer, node: CNode, rule: Any, essential: set[Node]) -> tuple[list[CNode], Node]:
+def _apply(
+    w: Writer, node: CNode, rule: Any, are_active: list[bool], essential: set[Node]
+) -> tuple[list[CNode], Node]:
     def held(value: Node) -> Node:
         if isinstance(value.type, Tuple):
             return w.record(value.type.kind, value.type.label, *map(held, w.items(value)))
@@ -59,6 +93,7 @@ def _apply(w: Writer, node: CNode, rule: Any, essential: set[Node]) -> tuple[lis
         return held(value) if change.type == NONE else w.emit(prim.with_derivative, value, change)
 
     w.span, scratch = node.span, FuncGraph()
+    w.state(Linearizing).changing = tuple(compress(node.operands, are_active))
     with w.writing(scratch):
         result = w.raw(node.type, *node.inputs)
         essential.add(result)
@@ -77,9 +112,9 @@ def check_differentiable(activity: Activity) -> None:
         # Python may pass a number from call to call. The cause is the one that is given it.
         numbers = ((n, x) for n in blocked for x in n.operands if x.type != OBJECT)
         node = next((n for n, x in numbers if activity.is_active(x)), blocked[0])
-        error = DerivativeError(f"cannot differentiate {_describe(node)}", node.span, _HINT)
+        error = DerivativeError(f"cannot differentiate {_describe(node)}", node.span, NO_RULE_HINT)
         if site_of(node) and any(x.type == OBJECT for x in called(node)[1][1:]):
-            error.hint = f"make each operand a float32 or float64 array first; or {_HINT}"
+            error.hint = f"make each operand a float32 or float64 array first; or {NO_RULE_HINT}"
         raise error
     for node, group in activity.linked.values():
         if activity.holds_active(group):
@@ -93,7 +128,9 @@ def check_differentiable(activity: Activity) -> None:
             and activity.is_active(node)
         ):
             if any(map(activity.is_active, node.operands)):
-                raise DerivativeError(f"cannot differentiate `{callee.name}`", node.span, _HINT)
+                raise DerivativeError(
+                    f"cannot differentiate `{callee.name}`", node.span, NO_RULE_HINT
+                )
 
 
 def _describe(node: CNode) -> str:

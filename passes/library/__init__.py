@@ -15,10 +15,11 @@ from anfjit.ir.types.bit_sources import unbound
 from anfjit.ir.types.markers import RECOGNISED, CustomRule, Transformation
 from anfjit.ir.types.numba import helper_of, is_prange
 from anfjit.ir.types.values import is_known
-from anfjit.passes.library import autodiff, numba, numpy, python
+from anfjit.passes.library import autodiff, numba, numpy, python, scipy
 from anfjit.passes.library.autodiff import custom
 from anfjit.passes.library.meta import S
 from anfjit.passes.library.numba.dialect import call_helper
+from anfjit.passes.library.numpy import ufunc_loops
 from anfjit.passes.library.numpy.callbacks import call_vectorized
 from anfjit.passes.library.python import constructors
 from anfjit.passes.library.python.object_operators import operate_on_objects
@@ -32,6 +33,7 @@ __all__ = [
     "describe",
     "is_constant_string_method",
     "is_own",
+    "is_replaceable",
     "operate_on_objects",
     "rule_for",
 ]
@@ -42,9 +44,20 @@ def rule_for(function: Any) -> Rule | None:
     if is_prange(function):
         return RULES[range]
     try:
-        return RULES.get(unbound(function) or RECOGNISED.get(function, function))
+        rule = RULES.get(unbound(function) or RECOGNISED.get(function, function))
     except TypeError:  # unhashable
         return None
+    if rule is None and scipy.is_candidate(function):
+        scipy.load_rules()
+        return ufunc_loops.rule_for(function) if type(function) is np.ufunc else RULES.get(function)
+    return rule
+
+
+def is_replaceable(function: Any) -> bool:
+    """Whether a plug-in may say how it compiles. Its word counts above ours on other packages."""
+    is_numpys = getattr(np, getattr(function, "__name__", ""), None) is function
+    is_others = scipy.is_candidate(function) and not (is_numpys and function in RULES)
+    return is_others or rule_for(function) is None
 
 
 def describe(function: Any) -> str:

@@ -9,7 +9,7 @@ import numpy as np
 
 from anfjit.ir.errors import CompileError
 from anfjit.ir.graph import Node, ValueNode
-from anfjit.ir.types import contents
+from anfjit.ir.types import classes, contents
 from anfjit.ir.types.abstract import (
     NONE,
     OBJECT,
@@ -123,6 +123,12 @@ def is_constant(s: S, value: Node) -> Node:
 def is_python_number(s: S, value: Node) -> Node:
     scalar = scalar_of(value.type)
     return ValueNode(scalar is not None and scalar.python)
+
+
+@macro()
+def is_sparse(s: S, value: Node) -> Node:
+    is_instance = kind_of(value.type) == Kind.INSTANCE
+    return ValueNode(is_instance and classes.is_sparse(class_of(value.type)))
 
 
 @macro()

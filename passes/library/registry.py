@@ -43,6 +43,9 @@ class Rule:
 
 RULES: dict[Any, Rule] = {}
 DERIVATIVES: dict[Any, Any] = {}
+# These two go by the function that has the derivative.
+TRANSPOSED: dict[Any, dict[int, Any]] = {}
+AT_SECOND_ORDER: dict[Any, Any] = {}
 
 
 def _register(targets: tuple[Any, ...], rule: Rule) -> None:
@@ -78,6 +81,36 @@ def linearizes(*targets: Any) -> Callable[[F], F]:
         return function
 
     return register
+
+
+def transposes(target: Any, position: int) -> Callable[[F], F]:
+    """Say that a function with a `@linearizes` rule is linear in one operand.
+
+    If only that one changes, forward mode applies the function to its tangent, and reverse mode
+    applies the decorated function to `(cotangent, *operands)`.
+    """
+
+    def register(function: F) -> F:
+        TRANSPOSED.setdefault(target, {})[position] = function
+        return function
+
+    return register
+
+
+def at_second_order(target: Any) -> Callable[[F], F]:
+    """Inside a derivative of a derivative, replace a function that has a `@linearizes` rule."""
+
+    def register(function: F) -> F:
+        AT_SECOND_ORDER[target] = function
+        return function
+
+    return register
+
+
+def owner_of(rule: Any) -> Any:
+    """The function whose derivative a `@linearizes` rule is. None if it serves several."""
+    owners = [target for target, own in DERIVATIVES.items() if own is rule]
+    return owners[0] if len(owners) == 1 else None
 
 
 def outlined(function: F) -> F:

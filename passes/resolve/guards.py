@@ -37,9 +37,10 @@ class Guards:
                 self.defaults.setdefault(id(value), (value, kind))
 
     @property
-    def modes(self) -> frozenset[tuple[Symbol, bool]]:
-        """Whether each cell was training, of those that the code asked."""
-        return frozenset((s, bool(value)) for s, value in self.constants.items() if s.is_mode)
+    def modes(self) -> frozenset[tuple[Symbol | Fact, bool]]:
+        """Whether each cell was training, and SciPy quiet, as far as the code asked."""
+        answers: Any = (*self.constants.items(), *self.facts.items())
+        return frozenset((asked, bool(answer)) for asked, answer in answers if asked.is_mode)
 
     @property
     def looked_up(self) -> dict[type, set[str]]:
@@ -59,11 +60,11 @@ class Guards:
             if (value := symbol.read()) is MISSING or abstract_of(value) != external.abstract:
                 return False
         is_kept = all(abstract_of(value) == kind for value, kind in self.defaults.values())
-        return is_kept and self.definitions_hold()
+        return is_kept and self.definitions_hold(in_any_mode)
 
-    def definitions_hold(self) -> bool:
+    def definitions_hold(self, in_any_mode: bool = False) -> bool:
         for fact, answer in self.facts.items():
-            if fact.read() is not answer:
+            if fact.read() is not answer and not (in_any_mode and fact.is_mode):
                 return False
         for function, code in self.code.items():
             now = _code_of(function)

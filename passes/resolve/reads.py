@@ -18,6 +18,7 @@ from typing import Any
 
 import numpy as np
 
+from anfjit.ir.abi.ufuncs import scipy_is_quiet
 from anfjit.ir.errors import CompileError
 from anfjit.ir.types import classes
 from anfjit.ir.types.abstract import has_memory
@@ -102,6 +103,9 @@ class Reader(Guards):
 
     def has_attribute(self, owner: Any, name: str) -> bool:
         return hasattr(owner, name) if _cannot_change(owner) else self._ask(hasattr, owner, name)
+
+    def scipy_is_quiet(self) -> bool:
+        return self._ask(scipy_is_quiet)
 
     def class_of(self, instance: Any) -> type:
         """Of a cell, whose `__class__` can be assigned."""

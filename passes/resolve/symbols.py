@@ -8,6 +8,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, TypeAlias, cast
 
+from anfjit.ir.abi.ufuncs import scipy_is_quiet
 from anfjit.ir.types.abstract import Marker
 from anfjit.ir.types.classes import class_member
 from anfjit.ir.types.markers import Wrapper
@@ -28,10 +29,15 @@ Owner: TypeAlias = (
 
 @dataclass(frozen=True, eq=False)
 class Fact:
-    """A question about live objects, such as `issubclass(a, b)`. `question` is a builtin."""
+    """A question about live objects, such as `issubclass(a, b)`, or about a setting."""
 
     question: Callable[..., Any]
     subjects: tuple[Any, ...]
+
+    @property
+    def is_mode(self) -> bool:
+        """A setting that a program turns on and off, so that the code for each is kept."""
+        return self.question is scipy_is_quiet
 
     @property
     def _key(self) -> tuple[Any, ...]:

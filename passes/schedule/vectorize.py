@@ -43,7 +43,7 @@ def _condition(loop: st.For) -> Expr:
                 "a loop inside it has the lanes, or differs from iteration to iteration"
             )
     varying = [e for e in postorder(x for s in statements for x in s.operands) if lanes.varies(e)]
-    if any(expr.op in (Op.APPLY, Op.LIBM) for expr in varying):
+    if any(expr.op in (Op.APPLY, Op.LIBM, Op.PYTHON_MATH) for expr in varying):
         raise MissedOptimization("an operation in it has no vector form")
     tests = [
         lanes.adjacent(*place)

@@ -7,12 +7,13 @@ a serial loop inside it runs in all the lanes at once, which keeps every bit of 
 from __future__ import annotations
 
 from dataclasses import dataclass
+from functools import partial
 
-from anfjit.ir.loops import ops
+from anfjit.ir.loops import numbers, ops
 from anfjit.ir.loops import statements as st
 from anfjit.ir.loops.builder import Builder
 from anfjit.ir.loops.lanes import Lanes, access
-from anfjit.ir.loops.node import Expr, cost_of, postorder
+from anfjit.ir.loops.node import Expr, Substitution, cost_of, postorder
 from anfjit.ir.loops.opcodes import Op
 from anfjit.ir.loops.types import I64
 from anfjit.passes.schedule.copying import is_check, walk_usual
@@ -38,11 +39,37 @@ class Plan:
 
 def widen_loops(module: st.Module) -> None:
     for function in module.functions:
-        plans = {plan.loop: plan for plan in choose(function.body, module)}
+        plans = {
+            plan.loop: _plan(plan.loop) if _use_vector_forms(plan.loop) else plan
+            for plan in choose(function.body, module)
+        }
         for body in st.all_bodies(function.body) if plans else ():
             body[:] = [
                 _vectorized(plans[s]) if isinstance(s, st.For) and s in plans else s for s in body
             ]
+
+
+def _use_vector_forms(loop: st.For) -> bool:
+    """Replace the C library's functions in a loop. Returns whether it has any.
+
+    Its scalar iterations get the vector forms too, since which those are depends on the threads.
+    """
+    statements = list(st.walk(loop.body))
+    varying, change = st.defined_in(loop.body) | {loop.index}, Substitution({})
+    exprs = list(postorder(x for statement in statements for x in statement.operands))
+    if not any(expr.op is Op.PYTHON_MATH for expr in exprs):
+        return False
+    for expr in exprs:
+        if not varying.isdisjoint(expr.args):
+            varying.add(expr)
+            if expr.op is Op.PYTHON_MATH:
+                form = (
+                    numbers.power if expr.value == "float_power" else partial(ops.math, expr.value)
+                )
+                change.done[expr] = form(*map(change, expr.args))
+    for statement in statements:
+        statement.rewrite(change)
+    return True
 
 
 def choose(body: st.Body, module: st.Module | None = None) -> list[Plan]:

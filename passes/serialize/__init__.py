@@ -16,6 +16,7 @@ from anfjit.ir.text import from_text
 from anfjit.ir.text.printer import listing
 from anfjit.ir.types.values import constant_type
 from anfjit.ir.verifier import verify
+from anfjit.passes.library import scipy
 from anfjit.passes.library.registry import DERIVATIVES
 from anfjit.passes.serialize import container
 from anfjit.passes.serialize.describing import Describer
@@ -66,9 +67,14 @@ def _graph(reader: container.Reader) -> FuncGraph:
     constants = Rebuilder(header["constants"], reader).named_in(header["graph"])
     graph = from_text(header["graph"], constants)
     graph.omits_rules = bool(header["omits_rules"])
+    scipy.load_rules()
     rules = {rule.__name__: rule for rule in DERIVATIVES.values()}
     for inner in all_graphs(graph):
         if not inner.is_region and inner.name in header["rules"]:
+            if header["rules"][inner.name] not in rules:
+                raise FormatError(
+                    "it has an unknown derivative rule; if it calls SciPy, import that"
+                )
             inner.derivative = rules[header["rules"][inner.name]]
         for node in inner.order:
             if (problem := _refusal(node)) is not None:

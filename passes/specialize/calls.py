@@ -203,13 +203,13 @@ def _call_known(s: Interpreter, target: Any, positional: list[Node], keywords: K
                 raise CompileError(f"cannot compile `{target.__name__}` on {name_of(kind)}")
     if not keywords and library.is_constant_string_method(target, positional):
         return s.fold(target, *positional)
+    if id(target) in IMPLEMENTATIONS:
+        return dispatch(s, ValueNode(IMPLEMENTATIONS[id(target)][1]), positional, keywords)
     if (rule := library.rule_for(target)) is not None:
         if rule.keeps_unions:
             return _follow(s, rule, target, positional, keywords)
         deep = rule.stands_alone or rule.looks_into_records
         return split_unions(lambda *given: _follow(s, rule, target, *given), deep)
-    if id(target) in IMPLEMENTATIONS:
-        return dispatch(s, ValueNode(IMPLEMENTATIONS[id(target)][1]), positional, keywords)
     if isinstance(target, type) and issubclass(target, BaseException) and not keywords:
         check_exception_arguments(positional)
         return s.record(Kind.EXCEPTION, target, *positional)

@@ -14,6 +14,7 @@ from collections.abc import Hashable
 from typing import Any
 
 from anfjit.backends import store
+from anfjit.ir.abi.ufuncs import scipy_is_quiet
 from anfjit.ir.errors import CompileError
 from anfjit.ir.types.kinds import Kind
 from anfjit.ir.types.values import External, abstract_of
@@ -152,7 +153,7 @@ def _look_at(kind: str, owner: Any, name: str, world: World, guards: Guards) -> 
             raise NotStorable(owner)
         return guards.watch(owner)
     if kind == "fact":
-        if owner[0] not in (getattr, hasattr, issubclass, type):
+        if owner[0] not in (getattr, hasattr, issubclass, type, scipy_is_quiet):
             raise NotStorable(owner)
         fact = Fact(*owner)
         return world.describe_member(guards.facts.setdefault(fact, fact.read()))

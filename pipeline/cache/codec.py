@@ -111,7 +111,7 @@ def name_of(value: Any) -> list[str] | None:
     elif value is sys.modules:
         modules, path = ["sys"], "modules"
     elif type(value) is np.ufunc:
-        modules, path = ["numpy", "scipy.special"], value.__name__
+        modules, path = ["numpy", "scipy.special", "scipy.special._ufuncs"], value.__name__
     elif callable(value) and isinstance(getattr(value, "__qualname__", None), str):
         path = value.__qualname__
         owner = getattr(value, "__objclass__", None) or getattr(value, "__self__", None)

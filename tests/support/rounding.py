@@ -36,6 +36,8 @@ def _may_round_differently(node):
         return callee.reference is not None and callee.reference.function in _IN_BLAS
     if callee in (prim.matmul, prim.solve, prim.lapack, prim.fourier, prim.c_math):
         return True
+    if callee is prim.sigmoid or callee is prim.erf or callee.name.startswith("special_"):
+        return True
     if kinds.isdisjoint("fc"):
         return False
     if callee is prim.reduce:

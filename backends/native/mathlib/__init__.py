@@ -12,6 +12,7 @@ from anfjit.backends.native.mathlib import (
     libm,
     logarithm,
     powers,
+    special,
     trigonometric,
 )
 from anfjit.backends.native.mathlib.vectors import F32, F64, Body, Float
@@ -19,6 +20,7 @@ from anfjit.backends.native.target import Target
 
 __all__ = ["FUNCTIONS", "definitions", "symbol"]
 
+_SPECIAL = ("erfc", "ndtr", "gammaln")  # these follow SciPy, and only in double precision
 _BUILDERS: dict[str, Callable[..., Float]] = {
     name: getattr(module, name)
     for module, names in (
@@ -28,18 +30,19 @@ _BUILDERS: dict[str, Callable[..., Float]] = {
         (inverse_trigonometric, ("arcsin", "arccos", "arctan", "arctan2")),
         (powers, ("power", "hypot", "cbrt")),
         (libm, ("fmod",)),
+        (special, _SPECIAL),
     )
     for name in names
 }
 _FORMATS = {format.name: format for format in (F32, F64)}
 _LANES = (1, 2, 4, 8, 16, 32, 64)
 
-FUNCTIONS = frozenset(_BUILDERS)
+FUNCTIONS = frozenset(_BUILDERS).difference(_SPECIAL)  # the elementary ones
 
 
 def symbol(name: str, dtype: str, lanes: int) -> str:
     """Return the name, without its `@`, under which `definitions` defines a function."""
-    if name not in FUNCTIONS:
+    if name not in _BUILDERS:
         raise ValueError(f"the math library has no function {name!r}")
     if dtype not in _FORMATS:
         raise ValueError(f"dtype must be 'f32' or 'f64'; got {dtype!r}")

@@ -1,4 +1,4 @@
-"""The two uses of the C library: rare lanes of a trigonometric function, and `fmod`."""
+"""The two uses of the C library: the rare lanes of a function, and `fmod`."""
 
 from anfjit.backends.native.mathlib.vectors import F32, Float, Mask
 
@@ -11,16 +11,14 @@ def fmod(x: Float, y: Float) -> Float:
 def patch(result: Float, condition: Mask, name: str, x: Float) -> Float:
     """Replace the lanes where `condition` holds by libm's `name(x)`, on a cold path."""
     body = x.body
-    helper = _define_in_place(name, x)
-    slot, before = body.alloca(x.type), body.start_block()
-    needed = body.any_lane(body.lanes, condition.text)
-    rare, done = body.fresh("rare"), body.fresh("done")
-    body.branch(body.instruction(f"call i1 @llvm.expect.i1(i1 {needed}, i1 false)"), rare, done)
-    body.line(f"store {x}, ptr {slot}")
-    body.line(f"call void @{helper}(ptr {slot}, i64 {body.lanes})")
-    patched = result.unless(condition, x.derive(f"load {x.type}, ptr {slot}"))
-    body.start_block(done)
-    return x.derive(f"phi {x.type} [{result.text}, %{before}], [{patched.text}, %{rare}]")
+    helper, slot = _define_in_place(name, x), body.alloca(x.type)
+
+    def from_libm() -> Float:
+        body.line(f"store {x}, ptr {slot}")
+        body.line(f"call void @{helper}(ptr {slot}, i64 {body.lanes})")
+        return x.derive(f"load {x.type}, ptr {slot}")
+
+    return result.unless_rarely(condition, from_libm)
 
 
 def _define_in_place(name: str, x: Float) -> str:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import struct
+from collections.abc import Callable
 from dataclasses import dataclass
 from fractions import Fraction
 
@@ -207,6 +208,9 @@ class Float:
     def sqrt(self) -> Float:
         return self._intrinsic("sqrt")
 
+    def rint(self) -> Float:
+        return self._intrinsic("roundeven")
+
     def with_sign_of(self, other: Float) -> Float:
         return self._intrinsic("copysign", other)
 
@@ -223,6 +227,16 @@ class Float:
     def unless(self, condition: Mask, other: Number) -> Float:
         """Return `other` where `condition` holds, and `self` elsewhere."""
         return self.derive(f"select {condition}, {self.like(other)}, {self}")
+
+    def unless_rarely(self, condition: Mask, other: Callable[[], Float]) -> Float:
+        """As `unless`, but `other` is computed on a cold path, and only if some lane needs it."""
+        body = self.body
+        before, needed = body.start_block(), body.any_lane(body.lanes, condition.text)
+        rare, done = body.fresh("rare"), body.fresh("done")
+        body.branch(body.instruction(f"call i1 @llvm.expect.i1(i1 {needed}, i1 false)"), rare, done)
+        patched, after = self.unless(condition, other()), body.start_block()
+        body.start_block(done)
+        return self.derive(f"phi {self.type} [{self.text}, %{before}], [{patched.text}, %{after}]")
 
     def at_most(self, limit: float) -> Float:
         """Clamp, keeping NaN."""

@@ -66,6 +66,7 @@ _PARTS = [
     ),
     Part("text", ("anfjit_text_of_float", "anfjit_float_of_text"), ("floats",)),
     Part("stacks", ("anfjit_stack_limit", "anfjit_stack_is_spent", "anfjit_scratch")),
+    Part("ufuncs", ("anfjit_ufunc_loop", "anfjit_ufunc_loop_fails")),
     Part("pcg", ("anfjit_seed_pcg",)),
     Part("twister", ("anfjit_twist",)),
     *(Part("gemm", (f"anfjit_gemm_{letter}",), (letter,)) for letter in "sdcz"),

@@ -173,6 +173,13 @@ def _hypot(a: Tensor, b: Tensor) -> Tensor:
     return where(isinf(a) | isinf(b), INF, where(isnan(a) | isnan(b), NAN, general))
 
 
+def _direction_cosine(a: Tensor, b: Tensor) -> Tensor:
+    small, large = minimum(abs(a), abs(b)), maximum(abs(a), abs(b))
+    ratio = where(equal(small, large), 1, small / large)
+    size = where(abs(a) < abs(b), ratio, 1) / sqrt(ratio * ratio + 1)
+    return where(isnan(a) | isnan(b), NAN, where(equal(large, 0), 0, copysign(size, a)))
+
+
 def _log_of_sum(factor: float) -> Callable[[Tensor, Tensor], Tensor]:
     def function(a: Tensor, b: Tensor) -> Tensor:
         gap = where(equal(a, b), 0, -abs(a - b))
@@ -245,6 +252,8 @@ FUNCTIONS: dict[str, Callable[..., Tensor]] = {
     "heaviside": lambda x, h: where(isnan(x), NAN, select(equal(x, 0), h, cast(x > 0, x.dtype))),
     "erf": _erf,
     "sigmoid": lambda x: 1 / (exp(-x) + 1),
+    "sigmoid_slope": lambda x: (decay := exp(-abs(x))) / ((decay + 1) * (decay + 1)),
+    "direction_cosine": _direction_cosine,
     "isnan": isnan,
     "isinf": isinf,
     "isfinite": isfinite,

@@ -99,7 +99,7 @@ def _digamma(x: Any) -> Any:
     """By reflection, then recurrence up to where the asymptotic series has converged."""
     total = np.float64(0)
     if x < 0:
-        total, x = -np.pi / np.tan(np.pi * x), 1 - x
+        total, x = -np.pi / np.tan(np.pi * (x - np.rint(x))), 1 - x
     while x < 16:
         total, x = total - 1 / x, x + 1
     u = 1 / (x * x)

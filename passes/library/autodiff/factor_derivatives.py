@@ -25,13 +25,13 @@ def _real(a: Any) -> Any:
     return prim.real(a) if a.dtype.kind == "c" else a
 
 
-def _half_lower(a: Any) -> Any:
+def half_lower(a: Any) -> Any:
     """The part of a Hermitian matrix that gives it when its adjoint is added."""
     return np.tril(a, -1) + np.where(np.eye(a.shape[-1], dtype=bool), 0.5 * _real(a), 0)
 
 
-def _hermitian(a: Any, upper: bool) -> Any:
-    half = _half_lower(adjoint(a) if upper else a)
+def hermitian(a: Any, upper: bool) -> Any:
+    half = half_lower(adjoint(a) if upper else a)
     return half + adjoint(half)
 
 
@@ -62,8 +62,8 @@ def _cholesky(factor: Any, operands: Any, changes: Any) -> Any:
     upper = operands[1]
     lower = adjoint(factor) if upper else factor
     inverse = np.linalg.inv(lower)
-    change = lower @ _half_lower(
-        inverse @ _hermitian(np.asarray(changes[0]), upper) @ adjoint(inverse)
+    change = lower @ half_lower(
+        inverse @ hermitian(np.asarray(changes[0]), upper) @ adjoint(inverse)
     )
     return adjoint(change) if upper else change
 
@@ -84,7 +84,10 @@ def _slogdet(result: Any, operands: Any, changes: Any) -> Any:
 
 @linearizes(linalg_factors.determinant)
 def _determinant(result: Any, operands: Any, changes: Any) -> Any:
-    a = np.asarray(operands[0])
+    return determinant_change(result, np.asarray(operands[0]), np.asarray(changes[0]))
+
+
+def determinant_change(result: Any, a: Any, change: Any) -> Any:
     if np.all(result != 0) or not np.all(np.isfinite(a)):
         adjugate = np.linalg.inv(_regular(a, result == 0)) * np.asarray(result)[..., None, None]
     else:
@@ -92,14 +95,14 @@ def _determinant(result: Any, operands: Any, changes: Any) -> Any:
         others = np.prod(np.where(np.eye(s.shape[-1], dtype=bool), 1, s[..., None, :]), -1)
         phase = np.asarray(linalg_factors.slogdet(u @ vh)[0])[..., None, None]
         adjugate = phase * (adjoint(vh) * others[..., None, :]) @ adjoint(u)
-    return _trace_of_product(adjugate, np.asarray(changes[0]))
+    return _trace_of_product(adjugate, change)
 
 
 @linearizes(linalg_factors.hermitian_eigenproblem)
 def _eigh(result: Any, operands: Any, changes: Any) -> Any:
     a, job, side = operands
     values, vectors = result if job == "V" else linalg_factors.hermitian_eigenproblem(a, "V", side)
-    moved = _hermitian(np.asarray(changes[0]), side in ("U", "u")) @ vectors
+    moved = hermitian(np.asarray(changes[0]), side in ("U", "u")) @ vectors
     of_values = _real(np.sum(np.swapaxes(adjoint(vectors), -1, -2) * moved, -2))
     if job != "V":
         return of_values, None
@@ -131,7 +134,7 @@ def _pinv(inverse: Any, operands: Any, changes: Any) -> Any:
     """While the rank stays the same."""
     a, change = np.asarray(operands[0]), np.asarray(changes[0])
     if operands[2]:
-        a, change = _hermitian(a, False), _hermitian(change, False)
+        a, change = hermitian(a, False), hermitian(change, False)
     left, right = adjoint(inverse) @ inverse, inverse @ adjoint(inverse)
     below, beside = right @ adjoint(change), adjoint(change) @ left
     return below + beside - (inverse @ change + below @ a) @ inverse - inverse @ (a @ beside)
@@ -152,9 +155,9 @@ def _completed(known: Any, whole: Any, change: Any) -> Any:
 
 @linearizes(linalg_factors.svd)
 def _svd(result: Any, operands: Any, changes: Any) -> Any:
-    a, full_matrices, compute_uv, hermitian = operands
+    a, full_matrices, compute_uv, is_hermitian = operands
     change = np.asarray(changes[0])
-    if hermitian:
+    if is_hermitian:
         return np.sort(np.abs(np.linalg.eigvalsh(change)))[..., ::-1]
     all_u, s, all_vh = result if compute_uv else np.linalg.svd(a, False)
     u, v = all_u[..., : s.shape[-1]], adjoint(all_vh)[..., : s.shape[-1]]

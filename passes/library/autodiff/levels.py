@@ -16,6 +16,8 @@ from anfjit.ir.types.values import known_value
 from anfjit.passes.library.meta import S, name_of
 from anfjit.passes.library.registry import macro
 
+NO_RULE_HINT = "give it a rule with custom_vjp, or pass its operands through stop_gradient"
+
 
 @dataclass(eq=False)
 class Level:
@@ -29,6 +31,19 @@ class Level:
 class Derivatives:
     levels: tuple[Level, ...] = ()  # those that are being taken, outermost first
     omits_rules: bool = False  # see `FuncGraph`
+
+
+@dataclass
+class Linearizing:
+    """While a `@linearizes` rule is being applied."""
+
+    changing: tuple[Node, ...] = ()  # the operands that depend on the input
+
+
+@macro()
+def is_changing(s: S, change: Node) -> Node:
+    """A rule may leave out the terms of the other operands."""
+    return ValueNode(change in s.state(Linearizing).changing)
 
 
 class NeedsReverseMode(DerivativeError):

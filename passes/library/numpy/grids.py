@@ -17,7 +17,7 @@ from anfjit.passes.library.numpy.joining import range_of
 from anfjit.passes.library.numpy.reshaping import flat
 from anfjit.passes.library.numpy.selection import spread_along
 from anfjit.passes.library.python.containers import as_index
-from anfjit.passes.library.registry import expands, implements
+from anfjit.passes.library.registry import expands, implements, linearizes
 
 # NumPy's own series for the Bessel function, below and above 8.
 _BESSEL_NEAR, _BESSEL_FAR = (tuple(getattr(_function_base_impl, n)) for n in ("_i0A", "_i0B"))
@@ -195,8 +195,21 @@ def i0(x: Any) -> Any:
         raise TypeError("i0 not supported for complex values")
     x = np.abs(inexact(x))
     near = np.exp(x) * _chebyshev_series(x / 2.0 - 2, _BESSEL_NEAR)
-    far = np.exp(x) * _chebyshev_series(32.0 / x - 2.0, _BESSEL_FAR) / np.sqrt(x)
-    return np.where(x <= 8.0, near, far)
+    return np.where(x <= 8.0, near, _far_i0(x))
+
+
+def _far_i0(x: Any) -> Any:
+    return np.exp(x) * _chebyshev_series(32.0 / x - 2.0, _BESSEL_FAR) / np.sqrt(x)
+
+
+@linearizes(i0)
+def _i0_rule(result: Any, operands: Any, changes: Any) -> Any:
+    """The derivatives of the fit cancel near zero, and those of the power series do not."""
+    x = inexact(changes[0])
+    square, series = x * x, 1.0
+    for k in unrolled(22, 0, -1):
+        series = 1 + square * series * (0.25 / (k * k))
+    return np.where(np.abs(x) <= 8.0, series, _far_i0(np.abs(x)))
 
 
 @implements(np.kaiser)

@@ -11,7 +11,7 @@ import numpy as np
 from anfjit.ir import prim
 from anfjit.ir.types.abstract import Array
 from anfjit.ir.types.kinds import Kind
-from anfjit.passes.library.meta import dtype_of, kind, typeof, unsupported
+from anfjit.passes.library.meta import dtype_of, is_sparse, kind, typeof, unsupported
 from anfjit.passes.library.numpy.common import check_cast, deliver
 from anfjit.passes.library.numpy.common import product as product_of
 from anfjit.passes.library.numpy.creation import astype, cast, eye
@@ -27,6 +27,8 @@ TINY_PIVOT = 2.0**-40  # relative to the largest element
 
 @implements(operator.matmul)
 def _matmul_operator(a: Any, b: Any) -> Any:
+    if is_sparse(a) or is_sparse(b):
+        return a.__matmul__(b) if is_sparse(a) else b.__rmatmul__(a)
     if kind(a) != Kind.ARRAY and kind(b) != Kind.ARRAY:
         unsupported("`@` on {} and {}", a, b)
     return matmul(a, b)

@@ -25,7 +25,7 @@ from anfjit.passes.library.numpy.common import (
 )
 from anfjit.passes.library.numpy.creation import cast
 from anfjit.passes.library.python.containers import as_index
-from anfjit.passes.library.registry import expands, implements
+from anfjit.passes.library.registry import expands, implements, linearizes
 
 
 @expands(np.real)
@@ -89,6 +89,16 @@ def _fix(x: Any) -> Any:
 def _sinc(x: Any) -> Any:
     angle = np.pi * np.asarray(x)
     return prim.where(angle == 0, 1, np.sin(angle) / angle)
+
+
+@linearizes(_sinc)
+def _sinc_rule(result: Any, operands: Any, changes: Any) -> Any:
+    """Near zero the derivatives of the quotient cancel, and those of its series do not."""
+    angle = np.pi * np.asarray(changes[0])
+    square, series = angle * angle, 1.0
+    for k in unrolled(10, 0, -1):
+        series = 1 - square * series * (1 / (2 * k * (2 * k + 1)))
+    return prim.where(np.abs(angle) < 1, series, np.sin(angle) / angle)
 
 
 def _finite(x: Any, nan: Any, posinf: Any, neginf: Any) -> Any:

@@ -64,7 +64,7 @@ def _register(ufunc: np.ufunc, primitive: Elementwise) -> None:
             return result
         if not isinstance(out.type, Array):
             raise CompileError("cannot compile `out` or `where` unless `out` is an array")
-        return s.call(_write_out, result, out, where, casting)
+        return s.call(write_out, result, out, where, casting)
 
 
 @compile_time
@@ -84,7 +84,7 @@ def _cast_operands(ufunc: Any, operands: Any, dtype: Any, casting: str) -> Any:
     return operands
 
 
-def _write_out(result: Any, out: Any, where: Any, casting: str) -> Any:
+def write_out(result: Any, out: Any, where: Any, casting: str) -> Any:
     _check_output(dtype_of(result), out.dtype, casting)
     if result.ndim > out.ndim or np.ndim(where) > out.ndim:
         raise ValueError("non-broadcastable output operand")
@@ -159,7 +159,7 @@ def _clip(
 @implements(np.ndarray.clip, np.generic.clip)
 def _clip_method(a: Any, min: Any = None, max: Any = None, out: Any = None) -> Any:
     result = _clipped(np.asarray(a), min, max)
-    return result if out is None else _write_out(result, out, True, "same_kind")
+    return result if out is None else write_out(result, out, True, "same_kind")
 
 
 def _clipped(a: Any, a_min: Any, a_max: Any) -> Any:

@@ -305,6 +305,8 @@ def special(s: S, owner: Node, name: str) -> Any:
         return _GENERATED.get(name)
     if isinstance(member, types.FunctionType) and (is_library(member) or not is_foreign(member)):
         return member
+    if cls is not None and classes.is_sparse(cls) and isinstance(member, types.FunctionType):
+        return member
     is_default = member is MISSING or member is s.bindings.builtin_member(object, name)
     if isinstance(owner.type, Container) and not is_default and name not in _DERIVED:
         raise CompileError(

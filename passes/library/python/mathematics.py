@@ -1,14 +1,17 @@
-"""The `math` module: NumPy's functions on Python floats, with Python's exceptions."""
+"""The `math` module: the primitives on Python floats, with Python's exceptions."""
 
 from __future__ import annotations
 
 import math
 from typing import Any
 
+import numpy as np
+
 from anfjit.ir import prim
 from anfjit.ir.prim.elementwise import Elementwise
 from anfjit.ir.types.kinds import Kind
-from anfjit.passes.library.meta import dtype_of, kind, unsupported
+from anfjit.passes.library.meta import kind, unsupported
+from anfjit.passes.library.numpy.common import each
 from anfjit.passes.library.python.containers import is_plain
 from anfjit.passes.library.registry import expands
 
@@ -113,11 +116,36 @@ def _atan2(y: Any, x: Any, /) -> float:
 
 
 @expands(math.hypot)
-def _hypot(*parts: Any) -> float:
-    length = abs(real(parts[0])) if parts else 0.0
-    for other in parts[1:]:
-        length = float(prim.hypot(length, real(other)))
-    return length
+def _hypot(*coordinates: Any) -> float:
+    return length_of(each(real, coordinates))
+
+
+def length_of(parts: Any) -> float:
+    """Correctly rounded in all but the rarest cases, as CPython's is: by one step of Newton's."""
+    if len(parts) < 2:
+        return abs(parts[0]) if len(parts) else 0.0
+    length = np.float64(parts[0])
+    for x in parts[1:]:
+        length = prim.hypot(length, x)
+    rough = prim.stop_gradient(length)
+    scale = prim.where(rough > 1e100, 2.0**-600, prim.where(rough < 1e-100, 2.0**600, 1.0))
+    high, low = _exact_square(rough * scale)
+    for x in parts:
+        square, error = _exact_square(prim.stop_gradient(x) * scale)
+        rest = high - square
+        taken = high - rest
+        high, low = rest, low - error + ((high - (rest + taken)) + (taken - square))
+    step = (high + low) / (2 * (rough * scale))
+    better = (rough * scale - step) / scale
+    return float(length + prim.where(prim.isfinite(step), better - rough, 0.0))
+
+
+def _exact_square(x: Any) -> Any:
+    """The rounded square, and what that is short by."""
+    spread = x * (2.0**27 + 1)
+    head = spread - (spread - x)
+    tail = x - head
+    return x * x, ((head * head - x * x) + 2 * head * tail) + tail * tail
 
 
 @expands(math.copysign)
@@ -128,7 +156,7 @@ def _copysign(x: Any, y: Any, /) -> float:
 @expands(math.pow)
 def _pow(x: Any, y: Any, /) -> float:
     x, y = real(x), real(y)
-    result = prim.power(prim.astype(x, dtype_of(x)), y)
+    result = prim.float_power(x, y)
     if prim.isfinite(x) & prim.isfinite(y) & ~prim.isfinite(result):
         if x == 0 or prim.isnan(result):
             raise ValueError("math domain error")

@@ -9,8 +9,10 @@ from typing import Any
 import numpy as np
 
 from anfjit.ir import prim
+from anfjit.ir.types.kinds import Kind
+from anfjit.passes.library.meta import kind, unrolled
 from anfjit.passes.library.python.containers import as_index
-from anfjit.passes.library.python.mathematics import real
+from anfjit.passes.library.python.mathematics import length_of, real
 from anfjit.passes.library.registry import expands
 
 
@@ -138,10 +140,13 @@ def _two_sum(a: float, b: float) -> tuple[float, float]:
 def _dist(p: Any, q: Any, /) -> float:
     if len(p) != len(q):
         raise ValueError("both points must have the same number of dimensions")
-    length = 0.0
-    for position in range(len(p)):
-        length = math.hypot(length, real(p[position]) - real(q[position]))
-    return length
+    if kind(p) == Kind.TUPLE:
+        gaps: Any = ()
+        for position in unrolled(len(p)):
+            gaps += (real(p[position]) - real(q[position]),)
+    else:
+        gaps = [real(p[position]) - real(q[position]) for position in range(len(p))]
+    return length_of(gaps)
 
 
 @expands(math.isclose)

@@ -18,8 +18,12 @@ def _thread(c: Lowering) -> Expr:
     return c.b.load(PTR, c.field(THREAD))
 
 
+def is_held(c: Lowering) -> Expr:
+    return _thread(c).eq(ops.NULL)
+
+
 def release(c: Lowering) -> None:
-    with c.b.when(_thread(c).eq(ops.NULL)):
+    with c.b.when(is_held(c)):
         c.b.store(c.field(THREAD), c.b.call(PTR, "PyEval_SaveThread"))
 
 

@@ -17,7 +17,7 @@ from anfjit.ir.loops.opcodes import Op
 from anfjit.ir.loops.types import F64, I64, machine_type
 from anfjit.ir.prim.conversions import is_checked
 from anfjit.ir.prim.elementwise import DType, Elementwise, element_type, may_not_fit
-from anfjit.ir.types.abstract import INT, Array, Extent, Scalar
+from anfjit.ir.types.abstract import FLOAT, INT, Array, Extent, Scalar, scalar_of
 from anfjit.ir.types.values import known_value
 from anfjit.passes.fusion.fuse import operation_cost
 from anfjit.passes.lower.array_values import ArrayValue, Index, Kernel, Lazy
@@ -35,6 +35,8 @@ def _elementwise(c: Lowering, node: CNode, *_: Any) -> Any:
         for test, error in primitive.failures(result, *operands) if primitive.failures else ():
             c.fail_if(test, error)
         return result
+    if primitive.in_math and all(scalar_of(kind) == FLOAT for kind in node.operand_types):
+        return ops.python_math(primitive.name, *operands)  # type: ignore[arg-type]
 
     def compute(*elements: Number) -> Number:
         return primitive.scalar(*map(numbers.cast, elements, signature.inputs))

@@ -8,7 +8,7 @@ from typing import Any
 from anfjit.ir import prim
 from anfjit.ir.errors import LeavesNativeRange
 from anfjit.ir.graph import CNode
-from anfjit.ir.loops import numbers, ops
+from anfjit.ir.loops import gamma, numbers, ops
 from anfjit.ir.loops.builder import Builder
 from anfjit.ir.loops.node import Expr
 from anfjit.ir.loops.opcodes import Op
@@ -70,4 +70,6 @@ def _wide_remainder() -> Function:
 def _c_math(c: Lowering, node: CNode, *_: Any) -> Expr:
     name, x = known_value(node.inputs[1].type), c.number(node.inputs[2])
     assert isinstance(x, Expr)
-    return c.b.call(F64, "tgamma" if name == "gamma" else name, x)
+    if name in ("gamma", "lgamma"):
+        return ops.apply(gamma.gamma() if name == "gamma" else gamma.lgamma(), x)
+    return c.b.call(F64, name, x)

@@ -9,6 +9,7 @@ import scipy.interpolate
 import scipy.linalg
 import scipy.sparse
 import scipy.special
+import scipy.stats
 
 import anfjit
 from anfjit import CompileError
@@ -17,7 +18,7 @@ pytestmark = pytest.mark.filterwarnings("ignore::anfjit.FallbackWarning")
 both = pytest.mark.parametrize("pipeline", ["vm", "native"])
 X = np.array([0.3, 0.2, 0.9])
 COUNTS = np.array([1.0, 4.0, 2.0])
-SPARSE = scipy.sparse.csr_matrix(np.triu(np.ones((3, 3))))
+SPARSE = scipy.sparse.coo_matrix(np.triu(np.ones((3, 3))))
 CURVE = scipy.interpolate.CubicSpline([0, 1, 2, 5], [1, 3, 2, 7])
 
 
@@ -31,7 +32,7 @@ def differences(f, x, *rest):
 
 
 def likelihood(rate):
-    return np.sum(COUNTS * np.log(rate) - rate - scipy.special.gammaln(COUNTS + 1))
+    return np.sum(COUNTS * np.log(rate) - rate - np.log(scipy.special.factorial2([1, 4, 2])))
 
 
 def noisy_path(params):
@@ -49,15 +50,15 @@ def opaque_globals(x):
 def written_result(x):
     sums = scipy.linalg.hilbert(3)[0]
     sums += x
-    sine, _ = scipy.special.sici(2.0)
+    sine, _ = scipy.stats.norm.interval(0.5)
     return np.sum(sums**2) * sine
 
 
 def written_operands(x):
     row, square = np.ones(3), np.array([[4.0, 1.0], [1.0, 3.0]]).T
     total = np.sum(x * row) + np.sum(square * x[1])
-    scipy.special.gammaln(COUNTS, out=row)
-    scipy.linalg.cholesky(square, overwrite_a=True)
+    scipy.special.softplus(COUNTS, out=row)
+    scipy.linalg.qr(square, overwrite_a=True)
     return total + np.sum(x * row) + square[0, 0] * x[2]
 
 
@@ -203,7 +204,7 @@ def test_a_change_that_compiled_code_cannot_follow_is_an_error(f, message, pipel
 def overwrites_for_a_result(x):
     square = np.array([[4.0, 1.0], [1.0, 3.0]]).T
     total = np.sum(square * x)
-    return total * scipy.linalg.cholesky(square, False, True)[0, 0]
+    return total * scipy.linalg.qr(square, True)[1][0, 0]
 
 
 def overwrites_for_nothing(x):
@@ -226,12 +227,12 @@ def test_a_jacobian_refuses_fresh_noise_for_each_row():
 
 def test_the_call_that_needs_a_derivative_is_blamed():
     def f(x):
-        y = scipy.special.airy(x)[0]
+        y = scipy.special.spherical_jn(1, x)
         return np.sum(y * 2)
 
     with pytest.raises(CompileError, match="custom_vjp.*stop_gradient") as caught:
         grad(f, "vm")(X)
-    assert caught.value.span.code == "scipy.special.airy(x)"
+    assert caught.value.span.code == "scipy.special.spherical_jn(1, x)"
 
 
 def test_a_hessian_refuses_a_call_whose_result_changes_from_row_to_row():

@@ -50,7 +50,7 @@ def quadratic_form(make, x):
 @BACKENDS
 def test_a_loop_after_a_library_call_is_compiled_for_each_type_that_it_gives(pipeline):
     makers = [
-        scipy.linalg.toeplitz,
+        scipy.linalg.hankel,
         eval("lambda x: [[__import__('fractions').Fraction(1, 3)] * 3] * 3"),
         eval("lambda x: __import__('numpy').eye(3, dtype='i4')"),
     ]
@@ -256,7 +256,7 @@ def test_cells_stay_compiled_around_a_call_of_python(pipeline):
     net = anfjit.nn.Dense(3, 2)
 
     def predict(x):
-        return net(scipy.linalg.toeplitz(x).astype(np.float32))
+        return net(scipy.linalg.hankel(x).astype(np.float32))
 
     assert_matches(predict, lambda: (np.arange(3.0),), pipeline, strict=False)
     assert net._compiled()._executor.phases
