@@ -24,6 +24,7 @@ def standalone_graph(source: Any, signature: tuple[Abstract, ...]) -> FuncGraph:
     from anfjit.passes.optimize.inline import inline
 
     resource = Resource(source, signature, strict=True)
+    resource.bindings.prefers_plain_dicts = True
     with compiler_lock():
         actions.parse(resource)
         actions.symbol_resolve(resource)

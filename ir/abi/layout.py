@@ -19,6 +19,8 @@ LIST_CAPACITY = 32
 LIST_ITEMS = 40
 LIST_EXTRA = 48
 LIST_SPARE = 56
+# A mask says which words of an item are references. Wider items give the address of several masks.
+MASK_BITS = 63
 
 # A container that stands for a Python object. All but the last three of these are 0 in any other.
 PROXY_KEPT = 64  # a list: how many leading items still stand for the object's at the same places

@@ -1,5 +1,7 @@
 """Reads and writes an instance's own attributes, past any descriptor of its class.
 
+Those of a typed dict are its items.
+
 Asking for `__dict__` makes CPython build one, which slows the instance for good. So that is done
 only where a descriptor is in the way.
 """
@@ -34,6 +36,8 @@ def is_behind_descriptor(cls: type, name: str) -> bool:
 
 def read_field(instance: Any, name: str) -> Any:
     """The instance's own value, or else a plain attribute of its class, or else UNBOUND."""
+    if type(instance) is dict:
+        return instance.get(name, UNBOUND)
     if is_behind_descriptor(type(instance), name):
         return getattr(instance, "__dict__", {}).get(name, UNBOUND)
     try:
@@ -44,7 +48,9 @@ def read_field(instance: Any, name: str) -> Any:
 
 def write_field(instance: Any, name: str, value: Any) -> None:
     is_hidden = is_behind_descriptor(type(instance), name)
-    if value is UNBOUND:
+    if type(instance) is dict:
+        instance[name] = value
+    elif value is UNBOUND:
         with contextlib.suppress(AttributeError, KeyError):
             instance.__dict__.pop(name) if is_hidden else object.__delattr__(instance, name)
     elif is_hidden:

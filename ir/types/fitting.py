@@ -26,6 +26,7 @@ from anfjit.ir.types.abstract import (
 )
 from anfjit.ir.types.kinds import Kind
 from anfjit.ir.types.lattice import family, is_subtype
+from anfjit.ir.types.typed_dicts import is_typed_dict
 from anfjit.ir.types.values import abstract_of
 
 
@@ -83,6 +84,8 @@ def in_family(value: Any, member: Abstract) -> bool:
             return abstract_of(value) == Scalar(dtype, python)
         case Container(label=contents.ContainerSubclass() as subclass):
             return subclass.describes(value)
+        case Container() if is_typed_dict(member):
+            return type(value) is dict and tuple(value) == member.label.names
         case Container():
             return type(value) is contents.class_of(member)
         case Tuple(kind=Kind.TEXT | Kind.STR):

@@ -22,9 +22,11 @@ from anfjit.ir.types.abstract import (
     plain_order,
     scalar_of,
 )
+from anfjit.ir.types.kinds import Kind
 
 MAX_MEMBERS = 24
 MAX_PARTS = 400
+_MORE_FOR_FIELDS = 8
 
 
 class HoldsItself(Exception):
@@ -106,7 +108,7 @@ def hold(container: Container, item: Abstract) -> Container:
     widened = join(container.item, widen(item))
     if container.is_among(parts := parts_of(widened)):
         raise HoldsItself(replace(container, item=widened))
-    if len(parts) > MAX_PARTS:
+    if len(parts) > MAX_PARTS * (_MORE_FOR_FIELDS if container.kind == Kind.INSTANCE else 1):
         raise CompileError(f"cannot compile a {container.kind} whose items have so large a type")
     for site in container.sites - {OUTSIDE}:
         site.item = join(site.item, widened)

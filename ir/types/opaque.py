@@ -43,11 +43,11 @@ def _opaque_parts(root: Any, name: str) -> Iterator[tuple[Any, str]]:
             continue
         elif isinstance(kind, Tuple):
             pending += [(x, f"{path}[{at}]") for at, x in enumerate(records.fields(value))]
-        elif isinstance(kind, Container) and kind.kind == Kind.INSTANCE:
+        elif isinstance(kind, Container) and kind.kind == Kind.INSTANCE and type(value) is not dict:
             fields = zip(kind.label.names, contents.items_of(kind, value)[0])
             pending += [(x, f"{path}.{field}") for field, x in fields]
         elif isinstance(kind, Container):
-            items = value.items() if kind.kind == Kind.DICT else enumerate(value)
+            items = value.items() if isinstance(value, dict) else enumerate(value)
             pending += [(x, f"{path}[{key!r}]") for key, x in items]
 
 

@@ -17,7 +17,7 @@ import numpy as np
 
 from anfjit.ir.errors import CompileError
 from anfjit.ir.primitive import Primitive
-from anfjit.ir.types import bit_sources, classes, contents, fields, numba, records
+from anfjit.ir.types import bit_sources, classes, contents, fields, numba, records, typed_dicts
 from anfjit.ir.types.abstract import (
     DEAD,
     INT,
@@ -47,6 +47,7 @@ from anfjit.ir.types.multimethods import Multimethod
 
 MAX_NESTING = 8
 MAX_TUPLE = 256
+_MAX_KEY_SETS = 4  # among the typed dicts of one list
 longest_option: ContextVar[float] = ContextVar("longest_option", default=80)  # more text is data
 SOURCE = Array.fresh(np.dtype(np.uint8), (1,))  # of a random generator that Python has too
 GENERATOR_TYPES: dict[type, Abstract] = {
@@ -180,6 +181,8 @@ class _Survey:
             )
         if kind is dict and any("__builtins__" in value for value in values):
             return OBJECT  # a module's globals, which may have been compiled in
+        if kind is dict and (groups := _by_keys(values)):
+            return join_all(self._typed_dicts(own, is_item) for own in groups)
         if kind in (list, dict, set):
             return self._collections(Kind(kind.__name__), values)
         if (declared := classes.declared_fields(kind)) is None:
@@ -199,6 +202,11 @@ class _Survey:
         return (
             replace(plain, label=subclass) if is_fixed and isinstance(plain, Container) else OBJECT
         )
+
+    def _typed_dicts(self, values: list[Any], is_item: bool) -> Abstract:
+        items = tuple(self.column(own, is_item) for own in zip(*map(dict.values, values)))
+        label = classes.Fields(dict, tuple(values[0]))
+        return Container(Kind.INSTANCE, Tuple(items), _FROM_OUTSIDE, label)
 
     def _collections(self, name: Kind, values: list[Any]) -> Abstract:
         item = self.column(list(itertools.chain.from_iterable(values)))
@@ -246,6 +254,19 @@ def _is_static(value: Any) -> bool:
     )
     is_fixed = issubclass(kind, (*STATIC_TYPES, Wrapper)) or numba.is_numbas(value)
     return is_bound or is_fixed or value is UNBOUND
+
+
+def _by_keys(tables: list[Any]) -> Collection[list[Any]]:
+    """Dicts in groups that can each be one typed dict; or none, if they look like data."""
+    sizes, held = set(map(len, tables)), itertools.chain.from_iterable(map(dict.values, tables))
+    if min(sizes) == 0 or max(sizes) > typed_dicts.MAX_KEYS:
+        return ()
+    if set(map(type, itertools.chain.from_iterable(tables))) != {str}:
+        return ()
+    if max(sizes) > typed_dicts.MAX_PLAIN_VALUES and {str, *SCALAR_TYPES} >= set(map(type, held)):
+        return ()
+    groups = _grouped(tables, tuple)
+    return groups if len(groups) <= _MAX_KEY_SETS else ()
 
 
 def _grouped(values: list[Any], key: Callable[[Any], Any]) -> Collection[list[Any]]:

@@ -13,6 +13,7 @@ from anfjit.ir.source import Span
 from anfjit.ir.types import opaque
 from anfjit.ir.types.abstract import NONE, OBJECT, Const, Site, has_memory, parts_of
 from anfjit.ir.types.kinds import Kind
+from anfjit.ir.types.typed_dicts import is_typed_dict
 from anfjit.ir.types.values import External
 
 _HINT = "take the numbers or arrays out of it first and pass those in"
@@ -57,6 +58,18 @@ class Blame:
             pending += fresh
         return frozenset(node for node in found if isinstance(node, Parameter))
 
+    def unroll_loops_behind(self, node: Node) -> bool:
+        """Have the next round unroll the short loops whose indices a value comes from, if any."""
+        found, pending = {node}, [node]
+        for own in pending:
+            fresh = set(dependencies(own)) - found if isinstance(own, CNode) else set()
+            found |= fresh
+            pending += fresh
+        sites = [self.short_loops[index] for index in found if index in self.short_loops]
+        for site in sites:
+            site.item = NONE
+        return bool(sites)
+
     def trace(self, error: CompileError, span: Span | None, operands: list[Node]) -> None:
         """Name the origin of the opaque operand of a call at `span`."""
         if error.origin is not None or error.culprit is not None:
@@ -100,9 +113,10 @@ def _step(node: CNode) -> str:
     key = node.operands[1].type if len(node.operands) == 2 else None
     if not isinstance(key, Const):
         return ""
-    if node.callee is prim.field_get:
+    if node.callee is prim.field_get and not is_typed_dict(node.operands[0].type):
         return f".{key.value}"
-    return f"[{key.value!r}]" if node.callee in (prim.tuple_get, prim.list_get) else ""
+    is_item = node.callee in (prim.tuple_get, prim.list_get, prim.field_get)
+    return f"[{key.value!r}]" if is_item else ""
 
 
 def _source(node: CNode) -> Node | None:

@@ -99,12 +99,13 @@ class Crossing:
                 self._need_whole(use.kind.item.items[0])
         compares = any(node.callee is prim.same_object for node in nodes)
         written = {use.kind.label and use.kind.label.cls for use in self.uses if use.is_written}
-        for use in self.uses:
-            is_plain = use.kind.kind == Kind.INSTANCE and not use.is_linked
-            use.is_unique = not is_plain or compares or use.kind.label.cls in written
         self.writes_attributes = any(  # perhaps by way of a `__dict__`
             use.is_written and use.kind.kind in (Kind.INSTANCE, Kind.DICT) for use in self.uses
         )
+        written.update([dict] * self.writes_attributes)
+        for use in self.uses:
+            is_plain = use.kind.kind == Kind.INSTANCE and not use.is_linked
+            use.is_unique = not is_plain or compares or use.kind.label.cls in written
         # A fetch that meets another type gives up the call, so it must come before any effect.
         # What is saved for undoing a call must all be known at its start, too.
         self.is_lazy = bool(fetches) and not (

@@ -50,7 +50,7 @@ def _prints_as_data(container: Container) -> bool:
     """Printing any other instance runs the user's code, or shows its address."""
     if container.kind != Kind.INSTANCE:
         return True
-    if (cls := container.label.cls) is types.SimpleNamespace:
+    if (cls := container.label.cls) in (dict, types.SimpleNamespace):
         return True
     is_plain = cls.__str__ is object.__str__ and cls.__format__ is object.__format__
     return is_plain and classes.is_generated(inspect.unwrap(cls.__repr__))

@@ -73,6 +73,9 @@ class Specializer(Emitter, ABC):
     def new_container(self, kind: Kind, label: Any = None) -> Node: ...
 
     @abstractmethod
+    def allows_typed_dict(self, keys: tuple[str, ...]) -> bool: ...
+
+    @abstractmethod
     def follow(self, container: Node) -> Node:
         """The container under a type that shows what it holds."""
 

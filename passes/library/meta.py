@@ -25,6 +25,7 @@ from anfjit.ir.types.abstract import (
 from anfjit.ir.types.kinds import Kind
 from anfjit.ir.types.markers import Wrapper
 from anfjit.ir.types.opaque import UNNAMED
+from anfjit.ir.types.typed_dicts import is_typed_dict
 from anfjit.ir.types.values import STATIC_TYPES, is_known, known_value
 from anfjit.passes.library.interface import Specializer
 from anfjit.passes.library.registry import compile_time, macro
@@ -53,7 +54,7 @@ def kind_of(abstract: Abstract) -> Kind:
         case Array():
             return Kind.ARRAY
         case Tuple(kind=name) | Container(kind=name):
-            return name
+            return Kind.DICT if is_typed_dict(abstract) else name
     if scalar_of(abstract) is not None:
         return Kind.NUMBER
     return Kind.NONE if abstract == NONE else Kind.OBJECT if abstract == OBJECT else Kind.CONSTANT
@@ -97,7 +98,7 @@ def name_of(abstract: Abstract) -> str:
     if abstract == OBJECT:
         return UNNAMED
     if isinstance(abstract, Tuple | Container) and abstract.kind != Kind.BUFFER:
-        return f"a value of type `{abstract.kind}`"
+        return f"a value of type `{kind_of(abstract)}`"
     if isinstance(abstract, Const | Scalar | Array | Tuple):
         return f"a value of type `{class_of(abstract).__name__}`"
     return f"a value of type {abstract}"

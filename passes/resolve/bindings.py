@@ -34,6 +34,7 @@ class Bindings(Reader):
     def __init__(self, changing: frozenset[Symbol] = frozenset()) -> None:
         super().__init__(changing)
         self.graphs: dict[types.FunctionType, FuncGraph] = {}
+        self.prefers_plain_dicts = False  # so that the code serves for other keys
         self.calls_python = False  # through a `CallSite`
         self.results: dict[Any, Any] | None = None  # the sites' types, if results come back in
         self.containers: list[ValueNode] = []  # from outside; the code counts on their types

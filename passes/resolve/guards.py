@@ -13,6 +13,7 @@ from anfjit.ir.types.abstract import Abstract, Scalar, has_memory
 from anfjit.ir.types.markers import Wrapper
 from anfjit.ir.types.models import Model
 from anfjit.ir.types.origins import is_foreign
+from anfjit.ir.types.typed_dicts import without_typed_dicts
 from anfjit.ir.types.values import External, abstract_of
 from anfjit.passes.resolve.symbols import MISSING, Fact, Symbol
 
@@ -57,9 +58,9 @@ class Guards:
             if symbol.read() is not value and not (in_any_mode and symbol.is_mode):
                 return False
         for symbol, external in self.externals.items():
-            if (value := symbol.read()) is MISSING or abstract_of(value) != external.abstract:
+            if (value := symbol.read()) is MISSING or not _has_type(value, external.abstract):
                 return False
-        is_kept = all(abstract_of(value) == kind for value, kind in self.defaults.values())
+        is_kept = all(_has_type(value, kind) for value, kind in self.defaults.values())
         return is_kept and self.definitions_hold(in_any_mode)
 
     def definitions_hold(self, in_any_mode: bool = False) -> bool:
@@ -72,8 +73,16 @@ class Guards:
                 return False
         return True
 
-    def rebound_numbers(self) -> frozenset[Symbol]:
-        return frozenset(
+    def changed_data(self) -> frozenset[Symbol]:
+        """The numbers that have been rebound, and the dicts that have other keys or strings."""
+        dicts = (
+            symbol
+            for symbol, external in self.externals.items()
+            if (value := symbol.read()) is not MISSING
+            and not _has_type(value, external.abstract)
+            and _has_type(value, without_typed_dicts(external.abstract))
+        )
+        return frozenset(dicts).union(
             symbol
             for symbol, value in self.constants.items()
             if symbol.read() is not value
@@ -92,6 +101,10 @@ class Guards:
             texts = ("".join(linecache.getlines(file)) for file in _files_around(owner))
             self.declared[owner] = frozenset().union(*map(_declared_in, texts))
         return self.declared[owner]
+
+
+def _has_type(value: Any, kind: Abstract) -> bool:
+    return (found := abstract_of(value)) == kind or without_typed_dicts(found) == kind
 
 
 def _code_of(function: types.FunctionType) -> tuple[Any, ...]:

@@ -24,6 +24,7 @@ from anfjit.ir.types import classes
 from anfjit.ir.types.abstract import has_memory
 from anfjit.ir.types.markers import Wrapper
 from anfjit.ir.types.origins import is_foreign, is_immutable
+from anfjit.ir.types.typed_dicts import without_typed_dicts
 from anfjit.ir.types.values import External, abstract_of
 from anfjit.passes.resolve.guards import Guards
 from anfjit.passes.resolve.symbols import MISSING, Fact, Symbol
@@ -38,7 +39,7 @@ _DESCRIPTOR_METHODS = ("__get__", "__set__", "__delete__")
 
 class Reader(Guards):
     """Immutable values are compiled in. Mutable ones, and the numbers in `changing`, are read at
-    every call.
+    every call. The keys and strings of the dicts in `changing` are data.
     """
 
     def __init__(self, changing: frozenset[Symbol] = frozenset()) -> None:
@@ -50,6 +51,8 @@ class Reader(Guards):
             return self.externals[symbol]
         value = symbol.read()
         abstract = abstract_of(value)
+        if symbol in self.changing:
+            abstract = without_typed_dicts(abstract)
         if value is not MISSING and (
             symbol in self.changing or (has_memory(abstract) and type(value) is not int)
         ):

@@ -109,6 +109,8 @@ def _name(home: tuple[str, str]) -> str:
 
 
 def _fields(home: tuple[str, str], names: Any, is_hashed: bool) -> classes.Fields:
+    if home == ("builtins", "dict"):
+        return classes.Fields(dict, tuple(map(str, names)))
     names, cls = _identifiers(names), _found(home)
     declared = None if cls is None else classes.declared_fields(cls)
     if declared is not None and set(declared) <= set(names):

@@ -6,15 +6,17 @@ function is called, which branch is taken) is settled; the rest is written out a
 
 from __future__ import annotations
 
+import contextlib
+import functools
 from collections.abc import Sequence
 from typing import Any
 
 from anfjit.ir.errors import CompileError
 from anfjit.ir.graph import CNode, FuncGraph, all_graphs, all_nodes
 from anfjit.ir.types.abstract import OUTSIDE, Abstract, Container, Site, parts_of
-from anfjit.ir.types.contents import RecursiveType
 from anfjit.ir.types.kinds import Kind
 from anfjit.ir.types.lattice import HoldsItself
+from anfjit.ir.types.typed_dicts import NeedsPlainDicts
 from anfjit.passes.analysis.passable import hidden_record
 from anfjit.passes.library.autodiff.levels import Derivatives
 from anfjit.passes.resolve.bindings import Bindings
@@ -22,7 +24,7 @@ from anfjit.passes.specialize import caching, sharing
 from anfjit.passes.specialize.budget import Budget, OverBudget
 from anfjit.passes.specialize.calls import RULES
 from anfjit.passes.specialize.functions import instantiate
-from anfjit.passes.specialize.heap import Heap
+from anfjit.passes.specialize.heap import Choices, Heap
 from anfjit.passes.specialize.int128 import use_128_bit_products
 from anfjit.passes.specialize.interpreter import Interpreter, PythonCalls
 
@@ -44,13 +46,36 @@ def specialize(
         raise TypeError(
             f"{source.name} takes {len(source.parameters)} arguments, not {len(abstracts)}"
         )
-    shared: dict[object, CompileError] = {}
-    links: dict[object, RecursiveType] = {}
+    first = Choices(has_typed_dicts=not bindings.prefers_plain_dicts)
+    attempt = functools.partial(_specialize, source, abstracts, bindings, strict, whole)
+    try:
+        return attempt(first)
+    except CompileError as error:
+        if first.is_dict_in_question and not error.wants_constant:
+            with contextlib.suppress(CompileError):
+                return attempt(Choices(has_typed_dicts=not first.has_typed_dicts))
+        raise
+
+
+def _specialize(
+    source: FuncGraph,
+    abstracts: Sequence[Abstract],
+    bindings: Bindings,
+    strict: bool,
+    whole: bool,
+    choices: Choices,
+) -> tuple[FuncGraph, list[CompileError]]:
+    shared, links = choices.shared, choices.links
     while True:
         try:
-            interpreter, graph = _settle(source, abstracts, bindings, strict, whole, shared, links)
+            interpreter, graph = _settle(source, abstracts, bindings, strict, whole, choices)
         except OverBudget as found:
             raise found.error from None
+        except NeedsPlainDicts as found:
+            if choices.plain_dicts.issuperset(found.keys):  # a saved graph makes it
+                raise CompileError("cannot compile this use of a dict", source.span) from None
+            choices.plain_dicts.update(found.keys)
+            continue
         why = interpreter.state(PythonCalls).reasons
         kept: set[Any] = set(all_nodes(graph))
         calls: list[Any] = [node for node in why if node in kept]  # causes first
@@ -60,7 +85,7 @@ def specialize(
             break
         if exposed.keys() <= shared.keys():
             raise next(iter(exposed.values()))
-        shared = shared | exposed
+        shared |= exposed
     bindings.check_assigned()
     bindings.containers = interpreter.heap.outside_containers()
     for link in links.values():
@@ -80,8 +105,7 @@ def _settle(
     bindings: Bindings,
     strict: bool,
     whole: bool,
-    shared: dict[object, CompileError],
-    links: dict[object, RecursiveType],
+    choices: Choices,
 ) -> tuple[Interpreter, FuncGraph]:
     """What a list holds is learnt from later stores, so interpret until nothing new is learnt."""
     sites: dict[object, Site] = {}
@@ -89,20 +113,20 @@ def _settle(
     refusal = CompileError("cannot settle the types that the containers hold", source.span)
     with budget.fixed_point(MAX_ROUNDS, refusal) as rounds:
         for _ in rounds:
-            heap = Heap(bindings, sites, shared, links)
+            heap = Heap(bindings, sites, choices)
             interpreter = Interpreter(RULES, bindings, heap, budget, strict or whole)
             interpreter.can_redo = whole
             try:
                 graph = instantiate(interpreter, source, tuple(map(heap.adopt, abstracts))).graph
             except CompileError as error:
                 if heap.is_settled:
-                    if shared:  # what the user can mend is the call that started the sharing
-                        raise next(iter(shared.values())) from None
+                    if choices.shared:  # the user can mend the call that started the sharing
+                        raise next(iter(choices.shared.values())) from None
                     error.wants_constant = frozenset(map(_position, error.wants_constant))
                     raise
             except HoldsItself as found:
                 heap.break_cycle(found, source.span)
-                return _settle(source, abstracts, bindings, strict, whole, shared, links)
+                return _settle(source, abstracts, bindings, strict, whole, choices)
             except RecursionError:
                 raise CompileError(f"`{source.name}` is nested too deeply to compile") from None
             if heap.is_settled:

@@ -56,7 +56,7 @@ from anfjit.passes.specialize import (
     unions,
     variables,
 )
-from anfjit.passes.specialize.interpreter import Environment, Interpreter, Rules
+from anfjit.passes.specialize.interpreter import Environment, Interpreter, Rules, require_plain_dict
 
 Keywords = dict[str, Node]
 
@@ -130,6 +130,8 @@ def _arguments(s: Interpreter, operands: list[Node]) -> tuple[list[Node], Keywor
     for operand in operands:
         if _kind(operand) == Kind.STARRED and models.has_models(operand.type):
             operand = s.record(Kind.STARRED, None, models.opened(s, s.item(operand, 0)))
+        if _kind(operand) == Kind.KEYWORDS:
+            operand = spreading.with_known_keys(s, operand)
         match operand.type:
             case Tuple(kind=Kind.KEYWORD, label=name) if "**" not in map(
                 spreading.mark, positional
@@ -154,7 +156,7 @@ def dispatch(s: Interpreter, callee: Node, positional: list[Node], keywords: Key
             return dispatch(s, *functions.unbind(s, callee, positional, keywords))
         case Tuple(kind=Kind.CLOSURE, label=code):
             return functions.call_graph(s, code.graph, s.items(callee) + positional, keywords)
-        case Container(kind=Kind.INSTANCE):
+        case Container() if kind_of(callee.type) == Kind.INSTANCE:
             return dispatch(s, s.call(getattr, callee, "__call__"), positional, keywords)
         case Const(value=Model()):
             return dispatch(s, s.call(getattr, callee, "__call__"), positional, keywords)
@@ -257,6 +259,7 @@ def _apply(s: Interpreter, primitive: Primitive, operands: list[Node]) -> Node:
     if primitive is prim.raise_:
         return s.emit(primitive, fallback.as_exception(s, operands[0]))
     if primitive in _STORES and isinstance(kinds[0], Container):
+        require_plain_dict(primitive, kinds[0])
         operands = [s.follow(operands[0]), *operands[1:]]
         if strings.is_unsettled(_slot(primitive, operands)):
             operands[-1] = s.call(strings.stored, operands[-1])

@@ -17,9 +17,11 @@ from anfjit.ir.errors import CompileError, DerivativeError
 from anfjit.ir.graph import CNode, FuncGraph, Node, Parameter, ValueNode
 from anfjit.ir.prim.elementwise import sample
 from anfjit.ir.primitive import Primitive, Result
-from anfjit.ir.types.abstract import Abstract, Array, Const, Tuple, members_of, scalar_of
+from anfjit.ir.types.abstract import Abstract, Array, Const, Tuple, members_of, parts_of, scalar_of
 from anfjit.ir.types.fitting import fits, has_layout
+from anfjit.ir.types.kinds import Kind
 from anfjit.ir.types.lattice import join_all, member_like
+from anfjit.ir.types.typed_dicts import Keys, NeedsPlainDicts, is_typed_dict
 from anfjit.passes.library.autodiff.levels import Derivatives
 from anfjit.passes.specialize.interpreter import Interpreter
 
@@ -39,9 +41,16 @@ def admit(s: Interpreter, source: FuncGraph, arguments: Sequence[Node]) -> list[
         if parameter.abstract is None or parameter.abstract == argument.type:
             continue
         if not fits(argument.type, parameter.type):
+            typed = _keys_in(argument.type) - _keys_in(parameter.type)
+            if typed and Kind.DICT in [getattr(x, "kind", None) for x in parts_of(parameter.type)]:
+                raise NeedsPlainDicts(*typed)
             s.fail(TypeError(f"{_complaint(parameter)}, not {argument.type}"))
         _check(s, parameter, argument, parameter.type, named)
     return arguments
+
+
+def _keys_in(abstract: Abstract) -> set[Keys]:
+    return {part.label.names for part in parts_of(abstract) if is_typed_dict(part)}
 
 
 def _as_declared(s: Interpreter, parameter: Parameter, argument: Node) -> Node:

@@ -6,7 +6,7 @@ next attempt gives them all one site, and a type that only names it (`contents.R
 
 from __future__ import annotations
 
-from dataclasses import replace
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from anfjit.ir.errors import CompileError
@@ -29,24 +29,34 @@ from anfjit.ir.types.classes import declared_fields
 from anfjit.ir.types.contents import RecursiveType, is_back_reference, recursive_type_of
 from anfjit.ir.types.kinds import Kind
 from anfjit.ir.types.lattice import HoldsItself, join, join_all, widen
+from anfjit.ir.types.typed_dicts import Keys, as_plain, is_typed_dict
 from anfjit.ir.types.values import External, Held
 from anfjit.passes.resolve.reads import Reader
 
 
-class Heap:
-    """One round's view. `sites` lasts for an attempt, and `shared` and `links` for them all."""
+@dataclass
+class Choices:
+    """How containers are held. An attempt that finds a choice wanting changes it for the next."""
 
-    def __init__(
-        self,
-        reader: Reader,
-        sites: dict[object, Site],
-        shared: dict[object, CompileError],
-        links: dict[object, RecursiveType],
-    ) -> None:
-        self._reader = reader
-        self.sites = sites
-        self.shared = shared  # the keys of what must be Python's own object, and why
-        self.links = links
+    has_typed_dicts: bool
+    plain_dicts: set[Keys] = field(default_factory=set)  # by their keys
+    # The keys of the sites whose containers must be Python's own objects, and why.
+    shared: dict[object, CompileError] = field(default_factory=dict)
+    links: dict[object, RecursiveType] = field(default_factory=dict)
+    is_dict_in_question: bool = False  # whether `has_typed_dicts` has decided anything
+
+    def allows_typed_dict(self, keys: Keys) -> bool:
+        """A dict that is to be plain is so from its first key on."""
+        self.is_dict_in_question = True
+        return self.has_typed_dicts and all(own[: len(keys)] != keys for own in self.plain_dicts)
+
+
+class Heap:
+    """One round's view. `sites` lasts for an attempt."""
+
+    def __init__(self, reader: Reader, sites: dict[object, Site], choices: Choices) -> None:
+        self._reader, self.sites, self.choices = reader, sites, choices
+        self.shared, self.links = choices.shared, choices.links
         self.assumed_items: dict[Site, Abstract] = {}
         self._outside: dict[int, tuple[Any, Node]] = {}
 
@@ -72,6 +82,8 @@ class Heap:
                 return join_all(map(self.adopt, members))
             case Container(kind=kind) if OUTSIDE in self.shared and kind != Kind.SEQUENCE:
                 return OBJECT
+            case Container(label=label) if is_typed_dict(abstract) and self._is_data(abstract):
+                return self.adopt(as_plain(abstract, deep=not self.choices.has_typed_dicts))
             case Container(kind=kind, label=label) if recursion_key((kind, label)) in self.links:
                 return self._adopt_linked(abstract)
             case Container() if is_back_reference(abstract):
@@ -82,6 +94,9 @@ class Heap:
                 self.assumed_items.setdefault(site, site.item)
                 return replace(abstract, item=site.item, sites=frozenset({site, OUTSIDE}))
         return abstract
+
+    def _is_data(self, typed: Container) -> bool:
+        return typed.sites == {OUTSIDE} and not self.choices.allows_typed_dict(typed.label.names)
 
     def _adopt_linked(self, instance: Container) -> Abstract:
         link, label = self.links[recursion_key((Kind.INSTANCE, instance.label))], instance.label
@@ -148,7 +163,8 @@ class Heap:
 def recursion_key(key: tuple[Any, ...]) -> tuple[Any, ...]:
     """The sites that become one if any is linked: a class's, or those of one variable's cell."""
     kind, label, *path = key
-    return (kind, getattr(label, "cls", label), *(path[-1:] if kind == Kind.CELL else ()))
+    cls = getattr(label, "cls", label)
+    return (kind, label if cls is dict else cls, *(path[-1:] if kind == Kind.CELL else ()))
 
 
 def guard_iteration(reader: Reader, kind: Kind, label: Any) -> None:

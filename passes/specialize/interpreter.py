@@ -29,6 +29,7 @@ from anfjit.ir.types.abstract import (
 from anfjit.ir.types.contents import RecursiveType, recursive_type_of
 from anfjit.ir.types.kinds import Kind
 from anfjit.ir.types.lattice import hold
+from anfjit.ir.types.typed_dicts import NeedsPlainDicts, is_typed_dict
 from anfjit.ir.types.values import known_value
 from anfjit.passes.analysis.passable import check_passable
 from anfjit.passes.emitter import as_constant
@@ -40,6 +41,12 @@ from anfjit.passes.specialize.budget import Budget
 from anfjit.passes.specialize.heap import Heap, guard_iteration, recursion_key
 
 Environment = dict[Node, Node]  # from untyped nodes to the typed nodes that stand for them
+
+
+_ON_PLAIN_DICTS = frozenset(
+    {prim.dict_get, prim.dict_has, prim.dict_set, prim.dict_remove, prim.dict_entry}
+    | {prim.dict_compact, prim.clear, prim.length, prim.make_room}
+)
 
 
 class Rules(NamedTuple):
@@ -162,6 +169,8 @@ class Interpreter(Specializer):
             raise CompileError(cause.reason, cause.span)
 
     def _operands_of(self, primitive: Primitive, nodes: list[Node]) -> list[Node]:
+        if nodes:
+            require_plain_dict(primitive, nodes[0].type)
         if primitive is prim.field_get or primitive is prim.list_get:
             nodes[0] = self.follow(nodes[0])
         if primitive is prim.field_get and OUTSIDE in getattr(nodes[0].type, "sites", ()):
@@ -193,11 +202,15 @@ class Interpreter(Specializer):
         self.refuse_if_shared(key)
         site = self.site(*key)
         container = Container(kind, site.item, frozenset({site}), label)
-        if kind == Kind.INSTANCE:  # it is made with every field unset
-            container = hold(container, Tuple((Const(UNBOUND),) * len(label.names)))
+        if kind == Kind.INSTANCE:  # its fields are unset; a typed dict's are stored at once
+            unset = NEVER if is_typed_dict(container) else Const(UNBOUND)
+            container = hold(container, Tuple((unset,) * len(label.names)))
         made = self.emit(prim.new_container, container)
         hidden = Container(kind, Const(link), label=label)
         return made if link is None else self.emit(prim.link, made, hidden)
+
+    def allows_typed_dict(self, keys: tuple[str, ...]) -> bool:
+        return self.heap.choices.allows_typed_dict(keys)
 
     def follow(self, container: Node) -> Node:
         kind = container.type
@@ -207,6 +220,11 @@ class Interpreter(Specializer):
         is_callers = self.site("outside", *link.key).item != NEVER
         shown = replace(kind, item=site.item, sites=frozenset({site, *[OUTSIDE] * is_callers}))
         return self.emit(prim.follow, container, shown)
+
+
+def require_plain_dict(primitive: Primitive, table: Abstract) -> None:
+    if primitive in _ON_PLAIN_DICTS and is_typed_dict(table):
+        raise NeedsPlainDicts(table.label.names)
 
 
 def _name_of_call(function: Any, span: Span | None) -> str:

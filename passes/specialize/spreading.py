@@ -13,11 +13,12 @@ from anfjit.ir import prim
 from anfjit.ir.errors import CompileError
 from anfjit.ir.graph import FuncGraph, Node, ValueNode
 from anfjit.ir.types import classes
-from anfjit.ir.types.abstract import UNBOUND, Const, Container, Tuple
+from anfjit.ir.types.abstract import UNBOUND, Const, Container, Tuple, Union
 from anfjit.ir.types.kinds import Kind
 from anfjit.ir.types.markers import Wrapper
+from anfjit.ir.types.typed_dicts import is_typed_dict
 from anfjit.passes import library
-from anfjit.passes.library.python import tables
+from anfjit.passes.library.python import tables, typed_dicts
 from anfjit.passes.library.python.functional import OVER_A_SEQUENCE
 from anfjit.passes.library.registry import RuleKind
 from anfjit.passes.parse import intrinsics
@@ -37,6 +38,15 @@ def mark(node: Node) -> str:
     return (
         f"{node.type.label}=" if node.type.kind == Kind.KEYWORD else _MARKS.get(node.type.kind, "")
     )
+
+
+def with_known_keys(s: Interpreter, spread: Node) -> Node:
+    """`**` on a typed dict, as `**` on options."""
+    if not is_typed_dict((table := s.item(spread, 0)).type):
+        return spread
+    keys = typed_dicts.keys_of(table)
+    options = s.record(Kind.OPTIONS, keys, *(typed_dicts.value_at(s, table, key) for key in keys))
+    return s.record(Kind.KEYWORDS, None, options)
 
 
 def for_python(s: Interpreter, callee: Node, positional: list[Node]) -> list[Node]:
@@ -70,6 +80,17 @@ def call(s: Interpreter, callee: Node, positional: list[Node], keywords: Keyword
     kinds = [parameter.kind for parameter in parameters or ()]
     if _Parameter.VAR_POSITIONAL in kinds or _Parameter.VAR_KEYWORD in kinds:
         parameters = None
+    if isinstance(items.type, Union) and mark(star) == "**":
+
+        def spread_one(table: Node) -> Node:
+            known = with_known_keys(s, s.record(Kind.KEYWORDS, None, table))
+            return call(s, callee, [*before, known, *after], keywords)
+
+        return s.split([items], spread_one)
+    if isinstance(items.type, Tuple) and items.type.kind == Kind.OPTIONS and mark(star) == "**":
+        if not keywords.keys().isdisjoint(items.type.label) or after:
+            raise CompileError("cannot compile `**` on these dicts together")
+        return call(s, callee, before, keywords | dict(zip(items.type.label, s.items(items))))
     if isinstance(items.type, Container) and mark(star) == "*":
         rule = next((rule for f, rule in OVER_A_SEQUENCE.items() if f is target), None)
         if rule is not None and len(places) == 1:

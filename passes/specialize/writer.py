@@ -18,7 +18,7 @@ from anfjit.passes.analysis.leaves import Path, leaf_types
 from anfjit.passes.resolve.bindings import Bindings
 from anfjit.passes.specialize.budget import Budget
 from anfjit.passes.specialize.calls import RULES
-from anfjit.passes.specialize.heap import Heap
+from anfjit.passes.specialize.heap import Choices, Heap
 from anfjit.passes.specialize.interpreter import Interpreter
 
 
@@ -32,7 +32,7 @@ def derivative_type(kind: Any) -> Any:
 class Writer(Interpreter):
     def __init__(self) -> None:
         bindings = Bindings()
-        super().__init__(RULES, bindings, Heap(bindings, {}, {}, {}), Budget(), strict=True)
+        super().__init__(RULES, bindings, Heap(bindings, {}, Choices(False)), Budget(), strict=True)
         self.in_library = True
 
     def call(self, callee: Any, /, *arguments: Any, **keywords: Any) -> Node:

@@ -15,9 +15,10 @@ from typing import Any, NamedTuple
 
 from anfjit.backends import store
 from anfjit.ir.errors import CompileError, PipelineError
-from anfjit.ir.types.abstract import STR, Const, parts_of
+from anfjit.ir.types.abstract import STR, Const, has_memory, parts_of
 from anfjit.ir.types.markers import IMPLEMENTATIONS
 from anfjit.ir.types.models import holds_models
+from anfjit.ir.types.values import abstract_of
 from anfjit.pipeline.cache import Entry
 from anfjit.pipeline.checks import verifying
 from anfjit.pipeline.dispatch.signatures import Signature, generalize, outline
@@ -116,7 +117,7 @@ class Executor:
         self._by_call: dict[tuple[Any, Signature, Hashable], _Phase] = {}
         self._general: dict[PhaseKey, Signature] = {}  # by outline
         self._troubles: dict[PhaseKey, frozenset[Any]] = {}  # by outline
-        self._changing: dict[Any, frozenset[Any]] = {}  # numbers that were seen to be rebound
+        self._changing: dict[Any, frozenset[Any]] = {}  # the globals that were seen to change
         self._compilations: dict[_Owner, int] = {}
         # The resource for some arguments. With it, results from Python may come back in.
         self.obtain: Callable[[tuple[Any, ...]], Resource] | None = None
@@ -186,7 +187,7 @@ class Executor:
         if current := [phase for phase in phases if phase.is_current()]:
             return current[-1]
         for phase in phases:
-            rebound = phase.resource.bindings.rebound_numbers()
+            rebound = phase.resource.bindings.changed_data()
             self._changing[source] = self._changing.get(source, frozenset()) | rebound
         owner = source, pipeline.key, _models_in(key.signature)
         count = self._compilations.pop(owner, 0)
@@ -198,7 +199,12 @@ class Executor:
                 f"the function has been compiled {count} times, for ever new types or globals",
                 hint="pass values that change as ordinary arguments, and keep their types the same",
             )
-        return self._run(key, pipeline, keep_snapshots=False)
+        phase = self._run(key, pipeline, keep_snapshots=False)
+        changing = self._changing.get(source, frozenset())
+        if phase.refusal and (dicts := {x for x in changing if has_memory(abstract_of(x.read()))}):
+            self._changing[source] = changing - dicts  # each key may need a type of its own
+            return self._run(key, pipeline, keep_snapshots=False)
+        return phase
 
     def _forget(self, owner: _Owner) -> None:
         """Its code would keep the cells alive, with all their weights."""

@@ -6,13 +6,14 @@ from dataclasses import replace
 from typing import TypeAlias
 
 from anfjit.ir.types.abstract import STR, Abstract, Array, Const, Container, Extent, Tuple, Union
+from anfjit.ir.types.typed_dicts import without_typed_dicts
 
 Signature: TypeAlias = tuple[Abstract, ...]
 
 
 def outline(signature: Signature) -> Signature:
-    """The signature without its sizes and strings. Extents of 1 decide broadcasting, and stay."""
-    return tuple(_without_sizes(abstract) for abstract in signature)
+    """Without its sizes, strings and keys. Extents of 1 decide broadcasting, and stay."""
+    return tuple(_without_sizes(without_typed_dicts(abstract)) for abstract in signature)
 
 
 def _without_sizes(abstract: Abstract) -> Abstract:
@@ -33,8 +34,8 @@ def _without_sizes(abstract: Abstract) -> Abstract:
 def generalize(old: Signature, new: Signature) -> Signature:
     """The narrowest signature that takes both, which have one outline.
 
-    A string that differs becomes a run-time value. An extent that differs gets a name.
-    Extents that were equal and still are share it.
+    A string that differs becomes a run-time value, and so do keys. An extent that differs gets a
+    name. Extents that were equal and still are share it.
     """
     names: dict[tuple[Extent, Extent], str] = {}
 
@@ -56,4 +57,8 @@ def generalize(old: Signature, new: Signature) -> Signature:
                 return replace(a, item=merge(a.item, b.item, True))
         return a
 
-    return tuple(merge(a, b, False) for a, b in zip(old, new, strict=True))
+    pairs = (
+        pair if len(set(map(_without_sizes, pair))) == 1 else tuple(map(without_typed_dicts, pair))
+        for pair in zip(old, new, strict=True)
+    )
+    return tuple(merge(a, b, False) for a, b in pairs)

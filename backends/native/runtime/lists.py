@@ -11,6 +11,7 @@ from anfjit.ir.abi.layout import (
     LIST_ITEMS,
     LIST_LENGTH,
     LIST_SPARE,
+    MASK_BITS,
     MAX_BYTES,
     OK,
     OUT_OF_MEMORY,
@@ -35,14 +36,22 @@ _ZEROED = (
 
 
 def define(module: Module) -> None:
-    own = empty_item, empty_list, destroy_list, anfjit_list_reserve, anfjit_list
+    own = release_words, empty_item, empty_list, destroy_list, anfjit_list_reserve, anfjit_list
     for body in (*own, *registry.FUNCTIONS, *proxies.FUNCTIONS):
         module.define(body)
 
 
 def empty_item(f: Function, ref: Word, index: Word) -> None:
-    word = f.variable(ref[LIST_ITEMS] + index * ref[_ITEM_WORDS] * WORD)
-    mask = f.variable(ref[_REF_MASK])
+    words = ref[_ITEM_WORDS]
+    first = ref[LIST_ITEMS] + index * words * WORD
+    with f.when(words <= MASK_BITS):
+        f.call("release_words", first, ref[_REF_MASK])
+    with f.when(words > MASK_BITS), f.range(0, (words + (MASK_BITS - 1)) // MASK_BITS) as run:
+        f.call("release_words", first + run * MASK_BITS * WORD, (ref[_REF_MASK] + run * WORD)[0])
+
+
+def release_words(f: Function, first: Word, references: Word) -> None:
+    word, mask = f.variable(first), f.variable(references)
     with f.loop():
         with f.when(mask & 1 != 0):
             f.call("anfjit_release", word[0])

@@ -13,9 +13,10 @@ from anfjit.ir import prim
 from anfjit.ir.errors import DerivativeError
 from anfjit.ir.graph import Node
 from anfjit.ir.prim.elementwise import is_numeric
-from anfjit.ir.types.abstract import OBJECT, Container, Tuple
+from anfjit.ir.types.abstract import OBJECT, Abstract, Container, Tuple
 from anfjit.ir.types.kinds import Kind
 from anfjit.ir.types.lattice import family
+from anfjit.ir.types.typed_dicts import NeedsPlainDicts, is_typed_dict
 from anfjit.passes.library.meta import S, kind, kind_of, name_of
 from anfjit.passes.library.numpy.common import each
 from anfjit.passes.library.python.models import opened
@@ -51,9 +52,10 @@ def tree_map(s: S, function: Node, tree: Node, *others: Node) -> Node:
         Kind.INSTANCE,
     ):
         return tree
-    if not all(
-        is_numeric(x.type) if is_numeric(own) else family(x.type) == family(own) for x in others
-    ):
+    if not all(is_numeric(x.type) if is_numeric(own) else _is_like(x.type, own) for x in others):
+        tables = [x.type for x in (tree, *others) if kind_of(x.type) == Kind.DICT]
+        if len(tables) > len(others) and (typed := list(filter(is_typed_dict, tables))):
+            raise NeedsPlainDicts(*(table.label.names for table in typed))
         s.fail(TypeError(f"{_MISMATCH}: {name_of(own)} meets {name_of(others[0].type)}"))
 
     def branch(key: object, nodes: Any) -> Node:
@@ -66,7 +68,7 @@ def tree_map(s: S, function: Node, tree: Node, *others: Node) -> Node:
             return s.record(Kind.TUPLE, own.label, *(branch(*pair) for pair in enumerate(columns)))
         if not isinstance(own, Container):
             return s.call(function, tree, *others)
-        if what != Kind.INSTANCE:
+        if own.kind != Kind.INSTANCE:
             return s.call(
                 _map_dict if what == Kind.DICT else _map_list, function, tree, s.pack(*others)
             )
@@ -75,6 +77,12 @@ def tree_map(s: S, function: Node, tree: Node, *others: Node) -> Node:
             fields = [s.call(prim.field_get, x, name) for x in (tree, *others)]
             s.call(prim.field_set, result, name, branch(name, fields))
         return result
+
+
+def _is_like(a: Abstract, b: Abstract) -> bool:
+    if is_typed_dict(a) and is_typed_dict(b):
+        return set(a.label.names) == set(b.label.names)
+    return family(a) == family(b)
 
 
 def _check_lengths(tree: Any, others: Any) -> None:

@@ -13,6 +13,7 @@ from anfjit.ir.errors import AlwaysRaises, CompileError, LeavesNativeRange
 from anfjit.ir.graph import Node, ValueNode
 from anfjit.ir.types.abstract import OBJECT, Array, Const, Container, Tuple, scalar_of
 from anfjit.ir.types.kinds import Kind
+from anfjit.ir.types.typed_dicts import is_typed_dict
 from anfjit.ir.types.values import is_known, known_value
 from anfjit.passes.library.meta import (
     S,
@@ -53,6 +54,8 @@ def _len(s: S, x: Node) -> Node:
             raise AlwaysRaises(TypeError("len() of unsized object"))
         case Array():
             return s.emit(prim.extent, x, 0)
+        case Container(label=label) if is_typed_dict(x.type):
+            return ValueNode(len(label.names))
         case Container(kind=what) if what != Kind.INSTANCE:
             return s.emit(prim.length, x)
         case Tuple(kind=Kind.TUPLE | Kind.OPTIONS, items=items):

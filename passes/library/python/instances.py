@@ -30,6 +30,7 @@ from anfjit.ir.types.lattice import join_all
 from anfjit.ir.types.markers import Wrapper
 from anfjit.ir.types.models import Model
 from anfjit.ir.types.origins import is_foreign
+from anfjit.ir.types.typed_dicts import is_typed_dict
 from anfjit.ir.types.values import CACHE_WRAPPER, is_known, known_value
 from anfjit.passes.library.meta import S, class_of, name_of
 from anfjit.passes.library.numpy.attributes import set_part
@@ -51,7 +52,7 @@ def users_class(abstract: Abstract) -> type | None:
             Container(kind=Kind.INSTANCE)
             | Tuple(kind=Kind.TUPLE, label=type())
             | Const(value=enum.Enum() | Model())
-        ):
+        ) if not is_typed_dict(abstract):
             return class_of(abstract)
     return None
 

@@ -20,9 +20,10 @@ from anfjit.ir.types.abstract import NEVER, NONE, Abstract, Tuple
 from anfjit.ir.types.kinds import Kind
 from anfjit.ir.types.models import Model
 from anfjit.ir.types.opaque import UNNAMED
-from anfjit.passes.library.meta import S, kind, typeof, unsupported
+from anfjit.ir.types.typed_dicts import is_typed_dict
+from anfjit.passes.library.meta import S, kind, kind_of, typeof, unsupported
 from anfjit.passes.library.numpy.callbacks import flat_items
-from anfjit.passes.library.python import containers, generators
+from anfjit.passes.library.python import containers, generators, typed_dicts
 from anfjit.passes.library.python.containers import as_index
 from anfjit.passes.library.python.models import has_models, opened
 from anfjit.passes.library.python.strings import as_text
@@ -99,7 +100,8 @@ def start(x: Any) -> Any:
         return prim.make_record(Kind.TABLE, None, x, len(x), x)
     if what in _DICT_VIEWS:
         table = x if what == Kind.DICT else _part(x, 0)
-        prim.dict_compact(table)
+        if not typed_dicts.is_typed(table):
+            prim.dict_compact(table)
         return prim.make_record(Kind.TABLE, None, table, len(table), what)
     if what == Kind.FLAT:
         return flat_items(_part(x, 0))
@@ -179,7 +181,7 @@ def item_at(cursor: Any, position: int) -> Any:
         view = _part(cursor, 2)
         if kind(view) == Kind.DEQUE:
             return view[position]
-        entry = prim.dict_entry(_part(cursor, 0), position)
+        entry = typed_dicts.entry_at(_part(cursor, 0), position)
         return entry if view == Kind.DICT_ITEMS else entry[1 if view == Kind.DICT_VALUES else 0]
     if what == Kind.ENUMERATE:
         return _part(cursor, 1) + position, item_at(_part(cursor, 0), position)
@@ -288,8 +290,12 @@ def _unrollable(items: Any) -> Any:
 
 def unrolled_iterations(s: S, items: Abstract) -> int | None:
     """The most iterations of a loop that goes through a tuple, if each is to get its own code."""
+    if is_typed_dict(items):
+        return typed_dicts.unrolled_iterations(items)
     if not isinstance(items, Tuple):
         return None
+    if items.kind in (*_DICT_VIEWS, Kind.TABLE):
+        return unrolled_iterations(s, items.items[0])
     if items.kind == Kind.TUPLE:
         fits = len(items.items) <= MAX_UNROLLED or s.in_library or has_models(items)
         return len(items.items) if fits else None
@@ -309,7 +315,10 @@ def _sources(cursor: Any) -> list[Any]:
 
 def goes_through_tuples(s: S, items: Abstract) -> bool:
     """Through nothing else, so that its items can be listed."""
-    return all(unrolled_iterations(s, own) is not None for own in _sources(items))
+    return all(
+        kind_of(own) == Kind.TUPLE and unrolled_iterations(s, own) is not None
+        for own in _sources(items)
+    )
 
 
 def items_of(s: S, cursor: Node) -> list[Node]:
@@ -322,7 +331,9 @@ def items_of(s: S, cursor: Node) -> list[Node]:
     return items_of(s, parts[0])[::-1] if what == Kind.REVERSED else parts
 
 
-_is_unrolled = macro()(lambda s, items: ValueNode(goes_through_tuples(s, items.type)))
+@macro()
+def _is_unrolled(s: S, items: Node) -> Node:
+    return ValueNode(all(unrolled_iterations(s, own) is not None for own in _sources(items.type)))
 
 
 @expands(intrinsics.growable)

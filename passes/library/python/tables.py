@@ -10,8 +10,10 @@ from anfjit.ir.errors import CompileError
 from anfjit.ir.graph import Node, ValueNode, is_call
 from anfjit.ir.types.abstract import Container, Tuple
 from anfjit.ir.types.kinds import Kind
+from anfjit.ir.types.typed_dicts import is_typed_dict
 from anfjit.ir.types.values import is_hashable, is_known, known_value
 from anfjit.passes.library.meta import S, kind, kind_of, name_of
+from anfjit.passes.library.python import typed_dicts
 from anfjit.passes.library.python.matching import matches
 from anfjit.passes.library.python.strings import stored
 from anfjit.passes.library.registry import expands, macro
@@ -30,6 +32,8 @@ def _key(s: S, given: Node) -> Node:
 
 @macro(keeps_unions=True)
 def get_item(s: S, table: Node, key: Node) -> Node:
+    if is_typed_dict(table.type):
+        return typed_dicts.get_item(s, table, key)
     assert isinstance(table.type, Container)
     key, subclass = s.call(_key, key), table.type.label
     if subclass is None or (subclass.cls is defaultdict and subclass.option is None):
@@ -48,6 +52,8 @@ def get_item(s: S, table: Node, key: Node) -> Node:
 
 @macro(keeps_unions=True)
 def set_item(s: S, table: Node, key: Node, value: Node) -> Node:
+    if typed_dicts.add_key(s, table, key, value) or is_typed_dict(table.type):
+        return typed_dicts.set_item(s, table, key, value)
     return s.call(prim.dict_set, table, s.call(_key, key), s.call(stored, value))
 
 
@@ -58,6 +64,8 @@ def delete_item(s: S, table: Node, key: Node) -> Node:
 
 @macro(keeps_unions=True)
 def has_key(s: S, table: Node, key: Node) -> Node:
+    if is_typed_dict(table.type):
+        return typed_dicts.has_key(s, table, key)
     return s.emit(prim.dict_has, table, s.call(_key, key))
 
 
@@ -66,9 +74,13 @@ def has_key(s: S, table: Node, key: Node) -> Node:
 
 @macro(intrinsics.make_dict, keeps_unions=True)
 def _make_dict(s: S, *entries: Node) -> Node:
+    pairs = list(zip(entries[::2], entries[1::2], strict=True))
+    if all(typed_dicts.is_name(key.type) for key, _ in pairs):
+        if typed := typed_dicts.make(s, {known_value(key.type): value for key, value in pairs}):
+            return typed
     table = s.new_container(Kind.DICT)
-    for key, value in zip(entries[::2], entries[1::2], strict=True):
-        s.call(set_item, table, key, value)
+    for key, value in pairs:
+        s.call(prim.dict_set, table, s.call(_key, key), s.call(stored, value))
     return table
 
 
@@ -81,7 +93,7 @@ def _dict(entries: Any = (), /, **named: Any) -> Any:
 
 @expands(dict.update)
 def _update(table: Any, entries: Any = (), /, **named: Any) -> None:
-    if kind(entries) == Kind.DICT and len(table) == 0:
+    if kind(entries) == Kind.DICT and not typed_dicts.is_typed(entries) and len(table) == 0:
         prim.make_room(table, len(entries))
     for key, value in entries.items() if kind(entries) in (Kind.DICT, Kind.OPTIONS) else entries:
         table[key] = value

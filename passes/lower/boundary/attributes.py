@@ -42,6 +42,9 @@ def _looked_up(unboxer: Unboxer, obj: Expr, name: str) -> Expr:
 def field(unboxer: Unboxer, obj: Expr, cls: type, name: str) -> Expr:
     """Borrowed from the instance, or from its class."""
     c, b = unboxer.c, unboxer.b
+    if cls is dict:
+        unboxer.require((item := b.call(PTR, "PyDict_GetItem", obj, c.name(name))).ne(ops.NULL))
+        return item
     if fields.is_behind_descriptor(cls, name):
         return unboxer.owned(_call(c, fields.read_field, obj, c.name(name)))
     b.run("Py_DecRef", found := _looked_up(unboxer, obj, name))
@@ -80,7 +83,9 @@ def require_no_own(unboxer: Unboxer, obj: Expr, cls: type, name: str) -> None:
 def assign(c: Lowering, obj: Expr, cls: type, name: str, value: Expr) -> None:
     """It leaves Python's error set if it fails."""
     with c.b.when(value.ne(c.object(UNBOUND))):
-        if fields.is_behind_descriptor(cls, name):
+        if cls is dict:
+            c.b.call(I32, "PyDict_SetItem", obj, c.name(name), value)
+        elif fields.is_behind_descriptor(cls, name):
             c.b.run("Py_DecRef", _call(c, fields.write_field, obj, c.name(name), value))
         else:
             c.b.call(I32, "PyObject_GenericSetAttr", obj, c.name(name), value)

@@ -172,6 +172,8 @@ class Boxer:
 
     def _empty(self, kind: Container) -> Expr:
         b, c = self.b, self.c
+        if contents.class_of(kind) is dict:
+            return b.call(PTR, "PyDict_New")
         if kind.kind == Kind.INSTANCE:
             given = b.words([c.object(kind.label.cls)] * 2), 2, ops.NULL
             return b.call(PTR, "PyObject_VectorcallMethod", c.name("__new__"), *given)
@@ -179,11 +181,7 @@ class Boxer:
             return self.apply(
                 functools.partial(contents.create, replace(kind, item=NEVER, sites=frozenset()))
             )
-        return (
-            b.call(PTR, "PyDict_New")
-            if kind.kind == Kind.DICT
-            else b.call(PTR, "PySet_New", ops.NULL)
-        )
+        return b.call(PTR, "PySet_New", ops.NULL)
 
     def _build(self, ref: Expr, kind: Container) -> Expr:
         b, items = self.b, Items(self.b, ref, kind)

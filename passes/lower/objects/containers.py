@@ -10,6 +10,8 @@ from __future__ import annotations
 from collections.abc import Collection
 from typing import Any
 
+import numpy as np
+
 from anfjit.ir import prim
 from anfjit.ir.abi import cpython, layout
 from anfjit.ir.errors import CompileError
@@ -107,10 +109,13 @@ class Items:
 def create(c: Lowering, kind: Container) -> Items:
     lead, slots = int(kind.kind in TABLES), values.slots(kind.item)
     mask = sum(1 << lead + position for position, (slot, _) in enumerate(slots) if slot is REF)
-    if mask >> 63:
-        raise CompileError(f"cannot compile a {kind.kind} of items this large", c.b.span)
-    capacity = int(kind.kind in (Kind.CELL, Kind.INSTANCE))
-    ref = c.b.call(REF, "anfjit_list", lead + len(slots), mask, capacity)
+    words, capacity = lead + len(slots), int(kind.kind in (Kind.CELL, Kind.INSTANCE))
+    masks: Expr | int = mask
+    if mask and words > layout.MASK_BITS:
+        runs = range(0, words, layout.MASK_BITS)
+        table = np.array([(mask >> first) % 2**layout.MASK_BITS for first in runs], np.int64)
+        masks = c.b.load(I64, ops.offset(c.object(table), cpython.ARRAY_DATA))
+    ref = c.b.call(REF, "anfjit_list", words, masks, capacity)
     c.fail_if(ref.eq(ops.NO_REF), NO_MEMORY)
     return Items(c.b, ref, kind)
 

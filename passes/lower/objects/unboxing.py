@@ -31,6 +31,7 @@ from anfjit.ir.types.abstract import (
 )
 from anfjit.ir.types.kinds import Kind
 from anfjit.ir.types.values import SOURCE, may_overlap_itself
+from anfjit.ir.types.typed_dicts import is_typed_dict
 from anfjit.passes.lower import values
 from anfjit.passes.lower.array_values import (
     EXTENT_BOUNDS,
@@ -246,6 +247,8 @@ class Unboxer:
         self.require_class(obj, contents.class_of(kind))
         if isinstance(kind.label, contents.ContainerSubclass):
             self.require(self._taken_apart(kind.label.describes, obj).eq(self.c.object(True)))
+        if is_typed_dict(kind):
+            self._require_keys(obj, kind.label.names)
         if self.borrowed and OUTSIDE not in kind.sites:  # the call's own cache, which starts empty
             return containers.create(self.c, kind).ref
         use = self.c.unit.crossing.use_of(kind)
@@ -254,11 +257,24 @@ class Unboxer:
             return ops.NO_REF
         return self.c.unit.proxy_of(self.c, use, obj)
 
+    def _require_keys(self, table: Expr, names: tuple[str, ...]) -> None:
+        b, wanted = self.b, ops.offset(self.c.object(names), cpython.TUPLE_ITEMS)
+        self.require(b.call(I64, "PyDict_Size", table).eq(len(names)))
+        cursor = b.words([ops.ZERO, ops.NULL])
+        with b.count(0, len(names)) as position:
+            b.call(I32, "PyDict_Next", table, cursor, ops.offset(cursor, layout.WORD), ops.NULL)
+            key, name = self.field(PTR, cursor, layout.WORD), self.field(PTR, wanted, position * 8)
+            with b.when(key.ne(name)):
+                self.require_class(key, str)
+                self.require(b.call(I32, "PyUnicode_Compare", key, name).eq(0))
+
     def _union(self, obj: Expr, kind: Union) -> Any:
         variables = self.c.variables(kind)
         with self.b.block() as found:
-            # `object` comes last, since anything is one.
-            for member in sorted(kind.members, key=lambda member: isinstance(member, Object)):
+            # Anything is an `object`, and any dict a plain one, so those come late.
+            for member in sorted(
+                kind.members, key=lambda x: (isinstance(x, Object), not is_typed_dict(x))
+            ):
                 with self.b.block() as other:
                     value = self._nested(other).unbox(obj, member)
                     self.c.assign(variables, values.flatten(value, member, kind))
