@@ -29,7 +29,7 @@ def routine(name: str) -> Any:
         return _scipy_routine(name.split("_")[2])
     if name.startswith(FOURIER_PREFIX):
         return _fourier_loop(*name.removeprefix(FOURIER_PREFIX).rsplit("_", 1))
-    if name in LIBM_ROUTINES:
+    if name in LIBM_ROUTINES or name == "clock_gettime":
         return ctypes.CDLL(None)[name.removeprefix(LIBM_PREFIX)]
     if not name.startswith((OPENBLAS_PREFIX, SAMPLER_PREFIX)):
         return None

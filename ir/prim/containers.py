@@ -42,6 +42,8 @@ __all__ = [
     "field_set",
     "follow",
     "freeze",
+    "freeze_set",
+    "identities",
     "is_in_added_order",
     "length",
     "link",
@@ -141,6 +143,10 @@ clear = _writer("clear", lambda container: container.clear())
 make_room = _writer("make_room", lambda *_: None)
 # same_object(a, b): of two containers.
 same_object = Primitive("same_object", lambda *_: BOOL, operator.is_)
+# identities(*arrays or containers): integers that tell them from all others that are alive.
+identities = Primitive(
+    "identities", lambda *xs: Tuple((INT,) * len(xs)), lambda *xs: tuple(map(id, xs)), keeps=True
+)
 
 append = _writer("append", lambda items, item: items.append(item), stores_item=True)
 # prepend(deque, item)
@@ -155,6 +161,14 @@ freeze = Primitive(
     "freeze",
     lambda items: replace(_container(items), kind=Kind.SEQUENCE),
     tuple,
+    reads=True,
+    result=Result.OPERANDS,
+)
+# freeze_set(set, list): the frozenset of a set that nothing else refers to, made of the list.
+freeze_set = Primitive(
+    "freeze_set",
+    lambda keys, _: replace(_container(keys), label=contents.FROZEN),
+    lambda _, items: frozenset(items),
     reads=True,
     result=Result.OPERANDS,
 )

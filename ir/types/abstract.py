@@ -240,6 +240,8 @@ COMPLEX = Scalar(DTYPES["c128"], python=True)
 # A string that is not a constant: a record of its code points.
 STR = Tuple((Array(DTYPES["u32"], (None,), (0,), writeable=None),), Kind.STR)
 
+UNSIGNED = Tuple((Scalar(DTYPES["u64"]),), Kind.UNSIGNED)
+
 SCALAR_TYPES: dict[type, Scalar] = {
     bool: BOOL,
     int: INT,
@@ -251,6 +253,13 @@ SCALAR_TYPES: dict[type, Scalar] = {
 
 def fits_int64(value: int) -> bool:
     return -(2**63) <= value < 2**63
+
+
+def integer_type(least: int, most: int) -> Abstract:
+    """That which holds Python's integers of a range."""
+    if fits_int64(least) and fits_int64(most):
+        return INT
+    return UNSIGNED if least >= 0 and most < 2**64 else OBJECT
 
 
 def scalar_of(abstract: Abstract) -> Scalar | None:

@@ -30,6 +30,13 @@ class Fields:
         return self.cls.__name__
 
 
+class NeedsField(Exception):
+    """The program gives instances an attribute that their class does not, so inference restarts."""
+
+    def __init__(self, cls: type, name: str) -> None:
+        self.cls, self.name = cls, name
+
+
 def is_named_tuple(cls: type) -> bool:
     """One that `NamedTuple` or `namedtuple` made, with a tuple's own operators."""
     extras = {name for name in vars(cls) if name in vars(tuple) and name.startswith("__")}

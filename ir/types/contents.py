@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections import deque
+from collections import Counter, OrderedDict, defaultdict, deque
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -23,7 +23,7 @@ CLASSES: dict[str, type] = {
 
 @dataclass(frozen=True)
 class ContainerSubclass:
-    """The label of a deque, a defaultdict or a Counter."""
+    """The label of a deque, a frozenset, or a subclass of `dict`."""
 
     cls: type
     option: Any  # `maxlen` or `default_factory`
@@ -37,10 +37,20 @@ class ContainerSubclass:
         return ContainerSubclass.of(container) == self
 
     def create(self) -> Any:
+        if self.option is None:
+            return self.cls()
         return deque(maxlen=self.option) if self.cls is deque else self.cls(self.option)
 
     def __repr__(self) -> str:
         return self.cls.__name__
+
+
+FROZEN = ContainerSubclass(frozenset, None)
+SUBCLASSES: dict[Any, Kind] = {
+    **dict.fromkeys((defaultdict, Counter, OrderedDict), Kind.DICT),
+    deque: Kind.DEQUE,
+    frozenset: Kind.SET,
+}
 
 
 @dataclass(eq=False)
@@ -94,6 +104,8 @@ def create(kind: Container) -> Any:
 def build(kind: Container, items: list[Any]) -> Any:
     if kind.kind == Kind.SEQUENCE:
         return tuple(items)
+    if kind.label == FROZEN:
+        return frozenset(key for (key,) in items)
     refill(kind, container := create(kind), items)
     return container
 
@@ -122,8 +134,8 @@ def refill(kind: Container, container: Any, items: list[Any]) -> None:
         container.extend(items)
     elif kind.kind == Kind.DICT:
         container.clear()
-        dict.update(container, items)
-    else:  # the keys that stay keep their places, and so their order
+        (OrderedDict if type(container) is OrderedDict else dict).update(container, items)
+    elif kind.label != FROZEN:  # the keys that stay keep their places, and so their order
         keys = [key for (key,) in items]
         container.difference_update(container.difference(keys))
         container.update(keys)

@@ -88,6 +88,8 @@ def in_family(value: Any, member: Abstract) -> bool:
             return type(value) is dict and tuple(value) == member.label.names
         case Container():
             return type(value) is contents.class_of(member)
+        case Tuple(kind=Kind.UNSIGNED):
+            return type(value) is int and 0 <= value < 2**64
         case Tuple(kind=Kind.TEXT | Kind.STR):
             return type(value) is str
         case Tuple(kind=Kind.RANDOM_GENERATOR | Kind.LOCAL_RANDOM_GENERATOR):

@@ -26,6 +26,7 @@ class Kind(StrEnum):
     STR = auto()
     TEXT = auto()  # a template and its values, not yet formatted
     EXCEPTION = auto()
+    UNSIGNED = auto()  # an `int` from 0 up to 2**64
     BUFFER = auto()  # bytes, a bytearray or an array.array
     RANDOM_GENERATOR = auto()  # its label is its class, or None for `np.random.Generator`
 
@@ -53,4 +54,5 @@ class Kind(StrEnum):
     ATTRIBUTES = auto()  # an instance's `__dict__`
     SUPER = auto()
     ERRSTATE = auto()
+    LOW_BITS = auto()  # of an `int` of any size
     LOCAL_RANDOM_GENERATOR = auto()  # one that compiled code made

@@ -46,6 +46,7 @@ CONSTRUCTORS: dict[str, Callable[..., Any]] = {
     Kind.STR: lambda _, codes: codes.tobytes().decode(*_UTF32),
     Kind.RANDOM_GENERATOR: lambda _, source: generator_of(source),
     Kind.BUFFER: lambda _, elements: _exporter(elements),
+    Kind.UNSIGNED: lambda _, bits: int(bits),
     Kind.SLICE: lambda _, *items: slice(*items),
     Kind.RANGE: lambda _, *items: range(*items),
     Kind.EXCEPTION: lambda cls, *items: cls(*items),
@@ -60,6 +61,7 @@ VISIBLE = frozenset(
         Kind.RANGE,
         Kind.EXCEPTION,
         Kind.TEXT,
+        Kind.UNSIGNED,
         Kind.STR,
         Kind.RANDOM_GENERATOR,
         Kind.BUFFER,
@@ -76,6 +78,8 @@ def fields(record: Any) -> Sequence[Any]:
     match record:
         case slice() | range():
             return record.start, record.stop, record.step
+        case int():
+            return (np.uint64(record),)
         case str():
             return (np.frombuffer(record.encode(*_UTF32), np.uint32),)
         case bytes() | bytearray() | array.array():

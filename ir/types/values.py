@@ -7,7 +7,7 @@ import functools
 import itertools
 import operator
 import types
-from collections import Counter, defaultdict, deque
+from collections import defaultdict, deque
 from collections.abc import Callable, Collection
 from contextvars import ContextVar
 from dataclasses import dataclass, replace
@@ -32,7 +32,7 @@ from anfjit.ir.types.abstract import (
     Const,
     Container,
     Tuple,
-    fits_int64,
+    integer_type,
     members_of,
     parts_of,
     plain_order,
@@ -118,7 +118,7 @@ def abstract_of(value: Any) -> Abstract:
     if kind is np.ndarray:
         return _array_type(value)
     if (scalar := SCALAR_TYPES.get(kind)) is not None:
-        return OBJECT if scalar is INT and not fits_int64(value) else scalar
+        return integer_type(value, value) if scalar is INT else scalar
     try:
         return _Survey().alike(kind, [value], is_item=False)
     except (_TooDeep, CompileError):
@@ -147,8 +147,7 @@ class _Survey:
     def alike(self, kind: Any, values: list[Any], is_item: bool) -> Abstract:
         """Values of one class. A short string is an option, and so a constant, unless an item."""
         if (scalar := SCALAR_TYPES.get(kind)) is not None:
-            fits = scalar is not INT or (fits_int64(min(values)) and fits_int64(max(values)))
-            return scalar if fits else OBJECT
+            return integer_type(min(values), max(values)) if scalar is INT else scalar
         if kind is str:
             return STR if is_item or len(values[0]) > longest_option.get() else Const(values[0])
         if kind is np.ndarray:
@@ -175,7 +174,7 @@ class _Survey:
             rows = (_array_type(records.fields(value)[0]) for value in values)
             row = join_all(replace(x, shape=(None,)) if isinstance(x, Array) else x for x in rows)
             return Tuple((row,), Kind.BUFFER, kind) if isinstance(row, Array) else OBJECT
-        if kind in (deque, defaultdict, Counter):
+        if kind in contents.SUBCLASSES:
             return join_all(
                 self._subclass(kind, own) for own in _grouped(values, ContainerSubclass.of)
             )
@@ -197,7 +196,7 @@ class _Survey:
 
     def _subclass(self, kind: type, values: list[Any]) -> Abstract:
         subclass = ContainerSubclass.of(values[0])
-        plain = self._collections(Kind.DEQUE if kind is deque else Kind.DICT, values)
+        plain = self._collections(contents.SUBCLASSES[kind], values)
         is_fixed = kind is deque or isinstance(subclass.option, STATIC_TYPES)
         return (
             replace(plain, label=subclass) if is_fixed and isinstance(plain, Container) else OBJECT
@@ -289,7 +288,7 @@ def is_hashable(abstract: Abstract) -> bool:
                 getattr(part, "kind", "") == Kind.INSTANCE for part in parts_of(member.item)
             )
             if (
-                not (by_value or member.kind == Kind.SEQUENCE)
+                not (by_value or member.kind == Kind.SEQUENCE or member.label == contents.FROZEN)
                 or is_deep
                 or contents.recursive_type_of(member)
             ):
@@ -332,7 +331,7 @@ def may_overlap_itself(array: np.ndarray[Any, Any]) -> bool:
     return False
 
 
-_MUTABLE = (np.ndarray, list, dict, set, deque, defaultdict, Counter, *bit_sources.CLASSES)
+_MUTABLE = {np.ndarray, list, dict, set, *contents.SUBCLASSES, *bit_sources.CLASSES} - {frozenset}
 
 
 def constant_type(value: Any) -> Abstract:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from contextlib import contextmanager
+from typing import Any
 
 from anfjit.ir import prim
 from anfjit.ir.abi.python_calls import site_of
@@ -31,7 +32,7 @@ class Blame:
         try:
             yield
         except CompileError as error:
-            wanted = [arguments[p.graph.parameters.index(p)] for p in error.wants_constant]  # type: ignore[attr-defined]
+            wanted = _arguments_for(error.wants_constant, arguments)
             error.wants_constant = self.deciding_parameters(wanted)
             raise
         finally:
@@ -57,6 +58,13 @@ class Blame:
             found |= fresh
             pending += fresh
         return frozenset(node for node in found if isinstance(node, Parameter))
+
+    def can_be_constant(self, node: Node) -> bool:
+        """Whether it would be one if some parameters of the top function were static."""
+        nodes = [node]
+        for arguments in reversed(self._frames):
+            nodes = _arguments_for(self.deciding_parameters(nodes), arguments)
+        return bool(self.deciding_parameters(nodes))
 
     def unroll_loops_behind(self, node: Node) -> bool:
         """Have the next round unroll the short loops whose indices a value comes from, if any."""
@@ -103,6 +111,10 @@ class Blame:
                 node = next(iter(frames.pop()[position:]), None)
             else:
                 return
+
+
+def _arguments_for(parameters: frozenset[Any], arguments: list[Node]) -> list[Node]:
+    return [arguments[own.graph.parameters.index(own)] for own in parameters]
 
 
 def _holds_object(node: Node) -> bool:

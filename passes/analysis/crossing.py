@@ -97,7 +97,7 @@ class Crossing:
                 )
             elif isinstance(use.kind.item, Tuple) and use.kind.kind in (Kind.DICT, Kind.SET):
                 self._need_whole(use.kind.item.items[0])
-        compares = any(node.callee is prim.same_object for node in nodes)
+        compares = any(node.callee in (prim.same_object, prim.identities) for node in nodes)
         written = {use.kind.label and use.kind.label.cls for use in self.uses if use.is_written}
         self.writes_attributes = any(  # perhaps by way of a `__dict__`
             use.is_written and use.kind.kind in (Kind.INSTANCE, Kind.DICT) for use in self.uses

@@ -1,10 +1,11 @@
-"""Finds the views that Python may get twice, and must then get as one object."""
+"""Finds the views that need an identity: Python may get them twice, or `is` asks about them."""
 
 from __future__ import annotations
 
 from collections.abc import Iterator
 from typing import Any
 
+from anfjit.ir import prim
 from anfjit.ir.graph import CNode, FuncGraph, all_nodes
 from anfjit.ir.types.abstract import OUTSIDE, Abstract, Array, Container, parts_of
 from anfjit.passes.analysis.alias import Aliases
@@ -24,10 +25,12 @@ def views_handed_out(top: FuncGraph) -> frozenset[Any]:
     is_held = any(OUTSIDE in getattr(kind, "sites", ()) for kind in holders) or (
         bool(holders) and any(isinstance(part, Container) for part in result)
     )
-    if not is_held and _count_arrays(top.output.type) < 2:
+    asked = [x for node in all_nodes(top) if node.callee is prim.identities for x in node.operands]
+    if not is_held and not asked and _count_arrays(top.output.type) < 2:
         return frozenset()
     objects = _Objects(top)
     roots = objects.escaping if is_held else objects.roots(top.output)
+    roots = roots.union(*map(objects.roots, asked))
     return frozenset(root for root in roots if isinstance(root, CNode) and root.traits.is_view)
 
 

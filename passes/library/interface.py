@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import types
 from abc import ABC, abstractmethod
-from collections.abc import Callable
+from collections.abc import Callable, Hashable
 from typing import Any, TypeVar
 
 from anfjit.ir.errors import CompileError
@@ -70,7 +70,12 @@ class Specializer(Emitter, ABC):
         """What earlier rounds learnt under a key. Changing its item calls for another round."""
 
     @abstractmethod
-    def new_container(self, kind: Kind, label: Any = None) -> Node: ...
+    def new_container(self, kind: Kind, label: Any = None, *, key: Hashable = None) -> Node:
+        """Those that one place makes share a site, unless their keys differ."""
+
+    @abstractmethod
+    def field_names(self, cls: type, known: tuple[str, ...]) -> tuple[str, ...]:
+        """Those that an instance is known to have, and those that the program adds to any."""
 
     @abstractmethod
     def allows_typed_dict(self, keys: tuple[str, ...]) -> bool: ...

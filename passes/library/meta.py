@@ -39,6 +39,8 @@ _RECORD_CLASSES: dict[Kind, type] = {
     Kind.TUPLE: tuple,
     Kind.SLICE: slice,
     Kind.RANGE: range,
+    Kind.UNSIGNED: int,
+    Kind.LOW_BITS: int,
     Kind.TEXT: str,
     Kind.STR: str,
     Kind.OPTIONS: dict,

@@ -91,7 +91,8 @@ def comprehension(frame: Frame, tree: _Comprehension, fold: Fold | None = None) 
         if fold and fold.prepare:
             items = frame.emit(intrinsics.unrollable, items)
             frame.variables[_SO_FAR] = frame.emit(fold.prepare, frame.peek(_SO_FAR), items)
-        region = frame.arm(FOLDED if fold and clauses is tree.generators else "body", body).graph
+        is_generator = isinstance(tree, ast.GeneratorExp) and clauses is tree.generators
+        region = frame.arm(FOLDED if is_generator else "body", body).graph
         loop = frame.emit(prim.for_each, items, region, *map(frame.peek, names))
         frame.take(loop, names, ())
         return FALLS_THROUGH

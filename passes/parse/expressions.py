@@ -83,6 +83,10 @@ def _expression(frame: Frame, tree: ast.expr) -> Node:
             return frame.emit(
                 intrinsics.parent, frame.read("__class__"), frame.read(frame.first_parameter)
             )
+        case ast.Call(func=ast.Name(id="super"), args=[cls, instance], keywords=[]) if (
+            frame.is_builtin("super")
+        ):
+            return frame.emit(intrinsics.parent, *(expression(frame, x) for x in (cls, instance)))
         case ast.Call(func=ast.Name(id=name), args=[ast.GeneratorExp() as items], keywords=[]) if (
             name in comprehensions.FOLDS and frame.is_builtin(name)
         ):
@@ -90,7 +94,7 @@ def _expression(frame: Frame, tree: ast.expr) -> Node:
         case ast.Lambda():
             return frame.closure(tree)
         case ast.GeneratorExp(generators=[first, *_]):
-            if any(isinstance(node, ast.NamedExpr) for node in ast.walk(tree)):
+            if _binds_a_name(tree):
                 raise frame.refuse("`:=` in a generator expression")
             cursor = frame.emit(intrinsics.cursor, read_only(frame, first.iter))
             return frame.emit(frame.closure(generators.from_expression(tree)), cursor)
@@ -217,7 +221,7 @@ def _comparison(
 
 def _call(frame: Frame, callee: Node, items: list[ast.expr], keywords: list[ast.keyword]) -> Node:
     arguments = [
-        frame.record(Kind.STARRED, None, frame.emit(tuple, expression(frame, item.value)))
+        frame.record(Kind.STARRED, None, _spread(frame, item.value))
         if isinstance(item, ast.Starred)
         else expression(frame, item)
         for item in items
@@ -228,11 +232,22 @@ def _call(frame: Frame, callee: Node, items: list[ast.expr], keywords: list[ast.
     return frame.emit(callee, *arguments)
 
 
+def _spread(frame: Frame, tree: ast.expr) -> Node:
+    """The tuple of what stands behind a `*`."""
+    if isinstance(tree, ast.GeneratorExp | ast.ListComp) and not _binds_a_name(tree):
+        return comprehensions.comprehension(frame, tree, comprehensions.FOLDS["tuple"])
+    return frame.emit(tuple, expression(frame, tree))
+
+
+def _binds_a_name(tree: ast.expr) -> bool:
+    return any(isinstance(node, ast.NamedExpr) for node in ast.walk(tree))
+
+
 def _display(frame: Frame, items: list[ast.expr]) -> Node:
     if not any(isinstance(item, ast.Starred) for item in items):
         return frame.emit(prim.make_tuple, *(expression(frame, item) for item in items))
     parts = [
-        frame.emit(tuple, expression(frame, item.value))
+        _spread(frame, item.value)
         if isinstance(item, ast.Starred)
         else frame.emit(prim.make_tuple, expression(frame, item))
         for item in items

@@ -130,15 +130,16 @@ def rebound_inside(function: ast.AST) -> Names:
 def lasting_functions(trees: Iterable[ast.AST], is_builtin: IsBuiltin) -> Iterator[ast.AST]:
     """The nested functions that may still be called after the expression that makes them."""
     nodes = list(own_nodes(trees))
-    brief = {
+    taken = [
         argument
         for node in nodes
         if isinstance(node, ast.Call) and isinstance(node.func, ast.Name)
         if node.func.id in EAGER_BUILTINS and is_builtin(node.func.id)
         for argument in (*node.args[:1], *(k.value for k in node.keywords if k.arg == "key"))
-        # What it yields could be a function in its turn.
-        if not any(isinstance(x, ast.Lambda) and x is not argument for x in walk(argument))
-    }
+    ]
+    taken += [node.value for node in nodes if isinstance(node, ast.Starred)]
+    # What it yields could be a function in its turn.
+    brief = {x for x in taken if not any(isinstance(y, ast.Lambda) and y is not x for y in walk(x))}
     return (node for node in nodes if isinstance(node, FUNCTIONS) and node not in brief)
 
 

@@ -9,7 +9,7 @@ import re
 import types
 from typing import Any
 
-from anfjit.ir.types.abstract import Abstract, Scalar, has_memory
+from anfjit.ir.types.abstract import UNSIGNED, Abstract, Scalar, has_memory
 from anfjit.ir.types.markers import Wrapper
 from anfjit.ir.types.models import Model
 from anfjit.ir.types.origins import is_foreign
@@ -87,7 +87,7 @@ class Guards:
             for symbol, value in self.constants.items()
             if symbol.read() is not value
             and not symbol.is_mode
-            and isinstance(abstract_of(value), Scalar)
+            and (isinstance(kind := abstract_of(value), Scalar) or kind == UNSIGNED)
         )
 
     def is_rebindable(self, symbol: Symbol) -> bool:

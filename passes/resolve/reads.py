@@ -180,9 +180,10 @@ class Reader(Guards):
         if "__repr__" in methods and isinstance(values, type | enum.Enum):
             for name in ("__name__", "__qualname__"):  # Python's own text shows these
                 self.attribute(values if isinstance(values, type) else type(values), name)
-        if is_foreign(cls := type(values)):
-            return False
-        return any(self._is_users(cls, name) for name in methods)
+        return self.runs_code_of(type(values), methods)
+
+    def runs_code_of(self, cls: type, methods: tuple[str, ...]) -> bool:
+        return not is_foreign(cls) and any(self._is_users(cls, name) for name in methods)
 
 
 def _cannot_change(owner: Any) -> bool:

@@ -4,13 +4,13 @@ import builtins
 import math
 import operator
 import random
-from collections import Counter, defaultdict, deque
 from typing import Any
 
 import numpy as np
 
 from anfjit.ir.abi.libraries import LIBM_ROUTINES
 from anfjit.ir.types.abstract import DTYPES
+from anfjit.ir.types.contents import SUBCLASSES
 from anfjit.passes.parse import intrinsics
 
 _FUNCTIONS: dict[str, Any] = {
@@ -26,9 +26,9 @@ _FUNCTIONS: dict[str, Any] = {
 CALLABLE = tuple(_FUNCTIONS.values())
 
 ROUTINES = {"getentropy", "anfjit_seed_pcg", *(name for name in vars(math) if name[0] != "_")}
-ROUTINES |= LIBM_ROUTINES
+ROUTINES |= {"clock_gettime", *LIBM_ROUTINES}
 
-_CLASSES = (bool, int, float, complex, tuple, list, dict, set, deque, defaultdict, Counter)
+_CLASSES = (bool, int, float, complex, tuple, list, dict, set, *SUBCLASSES)
 _ERRORS: tuple[type, ...] = (np.linalg.LinAlgError, np.exceptions.AxisError)
 NAMED: dict[str, Any] = {
     **_FUNCTIONS,

@@ -147,7 +147,7 @@ def _error(cls: Any, *arguments: Any) -> BaseException:
 
 
 def _container_subclass(cls: Any, option: Any) -> contents.ContainerSubclass:
-    if cls not in (collections.deque, collections.defaultdict, collections.Counter):
+    if cls not in tuple(contents.SUBCLASSES):
         raise FormatError(f"it is damaged: {cls!r} is no container")
     return contents.ContainerSubclass(cls, option)
 

@@ -14,18 +14,20 @@ from typing import Any
 from anfjit.ir.errors import CompileError
 from anfjit.ir.graph import CNode, FuncGraph, all_graphs, all_nodes
 from anfjit.ir.types.abstract import OUTSIDE, Abstract, Container, Site, parts_of
+from anfjit.ir.types.classes import NeedsField
 from anfjit.ir.types.kinds import Kind
 from anfjit.ir.types.lattice import HoldsItself
 from anfjit.ir.types.typed_dicts import NeedsPlainDicts
 from anfjit.passes.analysis.passable import hidden_record
 from anfjit.passes.library.autodiff.levels import Derivatives
+from anfjit.passes.library.python.wide_integers import Masked
 from anfjit.passes.resolve.bindings import Bindings
 from anfjit.passes.specialize import caching, sharing
 from anfjit.passes.specialize.budget import Budget, OverBudget
 from anfjit.passes.specialize.calls import RULES
 from anfjit.passes.specialize.functions import instantiate
 from anfjit.passes.specialize.heap import Choices, Heap
-from anfjit.passes.specialize.int128 import use_128_bit_products
+from anfjit.passes.specialize.int128 import drop_masked, use_128_bit_products
 from anfjit.passes.specialize.interpreter import Interpreter, PythonCalls
 
 MAX_ROUNDS = 50
@@ -76,6 +78,12 @@ def _specialize(
                 raise CompileError("cannot compile this use of a dict", source.span) from None
             choices.plain_dicts.update(found.keys)
             continue
+        except NeedsField as found:
+            if found.name in (added := choices.added_fields.get(found.cls, ())):
+                reason = f"cannot compile a new attribute `{found.name}` of `{found.cls.__name__}`"
+                raise CompileError(reason, source.span) from None
+            choices.added_fields[found.cls] = (*added, found.name)
+            continue
         why = interpreter.state(PythonCalls).reasons
         kept: set[Any] = set(all_nodes(graph))
         calls: list[Any] = [node for node in why if node in kept]  # causes first
@@ -93,6 +101,7 @@ def _specialize(
     for abstract in (graph.output.type, *_outside_containers(graph)):
         if (kind := hidden_record(abstract)) is not None:
             raise CompileError(f"cannot hand a {kind} from compiled code to Python", source.span)
+    drop_masked(graph, interpreter.state(Masked))
     use_128_bit_products(graph)
     graph.omits_rules = interpreter.state(Derivatives).omits_rules
     reasons = [*shared.values(), *(why[node] for node in calls)]

@@ -21,6 +21,7 @@ from anfjit.ir.types.abstract import (
     BOOL,
     NEVER,
     Abstract,
+    Array,
     Const,
     Container,
     Tuple,
@@ -41,9 +42,10 @@ from anfjit.ir.types.values import CACHE_WRAPPER, is_known, known_value
 from anfjit.passes import library
 from anfjit.passes.analysis.passable import check_exception_arguments
 from anfjit.passes.emitter import Diverged
-from anfjit.passes.library.meta import is_opaque, kind_of, name_of
+from anfjit.passes.library.meta import class_of, is_opaque, kind_of, name_of
 from anfjit.passes.library.numba import dialect
-from anfjit.passes.library.python import instances, models, strings
+from anfjit.passes.library.python import instances, models, strings, undefined, wide_integers
+from anfjit.passes.library.python.containers import is_built_in
 from anfjit.passes.library.registry import Rule, RuleKind
 from anfjit.passes.specialize import (
     caching,
@@ -51,6 +53,7 @@ from anfjit.passes.specialize import (
     declared,
     fallback,
     functions,
+    reshaping,
     spreading,
     thawing,
     unions,
@@ -85,6 +88,8 @@ def _evaluate(s: Interpreter, node: CNode, values: Environment) -> Node:
             raise
     if head is None and (_kind(callee) == Kind.SWITCH or region_of(callee)):
         return control.call_switch(s, values, callee, operands)
+    if s.strict and reshaping.assigns_shape(head, operands):
+        return reshaping.assign_shape(s, values, operands[0], operands[2])
     positional, keywords = _arguments(s, operands)
     if node.abstract is not None:
         return declared.laid_out_as(s, node, _compile(s, callee, positional, keywords))
@@ -166,24 +171,31 @@ def dispatch(s: Interpreter, callee: Node, positional: list[Node], keywords: Key
         case Const(value=target) if (method := unbound(target)) is not None:
             generator = ValueNode(target.__self__)
             return dispatch(s, ValueNode(method), [generator, *positional], keywords)
-        case Const(value=target):
+        case Const(value=target) if target is not None and type(target) not in (int, str):
             try:
                 return _call_known(s, target, positional, keywords)
             except AlwaysRaises as failure:
                 s.fail(failure.error)
     if callee.type == NEVER:
         s.unreachable()
+    if isinstance(callee.type, Array) or is_built_in(callee.type):
+        s.fail(TypeError(f"'{class_of(callee.type).__name__}' object is not callable"))
     raise CompileError(f"cannot compile a call to {name_of(callee.type)}")
 
 
 def _call_known(s: Interpreter, target: Any, positional: list[Node], keywords: Keywords) -> Node:
+    positional = wide_integers.without_unions(s, target, positional)
     operands, count = [*positional, *keywords.values()], len(positional)
 
     def regrouped(nodes: list[Node]) -> tuple[list[Node], Keywords]:
         return nodes[:count], dict(zip(keywords, nodes[count:], strict=True))
 
     def split_unions(then: Callable[[list[Node], Keywords], Node], deep: bool) -> Node:
-        return unions.split_all(s, operands, lambda nodes: then(*regrouped(nodes)), deep)
+        def case(nodes: list[Node]) -> Node:
+            given = regrouped(nodes)
+            return undefined.or_raise(s, target, *given, lambda: then(*given))
+
+        return unions.split_all(s, operands, case, deep)
 
     if models.wants_contents(target, operands):
         return models.call_opened(

@@ -16,6 +16,7 @@ from anfjit.ir.types.abstract import (
     NONE,
     OBJECT,
     OUTSIDE,
+    UNBOUND,
     Abstract,
     Const,
     Container,
@@ -25,13 +26,15 @@ from anfjit.ir.types.abstract import (
     has_memory,
     parts_of,
 )
-from anfjit.ir.types.classes import declared_fields
+from anfjit.ir.types.classes import Fields, declared_fields
 from anfjit.ir.types.contents import RecursiveType, is_back_reference, recursive_type_of
+from anfjit.ir.types.fields import is_behind_descriptor
 from anfjit.ir.types.kinds import Kind
 from anfjit.ir.types.lattice import HoldsItself, join, join_all, widen
 from anfjit.ir.types.typed_dicts import Keys, as_plain, is_typed_dict
-from anfjit.ir.types.values import External, Held
+from anfjit.ir.types.values import External, Held, abstract_of
 from anfjit.passes.resolve.reads import Reader
+from anfjit.passes.resolve.symbols import MISSING
 
 
 @dataclass
@@ -43,7 +46,11 @@ class Choices:
     # The keys of the sites whose containers must be Python's own objects, and why.
     shared: dict[object, CompileError] = field(default_factory=dict)
     links: dict[object, RecursiveType] = field(default_factory=dict)
+    added_fields: dict[type, tuple[str, ...]] = field(default_factory=dict)
     is_dict_in_question: bool = False  # whether `has_typed_dicts` has decided anything
+
+    def field_names(self, cls: type, known: tuple[str, ...]) -> tuple[str, ...]:
+        return tuple(dict.fromkeys((*known, *self.added_fields.get(cls, ()))))
 
     def allows_typed_dict(self, keys: Keys) -> bool:
         """A dict that is to be plain is so from its first key on."""
@@ -74,7 +81,7 @@ class Heap:
 
         Two of one type share a site, since they may be one object.
         """
-        match abstract:
+        match abstract := self._with_added_fields(abstract):
             case Tuple(items=items):
                 guard_iteration(self._reader, abstract.kind, abstract.label)
                 return replace(abstract, items=tuple(map(self.adopt, items)))
@@ -95,12 +102,28 @@ class Heap:
                 return replace(abstract, item=site.item, sites=frozenset({site, OUTSIDE}))
         return abstract
 
+    def _with_added_fields(self, abstract: Abstract) -> Abstract:
+        """Until it is assigned, such a field shows what the class has under its name."""
+        if not (isinstance(abstract, Container) and isinstance(label := abstract.label, Fields)):
+            return abstract
+        names, item = self.choices.field_names(label.cls, label.names), abstract.item
+        if isinstance(item, Tuple):
+            added = names[len(label.names) :]
+            item = Tuple((*item.items, *(self._class_value(label.cls, name) for name in added)))
+        return replace(abstract, item=item, label=Fields(label.cls, names))
+
+    def _class_value(self, cls: type, name: str) -> Abstract:
+        member = self._reader.member(cls, name)
+        is_hidden = member is MISSING or is_behind_descriptor(cls, name)
+        return Const(UNBOUND) if is_hidden else abstract_of(member)
+
     def _is_data(self, typed: Container) -> bool:
         return typed.sites == {OUTSIDE} and not self.choices.allows_typed_dict(typed.label.names)
 
     def _adopt_linked(self, instance: Container) -> Abstract:
         link, label = self.links[recursion_key((Kind.INSTANCE, instance.label))], instance.label
-        if link.key in self.shared or label.names != declared_fields(label.cls):
+        own = self.choices.field_names(label.cls, declared_fields(label.cls) or ())
+        if link.key in self.shared or label.names != own:
             return OBJECT
         if recursive_type_of(instance) is None:
             site = self.site(*link.key)

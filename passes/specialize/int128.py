@@ -1,4 +1,4 @@
-"""Finds `(a * b + c) % m` and `(a * b + c) & mask` on Python ints, which may pass 64 bits."""
+"""Lets Python's integers pass 64 bits on the way to a remainder or a mask."""
 
 from __future__ import annotations
 
@@ -11,10 +11,26 @@ from anfjit.ir.types.abstract import INT, Const, scalar_of
 _WIDE = {prim.remainder: prim.product_remainder, prim.bitwise_and: prim.product_and}
 
 
-def use_128_bit_products(top: FuncGraph) -> None:
-    graphs = all_graphs(top)
+def drop_masked(top: FuncGraph, masked: set[Node]) -> None:
+    """Remove the operations whose low bits alone are used, lest they report an overflow."""
+    graphs = all_graphs(top) if masked else []
+    uses = _count_uses(graphs)
+    for graph in graphs:
+        for node in graph.order[::-1]:
+            if node in masked and not uses[node]:
+                graph.order.remove(node)
+                uses.subtract(node.inputs)
+
+
+def _count_uses(graphs: list[FuncGraph]) -> Counter[Node]:
     uses = Counter(item for graph in graphs for node in graph.order for item in node.inputs)
     uses.update(graph.output for graph in graphs)
+    return uses
+
+
+def use_128_bit_products(top: FuncGraph) -> None:
+    """Finds `(a * b + c) % m` and `(a * b + c) & mask`."""
+    uses = _count_uses(graphs := all_graphs(top))
     for graph in graphs:
         absorbed: set[Node] = set()
         for node in graph.order:

@@ -192,9 +192,9 @@ class Interpreter(Specializer):
         return self.heap.outside(node)
 
     def new_container(
-        self, kind: Kind, label: Any = None, link: RecursiveType | None = None
+        self, kind: Kind, label: Any = None, link: RecursiveType | None = None, *, key: Any = None
     ) -> Node:
-        key = kind, label, *self.path
+        key = kind, label, *self.path, *[key] * (key is not None)
         link = link or self.heap.links.get(recursion_key(key))
         key = key if link is None else link.key
         if kind == Kind.CELL and key in self.heap.shared and not self.in_library:
@@ -208,6 +208,9 @@ class Interpreter(Specializer):
         made = self.emit(prim.new_container, container)
         hidden = Container(kind, Const(link), label=label)
         return made if link is None else self.emit(prim.link, made, hidden)
+
+    def field_names(self, cls: type, known: tuple[str, ...]) -> tuple[str, ...]:
+        return self.heap.choices.field_names(cls, known)
 
     def allows_typed_dict(self, keys: tuple[str, ...]) -> bool:
         return self.heap.choices.allows_typed_dict(keys)

@@ -2,15 +2,19 @@
 
 from __future__ import annotations
 
+import copy
 import dataclasses
 import inspect
 import operator
 import types
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
+import numpy as np
+
 from anfjit.ir import prim
-from anfjit.ir.errors import CompileError
+from anfjit.ir.errors import CompileError, LeavesNativeRange
 from anfjit.ir.graph import FuncGraph, Node, ValueNode
 from anfjit.ir.types import classes
 from anfjit.ir.types.abstract import UNBOUND, Const, Container, Tuple, Union
@@ -29,6 +33,10 @@ from anfjit.passes.specialize.interpreter import Interpreter
 Keywords = dict[str, Node]
 _Parameter = inspect.Parameter
 _MARKS = {Kind.STARRED: "*", Kind.KEYWORDS: "**"}
+_WRONG_COUNT = TypeError("`*` gives the wrong number of arguments")
+# The real function may take more arguments than the library's, and few of the options are numbers.
+_UNUSUAL_COUNT = LeavesNativeRange("`*` gives a library function an unusual number of arguments")
+_LIBRARY_LENGTHS = 3
 
 
 def mark(node: Node) -> str:
@@ -92,6 +100,12 @@ def call(s: Interpreter, callee: Node, positional: list[Node], keywords: Keyword
             raise CompileError("cannot compile `**` on these dicts together")
         return call(s, callee, before, keywords | dict(zip(items.type.label, s.items(items))))
     if isinstance(items.type, Container) and mark(star) == "*":
+
+        def then(nodes: list[Node]) -> Node:
+            return call(s, callee, [*before, *nodes, *after], keywords)
+
+        is_library = library.rule_for(target) is not None
+        checked = partial(_unless_refused, s, then) if is_library else then
         rule = next((rule for f, rule in OVER_A_SEQUENCE.items() if f is target), None)
         if rule is not None and len(places) == 1:
             whole = s.call(intrinsics.join_tuples, s.pack(*before), items, s.pack(*after))
@@ -99,23 +113,20 @@ def call(s: Interpreter, callee: Node, positional: list[Node], keywords: Keyword
         spread = (s.item(positional[place], 0).type for place in places)
         if _Parameter.VAR_POSITIONAL in kinds and _is_compiled_as_written(target):
             if kinds.index(_Parameter.VAR_POSITIONAL) > len(before):
-                return _peel(
-                    s, items, lambda nodes: call(s, callee, [*before, *nodes, *after], keywords)
-                )
+                return _peel(s, items, checked)
             if all(isinstance(kind, Container) and kind.kind == Kind.SEQUENCE for kind in spread):
                 return s.call(callee, *positional, **keywords)
         if parameters is not None:
             free = [p for p in parameters if p.kind < p.VAR_POSITIONAL and p.name not in keywords]
             most = len(free) - sum(not mark(node) for node in positional)
             required = sum(p.default is p.empty for p in free) - (len(free) - most)
-
-            def then(nodes: list[Node]) -> Node:
-                return call(s, callee, [*before, *nodes, *after], keywords)
-
             least = max(required, 0) if len(places) == 1 else 0
-            return _by_length(s, items, range(least, most + 1), then)
+            lengths = range(least, most + 1)[: _LIBRARY_LENGTHS if is_library else None]
+            error = _UNUSUAL_COUNT if is_library else _WRONG_COUNT
+            return _by_length(s, items, lengths, checked, error)
     if isinstance(items.type, Container) and items.type.kind == Kind.DICT and len(places) == 1:
-        if parameters is not None:
+        is_optional = any(p.default is not p.empty for p in parameters or ())
+        if parameters is not None and not (is_optional and library.rule_for(target)):
             rest = [
                 p for i, p in enumerate(parameters) if i >= len(before) or p.kind > p.VAR_POSITIONAL
             ]
@@ -132,10 +143,10 @@ def _parameters(s: Interpreter, callee: Node) -> list[_Parameter] | None:
         target, bound = callee.type.label.graph, len(callee.type.items)
     if isinstance(target, Wrapper):
         target = target.__wrapped__
+    if type(target) is np.ufunc:
+        return [_Parameter(f"x{i}", _Parameter.POSITIONAL_ONLY) for i in range(target.nin)]
     if (rule := library.rule_for(target)) is not None:
         signature, bound = rule.signature, int(rule.kind is RuleKind.MACRO)
-        if any(p.default is not p.empty for p in signature.parameters.values()):
-            return None  # most of the lengths would make no sense, and not compile
     elif isinstance(target, types.FunctionType):
         signature = s.bindings.graph(target).signature  # type: ignore[assignment]
     elif isinstance(target, FuncGraph) and target.signature is not None:
@@ -156,15 +167,28 @@ def _is_compiled_as_written(target: Any) -> bool:
     return not isinstance(target, type)
 
 
+def _unless_refused(s: Interpreter, then: Callable[[list[Node]], Node], items: list[Node]) -> Node:
+    written = len(s.graph.order)
+    try:
+        return then(items)
+    except CompileError:
+        del s.graph.order[written:]
+        s.fail(copy.copy(_UNUSUAL_COUNT))
+
+
 def _by_length(
-    s: Interpreter, items: Node, lengths: range, then: Callable[[list[Node]], Node]
+    s: Interpreter,
+    items: Node,
+    lengths: range,
+    then: Callable[[list[Node]], Node],
+    error: BaseException,
 ) -> Node:
     if not lengths:
-        s.fail(TypeError("`*` gives the wrong number of arguments"))
+        s.fail(copy.copy(error))
     return s.branch(
         s.emit(prim.equal, s.emit(prim.length, items), lengths[0]),
         lambda: then([s.emit(prim.list_get, items, position) for position in range(lengths[0])]),
-        lambda: _by_length(s, items, lengths[1:], then),
+        lambda: _by_length(s, items, lengths[1:], then, error),
     )
 
 

@@ -5,18 +5,17 @@ from __future__ import annotations
 import enum
 import sys
 import types
-from collections import Counter, defaultdict, deque
 from typing import Any
 
 import numpy as np
 
-from anfjit.ir.types import bit_sources, classes, numba
+from anfjit.ir.types import bit_sources, classes, contents, numba
 from anfjit.ir.types.markers import Transformation, Wrapper
 from anfjit.ir.types.models import Model, holds_models
 from anfjit.ir.types.values import CACHE_WRAPPER, STATIC_TYPES, abstract_of
 from anfjit.pipeline.cache.codec import NotStorable, encode_plain, name_of
 
-_READ_AT_RUN_TIME = (np.ndarray, list, dict, set, deque, defaultdict, Counter, *bit_sources.CLASSES)
+_READ_AT_RUN_TIME = (np.ndarray, list, dict, set, *contents.SUBCLASSES, *bit_sources.CLASSES)
 _CODE_PARTS = (
     *("co_code", "co_consts", "co_names", "co_varnames", "co_freevars", "co_cellvars", "co_flags"),
     *("co_argcount", "co_posonlyargcount", "co_kwonlyargcount", "co_exceptiontable"),

@@ -98,6 +98,11 @@ def empty(shape: Any, dtype: Any = None, order: str = "C") -> Any:
     return prim.empty(as_dtype(dtype, float), _order(order, len(extents)), *extents)
 
 
+@expands(np.ndarray)
+def _ndarray(shape: Any, dtype: Any = None, *, order: Any = None) -> Any:
+    return np.empty(shape, dtype, "C" if order is None else order)
+
+
 def _filled(extents: Any, value: Any, dtype: Any, order: Any) -> Any:
     if kind(value) == Kind.NUMBER:
         is_int = type(value) is int

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import enum
 import operator
 from typing import Any
 
@@ -17,6 +18,7 @@ from anfjit.ir.types.kinds import Kind
 from anfjit.ir.types.shapes import result_order
 from anfjit.passes.library.meta import (
     S,
+    is_string,
     kind_of,
     name_of,
     typeof,
@@ -33,7 +35,7 @@ from anfjit.passes.library.numpy.overlapping import (
     uneven_source,
 )
 from anfjit.passes.library.numpy.reshaping import flat
-from anfjit.passes.library.python import containers
+from anfjit.passes.library.python import containers, wide_integers
 from anfjit.passes.library.registry import macro
 
 _WHOLE = slice(None)
@@ -54,6 +56,10 @@ def get_item(s: S, owner: Node, array: Array, key: Node) -> Node:
 def set_item(s: S, owner: Node, array: Array, key: Node, value: Node) -> Node:
     parts, whole = _parts(s, array, key)
     is_basic = not any(isinstance(part.type, Array) for part in parts)
+    if wide_integers.is_wide(value.type) and array.dtype == np.uint64:
+        value = s.call(wide_integers.as_uint64, value)
+    elif isinstance(getattr(value.type, "value", None), enum.IntEnum):
+        value = s.call(containers.as_index, value)
     if scalar_of(value.type) is not None:
         if is_basic and element_may_not_fit(value.type, Const(array.dtype)):
             s.emit(prim.view if whole else prim.load, owner, *parts)  # a bad index comes first
@@ -109,6 +115,8 @@ def _part(s: S, part: Node) -> Node:
     what, scalar = kind_of(part.type), scalar_of(part.type)
     if what in (Kind.TUPLE, Kind.LIST, Kind.RANGE):
         return s.call(_index_array, part)
+    if what == Kind.UNSIGNED or isinstance(getattr(part.type, "value", None), enum.IntEnum):
+        return s.call(containers.as_index, part)
     if isinstance(part.type, Array):
         if part.type.dtype.kind not in "biu":
             raise AlwaysRaises(IndexError("arrays used as indices must be integer or boolean"))
@@ -119,7 +127,7 @@ def _part(s: S, part: Node) -> Node:
     elif isinstance(part.type, Tuple) and what == Kind.SLICE:
         if not all(item == NONE or is_index(item) for item in part.type.items):
             return s.call(_integer_slice, part)
-    elif scalar is not None and scalar.dtype.kind in "fc":
+    elif is_string(part.type) or (scalar is not None and scalar.dtype.kind in "fc"):
         raise AlwaysRaises(IndexError("only integers, slices, `...`, None and arrays are indices"))
     elif not is_index(part.type) and part.type not in (NONE, Const(...)):
         raise CompileError(f"cannot compile {name_of(part.type)} as an index")

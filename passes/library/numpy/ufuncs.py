@@ -23,6 +23,8 @@ from anfjit.passes.library.meta import (
 from anfjit.passes.library.numpy.common import dtype_from, operand, replaced
 from anfjit.passes.library.numpy.creation import cast
 from anfjit.passes.library.numpy.selection import assign_where
+from anfjit.passes.library.python.containers import as_index
+from anfjit.passes.library.python.wide_integers import as_uint64
 from anfjit.passes.library.registry import compile_time, expands, implements, macro
 
 PRIMITIVES: dict[np.ufunc, Elementwise] = {
@@ -189,6 +191,10 @@ def _register_scalar_type(dtype: np.dtype[Any]) -> None:
     def convert(value: Any = 0, /) -> Any:
         if is_python_number(value):
             return prim.as_element(value, dtype)
+        if kind(value) in (Kind.UNSIGNED, Kind.CONSTANT) and isinstance(value, int):
+            if dtype == np.uint64 and type(value) is int:
+                return as_uint64(value)
+            return prim.as_element(float(value) if dtype.kind == "f" else as_index(value), dtype)
         if kind(value) == Kind.NUMBER:
             return prim.astype(value, dtype)
         converted = np.asarray(value, dtype)

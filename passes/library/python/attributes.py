@@ -77,7 +77,11 @@ def get_attribute(s: S, owner: Node, attribute: Node, default: Node | None = Non
             return ValueNode(found)
     if isinstance(member, types.FunctionType | types.GetSetDescriptorType) and member in RULES:
         return s.call(member, owner)
-    if member is MISSING and (value is MISSING or value is None) and kind != Kind.EXCEPTION:
+    if (
+        member is MISSING
+        and (value is MISSING or value is None or cls is str)
+        and kind != Kind.EXCEPTION
+    ):
         raise AlwaysRaises(AttributeError(f"'{cls.__name__}' object has no attribute '{name}'"))
     raise CompileError(f"cannot compile the attribute `{cls.__name__}.{name}`")
 

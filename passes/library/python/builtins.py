@@ -26,7 +26,13 @@ from anfjit.passes.library.meta import (
     name_of,
     unsupported,
 )
-from anfjit.passes.library.python import containers, instances, string_methods, strings
+from anfjit.passes.library.python import (
+    containers,
+    instances,
+    string_methods,
+    strings,
+    wide_integers,
+)
 from anfjit.passes.library.python.containers import as_index
 from anfjit.passes.library.registry import expands, macro
 from anfjit.passes.parse import intrinsics
@@ -111,6 +117,8 @@ def _register_conversion(cls: type) -> None:
                 raise AlwaysRaises(error.with_traceback(None)) from None
         if method := instances.special(s, x, f"__{cls.__name__}__"):
             return s.call(method, x)
+        if wide_integers.is_wide(x.type):
+            return x if cls is int else s.call(cls, s.call(wide_integers.as_uint64, x))
         if is_string(x.type):
             parse = string_methods.parse_integer if cls is int else string_methods.parse_float
             return s.call(parse, s.call(strings.as_text, x))

@@ -1,8 +1,8 @@
-"""`deque`, `defaultdict` and `Counter`. The last two are dicts whose label says what is missing."""
+"""`deque`, and the dicts of `collections`, whose label says what a missing key gives."""
 
 from __future__ import annotations
 
-from collections import Counter, defaultdict, deque
+from collections import Counter, OrderedDict, defaultdict, deque
 from collections.abc import Iterator
 from typing import Any
 
@@ -143,6 +143,28 @@ def _copy_defaultdict(table: Any) -> Any:
     return defaultdict(option_of(table), table)
 
 
+# Ordered dicts
+
+
+@expands(OrderedDict)
+def _ordered_dict(entries: Any = (), /, **named: Any) -> Any:
+    table = _create(Kind.DICT, OrderedDict, None)
+    table.update(entries, **named)
+    return table
+
+
+@expands(OrderedDict.copy)
+def _copy_ordered_dict(table: Any) -> Any:
+    return OrderedDict(table)
+
+
+@expands(OrderedDict.move_to_end)
+def _move_to_end(table: Any, key: Any, last: Any = True) -> None:
+    if not last:
+        unsupported("`move_to_end` with last=False")
+    table[key] = table.pop(key)
+
+
 # Counters
 
 
@@ -196,7 +218,7 @@ def _elements(counts: Any) -> Iterator[Any]:
 def combine_counters(a: Any, b: Any, operation: Any) -> Any:
     """An operator between dicts of which one, at least, is not plain."""
     if type(a) is not Counter or type(b) is not Counter:
-        unsupported("this operator on a `defaultdict`, or on a `Counter` and a `dict`")
+        unsupported("this operator on dicts of these classes")
     result: Any = Counter()
     for key in {**a, **b}:
         if (count := operation(a[key], b[key])) > 0:

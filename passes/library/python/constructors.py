@@ -34,7 +34,7 @@ def construct(s: S, cls: type, positional: list[Node], keywords: Keywords) -> No
         return None
     is_namespace = cls is types.SimpleNamespace
     names = tuple(keywords) if is_namespace else classes.declared_fields(cls) or ()
-    instance = s.new_container(Kind.INSTANCE, classes.Fields(cls, names))
+    instance = s.new_container(Kind.INSTANCE, classes.Fields(cls, s.field_names(cls, names)))
     initialize = s.bindings.member(cls, "__init__")
     if is_namespace:
         for name, value in keywords.items():

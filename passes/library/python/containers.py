@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
+import enum
 from typing import Any
 
 from anfjit.ir import prim
 from anfjit.ir.errors import AlwaysRaises
 from anfjit.ir.graph import Node, ValueNode
-from anfjit.ir.types.abstract import INT, Abstract, Marker, Tuple, scalar_of
+from anfjit.ir.types.abstract import INT, Abstract, Const, Marker, Tuple, scalar_of
 from anfjit.ir.types.kinds import Kind
 from anfjit.ir.types.values import is_known, known_value
 from anfjit.passes.library.meta import (
@@ -22,6 +23,7 @@ from anfjit.passes.library.meta import (
     unrolled,
     unsupported,
 )
+from anfjit.passes.library.python.wide_integers import as_signed, is_wide
 from anfjit.passes.library.registry import compile_time, expands, macro
 from anfjit.passes.parse import intrinsics
 
@@ -52,7 +54,11 @@ def is_plain(s: S, value: Node) -> Node:
 @macro()
 def as_index(s: S, value: Node) -> Node:
     """`operator.index`. Nearly every loop and subscript asks, so an `int` takes a short cut."""
-    return value if scalar_of(value.type) == INT else s.call(_as_index, value)
+    if scalar_of(value.type) == INT:
+        return value
+    if isinstance(value.type, Const) and isinstance(value.type.value, enum.IntEnum | enum.IntFlag):
+        return ValueNode(int.__index__(value.type.value))
+    return s.call(as_signed if is_wide(value.type) else _as_index, value)
 
 
 def _as_index(value: Any) -> Any:

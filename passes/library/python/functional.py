@@ -9,8 +9,9 @@ from collections.abc import Iterator
 from typing import Any
 
 from anfjit.ir import prim
-from anfjit.ir.graph import Node
+from anfjit.ir.graph import Node, ValueNode
 from anfjit.ir.types.kinds import Kind
+from anfjit.ir.types.values import is_known
 from anfjit.passes.library.meta import S, is_constant, kind, unrolled, unsupported
 from anfjit.passes.library.python.containers import as_index
 from anfjit.passes.library.python.generators import ADAPTER
@@ -251,9 +252,23 @@ def _next_row(generators: Any, live: Any, fill: Any) -> Any:
     return row
 
 
+@macro()
+def _is_data(s: S, count: Node) -> Node:
+    return ValueNode(not is_known(count.type) and not s.blame.can_be_constant(count))
+
+
+def _places(count: Any) -> Any:
+    """Those in a tuple of that length. They are constants if they can be, and so is its length."""
+    if count < 0:
+        raise ValueError("the length of the tuples cannot be negative")
+    return range(count) if _is_data(count) else unrolled(count)
+
+
 @expands(itertools.product)
 def _product(*iterables: Any, repeat: int = 1) -> Items:
-    pools = tuple(list(items) for items in iterables) * len(unrolled(repeat))
+    if _is_data(repeat):
+        return _product_of([list(items) for items in iterables] * len(_places(repeat)))
+    pools = tuple(list(items) for items in iterables) * len(_places(repeat))
     return _odometer(pools, [0] * len(pools))
 
 
@@ -276,12 +291,12 @@ def _advance(pools: Any, digits: Any) -> bool:
 
 @expands(itertools.combinations)
 def _combinations(iterable: Any, r: int) -> Items:
-    return _choices(list(iterable), unrolled(r), 1)
+    return _choices(list(iterable), _places(r), 1)
 
 
 @expands(itertools.combinations_with_replacement)
 def _combinations_with_replacement(iterable: Any, r: int) -> Items:
-    return _choices(list(iterable), unrolled(r), 0)
+    return _choices(list(iterable), _places(r), 0)
 
 
 def _choices(pool: Any, places: Any, gap: int) -> Items:
@@ -302,7 +317,7 @@ def _permutations(iterable: Any, r: Any = None) -> Items:
     pool = list(iterable)
     if r is None and not is_constant(len(iterable)):
         return (prim.freeze([pool[i] for i in order]) for order in _orders(len(pool), len(pool)))
-    places = unrolled(len(iterable) if r is None else r)
+    places = _places(len(iterable) if r is None else r)
     return (tuple(pool[order[i]] for i in places) for order in _orders(len(pool), len(places)))
 
 

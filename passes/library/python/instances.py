@@ -273,7 +273,7 @@ def store(s: S, owner: Node, cls: type, name: str, value: Node) -> Node:
 def _set_field(s: S, owner: Node, name: str, value: Node) -> Node:
     assert isinstance(owner.type, Container)
     if name not in owner.type.label.names:
-        raise CompileError(f"cannot compile a new attribute `{name}` of `{owner.type.label}`")
+        raise classes.NeedsField(owner.type.label.cls, name)
     return s.call(prim.field_set, owner, name, value)
 
 
@@ -367,7 +367,12 @@ _NAMED_TUPLE_METHODS = {"_replace": _replace, "_asdict": _as_dict}
 
 @macro(intrinsics.parent)
 def _super(s: S, cls: Node, instance: Node) -> Node:
-    return s.record(Kind.SUPER, known_value(cls.type), instance)
+    start = known_value(cls.type) if is_known(cls.type) else None
+    if not isinstance(start, type) or users_class(instance.type) is None:
+        raise CompileError(f"cannot compile `super` on {name_of(instance.type)}")
+    if start not in s.bindings.attribute(class_now(s, instance), "__mro__"):
+        s.fail(TypeError("super(type, obj): obj must be an instance or subtype of type"))
+    return s.record(Kind.SUPER, start, instance)
 
 
 def inherited(s: S, proxy: Node, name: str) -> Node:

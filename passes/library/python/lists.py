@@ -2,14 +2,13 @@
 
 from __future__ import annotations
 
-import copy
-from collections import deque
+from collections import OrderedDict, deque
 from typing import Any
 
 from anfjit.ir import prim
 from anfjit.ir.graph import Node
 from anfjit.ir.types.kinds import Kind
-from anfjit.passes.library.meta import S, kind, unsupported
+from anfjit.passes.library.meta import S, kind
 from anfjit.passes.library.python.containers import as_index
 from anfjit.passes.library.python.matching import matches
 from anfjit.passes.library.python.strings import stored
@@ -52,18 +51,7 @@ def _copy(items: Any) -> Any:
     return list(items)
 
 
-@expands(copy.copy)
-def _shallow_copy(x: Any) -> Any:
-    if kind(x) == Kind.ARRAY:
-        return x.copy(order="K")
-    if kind(x) in (Kind.LIST, Kind.DICT, Kind.SET, Kind.DEQUE):
-        return x.copy()
-    if kind(x) not in (Kind.NUMBER, Kind.NONE, Kind.TUPLE, Kind.SEQUENCE, Kind.STR):
-        unsupported("`copy.copy` of {}", x)
-    return x
-
-
-@expands(list.clear, dict.clear, set.clear, deque.clear)
+@expands(list.clear, dict.clear, OrderedDict.clear, set.clear, deque.clear)
 def _clear(items: Any) -> None:
     prim.clear(items)
 

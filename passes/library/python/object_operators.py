@@ -8,10 +8,10 @@ from typing import Any
 import numpy as np
 
 from anfjit.ir import prim
-from anfjit.ir.errors import AlwaysRaises, CompileError
+from anfjit.ir.errors import CompileError
 from anfjit.ir.graph import Node, ValueNode
-from anfjit.ir.prim.elementwise import Elementwise, element_type, is_numeric, sample
-from anfjit.ir.types.abstract import Abstract, Array, Const, members_of, scalar_of
+from anfjit.ir.prim.elementwise import Elementwise, is_numeric
+from anfjit.ir.types.abstract import Const, members_of, scalar_of
 from anfjit.ir.types.kinds import Kind
 from anfjit.passes.library.meta import (
     S,
@@ -32,6 +32,7 @@ from anfjit.passes.library.python import (
     lists,
     strings,
     tables,
+    wide_integers,
 )
 from anfjit.passes.library.python.matching import matches
 
@@ -90,6 +91,9 @@ def operate_on_objects(s: S, primitive: Elementwise, operands: list[Node]) -> No
         return result
     if s.can_fold(primitive, *operands):
         return s.fold(primitive, *operands)
+    if any(map(wide_integers.is_wide, types)):
+        if all(wide_integers.is_wide(abstract) or is_numeric(abstract) for abstract in types):
+            return wide_integers.operate(s, primitive, operands)
     for abstract in (each for each in types if isinstance(each, Const)):
         is_class = isinstance(abstract.value, type)
         if is_opaque(abstract) or (
@@ -124,34 +128,8 @@ def operate_on_objects(s: S, primitive: Elementwise, operands: list[Node]) -> No
             return s.call(np.bool_, result) if is_numpys else result
         if primitive is prim.remainder and kinds[0] == Kind.STR:
             return strings.format_with_percent(s, *operands)
-    if primitive.operator is not None:
-        raise_if_undefined(primitive.operator, types)
-    if Kind.NUMBER in kinds and Kind.NONE in kinds:
-        raise AlwaysRaises(TypeError("unsupported operand type(s): a number and None"))
     listed = " and ".join(map(name_of, types))
     raise CompileError(f"cannot compile `{primitive.name}` on {listed}")
-
-
-def raise_if_undefined(function: Any, types: list[Abstract]) -> None:
-    """Raise CPython's TypeError if built-in operands of these classes always give one.
-
-    So an operation compiles on a union of which only some members can take it.
-    """
-    is_numpy = any(isinstance(t, Array) or ((x := scalar_of(t)) and not x.python) for t in types)
-    samples = []
-    for abstract in types:
-        if is_numeric(abstract):
-            number = sample(element_type(abstract))
-            samples.append(np.array([number]) if isinstance(abstract, Array) else number)
-        elif is_string(abstract) or (containers.is_built_in(abstract) and not is_numpy):
-            cls = class_of(abstract)
-            samples.append(range(0) if cls is range else cls())
-        else:
-            return
-    try:
-        function(*samples)
-    except TypeError as error:
-        raise AlwaysRaises(error.with_traceback(None)) from None
 
 
 def _binary_rule(primitive: Elementwise, kinds: list[Kind]) -> Any:

@@ -26,8 +26,8 @@ from anfjit.passes.library.meta import (
     name_of,
     unsupported,
 )
-from anfjit.passes.library.python import instances, lists, tables
-from anfjit.passes.library.python.object_operators import by_special_method, raise_if_undefined
+from anfjit.passes.library.python import instances, lists, tables, wide_integers
+from anfjit.passes.library.python.object_operators import by_special_method
 from anfjit.passes.library.registry import expands, macro
 
 
@@ -70,7 +70,8 @@ def _register_in_place(in_place: Any, plain: Any) -> None:
         if (what, in_place) == (Kind.LIST, operator.imul) and kind_of(operand.type) == Kind.NUMBER:
             s.call(lists.repeat_in_place, target, operand)
             return target
-        if what == kind_of(operand.type) == Kind.SET and in_place in _SET_UPDATES:
+        is_set = what == kind_of(operand.type) == Kind.SET and class_of(target.type) is set
+        if is_set and in_place in _SET_UPDATES:
             s.call(_SET_UPDATES[in_place], target, tables.keys_if_listed(s, operand))
             return target
         result = s.call(plain, target, operand)
@@ -115,8 +116,6 @@ for _name in [
 
 @macro(operator.pow)
 def _power_operator(s: S, base: Node, exponent: Node) -> Node:
-    if not (is_numeric(base.type) and is_numeric(exponent.type)):
-        raise_if_undefined(operator.pow, [base.type, exponent.type])
     return by_special_method(s, operator.pow, [base, exponent]) or s.call(power, base, exponent)
 
 
@@ -182,6 +181,8 @@ def truth(s: S, x: Node) -> Node:
         return ValueNode(bool(known_value(x.type)))
     if kind_of(x.type) == Kind.NUMBER:
         return s.emit(prim.as_python, x, bool)
+    if wide_integers.is_wide(x.type):
+        return s.call(prim.not_equal, x, 0)
     return s.call(_truth_of_collection, x)
 
 
@@ -215,6 +216,8 @@ def _is(s: S, a: Node, b: Node) -> Node:
         return ValueNode(False)
     elif isinstance(a.type, Container) and isinstance(b.type, Container):
         return s.emit(prim.same_object, a, b)
+    elif isinstance(a.type, Array) and isinstance(b.type, Array):
+        return s.emit(prim.equal, *s.items(s.emit(prim.identities, a, b)))
     elif class_of(a.type) is bool:
         return s.emit(prim.equal, a, b)
     raise CompileError(f"cannot compile `is` on {name_of(a.type)} and {name_of(b.type)}")

@@ -291,7 +291,7 @@ def _show_instances(s: S, template: str, values: tuple[Node, ...]) -> tuple[Node
 def _register_base(function: Any, template: str) -> None:
     @expands(function)
     def in_base(number: Any, /) -> Any:
-        return format_text(template, as_index(number))
+        return format_text(template, number if kind(number) == Kind.UNSIGNED else as_index(number))
 
 
 for _function, _template in ((bin, "{:#b}"), (oct, "{:#o}"), (hex, "{:#x}")):

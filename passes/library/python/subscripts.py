@@ -8,7 +8,7 @@ from typing import Any
 
 from anfjit.ir.errors import AlwaysRaises, CompileError
 from anfjit.ir.graph import Node, ValueNode
-from anfjit.ir.prim.views import is_slice
+from anfjit.ir.prim.views import is_index, is_slice
 from anfjit.ir.types.abstract import NONE, Array, Const, scalar_of
 from anfjit.ir.types.kinds import Kind
 from anfjit.ir.types.values import is_known, known_value
@@ -66,6 +66,8 @@ def _get(s: S, owner: Node, key: Node) -> Node:
     if owner.type == NONE or what == Kind.SET or (scalar is not None and scalar.python):
         name = class_of(owner.type).__name__
         raise AlwaysRaises(TypeError(f"'{name}' object is not subscriptable"))
+    if scalar is not None and (is_index(key.type) or is_slice(key.type)):
+        raise AlwaysRaises(IndexError("invalid index to scalar variable"))
     raise CompileError(f"cannot compile a subscript of {name_of(owner.type)}")
 
 

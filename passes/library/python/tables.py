@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections import Counter, defaultdict
+from collections import Counter, OrderedDict
 from typing import Any
 
 from anfjit.ir import prim
@@ -12,7 +12,7 @@ from anfjit.ir.types.abstract import Container, Tuple
 from anfjit.ir.types.kinds import Kind
 from anfjit.ir.types.typed_dicts import is_typed_dict
 from anfjit.ir.types.values import is_hashable, is_known, known_value
-from anfjit.passes.library.meta import S, kind, kind_of, name_of
+from anfjit.passes.library.meta import S, class_of, kind, kind_of, name_of
 from anfjit.passes.library.python import typed_dicts
 from anfjit.passes.library.python.matching import matches
 from anfjit.passes.library.python.strings import stored
@@ -24,7 +24,10 @@ from anfjit.passes.parse import intrinsics
 def _key(s: S, given: Node) -> Node:
     key = s.call(stored, given)
     if kind_of(key.type) in (Kind.LIST, Kind.DICT, Kind.SET, Kind.ARRAY):
-        s.fail(TypeError("unhashable type"))
+        if class_of(key.type) is set:  # a set, though not a dict, looks for its frozen twin
+            raise CompileError("cannot compile a `set` as a key")
+        if class_of(key.type) is not frozenset:
+            s.fail(TypeError("unhashable type"))
     if not is_hashable(key.type):
         raise CompileError(f"cannot compile {name_of(given.type)} as a key")
     return key
@@ -36,7 +39,7 @@ def get_item(s: S, table: Node, key: Node) -> Node:
         return typed_dicts.get_item(s, table, key)
     assert isinstance(table.type, Container)
     key, subclass = s.call(_key, key), table.type.label
-    if subclass is None or (subclass.cls is defaultdict and subclass.option is None):
+    if subclass is None or (subclass.cls is not Counter and subclass.option is None):
         return s.emit(prim.dict_get, table, key)
 
     def missing() -> Node:
@@ -91,7 +94,7 @@ def _dict(entries: Any = (), /, **named: Any) -> Any:
     return table
 
 
-@expands(dict.update)
+@expands(dict.update, OrderedDict.update)
 def _update(table: Any, entries: Any = (), /, **named: Any) -> None:
     if kind(entries) == Kind.DICT and not typed_dicts.is_typed(entries) and len(table) == 0:
         prim.make_room(table, len(entries))
@@ -111,14 +114,14 @@ def get(table: Any, key: Any, default: Any = None) -> Any:
     return table[key] if key in table else default  # noqa: SIM401
 
 
-@expands(dict.setdefault)
+@expands(dict.setdefault, OrderedDict.setdefault)
 def _setdefault(table: Any, key: Any, default: Any = None) -> Any:
     if key not in table:
         table[key] = default
     return table[key]
 
 
-@expands(dict.pop)
+@expands(dict.pop, OrderedDict.pop)
 def _pop(table: Any, key: Any, *default: Any) -> Any:
     if (default or type(table) is not dict) and key not in table:
         if default:
@@ -131,10 +134,15 @@ def _pop(table: Any, key: Any, *default: Any) -> Any:
 
 @expands(dict.popitem)
 def _popitem(table: Any) -> Any:
+    return _pop_at_an_end(table)
+
+
+@expands(OrderedDict.popitem)
+def _pop_at_an_end(table: Any, last: Any = True) -> Any:
     if len(table) == 0:
         raise KeyError("popitem(): dictionary is empty")
     prim.dict_compact(table)
-    key, value = prim.dict_entry(table, len(table) - 1)
+    key, value = prim.dict_entry(table, len(table) - 1 if last else 0)
     delete_item(table, key)
     return key, value
 
@@ -149,7 +157,7 @@ def fromkeys(keys: Any, value: Any = None) -> Any:
 
 
 def _register_view(name: str) -> None:
-    @macro(getattr(dict, name))
+    @macro(getattr(dict, name), getattr(OrderedDict, name))
     def view(s: S, table: Node) -> Node:
         if not isinstance(table.type, Tuple):
             return s.record(Kind(f"dict_{name}"), None, table)
@@ -173,7 +181,7 @@ def _has_same_counts(a: Any, b: Any) -> bool:
 def equal_dicts(a: Any, b: Any) -> bool:
     if type(a) is Counter and type(b) is Counter:  # a count of 0 is as good as none
         return _has_same_counts(a, b) and _has_same_counts(b, a)
-    if len(a) != len(b):
+    if len(a) != len(b) or (type(a) is OrderedDict is type(b) and list(a) != list(b)):
         return False
     for key, value in a.items():  # noqa: SIM110
         if key not in b or not matches(value, b[key]):
@@ -243,6 +251,18 @@ def keys_if_listed(s: S, keys: Node) -> Node:
     return s.pack(*(node.inputs[2] for node in uses)) if is_listed else keys
 
 
+@expands(frozenset)
+def _frozenset(items: Any = ()) -> Any:
+    if kind(items) == Kind.SET and type(items) is frozenset:
+        return items
+    listed = list(items)
+    return prim.freeze_set(set(listed), listed)
+
+
+def _like(keys: Any, result: Any) -> Any:
+    return frozenset(result) if type(keys) is frozenset else result
+
+
 @expands(set.update)
 def _add_all(keys: Any, *others: Any) -> None:
     for items in others:
@@ -263,23 +283,30 @@ def _pop_any(keys: Any) -> Any:
     return prim.set_pop(keys)[0]
 
 
-@expands(set.copy)
+@expands(set.copy, frozenset.copy)
 def _copy_set(keys: Any) -> Any:
-    return set(keys)
+    return type(keys)(keys)
 
 
-@expands(set.union)
+@expands(set.union, frozenset.union)
 def union(keys: Any, *others: Any) -> Any:
     result = set(keys)
     result.update(*others)
-    return result
+    return _like(keys, result)
 
 
 def _as_set(items: Any) -> Any:
     return items if kind(items) in (Kind.SET, Kind.DICT) else set(items)
 
 
-@expands(set.intersection)
+@expands(set.intersection, frozenset.intersection)
+def _intersection_of(keys: Any, *others: Any) -> Any:
+    result = keys if others else keys.copy()
+    for other in others:
+        result = intersection(result, other)
+    return result
+
+
 def intersection(keys: Any, other: Any) -> Any:
     """As in CPython, the keys come from the operand that is gone through: the smaller set."""
     result = set()
@@ -291,20 +318,27 @@ def intersection(keys: Any, other: Any) -> Any:
         for key in other:
             if key in keys:
                 result.add(key)
+    return _like(keys, result)
+
+
+@expands(set.difference, frozenset.difference)
+def _difference_of(keys: Any, *others: Any) -> Any:
+    result = keys if others else keys.copy()
+    for other in others:
+        result = difference(result, other)
     return result
 
 
-@expands(set.difference)
 def difference(keys: Any, other: Any) -> Any:
     other = _as_set(other)
-    return {key for key in keys if key not in other}
+    return _like(keys, {key for key in keys if key not in other})
 
 
-@expands(set.symmetric_difference)
+@expands(set.symmetric_difference, frozenset.symmetric_difference)
 def symmetric_difference(keys: Any, other: Any) -> Any:
     result = set(other)
     result.symmetric_difference_update(keys)
-    return result
+    return _like(keys, result)
 
 
 @expands(set.symmetric_difference_update)
@@ -340,13 +374,13 @@ def _keep_only(keys: Any, other: Any) -> None:
     keys.update(common)
 
 
-@expands(set.issubset)
+@expands(set.issubset, frozenset.issubset)
 def is_subset(keys: Any, other: Any) -> bool:
     other = _as_set(other)
     return len(keys) <= len(other) and _is_superset(other, keys)
 
 
-@expands(set.issuperset)
+@expands(set.issuperset, frozenset.issuperset)
 def _is_superset(keys: Any, other: Any) -> bool:
     for key in other:  # noqa: SIM110
         if key not in keys:
@@ -354,7 +388,7 @@ def _is_superset(keys: Any, other: Any) -> bool:
     return True
 
 
-@expands(set.isdisjoint)
+@expands(set.isdisjoint, frozenset.isdisjoint)
 def _is_disjoint(keys: Any, other: Any) -> bool:
     if kind(other) == Kind.SET and len(other) > len(keys):
         return _has_none_of(other, keys)

@@ -59,11 +59,8 @@ def _can_hold(s: S, entries: Entries) -> bool:
 
 def _create(s: S, entries: Entries) -> Node:
     """Dicts whose values differ in kind get a site each, as the levels of a recursion may."""
-    s.path.append(tuple(frozenset(map(family, members_of(x.type))) for x in entries.values()))
-    try:
-        return s.new_container(Kind.INSTANCE, Fields(dict, tuple(entries)))
-    finally:
-        s.path.pop()
+    kinds = tuple(frozenset(map(family, members_of(x.type))) for x in entries.values())
+    return s.new_container(Kind.INSTANCE, Fields(dict, tuple(entries)), key=kinds)
 
 
 def make(s: S, entries: Entries) -> Node | None:
@@ -83,13 +80,29 @@ def _under_construction(s: S, table: Node) -> Entries | None:
     if table in s.state(_Finished) or not (is_typed_dict(table.type) or _is_plain(table.type)):
         return None
     entries: Entries = {}
-    for node in s.graph.order[s.graph.order.index(table) + 1 :]:
-        if node.callee is prim.field_set and node.operands[0] is table is not node.operands[2]:
+    holders = {table, *_records_of(s, table)}
+    for node in _since(s, table):
+        is_store = node.callee is prim.field_set and node.operands[0] is table
+        if is_store and node.operands[2] not in holders:
             entries[known_value(node.operands[1].type)] = node.operands[2]
-        elif table in dependencies(node):
+        elif node not in holders and not holders.isdisjoint(dependencies(node)):
             s.state(_Finished).add(table)
             return None
     return entries
+
+
+def _since(s: S, table: Node) -> list[CNode]:
+    return s.graph.order[s.graph.order.index(table) + 1 :]  # type: ignore[arg-type]
+
+
+def _records_of(s: S, table: Node) -> list[CNode]:
+    """The tuples and bound methods that hold it. Their types change with its own."""
+    found: list[CNode] = []
+    for node in _since(s, table):
+        if node.traits.first_item is not None and kind_of(node.type) in (Kind.TUPLE, Kind.PARTIAL):
+            if any(operand is table or operand in found for operand in node.operands):
+                found.append(node)
+    return found
 
 
 def _is_plain(table: Abstract) -> bool:
@@ -98,9 +111,10 @@ def _is_plain(table: Abstract) -> bool:
 
 def add_key(s: S, table: Node, key: Node, value: Node) -> bool:
     """Give a dict that is under construction the type that has one more key, if that can be."""
-    if not is_name(key.type) or value is table or (known := _under_construction(s, table)) is None:
+    if not is_name(key.type) or (known := _under_construction(s, table)) is None:
         return False
-    if known_value(key.type) in known:
+    records = _records_of(s, table)
+    if known_value(key.type) in known or value in (table, *records):
         return False
     if not _can_hold(s, entries := known | {known_value(key.type): value}):
         return False
@@ -112,6 +126,8 @@ def add_key(s: S, table: Node, key: Node, value: Node) -> bool:
     )
     s.graph.order.pop()
     table.inputs, table.abstract = wider.inputs, wider.type
+    for record in records:
+        record.abstract = record.callee.infer(*record.operand_types)
     hold(wider.type, Tuple(tuple(node.type for node in entries.values())))
     return True
 

@@ -14,12 +14,13 @@ from anfjit.ir.loops import ops
 from anfjit.ir.loops.node import Expr
 from anfjit.ir.loops.types import I32, I64, U8
 from anfjit.ir.types.abstract import Abstract, Scalar, Tuple, parts_of, scalar_of
+from anfjit.ir.types.contents import class_of
 from anfjit.ir.types.kinds import Kind
 from anfjit.passes.analysis.crossing import Use
 from anfjit.passes.lower.boundary import fetching, ledger, routines
 from anfjit.passes.lower.context import ITEM_SCOPE, TABLE_SCOPE, Lowering
 from anfjit.passes.lower.objects import tables
-from anfjit.passes.lower.objects.boxing import Boxer, object_of
+from anfjit.passes.lower.objects.boxing import Boxer, is_ordered, object_of
 from anfjit.passes.lower.objects.containers import Items, field_bit
 
 
@@ -71,9 +72,11 @@ def _commit_table(c: Lowering, use: Use, proxy: Expr) -> None:
             is_lost = b.call(I32, "PySet_Contains", origin, key).eq(0)
             b.set(is_rewritten, b.get(is_rewritten) | is_lost)
     with b.nested() as clear:
-        b.call(I32, "PySet_Clear", origin) if is_set else b.run("PyDict_Clear", origin)
+        boxer = Boxer(c)
+        b.run("Py_DecRef", boxer.apply(class_of(use.kind).clear, boxer.shared(origin)))  # type: ignore[attr-defined]
     with b.nested() as remove, b.when(removed.ref.ne(ops.NO_REF)):
-        _remove_keys(c, origin, removed, "PySet_Discard" if is_set else "PyDict_DelItem")
+        delete = "PyObject_DelItem" if is_ordered(use.kind) else "PyDict_DelItem"
+        _remove_keys(c, origin, removed, "PySet_Discard" if is_set else delete)
     b.branch(b.get(is_rewritten), clear, remove)
     with b.count(0, items.length()) as position:
         first_word = b.load(I64, items.entry(position), ITEM_SCOPE)  # a gap's is negative

@@ -27,7 +27,7 @@ from anfjit.passes.lower.context import (
     store_value,
 )
 from anfjit.passes.lower.objects import containers, tables
-from anfjit.passes.lower.objects.boxing import Boxer, object_of
+from anfjit.passes.lower.objects.boxing import Boxer, is_ordered, object_of
 from anfjit.passes.lower.objects.containers import NO_MEMORY, Items
 from anfjit.passes.lower.objects.unboxing import Unboxer
 
@@ -246,6 +246,10 @@ def _fetch_entries(c: Lowering, use: Use, proxy: Expr) -> None:
         if use.kind.kind == Kind.SET:
             with _going_through(unboxer, origin) as obj:
                 fetch(unboxer, obj, obj)
+        elif is_ordered(use.kind):
+            with _going_through(unboxer, origin) as obj:
+                unboxer.require((value := b.call(PTR, "PyDict_GetItem", origin, obj)).ne(ops.NULL))
+                fetch(unboxer, obj, value)
         else:
             cursor = b.words([ops.ZERO, ops.NULL, ops.NULL])
             places = [ops.offset(cursor, layout.WORD * n) for n in range(3)]

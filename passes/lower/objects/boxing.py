@@ -7,6 +7,7 @@ the caller need only look at the error once, at the end.
 from __future__ import annotations
 
 import functools
+from collections import OrderedDict
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import replace
@@ -19,6 +20,7 @@ from anfjit.ir.loops.types import I32, I64, PTR
 from anfjit.ir.types import contents, records
 from anfjit.ir.types.abstract import (
     NEVER,
+    UNSIGNED,
     Abstract,
     Array,
     Const,
@@ -47,6 +49,11 @@ _MAKERS = {
 
 def error_is_set(c: Lowering) -> Expr:
     return c.b.call(PTR, "PyErr_Occurred").ne(ops.NULL)
+
+
+def is_ordered(table: Container) -> bool:
+    """An `OrderedDict` keeps its order apart, where the functions on dicts do not see it."""
+    return contents.class_of(table) is OrderedDict
 
 
 def object_of(c: Lowering, ref: Expr) -> Expr:
@@ -120,6 +127,10 @@ class Boxer:
 
     def _record(self, items: tuple[Any, ...], kind: Tuple) -> Expr:
         b = self.b
+        if kind.kind == Kind.UNSIGNED:
+            return b.call(
+                PTR, "PyLong_FromUnsignedLongLong", values.flatten(items, kind, UNSIGNED)[0]
+            )
         if kind.kind == Kind.STR:
             points = items[0]
             costs.charge(self.c, costs.NEW_OBJECT + (points.shape[0] >> 1))
@@ -162,7 +173,8 @@ class Boxer:
         entry = self.c.load_value(items.item(position), items.kind.item, ITEM_SCOPE)
         costs.charge(self.c, 3 * costs.NEW_OBJECT)
         with self.temporaries(entry, items.kind.item.items) as boxed:
-            self.b.call(I32, "PySet_Add" if len(boxed) == 1 else "PyDict_SetItem", table, *boxed)
+            put = "PyObject_SetItem" if is_ordered(items.kind) else "PyDict_SetItem"
+            self.b.call(I32, "PySet_Add" if len(boxed) == 1 else put, table, *boxed)
 
     def set_field(self, instance: Expr, items: Items, name: str) -> None:
         address, kind = field_of(items, name)
@@ -177,6 +189,8 @@ class Boxer:
         if kind.kind == Kind.INSTANCE:
             given = b.words([c.object(kind.label.cls)] * 2), 2, ops.NULL
             return b.call(PTR, "PyObject_VectorcallMethod", c.name("__new__"), *given)
+        if kind.label == contents.FROZEN:  # it takes keys as long as it is new
+            return b.call(PTR, "PyFrozenSet_New", ops.NULL)
         if kind.label is not None:
             return self.apply(
                 functools.partial(contents.create, replace(kind, item=NEVER, sites=frozenset()))

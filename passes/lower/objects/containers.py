@@ -25,7 +25,7 @@ from anfjit.ir.types.kinds import Kind
 from anfjit.ir.types.records import fields
 from anfjit.ir.types.values import known_value
 from anfjit.passes.lower import values
-from anfjit.passes.lower.array_values import EXTENT_BOUNDS, Memory
+from anfjit.passes.lower.array_values import EXTENT_BOUNDS, WHOLE, Memory
 from anfjit.passes.lower.context import (
     HEADER_SCOPE,
     ITEM_SCOPE,
@@ -160,8 +160,24 @@ def _same_object(c: Lowering, node: CNode, a: Expr, b: Expr) -> Expr:
     return a.eq(b)
 
 
-@lowers(prim.freeze, prim.follow)
-def _retype(c: Lowering, node: CNode, ref: Expr, *_: None) -> Expr:
+@lowers(prim.identities)
+def _identities(c: Lowering, node: CNode, *given: Memory | Expr) -> tuple[Expr, ...]:
+    def address(ref: Expr) -> Expr:
+        return c.b.load(I64, c.b.words([ops.offset(ref, 0)]))
+
+    def of_array(array: Memory) -> Expr:
+        """An array from Python has an owner for each way by which it came."""
+        found = c.b.variable_of(-array.identity)
+        with c.b.when(array.identity.eq(WHOLE)):
+            obj = c.b.load(I64, ops.offset(array.owner, layout.REF_OBJECT))
+            c.b.set(found, ops.select(obj.ne(0), obj, address(array.owner)))
+        return c.b.get(found)
+
+    return tuple(of_array(x) if isinstance(x, Memory) else address(x) for x in given)
+
+
+@lowers(prim.freeze, prim.freeze_set, prim.follow)
+def _retype(c: Lowering, node: CNode, ref: Expr, *_: Any) -> Expr:
     return ref
 
 

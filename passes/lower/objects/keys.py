@@ -4,6 +4,8 @@ from __future__ import annotations
 
 import enum
 import zlib
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any
 
 from anfjit.ir.loops import numbers, ops
@@ -65,6 +67,9 @@ def digest(c: Lowering, key: Any, kind: Abstract) -> Expr:
                 for item in zip(value, member.items, strict=True):
                     b.set(result, _with_item(b.get(result), digest(c, *item)))
                 b.set(result, _with_length(b.get(result), ops.const(len(value))))
+            elif isinstance(member, Container) and member.kind == Kind.SET:
+                with _hashes(c, Items(b, value, member)) as (_, code):  # in any order
+                    b.set(result, b.get(result) + ops.convert(code, U64) * _GOLDEN_RATIO)
             elif isinstance(member, Container):
                 items = Items(b, value, member)
                 with b.count(0, items.length()) as position:
@@ -102,11 +107,38 @@ def _held(c: Lowering, items: Items, position: Expr) -> Any:
     return c.load_value(items.item(position), items.kind.item, ITEM_SCOPE)
 
 
+@contextmanager
+def _hashes(c: Lowering, keys: Items) -> Iterator[tuple[Expr, Expr]]:
+    """A loop over the entries of a set, with the position and the hash of each."""
+    with c.b.count(0, keys.length()) as position:
+        first_word = c.b.load(I64, keys.entry(position), ITEM_SCOPE)
+        with c.b.when(first_word >= 0):
+            yield position, first_word & 0xFFFF_FFFF
+
+
+def _equal_sets(c: Lowering, items: Items, others: Items) -> Expr:
+    """Frozen ones, which have no gaps. Each key is sought from the place of the one before."""
+    b, count = c.b, items.length()
+    same, place = b.variable_of(count.eq(others.length())), b.variable_of(ops.ZERO)
+    with b.when(b.get(same)), _hashes(c, items) as (position, code), b.when(b.get(same)):
+        b.set(same, ops.FALSE)
+        with b.block() as found, b.count(0, count):
+            other = b.get(place)
+            b.set(place, ops.select((other + 1).eq(count), ops.ZERO, other + 1))
+            with b.when((b.load(I64, others.entry(other), ITEM_SCOPE) & 0xFFFF_FFFF).eq(code)):
+                keys = _held(c, items, position), items.kind.item, _held(c, others, other)
+                b.set(same, equal(c, *keys, others.kind.item))
+                b.exit_if(b.get(same), found)
+    return b.get(same)
+
+
 def _equal_contents(c: Lowering, items: Items, y: Any, y_kind: Abstract) -> Expr:
-    """Of a tuple of run-time length or a frozen instance, and any other key."""
+    """Of a tuple of run-time length, a frozenset or a frozen instance, and any other key."""
     b, kind = c.b, items.kind
     if isinstance(y_kind, Container) and family(kind) == family(y_kind):
         others = Items(b, y, y_kind)
+        if kind.kind == Kind.SET:
+            return _equal_sets(c, items, others)
         same = b.variable_of(items.length().eq(others.length()))
         with b.when(b.get(same)), b.count(0, items.length()) as position:
             pair = _held(c, items, position), kind.item, _held(c, others, position), y_kind.item

@@ -14,7 +14,7 @@ from anfjit.ir.loops import ops
 from anfjit.ir.loops.node import Expr, Operand
 from anfjit.ir.loops.opcodes import Op
 from anfjit.ir.loops.statements import Label
-from anfjit.ir.loops.types import BOOL, I32, I64, PTR, REF, U8
+from anfjit.ir.loops.types import BOOL, I32, I64, PTR, REF, U8, U64
 from anfjit.ir.types import bit_sources, contents, records
 from anfjit.ir.types.abstract import (
     NEVER,
@@ -30,8 +30,8 @@ from anfjit.ir.types.abstract import (
     Union,
 )
 from anfjit.ir.types.kinds import Kind
-from anfjit.ir.types.values import SOURCE, may_overlap_itself
 from anfjit.ir.types.typed_dicts import is_typed_dict
+from anfjit.ir.types.values import SOURCE, may_overlap_itself
 from anfjit.passes.lower import values
 from anfjit.passes.lower.array_values import (
     EXTENT_BOUNDS,
@@ -201,6 +201,11 @@ class Unboxer:
 
     def _record(self, obj: Expr, kind: Tuple) -> tuple[Any, ...]:
         inner = self
+        if kind.kind == Kind.UNSIGNED:
+            self.require_class(obj, int)
+            bits = self.b.call(U64, "PyLong_AsUnsignedLongLong", obj)
+            self.require_no_error()
+            return (bits,)
         if kind.kind == Kind.TUPLE:
             self.require_class(obj, kind.label or tuple)
             self.require(self.field(I64, obj, cpython.SEQUENCE_SIZE).eq(len(kind.items)))

@@ -39,8 +39,11 @@ def test_nested_weights_have_a_gradient_of_their_shape(pipeline):
     parts = params["w"], *params["ln"].values(), params["scale"]
     w, g, b, scale = anfjit.jit(anfjit.grad(by_parts, (0, 1, 2, 3)), "vm")(*parts)
     gradient = anfjit.jit(anfjit.grad(loss), pipeline, strict=True)
-    expected = {"w": w, "ln": {"g": g, "b": b}, "scale": scale}
-    assert_same_outcome(lambda *_: expected, gradient, lambda: (weights(), np.ones(2)), False)
+
+    def expected(*_):
+        return {"w": w.copy(), "ln": {"g": g.copy(), "b": b.copy()}, "scale": scale}
+
+    assert_same_outcome(expected, gradient, lambda: (weights(), np.ones(2)), exact=False)
 
 
 def test_a_training_loop_keeps_the_types_of_its_weights(pipeline):
@@ -101,7 +104,7 @@ def grows_a_tree(x):
 
 
 def in_a_namespace(x):
-    model = types.SimpleNamespace(**{"w": np.outer(x, x), "b": x})
+    model = types.SimpleNamespace(w=np.outer(x, x), b=x)
     model.out = model.w @ model.b
     return model
 

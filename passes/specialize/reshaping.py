@@ -1,0 +1,51 @@
+"""`a.shape = ...`. A type cannot change, so a view takes the place of an array that is new."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from anfjit.ir.errors import CompileError
+from anfjit.ir.graph import CNode, FuncGraph, Node, ValueNode, local_graphs
+from anfjit.ir.primitive import Result
+from anfjit.ir.types.abstract import Array, Const, has_memory
+from anfjit.passes.specialize.interpreter import Environment, Interpreter
+
+
+def assigns_shape(callee: object, operands: list[Node]) -> bool:
+    is_array = callee is setattr and len(operands) == 3 and isinstance(operands[0].type, Array)
+    return is_array and operands[1].type == Const("shape")
+
+
+def assign_shape(s: Interpreter, values: Environment, array: Node, shape: Node) -> Node:
+    """Only this function's variables may refer to the array, so that all can be told."""
+    assert isinstance(array.type, Array)
+    is_own = isinstance(array, CNode) and array.graph is s.graph and _is_new(array)
+    if not (is_own and array.type.c_contiguous) or _is_held(array, s.graph):
+        raise CompileError(
+            "cannot compile an assignment to the shape of an array that may be known elsewhere",
+            hint="write `a = a.reshape(...)`",
+        )
+    view = s.call(np.reshape, array, shape)
+    values.update({name: view for name, value in values.items() if value is array})
+    return ValueNode(None)
+
+
+def _is_new(value: Node) -> bool:
+    """Whether it is an object that the node makes, and none of its operands."""
+    if not isinstance(value, CNode) or value.regions:
+        return False
+    if isinstance(callee := value.callee, FuncGraph):
+        return callee.is_library and _is_new(callee.output)
+    return callee.is_view or (callee.result is Result.FRESH and callee.first_item is None)
+
+
+def _is_held(array: Node, graph: FuncGraph) -> bool:
+    graphs = local_graphs(graph)
+    users = [node for inner in graphs for node in inner.order if array in node.inputs]
+    return any(inner.output is array for inner in graphs[1:]) or any(map(_may_hold, users))
+
+
+def _may_hold(user: CNode) -> bool:
+    is_users = isinstance(user.callee, FuncGraph) and not user.callee.is_library
+    keeps = is_users or user.traits.keeps or user.traits.opaque
+    return keeps or (has_memory(user.type) and not _is_new(user))
