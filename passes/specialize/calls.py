@@ -88,7 +88,7 @@ def _evaluate(s: Interpreter, node: CNode, values: Environment) -> Node:
             raise
     if head is None and (_kind(callee) == Kind.SWITCH or region_of(callee)):
         return control.call_switch(s, values, callee, operands)
-    if s.strict and reshaping.assigns_shape(head, operands):
+    if reshaping.assigns_own_shape(s, head, operands):
         return reshaping.assign_shape(s, values, operands[0], operands[2])
     positional, keywords = _arguments(s, operands)
     if node.abstract is not None:

@@ -4,27 +4,23 @@ from __future__ import annotations
 
 import numpy as np
 
-from anfjit.ir.errors import CompileError
 from anfjit.ir.graph import CNode, FuncGraph, Node, ValueNode, local_graphs
 from anfjit.ir.primitive import Result
 from anfjit.ir.types.abstract import Array, Const, has_memory
 from anfjit.passes.specialize.interpreter import Environment, Interpreter
 
 
-def assigns_shape(callee: object, operands: list[Node]) -> bool:
-    is_array = callee is setattr and len(operands) == 3 and isinstance(operands[0].type, Array)
-    return is_array and operands[1].type == Const("shape")
+def assigns_own_shape(s: Interpreter, callee: object, operands: list[Node]) -> bool:
+    """Only this function's variables may refer to the array, so that all can be told."""
+    if callee is not setattr or len(operands) != 3 or operands[1].type != Const("shape"):
+        return False
+    array = operands[0]
+    if not (isinstance(array, CNode) and isinstance(array.type, Array) and array.type.c_contiguous):
+        return False
+    return array.graph is s.graph and _is_new(array) and not _is_held(array, s.graph)
 
 
 def assign_shape(s: Interpreter, values: Environment, array: Node, shape: Node) -> Node:
-    """Only this function's variables may refer to the array, so that all can be told."""
-    assert isinstance(array.type, Array)
-    is_own = isinstance(array, CNode) and array.graph is s.graph and _is_new(array)
-    if not (is_own and array.type.c_contiguous) or _is_held(array, s.graph):
-        raise CompileError(
-            "cannot compile an assignment to the shape of an array that may be known elsewhere",
-            hint="write `a = a.reshape(...)`",
-        )
     view = s.call(np.reshape, array, shape)
     values.update({name: view for name, value in values.items() if value is array})
     return ValueNode(None)

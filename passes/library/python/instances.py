@@ -238,6 +238,11 @@ def set_attribute(s: S, owner: Node, attribute: Node, value: Node) -> Node:
     kind, cls = owner.type, users_class(owner.type)
     if isinstance(kind, Array) and attribute.type in (Const("real"), Const("imag")):
         return s.call(set_part, owner, attribute, value)
+    if isinstance(kind, Array) and attribute.type == Const("shape"):
+        raise CompileError(
+            "cannot compile an assignment to the shape of an array that may be known elsewhere",
+            hint="write `a = a.reshape(...)`",
+        )
     if kind == NONE and is_known(attribute.type):
         name = known_value(attribute.type)
         s.fail(AttributeError(f"'NoneType' object has no attribute '{name}'"))

@@ -163,9 +163,9 @@ def class_attribute(x, a):
 
 
 def shape(x, a):
-    b = a * 2
+    held = [b := a * 2]
     b.shape = (-1, 1)
-    return np.sum(b - a) * x
+    return np.sum(held[0] - a) * x
 
 
 def resize(x, a):
