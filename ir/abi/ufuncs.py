@@ -26,10 +26,10 @@ class Fields(ctypes.Structure):
 def loop_for(ufunc: np.ufunc, inputs: Sequence[np.dtype[Any]]) -> tuple[int, Any] | None:
     """The position of the first loop that takes these dtypes, and the dtypes that it gives.
 
-    None if there is none, or it is not a plain function of each element.
+    None if there is none, or it is not a plain function of each element: some write to an operand.
     """
     fields = Fields.from_address(id(ufunc))
-    if ufunc.signature or (fields.operand_flags and any(fields.operand_flags[: ufunc.nargs])):
+    if ufunc.signature or (fields.operand_flags and any(fields.operand_flags[: ufunc.nin])):
         return None
     for position, letters in enumerate(ufunc.types):
         taken, given = (tuple(map(np.dtype, part)) for part in letters.split("->"))
@@ -40,6 +40,10 @@ def loop_for(ufunc: np.ufunc, inputs: Sequence[np.dtype[Any]]) -> tuple[int, Any
 
 def is_in(module: str, ufunc: np.ufunc) -> bool:
     return getattr(sys.modules.get(module), ufunc.__name__, None) is ufunc
+
+
+def is_scipys(value: Any) -> bool:
+    return type(value) is np.ufunc and is_in("scipy.special._ufuncs", value)
 
 
 _ERRORS = "singular underflow overflow slow loss no_result domain arg other"

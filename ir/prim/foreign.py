@@ -8,6 +8,8 @@ from __future__ import annotations
 
 import contextlib
 import ctypes
+import os
+import weakref
 from typing import Any
 
 import numpy as np
@@ -16,7 +18,7 @@ from anfjit.ir.abi import libraries
 from anfjit.ir.errors import CompileError, PipelineError
 from anfjit.ir.primitive import Primitive
 from anfjit.ir.types.abstract import INT, NONE, SCALAR_TYPES, Abstract, Array, extent_of
-from anfjit.ir.types.bit_sources import generator_of
+from anfjit.ir.types.bit_sources import BITGEN_BYTES, generator_of
 from anfjit.ir.types.values import known_value
 
 __all__ = ["c_call", "fourier", "lapack"]
@@ -86,12 +88,36 @@ def _by_reference(x: Any) -> Any:
     return ctypes.byref(ctypes.c_int64(x) if isinstance(x, int) else ctypes.c_double(x))
 
 
+def _entropy(words: Any, size: int) -> np.int32:
+    ctypes.memmove(words.ctypes.data, os.urandom(size), size)
+    return np.int32(0)
+
+
+def _seed_pcg(source: Any, words: Any) -> None:
+    """NumPy's own PCG64 stands behind the source, for as long as that lives."""
+
+    class Given(np.random.bit_generator.ISeedSequence):
+        def generate_state(self, n_words: int, dtype: Any = np.uint32) -> Any:
+            return words.view(dtype)
+
+    bits = np.random.PCG64(Given())  # type: ignore[arg-type]
+    ctypes.memmove(source.ctypes.data, bits.ctypes.bit_generator, BITGEN_BYTES)
+    weakref.finalize(source, id, bits)
+
+
+# A derivative expands `default_rng` into calls of these, also on `vm`.
+_IN_PYTHON: dict[str, Any] = {"getentropy": _entropy, "anfjit_seed_pcg": _seed_pcg}
+
+
 def _c_call(arguments: tuple[Any, ...], name: str, result: type | None) -> Any:
+    if name in _IN_PYTHON:
+        return _IN_PYTHON[name](*arguments)
     if (function := libraries.routine(name)) is None:
         raise PipelineError(f"only native code can call the C routine `{name}`")
     function.restype = result and np.ctypeslib.as_ctypes_type(np.dtype(result))
     is_draw = name.startswith(libraries.SAMPLER_PREFIX) and isinstance(arguments[0], np.ndarray)
-    with generator_of(arguments[0])._bit_generator.lock if is_draw else contextlib.nullcontext():
+    is_shared = is_draw and arguments[0].base is not None  # unlike one that the graph has seeded
+    with generator_of(arguments[0])._bit_generator.lock if is_shared else contextlib.nullcontext():
         value = function(*map(_by_value, arguments))
     return result and result(value)
 

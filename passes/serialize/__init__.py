@@ -8,6 +8,7 @@ from typing import Any
 
 from anfjit.ir import prim
 from anfjit.ir.abi.libraries import SAMPLER_PREFIX
+from anfjit.ir.abi.ufuncs import is_scipys
 from anfjit.ir.errors import CompileError, FormatError, VerifyError
 from anfjit.ir.graph import CNode, FuncGraph, ValueNode, all_graphs, all_nodes
 from anfjit.ir.primitive import Primitive
@@ -101,6 +102,8 @@ def _refusal(node: CNode) -> str | None:
         return "a call of something that is neither a primitive nor a graph"
     if callee is prim.py_call and not any(values[0] is known for known in CALLABLE):
         return "a call that runs in Python"
+    if callee is prim.ufunc_loop and not is_scipys(values[0]):
+        return "a call of a ufunc that is neither NumPy's nor SciPy's"
     if callee is prim.c_call or callee is prim.c_math:
         name = values[1 if callee is prim.c_call else 0]
         if not isinstance(name, str) or not (name in ROUTINES or _is_sampler(name)):

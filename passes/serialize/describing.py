@@ -12,6 +12,7 @@ from typing import Any
 import numpy as np
 from numpy.lib.array_utils import byte_bounds
 
+from anfjit.ir.abi.ufuncs import is_scipys
 from anfjit.ir.errors import CompileError
 from anfjit.ir.graph import FuncGraph, ValueNode, all_nodes
 from anfjit.ir.primitive import Primitive
@@ -71,6 +72,8 @@ class Describer(Notation):
                 return value.description
             case Primitive() if PRIMITIVES.get(value.name) is value:
                 return "primitive", (value.name,)  # type: ignore[union-attr]
+            case np.ufunc() if is_scipys(value):
+                return "special function", (value.__name__,)
             case classes.Fields():
                 return "fields", (_home(value.cls), value.names, classes.is_hashed_by_fields(value))
             case contents.ContainerSubclass():

@@ -17,6 +17,7 @@ from typing import Any
 
 import numpy as np
 
+from anfjit.ir.abi.ufuncs import is_scipys
 from anfjit.ir.errors import FormatError
 from anfjit.ir.text.reader import Reader as TextReader
 from anfjit.ir.text.tokens import Tokens
@@ -130,6 +131,13 @@ def _named_tuple_class(home: tuple[str, str], fields: Any) -> Any:
     return collections.namedtuple(_name(home), _identifiers(fields), rename=True, module="saved")
 
 
+def _special_function(name: str) -> Any:
+    found = getattr(sys.modules.get("scipy.special._ufuncs"), "__dict__", {}).get(name)
+    if not is_scipys(found):
+        raise FormatError(f"it calls {name!r} of `scipy.special`, which must be imported first")
+    return found
+
+
 def _error_class(home: tuple[str, str], *bases: Any) -> Any:
     bases = tuple(_subclass(base, BaseException) for base in bases)
     if (cls := _found(home)) and bases and all(issubclass(cls, base) for base in bases):
@@ -185,6 +193,7 @@ _MAKERS: dict[str, Callable[..., Any]] = {
     "error": _error,
     "error class": _error_class,
     "fields": _fields,
+    "special function": _special_function,
     "generator": _generator,
     "link": lambda: contents.RecursiveType((object(),)),
     "member": lambda cls, name: _subclass(cls, enum.Enum)[name],

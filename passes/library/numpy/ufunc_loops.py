@@ -54,7 +54,7 @@ def rule_for(ufunc: np.ufunc) -> Rule:
 
 
 def _errors(s: S, ufunc: np.ufunc) -> Errors:
-    if ufuncs.is_in("scipy.special._ufuncs", ufunc) and not s.bindings.scipy_is_quiet():
+    if ufuncs.is_scipys(ufunc) and not s.bindings.scipy_is_quiet():
         return Errors.BY_THREAD
     return Errors.NEVER if ufunc in NEVER_RAISE else Errors.RARELY
 

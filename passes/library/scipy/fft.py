@@ -8,6 +8,7 @@ import numpy as np
 from scipy import fft
 
 from anfjit.ir import prim
+from anfjit.ir.errors import LeavesNativeRange
 from anfjit.ir.types.kinds import Kind
 from anfjit.passes.library.meta import dtype_of, kind, unrolled, unsupported
 from anfjit.passes.library.numpy.common import flag, inexact, product
@@ -93,6 +94,8 @@ def _along_several(name: str, in_place: str = "") -> None:
     ) -> Any:
         x = _input(x, overwrite_x, workers, in_place)
         s, axes = _planned(x, s, axes)
+        if name == "irfft" and s is None and x.shape[axes[-1]] == 1:
+            raise LeavesNativeRange("SciPy has a rule of its own for a transform of no points")
         return np.ascontiguousarray(transform(x, s, axes, norm))
 
     @implements(getattr(fft, f"{name}2"))

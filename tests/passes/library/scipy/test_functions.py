@@ -225,6 +225,7 @@ def test_derivatives_match_finite_differences(name):
 def test_a_likelihood_with_a_sparse_design_has_a_gradient(pipeline):
     def likelihood(x):
         cover = linalg.cho_factor(P + np.diag(x))
-        return special.logsumexp(CSR @ linalg.cho_solve(cover, special.gammaln(x)))
+        noise = np.random.default_rng(1).uniform(0.1, 1.0, 4)
+        return special.logsumexp(CSR @ linalg.cho_solve(cover, special.gammaln(x)), b=noise)
 
     assert_gradient(likelihood, (V,), pipeline)

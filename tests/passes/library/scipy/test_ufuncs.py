@@ -113,6 +113,21 @@ def test_an_operand_without_a_derivative_is_named():
     assert caught.value.span.code == "special.jv(v, 2.0)"
 
 
+def test_a_saved_graph_keeps_its_calls_and_their_derivatives(tmp_path):
+    anfjit.export(
+        lambda x: np.sum(special.j0(x) + special.gammaln(x)), X[0], path=tmp_path / "f.anf"
+    )
+    slope = anfjit.jit(anfjit.grad(anfjit.load(tmp_path / "f.anf")), strict=True)
+    np.testing.assert_allclose(slope(X[0]), special.psi(X[0]) - special.j1(X[0]))
+
+
+def test_a_ufunc_that_writes_to_an_operand_is_refused():
+    from numpy._core._operand_flag_tests import inplace_add
+
+    with pytest.raises(anfjit.CompileError, match="no plain loop"):
+        anfjit.jit(lambda a: inplace_add(a, a), strict=True)(np.ones(2, int))
+
+
 SCRIPT = """
 import sys
 import numpy as np
