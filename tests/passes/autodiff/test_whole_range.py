@@ -44,7 +44,8 @@ def log_ndtr(x):
 
 
 def erfcx(x):
-    return mp.exp(x * x) * mp.erfc(x)
+    with mp.extraprec(700):  # for the digits of a huge square
+        return mp.exp(x * x) * mp.erfc(x)
 
 
 def betaln(a, b):
