@@ -90,14 +90,19 @@ def _exponential(a: Any) -> Any:
     below, above = bandwidths(a)
     if below == 0 and above == 0:
         return np.diag(np.exp(np.diagonal(a)))
-    result = _by_pade(a, below == 0 or above == 0)
-    return np.triu(result) if below == 0 else np.tril(result) if above == 0 else result
+    return _without_pivoting(a, below == 0, below == 0 or above == 0)
+
+
+def _without_pivoting(a: Any, is_upper: bool, is_triangular: bool) -> Any:
+    """Pivoting would leave rounding errors in the empty triangle, which squaring magnifies."""
+    result = _by_pade(np.ascontiguousarray(a.T) if is_upper else a, is_triangular)
+    return np.ascontiguousarray(result.T) if is_upper else result
 
 
 @linearizes(_exponential)
 def _exponential_rule(result: Any, operands: Any, changes: Any) -> Any:
     """A change need not have the structure that the shortcuts count on."""
-    return _by_pade(changes[0], False)
+    return _without_pivoting(changes[0], bandwidths(operands[0])[0] == 0, False)
 
 
 @implements(linalg.expm)

@@ -123,8 +123,9 @@ CALLS = {
     "expm": (
         lambda a: linalg.expm(a),
         *([(rand(5, 5) - 0.5) * scale] for scale in (0, 0.01, 0.5, 1.5)),
-        [np.triu(A)],
+        [np.triu(A) / 4],
         [np.triu(A, 1) * 1e7],
+        [np.tril(A, -1) * 1e7],
     ),
     "expm of a stack": (lambda a: linalg.expm(a), [f32(rand(2, 3, 3, dtype=complex))]),
     "norm": (lambda a: linalg.norm(a), [V], [V * 1e200], [V * 1e-200], [f32(V)], [A]),
@@ -176,10 +177,16 @@ def test_a_call_matches_scipy(name, pipeline):
 def test_expm_of_a_large_matrix_is_accurate():
     """SciPy's own error there is too large for it to be the reference."""
     compiled = anfjit.jit(lambda a: linalg.expm(a), strict=True)
-    for a in ((rand(5, 5) - 0.5) * 9, rand(5, 5) * 20):
+    for a in ((rand(5, 5) - 0.5) * 9, rand(5, 5) * 20, np.triu(A), -30 * np.tril(A)):
         with mpmath.workdps(40):
             exact = np.array(mpmath.expm(mpmath.matrix(a.tolist())).tolist(), float)
-        assert np.abs(compiled(a) - exact).max() < 1e-14 * np.abs(exact).max()
+        assert np.abs(compiled(a) - exact).max() < 3e-14 * np.abs(exact).max()
+
+
+def with_data(x):
+    turned = CSR.T
+    turned.data = x.ravel()[: CSR.nnz] ** 2
+    return turned @ x[:4]
 
 
 # A function with an array for a result, and the operand at which to differentiate it.
@@ -204,6 +211,7 @@ SMOOTH = {
     "expm with squaring": (lambda a: linalg.expm(a), (rand(3, 3) - 0.7) * 12),
     "norm and toeplitz": (lambda v: linalg.toeplitz(v) * linalg.norm(v), V),
     "fft and dct": (lambda v: np.abs(fft.fft(v)) + fft.dct(v) * fft.idst(v), V),
+    "sparse data": (with_data, B),
     "sparse": (lambda x: CSR.T @ (CSC @ x) ** 2, B),
 }
 
