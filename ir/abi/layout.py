@@ -22,7 +22,7 @@ LIST_SPARE = 56
 # A mask says which words of an item are references. Wider items give the address of several masks.
 MASK_BITS = 63
 
-# A container that stands for a Python object. All but the last three of these are 0 in any other.
+# A container that stands for a Python object. All but the last of these are 0 in any other.
 PROXY_KEPT = 64  # a list: how many leading items still stand for the object's at the same places
 PROXY_TAKEN = 72  # a list: the length that the object had
 PROXY_STATES = 80  # a list: a byte for each of the items that are kept

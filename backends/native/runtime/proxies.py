@@ -7,7 +7,6 @@ from anfjit.ir.abi.layout import (
     LIST_LENGTH,
     OK,
     OUT_OF_MEMORY,
-    PROXY_HIGH,
     PROXY_KEPT,
     PROXY_LOW,
     PROXY_STATES,
@@ -80,7 +79,6 @@ def anfjit_proxy_list(f: Function, proxy: Word, length: Word) -> int:
     f.return_if(states == 0, OUT_OF_MEMORY)
     for field in (LIST_LENGTH, PROXY_KEPT, PROXY_TAKEN, PROXY_LOW):
         proxy[field] = length
-    proxy[PROXY_HIGH] = 0
     return OK
 
 

@@ -1,6 +1,7 @@
 """Python's objects are never rebuilt: a call fetches what it touches, and writes what it stored."""
 
 import collections
+import ctypes
 import gc
 import sys
 import threading
@@ -12,6 +13,7 @@ import pytest
 
 import anfjit
 from anfjit.backends.native.runtime import live_allocations
+from anfjit.ir.abi import layout
 from support.boundary import BACKENDS, without_arbiter
 from support.compare import assert_matches, assert_same_outcome
 
@@ -346,3 +348,16 @@ def test_a_store_is_seen_through_a_shared_dict_of_attributes(shares, pipeline):
     jitted = anfjit.jit(through_both, pipeline, strict=shares == "nothing")
     for _ in range(3):
         assert jitted(*arguments()) == through_both(*arguments())
+
+
+def test_an_empty_list_is_committed_whatever_its_proxys_memory_held():
+    libc = ctypes.CDLL(None)
+    libc.malloc.restype, libc.free.argtypes = ctypes.c_void_p, [ctypes.c_void_p]
+    append = anfjit.jit(lambda items: items.append(1.5), strict=True)
+    for _ in range(50):
+        for block in [libc.malloc(160) for _ in range(16)]:  # of a proxy's size
+            ctypes.c_int64.from_address(block + layout.PROXY_LOW).value = -4096
+            ctypes.c_int64.from_address(block + layout.PROXY_HIGH).value = 0
+            libc.free(block)
+        append(items := [])
+        assert items == [1.5]
