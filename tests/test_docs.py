@@ -102,6 +102,12 @@ def test_the_transformer_learns_a_text_and_goes_on_with_it(example, tmp_path, ca
     assert capsys.readouterr().out.count("Boxkämpfer jagen Viktor") > 6
 
 
+@pytest.mark.slow
+def test_the_gpt_of_nested_dicts_learns_one_text_and_then_another(example):
+    gpt = example("tiny_gpt")
+    assert gpt.main() == [gpt.FIRST_TEXT, gpt.SECOND_TEXT]
+
+
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.stem)
 def test_links_lead_somewhere(page):
     targets = re.findall(r"\]\(([^)#]+)[^)]*\)", page.read_text())
