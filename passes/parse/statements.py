@@ -60,6 +60,11 @@ class Statements:
         match tree:
             case ast.Expr(value=value):
                 expression(frame, value)
+            case ast.Assign(targets=[ast.Tuple(elts=places)], value=ast.Tuple(elts=items)) if (
+                _pair_up(places, items)
+            ):
+                for place, item in zip(places, [expression(frame, x) for x in items], strict=True):
+                    bind(frame, place, item)
             case ast.Assign(targets=targets, value=value):
                 node = expression(frame, value)
                 for target in targets:
@@ -358,3 +363,9 @@ class Statements:
         return frame.merge(
             [tried, caught], live, lambda: frame.emit(prim.try_except, tried.graph, caught.graph)
         )
+
+
+def _pair_up(places: list[ast.expr], items: list[ast.expr]) -> bool:
+    """Whether an assignment such as `a, b = b, a` needs no tuple."""
+    is_starred = any(isinstance(part, ast.Starred) for part in (*places, *items))
+    return len(places) == len(items) and not is_starred

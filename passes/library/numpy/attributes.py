@@ -11,7 +11,8 @@ from anfjit.ir import prim
 from anfjit.ir.graph import Node, ValueNode
 from anfjit.ir.types.abstract import Array
 from anfjit.ir.types.kinds import Kind
-from anfjit.passes.library.meta import S, dtype_of, kind, unrolled
+from anfjit.passes.library.meta import S, dtype_of, kind, typeof, unrolled, unsupported
+from anfjit.passes.library.numpy.common import flag
 from anfjit.passes.library.registry import compile_time, expands, macro
 
 
@@ -132,6 +133,12 @@ def _f_contiguous(flags: Any) -> Any:
 @expands(_flag("writeable"))
 def _writeable(flags: Any) -> Any:
     return prim.is_writeable(prim.tuple_get(flags, 0))
+
+
+@expands(np.ndarray.setflags)
+def _setflags(x: Any, write: Any = None) -> None:
+    if write is not None and flag(write) is not typeof(x).writeable:
+        unsupported("a change to whether an array is writeable")
 
 
 NUMBER_ATTRIBUTES = {

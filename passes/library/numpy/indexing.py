@@ -42,6 +42,8 @@ _WHOLE = slice(None)
 
 
 def get_item(s: S, owner: Node, array: Array, key: Node) -> Node:
+    if _is_one_flag(array, key):
+        return s.call(operator.getitem, *s.items(s.call(_under_new_axis, owner, key)))
     parts, whole = _parts(s, array, key)
     if any(isinstance(part.type, Array) for part in parts):
         if len(parts) == 1 and _is_mask(parts[0]):
@@ -54,6 +56,8 @@ def get_item(s: S, owner: Node, array: Array, key: Node) -> Node:
 
 
 def set_item(s: S, owner: Node, array: Array, key: Node, value: Node) -> Node:
+    if _is_one_flag(array, key):
+        return s.call(operator.setitem, *s.items(s.call(_under_new_axis, owner, key)), value)
     parts, whole = _parts(s, array, key)
     is_basic = not any(isinstance(part.type, Array) for part in parts)
     if wide_integers.is_wide(value.type) and array.dtype == np.uint64:
@@ -82,6 +86,16 @@ def set_item(s: S, owner: Node, array: Array, key: Node, value: Node) -> Node:
     if len(parts) == 1 and (source := uneven_source(owner, parts[0], value)) is not None:
         return s.call(copy_within, owner, parts[0], source)
     return s.emit(prim.assign, s.emit(prim.view, owner, *parts), value)
+
+
+def _is_one_flag(array: Array, key: Node) -> bool:
+    scalar = scalar_of(key.type)
+    return scalar is not None and scalar.dtype.kind == "b" and array.ndim > 0
+
+
+def _under_new_axis(array: Any, flag: Any) -> Any:
+    """`a[True]` adds an axis of one element, and `a[False]` one of none."""
+    return array[None], np.full(1, flag)
 
 
 def _given(s: S, key: Node) -> list[Node]:

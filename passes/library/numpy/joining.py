@@ -68,9 +68,17 @@ def concatenate(arrays: Any, /, axis: Any = 0, out: Any = None, *, dtype: Any = 
     # As in NumPy, the pieces go straight to `out`, so one may overwrite a later one.
     result = prim.empty(target, order, *shape) if out is None else checked_out(out, target, shape)
     for piece in pieces:
-        result[along(axis) + (slice(start, start + piece.shape[axis]),)] = piece
+        if _is_one_thick(typeof(piece), axis):  # a slice from `start` would hide that extent
+            result[along(axis) + (start, ...)] = piece[along(axis) + (0, ...)]
+        else:
+            result[along(axis) + (slice(start, start + piece.shape[axis]),)] = piece
         start += piece.shape[axis]
     return result
+
+
+@compile_time
+def _is_one_thick(piece: Abstract, axis: int) -> bool:
+    return isinstance(piece, Array) and piece.shape[axis] == 1
 
 
 @compile_time

@@ -46,13 +46,16 @@ def _count_nonzero(a: Any, axis: Any = None, *, keepdims: bool = False) -> Any:
     return np.sum(np.asarray(a) != 0, axis, keepdims=keepdims)
 
 
+def _is_beyond(value: Any, edge: Any, right: bool) -> Any:
+    return not precedes(value, edge) if right else precedes(edge, value)
+
+
 def bisect(edges: Any, value: Any, right: bool) -> int:
     """The loop halves a length whatever it finds, which leaves no branch to mispredict."""
     low, length = 0, len(edges)
     while length > 0:
         half = length >> 1
-        edge = edges[low + half]
-        beyond = not precedes(value, edge) if right else precedes(edge, value)
+        beyond = _is_beyond(value, edges[low + half], right)
         low, length = low + int(beyond) * (length - half), half
     return low
 
@@ -70,9 +73,36 @@ def searchsorted(a: Any, v: Any, side: str = "left", sorter: Any = None) -> Any:
     dtype = common_dtype(a.dtype, v.dtype)
     edges, values = cast(a, dtype), cast(flat(v), dtype)
     found = np.empty(len(values), np.int64)
-    for place in range(len(values)):
-        found[place] = bisect(edges, values[place], side == "right")
+    is_worth_a_check = v.ndim > 0 and 8 * len(values) >= len(edges)
+    if is_worth_a_check and _is_sorted(edges):
+        for place in range(len(values)):
+            found[place] = bisect(edges, values[place], side == "right")
+    else:
+        _search_as_numpy(found, edges, values, side == "right")
     return unwrapped(prim.reshape(found, *v.shape))
+
+
+def _is_sorted(edges: Any) -> bool:
+    descents = 0
+    for place in range(1, len(edges)):
+        descents += int(precedes(edges[place], edges[place - 1]))
+    return descents == 0
+
+
+def _search_as_numpy(found: Any, edges: Any, values: Any, right: bool) -> None:
+    """Among edges that are out of order, the result depends on which are probed."""
+    low, high = 0, len(edges)
+    for place in range(len(values)):
+        value = values[place]
+        if place > 0 and _is_beyond(value, values[place - 1], right):
+            high = len(edges)
+        else:
+            low, high = 0, min(high + 1, len(edges))
+        while low < high:
+            middle = (low + high) >> 1
+            beyond = int(_is_beyond(value, edges[middle], right))
+            low, high = low + beyond * (middle + 1 - low), middle + beyond * (high - middle)
+        found[place] = low
 
 
 @implements(np.digitize)

@@ -70,6 +70,7 @@ CREATION = [
     ("np.zeros((k, 3), a.dtype), np.ones(k, a.dtype), np.full((2, 4), v)", ALL),
     ("np.zeros_like(a), np.ones_like(a, int), np.full_like(a, 1)", ALL),
     ("y, z = np.empty_like(a), np.empty(k, a.dtype); y[:], z[:] = a, v[0]; return y, z", ALL),
+    ("y = np.ndarray((2, 3), a.dtype); y[:] = v[0]; return y", ALL),
     ("np.eye(3, 4, k, a.dtype), np.identity(k), np.arange(k, 9, 2), np.arange(0, k, 0.3)", ALL),
     ("np.array(a), np.array([v, w]), np.array(v, ndmin=3), np.array(a, copy=None)", ALL),
     ("np.asarray(a), np.asanyarray(a), np.asarray(a, order='F'), np.asarray([k, 1], a.dtype)", ALL),
@@ -96,6 +97,7 @@ CREATION = [
 SHAPES = [
     ("a.shape, a.ndim, a.size, a.itemsize, a.nbytes, a.strides, a.T, t.mT, a.dtype.name", ALL),
     ("a.flags.c_contiguous, a.flags.contiguous, a.flags.f_contiguous, a.flags.writeable", ALL),
+    ("y = a + a; y.setflags(write=True); return y", ALL),
     ("np.shape(a), np.ndim(a), np.size(a), np.size(t, 1), a.item(5), a.item(1, k)", ALL),
     ("a.tolist(), v[0].item(), v[1].tolist()", ALL),
     ("a.reshape(-1), np.reshape(a, (3, 2, 2)), a.reshape(k, -1), a.reshape(4, 3, order='F')", ALL),
