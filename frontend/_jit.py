@@ -16,6 +16,7 @@ from anfjit import _pickling
 from anfjit._arguments import Binder
 from anfjit._dispatching import Dispatching
 from anfjit._fallback import Fallback, Hosting, Settings
+from anfjit._importing import import_ahead
 from anfjit.backends import store
 from anfjit.backends.native.runtime.settings import crossing
 from anfjit.ir.cloning import clone
@@ -130,7 +131,7 @@ class Jitted(Dispatching, Wrapper):
         self._executor = self._new_executor(whole=self._gives_way, undoes=self._fallback.is_allowed)
         if is_graph:
             self._executor.obtain = functools.partial(self._obtain, self._executor.resource)
-        self._cache = cache
+        self._cache, self._has_imports_to_run = cache, not is_graph
         self._disabled = not is_graph and os.environ.get("ANFJIT_DISABLE", "0") not in ("", "0")
         super().__init__(self._call)
 
@@ -150,6 +151,9 @@ class Jitted(Dispatching, Wrapper):
         if self._gives_way and not errstate.is_quiet():
             return self._fallback.uncompiled()(*args, **kwargs)
         start, values = now(), self._binder.values(self._receiver + args, kwargs)
+        if self._has_imports_to_run:
+            import_ahead(self._source)
+            self._has_imports_to_run = False
         for tries_left in reversed(range(_TRIES)):
             try:
                 resource = self._obtain(self._executor.resource, values)

@@ -12,7 +12,7 @@ from anfjit.ir.errors import CompileError
 from anfjit.ir.graph import CNode, Node, Parameter, ValueNode, dependencies
 from anfjit.ir.source import Span
 from anfjit.ir.types import opaque
-from anfjit.ir.types.abstract import NONE, OBJECT, Const, Site, has_memory, parts_of
+from anfjit.ir.types.abstract import BOOL, NONE, OBJECT, Const, Site, has_memory, parts_of
 from anfjit.ir.types.kinds import Kind
 from anfjit.ir.types.typed_dicts import is_typed_dict
 from anfjit.ir.types.values import External
@@ -66,14 +66,21 @@ class Blame:
             nodes = _arguments_for(self.deciding_parameters(nodes), arguments)
         return bool(self.deciding_parameters(nodes))
 
+    def flags_behind(self, test: Node) -> frozenset[object]:
+        """The function's parameters that a test depends on, and that are `bool`s of the top one."""
+        return frozenset(filter(self._is_flag, _ancestors(test)))
+
+    def _is_flag(self, node: Node) -> bool:
+        if not isinstance(node, Parameter) or node.graph.is_region:
+            return False
+        parameters = frozenset[Any]({node})
+        for arguments in reversed(self._frames):
+            parameters = self.deciding_parameters(_arguments_for(parameters, arguments))
+        return bool(parameters) and all(own.type == BOOL for own in parameters)
+
     def unroll_loops_behind(self, node: Node) -> bool:
         """Have the next round unroll the short loops whose indices a value comes from, if any."""
-        found, pending = {node}, [node]
-        for own in pending:
-            fresh = set(dependencies(own)) - found if isinstance(own, CNode) else set()
-            found |= fresh
-            pending += fresh
-        sites = [self.short_loops[index] for index in found if index in self.short_loops]
+        sites = [self.short_loops[index] for index in _ancestors(node) if index in self.short_loops]
         for site in sites:
             site.item = NONE
         return bool(sites)
@@ -111,6 +118,15 @@ class Blame:
                 node = next(iter(frames.pop()[position:]), None)
             else:
                 return
+
+
+def _ancestors(node: Node) -> set[Node]:
+    found, pending = {node}, [node]
+    for own in pending:
+        fresh = set(dependencies(own)) - found if isinstance(own, CNode) else set()
+        found |= fresh
+        pending += fresh
+    return found
 
 
 def _arguments_for(parameters: frozenset[Any], arguments: list[Node]) -> list[Node]:

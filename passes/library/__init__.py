@@ -19,7 +19,7 @@ from anfjit.passes.library import autodiff, numba, numpy, python, scipy
 from anfjit.passes.library.autodiff import custom
 from anfjit.passes.library.meta import S
 from anfjit.passes.library.numba.dialect import call_helper
-from anfjit.passes.library.numpy import ufunc_loops
+from anfjit.passes.library.numpy import assertions, ufunc_loops
 from anfjit.passes.library.numpy.callbacks import call_vectorized
 from anfjit.passes.library.python import constructors
 from anfjit.passes.library.python.object_operators import operate_on_objects
@@ -50,7 +50,7 @@ def rule_for(function: Any) -> Rule | None:
     if rule is None and scipy.is_candidate(function):
         scipy.load_rules()
         return ufunc_loops.rule_for(function) if type(function) is np.ufunc else RULES.get(function)
-    return rule
+    return rule or assertions.rule_for(function)
 
 
 def is_replaceable(function: Any) -> bool:

@@ -35,7 +35,7 @@ def makes_tuple(node: Node) -> TypeGuard[CNode]:
 def is_frozen(node: Node) -> bool:
     """Whether the program has a list where this node has a tuple."""
     while _calls(node, prim.add) or _calls(node, prim.multiply):
-        node = node.inputs[1]
+        node = node.inputs[2 if _is_attribute(node.inputs[1], "ndim") else 1]
     return _calls(node, intrinsics.frozen_list) or _calls(node, intrinsics.with_item)
 
 
@@ -105,8 +105,8 @@ def _makers(node: Node, manager: Manager) -> list[CNode]:
     """The calls of `list` that a list is made from, if its length follows from ranks alone."""
     if _calls(node, list) and len(node.operands) == 1:
         return [node] if _is_display(node) or _is_shape(node.inputs[1]) else []
-    if _calls(node, prim.multiply) and _is_attribute(node.inputs[2], "ndim"):
-        parts = node.operands[:1]
+    if _calls(node, prim.multiply) and any(_is_attribute(x, "ndim") for x in node.operands):
+        parts = [x for x in node.operands if not _is_attribute(x, "ndim")]
     elif _calls(node, prim.add):
         parts = node.operands
     else:

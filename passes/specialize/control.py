@@ -45,11 +45,22 @@ def call_switch(s: Interpreter, values: Environment, switch: Node, arguments: li
     if region_of(switch):
         return enter(switch)
     test, yes, no = s.items(switch)
-    return s.branch(s.call(operator.truth, test), lambda: enter(yes), lambda: enter(no))
+    return _choose(s, s.call(operator.truth, test), lambda: enter(yes), lambda: enter(no))
 
 
 def _branch(s: Interpreter, values: Environment, test: Node, yes: Node, no: Node) -> Node:
-    return s.branch(test, _region(s, values, yes), _region(s, values, no))
+    return _choose(s, test, _region(s, values, yes), _region(s, values, no))
+
+
+def _choose(s: Interpreter, test: Node, yes: Callable[[], Node], no: Callable[[], Node]) -> Node:
+    """A side that does not compile may be one that an option such as `plot=False` turns off."""
+    if s.in_library or not s.strict:
+        return s.branch(test, yes, no)
+    try:
+        return s.branch(test, yes, no)
+    except CompileError as error:
+        error.wants_constant = error.wants_constant or s.blame.flags_behind(test)
+        raise
 
 
 def _try_except(s: Interpreter, values: Environment, body: Node, handler: Node) -> Node:

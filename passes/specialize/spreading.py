@@ -17,7 +17,7 @@ from anfjit.ir import prim
 from anfjit.ir.errors import CompileError, LeavesNativeRange
 from anfjit.ir.graph import FuncGraph, Node, ValueNode
 from anfjit.ir.types import classes
-from anfjit.ir.types.abstract import UNBOUND, Const, Container, Tuple, Union
+from anfjit.ir.types.abstract import NEVER, STR, UNBOUND, Const, Container, Tuple, Union
 from anfjit.ir.types.kinds import Kind
 from anfjit.ir.types.markers import Wrapper
 from anfjit.ir.types.typed_dicts import is_typed_dict
@@ -79,6 +79,9 @@ def call(s: Interpreter, callee: Node, positional: list[Node], keywords: Keyword
         function, *arguments = for_python(s, callee, positional)
         s.python(function, *arguments, result=None, **keywords)
         return ValueNode(None)
+    if target is str.format:
+        function, *arguments = for_python(s, callee, positional)
+        return s.python(function, *arguments, result=STR, **keywords)
     before, star, after = (
         positional[: places[0]],
         positional[places[0]],
@@ -99,6 +102,9 @@ def call(s: Interpreter, callee: Node, positional: list[Node], keywords: Keyword
         if not keywords.keys().isdisjoint(items.type.label) or after:
             raise CompileError("cannot compile `**` on these dicts together")
         return call(s, callee, before, keywords | dict(zip(items.type.label, s.items(items))))
+    if isinstance(items.type, Container) and _is_empty_dict(items.type) and mark(star) == "**":
+        s.call(tables.check_empty, items)
+        return call(s, callee, [*before, *after], keywords)
     if isinstance(items.type, Container) and mark(star) == "*":
 
         def then(nodes: list[Node]) -> Node:
@@ -133,6 +139,11 @@ def call(s: Interpreter, callee: Node, positional: list[Node], keywords: Keyword
             named = [p for p in rest if p.kind != p.POSITIONAL_ONLY and p.name not in keywords]
             return s.call(callee, *before, **keywords, **_by_name(s, items, named))
     raise CompileError("cannot compile `*` or `**` on a collection of unknown length in this call")
+
+
+def _is_empty_dict(table: Container) -> bool:
+    """It has never held anything, as is common for the `**options` of a wrapper."""
+    return table.kind == Kind.DICT and table.item == NEVER
 
 
 def _parameters(s: Interpreter, callee: Node) -> list[_Parameter] | None:

@@ -14,6 +14,7 @@ from anfjit.ir.errors import AlwaysRaises, CompileError
 from anfjit.ir.graph import Node, ValueNode
 from anfjit.ir.types.abstract import Const, Tuple, has_memory, scalar_of
 from anfjit.ir.types.kinds import Kind
+from anfjit.ir.types.markers import Wrapper
 from anfjit.ir.types.models import Model
 from anfjit.ir.types.origins import is_foreign
 from anfjit.ir.types.values import GENERATOR_TYPES, abstract_of, is_known, known_value
@@ -26,6 +27,8 @@ from anfjit.passes.resolve.symbols import MISSING, Symbol
 
 _BOUNDS = ("start", "stop", "step")
 _IMMUTABLE = (np.dtype, np.finfo, np.iinfo, np.ufunc, str, int, float, complex, np.generic)
+_FUNCTIONS = (types.FunctionType, types.BuiltinFunctionType, type(np.sum), Wrapper)
+_TITLES = ("__name__", "__qualname__", "__module__", "__doc__")
 _CLASS_METHODS = {
     (dict, "fromkeys"): tables.fromkeys,
     (itertools.chain, "from_iterable"): functional.flatten,
@@ -71,7 +74,8 @@ def get_attribute(s: S, owner: Node, attribute: Node, default: Node | None = Non
         return s.call(collection_types.option_of, owner)
     if isinstance(member, types.MethodDescriptorType) or is_draw or is_counting:
         return s.record(Kind.PARTIAL, None, member, owner)
-    if is_known(owner.type) and (s.in_library or isinstance(value, _IMMUTABLE)):
+    is_title = name in _TITLES and isinstance(value, _FUNCTIONS)
+    if is_known(owner.type) and (s.in_library or is_title or isinstance(value, _IMMUTABLE)):
         found = s.bindings.attribute(known_value(owner.type), name)
         if found is not MISSING and (s.in_library or not has_memory(abstract_of(found))):
             return ValueNode(found)

@@ -8,7 +8,10 @@ from typing import Any
 import numpy as np
 
 from anfjit.ir import prim
-from anfjit.passes.library.registry import expands
+from anfjit.ir.graph import Node
+from anfjit.ir.types.abstract import STR
+from anfjit.passes.library.meta import S
+from anfjit.passes.library.registry import expands, macro
 
 _SECOND = 10**9
 
@@ -27,3 +30,13 @@ _register(time.perf_counter, time.perf_counter_ns, time.CLOCK_MONOTONIC)
 _register(time.monotonic, time.monotonic_ns, time.CLOCK_MONOTONIC)
 _register(time.time, time.time_ns, time.CLOCK_REALTIME)
 _register(time.process_time, time.process_time_ns, time.CLOCK_PROCESS_CPUTIME_ID)
+
+
+@macro(time.strftime)
+def _strftime(s: S, template: Node) -> Node:
+    return s.python(time.strftime, template, result=STR)
+
+
+@macro(time.ctime, time.asctime)
+def _ctime(s: S) -> Node:
+    return s.python(time.ctime, result=STR)

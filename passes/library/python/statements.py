@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import sys
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -47,6 +48,15 @@ def _always(s: S, _: Node) -> Node:
 @macro(intrinsics.caused_by)
 def _caused_by(s: S, error: Node, cause: Node) -> Node:
     return s.python(intrinsics.caused_by, error, cause)
+
+
+@expands(sys.exit)
+def _exit(status: Any = None, /) -> None:
+    if status is None:
+        raise SystemExit
+    if kind(status) == Kind.TUPLE:
+        unsupported("`sys.exit` with {}", status)
+    raise SystemExit(status)
 
 
 @expands(intrinsics.is_sequence)

@@ -200,6 +200,12 @@ def _options(s: S, *entries: Node) -> Node:
     return s.record(Kind.OPTIONS, tuple(named), *named.values())
 
 
+def check_empty(table: Any) -> None:
+    """For a dict whose type has no items. Fetching one from Python gives the call up."""
+    for name in table:
+        raise TypeError(f"got an unexpected keyword argument '{name}'")
+
+
 def check_keywords(table: Any, allowed: Any, required: Any) -> None:
     found = 0
     for name in allowed:
