@@ -215,6 +215,17 @@ def test_helpers_keep_the_meaning_that_numba_gives_them(pipeline):
         assert_same_outcome(caller, compiled, lambda: (given, np.float32([1, 2, 3]), divisor))
 
 
+@numba.njit
+def narrow(pixel, count, weight):
+    return ~pixel, -pixel, int(count) * count >> 1, max(weight, 0) * weight, float(weight) * weight
+
+
+@BACKENDS
+def test_a_helper_widens_narrow_numbers_just_where_numba_does(pipeline):
+    given = np.uint8(200), np.uint32(4 * 10**9), np.float32(2.1)
+    assert_matches(lambda *numbers: narrow(*numbers), lambda: given, pipeline)
+
+
 def test_a_helper_that_draws_is_left_to_numba():
     @numba.njit
     def first_draw(seed):

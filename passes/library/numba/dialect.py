@@ -104,6 +104,10 @@ def _form_for(dialect: Dialect, target: Any, count: int) -> tuple[Any, ...]:
         return _binary, target, plain, dialect.checks_division and plain in _DIVISIONS
     if target is prim.negative or target is prim.invert:
         return _unary, target
+    if (target is min or target is max) and count > 1:
+        return _extreme, target
+    if (target is int or target is float) and count == 1:
+        return _converted, target
     if any(target is own for own in _MATH) and count == _MATH[target].nin:
         return _elementary, _MATH[target]
     return (_store,) if target is operator.setitem else ()
@@ -174,8 +178,28 @@ def _unary(written: Any, x: Any) -> Any:
     if kind(x) == Kind.NUMBER and dtype_of(x).kind in "biu" and type(x) is not int:
         if dtype_of(x).kind == "b" and written is prim.invert:
             return not x
-        return written(prim.astype(x, _operand_dtype(written, dtype_of(x), dtype_of(x))))
+        wide = _operand_dtype(written, dtype_of(x), dtype_of(x))
+        if dtype_of(x).kind == "b":
+            return written(prim.astype(x, wide))
+        return prim.astype(written(x), wide)  # it wraps before it is widened
     return written(x)
+
+
+def _extreme(written: Any, best: Any, *others: Any) -> Any:
+    """Numbers take their common dtype."""
+    for other in others:
+        if kind(best) == Kind.NUMBER and kind(other) == Kind.NUMBER:
+            dtype = np.result_type(dtype_of(best), dtype_of(other))
+            best = best if dtype_of(best) == dtype else prim.astype(best, dtype)
+            other = other if dtype_of(other) == dtype else prim.astype(other, dtype)
+        best = written(best, other)
+    return best
+
+
+def _converted(cls: Any, x: Any) -> Any:
+    """A number that is of the right kind keeps its size."""
+    is_kept = kind(x) == Kind.NUMBER and dtype_of(x).kind in ("iu" if cls is int else "f")
+    return x if is_kept else cls(x)
 
 
 def _elementary(ufunc: Any, *operands: Any) -> Any:
