@@ -47,9 +47,11 @@ def is_scipys(value: Any) -> bool:
 
 
 _ERRORS = "singular underflow overflow slow loss no_result domain arg other"
-_QUIET = dict.fromkeys(_ERRORS.split(), "ignore").items()  # a lack of memory always raises
+_QUIET = dict.fromkeys(map(sys.intern, _ERRORS.split()), "ignore").items()
+_DEFAULT = dict(_QUIET, memory="raise")  # an equal dict is the quickest to tell
 
 
 def scipy_is_quiet() -> bool:
     """Whether `scipy.special.seterr` and `errstate` leave this thread's errors unreported."""
-    return sys.modules["scipy.special"].geterr().items() >= _QUIET
+    settings = sys.modules["scipy.special"].geterr()
+    return settings == _DEFAULT or settings.items() >= _QUIET

@@ -17,7 +17,9 @@ from anfjit.passes.library.numpy.lapack import adjoint
 from anfjit.passes.library.registry import compile_time, implements, linearizes
 from anfjit.passes.library.scipy.lapack import (
     by_columns,
+    check_apart,
     delivered,
+    is_overwritten,
     matrix,
     right_sides,
     routine,
@@ -60,6 +62,7 @@ def _solve_triangular(
     a, trans = square(a, check_finite), _transposition(trans)
     sides = right_sides(b, len(a), check_finite)
     dtype = working_dtype(a.dtype, sides.dtype)
+    check_apart(a, b, dtype, overwrite_b)
     if not unit_diagonal and sides.size != 0:
         check_pivots(a)
     is_lower = bool(lower) == (trans == 0)
@@ -67,17 +70,35 @@ def _solve_triangular(
     return solution(x, b, overwrite_b)
 
 
-def cholesky_factor(a: Any, lower: Any, clears: bool) -> Any:
-    """The other triangle is zero if it `clears`, and otherwise that of `a`."""
+def _attempt_cholesky(a: Any, lower: Any, clears: bool) -> tuple[Any, int]:
     factor, n = by_columns(a, working_dtype(a.dtype)), len(a)
     info = prim.lapack((triangle(lower), n, factor, max(n, 1)), routine(factor.dtype, "potrf"))
-    if info != 0:
-        raise np.linalg.LinAlgError(f"{info}-th leading minor is not positive definite")
     if clears:
         for column in range(n):
             start, stop = (0, column) if lower else (column + 1, n)
             factor[start:stop, column] = 0
+    return factor, info
+
+
+def cholesky_factor(a: Any, lower: Any, clears: bool) -> Any:
+    """The other triangle is zero if it `clears`, and otherwise that of `a`."""
+    factor, info = _attempt_cholesky(a, lower, clears)
+    if info != 0:
+        raise np.linalg.LinAlgError(f"{info}-th leading minor is not positive definite")
     return factor
+
+
+def _factored(given: Any, lower: Any, clears: bool, overwrite: Any, check_finite: Any) -> Any:
+    """A failure leaves its working in a matrix that is overwritten."""
+    a = square(given, check_finite)
+    if not is_overwritten(given, working_dtype(a.dtype), overwrite):
+        return cholesky_factor(a, lower, clears)
+    try:
+        factor = cholesky_factor(a, lower, clears)
+    except np.linalg.LinAlgError:
+        delivered(_attempt_cholesky(prim.stop_gradient(a), lower, clears)[0], given, overwrite)
+        raise
+    return delivered(factor, given, overwrite)
 
 
 @linearizes(cholesky_factor)
@@ -94,14 +115,14 @@ def _cholesky_factor(factor: Any, operands: Any, changes: Any) -> Any:
 def _cholesky(
     a: Any, lower: Any = False, overwrite_a: Any = False, check_finite: Any = True
 ) -> Any:
-    return delivered(cholesky_factor(square(a, check_finite), lower, True), a, overwrite_a)
+    return _factored(a, lower, True, overwrite_a, check_finite)
 
 
 @implements(linalg.cho_factor)
 def _cho_factor(
     a: Any, lower: Any = False, overwrite_a: Any = False, check_finite: Any = True
 ) -> Any:
-    return delivered(cholesky_factor(square(a, check_finite), lower, False), a, overwrite_a), lower
+    return _factored(a, lower, False, overwrite_a, check_finite), lower
 
 
 def by_cholesky(factor: Any, sides: Any, lower: Any) -> Any:
@@ -116,6 +137,7 @@ def _cho_solve(c_and_lower: Any, b: Any, overwrite_b: Any = False, check_finite:
     factor = square(factor, check_finite)
     sides = right_sides(b, len(factor), check_finite)
     dtype = working_dtype(factor.dtype, sides.dtype)
+    check_apart(factor, b, dtype, overwrite_b)
     return solution(by_cholesky(cast(factor, dtype), cast(sides, dtype), lower), b, overwrite_b)
 
 
@@ -160,6 +182,7 @@ def _lu_solve(
     if pivots.shape != (len(factors),):
         raise ValueError("there must be one pivot for each row")
     dtype, order = working_dtype(factors.dtype, sides.dtype), _row_order(pivots)
+    check_apart(factors, b, dtype, overwrite_b)
     factors, sides = _turned(cast(factors, dtype), trans), cast(sides, dtype)
     if trans == 0:
         x = substitute(factors, substitute(factors, sides[order], True, True), False, False)

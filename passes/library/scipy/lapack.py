@@ -9,6 +9,7 @@ from scipy import linalg
 
 from anfjit.ir import prim
 from anfjit.ir.abi.libraries import SCIPY_OWN
+from anfjit.ir.errors import LeavesNativeRange
 from anfjit.ir.types.abstract import Array
 from anfjit.ir.types.kinds import Kind
 from anfjit.passes.library.meta import kind, typeof, unsupported
@@ -76,13 +77,25 @@ def by_columns(a: Any, dtype: Any) -> Any:
     return np.array(a, dtype, order="F")
 
 
-def delivered(result: Any, given: Any, overwrite: Any) -> Any:
+def is_overwritten(given: Any, dtype: Any, overwrite: Any) -> Any:
     """Where it is allowed to, SciPy works in an operand that has LAPACK's layout and dtype."""
-    if flag(overwrite) and kind(given) == Kind.ARRAY and given.dtype == result.dtype:
-        if prim.is_c_contiguous(given.T):
-            prim.assign(given, result)
-            return given
+    is_allowed = flag(overwrite) and kind(given) == Kind.ARRAY and given.dtype == dtype
+    return is_allowed and prim.is_c_contiguous(given.T)
+
+
+def delivered(result: Any, given: Any, overwrite: Any) -> Any:
+    if is_overwritten(given, result.dtype, overwrite):
+        if not given.flags.writeable:
+            raise LeavesNativeRange("SciPy overwrites an array that is read-only")
+        prim.assign(given, result)
+        return given
     return result
+
+
+def check_apart(a: Any, b: Any, dtype: Any, overwrite: Any) -> None:
+    """What LAPACK gives when it overwrites its own matrix depends on the order of its steps."""
+    if is_overwritten(b, dtype, overwrite) and a.dtype == dtype and prim.may_overlap(a, b):
+        raise LeavesNativeRange("`overwrite_b` overwrites a part of the matrix")
 
 
 @compile_time

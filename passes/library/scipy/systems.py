@@ -18,6 +18,7 @@ from anfjit.passes.library.registry import compile_time, implements, linearizes,
 from anfjit.passes.library.scipy.factors import by_cholesky, check_pivots, cholesky_factor
 from anfjit.passes.library.scipy.lapack import (
     by_columns,
+    is_overwritten,
     matrix,
     refuse_to_overwrite,
     right_sides,
@@ -278,7 +279,17 @@ def _solve_banded(
     dtype = _common_dtype(_common_dtype(band.dtype), _common_dtype(sides.dtype))
     if len(sides) == 1 and dtype != _common_dtype(sides.dtype):
         raise LeavesNativeRange("SciPy solves one equation in the dtype of its right-hand side")
-    x = _by_band(cast(band, dtype), cast(sides, dtype), int(below), int(above))
+    band, sides, below, above = cast(band, dtype), cast(sides, dtype), int(below), int(above)
+    if not is_overwritten(b, dtype, overwrite_b):
+        return solution(_by_band(band, sides, below, above), b, False)
+    try:
+        x = _by_band(band, sides, below, above)
+    except np.linalg.LinAlgError:
+        if below == 1 and above == 1:  # only this routine touches `b` before it fails
+            work, fixed = by_columns(prim.stop_gradient(sides), dtype), prim.stop_gradient(band)
+            _tridiagonal(fixed[2, :-1], fixed[1], fixed[0, 1:], work)
+            solution(work, b, overwrite_b)
+        raise
     return solution(x, b, overwrite_b)
 
 

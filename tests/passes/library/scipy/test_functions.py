@@ -174,6 +174,24 @@ def test_a_call_matches_scipy(name, pipeline):
         assert_same_outcome(function, compiled, lambda: copy.deepcopy(arguments), exact=False)
 
 
+@pytest.mark.filterwarnings("ignore::anfjit.FallbackWarning")
+@pytest.mark.parametrize(
+    "function",
+    [
+        lambda a: linalg.solve_triangular(a, a[:, 1], overwrite_b=True),
+        lambda a: linalg.cho_solve((a, False), np.broadcast_to(a[0] + 1, 5), overwrite_b=True),
+        lambda a: linalg.cholesky(a, overwrite_a=True),
+        lambda a: linalg.solve_banded((1, 1), np.ones((3, 5)), a[:, 0], overwrite_b=True),
+    ],
+    ids=["the matrix", "read-only", "not positive", "singular"],
+)
+def test_an_awkward_overwrite_leaves_what_scipy_does(function):
+    def arguments():
+        return (np.array(A + 1 - 2.5 * np.eye(5), order="F"),)
+
+    assert_same_outcome(function, anfjit.jit(function), arguments, exact=False)
+
+
 def test_expm_of_a_large_matrix_is_accurate():
     """SciPy's own error there is too large for it to be the reference."""
     compiled = anfjit.jit(lambda a: linalg.expm(a), strict=True)
