@@ -26,7 +26,7 @@ from anfjit.ir.prim.elementwise import (
     sample,
     supported,
 )
-from anfjit.ir.prim.slopes import direction_cosine, over_length, sigmoid_slope
+from anfjit.ir.prim.slopes import direction_cosine, over_length, tanh_slope
 from anfjit.ir.types.abstract import DTYPES, Const, Scalar
 
 _ALL = "biufc"
@@ -225,7 +225,7 @@ def _arctan_slope(x: Any, y: Any) -> Any:
 
 
 def _tanh_slope(x: Any, y: Any) -> Any:
-    return np.square(1 / np.cosh(x)) if x.is_complex else 4 * x.apply(sigmoid_slope, 2 * x)
+    return np.square(1 / np.cosh(x)) if x.is_complex else x.apply(tanh_slope, x, y)
 
 
 def _cosine(a: Any, b: Any) -> Any:

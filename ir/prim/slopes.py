@@ -11,7 +11,7 @@ from anfjit.ir.loops.node import Expr
 from anfjit.ir.loops.opcodes import Op
 from anfjit.ir.prim.elementwise import Elementwise
 
-__all__ = ["direction_cosine", "sigmoid_slope"]
+__all__ = ["direction_cosine", "sigmoid_slope", "tanh_slope"]
 
 
 def _sigmoid_slope(decay: Any) -> Any:
@@ -48,6 +48,15 @@ sigmoid_slope = Elementwise(
     scalar=lambda x: _sigmoid_slope(ops.math("exp", -numbers.absolute(x))),
     cost=28,
     derivative=(lambda x, y: -y * np.tanh(0.5 * x),),
+)
+# tanh_slope(x, tanh(x)): 1 - tanh(x) ** 2. Its second operand only saves work.
+tanh_slope = Elementwise(
+    "tanh_slope",
+    ufunc=np.hypot,
+    evaluate=lambda x, tanh: np.exp(-2 * np.abs(x)) * np.square(1 + np.abs(tanh)),
+    scalar=lambda x, tanh: ops.math("tanh_slope", x, tanh),
+    cost=20,
+    derivative=(lambda x, tanh, y: -2 * tanh * y, None),
 )
 # direction_cosine(a, b): a / hypot(a, b), and 0 at the origin
 direction_cosine: Elementwise = Elementwise(

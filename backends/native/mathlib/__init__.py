@@ -24,7 +24,7 @@ _SPECIAL = ("erfc", "ndtr", "gammaln")  # these follow SciPy, and only in double
 _BUILDERS: dict[str, Callable[..., Float]] = {
     name: getattr(module, name)
     for module, names in (
-        (exponential, ("exp", "exp2", "expm1", "sinh", "cosh", "tanh", "erf")),
+        (exponential, ("exp", "exp2", "expm1", "sinh", "cosh", "tanh", "tanh_slope", "erf")),
         (logarithm, ("log", "log2", "log10", "log1p", "arcsinh", "arccosh", "arctanh")),
         (trigonometric, ("sin", "cos", "tan")),
         (inverse_trigonometric, ("arcsin", "arccos", "arctan", "arctan2")),
@@ -37,7 +37,7 @@ _BUILDERS: dict[str, Callable[..., Float]] = {
 _FORMATS = {format.name: format for format in (F32, F64)}
 _LANES = (1, 2, 4, 8, 16, 32, 64)
 
-FUNCTIONS = frozenset(_BUILDERS).difference(_SPECIAL)  # the elementary ones
+FUNCTIONS = frozenset(_BUILDERS).difference(_SPECIAL, ["tanh_slope"])  # the elementary ones
 
 
 def symbol(name: str, dtype: str, lanes: int) -> str:

@@ -96,6 +96,14 @@ def tanh(x: Float) -> Float:
     return (t / (t + 2.0)).with_sign_of(x)
 
 
+def tanh_slope(x: Float, y: Float) -> Float:
+    """Of x and its tanh. Towards 1 the tanh has lost the digits, and an exponential gives them."""
+    above = abs(y) + 1.0
+    return ((1.0 - abs(y)) * above).unless_rarely(
+        abs(y) > 0.875, lambda: exp(abs(x) * -2.0) * (above * above)
+    )
+
+
 def erf(x: Float) -> Float:
     size = abs(x)
     near = size.mul_add((size * size).polynomial("erf"), size)

@@ -253,6 +253,7 @@ FUNCTIONS: dict[str, Callable[..., Tensor]] = {
     "erf": _erf,
     "sigmoid": lambda x: 1 / (exp(-x) + 1),
     "sigmoid_slope": lambda x: (decay := exp(-abs(x))) / ((decay + 1) * (decay + 1)),
+    "tanh_slope": lambda x, y: exp(abs(x) * -2) * (abs(y) + 1) * (abs(y) + 1),
     "direction_cosine": _direction_cosine,
     "isnan": isnan,
     "isinf": isinf,
