@@ -113,7 +113,7 @@ def is_in_hash_order(table: Container) -> bool:
 
     def is_integral(abstract: Abstract) -> bool:
         return all(
-            member.kind == Kind.TUPLE and all(map(is_integral, member.items))
+            member.kind in (Kind.TUPLE, Kind.UNSIGNED) and all(map(is_integral, member.items))
             if isinstance(member, Tuple)
             else (scalar := scalar_of(member)) is not None and scalar.dtype.kind in "biu"
             for member in members_of(abstract)

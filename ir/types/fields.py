@@ -20,6 +20,9 @@ from anfjit.ir.types.classes import class_member
 
 _SLOTS = (types.MemberDescriptorType, types.GetSetDescriptorType)
 
+# To ask a class for this stands for reading all the attributes of its instances, as a copy does.
+ALL_FIELDS = "__reduce_ex__"
+
 
 class Globals:
     """One of its attributes is a module's variable. Each variable has an instance of its own."""
@@ -70,6 +73,10 @@ def columns(instances: Sequence[Any], declared: Sequence[str]) -> dict[str, list
         extra = sorted(name for name in names.difference(declared) if type(name) is str)
         found |= {name: _column(instances, name) for name in extra}
     return found
+
+
+def has_only(instance: Any, names: tuple[str, ...]) -> bool:
+    return frozenset(names).issuperset(_own_names(instance))
 
 
 def _own_names(instance: Any) -> Any:

@@ -17,6 +17,7 @@ from anfjit.ir.types.lattice import family, join_all
 Keys = tuple[str, ...]
 
 MAX_KEYS = 256
+MAX_KEY_SETS = 4  # among the typed dicts of one list or dict
 MAX_PLAIN_VALUES = 32  # with more numbers or strings than this, a dict is taken for data
 
 
@@ -37,12 +38,24 @@ def is_typed_dict(abstract: Abstract) -> TypeGuard[Container]:
 
 def is_mixed(typed: Container) -> bool:
     """Whether a plain dict would have to hold a union."""
-    return isinstance(typed.item, Tuple) and len(set(map(family, typed.item.items))) > 1
+    items = typed.item.items if isinstance(typed.item, Tuple) else ()
+    return len(set(map(family, items))) > 1 and not _is_table_of_tables(typed)
+
+
+def _is_table_of_tables(typed: Container) -> bool:
+    """Whether its values are dicts that differ in little but their keys, as in a graph."""
+    assert isinstance(typed.item, Tuple)
+    items = typed.item.items
+    if len(set(map(family, filter(is_typed_dict, items)))) <= MAX_KEY_SETS:
+        return False
+    values = (own.item for own in items if is_typed_dict(own) and isinstance(own.item, Tuple))
+    return len({family(value) for row in values for value in row.items}) == 1
 
 
 def as_plain(typed: Container, deep: bool = False) -> Abstract:
     """The type of a dict from Python if its keys are data; if `deep`, those of its values too."""
     assert isinstance(typed.item, Tuple)
+    deep = deep or _is_table_of_tables(typed)
     try:
         held = join_all(_as_data(item, deep, is_item=True) for item in typed.item.items)
     except CompileError:

@@ -47,7 +47,6 @@ from anfjit.ir.types.multimethods import Multimethod
 
 MAX_NESTING = 8
 MAX_TUPLE = 256
-_MAX_KEY_SETS = 4  # among the typed dicts of one list
 longest_option: ContextVar[float] = ContextVar("longest_option", default=80)  # more text is data
 SOURCE = Array.fresh(np.dtype(np.uint8), (1,))  # of a random generator that Python has too
 GENERATOR_TYPES: dict[type, Abstract] = {
@@ -265,7 +264,7 @@ def _by_keys(tables: list[Any]) -> Collection[list[Any]]:
     if max(sizes) > typed_dicts.MAX_PLAIN_VALUES and {str, *SCALAR_TYPES} >= set(map(type, held)):
         return ()
     groups = _grouped(tables, tuple)
-    return groups if len(groups) <= _MAX_KEY_SETS else ()
+    return groups if len(groups) <= typed_dicts.MAX_KEY_SETS else ()
 
 
 def _grouped(values: list[Any], key: Callable[[Any], Any]) -> Collection[list[Any]]:
@@ -296,12 +295,12 @@ def is_hashable(abstract: Abstract) -> bool:
             if not is_hashable(member.item):
                 return False
         elif (scalar := scalar_of(member)) is not None:
-            if scalar.dtype.kind == "c" or scalar.dtype == np.uint64:
+            if scalar.dtype.kind == "c":
                 return False
         elif isinstance(member, Const):
             if isinstance(member.value, float | str) or type(member.value) is int:
                 return False
-        elif not (isinstance(member, Tuple) and member.kind == Kind.STR):
+        elif not (isinstance(member, Tuple) and member.kind in (Kind.STR, Kind.UNSIGNED)):
             return False
     return True
 

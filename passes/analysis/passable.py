@@ -10,6 +10,7 @@ from anfjit.ir.errors import CompileError
 from anfjit.ir.graph import Node
 from anfjit.ir.types import classes, records
 from anfjit.ir.types.abstract import (
+    OUTSIDE,
     UNBOUND,
     Abstract,
     Const,
@@ -50,7 +51,9 @@ def _prints_as_data(container: Container) -> bool:
     """Printing any other instance runs the user's code, or shows its address."""
     if container.kind != Kind.INSTANCE:
         return True
-    if (cls := container.label.cls) in (dict, types.SimpleNamespace):
+    if (cls := container.label.cls) is types.SimpleNamespace:
+        return OUTSIDE not in container.sites  # the caller's may have attributes that we lack
+    if cls is dict:
         return True
     is_plain = cls.__str__ is object.__str__ and cls.__format__ is object.__format__
     return is_plain and classes.is_generated(inspect.unwrap(cls.__repr__))

@@ -30,6 +30,7 @@ class Specializer(Emitter, ABC):
         self.in_library = False
         self.can_redo = False  # whether Python takes over a call that leaves compiled code
         self.path: list[object] = []  # the untyped nodes under way, outermost first
+        self.copies = 1  # that unrolling makes of the code under way, within its function
         self.blame = Blame()
         self._states: dict[type, Any] = {}
 
@@ -79,6 +80,10 @@ class Specializer(Emitter, ABC):
 
     @abstractmethod
     def allows_typed_dict(self, keys: tuple[str, ...]) -> bool: ...
+
+    @abstractmethod
+    def allows_unrolling(self, count: int) -> bool:
+        """Of a loop over a typed dict, inside the loops that are being unrolled."""
 
     @abstractmethod
     def follow(self, container: Node) -> Node:

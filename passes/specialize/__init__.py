@@ -53,9 +53,10 @@ def specialize(
     try:
         return attempt(first)
     except CompileError as error:
-        if first.is_dict_in_question and not error.wants_constant:
-            with contextlib.suppress(CompileError):
-                return attempt(Choices(has_typed_dicts=not first.has_typed_dicts))
+        if not error.wants_constant:
+            for other in first.alternatives():
+                with contextlib.suppress(CompileError):
+                    return attempt(other)
         raise
 
 

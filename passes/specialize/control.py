@@ -190,11 +190,15 @@ def _unroll(
 ) -> Node:
     """The items of a tuple may differ in type, so each gets its own copy of the body."""
     go_on: Node = ValueNode(True)
-    for item in items:
-        after = s.branch(go_on, partial(step, item, *state), partial(s.pack, False, *state))
-        if after.type == NEVER:
-            s.unreachable()
-        go_on, *state = s.items(after)
+    outer, s.copies = s.copies, s.copies * len(items)
+    try:
+        for item in items:
+            after = s.branch(go_on, partial(step, item, *state), partial(s.pack, False, *state))
+            if after.type == NEVER:
+                s.unreachable()
+            go_on, *state = s.items(after)
+    finally:
+        s.copies = outer
     return s.pack(*state)
 
 

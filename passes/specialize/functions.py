@@ -4,13 +4,14 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from anfjit.ir.errors import AlwaysRaises, CompileError
 from anfjit.ir.graph import FuncGraph, Node, Reference
 from anfjit.ir.types.abstract import NEVER, Abstract, Tuple
 from anfjit.ir.types.kinds import Kind
 from anfjit.ir.types.lattice import family, join, widen
+from anfjit.ir.types.typed_dicts import is_typed_dict
 from anfjit.passes.library.autodiff.levels import Derivatives
 from anfjit.passes.library.meta import kind_of
 from anfjit.passes.library.numba.dialect import Dialect
@@ -190,10 +191,16 @@ def _bounded_signature(
         return signature
     if len(above) >= MAX_NESTED_INSTANCES:
         raise CompileError(f"`{source.name}` calls itself with ever new types")
-    return tuple(
-        join(old, new) if family(old) == family(new) else widen(new)
-        for old, new in zip(above[-1].signature, signature, strict=True)
-    )
+    return tuple(map(_bounded, above[-1].signature, signature))
+
+
+def _bounded(old: Abstract, new: Abstract) -> Abstract:
+    if family(old) != family(new):
+        return widen(new)
+    if isinstance(old, Tuple) and isinstance(new, Tuple):
+        if any(map(is_typed_dict, old.items + new.items)):  # as in `*trees`
+            return replace(new, items=tuple(map(_bounded, old.items, new.items)))
+    return join(old, new)
 
 
 def _memoised(
@@ -214,7 +221,7 @@ def _memoised(
         graph.add_parameter(name, abstract)
     older = len(known.by_key)
     # The path names the sites of containers. Every level of a recursion shares the first one's.
-    saved = s.path
+    saved, copies, s.copies = s.path, s.copies, 1
     s.path = list(next((above.path for above in known.above(source)), saved))
     instance = known.by_key[key] = Instance(source, signature, graph, list(s.path))
     known.active.append(instance)
@@ -243,4 +250,4 @@ def _memoised(
         raise
     finally:
         known.active.pop()
-        s.path = saved
+        s.path, s.copies = saved, copies

@@ -6,6 +6,7 @@ next attempt gives them all one site, and a type that only names it (`contents.R
 
 from __future__ import annotations
 
+from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -36,6 +37,9 @@ from anfjit.ir.types.values import External, Held, abstract_of
 from anfjit.passes.resolve.reads import Reader
 from anfjit.passes.resolve.symbols import MISSING
 
+# Of the body of a loop over a typed dict. Many are made only if a plain dict will not do.
+_FEW_COPIES, _MOST_COPIES = 32, 512
+
 
 @dataclass
 class Choices:
@@ -48,6 +52,19 @@ class Choices:
     links: dict[object, RecursiveType] = field(default_factory=dict)
     added_fields: dict[type, tuple[str, ...]] = field(default_factory=dict)
     is_dict_in_question: bool = False  # whether `has_typed_dicts` has decided anything
+    unrolls_more: bool = False
+    is_unrolling_in_question: bool = False
+
+    def alternatives(self) -> Iterator[Choices]:
+        """What to start from next, if these have led to a refusal."""
+        if self.is_unrolling_in_question:
+            yield Choices(self.has_typed_dicts, unrolls_more=True)
+        if self.is_dict_in_question:
+            yield Choices(not self.has_typed_dicts, unrolls_more=not self.has_typed_dicts)
+
+    def allows_copies(self, count: int) -> bool:
+        self.is_unrolling_in_question |= _FEW_COPIES < count <= _MOST_COPIES
+        return count <= (_MOST_COPIES if self.unrolls_more else _FEW_COPIES)
 
     def field_names(self, cls: type, known: tuple[str, ...]) -> tuple[str, ...]:
         return tuple(dict.fromkeys((*known, *self.added_fields.get(cls, ()))))

@@ -215,6 +215,9 @@ class Interpreter(Specializer):
     def allows_typed_dict(self, keys: tuple[str, ...]) -> bool:
         return self.heap.choices.allows_typed_dict(keys)
 
+    def allows_unrolling(self, count: int) -> bool:
+        return self.heap.choices.allows_copies(self.copies * count)
+
     def follow(self, container: Node) -> Node:
         kind = container.type
         if not isinstance(kind, Container) or (link := recursive_type_of(kind)) is None:

@@ -37,6 +37,7 @@ _WRONG_COUNT = TypeError("`*` gives the wrong number of arguments")
 # The real function may take more arguments than the library's, and few of the options are numbers.
 _UNUSUAL_COUNT = LeavesNativeRange("`*` gives a library function an unusual number of arguments")
 _LIBRARY_LENGTHS = 3
+_SPREAD_LENGTHS = range(1, 5)  # for a library function that takes any number, such as extents
 
 
 def mark(node: Node) -> str:
@@ -122,6 +123,8 @@ def call(s: Interpreter, callee: Node, positional: list[Node], keywords: Keyword
                 return _peel(s, items, checked)
             if all(isinstance(kind, Container) and kind.kind == Kind.SEQUENCE for kind in spread):
                 return s.call(callee, *positional, **keywords)
+        if _Parameter.VAR_POSITIONAL in kinds and is_library and len(places) == 1:
+            return _by_length(s, items, _SPREAD_LENGTHS, checked, _UNUSUAL_COUNT)
         if parameters is not None:
             free = [p for p in parameters if p.kind < p.VAR_POSITIONAL and p.name not in keywords]
             most = len(free) - sum(not mark(node) for node in positional)

@@ -5,6 +5,7 @@ from __future__ import annotations
 import operator
 from collections.abc import Iterator
 from contextlib import contextmanager
+from types import SimpleNamespace
 from typing import Any
 
 import numpy as np
@@ -14,6 +15,7 @@ from anfjit.ir.errors import DerivativeError
 from anfjit.ir.graph import Node
 from anfjit.ir.prim.elementwise import is_numeric
 from anfjit.ir.types.abstract import OBJECT, Abstract, Container, Tuple
+from anfjit.ir.types.fields import ALL_FIELDS
 from anfjit.ir.types.kinds import Kind
 from anfjit.ir.types.lattice import family
 from anfjit.ir.types.typed_dicts import NeedsPlainDicts, is_typed_dict
@@ -54,7 +56,8 @@ def tree_map(s: S, function: Node, tree: Node, *others: Node) -> Node:
         return tree
     if not all(is_numeric(x.type) if is_numeric(own) else _is_like(x.type, own) for x in others):
         tables = [x.type for x in (tree, *others) if kind_of(x.type) == Kind.DICT]
-        if len(tables) > len(others) and (typed := list(filter(is_typed_dict, tables))):
+        typed = list(filter(is_typed_dict, tables))
+        if 0 < len(typed) < len(tables) == 1 + len(others):
             raise NeedsPlainDicts(*(table.label.names for table in typed))
         s.fail(TypeError(f"{_MISMATCH}: {name_of(own)} meets {name_of(others[0].type)}"))
 
@@ -72,6 +75,8 @@ def tree_map(s: S, function: Node, tree: Node, *others: Node) -> Node:
             return s.call(
                 _map_dict if what == Kind.DICT else _map_list, function, tree, s.pack(*others)
             )
+        if own.label.cls is SimpleNamespace:  # its class does not say what it has
+            s.bindings.member(SimpleNamespace, ALL_FIELDS)
         result = s.new_container(Kind.INSTANCE, own.label)
         for name in own.label.names:
             fields = [s.call(prim.field_get, x, name) for x in (tree, *others)]
@@ -101,9 +106,16 @@ def _map_list(function: Any, tree: Any, others: Any) -> Any:
 
 def _map_dict(function: Any, tree: Any, others: Any) -> Any:
     _check_lengths(tree, others)
-    return {
-        key: tree_map(function, tree[key], *each(operator.getitem, others, key)) for key in tree
-    }
+    result = _empty_like(tree)
+    for key in tree:
+        result[key] = tree_map(function, tree[key], *each(operator.getitem, others, key))
+    return result
+
+
+@macro()
+def _empty_like(s: S, table: Node) -> Node:
+    assert isinstance(table.type, Container)
+    return s.new_container(Kind.DICT, table.type.label)
 
 
 def shape_of(leaf: Any) -> Any:

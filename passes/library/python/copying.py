@@ -22,6 +22,7 @@ from anfjit.ir.types.abstract import (
     parts_of,
 )
 from anfjit.ir.types.contents import recursive_type_of
+from anfjit.ir.types.fields import ALL_FIELDS
 from anfjit.ir.types.kinds import Kind
 from anfjit.ir.types.lattice import family
 from anfjit.ir.types.models import holds_models
@@ -82,6 +83,7 @@ def _check_class(s: S, kind: Container) -> None:
     if s.bindings.runs_code_of(cls, _HOOKS) or not s.bindings.is_plain(cls):
         raise CompileError(f"cannot compile a copy of `{cls.__name__}`, which has a say in it")
     if OUTSIDE in kind.sites or recursive_type_of(kind):
+        s.bindings.member(cls, ALL_FIELDS)
         # A field of the caller's instance shows its class's value if it has none of its own.
         always_set = [field.name for field in s.bindings.dataclass_fields(cls) or ()]
         for name in set(kind.label.names).difference(always_set):

@@ -291,7 +291,7 @@ def _unrollable(items: Any) -> Any:
 def unrolled_iterations(s: S, items: Abstract) -> int | None:
     """The most iterations of a loop that goes through a tuple, if each is to get its own code."""
     if is_typed_dict(items):
-        return typed_dicts.unrolled_iterations(items)
+        return typed_dicts.unrolled_iterations(s, items)
     if not isinstance(items, Tuple):
         return None
     if items.kind in (*_DICT_VIEWS, Kind.TABLE):

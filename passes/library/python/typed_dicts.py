@@ -44,10 +44,11 @@ def keys_of(table: Node) -> Keys:
     return table.type.label.names
 
 
-def unrolled_iterations(table: Container) -> int | None:
+def unrolled_iterations(s: S, table: Container) -> int | None:
     """How many a loop over it has, if each is to get its own code."""
     count = len(table.label.names)
-    return count if count <= _ALWAYS_UNROLLED or is_mixed(table) else None
+    gains = count <= _ALWAYS_UNROLLED or is_mixed(table)
+    return count if gains and s.allows_unrolling(count) else None
 
 
 def _can_hold(s: S, entries: Entries) -> bool:

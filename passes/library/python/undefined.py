@@ -31,6 +31,7 @@ _OPERATORS = (
         if isinstance(own, Elementwise) and own.operator
     ),
 )
+_MATMULS = (operator.matmul, np.matmul)
 _UNKNOWN = object()
 
 
@@ -63,7 +64,7 @@ def _is_object(abstract: Abstract) -> bool:
     return not (is_numeric(abstract) or is_string(abstract))
 
 
-def _error(function: Any, positional: list[Node], keywords: dict[str, Node]) -> TypeError | None:
+def _error(function: Any, positional: list[Node], keywords: dict[str, Node]) -> Exception | None:
     kinds = [node.type for node in (*positional, *keywords.values())]
     if function is operator.mod and is_string(kinds[0]):
         return None  # a template decides what it takes
@@ -83,8 +84,11 @@ def _error(function: Any, positional: list[Node], keywords: dict[str, Node]) -> 
             function(*samples[:count], **dict(zip(keywords, samples[count:])))
     except TypeError as error:
         return error.with_traceback(None)
-    except (ArithmeticError, AttributeError, LookupError, ValueError):
-        pass  # these may be due to the samples' values
+    except ValueError as error:
+        if function in _MATMULS and any(np.ndim(value) == 0 for value in samples):
+            return error.with_traceback(None)
+    except (ArithmeticError, AttributeError, LookupError):
+        pass  # these, and most of the above, may be due to the samples' values
     return None
 
 

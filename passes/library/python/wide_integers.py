@@ -147,6 +147,8 @@ def operate(s: S, primitive: Primitive, operands: list[Node]) -> Node:
     kinds = [operand.type for operand in operands]
     if not all(map(_is_integer, kinds)):
         return _with_other_numbers(s, primitive, operands)
+    if primitive is prim.subtract and _is_unsigned(kinds[0]) and kinds[1] == Const(2**64):
+        return s.call(_as_negative, operands[0])
     if primitive in _GROWING or (primitive in _MIXING and not all(map(_is_exact, kinds))):
         return s.record(Kind.LOW_BITS, None, _wrapping(s, primitive, operands, {}))
     if primitive is prim.bitwise_and:
@@ -158,6 +160,8 @@ def operate(s: S, primitive: Primitive, operands: list[Node]) -> Node:
             return _masked(s, operands[0], ValueNode(divisor - 1))
         if primitive is prim.divide:
             return s.call(primitive, s.call(float, operands[0]), float(divisor))
+    if primitive is prim.divide:
+        return s.call(_ratio, *operands)
     if primitive in _COMPARISONS:
         exact = (s.call(as_uint64, x) if is_wide(x.type) else s.call(np.int64, x) for x in operands)
         return s.call(bool, s.emit(primitive, *exact))
@@ -166,6 +170,26 @@ def operate(s: S, primitive: Primitive, operands: list[Node]) -> Node:
     result = s.call(_UNSIGNED_RULES[primitive], primitive, *operands)
     is_small = primitive is prim.remainder and not is_wide(kinds[1])
     return _integer(s, result, is_small or (primitive is prim.right_shift and divisor > 0))
+
+
+def _as_negative(value: Any) -> int:
+    """`value - 2**64`, which is how a hash gets its sign."""
+    signed = int(prim.astype(as_uint64(value), np.dtype(np.int64)))
+    if signed >= 0:
+        raise LeavesNativeRange("a Python int does not fit in 64 bits")
+    return signed
+
+
+def _ratio(a: Any, b: Any) -> float:
+    """By long division, so that it is rounded once."""
+    if b == 0:
+        raise ZeroDivisionError("division by zero")
+    top, bottom = as_uint64(a), as_uint64(b)
+    digits, rest, scale = top // bottom, top % bottom, 1.0
+    while digits < 2**55 and top != 0:
+        carries = np.uint64(rest >= bottom - rest)
+        digits, rest, scale = 2 * digits + carries, 2 * rest - carries * bottom, scale * 0.5
+    return float(digits | np.uint64(rest != 0)) * scale
 
 
 def _masked(s: S, value: Node, mask: Node) -> Node:
@@ -202,9 +226,24 @@ _UNSIGNED_RULES: dict[Primitive, Any] = {
 }
 
 
+def _sign_of_excess(value: Any, other: float) -> float:
+    """A float with the sign of `value - other`. Where rounding makes them equal, both are whole."""
+    bits = as_uint64(value)
+    if float(bits) != other:
+        return float(bits) - other
+    if other >= 2.0**64:
+        return -1.0
+    whole = prim.astype(other, _U64)
+    return float(bits > whole) - float(bits < whole)
+
+
 def _with_other_numbers(s: S, primitive: Primitive, operands: list[Node]) -> Node:
     """Python makes a float of it beside a float, and NumPy a `uint64` beside one of those."""
     other = next(x.type for x in operands if not _is_integer(x.type))
+    if primitive in _COMPARISONS and scalar_of(other) == FLOAT:
+        is_first = is_wide(operands[0].type)
+        sign = s.call(_sign_of_excess, *(operands if is_first else operands[::-1]))
+        return s.call(primitive, *((sign, 0.0) if is_first else (0.0, sign)))
     dtype = getattr(scalar_of(other) or other, "dtype", None)
     if dtype == FLOAT.dtype and primitive in _ON_FLOATS:
         convert: Any = float

@@ -80,6 +80,12 @@ def require_no_own(unboxer: Unboxer, obj: Expr, cls: type, name: str) -> None:
     unboxer.require(b.get(fits))
 
 
+def require_no_others(unboxer: Unboxer, obj: Expr, names: tuple[str, ...]) -> None:
+    c = unboxer.c
+    answer = unboxer.owned(_call(c, fields.has_only, obj, c.object(names)))
+    unboxer.require(answer.eq(c.object(True)))
+
+
 def assign(c: Lowering, obj: Expr, cls: type, name: str, value: Expr) -> None:
     """It leaves Python's error set if it fails."""
     with c.b.when(value.ne(c.object(UNBOUND))):

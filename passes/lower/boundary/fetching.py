@@ -12,7 +12,7 @@ from anfjit.ir.loops import ops
 from anfjit.ir.loops.node import Expr
 from anfjit.ir.loops.types import I32, I64, PTR, REF, U8
 from anfjit.ir.types.abstract import NEVER, STR, Abstract, Container, Tuple, members_of
-from anfjit.ir.types.fields import Globals
+from anfjit.ir.types.fields import ALL_FIELDS, Globals
 from anfjit.ir.types.kinds import Kind
 from anfjit.passes.analysis.crossing import Use
 from anfjit.passes.analysis.outside import ITEMS
@@ -205,6 +205,9 @@ def _fetch_fields(c: Lowering, use: Use, proxy: Expr) -> None:
     for name in sorted(use.fields.difference(label.names)):
         with _checking(c) as unboxer:
             attributes.require_no_own(unboxer, origin, label.cls, name)
+    if ALL_FIELDS in use.fields:
+        with _checking(c) as unboxer:
+            attributes.require_no_others(unboxer, origin, label.names)
 
 
 def _is_new(c: Lowering, items: Items, key: Any, kind: Abstract) -> Expr:

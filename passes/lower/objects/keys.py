@@ -27,14 +27,26 @@ _PRIMES = 11400714785074694791, 14029467366897019727, 2870177450012600261
 
 
 def _number(value: Any, kind: Abstract) -> Expr | None:
-    """A key that is a number, as an i64 or an f64."""
+    """A key that is a number, as an i64, a u64 or an f64."""
+    if isinstance(kind, Tuple) and kind.kind == Kind.UNSIGNED:
+        return _number(value[0], kind.items[0])
     if isinstance(kind, Const) and isinstance(kind.value, enum.IntEnum | enum.IntFlag):
         return ops.const(kind.value)
     if (scalar := scalar_of(kind)) is None:
         return None
     number = values.number(value, kind, scalar)
     assert isinstance(number, Expr)
+    if number.type is U64:
+        return number
     return ops.convert(number, F64 if number.type.kind == "f" else I64)
+
+
+def _equal_numbers(x: Expr, y: Expr) -> Expr:
+    if {x.type, y.type} != {U64, F64}:
+        return numbers.compare(Op.EQ, x, y)
+    bits, other = (x, y) if x.type is U64 else (y, x)
+    is_near = ops.convert(bits, F64).eq(other) & (other < 2.0**64)
+    return is_near & ops.convert(other, U64).eq(bits)
 
 
 def shortened(full: Expr) -> Expr:
@@ -52,13 +64,7 @@ def digest(c: Lowering, key: Any, kind: Abstract) -> Expr:
     for test, value, member in values.cases(key, kind):
         with b.when(test):
             if (number := _number(value, member)) is not None:
-                if number.type is F64:
-                    whole = ops.convert(number, I64)
-                    is_whole = (numbers.absolute(number) <= 2.0**63) & ops.convert(whole, F64).eq(
-                        number
-                    )
-                    number = ops.select(is_whole, whole, b.load(I64, b.words([number])))
-                b.set(result, _integer_digest(c, number))
+                b.set(result, (_float_digest if number.type is F64 else _integer_digest)(c, number))
             elif isinstance(member, Tuple) and member.kind == Kind.STR:
                 with b.count(0, value[0].shape[0]) as position:
                     state, point = b.get(result), ops.convert(value[0].get(b, [position]), U64)
@@ -78,6 +84,16 @@ def digest(c: Lowering, key: Any, kind: Abstract) -> Expr:
                 b.set(result, _with_length(b.get(result), items.length()))
             else:
                 b.set(result, zlib.crc32(str(member).encode()))
+    return b.get(result)
+
+
+def _float_digest(c: Lowering, number: Expr) -> Expr:
+    b, whole = c.b, ops.convert(number, I64)
+    is_whole = (numbers.absolute(number) <= 2.0**63) & ops.convert(whole, F64).eq(number)
+    bits = ops.select(is_whole, whole, b.load(I64, b.words([number])))
+    result = b.variable_of(_integer_digest(c, bits))
+    with b.when((number >= 2.0**63) & (number < 2.0**64)):
+        b.set(result, _integer_digest(c, ops.convert(number, U64)))
     return b.get(result)
 
 
@@ -172,7 +188,7 @@ def _equal_members(c: Lowering, x: Any, x_kind: Abstract, y: Any, y_kind: Abstra
         return _equal_contents(c, Items(b, y, y_kind), x, x_kind)
     first, second = _number(x, x_kind), _number(y, y_kind)
     if first is not None and second is not None:
-        return numbers.compare(Op.EQ, first, second)
+        return _equal_numbers(first, second)
     if not (isinstance(x_kind, Tuple) and isinstance(y_kind, Tuple)):
         return ops.TRUE if isinstance(x_kind, Const) and x_kind == y_kind else ops.FALSE
     if x_kind.kind != y_kind.kind or len(x) != len(y):

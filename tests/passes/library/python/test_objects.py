@@ -6,12 +6,13 @@ import enum
 import itertools
 import time
 from collections import OrderedDict, defaultdict
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
 
 import anfjit
-from support.compare import assert_matches
+from support.compare import assert_matches, assert_same_outcome
 
 pytestmark = pytest.mark.parametrize("pipeline", ["vm", "native"])
 
@@ -171,3 +172,22 @@ def test_the_clocks_are_pythons(pipeline):
     jitted = anfjit.jit(read, pipeline, strict=True)
     for before, found, after in zip(read(), jitted(), read()):
         assert type(found) is type(before) and before <= found <= after
+
+
+@pytest.mark.filterwarnings("ignore::anfjit.FallbackWarning")
+@pytest.mark.parametrize(
+    "function", [lambda x: copy.copy(x), lambda x: copy.deepcopy([x]), lambda x: repr(x)]
+)
+def test_a_warm_call_misses_no_new_attribute(function, pipeline):
+    jitted = anfjit.jit(function, pipeline)
+    for more in ({}, {}, {}, {"b": 2}):
+        assert_same_outcome(function, jitted, lambda: (SimpleNamespace(a=1, **more),))
+
+
+def test_a_list_of_extents_is_spread(pipeline):
+    def shaped(extents):
+        return np.arange(6).reshape(*extents)
+
+    jitted = anfjit.jit(shaped, pipeline, strict=True)
+    for extents in ([2, 3], [6], [1, -1, 2], [4, 2]):
+        assert_same_outcome(shaped, jitted, lambda: (list(extents),))

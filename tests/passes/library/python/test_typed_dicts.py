@@ -1,6 +1,7 @@
 """A dict with constant string keys has a type for each, and is still a dict in every way."""
 
 import types
+from collections import OrderedDict
 
 import numpy as np
 import pytest
@@ -152,3 +153,44 @@ def test_a_saved_graph_takes_them(pipeline, tmp_path):
     anfjit.export(loss, weights(), np.ones(2), path=tmp_path / "loss.anf")
     loaded = anfjit.jit(anfjit.load(tmp_path / "loss.anf"), pipeline, strict=True)
     assert_same_outcome(loss, loaded, lambda: (weights(), np.ones(2)), exact=False)
+
+
+def test_a_recursion_takes_any_number_of_trees(pipeline):
+    def summed(*trees):
+        if isinstance(trees[0], dict):
+            return {key: summed(*[tree[key] for tree in trees]) for key in trees[0]}
+        if isinstance(trees[0], list):
+            return [summed(*row) for row in zip(*trees)]
+        return sum(trees)
+
+    assert_matches(summed, lambda: ({"blocks": [weights()]}, {"blocks": [weights()]}), pipeline)
+
+
+def test_an_ordered_dict_holds_nested_weights(pipeline):
+    def normed_row(params):
+        return params["w"] @ params["ln"]["g"]
+
+    assert_matches(normed_row, lambda: (OrderedDict(weights()),), pipeline, exact=False)
+    gradient = anfjit.jit(anfjit.grad(lambda p: p["a"] * p["b"]), pipeline, strict=True)
+    assert repr(gradient(OrderedDict(a=2.0, b=3.0))) == repr(OrderedDict(a=3.0, b=2.0))
+
+
+def test_layers_with_and_without_a_bias_have_a_gradient(pipeline):
+    def output(layers):
+        x = np.ones(1)
+        for layer in layers:
+            x = layer["w"] @ x + layer.get("b", 0.0)
+        return x @ x
+
+    layers = [{"w": np.array([[2.0]]), "b": np.ones(1)}, {"w": np.array([[5.0]])}]
+    first, second = anfjit.jit(anfjit.grad(output), pipeline, strict=True)(layers)
+    assert (first, second) == ({"w": 150, "b": 150}, {"w": 90})
+
+
+def test_nested_loops_over_many_keys_are_not_unrolled(pipeline):
+    def triples(table):
+        return sum(
+            x * y * z for x in table.values() for y in table.values() for z in table.values()
+        )
+
+    assert_matches(triples, lambda: ({f"k{i}": i % 2 or 0.5 for i in range(16)},), pipeline)

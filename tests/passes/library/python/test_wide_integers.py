@@ -37,10 +37,18 @@ def mixed(seed):
     return [rotated(z, k) for k in range(1, 64, 9)], ~z & MASK, -z % 2**64, bool(z), f"{z:x}"
 
 
-@pytest.mark.parametrize("function", [fnv, congruential, mixed])
+def as_a_number(seed):
+    h = seed & MASK
+    near = float(h)
+    table = {h: 1, near: 2, np.uint64(h ^ 1): 3, -1: 4, h ^ 1: 5}
+    signed = h - 2**64 if h >= 2**63 else h
+    return table, list({h, h ^ 77, h >> 1}), signed, h / MASK, 7 / (h | 1), h < near, near == h
+
+
+@pytest.mark.parametrize("function", [fnv, congruential, mixed, as_a_number])
 def test_a_masked_computation(function, pipeline):
     jitted = anfjit.jit(function, pipeline, strict=True)
-    for seed in (0, 42, 2**62 + 5, 2**64 - 1, 7):
+    for seed in (0, 42, 2**62 + 5, 2**64 - 1, 7, 2**63, 2**63 + 1024):
         assert_same_outcome(function, jitted, lambda: (seed,))
 
 
@@ -72,7 +80,7 @@ def test_a_generator_keeps_its_state_in_an_attribute(seed, pipeline):
         lambda a, b: (a + a) % 1000003,
         lambda a, b: a ^ b,
         lambda a, b: (a % b, a // b, a & b),
-        lambda a, b: ((a * 3) & b, a == float(a), a / MASK),
+        lambda a, b: ((a * 3) & b, a / b),
         lambda a, b: (a << b) & MASK,
     ],
 )
