@@ -24,8 +24,8 @@ layout. A call with a parameter that is not listed, or with a dtype or mode that
 not cover, is left to Python, or is a `CompileError` under `strict=True`.
 
 A shape, axes or an index may be a list if its length follows from ranks alone, as that of
-`list(x.shape)` or `[1] * x.ndim` does, and it goes nowhere but to NumPy and `tuple`. Stores to it
-must stand in the block that makes it.
+`list(x.shape)`, `list(range(x.ndim))` or `[1] * (x.ndim - 1)` does, and it goes nowhere but to
+NumPy and `tuple`. Stores to it must stand in the block that makes it.
 
 The functions of `np.random`, such as `np.random.rand`, are listed as the methods of `RandomState`
 that they are. They share their state with Python.

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ast
+import importlib.util
 import operator
 import sys
 from collections.abc import Callable
@@ -14,37 +15,46 @@ from anfjit.passes.parse.trees import all_of, assign, call, compare, load, place
 Refuse = Callable[[ast.AST, str], CompileError]
 
 
-def desugar(body: list[ast.stmt], refuse: Refuse) -> list[ast.stmt]:
+def desugar(body: list[ast.stmt], refuse: Refuse, package: str | None) -> list[ast.stmt]:
     """The statements, with those that hold others copied: the trees are shared by every parse."""
     result: list[ast.stmt] = []
     for tree in body:
         match tree:
             case ast.Match():
-                result += desugar([placed(s, tree) for s in _match(tree)], refuse)
+                result += desugar([placed(s, tree) for s in _match(tree)], refuse, package)
             case ast.With():
-                result += desugar([placed(s, tree) for s in _with(tree, tree.items)], refuse)
+                result += desugar(
+                    [placed(s, tree) for s in _with(tree, tree.items)], refuse, package
+                )
             case ast.Import() | ast.ImportFrom():
-                result += [placed(s, tree) for s in _import(tree, refuse)]
+                result += [placed(s, tree) for s in _import(tree, refuse, package)]
             case ast.If() | ast.For() | ast.While() | ast.Try() | ast.ExceptHandler():
                 parts = {name: getattr(tree, name) for name in tree._fields}
                 for name in parts.keys() & {"body", "orelse", "finalbody", "handlers"}:
-                    parts[name] = desugar(parts[name], refuse)
+                    parts[name] = desugar(parts[name], refuse, package)
                 result.append(ast.copy_location(type(tree)(**parts), tree))
             case ast.FunctionDef():
                 parts = {name: getattr(tree, name) for name in tree._fields}
-                parts["body"] = desugar(tree.body, refuse)
+                parts["body"] = desugar(tree.body, refuse, package)
                 result.append(ast.copy_location(ast.FunctionDef(**parts), tree))
             case _:
                 result.append(tree)
     return result
 
 
-def _import(tree: ast.Import | ast.ImportFrom, refuse: Refuse) -> list[ast.stmt]:
+def _import(
+    tree: ast.Import | ast.ImportFrom, refuse: Refuse, package: str | None
+) -> list[ast.stmt]:
     """Only a module that is loaded already, since importing one could have effects."""
     result = []
     for alias in tree.names:
         name = alias.name if isinstance(tree, ast.Import) else tree.module or ""
-        if name not in sys.modules or (isinstance(tree, ast.ImportFrom) and tree.level):
+        if isinstance(tree, ast.ImportFrom) and tree.level:
+            try:
+                name = importlib.util.resolve_name("." * tree.level + name, package)
+            except ImportError:
+                raise refuse(tree, "a relative import outside a package") from None
+        if name not in sys.modules:
             raise refuse(tree, f"the first import of `{name}`")
         if isinstance(tree, ast.ImportFrom):
             found = call(getattr, call(intrinsics.module, name), alias.name)

@@ -32,7 +32,7 @@ def parse_function(function: types.FunctionType) -> FuncGraph:
     frame.graph.signature = inspect.signature(_bare(function))
     for name in frame.graph.signature.parameters:
         frame.variables[name] = frame.graph.add_parameter(name)
-    _parse_body(frame, definition, desugar(_statements(definition), frame.refuse_at))
+    _parse_body(frame, definition, _desugar(frame, _statements(definition)))
     return frame.graph
 
 
@@ -51,10 +51,14 @@ def _statements(definition: Definition) -> list[ast.stmt]:
     return [ast.copy_location(ast.Return(definition.body), definition.body)]
 
 
+def _desugar(frame: Frame, body: list[ast.stmt]) -> list[ast.stmt]:
+    return desugar(body, frame.refuse_at, frame.function.__globals__.get("__package__"))
+
+
 def _parse_body(frame: Frame, definition: Definition, body: list[ast.stmt]) -> None:
     parameters = scopes.parameter_names(definition.args)
     if generators.is_generator(body):
-        body = generators.as_closure(desugar(body, frame.refuse_at), parameters, frame.refuse_at)
+        body = generators.as_closure(_desugar(frame, body), parameters, frame.refuse_at)
     body = [*body, ast.copy_location(ast.Return(None), body[-1])]
     written, shared = scopes.assigned(body), scopes.declared(body, ast.Nonlocal)
     with frame.at(definition):

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import sys
 import types
 from typing import Any
 
@@ -110,7 +111,8 @@ def resolve_symbols(top: FuncGraph, bindings: Bindings | None) -> None:
             symbol = _symbol_read_by(node)
             if symbol is None:
                 continue
-            if bindings is not None and bindings.is_rebindable(symbol):
+            is_import = symbol.owner is sys.modules
+            if bindings is not None and not is_import and bindings.is_rebindable(symbol):
                 # Only the specialiser learns whether the call itself may assign it.
                 node.inputs = [ValueNode(prim.list_get), ValueNode(symbol), ValueNode(0)]
                 continue
@@ -141,6 +143,8 @@ def _symbol_read_by(node: CNode) -> Symbol | None:
     values = [item.value for item in node.operands if isinstance(item, ValueNode)]
     if node.callee is prim.resolve:
         return values[0]
+    if node.callee is intrinsics.module and type(sys.modules.get(values[0])) is types.ModuleType:
+        return Symbol(values[0], sys.modules)
     if node.callee is getattr and len(values) == len(node.operands) == 2:
         owner, name = values
         if isinstance(owner, types.ModuleType) and hasattr(owner, name):

@@ -35,7 +35,7 @@ def makes_tuple(node: Node) -> TypeGuard[CNode]:
 def is_frozen(node: Node) -> bool:
     """Whether the program has a list where this node has a tuple."""
     while _calls(node, prim.add) or _calls(node, prim.multiply):
-        node = node.inputs[2 if _is_attribute(node.inputs[1], "ndim") else 1]
+        node = node.inputs[2 if _is_of_ranks(node.inputs[1]) else 1]
     return _calls(node, intrinsics.frozen_list) or _calls(node, intrinsics.with_item)
 
 
@@ -101,12 +101,22 @@ def _is_shape(node: Node) -> bool:
     return _is_attribute(node, "shape")
 
 
+def _is_of_ranks(node: Node) -> bool:
+    """An integer that follows from ranks alone, such as `x.ndim - 1`, or a `range` of such."""
+    if any(_calls(node, callee) for callee in (range, prim.add, prim.subtract)):
+        assert isinstance(node, CNode)
+        rest = [operand for operand in node.operands if not _is_literal_int(operand)]
+        return bool(rest) and all(map(_is_of_ranks, rest))
+    return _is_attribute(node, "ndim") or (_calls(node, len) and _is_shape(node.inputs[-1]))
+
+
 def _makers(node: Node, manager: Manager) -> list[CNode]:
     """The calls of `list` that a list is made from, if its length follows from ranks alone."""
     if _calls(node, list) and len(node.operands) == 1:
-        return [node] if _is_display(node) or _is_shape(node.inputs[1]) else []
-    if _calls(node, prim.multiply) and any(_is_attribute(x, "ndim") for x in node.operands):
-        parts = [x for x in node.operands if not _is_attribute(x, "ndim")]
+        items = node.inputs[1]
+        return [node] if _is_display(node) or _is_shape(items) or _is_of_ranks(items) else []
+    if _calls(node, prim.multiply) and any(map(_is_of_ranks, node.operands)):
+        parts = [x for x in node.operands if not _is_of_ranks(x)]
     elif _calls(node, prim.add):
         parts = node.operands
     else:

@@ -44,6 +44,7 @@ from anfjit.passes.analysis.passable import check_exception_arguments
 from anfjit.passes.emitter import Diverged
 from anfjit.passes.library.meta import class_of, is_opaque, kind_of, name_of
 from anfjit.passes.library.numba import dialect
+from anfjit.passes.library.numpy.attributes import READ_FLAT
 from anfjit.passes.library.python import instances, models, strings, undefined, wide_integers
 from anfjit.passes.library.python.containers import is_built_in
 from anfjit.passes.library.registry import Rule, RuleKind
@@ -347,6 +348,8 @@ def _by_rule(s: Interpreter, rule: Rule, target: Any, positional: list[Node], kw
             positional = [
                 s.call(list, x) if kind_of(x.type) == Kind.DEQUE else x for x in positional
             ]
+        if positional and _kind(positional[0]) == Kind.FLAT and target in READ_FLAT:
+            positional = [s.call(np.ravel, s.item(positional[0], 0)), *positional[1:]]
         reference = Reference(target, tuple(kw))
         return functions.call_library(s, graph, reference, [*positional, *kw.values()])
     return functions.call_graph(s, graph, positional, kw)

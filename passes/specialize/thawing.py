@@ -6,7 +6,7 @@ from collections.abc import Callable
 
 from anfjit.ir.errors import CompileError
 from anfjit.ir.graph import CNode, Node, all_nodes
-from anfjit.ir.types.abstract import Abstract, Array, Tuple, members_of, scalar_of
+from anfjit.ir.types.abstract import Abstract, Array, Tuple, members_of, parts_of, scalar_of
 from anfjit.ir.types.kinds import Kind
 from anfjit.ir.types.models import Weight
 from anfjit.passes.library.meta import is_string
@@ -25,7 +25,7 @@ def evaluate(s: Interpreter, call: CNode, values: Environment, plainly: _Evaluat
     lists = [values[operand].type for operand in call.operands if holds_frozen(operand)]
     if not _is_of_numpy(call, values):
         _check_unshared(call)
-    elif not any(map(_names_fields, lists)):
+    elif not any(_names_fields(kind) or _has_unknown_length(kind) for kind in lists):
         graph, written, strict = s.graph, len(s.graph.order), s.strict
         s.strict = True
         try:
@@ -59,6 +59,11 @@ def _check_unshared(node: CNode) -> None:
 
 def _is_weight(abstract: Abstract) -> bool:
     return isinstance(getattr(abstract, "value", None), Weight)
+
+
+def _has_unknown_length(abstract: Abstract) -> bool:
+    """What was taken for a rank may be any attribute named `ndim`. A tuple then gains nothing."""
+    return any(getattr(part, "kind", None) == Kind.SEQUENCE for part in parts_of(abstract))
 
 
 def _names_fields(abstract: Abstract) -> bool:

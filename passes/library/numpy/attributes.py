@@ -106,6 +106,13 @@ def set_part(x: Any, name: str, value: Any) -> None:
     prim.assign(getattr(x, name), np.asarray(value))
 
 
+# These give new results, and so cannot tell `a.flat` from `a.ravel()`.
+READ_FLAT = (
+    *(np.sort, np.argsort, np.unique, np.bincount, np.histogram, np.median, np.percentile),
+    *(np.sum, np.mean, np.std, np.var, np.min, np.max, np.argmin, np.argmax, np.cumsum, np.dot),
+)
+
+
 @expands(_attribute("flat"))
 def _flat(x: Any) -> Any:
     return prim.make_record(Kind.FLAT, None, x)

@@ -65,6 +65,10 @@ def _frozen_list(s: S, items: Node) -> Node:
 
 @expands(intrinsics.with_item)
 def _with_item(items: Any, key: Any, value: Any) -> Any:
+    if kind(items) == Kind.SEQUENCE:
+        listed = list(items)
+        listed[key] = value
+        return tuple(listed)
     if kind(items) != Kind.TUPLE or kind(key) != Kind.NUMBER:
         unsupported("a store at {} to a list that NumPy takes as a shape or a key", key)
     if is_constant(key) or kind(value) != Kind.NUMBER:

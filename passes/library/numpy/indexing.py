@@ -99,6 +99,8 @@ def _under_new_axis(array: Any, flag: Any) -> Any:
 
 
 def _given(s: S, key: Node) -> list[Node]:
+    if kind_of(key.type) == Kind.SEQUENCE:
+        raise CompileError("cannot compile a tuple of unknown length as a whole index")
     return s.items(key) if kind_of(key.type) == Kind.TUPLE else [key]
 
 
@@ -127,7 +129,7 @@ def _parts(s: S, array: Array, key: Node) -> tuple[list[Node], bool]:
 
 def _part(s: S, part: Node) -> Node:
     what, scalar = kind_of(part.type), scalar_of(part.type)
-    if what in (Kind.TUPLE, Kind.LIST, Kind.RANGE):
+    if what in (Kind.TUPLE, Kind.SEQUENCE, Kind.LIST, Kind.RANGE):
         return s.call(_index_array, part)
     if what == Kind.UNSIGNED or isinstance(getattr(part.type, "value", None), enum.IntEnum):
         return s.call(containers.as_index, part)

@@ -100,6 +100,11 @@ def operate_on_objects(s: S, primitive: Elementwise, operands: list[Node]) -> No
             is_class and not s.can_fold(primitive, ValueNode(abstract.value))
         ):
             raise CompileError(f"cannot compile `{primitive.name}` on {name_of(abstract)}")
+    if Kind.FLAT in kinds and primitive in (prim.equal, prim.not_equal, *_ORDERINGS):
+        flat = [
+            s.call(np.ravel, s.item(x, 0)) if k == Kind.FLAT else x for x, k in zip(operands, kinds)
+        ]
+        return s.call(primitive, *flat)
     is_numpy = any((scalar := scalar_of(t)) is not None and not scalar.python for t in types)
     is_broadcast = Kind.ARRAY in kinds or (is_numpy and primitive is not prim.multiply)
     if is_broadcast and set(kinds) & set(_SEQUENCES):

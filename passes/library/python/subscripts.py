@@ -138,7 +138,7 @@ def _contains(s: S, collection: Node, item: Node) -> Node:
 
 
 def _search(collection: Any, item: Any) -> bool:
-    if kind(collection) == Kind.ARRAY and kind(item) == Kind.NUMBER:
+    if kind(collection) == Kind.ARRAY and kind(item) in (Kind.NUMBER, Kind.ARRAY):
         return bool((collection == item).any())
     if kind(collection) in (Kind.ARRAY, Kind.OBJECT) or kind(item) in (Kind.ARRAY, Kind.OBJECT):
         unsupported("`in` with {} and {}", item, collection)

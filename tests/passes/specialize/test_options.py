@@ -121,3 +121,33 @@ def test_a_function_may_begin_with_a_first_import(pipeline, tmp_path, monkeypatc
     assert "imported_late" not in sys.modules
     assert anfjit.jit(early, pipeline, strict=True)(4) == 8
     del sys.modules["imported_late"]
+
+
+def test_a_relative_import_names_a_module_of_the_functions_package(pipeline, tmp_path, monkeypatch):
+    (folder := tmp_path / f"solver_{pipeline}").mkdir()
+    (folder / "steps.py").write_text("SIZE = 3\n")
+    (folder / "__init__.py").write_text(
+        "def f(x):\n    from .steps import SIZE\n    from . import steps\n"
+        "    return x * SIZE + steps.SIZE\n"
+    )
+    monkeypatch.syspath_prepend(tmp_path)
+    assert anfjit.jit(__import__(folder.name).f, pipeline, strict=True)(2) == 9
+
+
+def test_weights_that_are_none_until_fitted_can_be_multiplied(pipeline):
+    def predict(x, is_fitted):
+        w = x.T if is_fitted else None
+        return x @ w
+
+    jitted = anfjit.jit(predict, pipeline, strict=True)
+    for is_fitted in (1, 0):
+        assert_same_outcome(predict, jitted, lambda: (np.ones((2, 3)), is_fitted))
+
+
+def test_numpy_that_a_function_imports_takes_lists_as_it_does_elsewhere(pipeline):
+    def corner(x):
+        import numpy
+
+        return x.reshape(2, 2)[numpy.ravel_multi_index(numpy.array([[0], [1]])[:, 0], [2, 2])]
+
+    assert_matches(corner, lambda: (np.arange(4.0),), pipeline)

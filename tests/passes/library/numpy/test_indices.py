@@ -1,4 +1,6 @@
-"""Masks that are long or are one `bool`, and searches of arrays that are not quite sorted."""
+"""Masks, indices and axes as programs build them, and searches of what is not quite sorted."""
+
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -53,3 +55,31 @@ def test_a_search_among_unsorted_edges_probes_as_numpy_does():
     edges, keys = rng.integers(0, 20, (2, 100)).astype(float)
     for own in (edges, np.sort(edges), np.cumsum(edges - 7)):
         assert_same_outcome(search, jitted, lambda: (own.copy(), keys.copy()))
+
+
+@pytest.mark.parametrize("pipeline", ["vm", "native"])
+def test_indices_and_axes_may_be_built_up(pipeline):
+    def rearranged(x, columns):
+        turned = np.transpose(x, list(range(x.ndim - 2)) + [-1, -2])
+        line = x.reshape((x.ndim - 1) * [1] + [-1])
+        return (
+            turned,
+            line,
+            x[0][:, tuple(columns)],
+            np.cumsum(x.T.flat),
+            x.T.flat > 3,
+            x[1, 1] in x[0],
+        )
+
+    assert_matches(rearranged, lambda: (np.arange(24).reshape(2, 3, 4), [3, 0]), pipeline)
+    with pytest.raises(anfjit.CompileError, match="whole index"):
+        anfjit.jit(lambda x, key: x[tuple(key)], pipeline, strict=True)(np.eye(2), [0, 1])
+
+
+def test_an_attribute_named_ndim_need_not_be_a_rank():
+    def joined(grid):
+        sizes = [1] * (grid.ndim + 1)
+        sizes[0] = 2
+        return np.concatenate((grid.ndim - 1) * [np.ones(2)]), np.array(sizes)
+
+    assert_matches(joined, lambda: (SimpleNamespace(ndim=3),))
