@@ -68,6 +68,7 @@ class Primitive:
     is_cast: bool = False  # gives its first operand in another type
     is_fusible: bool = False  # an element of the result can be computed alone, where it is read
     needs_address: bool = False  # its operands must be stored, but it keeps no reference to them
+    takes_any_storage: bool = False  # unaligned, byte-swapped and float16 arrays need no conversion
     index_map: Callable[..., IndexMap] | None = None
     cost: int = 1  # about the number of instructions for an element
     cost_when: Callable[..., int | None] | None = None  # a lower one for some operands

@@ -97,7 +97,9 @@ def loosened(
             extents = tuple(None if axis in free else n for axis, n in enumerate(shape))
             if not any_layout:
                 return replace(abstract, shape=extents, writeable=None)
-            return Array(abstract.dtype, extents, tuple(range(count)), not shape, None)
+            return Array(
+                abstract.dtype, extents, tuple(range(count)), not shape, None, abstract.aligned
+            )
         case Tuple(kind=Kind.TUPLE, items=items):
             return replace(abstract, items=tuple(map(again, items)))
         case Union(members=members):

@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
 from anfjit.backends.native.compiled import ENTRY
+from anfjit.backends.native.llvm_text import UNALIGNED
 from anfjit.backends.native.module import ModuleWriter
 from anfjit.backends.native.target import Target
 from anfjit.backends.native.values import ValueWriter, llvm_type
@@ -103,9 +104,10 @@ class FunctionWriter:
         """An access that is masked off goes to a spare word."""
         pointer = self.values.typed(access.address)
         if access.mask is None:
-            return pointer + self.module.alias_scope(access.alias_scope)
+            return pointer + UNALIGNED + self.module.alias_scope(access.alias_scope)
         test = self.values.typed(ops.across_lanes(Op.ANY, access.mask))
-        return "ptr " + self.instruction(f"select {test}, {pointer}, ptr {self.alloca('i64')}")
+        chosen = self.instruction(f"select {test}, {pointer}, ptr {self.alloca('i64')}")
+        return f"ptr {chosen}{UNALIGNED}"
 
     def statement(self, statement: st.Statement) -> None:
         values, line, emit = self.values, self.line, self.instruction

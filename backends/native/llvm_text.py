@@ -8,6 +8,9 @@ from __future__ import annotations
 import struct
 from collections.abc import Iterable
 
+# For any load or store: the fields of packed records lie anywhere, and processors do not mind.
+UNALIGNED = ", align 1"
+
 
 def vector(element: str, lanes: int) -> str:
     """A type in so many lanes. One lane is a scalar, here and below."""

@@ -256,6 +256,8 @@ class ValueWriter(Builder):
                 return self._in_halves(lanes, operands[0])
             case Op.CONVERT:
                 return self._convert(expr.args[0].type, expr.type, lanes, operands[0])
+            case Op.REINTERPRET:
+                return emit(f"bitcast {listed} to {result}")
             case Op.MATH:
                 return emit(
                     f"call {result} {self.module.math(expr.value, expr.type, lanes)}({listed})"

@@ -10,6 +10,7 @@ from __future__ import annotations
 from typing import TYPE_CHECKING
 
 from anfjit.backends.native.llvm_text import (
+    UNALIGNED,
     integers,
 )
 from anfjit.backends.native.values import llvm_type, suffix
@@ -174,7 +175,7 @@ class _VectorLoop:
         types = f"{suffix(kind, self.width)}.{suffix(address.type, lanes)}"
         name = f"@llvm.masked.{names[lanes > 1]}.{types}"
         pointer = self.values.value(address, lanes)
-        return name, f"{llvm_type(address.type, lanes)} align {kind.size} {pointer}"
+        return name, f"{llvm_type(address.type, lanes)} align 1 {pointer}"
 
     def _pointers(self, access: st.Load | st.Store, size: int) -> list[str] | None:
         """With no mask: the one address of adjacent elements, or each of evenly spaced ones."""
@@ -182,7 +183,7 @@ class _VectorLoop:
         if self.values.mask is not None or access.mask is not None or stride is None:
             return None
         count = 1 if self.lanes.adjacent(address, size) is not ops.FALSE else self.width
-        tag = f", align {size}{self.f.module.alias_scope(access.alias_scope)}"
+        tag = UNALIGNED + self.f.module.alias_scope(access.alias_scope)
         return [self.values.typed(ops.offset(address, stride * k)) + tag for k in range(count)]
 
     def _load(self, load: st.Load) -> str:

@@ -17,7 +17,8 @@ from anfjit.ir import prim
 from anfjit.ir.graph import CNode, FuncGraph, Node, ValueNode
 from anfjit.ir.prim.elementwise import Elementwise
 from anfjit.ir.types import records
-from anfjit.ir.types.abstract import DEAD, Abstract, Const, Tuple, scalar_of
+from anfjit.ir.types.abstract import DEAD, DTYPES, Abstract, Array, Const, Tuple, scalar_of
+from anfjit.ir.types.kinds import Kind
 from anfjit.ir.types.values import constant_type
 
 _REASONS = {
@@ -93,6 +94,8 @@ class Walker:
 
     def _convert(self, node: CNode, operands: list[Any]) -> Any:
         callee = node.callee
+        if odd := next(filter(_has_no_tensor, (node.type, *node.operand_types)), None):
+            refuse(f"compute with {odd}: float16, dates, records and unusual layouts are beyond it")
         if isinstance(callee, FuncGraph):
             result = self._whole_call(node, operands)
             return self.call(callee, *operands) if result is NotImplemented else result
@@ -118,3 +121,11 @@ class Walker:
 
 
 _TAKE_ANYTHING = (prim.make_tuple, prim.make_record, prim.while_loop, prim.for_range)
+
+
+def _has_no_tensor(kind: Abstract) -> bool:
+    if isinstance(kind, Array) and not kind.is_plain:
+        return True
+    return (
+        getattr(kind, "dtype", None) == DTYPES["f16"] or getattr(kind, "kind", "") == Kind.WRAPPED
+    )

@@ -15,7 +15,7 @@ from anfjit.ir.errors import LeavesNativeRange, PipelineError, TypeMismatch
 from anfjit.ir.graph import CNode, FuncGraph, Node, ValueNode, all_constants, all_nodes
 from anfjit.ir.primitive import Primitive, Result
 from anfjit.ir.types import bit_sources, records
-from anfjit.ir.types.abstract import DEAD, NEVER, OBJECT, Abstract, Const
+from anfjit.ir.types.abstract import DEAD, NEVER, OBJECT, Abstract, Const, fits_int64
 from anfjit.ir.types.fitting import is_of_type, member_for
 from anfjit.ir.types.lattice import family
 from anfjit.ir.types.values import External, abstract_of
@@ -102,7 +102,7 @@ def _evaluate(node: CNode, operands: list[Any], values: Values) -> Any:
     result = callee.evaluate(*operands)
     if node.type == OBJECT or callee.result is not Result.FRESH:
         return result
-    if type(result) is int and abstract_of(result) == OBJECT and node.type != Const(result):
+    if type(result) is int and not fits_int64(result) and node.type != Const(result):
         raise LeavesNativeRange("a Python int does not fit in 64 bits")
     if type(result) is complex and not is_of_type(result, node.type):
         raise LeavesNativeRange("a negative float to this power is complex")

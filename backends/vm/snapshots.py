@@ -5,10 +5,8 @@ from __future__ import annotations
 import operator
 from typing import Any
 
-import numpy as np
-
 from anfjit.ir.types import bit_sources, contents, records
-from anfjit.ir.types.abstract import Abstract, Container, Tuple, has_memory, members_of
+from anfjit.ir.types.abstract import Abstract, Array, Container, Tuple, has_memory, members_of
 from anfjit.ir.types.fitting import in_family
 from anfjit.ir.types.kinds import Kind
 
@@ -25,7 +23,7 @@ class Snapshot:
                 continue
             if type(value) in bit_sources.CLASSES:
                 self._saved[id(value)] = value, kind, bit_sources.state_of(value)
-            elif type(value) is np.ndarray and value.flags.writeable:
+            elif isinstance(kind, Array) and value.flags.writeable:
                 self._saved[id(value)] = value, kind, value.copy("K")
             elif isinstance(kind, Tuple) and kind.kind != Kind.STR:
                 pending += zip(records.fields(value), kind.items)

@@ -2,6 +2,7 @@
 
 OBJECT_COUNT, OBJECT_TYPE = 0, 8
 NUMBER_VALUE = 16  # of a float, a complex or a NumPy scalar
+TIME_UNIT = 24  # of a datetime64 or a timedelta64, with its multiplier
 SEQUENCE_SIZE = 16
 TUPLE_ITEMS = 24  # the items themselves
 LIST_ITEMS = 24  # a pointer to them

@@ -20,14 +20,14 @@ def save(inputs: list[Any]) -> tuple[Saved, int]:
     An array that is only ever written needs no copy: Python will write the same again.
     """
     objects, uses = inputs[::2], inputs[1::2]
-    read = [x for x, use in zip(objects, uses) if use & READ and type(x) is np.ndarray]
+    read = [x for x, use in zip(objects, uses) if use & READ and isinstance(x, np.ndarray)]
     saved: Saved = []
     cost = _PER_OBJECT * len(objects)
-    for generator in {id(x): x for x in objects if type(x) is not np.ndarray}.values():
+    for generator in {id(x): x for x in objects if not isinstance(x, np.ndarray)}.values():
         saved.append((generator, state_of(generator)))
         cost += _PER_GENERATOR
     for value, use in zip(objects, uses):
-        if type(value) is np.ndarray and use & WRITTEN and value.flags.writeable:
+        if isinstance(value, np.ndarray) and use & WRITTEN and value.flags.writeable:
             if use & READ or any(np.may_share_memory(value, other) for other in read):
                 saved.append((value, value.copy("K")))
                 cost += value.nbytes // _BYTES_PER_NANOSECOND
@@ -36,7 +36,7 @@ def save(inputs: list[Any]) -> tuple[Saved, int]:
 
 def restore(saved: Saved) -> None:
     for value, before in reversed(saved):
-        if type(value) is np.ndarray:
+        if isinstance(value, np.ndarray):
             value[...] = before
         else:
             set_state(value, before)

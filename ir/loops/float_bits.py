@@ -2,36 +2,19 @@
 
 from __future__ import annotations
 
-import functools
-
 import numpy as np
 
 from anfjit.ir.loops import numbers, ops
-from anfjit.ir.loops.builder import Builder
 from anfjit.ir.loops.node import Expr
 from anfjit.ir.loops.opcodes import Op
-from anfjit.ir.loops.ops import const, convert, select
-from anfjit.ir.loops.statements import Function
-from anfjit.ir.loops.types import F64, I32, I64, Type, number_type
+from anfjit.ir.loops.ops import const, convert, reinterpret, select
+from anfjit.ir.loops.types import F64, I32, I64, number_type
 
 _BIAS, _FRACTION_BITS = 1023, 52
 
 
-@functools.cache
-def _reinterpretation(source: Type, target: Type) -> Function:
-    b = Builder(f"{source.name}_as_{target.name}", [source], target)
-    cell = b.stack(8)
-    b.store(cell, b.function.parameters[0])
-    b.set(b.function.output, b.load(target, cell))
-    return b.function
-
-
-def _reinterpret(x: Expr, target: Type) -> Expr:
-    return ops.apply(_reinterpretation(x.type, target), x)
-
-
 def _power_of_two(exponent: Expr) -> Expr:
-    return _reinterpret((exponent + _BIAS) << _FRACTION_BITS, F64)
+    return reinterpret((exponent + _BIAS) << _FRACTION_BITS, F64)
 
 
 def _scale(x: Expr, exponent: Expr) -> Expr:
@@ -44,7 +27,7 @@ def exponent_of(x: Expr) -> Expr:
     """The second result of `frexp`."""
     wide = convert(x, F64)
     tiny = numbers.absolute(wide) < 2.0**-1000
-    field = (_reinterpret(select(tiny, wide * 2.0**100, wide), I64) >> _FRACTION_BITS) & 0x7FF
+    field = (reinterpret(select(tiny, wide * 2.0**100, wide), I64) >> _FRACTION_BITS) & 0x7FF
     exponent = field - select(tiny, const(_BIAS + 99), _BIAS - 1)
     return convert(select(numbers.is_finite(x) & x.ne(0), exponent, 0), I32)
 
@@ -59,7 +42,7 @@ def ldexp(x: Expr, count: Expr) -> Expr:
 def next_after(x: Expr, toward: Expr) -> Expr:
     integer = number_type("i", x.type.size)
     step = select((x < toward) ^ (x < 0), const(1, integer), -1)
-    moved = _reinterpret(_reinterpret(x, integer) + step, x.type)
+    moved = reinterpret(reinterpret(x, integer) + step, x.type)
     least = const(float(np.finfo(f"f{x.type.size}").smallest_subnormal), x.type)
     moved = select(x.eq(0), ops.float_op(Op.COPYSIGN, least, toward), moved)
     unordered = numbers.is_nan(x) | numbers.is_nan(toward)

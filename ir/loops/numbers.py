@@ -8,7 +8,7 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from anfjit.ir.loops import ops
+from anfjit.ir.loops import ops, storage
 from anfjit.ir.loops.builder import Builder
 from anfjit.ir.loops.node import Expr
 from anfjit.ir.loops.opcodes import Op
@@ -69,7 +69,8 @@ def literal(value: Any, dtype: np.dtype[Any]) -> Number:
     kind = machine_type(dtype)
     if dtype.kind == "c":
         return Complex(const(complex(value).real, kind), const(complex(value).imag, kind))
-    return const(value, kind)
+    with np.errstate(over="ignore"):
+        return const(np.float16(value) if dtype.char == "e" else value, kind)
 
 
 def choose(test: Expr, a: Number, b: Number) -> Number:
@@ -87,6 +88,8 @@ def cast(number: Number, dtype: np.dtype[Any]) -> Number:
     real = parts(number)[0]
     if real.type.kind == "f" and target.is_integer:
         return _float_to_integer(real, target)
+    if dtype.char == "e":
+        return storage.rounded_to_half(real if real.type.kind == "f" else convert(real, target))
     return convert(real, target)
 
 

@@ -53,6 +53,7 @@ class Op(StrEnum):
 
     # Casts, addresses and facts.
     CONVERT = auto()
+    REINTERPRET = auto()
     OFFSET = auto()
     ANCHOR = auto()
     ASSUME = auto()

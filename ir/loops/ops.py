@@ -282,6 +282,11 @@ def convert(a: Expr, type: Type) -> Expr:
     return make(Op.CONVERT, type, (a,), bounds=bounds)
 
 
+def reinterpret(a: Expr, type: Type) -> Expr:
+    """The same bits, as a number of another type of that size."""
+    return make(Op.REINTERPRET, type, (a,)) if "f" in (a.type.kind, type.kind) else convert(a, type)
+
+
 def whole_number(a: Expr) -> Expr:
     """The i64 of a float that checks have shown to be in its range."""
     return make(Op.CONVERT, I64, (a,), _CHECKED)

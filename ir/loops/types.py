@@ -50,7 +50,7 @@ def number_type(kind: str, size: int) -> Type:
 
 
 def machine_type(dtype: np.dtype[Any]) -> Type:
-    """The type that holds a real dtype, or each half of a complex one."""
+    """The type that holds a real dtype, or each half of a complex one, in a register."""
     if dtype.kind == "c":
         return _NUMBERS["f", dtype.itemsize // 2]
-    return _NUMBERS[dtype.kind, dtype.itemsize]
+    return F32 if dtype.char == "e" else _NUMBERS[dtype.kind, dtype.itemsize]

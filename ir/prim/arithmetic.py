@@ -444,8 +444,10 @@ bitwise_count = _ufunc(np.bitwise_count, numbers.bit_count, cost=20)
 ldexp = _ufunc(
     np.ldexp, float_bits.ldexp, cost=30, derivative=(lambda x, n, y: np.exp2(n.like(y)), None)
 )
-nextafter = _ufunc(np.nextafter, float_bits.next_after, cost=10, derivative=(_ONE, None))
-spacing = _ufunc(np.spacing, float_bits.spacing, cost=10, derivative=_STEPS)
+nextafter = _ufunc(
+    np.nextafter, float_bits.next_after, reads_bits=True, cost=10, derivative=(_ONE, None)
+)
+spacing = _ufunc(np.spacing, float_bits.spacing, reads_bits=True, cost=10, derivative=_STEPS)
 float_exponent = Elementwise(
     "float_exponent",
     evaluate=lambda x: np.frexp(x)[1],

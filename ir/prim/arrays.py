@@ -12,7 +12,16 @@ from anfjit.ir.prim.elementwise import DType, element_type, supported
 from anfjit.ir.prim.views import array_operand, check_indices, is_index, may_be_outside
 from anfjit.ir.primitive import IndexMap, Primitive
 from anfjit.ir.types import shapes
-from anfjit.ir.types.abstract import INT, NONE, Abstract, Array, Const, Scalar, extent_of, scalar_of
+from anfjit.ir.types.abstract import (
+    INT,
+    NONE,
+    Abstract,
+    Array,
+    Const,
+    extent_of,
+    native,
+    scalar_of,
+)
 from anfjit.ir.types.values import known_value
 
 __all__ = ["assign", "embed", "empty", "full", "gather", "iota", "pack", "rotate", "store"]
@@ -31,7 +40,8 @@ def _bad_extents(*extents: Abstract) -> bool:
 
 
 def _infer_empty(dtype: Abstract, order: Abstract, *extents: Abstract) -> Abstract:
-    return Array.fresh(supported(known_value(dtype)), _shape(extents), known_value(order))
+    supported(native(known_value(dtype)))
+    return Array.fresh(known_value(dtype), _shape(extents), known_value(order))
 
 
 def _empty(dtype: DType, order: tuple[int, ...], *extents: int) -> Any:
@@ -85,7 +95,7 @@ def _infer_gather(x: Abstract, *indices: Abstract) -> Abstract:
 def _infer_store(x: Abstract, value: Abstract, *indices: Abstract) -> Abstract:
     array = array_operand(x)
     check_indices(array, indices)
-    if scalar_of(value) != Scalar(array.dtype):
+    if scalar_of(value) != element_type(array):
         raise CompileError(f"cannot store {value} in {array} without a conversion")
     return NONE
 
@@ -163,6 +173,7 @@ gather = Primitive(
     raises=True,
     reads=True,
     selects=True,
+    takes_any_storage=True,
     is_fusible=True,
     linear=(0,),
 )
@@ -183,4 +194,5 @@ assign = Primitive(
     raises=_assign_raises,
     reads=True,
     writes=True,
+    takes_any_storage=True,
 )

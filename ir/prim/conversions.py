@@ -68,7 +68,9 @@ def _as_python_raises(x: Abstract, kind: Abstract) -> bool:
 _cast = functools.partial(Primitive, is_cast=True, linear=(0,), is_cheap=True)
 
 # astype(x, dtype): a C cast of a number, or of each element into a new array.
-astype = _cast("astype", _infer_astype, _astype, reads=True, is_fusible=True)
+astype = _cast(
+    "astype", _infer_astype, _astype, reads=True, is_fusible=True, takes_any_storage=True
+)
 # as_element(number, dtype): the number as `array[i] = number` converts it.
 as_element = _cast("as_element", _infer_as_element, _as_element, raises=element_may_not_fit)
 # as_python(number, bool | int | float | complex)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 from dataclasses import replace
 from typing import Any
 
@@ -9,7 +10,7 @@ import numpy as np
 
 from anfjit.ir.prim.elementwise import Elementwise, Signature, element_type
 from anfjit.ir.primitive import Primitive
-from anfjit.ir.types.abstract import NONE, Abstract, Array, Scalar
+from anfjit.ir.types.abstract import NONE, Abstract, Array, Scalar, native
 
 __all__ = [
     "custom_rule",
@@ -24,8 +25,13 @@ __all__ = [
 ]
 
 
+_marker = functools.partial(Primitive, reads=True, takes_any_storage=True)
+
+
 def _copy_of(x: Abstract, *_: Abstract) -> Abstract:
-    return Array.fresh(x.dtype, x.shape, x.order) if isinstance(x, Array) else element_type(x)
+    return (
+        Array.fresh(native(x.dtype), x.shape, x.order) if isinstance(x, Array) else element_type(x)
+    )
 
 
 def _tangent_of(y: Abstract) -> Abstract:
@@ -54,21 +60,19 @@ stop_gradient = Elementwise(
 # stands is to be transformed. One that `runs_again` must leave no trace outside itself.
 differentiate = Primitive("differentiate", lambda *_: NONE, raises=True)
 # track(partner, x): a copy of x, as an input. The partner holds its tangent, or takes its gradient.
-track = Primitive("track", lambda _, x: _copy_of(x), reads=True, writes=True)
+track = _marker("track", lambda _, x: _copy_of(x), writes=True)
 # track_weight(sink, weight): as `track`, and all the function's reads of the weight get the result.
-track_weight = Primitive("track_weight", track.infer, reads=True, writes=True)
+track_weight = _marker("track_weight", track.infer, writes=True)
 # seed(y, cotangent): names an output, in reverse mode.
-seed = Primitive("seed", lambda *_: NONE, raises=True, reads=True)
+seed = _marker("seed", lambda *_: NONE, raises=True)
 # tangent(y): the tangent of an output, in forward mode.
-tangent = Primitive("tangent", _tangent_of, raises=True, reads=True)
+tangent = _marker("tangent", _tangent_of, raises=True)
 # custom_rule(backward, outputs, inputs): the tuple of outputs. The region `backward` maps their
 # cotangents to a tuple with those of the inputs.
 custom_rule = Primitive("custom_rule", raises=True)
 
 # The pass itself writes these two, when it applies a rule of the library.
 # hold(x): a copy that is constant to the derivative now being taken, but not to outer ones.
-hold = Primitive("hold", _held, reads=True, is_cheap=True)
+hold = _marker("hold", _held, is_cheap=True)
 # with_derivative(y, z): a copy of y that changes as z does.
-with_derivative = Primitive(
-    "with_derivative", lambda y, _: y, reads=True, linear=(1,), is_cheap=True
-)
+with_derivative = _marker("with_derivative", lambda y, _: y, linear=(1,), is_cheap=True)

@@ -25,6 +25,7 @@ from anfjit.ir.types.abstract import (
     Array,
     Const,
     Scalar,
+    native,
     scalar_of,
 )
 
@@ -64,6 +65,7 @@ class Elementwise(Primitive):
     failures: Callable[..., Failures] | None = None
     kinds: str = "biuf"
     compares: bool = False
+    reads_bits: bool = False  # of a float, so that a float32 cannot stand for a float16
     in_math: bool = False
     identity: Callable[[DType], Any] | None = None
     resolve: Callable[..., Signature] | None = None
@@ -71,7 +73,7 @@ class Elementwise(Primitive):
 
     def __post_init__(self) -> None:
         self.infer, self.raises, self.reads = self._infer, self._raises, True
-        self.is_fusible, self.is_cheap = True, True
+        self.is_fusible = self.is_cheap = self.takes_any_storage = True
         self.evaluate = self.evaluate or self.operator or self.ufunc
         if self.in_math:
             self.evaluate = self._as_math_does
@@ -129,7 +131,7 @@ class Elementwise(Primitive):
 
 
 def element_type(operand: Abstract) -> Scalar:
-    element = Scalar(operand.dtype) if isinstance(operand, Array) else scalar_of(operand)
+    element = Scalar(native(operand.dtype)) if isinstance(operand, Array) else scalar_of(operand)
     if element is None:
         if isinstance(operand, Const) and isinstance(operand.value, int):
             raise CompileError(f"the integer {operand.value} does not fit in 64 bits")
@@ -175,7 +177,7 @@ def _resolve(primitive: Elementwise, elements: tuple[Scalar, ...], all_scalar: b
     except TypeError as error:
         raise AlwaysRaises(error.with_traceback(None)) from None
     for dtype in found.inputs:
-        if dtype.kind not in primitive.kinds:
+        if dtype.kind not in primitive.kinds or (dtype == np.float16 and primitive.reads_bits):
             raise CompileError(f"cannot compile `{primitive.name}` on {dtype}")
     return found
 

@@ -25,6 +25,7 @@ from anfjit.ir.types.abstract import (
     Tuple,
     extent_of,
     extent_type,
+    native,
     plain_order,
     scalar_of,
 )
@@ -115,7 +116,7 @@ def _infer_view(x: Abstract, *key: Abstract) -> Abstract:
         elif kept != 1:
             started, dense = True, dense and forward
     result = tuple(shape)
-    return Array(array.dtype, result, plain_order(result, tuple(order)), dense, array.writeable)
+    return replace(array, shape=result, order=plain_order(result, tuple(order)), dense=dense)
 
 
 def _view_map(_: Array, *key: Abstract) -> IndexMap:
@@ -139,7 +140,7 @@ def _view_raises(x: Array, *key: Abstract) -> bool:
 
 def _infer_load(x: Abstract, *indices: Abstract) -> Abstract:
     check_indices(array_operand(x), indices)
-    return Scalar(array_operand(x).dtype)
+    return Scalar(native(array_operand(x).dtype))
 
 
 def _infer_transpose(x: Abstract, axes: Abstract) -> Abstract:
@@ -153,7 +154,7 @@ def _infer_transpose(x: Abstract, axes: Abstract) -> Abstract:
 
 def _infer_reshape(x: Abstract, *extents: Abstract) -> Abstract:
     array, shape = array_operand(x), tuple(map(extent_of, extents))
-    return Array(array.dtype, shape, tuple(range(len(shape))), True, array.writeable)
+    return replace(array, shape=shape, order=tuple(range(len(shape))), dense=True)
 
 
 def _reshape(x: Any, *extents: int) -> Any:
@@ -172,13 +173,19 @@ def _infer_restride(
     array, shape = array_operand(x), tuple(map(extent_of, layout[: len(layout) // 2]))
     order = plain_order(shape, array.order if array.ndim == len(shape) else None)
     writeable = array.writeable if known_value(may_write) else False
-    return Array(known_value(dtype), shape, order, not shape, writeable)
+    target = _in_order_of(array.dtype, known_value(dtype))
+    aligned = array.aligned and target.alignment <= array.dtype.alignment
+    return Array(target, shape, order, not shape, writeable, aligned)
+
+
+def _in_order_of(source: np.dtype[Any], dtype: np.dtype[Any]) -> np.dtype[Any]:
+    return dtype if source.isnative else native(dtype).newbyteorder()
 
 
 def _restride(x: Any, dtype: Any, may_write: bool, offset: int, *layout: int) -> Any:
     interface = {
         "version": 3,
-        "typestr": dtype.str,
+        "typestr": _in_order_of(x.dtype, dtype).str,
         "data": (x.ctypes.data + offset, not (may_write and x.flags.writeable)),
         "shape": layout[: len(layout) // 2],
         "strides": layout[len(layout) // 2 :],
@@ -216,6 +223,7 @@ load = Primitive(
     reads=True,
     selects=True,
     needs_address=True,
+    takes_any_storage=True,
     linear=(0,),
     is_cheap=True,
 )
@@ -239,5 +247,5 @@ may_overlap = Primitive("may_overlap", lambda *_: BOOL, np.may_share_memory)
 is_writeable = Primitive("is_writeable", lambda _: BOOL, lambda x: x.flags.writeable)
 # restride(array, dtype, may_write, offset, *extents, *strides): any view of the same memory. The
 # caller sees to it that it stays inside, and that elements which coincide are written only one by
-# one, if at all.
+# one, if at all. It has the byte order of an array whose bytes are swapped.
 restride = _view("restride", _infer_restride, _restride)

@@ -53,6 +53,7 @@ _ARRAY_NOTES: dict[str, dict[str, Any]] = {
     "strided": {"dense": False},
     "readonly": {"writeable": False},
     "maybe_readonly": {"writeable": None},
+    "unaligned": {"aligned": False},
 }
 
 
@@ -191,6 +192,8 @@ class Reader:
                 array = replace(array, order=tuple(tokens.listed(self._count)))
                 if sorted(array.order) != list(range(array.ndim)):
                     raise tokens.error("`order` must list each axis once", note)
+            elif note.text == "swapped":
+                array = replace(array, dtype=dtype.newbyteorder())
             elif note.text in _ARRAY_NOTES:
                 array = replace(array, **_ARRAY_NOTES[note.text])
             else:

@@ -28,6 +28,7 @@ DTYPES = {
         "u16": np.uint16,
         "u32": np.uint32,
         "u64": np.uint64,
+        "f16": np.float16,
         "f32": np.float32,
         "f64": np.float64,
         "c64": np.complex64,
@@ -36,6 +37,11 @@ DTYPES = {
 }
 DTYPE_NAMES = {dtype: name for name, dtype in DTYPES.items()}
 PYTHON_TYPES: dict[str, type] = {"b": bool, "i": int, "f": float, "c": complex}
+
+
+def native(dtype: np.dtype[Any]) -> np.dtype[Any]:
+    """The dtype of an element once it is loaded."""
+    return dtype if dtype.isnative else dtype.newbyteorder()
 
 
 class Abstract:
@@ -114,7 +120,8 @@ class Array(Abstract):
     """An ndarray.
 
     `order` lists the axes from the largest stride to the smallest. It is a promise only if
-    `dense`, which says that the elements fill one block of memory in that order.
+    `dense`, which says that the elements fill one block of memory in that order. The bytes of
+    `dtype` may be swapped. Unless `aligned`, an element may be at any address.
     """
 
     dtype: np.dtype[Any]
@@ -122,6 +129,7 @@ class Array(Abstract):
     order: tuple[int, ...]
     dense: bool = True
     writeable: bool | None = True
+    aligned: bool = True
 
     @staticmethod
     def fresh(
@@ -139,6 +147,11 @@ class Array(Abstract):
         return math.prod(known) if len(known) == self.ndim else None
 
     @property
+    def is_plain(self) -> bool:
+        """Whether C code can read its elements."""
+        return self.aligned and self.dtype.isnative
+
+    @property
     def c_contiguous(self) -> bool:
         return self.dense and self.order == tuple(range(self.ndim))
 
@@ -151,7 +164,8 @@ class Array(Abstract):
             notes.append("strided")
         if not self.writeable:
             notes.append("readonly" if self.writeable is False else "maybe_readonly")
-        return f"{DTYPE_NAMES[self.dtype]}[{'; '.join([extents, *notes])}]"
+        notes += ["unaligned"] * (not self.aligned) + ["swapped"] * (not self.dtype.isnative)
+        return f"{DTYPE_NAMES[native(self.dtype)]}[{'; '.join([extents, *notes])}]"
 
 
 def plain_order(shape: tuple[Extent, ...], order: tuple[int, ...] | None) -> tuple[int, ...]:

@@ -28,6 +28,7 @@ from anfjit.ir.types.kinds import Kind
 from anfjit.ir.types.lattice import family, is_subtype
 from anfjit.ir.types.typed_dicts import is_typed_dict
 from anfjit.ir.types.values import abstract_of
+from anfjit.ir.types.wrapped import wrapping_of
 
 
 def fits(given: Abstract, declared: Abstract, is_item: bool = False) -> bool:
@@ -88,6 +89,8 @@ def in_family(value: Any, member: Abstract) -> bool:
             return type(value) is dict and tuple(value) == member.label.names
         case Container():
             return type(value) is contents.class_of(member)
+        case Tuple(kind=Kind.WRAPPED, label=label):
+            return wrapping_of(value) == label
         case Tuple(kind=Kind.UNSIGNED):
             return type(value) is int and 0 <= value < 2**64
         case Tuple(kind=Kind.TEXT | Kind.STR):

@@ -27,7 +27,9 @@ class Kind(StrEnum):
     TEXT = auto()  # a template and its values, not yet formatted
     EXCEPTION = auto()
     UNSIGNED = auto()  # an `int` from 0 up to 2**64
-    BUFFER = auto()  # bytes, a bytearray or an array.array
+    BUFFER = auto()  # bytes, a bytearray, an array.array or a memoryview
+    EXPORTER = auto()  # another library's array
+    WRAPPED = auto()  # dates, structured data or a memmap, around an array of numbers
     RANDOM_GENERATOR = auto()  # its label is its class, or None for `np.random.Generator`
 
     # Records that exist only in compiled code: functions, and the parts of a call.

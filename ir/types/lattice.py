@@ -89,7 +89,8 @@ def _join_relatives(a: Abstract, b: Abstract) -> Abstract:
             )
             dense = a.dense and b.dense and order is not None
             writeable = a.writeable if a.writeable == b.writeable else None
-            return Array(a.dtype, shape, plain_order(shape, order), dense, writeable)
+            aligned = a.aligned and b.aligned
+            return Array(a.dtype, shape, plain_order(shape, order), dense, writeable, aligned)
         case Tuple(), Tuple():
             return replace(a, items=tuple(map(join, a.items, b.items)))
         case Container(), Container():
@@ -147,6 +148,7 @@ def _is_sub_relative(a: Abstract, b: Abstract) -> bool:
                 all(y is None or x == y for x, y in zip(a.shape, b.shape, strict=True))
                 and (not b.dense or (a.dense and _has_order(a, b.order)))
                 and b.writeable in (None, a.writeable)
+                and a.aligned >= b.aligned
             )
         case Tuple(), Tuple():
             return all(map(is_subtype, a.items, b.items))

@@ -22,10 +22,8 @@ _MAX_SEARCHED = 10_000
 def describe(value: Any) -> str:
     cls = type(value)
     if cls is np.ndarray:
-        if not value.dtype.isnative:
-            return f"an array with the byte order of `{value.dtype.str}`"
         if abstract_of(np.empty(0, value.dtype)) != OBJECT:
-            return f"an unaligned or self-overlapping {value.dtype} array"
+            return f"a self-overlapping {value.dtype} array"
         return f"{'an' if value.dtype.kind == 'O' else 'a'} {value.dtype} array"
     if cls is int:
         return "an `int` of more than 64 bits"

@@ -41,6 +41,12 @@ def is_foreign(thing: Any) -> bool:
     return any(getattr(own, "__globals__", None) is vars(module) for own in _methods(thing))
 
 
+def is_installed(cls: type) -> bool:
+    """Whether a class is from some package, large or small."""
+    file = getattr(sys.modules.get(cls.__module__), "__file__", None)
+    return is_foreign(cls) or not set(_INSTALLED).isdisjoint(PurePath(file or "").parts)
+
+
 def _methods(cls: type) -> list[types.FunctionType]:
     return [member for member in vars(cls).values() if type(member) is types.FunctionType]
 

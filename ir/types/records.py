@@ -10,6 +10,7 @@ from typing import Any
 
 import numpy as np
 
+from anfjit.ir.types import buffers, wrapped
 from anfjit.ir.types.bit_sources import CLASSES, BitSource, generator_of
 from anfjit.ir.types.kinds import Kind
 
@@ -25,27 +26,15 @@ class Record:
 
 _UTF32 = f"utf-32-{sys.byteorder[0]}e", "surrogatepass"
 
-# The labels of a "buffer", which is an array over the memory of such an object.
-BUFFERS = (bytes, bytearray, array.array)
-
-
-def _elements(buffer: Any) -> Any:
-    code = getattr(buffer, "typecode", "B")
-    return np.frombuffer(buffer, "U1" if code in "uw" else np.dtype(code).str)
-
-
-def _exporter(elements: Any) -> Any:
-    while type(elements) not in BUFFERS:
-        elements = elements.obj if isinstance(elements, memoryview) else elements.base
-    return elements
-
 
 # Each takes the label, then the items.
 CONSTRUCTORS: dict[str, Callable[..., Any]] = {
     Kind.TUPLE: lambda cls, *items: items if cls is None else cls._make(items),
     Kind.STR: lambda _, codes: codes.tobytes().decode(*_UTF32),
     Kind.RANDOM_GENERATOR: lambda _, source: generator_of(source),
-    Kind.BUFFER: lambda _, elements: _exporter(elements),
+    Kind.BUFFER: buffers.buffer_of,
+    Kind.EXPORTER: lambda _, value, *arrays: value,
+    Kind.WRAPPED: wrapped.wrap,
     Kind.UNSIGNED: lambda _, bits: int(bits),
     Kind.SLICE: lambda _, *items: slice(*items),
     Kind.RANGE: lambda _, *items: range(*items),
@@ -65,6 +54,8 @@ VISIBLE = frozenset(
         Kind.STR,
         Kind.RANDOM_GENERATOR,
         Kind.BUFFER,
+        Kind.EXPORTER,
+        Kind.WRAPPED,
     }
 )
 
@@ -82,14 +73,18 @@ def fields(record: Any) -> Sequence[Any]:
             return (np.uint64(record),)
         case str():
             return (np.frombuffer(record.encode(*_UTF32), np.uint32),)
-        case bytes() | bytearray() | array.array():
-            return (_elements(record),)
+        case bytes() | bytearray() | array.array() | memoryview():
+            return (buffers.elements_of(record),)
         case BaseException():
             return record.args
         case Record():
             return record.items
         case tuple():
             return record
+        case np.ndarray() | np.generic():
+            return (wrapped.core_of(record),)
+        case _ if buffers.is_exporter(type(record)):
+            return buffers.exported(record)
         case _ if type(record) in CLASSES:
             return (np.asarray(BitSource(record)),)
     return record

@@ -17,11 +17,22 @@ import numpy as np
 
 from anfjit.ir.errors import CompileError
 from anfjit.ir.primitive import Primitive
-from anfjit.ir.types import bit_sources, classes, contents, fields, numba, records, typed_dicts
+from anfjit.ir.types import (
+    bit_sources,
+    buffers,
+    classes,
+    contents,
+    fields,
+    numba,
+    records,
+    typed_dicts,
+    wrapped,
+)
 from anfjit.ir.types.abstract import (
     DEAD,
     INT,
     NEVER,
+    NONE,
     OBJECT,
     OUTSIDE,
     SCALAR_TYPES,
@@ -169,8 +180,12 @@ class _Survey:
         if kind is slice or kind is range:
             items = tuple(self.column(own, is_item) for own in zip(*map(records.fields, values)))
             return OBJECT if OBJECT in parts_of(Tuple(items)) else Tuple(items, Kind(kind.__name__))
-        if kind in records.BUFFERS:
-            rows = (_array_type(records.fields(value)[0]) for value in values)
+        if kind in wrapped.CLASSES:
+            return join_all(map(_wrapped_type, values))
+        if buffers.is_exporter(kind):
+            return join_all(map(_exporter_type, values))
+        if kind in buffers.CLASSES:
+            rows = (abstract_of(buffers.elements_of(value)) for value in values)
             row = join_all(replace(x, shape=(None,)) if isinstance(x, Array) else x for x in rows)
             return Tuple((row,), Kind.BUFFER, kind) if isinstance(row, Array) else OBJECT
         if kind in contents.SUBCLASSES:
@@ -298,26 +313,45 @@ def is_hashable(abstract: Abstract) -> bool:
             if scalar.dtype.kind == "c":
                 return False
         elif isinstance(member, Const):
-            if isinstance(member.value, float | str) or type(member.value) is int:
+            if isinstance(member.value, float | str | bytes) or type(member.value) is int:
                 return False
-        elif not (isinstance(member, Tuple) and member.kind in (Kind.STR, Kind.UNSIGNED)):
+        elif not (
+            isinstance(member, Tuple)
+            and (member.kind in (Kind.STR, Kind.UNSIGNED) or member.label is bytes)
+        ):
             return False
     return True
 
 
+def _wrapped_type(value: Any) -> Abstract:
+    label = wrapped.wrapping_of(value)
+    if label is None or not (
+        value.dtype.type in SCALAR_TYPES or wrapped.needs_wrapping(value.dtype)
+    ):
+        return OBJECT
+    core = abstract_of(wrapped.core_of(value))
+    return OBJECT if core == OBJECT else Tuple((core,), Kind.WRAPPED, label)
+
+
+def _exporter_type(value: Any) -> Abstract:
+    arrays = tuple(map(abstract_of, buffers.exported(value)[1:]))
+    is_useful = OBJECT not in arrays and set(arrays) != {NONE}
+    return Tuple((OBJECT, *arrays), Kind.EXPORTER, type(value)) if is_useful else OBJECT
+
+
 def _array_type(array: np.ndarray[Any, Any]) -> Abstract:
     dtype, flags, shape = array.dtype, array.flags, array.shape
-    if dtype.type not in SCALAR_TYPES or not dtype.isnative or not flags.aligned:
-        return OBJECT
+    if dtype.type not in SCALAR_TYPES:
+        return _wrapped_type(array)
     if flags.c_contiguous:
-        return Array(dtype, shape, tuple(range(array.ndim)), True, flags.writeable)
+        return Array(dtype, shape, tuple(range(array.ndim)), True, flags.writeable, flags.aligned)
     order = tuple(sorted(range(array.ndim), key=lambda axis: -abs(array.strides[axis])))
     if flags.writeable and may_overlap_itself(array):
         return OBJECT
     dense = array.transpose(order).flags.c_contiguous
     if any(stride == 0 and n > 1 for stride, n in zip(array.strides, shape, strict=True)):
         order = tuple(range(array.ndim))
-    return Array(dtype, shape, plain_order(shape, order), dense, flags.writeable)
+    return Array(dtype, shape, plain_order(shape, order), dense, flags.writeable, flags.aligned)
 
 
 def may_overlap_itself(array: np.ndarray[Any, Any]) -> bool:
@@ -346,7 +380,9 @@ def constant_type(value: Any) -> Abstract:
         return Tuple(tuple(map(constant_type, records.fields(value))), Kind(kind.__name__))
     if kind is External:
         return value.abstract
-    if kind in _MUTABLE:
+    if kind is np.datetime64 or kind is np.timedelta64:
+        return Tuple((Const(wrapped.core_of(value)),), Kind.WRAPPED, wrapped.wrapping_of(value))
+    if kind in _MUTABLE or kind is np.memmap:
         return abstract_of(value)
     return NEVER if value is DEAD else Const(value)
 

@@ -16,7 +16,17 @@ import numpy as np
 from anfjit.ir import prim
 from anfjit.ir.graph import CNode, FuncGraph, Node, ValueNode, as_node, loop_parts
 from anfjit.ir.primitive import Primitive
-from anfjit.ir.types.abstract import DEAD, NEVER, NONE, Abstract, Array, Container, Scalar, Tuple
+from anfjit.ir.types.abstract import (
+    DEAD,
+    NEVER,
+    NONE,
+    Abstract,
+    Array,
+    Container,
+    Scalar,
+    Tuple,
+    native,
+)
 from anfjit.ir.types.kinds import Kind
 from anfjit.ir.types.lattice import family, is_subtype
 from anfjit.passes.analysis.leaves import (
@@ -90,7 +100,7 @@ class Shadowing:
     def shadow_type(self, group: Group, kind: Any) -> Abstract:
         """A container's shadow holds tuples of shadows. An instance's is a list of one."""
         if isinstance(kind, Array):
-            return replace(kind, writeable=True)
+            return _as_shadow(kind)
         if not isinstance(kind, Container):
             return self.number_shadow_type(kind)
         inside = self.inside(group, kind).items()
@@ -266,7 +276,7 @@ class Shadowing:
         rest = node.inputs[2:]
         if node.callee is prim.restride:
             rest = [rest[0], ValueNode(True), *rest[2:]]
-        return self.w.raw(replace(node.type, writeable=True), node.callee, array, *rest)  # type: ignore[type-var]
+        return self.w.raw(_as_shadow(node.type), node.callee, array, *rest)
 
     def extend(self, node: CNode, kind: Abstract, *inputs: Any) -> CNode:
         """Write a copy of a node that gives more. The node itself is then cut out of that."""
@@ -414,6 +424,10 @@ class Shadowing:
     def _freeze(self, node: CNode, container: Leaf) -> None:
         for leaf in self.activity[node].values():
             self.shadows[leaf] = self.shadows[container]
+
+
+def _as_shadow(kind: Any) -> Array:
+    return replace(kind, dtype=native(kind.dtype), writeable=True)
 
 
 def _container_rule(primitive: Primitive) -> Callable[[Shadowing, CNode, Leaf], None] | None:

@@ -28,6 +28,7 @@ class Specializer(Emitter, ABC):
         super().__init__()
         self.bindings = bindings
         self.in_library = False
+        self.strict = True  # whether compiled code calls none of the user's Python
         self.can_redo = False  # whether Python takes over a call that leaves compiled code
         self.path: list[object] = []  # the untyped nodes under way, outermost first
         self.copies = 1  # that unrolling makes of the code under way, within its function

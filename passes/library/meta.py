@@ -20,6 +20,7 @@ from anfjit.ir.types.abstract import (
     Container,
     Scalar,
     Tuple,
+    native,
     scalar_of,
 )
 from anfjit.ir.types.kinds import Kind
@@ -86,6 +87,10 @@ def class_of(abstract: Abstract) -> type:
             return PYTHON_TYPES[dtype.kind] if python else dtype.type
         case Array():
             return np.ndarray
+        case Tuple(kind=Kind.WRAPPED, label=label):
+            return label.cls
+        case Tuple(kind=Kind.EXPORTER, label=cls):
+            return cls
         case Container():
             return contents.class_of(abstract)
         case Tuple(kind=name, label=type() as cls) if name in _LABELLED_BY_CLASS:
@@ -99,7 +104,12 @@ def name_of(abstract: Abstract) -> str:
     """For messages."""
     if abstract == OBJECT:
         return UNNAMED
-    if isinstance(abstract, Tuple | Container) and abstract.kind != Kind.BUFFER:
+    if isinstance(abstract, Tuple) and abstract.kind == Kind.WRAPPED:
+        return f"a value of type `{abstract.label}`"
+    if isinstance(abstract, Tuple | Container) and abstract.kind not in (
+        Kind.BUFFER,
+        Kind.EXPORTER,
+    ):
         return f"a value of type `{kind_of(abstract)}`"
     if isinstance(abstract, Const | Scalar | Array | Tuple):
         return f"a value of type `{class_of(abstract).__name__}`"
@@ -136,11 +146,11 @@ def is_sparse(s: S, value: Node) -> Node:
 
 @macro()
 def dtype_of(s: S, value: Node) -> Node:
-    """The dtype of an array, or the one that NumPy gives a number."""
+    """That of an array's elements, in native byte order, or the one that NumPy gives a number."""
     found = value.type if isinstance(value.type, Array) else scalar_of(value.type)
     if found is None:
         raise CompileError(f"cannot compile arithmetic on {name_of(value.type)}")
-    return ValueNode(found.dtype)
+    return ValueNode(native(found.dtype))
 
 
 @macro()

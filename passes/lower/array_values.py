@@ -8,12 +8,12 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from anfjit.ir.loops import numbers, ops
+from anfjit.ir.loops import numbers, ops, storage
 from anfjit.ir.loops.builder import Builder
 from anfjit.ir.loops.node import Expr
 from anfjit.ir.loops.numbers import Number
 from anfjit.ir.loops.statements import Body
-from anfjit.ir.loops.types import BOOL, U8, machine_type
+from anfjit.ir.loops.types import BOOL, U8, Type, machine_type, number_type
 from anfjit.ir.types.abstract import Array
 
 EXTENT_BOUNDS = 0, 2**48
@@ -108,7 +108,7 @@ class Memory(ArrayValue):
         return load_number(b, self.address(index), self.type.dtype, self.alias_scope)
 
     def put(self, b: Builder, index: Index, value: Number) -> None:
-        store_number(b, self.address(index), value, self.alias_scope)
+        store_number(b, self.address(index), value, self.type.dtype, self.alias_scope)
 
     def byte_range(self) -> tuple[Expr, Expr]:
         low, high = ops.ZERO, ops.const(self.type.dtype.itemsize)
@@ -171,15 +171,34 @@ def dense_strides(kind: Array, shape: Sequence[Expr]) -> list[Expr]:
     return strides
 
 
-def load_number(b: Builder, address: Expr, dtype: np.dtype[Any], alias_scope: int = 0) -> Number:
+def _stored_type(dtype: np.dtype[Any]) -> Type:
+    """That in which memory is accessed for a real dtype, or for each half of a complex one."""
     kind = machine_type(dtype)
     if kind is BOOL:
-        return b.load(U8, address, alias_scope).ne(0)
-    places = range(0, dtype.itemsize, kind.size)
-    return numbers.from_parts([b.load(kind, ops.offset(address, at), alias_scope) for at in places])
+        return U8
+    is_same = dtype.isnative and dtype.char != "e"
+    return kind if is_same else number_type("u", min(kind.size, dtype.itemsize))
 
 
-def store_number(b: Builder, address: Expr, value: Number, alias_scope: int = 0) -> None:
+def load_number(b: Builder, address: Expr, dtype: np.dtype[Any], alias_scope: int = 0) -> Number:
+    stored, kind = _stored_type(dtype), machine_type(dtype)
+
+    def part(offset: int) -> Expr:
+        bits = b.load(stored, ops.offset(address, offset), alias_scope)
+        if stored is kind:
+            return bits
+        bits = bits if dtype.isnative else storage.swapped(bits)
+        return storage.from_half(bits) if dtype.char == "e" else ops.reinterpret(bits, kind)
+
+    return numbers.from_parts(list(map(part, range(0, dtype.itemsize, stored.size))))
+
+
+def store_number(
+    b: Builder, address: Expr, value: Number, dtype: np.dtype[Any], alias_scope: int = 0
+) -> None:
+    stored = _stored_type(dtype)
     for position, part in enumerate(numbers.parts(value)):
-        stored = ops.convert(part, U8) if part.type is BOOL else part
-        b.store(ops.offset(address, position * stored.type.size), stored, alias_scope)
+        if part.type is not stored:
+            part = storage.to_half(part) if dtype.char == "e" else ops.reinterpret(part, stored)
+        bits = part if dtype.isnative else storage.swapped(part)
+        b.store(ops.offset(address, position * stored.size), bits, alias_scope)

@@ -70,7 +70,7 @@ def takes_sequences(call: CNode) -> bool:
     rule = library.rule_for(callee)
     if rule is None or getattr(callee, "__name__", "") == "shuffle":  # which changes its list
         return False
-    return rule.stands_alone or isinstance(callee, np.ufunc)
+    return rule.stands_alone or isinstance(callee, np.ufunc) or callee in (np.dtype, np.frombuffer)
 
 
 def _is_display(node: Node) -> bool:

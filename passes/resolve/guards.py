@@ -10,6 +10,7 @@ import types
 from typing import Any
 
 from anfjit.ir.types.abstract import UNSIGNED, Abstract, Scalar, has_memory
+from anfjit.ir.types.kinds import Kind
 from anfjit.ir.types.markers import Wrapper
 from anfjit.ir.types.models import Model
 from anfjit.ir.types.origins import is_foreign
@@ -87,7 +88,7 @@ class Guards:
             for symbol, value in self.constants.items()
             if symbol.read() is not value
             and not symbol.is_mode
-            and (isinstance(kind := abstract_of(value), Scalar) or kind == UNSIGNED)
+            and (isinstance(kind := abstract_of(value), Scalar) or _is_number_like(kind))
         )
 
     def is_rebindable(self, symbol: Symbol) -> bool:
@@ -101,6 +102,10 @@ class Guards:
             texts = ("".join(linecache.getlines(file)) for file in _files_around(owner))
             self.declared[owner] = frozenset().union(*map(_declared_in, texts))
         return self.declared[owner]
+
+
+def _is_number_like(kind: Abstract) -> bool:
+    return kind == UNSIGNED or (getattr(kind, "kind", "") == Kind.WRAPPED and not has_memory(kind))
 
 
 def _has_type(value: Any, kind: Abstract) -> bool:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import enum
+import functools
 import inspect
 import operator
 import types
@@ -44,6 +45,7 @@ from anfjit.passes.analysis.passable import check_exception_arguments
 from anfjit.passes.emitter import Diverged
 from anfjit.passes.library.meta import class_of, is_opaque, kind_of, name_of
 from anfjit.passes.library.numba import dialect
+from anfjit.passes.library.numpy import unusual
 from anfjit.passes.library.numpy.attributes import READ_FLAT
 from anfjit.passes.library.python import instances, models, strings, undefined, wide_integers
 from anfjit.passes.library.python.containers import is_built_in
@@ -310,12 +312,29 @@ def _learn_from_store(primitive: Primitive, operands: list[Node]) -> None:
 
 
 def _follow(s: Interpreter, rule: Rule, target: Any, positional: list[Node], kw: Keywords) -> Node:
-    """An opaque operand may take over a NumPy function, and may mend any call that looks wrong."""
     is_numpy = rule.stands_alone or type(target) is np.ufunc
     if s.in_library and not is_numpy:
         return _by_rule(s, rule, target, positional, kw)
     kinds = [node.type for node in (*positional, *kw.values())]
-    parts = (part for kind in kinds for part in (parts_of(kind) if is_numpy else members_of(kind)))
+    parts = [part for kind in kinds for part in (parts_of(kind) if is_numpy else members_of(kind))]
+    if any(unusual.is_unusual(part, not s.in_library) for part in parts) and (
+        is_numpy or unusual.takes_arrays(target)
+    ):
+        usual = functools.partial(_unless_opaque, s, rule, target, parts)
+        return unusual.call(s, target, positional, kw, usual)
+    return _unless_opaque(s, rule, target, parts, positional, kw)
+
+
+def _unless_opaque(
+    s: Interpreter,
+    rule: Rule,
+    target: Any,
+    parts: list[Abstract],
+    positional: list[Node],
+    kw: Keywords,
+) -> Node:
+    """An opaque operand may take over a NumPy function, and may mend any call that looks wrong."""
+    is_numpy = rule.stands_alone or type(target) is np.ufunc
     if not (odd := [part for part in parts if is_opaque(part) or _is_users_constant(part)]):
         return _by_rule(s, rule, target, positional, kw)
     if not (is_numpy and any(map(is_opaque, odd))):

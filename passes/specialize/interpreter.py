@@ -36,7 +36,7 @@ from anfjit.passes.emitter import as_constant
 from anfjit.passes.library.autodiff.levels import Derivatives
 from anfjit.passes.library.interface import Specializer
 from anfjit.passes.resolve.bindings import Bindings
-from anfjit.passes.specialize import unions
+from anfjit.passes.specialize import storage, unions
 from anfjit.passes.specialize.budget import Budget
 from anfjit.passes.specialize.heap import Heap, guard_iteration, recursion_key
 
@@ -167,6 +167,11 @@ class Interpreter(Specializer):
     def refuse_if_shared(self, key: object) -> None:
         if (cause := self.heap.shared.get(key)) is not None:
             raise CompileError(cause.reason, cause.span)
+
+    def emit(self, primitive: Primitive, *operands: Any) -> Node:
+        if storage.must_convert(primitive, operands):
+            return storage.emit_converted(super().emit, primitive, operands)
+        return super().emit(primitive, *operands)
 
     def _operands_of(self, primitive: Primitive, nodes: list[Node]) -> list[Node]:
         if nodes:

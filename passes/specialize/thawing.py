@@ -3,13 +3,17 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from typing import Any
+
+import numpy as np
 
 from anfjit.ir.errors import CompileError
-from anfjit.ir.graph import CNode, Node, all_nodes
+from anfjit.ir.graph import CNode, Node, ValueNode, all_nodes
 from anfjit.ir.types.abstract import Abstract, Array, Tuple, members_of, parts_of, scalar_of
 from anfjit.ir.types.kinds import Kind
 from anfjit.ir.types.models import Weight
-from anfjit.passes.library.meta import is_string
+from anfjit.ir.types.values import constant_type, is_known, known_value
+from anfjit.passes.library.meta import is_string, kind_of
 from anfjit.passes.resolve.frozen_lists import BUILDERS, holds_frozen, is_frozen, takes_sequences
 from anfjit.passes.specialize.interpreter import Environment, Interpreter
 
@@ -22,14 +26,13 @@ def takes_frozen(call: CNode) -> bool:
 
 def evaluate(s: Interpreter, call: CNode, values: Environment, plainly: _Evaluate) -> Node:
     """Only the library's own code may see a tuple: not a user's method, and not real NumPy."""
-    lists = [values[operand].type for operand in call.operands if holds_frozen(operand)]
     if not _is_of_numpy(call, values):
         _check_unshared(call)
-    elif not any(_names_fields(kind) or _has_unknown_length(kind) for kind in lists):
+    elif (given := _with_dtypes(s, call, values)) is not None:
         graph, written, strict = s.graph, len(s.graph.order), s.strict
         s.strict = True
         try:
-            return plainly(s, call, values)
+            return plainly(s, call, given)
         except CompileError as error:
             if strict or error.wants_constant:
                 raise
@@ -64,6 +67,34 @@ def _is_weight(abstract: Abstract) -> bool:
 def _has_unknown_length(abstract: Abstract) -> bool:
     """What was taken for a rank may be any attribute named `ndim`. A tuple then gains nothing."""
     return any(getattr(part, "kind", None) == Kind.SEQUENCE for part in parts_of(abstract))
+
+
+def _with_dtypes(s: Interpreter, call: CNode, values: Environment) -> Environment | None:
+    """A list of `(name, type)` behind the data is a dtype. None if lists must stay lists."""
+    changed: Environment = {}
+    for operand in filter(holds_frozen, call.operands):
+        value = values[operand]
+        if _has_unknown_length(value.type):
+            return None
+        if not _names_fields(value.type):
+            continue
+        is_keyword = kind_of(value.type) == Kind.KEYWORD
+        fields = s.item(value, 0).type if is_keyword else value.type
+        if not is_known(fields) or (operand is call.operands[0] and call.callee is not np.dtype):
+            return None
+        try:
+            dtype = ValueNode(np.dtype(_as_fields(known_value(fields))))
+        except (TypeError, ValueError):
+            return None
+        changed[operand] = s.record(Kind.KEYWORD, value.type.label, dtype) if is_keyword else dtype  # type: ignore[attr-defined]
+    return {**values, **changed} if changed else values
+
+
+def _as_fields(rows: Any) -> list[Any]:
+    return [
+        (name, _as_fields(own) if _names_fields(constant_type(own)) else own, *shape)
+        for name, own, *shape in rows
+    ]
 
 
 def _names_fields(abstract: Abstract) -> bool:

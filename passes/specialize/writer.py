@@ -11,7 +11,7 @@ import numpy as np
 from anfjit.ir import prim
 from anfjit.ir.graph import CNode, FuncGraph, Node, ValueNode, as_node, is_call
 from anfjit.ir.prim.elementwise import element_type
-from anfjit.ir.types.abstract import DEAD, INT, NEVER, Abstract, Array, Scalar, Tuple, Union
+from anfjit.ir.types.abstract import DEAD, INT, NEVER, Abstract, Array, Scalar, Tuple, Union, native
 from anfjit.ir.types.kinds import Kind
 from anfjit.ir.types.lattice import family, is_subtype, join
 from anfjit.passes.analysis.leaves import Path, leaf_types
@@ -25,7 +25,7 @@ from anfjit.passes.specialize.interpreter import Interpreter
 def derivative_type(kind: Any) -> Any:
     """The type of a tangent or cotangent. A Python number gets a NumPy one, which never raises."""
     if isinstance(kind, Array):
-        return Array.fresh(kind.dtype, kind.shape, kind.order)
+        return Array.fresh(native(kind.dtype), kind.shape, kind.order)
     return Scalar(element_type(kind).dtype)
 
 

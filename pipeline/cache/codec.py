@@ -24,6 +24,7 @@ from anfjit.ir.types import abstract, bit_sources, classes, contents
 from anfjit.ir.types.kinds import Kind
 from anfjit.ir.types.origins import is_foreign
 from anfjit.ir.types.values import Held
+from anfjit.ir.types.wrapped import Wrapping
 from anfjit.passes.resolve.symbols import MISSING
 
 if TYPE_CHECKING:
@@ -43,6 +44,7 @@ _RECORDS: dict[str, Any] = {
             abstract.Union,
             abstract.Site,
             classes.Fields,
+            Wrapping,
             contents.ContainerSubclass,
         ),
         *(failures.Failure, failures.Thrower, failures.Template, failures.Assembly, Span, Held),
@@ -85,8 +87,10 @@ def encode_plain(value: Any, inner: Callable[[Any], Any]) -> Any:
     if kind is float or kind is complex or (kind in _NUMPY_NUMBERS):
         held = np.asarray(value)
         return ["number", held.dtype.char, held.tobytes().hex(), kind in (float, complex)]
-    if issubclass(kind, np.dtype) and value.isnative and value.char in _DTYPES:
-        return None if value.metadata or value.names else ["dtype", value.char]
+    if issubclass(kind, np.dtype) and not value.metadata and not value.hasobject:
+        return _dtype(value, inner)
+    if kind is np.datetime64 or kind is np.timedelta64:
+        return ["time", inner(int(value.view(np.int64))), inner(value.dtype)]
     if kind is tuple:
         return ["tuple", *map(inner, value)]
     if kind is frozenset:
@@ -98,6 +102,24 @@ def encode_plain(value: Any, inner: Callable[[Any], Any]) -> Any:
     if _RECORDS.get(kind.__name__) is kind:
         return [kind.__name__, *(inner(getattr(value, f.name)) for f in dataclasses.fields(value))]
     return None
+
+
+def _dtype(dtype: np.dtype[Any], inner: Callable[[Any], Any]) -> Any:
+    if dtype.names is not None:
+        fields = tuple((name, *dtype.fields[name]) for name in dtype.names)  # type: ignore[index]
+        is_usual = dtype.type is np.void and all(len(field) == 3 for field in fields)  # no titles
+        layout = dtype.itemsize, dtype.isalignedstruct
+        return ["struct", *map(inner, (fields, *layout))] if is_usual else None
+    if dtype.subdtype is not None:
+        return ["subarray", inner(dtype.subdtype)]
+    name = dtype.char if dtype.isnative and dtype.char in _DTYPES else dtype.str
+    return ["dtype", name] if dtype.isbuiltin != 2 and dtype.kind in "biufcmMSUV" else None
+
+
+def _struct(fields: Any, size: int, is_aligned: bool) -> np.dtype[Any]:
+    names, formats, offsets = ([field[part] for field in fields] for part in range(3))
+    layout = {"names": names, "formats": formats, "offsets": offsets, "itemsize": size}
+    return np.dtype(layout, align=is_aligned)  # type: ignore[call-overload]
 
 
 _UTF8 = "utf-8", "surrogatepass"
@@ -200,13 +222,16 @@ _LEAVES: dict[str, Callable[..., Any]] = {
     "str": lambda digits: bytes.fromhex(digits).decode(*_UTF8),
     "bytes": bytes.fromhex,
     "number": _number,
-    "dtype": _DTYPES.__getitem__,
+    "dtype": np.dtype,
     "named": _look_up,
 }
 _BRANCHES: dict[str, Callable[..., Any]] = {
     **_RECORDS,
     "tuple": lambda *items: items,
     "frozenset": lambda *items: frozenset(items),
+    "time": lambda count, dtype: np.int64(count).view(dtype),
+    "struct": _struct,
+    "subarray": np.dtype,
     "slice": slice,
     "range": range,
     "Const": abstract.Const,

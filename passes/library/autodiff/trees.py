@@ -24,6 +24,7 @@ from anfjit.passes.library.numpy.common import each
 from anfjit.passes.library.python.models import opened
 from anfjit.passes.library.registry import macro
 
+_NO_TREES = (Kind.SET, Kind.OPTIONS, Kind.DEQUE, Kind.WRAPPED, Kind.BUFFER, Kind.EXPORTER)
 _MISMATCH = "the values do not have the same structure"
 
 
@@ -42,7 +43,7 @@ def tree_map(s: S, function: Node, tree: Node, *others: Node) -> Node:
     """A new tree of `function(leaf, *the others' leaves)`. Anything else, such as None, stays."""
     tree, others = opened(s, tree), tuple(opened(s, other) for other in others)
     own, what = tree.type, kind_of(tree.type)
-    if own == OBJECT or what in (Kind.SET, Kind.OPTIONS, Kind.DEQUE):
+    if own == OBJECT or what in _NO_TREES:
         error = DerivativeError(f"cannot look for numbers and arrays in {name_of(own)}")
         s.blame.trace(error, s.span, [tree])
         raise error

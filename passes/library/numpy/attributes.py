@@ -40,9 +40,11 @@ def size_of(x: Any) -> int:
     return size
 
 
-@expands(_attribute("dtype"))
-def _dtype(x: Any) -> Any:
-    return dtype_of(x)
+@macro(_attribute("dtype"))
+def _dtype(s: S, x: Node) -> Node:
+    """The library works with loaded elements, so it never sees a byte order."""
+    is_as_stored = isinstance(x.type, Array) and not s.in_library
+    return ValueNode(x.type.dtype) if is_as_stored else s.call(dtype_of, x)  # type: ignore[attr-defined]
 
 
 @expands(_attribute("itemsize"))
@@ -96,7 +98,7 @@ def _imag(x: Any) -> Any:
         return _part(x, 1) if kind(x) == Kind.ARRAY else prim.imag(x)
     if kind(x) == Kind.ARRAY:
         zeros = np.zeros_like(x)
-        return prim.restride(zeros, x.dtype, False, 0, *x.shape, *zeros.strides)
+        return prim.restride(zeros, typeof(x).dtype, False, 0, *x.shape, *zeros.strides)
     return 0 if type(x) is bool else type(x)(0)
 
 
@@ -115,6 +117,8 @@ READ_FLAT = (
 
 @expands(_attribute("flat"))
 def _flat(x: Any) -> Any:
+    if not typeof(x).dtype.isnative:
+        unsupported("`flat` of an array whose bytes are swapped")
     return prim.make_record(Kind.FLAT, None, x)
 
 

@@ -8,7 +8,13 @@ import numpy as np
 
 from anfjit.ir import prim
 from anfjit.passes.library.meta import all_axes, along, one_axis, unrolled, unsupported
-from anfjit.passes.library.numpy.common import common_dtype, inexact, replaced, unwrapped
+from anfjit.passes.library.numpy.common import (
+    accumulator,
+    common_dtype,
+    inexact,
+    replaced,
+    unwrapped,
+)
 from anfjit.passes.library.numpy.creation import cast
 from anfjit.passes.library.numpy.reshaping import flat
 from anfjit.passes.library.numpy.searching import bisect
@@ -153,12 +159,13 @@ def _slide(a: Any, kernel: Any, mode: str, later: int) -> Any:
     short, full = min(len(a), len(kernel)), len(a) + len(kernel) - 1
     start = 0 if mode == "full" else short - 1 if mode == "valid" else (short - 1 + later) // 2
     count = full - 2 * start if mode != "same" else full - short + 1
-    result = np.zeros(count, a.dtype)
-    wide, narrow = (a, kernel) if len(a) >= len(kernel) else (kernel, a)
+    result = np.zeros(count, accumulator(a.dtype))
+    signal, kernel = cast(a, result.dtype), cast(kernel, result.dtype)
+    wide, narrow = (signal, kernel) if len(a) >= len(kernel) else (kernel, signal)
     for tap in range(short):  # each tap adds a shifted copy, which vectorises
         first, stop = max(tap - start, 0), min(len(wide) + tap - start, count)
         result[first:stop] += wide[first + start - tap : stop + start - tap] * narrow[tap]
-    return result
+    return cast(result, a.dtype)
 
 
 def _signals(a: Any, v: Any) -> Any:

@@ -9,9 +9,9 @@ import numpy as np
 
 from anfjit.ir import prim
 from anfjit.ir.prim.elementwise import element_type, sample, supported
-from anfjit.ir.types.abstract import Abstract, Array, Const, Container, Tuple, members_of
+from anfjit.ir.types.abstract import Abstract, Array, Const, Container, Tuple, members_of, native
 from anfjit.ir.types.kinds import Kind
-from anfjit.passes.library.meta import all_axes, dtype_of, kind, unsupported
+from anfjit.passes.library.meta import all_axes, dtype_of, kind, typeof, unsupported
 from anfjit.passes.library.registry import compile_time, implements
 
 
@@ -40,7 +40,7 @@ def dtype_from(function: Any, *operands: Abstract, **options: Any) -> np.dtype[A
     """The dtype that a NumPy function gives, or is, for operands of these types."""
     with warnings.catch_warnings(action="ignore"):
         found = function(*map(example, operands), **options)
-    return supported(found if isinstance(found, np.dtype) else np.asarray(found).dtype)
+    return supported(native(found if isinstance(found, np.dtype) else np.asarray(found).dtype))
 
 
 @compile_time
@@ -52,6 +52,12 @@ def flag(option: Any) -> bool:
 @compile_time
 def common_dtype(*dtypes: Any) -> np.dtype[Any]:
     return np.result_type(*dtypes)
+
+
+@compile_time
+def accumulator(dtype: np.dtype[Any]) -> np.dtype[Any]:
+    """That in which NumPy adds up products, or the terms of a mean."""
+    return np.dtype(np.float32) if dtype == np.float16 else dtype
 
 
 @compile_time
@@ -127,7 +133,7 @@ def deliver(result: Any, out: Any) -> Any:
 
 
 def checked_out(out: Any, dtype: Any, shape: Any) -> Any:
-    if kind(out) != Kind.ARRAY or out.dtype != dtype:
+    if kind(out) != Kind.ARRAY or typeof(out).dtype != dtype:
         unsupported("an `out` that is not an array of the result's dtype")
     if out.shape != shape:
         raise ValueError("the output array has the wrong shape")

@@ -15,6 +15,7 @@ from anfjit.ir.types.abstract import (
     Container,
     Tuple,
     members_of,
+    native,
     plain_order,
     scalar_of,
 )
@@ -359,7 +360,7 @@ def _copy_into(target: Any, items: Any) -> None:
 def _leaf_dtypes(nested: Abstract, if_empty: Any = float) -> tuple[np.dtype[Any], ...]:
     """Each dtype that NumPy may find, depending on which members the unions hold."""
     if isinstance(nested, Array):
-        return (nested.dtype,)
+        return (native(nested.dtype),)
     if (scalar := scalar_of(nested)) is not None:
         return (scalar.dtype,)
     if isinstance(nested, Tuple) and nested.kind in (Kind.TUPLE, Kind.RANGE):

@@ -36,5 +36,6 @@ def _register(function: Any, takes_values: bool) -> None:
 
 
 _ON_VALUES: tuple[Any, ...] = (np.finfo, np.iinfo, np.result_type, np.can_cast)
-for _function in (*_ON_VALUES, np.dtype, np.promote_types, np.issubdtype, np.isdtype):
+QUESTIONS = (*_ON_VALUES, np.dtype, np.promote_types, np.issubdtype, np.isdtype)
+for _function in QUESTIONS:
     _register(_function, _function in _ON_VALUES)

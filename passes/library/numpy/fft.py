@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from anfjit.ir import prim
+from anfjit.ir.errors import CompileError
 from anfjit.ir.types.kinds import Kind
 from anfjit.passes.library.meta import dtype_of, kind, one_axis, typeof, unrolled, unsupported
 from anfjit.passes.library.numpy.common import product
@@ -24,6 +25,8 @@ def _scaling(norm: Any, inverse: bool) -> str:
 
 @compile_time
 def _result_dtype(dtype: np.dtype[Any], is_real: bool) -> np.dtype[Any]:
+    if dtype == np.float16:
+        raise CompileError("cannot compile a Fourier transform of float16")
     result = np.result_type(dtype, 1j)
     return np.finfo(result).dtype if is_real else result
 

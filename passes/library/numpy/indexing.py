@@ -13,7 +13,7 @@ from anfjit.ir.errors import AlwaysRaises, CompileError
 from anfjit.ir.graph import Node, ValueNode
 from anfjit.ir.prim.conversions import element_may_not_fit
 from anfjit.ir.prim.views import is_index, is_slice
-from anfjit.ir.types.abstract import NONE, Array, Const, Tuple, parts_of, scalar_of
+from anfjit.ir.types.abstract import NONE, Array, Const, Tuple, native, parts_of, scalar_of
 from anfjit.ir.types.kinds import Kind
 from anfjit.ir.types.shapes import result_order
 from anfjit.passes.library.meta import (
@@ -35,6 +35,7 @@ from anfjit.passes.library.numpy.overlapping import (
     uneven_source,
 )
 from anfjit.passes.library.numpy.reshaping import flat
+from anfjit.passes.library.numpy.wrapping import as_ndarray
 from anfjit.passes.library.python import containers, wide_integers
 from anfjit.passes.library.registry import macro
 
@@ -60,18 +61,19 @@ def set_item(s: S, owner: Node, array: Array, key: Node, value: Node) -> Node:
         return s.call(operator.setitem, *s.items(s.call(_under_new_axis, owner, key)), value)
     parts, whole = _parts(s, array, key)
     is_basic = not any(isinstance(part.type, Array) for part in parts)
-    if wide_integers.is_wide(value.type) and array.dtype == np.uint64:
+    value, dtype = as_ndarray(s, value), native(array.dtype)
+    if wide_integers.is_wide(value.type) and dtype == np.uint64:
         value = s.call(wide_integers.as_uint64, value)
     elif isinstance(getattr(value.type, "value", None), enum.IntEnum):
         value = s.call(containers.as_index, value)
     if scalar_of(value.type) is not None:
-        if is_basic and element_may_not_fit(value.type, Const(array.dtype)):
+        if is_basic and element_may_not_fit(value.type, Const(dtype)):
             s.emit(prim.view if whole else prim.load, owner, *parts)  # a bad index comes first
-        value = s.emit(prim.as_element, value, array.dtype)
+        value = s.emit(prim.as_element, value, dtype)
     elif not isinstance(value.type, Array):
         if is_basic and whole and any(isinstance(x, Array) for x in parts_of(value.type)):
             return s.call(store_row_by_row, s.emit(prim.view, owner, *parts), value)
-        converted = s.call(np.array, value, array.dtype)  # its rank may depend on its items
+        converted = s.call(np.array, value, dtype)  # its rank may depend on its items
         return s.split([converted], lambda one: set_item(s, owner, array, key, one))
     if len(parts) == 1 and _is_mask(parts[0]) and not isinstance(value.type, Array):
         return s.call(_fill_masked, owner, parts[0], value)
@@ -128,6 +130,7 @@ def _parts(s: S, array: Array, key: Node) -> tuple[list[Node], bool]:
 
 
 def _part(s: S, part: Node) -> Node:
+    part = as_ndarray(s, part)
     what, scalar = kind_of(part.type), scalar_of(part.type)
     if what in (Kind.TUPLE, Kind.SEQUENCE, Kind.LIST, Kind.RANGE):
         return s.call(_index_array, part)
@@ -297,7 +300,7 @@ def _scatter_masked(s: S, target: Node, mask: Node, values: Node) -> Node:
 def _select_masked(source: Any, mask: Any) -> Any:
     _check_mask(source, mask, 0)
     values = flat(source)
-    return compressed(flat(mask), source.dtype, lambda position: values[position])
+    return compressed(flat(mask), typeof(source).dtype, lambda position: values[position])
 
 
 def _mask_indices(owner: Any, mask: Any, axis: int) -> Any:

@@ -13,6 +13,8 @@ from anfjit.passes.library.registry import compile_time
 @compile_time
 def precisions(*given: np.dtype[Any]) -> tuple[np.dtype[Any], np.dtype[Any]]:
     """The working dtype and the result's. NumPy works in double precision, and rounds."""
+    if np.float16 in given:
+        raise TypeError("array type float16 is unsupported in linalg")
     result = np.result_type(*(dtype if dtype.kind in "fc" else float for dtype in given))
     return np.result_type(result, np.float64), result
 

@@ -12,7 +12,7 @@ from anfjit.ir import prim
 from anfjit.ir.types.abstract import Array
 from anfjit.ir.types.kinds import Kind
 from anfjit.passes.library.meta import dtype_of, is_sparse, kind, typeof, unsupported
-from anfjit.passes.library.numpy.common import check_cast, deliver
+from anfjit.passes.library.numpy.common import accumulator, check_cast, deliver
 from anfjit.passes.library.numpy.common import product as product_of
 from anfjit.passes.library.numpy.creation import astype, cast, eye
 from anfjit.passes.library.numpy.lapack import precisions, rounded, square, stacked
@@ -64,6 +64,8 @@ def matmul(x1: Any, x2: Any, /) -> Any:
         raise ValueError(f"matmul: size {inner} is different from {a.shape[-1]}")
     dtype = common_dtype(a.dtype, b.dtype)
     a, b = cast(a, dtype), cast(b, dtype)
+    if accumulator(dtype) != dtype:
+        return prim.astype(matmul(cast(a, accumulator(dtype)), b), dtype)
     if a.ndim == b.ndim == 1:
         return total(a * b, None, dtype)
     left, right = a[None] if a.ndim == 1 else a, b[:, None] if b.ndim == 1 else b

@@ -89,6 +89,7 @@ def _poly(seq_of_zeros: Any) -> Any:
         return _with_roots(np.linalg.eigvals(zeros))
     if zeros.ndim != 1:
         raise ValueError("input must be 1d or non-empty square 2d array.")
+    zeros = zeros.astype(float) if zeros.dtype == np.float16 else zeros
     return _with_roots(inexact(zeros)) if len(zeros) else 1.0
 
 

@@ -20,6 +20,7 @@ from anfjit.passes.library.meta import (
     unsupported,
 )
 from anfjit.passes.library.numpy.common import (
+    accumulator,
     check_cast,
     common_dtype,
     deliver,
@@ -53,7 +54,8 @@ def _vecdot(x1: Any, x2: Any, /, *, axis: int = -1) -> Any:
     a, b = np.moveaxis(np.asarray(x1), axis, -1), np.moveaxis(np.asarray(x2), axis, -1)
     if a.shape[-1] != b.shape[-1]:
         raise ValueError(f"vecdot: size {b.shape[-1]} is different from {a.shape[-1]}")
-    return (conjugated(a) * b).sum(-1, common_dtype(a.dtype, b.dtype))
+    dtype = common_dtype(a.dtype, b.dtype)
+    return cast((cast(conjugated(a), accumulator(dtype)) * b).sum(-1, accumulator(dtype)), dtype)
 
 
 def _matvec(x1: Any, x2: Any, /) -> Any:
@@ -183,10 +185,15 @@ def _einsum(
     dtype = as_dtype(dtype, common_dtype(*each(dtype_of, arrays)))
     for array in arrays:
         check_cast(array.dtype, dtype, "safe")
-    terms = cast(_aligned(arrays[0], plan[0]), dtype)
+    working = dtype if kept == loops else accumulator(dtype)
+    terms = cast(_aligned(arrays[0], plan[0]), working)
     for place in unrolled(1, len(arrays)):
         terms = terms * _aligned(arrays[place], plan[place])
-    total = unwrapped(terms) if kept == loops else terms.sum(unrolled(kept, loops), dtype)
+    total = (
+        unwrapped(terms)
+        if kept == loops
+        else cast(terms.sum(unrolled(kept, loops), working), dtype)
+    )
     if kept == 0 and optimize is not False:
         kinds = each(typeof, arrays)
         if_one, if_more = tuple(_stays_an_array(subscripts, n, *kinds) for n in (1, 2))

@@ -9,6 +9,7 @@ import numpy as np
 from anfjit.ir import prim
 from anfjit.passes.library.meta import all_axes, dtype_of, one_axis, unsupported
 from anfjit.passes.library.numpy.common import (
+    accumulator,
     deliver,
     function_and_method,
     picked,
@@ -95,7 +96,8 @@ def _ptp(a: Any, axis: Any = None, out: Any = None, keepdims: bool = False) -> A
 
 def _count(a: Any, axis: Any, keepdims: bool, where: Any) -> Any:
     if where is True:
-        return product(picked(a.shape, all_axes(axis, a.ndim)))
+        count = product(picked(a.shape, all_axes(axis, a.ndim)))
+        return np.int64(count) if a.dtype == np.float16 else count  # which could not hold it
     return total(np.broadcast_to(where, a.shape), axis, keepdims=keepdims)
 
 
@@ -115,8 +117,9 @@ def mean(
     where: Any = True,
 ) -> Any:
     a = np.asarray(a)
+    working = accumulator(_mean_dtype(a.dtype, None)) if dtype is None else dtype
     dtype = _mean_dtype(a.dtype, dtype)
-    sums = total(a, axis, dtype, None, keepdims, None, where)
+    sums = total(a, axis, working, None, keepdims, None, where)
     return deliver(cast(sums / _count(a, axis, keepdims, where), dtype), out)
 
 

@@ -11,7 +11,7 @@ from anfjit.ir import prim
 from anfjit.ir.errors import LeavesNativeRange
 from anfjit.ir.prim.elementwise import supported
 from anfjit.ir.types.kinds import Kind
-from anfjit.passes.library.meta import kind, one_axis, unrolled, unsupported
+from anfjit.passes.library.meta import kind, one_axis, typeof, unrolled, unsupported
 from anfjit.passes.library.numpy.common import (
     as_tuple,
     each,
@@ -147,11 +147,13 @@ def _view_dtype(given: Any) -> np.dtype[Any]:
 
 @implements(np.ndarray.view)
 def _view(a: Any, dtype: Any = None) -> Any:
+    if not typeof(a).dtype.isnative:
+        unsupported("`view` of an array whose bytes are swapped")
     if kind(dtype) == Kind.NONE or _view_dtype(dtype) == a.dtype:
         return a[...]
     target = _view_dtype(dtype)
-    if target.alignment > a.dtype.alignment or target.kind == "b":
-        unsupported("a view as booleans, or as a dtype that needs a stricter alignment")
+    if target.kind == "b":
+        unsupported("a view as booleans")
     if target.itemsize == a.itemsize:
         return prim.restride(a, target, True, 0, *a.shape, *a.strides)
     if a.ndim == 0 or (a.shape[-1] != 1 and a.size != 0 and a.strides[-1] != a.itemsize):

@@ -18,8 +18,10 @@ from anfjit.ir.types.markers import Wrapper
 from anfjit.ir.types.models import Model
 from anfjit.ir.types.origins import is_foreign
 from anfjit.ir.types.values import GENERATOR_TYPES, abstract_of, is_known, known_value
-from anfjit.passes.library.meta import S, class_of, kind_of
+from anfjit.passes.library.meta import S, class_of, kind_of, name_of
+from anfjit.passes.library.numpy import wrapped_access
 from anfjit.passes.library.numpy.attributes import NUMBER_ATTRIBUTES
+from anfjit.passes.library.numpy.wrapping import is_memmap
 from anfjit.passes.library.python import collection_types, functional, instances, models, tables
 from anfjit.passes.library.registry import RULES, macro
 from anfjit.passes.parse import intrinsics
@@ -58,6 +60,10 @@ def get_attribute(s: S, owner: Node, attribute: Node, default: Node | None = Non
         return models.attribute(s, owner, name)
     if (own := instances.users_class(owner.type)) is not None:
         return instances.attribute(s, owner, own, name)
+    if kind == Kind.WRAPPED:
+        return wrapped_access.attribute(s, owner, name)
+    if kind == Kind.EXPORTER:
+        raise CompileError(f"cannot compile the attribute `{name}` of {name_of(owner.type)}")
     if kind == Kind.SUPER:
         return instances.inherited(s, owner, name)
     if kind in (Kind.SLICE, Kind.RANGE) and name in _BOUNDS:
@@ -137,8 +143,8 @@ def _has_attribute(s: S, owner: Node, attribute: Node) -> Node:
     if (own := instances.users_class(owner.type)) is not None:
         return instances.has_attribute(s, owner, own, name)
     if not isinstance(owner.type, Const):
-        if kind_of(owner.type) == Kind.EXCEPTION:
-            raise CompileError("cannot compile `hasattr` of an exception")
+        if kind_of(owner.type) in (Kind.EXCEPTION, Kind.EXPORTER) or is_memmap(owner.type):
+            raise CompileError(f"cannot compile `hasattr` of {name_of(owner.type)}")
         return ValueNode(s.bindings.builtin_member(class_of(owner.type), name) is not MISSING)
     value = owner.type.value
     if isinstance(value, types.ModuleType) and not is_foreign(value):

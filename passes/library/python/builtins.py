@@ -26,6 +26,7 @@ from anfjit.passes.library.meta import (
     name_of,
     unsupported,
 )
+from anfjit.passes.library.numpy import wrapped_access
 from anfjit.passes.library.python import (
     containers,
     instances,
@@ -54,6 +55,8 @@ def _len(s: S, x: Node) -> Node:
             kind=Kind.STR | Kind.BUFFER | Kind.DICT_KEYS | Kind.DICT_VALUES | Kind.DICT_ITEMS
         ):
             return s.call(len, s.item(x, 0))
+        case Tuple(kind=Kind.WRAPPED):
+            return s.call(wrapped_access.length, x)
         case Tuple(kind=Kind.TEXT):
             return s.call(len, s.call(strings.as_text, x))
         case Array(shape=()):
@@ -68,7 +71,7 @@ def _len(s: S, x: Node) -> Node:
             return ValueNode(len(items))
         case Tuple(kind=Kind.RANGE):
             return s.call(containers.range_length, *s.items(x))
-        case Const(value=str() | enum.EnumMeta() as text):
+        case Const(value=str() | bytes() | enum.EnumMeta() as text):
             return ValueNode(len(text))
     if kind_of(x.type) in (Kind.NUMBER, Kind.NONE):
         raise AlwaysRaises(TypeError(f"object of type '{class_of(x.type).__name__}' has no len()"))

@@ -10,7 +10,6 @@ from typing import Any
 from anfjit.ir import prim
 from anfjit.ir.errors import CompileError
 from anfjit.ir.graph import Node
-from anfjit.ir.types import classes
 from anfjit.ir.types.abstract import (
     OUTSIDE,
     Abstract,
@@ -28,6 +27,7 @@ from anfjit.ir.types.lattice import family
 from anfjit.ir.types.models import holds_models
 from anfjit.ir.types.typed_dicts import is_typed_dict
 from anfjit.passes.library.meta import S, class_of, is_opaque, is_string, kind_of, name_of
+from anfjit.passes.library.numpy.unusual import stored_as
 from anfjit.passes.library.registry import macro
 from anfjit.passes.resolve.symbols import MISSING
 
@@ -54,6 +54,8 @@ def _shallow(s: S, x: Node) -> Node:
     if kind_of(x.type) == Kind.INSTANCE:
         return _with_fields(s, x, lambda value: value)
     if isinstance(x.type, Array):
+        if not x.type.dtype.isnative:
+            return s.call(stored_as, x, x.type.dtype, x.type.order)
         return s.call(s.call(getattr, x, "copy"), order="K")
     if _is_its_own_copy(x.type):
         return x
@@ -88,7 +90,7 @@ def _check_class(s: S, kind: Container) -> None:
         always_set = [field.name for field in s.bindings.dataclass_fields(cls) or ()]
         for name in set(kind.label.names).difference(always_set):
             member = s.bindings.member(cls, name)
-            if member is not MISSING and classes.class_member(type(member), "__get__") is None:
+            if member is not MISSING and s.bindings.descriptor_methods(member)[0] is MISSING:
                 raise CompileError(f"cannot compile a copy of `{cls.__name__}.{name}`")
 
 

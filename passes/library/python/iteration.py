@@ -23,7 +23,8 @@ from anfjit.ir.types.opaque import UNNAMED
 from anfjit.ir.types.typed_dicts import is_typed_dict
 from anfjit.passes.library.meta import S, kind, kind_of, typeof, unsupported
 from anfjit.passes.library.numpy.callbacks import flat_items
-from anfjit.passes.library.python import containers, generators, typed_dicts
+from anfjit.passes.library.numpy.structured import fields_of
+from anfjit.passes.library.python import buffers, containers, generators, typed_dicts
 from anfjit.passes.library.python.containers import as_index
 from anfjit.passes.library.python.models import has_models, opened
 from anfjit.passes.library.python.strings import as_text
@@ -32,7 +33,7 @@ from anfjit.passes.parse import intrinsics
 
 ENDLESS = 2**62
 MAX_UNROLLED = 64
-_SIZED = (Kind.ARRAY, Kind.TUPLE, Kind.SEQUENCE, Kind.RANGE, Kind.STR, Kind.BUFFER)
+_SIZED = (Kind.ARRAY, Kind.TUPLE, Kind.SEQUENCE, Kind.RANGE, Kind.STR, Kind.BUFFER, Kind.WRAPPED)
 _CURSORS = (*_SIZED, Kind.LIST, Kind.GENERATOR, Kind.TABLE, Kind.ENUMERATE, Kind.ZIP, Kind.REVERSED)
 _DICT_VIEWS = (Kind.DICT, Kind.DICT_KEYS, Kind.DICT_VALUES, Kind.DICT_ITEMS)
 _REVERSIBLE = (*_SIZED, *_DICT_VIEWS, Kind.LIST, Kind.DEQUE)
@@ -85,7 +86,7 @@ def _in_python(s: S, function: Node, *arguments: Node) -> Node:
     return s.hand_over(function, *arguments, reason=CompileError(reason, s.span))
 
 
-_opened = macro()(lambda s, x: opened(s, x))
+_opened = macro()(lambda s, x: buffers.of(s, opened(s, x)))
 
 
 @expands(intrinsics.cursor)
@@ -103,6 +104,8 @@ def start(x: Any) -> Any:
         if not typed_dicts.is_typed(table):
             prim.dict_compact(table)
         return prim.make_record(Kind.TABLE, None, table, len(table), what)
+    if what == Kind.WRAPPED and x.ndim == 0:
+        return fields_of(x) if type(x) is np.void else unsupported("a loop over {}", x)
     if what == Kind.FLAT:
         return flat_items(_part(x, 0))
     if what == Kind.INSTANCE or (what == Kind.CONSTANT and isinstance(x, Model)):

@@ -25,7 +25,9 @@ from anfjit.passes.library.meta import (
     unrolled,
     unsupported,
 )
+from anfjit.passes.library.numpy import wrapped_access
 from anfjit.passes.library.python import (
+    buffers,
     collection_types,
     containers,
     instances,
@@ -91,6 +93,14 @@ def operate_on_objects(s: S, primitive: Elementwise, operands: list[Node]) -> No
         return result
     if s.can_fold(primitive, *operands):
         return s.fold(primitive, *operands)
+    if Kind.WRAPPED in kinds:
+        return wrapped_access.operate(s, primitive, operands)
+    if Kind.EXPORTER in kinds:
+        raise CompileError(
+            f"cannot compile `{primitive.name}` on {' and '.join(map(name_of, types))}"
+        )
+    if all(map(buffers.is_bytes, types)) and primitive in buffers.OPERATORS:
+        return s.call(buffers.OPERATORS[primitive], *(buffers.of(s, x) for x in operands))
     if any(map(wide_integers.is_wide, types)):
         if all(wide_integers.is_wide(abstract) or is_numeric(abstract) for abstract in types):
             return wide_integers.operate(s, primitive, operands)

@@ -26,7 +26,9 @@ from anfjit.passes.library.meta import (
     name_of,
     unsupported,
 )
-from anfjit.passes.library.python import instances, lists, tables, wide_integers
+from anfjit.passes.library.numpy import wrapped_access
+from anfjit.passes.library.numpy.wrapping import as_ndarray
+from anfjit.passes.library.python import buffers, instances, lists, tables, wide_integers
 from anfjit.passes.library.python.object_operators import by_special_method
 from anfjit.passes.library.registry import expands, macro
 
@@ -57,6 +59,10 @@ def _register_in_place(in_place: Any, plain: Any) -> None:
         if method := instances.special(s, target, f"__{in_place.__name__}__"):
             return s.call(method, target, operand)
         what = kind_of(target.type)
+        if what == Kind.WRAPPED and target.type.label.is_array:  # type: ignore[attr-defined]
+            return wrapped_access.update(s, in_place, plain, target, operand)
+        if what == Kind.EXPORTER or (what == Kind.BUFFER and not buffers.is_bytes(target.type)):
+            raise CompileError(f"cannot compile an in-place operator on {name_of(target.type)}")
         if what == Kind.DICT and class_of(target.type) is Counter:
             raise CompileError("cannot compile an in-place operator on a `Counter`")
         # Python asks the right operand before it extends a sequence.
@@ -76,6 +82,10 @@ def _register_in_place(in_place: Any, plain: Any) -> None:
             return target
         result = s.call(plain, target, operand)
         if isinstance(target.type, Array):
+            if not is_numeric(result.type):
+                raise CompileError(
+                    f"cannot compile an update of an array by {name_of(operand.type)}"
+                )
             _check_update(in_place, target.type, operand, result)
             s.emit(prim.assign, target, result)
             return target
@@ -116,6 +126,7 @@ for _name in [
 
 @macro(operator.pow)
 def _power_operator(s: S, base: Node, exponent: Node) -> Node:
+    base, exponent = as_ndarray(s, base), as_ndarray(s, exponent)
     return by_special_method(s, operator.pow, [base, exponent]) or s.call(power, base, exponent)
 
 
@@ -181,6 +192,8 @@ def truth(s: S, x: Node) -> Node:
         return ValueNode(bool(known_value(x.type)))
     if kind_of(x.type) == Kind.NUMBER:
         return s.emit(prim.as_python, x, bool)
+    if kind_of(x.type) == Kind.WRAPPED:
+        return s.call(wrapped_access.truth, x)
     if wide_integers.is_wide(x.type):
         return s.call(prim.not_equal, x, 0)
     return s.call(_truth_of_collection, x)

@@ -13,11 +13,12 @@ from anfjit.ir.types.abstract import NONE, Array, Const, scalar_of
 from anfjit.ir.types.kinds import Kind
 from anfjit.ir.types.values import is_known, known_value
 from anfjit.passes.library.meta import S, class_of, kind, kind_of, name_of, unsupported
-from anfjit.passes.library.numpy import indexing
+from anfjit.passes.library.numpy import indexing, wrapped_access
 from anfjit.passes.library.python import buffers, containers, instances, lists, strings, tables
 from anfjit.passes.library.python.matching import matches
 from anfjit.passes.library.registry import RULES, macro
 
+_NOT_SEARCHED = (Kind.ARRAY, Kind.OBJECT, Kind.EXPORTER)
 _GETTERS = {
     Kind.LIST: lists.get_item,
     Kind.DEQUE: lists.get_item,
@@ -46,6 +47,10 @@ def _get(s: S, owner: Node, key: Node) -> Node:
     what = kind_of(owner.type)
     if isinstance(owner.type, Array):
         return indexing.get_item(s, owner, owner.type, key)
+    if what == Kind.WRAPPED:
+        return wrapped_access.get_item(s, owner, key)
+    if buffers.is_bytes(owner.type):
+        return s.call(buffers.get_item, buffers.of(s, owner), key)
     if is_known(owner.type) and is_known(key.type) and what == Kind.RANGE:
         return s.fold(operator.getitem, owner, key)
     if what == Kind.TUPLE:
@@ -84,6 +89,8 @@ def _setitem(s: S, owner: Node, key: Node, value: Node) -> Node:
             return s.split([key, value], lambda *x: indexing.set_item(s, target, array, *x), True)
         if what in (Kind.LIST, Kind.DEQUE, Kind.DICT):
             return s.call((tables if what == Kind.DICT else lists).set_item, target, key, value)
+        if what == Kind.WRAPPED:
+            return s.split([key, value], lambda *x: wrapped_access.set_item(s, target, *x), True)
         if what == Kind.BUFFER:
             return s.call(buffers.set_item, target, key, value)
         if method := instances.special(s, target, "__setitem__"):
@@ -132,7 +139,7 @@ def _contains(s: S, collection: Node, item: Node) -> Node:
             return ValueNode(tables.option(s, items, item) is not None)
         if method := instances.special(s, items, "__contains__"):
             return s.call(operator.truth, s.call(method, items, item))
-        return s.call(_search, items, item)
+        return s.call(_search, buffers.of(s, items), buffers.of(s, item))
 
     return s.split([collection], search)
 
@@ -140,7 +147,7 @@ def _contains(s: S, collection: Node, item: Node) -> Node:
 def _search(collection: Any, item: Any) -> bool:
     if kind(collection) == Kind.ARRAY and kind(item) in (Kind.NUMBER, Kind.ARRAY):
         return bool((collection == item).any())
-    if kind(collection) in (Kind.ARRAY, Kind.OBJECT) or kind(item) in (Kind.ARRAY, Kind.OBJECT):
+    if kind(collection) in (*_NOT_SEARCHED, Kind.WRAPPED) or kind(item) in _NOT_SEARCHED:
         unsupported("`in` with {} and {}", item, collection)
     if kind(collection) in (Kind.CONSTANT, Kind.STR, Kind.TEXT) and type(collection) is str:
         return strings.contains(collection, item)

@@ -8,12 +8,12 @@ from typing import Any
 from anfjit.ir import prim
 from anfjit.ir.errors import CompileError
 from anfjit.ir.graph import Node, ValueNode, is_call
-from anfjit.ir.types.abstract import Container, Tuple
+from anfjit.ir.types.abstract import Container, Tuple, members_of
 from anfjit.ir.types.kinds import Kind
 from anfjit.ir.types.typed_dicts import is_typed_dict
 from anfjit.ir.types.values import is_hashable, is_known, known_value
 from anfjit.passes.library.meta import S, class_of, kind, kind_of, name_of
-from anfjit.passes.library.python import typed_dicts
+from anfjit.passes.library.python import buffers, typed_dicts
 from anfjit.passes.library.python.matching import matches
 from anfjit.passes.library.python.strings import stored
 from anfjit.passes.library.registry import expands, macro
@@ -23,6 +23,8 @@ from anfjit.passes.parse import intrinsics
 @macro(keeps_unions=True)
 def _key(s: S, given: Node) -> Node:
     key = s.call(stored, given)
+    if any(map(buffers.is_bytes, members_of(key.type))):
+        key = s.split([key], lambda one: buffers.of(s, one))
     if kind_of(key.type) in (Kind.LIST, Kind.DICT, Kind.SET, Kind.ARRAY):
         if class_of(key.type) is set:  # a set, though not a dict, looks for its frozen twin
             raise CompileError("cannot compile a `set` as a key")

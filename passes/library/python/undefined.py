@@ -21,6 +21,7 @@ from anfjit.ir.prim.elementwise import Elementwise, element_type, is_numeric, sa
 from anfjit.ir.types.abstract import INT, Abstract, Array, Const, scalar_of
 from anfjit.ir.types.kinds import Kind
 from anfjit.passes.library.meta import S, class_of, is_string, kind_of
+from anfjit.passes.library.numpy.unusual import is_array_method
 from anfjit.passes.library.python.containers import is_built_in
 
 _OPERATORS = (
@@ -72,7 +73,7 @@ def _error(function: Any, positional: list[Node], keywords: dict[str, Node]) -> 
     if is_operator or type(function) is np.ufunc:
         has_numpy = any(isinstance(x, Array) or not (scalar_of(x) or INT).python for x in kinds)
         samples = [_operand(kind, has_numpy) for kind in kinds]
-    elif type(function) is type(np.sum) or getattr(function, "__objclass__", None) is np.ndarray:
+    elif type(function) is type(np.sum) or is_array_method(function):
         samples = list(map(_argument, kinds))
     else:
         return None

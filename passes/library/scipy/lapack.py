@@ -39,6 +39,8 @@ def triangle(lower: Any) -> int:
 
 def checked(a: Any, check_finite: Any) -> Any:
     a = np.asarray(a)
+    if a.dtype == np.float16:
+        unsupported("`scipy.linalg` on float16")
     if a.dtype.kind in "fc" and check_finite and not np.all(np.isfinite(a)):
         raise ValueError("array must not contain infs or NaNs")
     return a

@@ -38,10 +38,25 @@ def _elementwise(c: Lowering, node: CNode, *_: Any) -> Any:
     if primitive.in_math and all(scalar_of(kind) == FLOAT for kind in node.operand_types):
         return ops.python_math(primitive.name, *operands)  # type: ignore[arg-type]
 
+    dtypes = [
+        x.type.dtype if isinstance(x, ArrayValue) else wanted
+        for x, wanted in zip(operands, signature.inputs)
+    ]
+
     def compute(*elements: Number) -> Number:
-        return primitive.scalar(*map(numbers.cast, elements, signature.inputs))
+        given = map(_cast_from, elements, dtypes, signature.inputs)
+        return rounded(primitive.scalar(*given), signature.output)
 
     return _map(c, node, compute, operands)
+
+
+def rounded(result: Number, dtype: DType) -> Number:
+    """Arithmetic on `float16` is done in `float32`."""
+    return numbers.cast(result, dtype) if dtype.char == "e" else result
+
+
+def _cast_from(value: Number, source: DType, dtype: DType) -> Number:
+    return value if source == dtype else numbers.cast(value, dtype)
 
 
 def _operand(c: Lowering, node: Node, dtype: DType) -> Number | ArrayValue:

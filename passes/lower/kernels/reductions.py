@@ -33,6 +33,7 @@ from anfjit.passes.lower.array_values import (
     scattered,
 )
 from anfjit.passes.lower.context import Lowering, lowers
+from anfjit.passes.lower.kernels.elementwise import rounded
 from anfjit.passes.lower.kernels.nests import UNROLL_COST, allocate, fill, nest, place
 
 UNROLLED_TERMS = 8
@@ -250,7 +251,7 @@ def _scan(c: Lowering, node: CNode, _: None, source: ArrayValue, __: None) -> Me
         with b.count(0, source.shape[axis]) as i:
             at = (*index[:axis], i, *index[axis + 1 :])
             value = source.at(k, at)
-            combined = primitive.scalar(running.get(), value)
+            combined = rounded(primitive.scalar(running.get(), value), dtype)
             combined = combined if exact else numbers.choose(i.eq(0), value, combined)
             running.set(combined)
             target.put(b, at, combined)

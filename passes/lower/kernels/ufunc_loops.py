@@ -16,13 +16,13 @@ from anfjit.ir.loops import numbers, ops
 from anfjit.ir.loops.builder import Builder
 from anfjit.ir.loops.node import Expr
 from anfjit.ir.loops.statements import Call, Function
-from anfjit.ir.loops.types import BOOL, I32, I64, PTR, machine_type
+from anfjit.ir.loops.types import BOOL, I32, I64, PTR, U8, machine_type
 from anfjit.ir.prim.elementwise import DType, element_type
 from anfjit.ir.prim.ufunc_loops import Errors, loop_of
 from anfjit.ir.types.abstract import Array, Tuple
 from anfjit.ir.types.values import known_value
 from anfjit.passes.lower import locks
-from anfjit.passes.lower.array_values import ArrayValue, Kernel, Memory, load_number, store_number
+from anfjit.passes.lower.array_values import ArrayValue, Kernel, Memory, load_number
 from anfjit.passes.lower.boundary import gil
 from anfjit.passes.lower.context import Lowering, lowers
 from anfjit.passes.lower.exceptions import holding_the_gil, record_python_error
@@ -67,7 +67,9 @@ def _arguments(b: Builder, strands: Sequence[Strand], start: Expr, count: Expr) 
 
 def _cell(b: Builder, number: Any) -> Strand:
     address = b.stack(16)
-    store_number(b, address, number)
+    for position, part in enumerate(numbers.parts(number)):
+        stored = ops.convert(part, U8) if part.type is BOOL else part
+        b.store(ops.offset(address, position * stored.type.size), stored)
     return address, ops.ZERO
 
 

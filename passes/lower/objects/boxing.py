@@ -13,6 +13,8 @@ from contextlib import contextmanager
 from dataclasses import replace
 from typing import Any
 
+import numpy as np
+
 from anfjit.ir.abi import cpython, layout
 from anfjit.ir.loops import numbers, ops
 from anfjit.ir.loops.node import Expr
@@ -32,6 +34,7 @@ from anfjit.ir.types.abstract import (
 )
 from anfjit.ir.types.contents import recursive_type_of
 from anfjit.ir.types.kinds import Kind
+from anfjit.ir.types.wrapped import Wrapping, as_class
 from anfjit.passes.lower import values
 from anfjit.passes.lower.array_values import WHOLE, Memory, store_number
 from anfjit.passes.lower.boundary import attributes, costs, ledger
@@ -98,7 +101,7 @@ class Boxer:
             parts = [ops.convert(value, I64)] if kind.dtype.kind == "b" else numbers.parts(value)
             return self.b.call(PTR, _MAKERS[kind.dtype.kind], *parts)
         cell = self.b.stack(kind.dtype.itemsize)
-        store_number(self.b, cell, value)
+        store_number(self.b, cell, value, kind.dtype)
         return self.b.call(PTR, "anfjit_box_scalar", cell, self.c.object(kind.dtype))
 
     def _array(self, array: Memory) -> Expr:
@@ -125,12 +128,27 @@ class Boxer:
         described = self.c.object(array.type.dtype), array.type.ndim, shape, strides, flags
         return self.b.call(PTR, "anfjit_box_array", array.owner, array.data, *described)
 
+    def _wrapped(self, core: Any, kind: Abstract, label: Wrapping) -> Expr:
+        if not label.is_array:
+            count = values.flatten(core, kind, Scalar(np.dtype(np.int64)))
+            return self.b.call(
+                PTR, "anfjit_box_scalar", self.b.words(count), self.c.object(label.dtype)
+            )
+        shown = replace(core.type, dtype=label.dtype, shape=core.type.shape[: label.ndim])
+        layout = {name: getattr(core, name)[: label.ndim] for name in ("shape", "strides")}
+        array = self._array(replace(core, type=shown, **layout))
+        if label.cls is np.ndarray:
+            return array
+        return self.apply(functools.partial(as_class, label.cls), array)
+
     def _record(self, items: tuple[Any, ...], kind: Tuple) -> Expr:
         b = self.b
         if kind.kind == Kind.UNSIGNED:
             return b.call(
                 PTR, "PyLong_FromUnsignedLongLong", values.flatten(items, kind, UNSIGNED)[0]
             )
+        if kind.kind == Kind.WRAPPED and kind.label.cls is not np.void:
+            return self._wrapped(items[0], kind.items[0], kind.label)
         if kind.kind == Kind.STR:
             points = items[0]
             costs.charge(self.c, costs.NEW_OBJECT + (points.shape[0] >> 1))

@@ -65,7 +65,7 @@ def digest(c: Lowering, key: Any, kind: Abstract) -> Expr:
         with b.when(test):
             if (number := _number(value, member)) is not None:
                 b.set(result, (_float_digest if number.type is F64 else _integer_digest)(c, number))
-            elif isinstance(member, Tuple) and member.kind == Kind.STR:
+            elif isinstance(member, Tuple) and member.kind in (Kind.STR, Kind.BUFFER):
                 with b.count(0, value[0].shape[0]) as position:
                     state, point = b.get(result), ops.convert(value[0].get(b, [position]), U64)
                     b.set(result, ((state >> 29) ^ state ^ point) * _GOLDEN_RATIO)

@@ -11,7 +11,7 @@ from anfjit.ir.graph import CNode
 from anfjit.ir.loops import ops
 from anfjit.ir.loops.builder import Builder
 from anfjit.ir.loops.node import Expr
-from anfjit.ir.loops.types import F64, I32, I64, PTR, REF
+from anfjit.ir.loops.types import F64, I32, I64, PTR, REF, machine_type
 from anfjit.ir.prim.text import CODES
 from anfjit.passes.lower.array_values import EXTENT_BOUNDS, Memory
 from anfjit.passes.lower.context import Lowering, lowers
@@ -77,10 +77,11 @@ def same_text(b: Builder, left: Memory, right: Memory) -> Expr:
     length = left.shape[0] if right.shape[0].constant is None else right.shape[0]
     same = b.variable_of(left.shape[0].eq(right.shape[0]))
     with b.when(b.get(same) & (length > 0)):
-        first, second = (b.load(I32, text.data, text.alias_scope) for text in (left, right))
+        unit = machine_type(left.type.dtype)
+        first, second = (b.load(unit, text.data, text.alias_scope) for text in (left, right))
         b.set(same, first.eq(second))
         with b.when(first.eq(second) & (length > 1) & left.data.ne(right.data)):
-            b.set(same, b.call(I32, "memcmp", left.data, right.data, length * POINT).eq(0))
+            b.set(same, b.call(I32, "memcmp", left.data, right.data, length * unit.size).eq(0))
     return b.get(same)
 
 

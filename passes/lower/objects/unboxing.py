@@ -32,6 +32,7 @@ from anfjit.ir.types.abstract import (
 from anfjit.ir.types.kinds import Kind
 from anfjit.ir.types.typed_dicts import is_typed_dict
 from anfjit.ir.types.values import SOURCE, may_overlap_itself
+from anfjit.ir.types.wrapped import Wrapping
 from anfjit.passes.lower import values
 from anfjit.passes.lower.array_values import (
     EXTENT_BOUNDS,
@@ -52,6 +53,7 @@ _RECORD_CLASSES = {
     Kind.STR: str,
 }
 _IMMORTAL = 2**62
+_CONVERSION = 10_000  # nanoseconds that another library takes to show its array
 
 
 class Unboxer:
@@ -125,24 +127,28 @@ class Unboxer:
         journal.note_integer(self.c, value)
         return value
 
-    def _array(self, obj: Expr, kind: Array) -> Memory:
-        self.require_class(obj, np.ndarray)
+    def _array(self, obj: Expr, kind: Array, label: Wrapping | None = None) -> Memory:
+        """With a `label`, the core of a wrapped array."""
+        self.require_class(obj, label.cls if label else np.ndarray)
         dtype, flags = (
             self.field(PTR, obj, cpython.ARRAY_DTYPE),
             self.field(I32, obj, cpython.ARRAY_FLAGS),
         )
-        writeable = (flags & cpython.WRITEABLE).ne(0)
+        writeable, ndim = (flags & cpython.WRITEABLE).ne(0), (label or kind).ndim
+        is_native = self.field(U8, dtype, cpython.DTYPE_BYTE_ORDER).ne(_FOREIGN_ORDER)
         self.require(
-            self.field(I32, obj, cpython.ARRAY_NDIM).eq(kind.ndim)
-            & self.field(I32, dtype, cpython.DTYPE_NUMBER).eq(kind.dtype.num)
-            & self.field(U8, dtype, cpython.DTYPE_BYTE_ORDER).ne(_FOREIGN_ORDER)
-            & (flags & cpython.ALIGNED).ne(0)
+            self.field(I32, obj, cpython.ARRAY_NDIM).eq(ndim)
+            & self.field(I32, dtype, cpython.DTYPE_NUMBER).eq((label or kind).dtype.num)
+            & (is_native.eq(kind.dtype.isnative))
+            & ((flags & cpython.ALIGNED).ne(0) | (not kind.aligned or ndim < kind.ndim))
             & (ops.TRUE if kind.writeable is None else writeable.eq(kind.writeable))
         )
+        if label is not None:
+            self._require_wrapping(obj, dtype, label)
         extents = self.field(PTR, obj, cpython.ARRAY_SHAPE)
         steps = self.field(PTR, obj, cpython.ARRAY_STRIDES)
         shape, strides, fits = [], [], ops.TRUE
-        for axis, extent in enumerate(kind.shape):
+        for axis, extent in enumerate(kind.shape[:ndim]):
             found = self.field(I64, extents, 8 * axis)
             fits &= found <= EXTENT_BOUNDS[1]
             expected = ops.assume(found, *EXTENT_BOUNDS)
@@ -160,6 +166,8 @@ class Unboxer:
             shape.append(expected)
             strides.append(self.field(I64, steps, 8 * axis))
         self.require(fits)
+        if label is not None and label.is_structured:
+            shape, strides = [*shape, ops.const(label.dtype.itemsize)], [*strides, ops.ONE]
         owner = self._hold(obj)
         data = ops.anchor(self.field(PTR, obj, cpython.ARRAY_DATA), owner)
         if kind.writeable is not None:
@@ -168,10 +176,33 @@ class Unboxer:
         if kind.dense:
             self.require(is_dense(array, kind.order))
             array.strides = dense_strides(kind, shape)
-        elif not self.borrowed:  # the dispatcher has not seen it
+        elif label or not self.borrowed:  # the dispatcher has not seen it
             self._require_plain_strides(obj, array)
         journal.note_input(self.c, obj, self.place)
         return array
+
+    def _require_wrapping(self, obj: Expr, dtype: Expr, label: Wrapping) -> None:
+        equal = self.c.object(label.dtype), ops.const(cpython.COMPARE_EQUAL, I32)
+        is_same = self.b.call(I32, "PyObject_RichCompareBool", dtype, *equal).eq(1)
+        self.require_no_error()
+        self.require(is_same)
+        if label.cls is np.memmap:
+            file = self.owned(self.b.call(PTR, "PyObject_GetAttr", obj, self.c.name("_mmap")))
+            self.require(file.ne(self.c.object(None)).eq(label.is_mapped))
+
+    def _time(self, obj: Expr, label: Wrapping) -> Expr:
+        self.require_class(obj, label.cls)
+        example = self.c.object(np.int64(0).view(label.dtype))
+        units = (self.field(I64, own, cpython.TIME_UNIT) for own in (obj, example))
+        self.require(next(units).eq(next(units)))
+        return self.field(I64, obj, cpython.NUMBER_VALUE)
+
+    def _bytes(self, obj: Expr, kind: Array) -> Memory:
+        self.require_class(obj, bytes)
+        length, owner = self.field(I64, obj, cpython.SEQUENCE_SIZE), self._hold(obj)
+        data = ops.anchor(ops.offset(obj, cpython.BYTES_DATA), owner)
+        shape = [ops.assume(length, *EXTENT_BOUNDS)]
+        return Memory(kind, shape, data, [ops.ONE], owner, ops.FALSE, WHOLE)
 
     def _require_plain_strides(self, obj: Expr, array: Memory) -> None:
         """No element of a writeable array may be at two indices."""
@@ -206,13 +237,26 @@ class Unboxer:
             bits = self.b.call(U64, "PyLong_AsUnsignedLongLong", obj)
             self.require_no_error()
             return (bits,)
+        label, first = kind.label, next(iter(kind.items), None)
+        if kind.kind == Kind.WRAPPED and label.cls is not np.void:
+            is_array = isinstance(first, Array)
+            return (self._array(obj, first, label) if is_array else self._time(obj, label),)  # type: ignore[arg-type]
+        if label is bytes and isinstance(first, Array):
+            return (self._bytes(obj, first),)
         if kind.kind == Kind.TUPLE:
             self.require_class(obj, kind.label or tuple)
             self.require(self.field(I64, obj, cpython.SEQUENCE_SIZE).eq(len(kind.items)))
         elif kind.kind == Kind.RANDOM_GENERATOR:
             return (self._source(obj, kind.label or np.random.Generator),)
-        elif kind.kind in (*_RECORD_CLASSES, Kind.BUFFER):
+        elif kind.kind == Kind.WRAPPED:
+            self.require_class(obj, np.void)
+            dtype = self.owned(self.b.call(PTR, "PyObject_GetAttr", obj, self.c.name("dtype")))
+            self._require_wrapping(obj, dtype, label)
+            inner, obj = self._nested(self.mismatch), self._taken_apart(records.fields, obj)
+        elif kind.kind in (*_RECORD_CLASSES, Kind.BUFFER, Kind.EXPORTER):
             self.require_class(obj, kind.label or _RECORD_CLASSES[kind.kind])
+            if kind.kind == Kind.EXPORTER:
+                costs.charge(self.c, _CONVERSION)
             if kind.kind == Kind.STR and isinstance(points := kind.items[0], Array):
                 return (self._text(obj, points),)
             inner = self._nested(self.mismatch)
