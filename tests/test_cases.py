@@ -11,9 +11,7 @@ from support.compare import assert_matches, assert_same_outcome
 from support.rounding import must_be_exact
 from support.sampling import is_drawn, slow_unless
 
-BEYOND_NATIVE_DTYPES = {"big_endian_arguments", "quantize_float16_to_int8"}
-
-CASES = strict_cases()
+CASES = strict_cases() | load("scientific")
 
 
 @pytest.mark.parametrize(
@@ -21,7 +19,6 @@ CASES = strict_cases()
     [
         pytest.param(name, pipeline, marks=slow_unless(pipeline == "vm" or is_drawn(name, 0.25)))
         for name in CASES
-        if name not in BEYOND_NATIVE_DTYPES
         for pipeline in ("vm", "native")
     ],
 )
@@ -41,13 +38,6 @@ def test_case_matches_cpython(name, pipeline):
 )
 def test_only_what_the_semantics_name_earns_a_tolerance(function, exact):
     assert must_be_exact(function, lambda: (np.ones(20),)) == exact
-
-
-@pytest.mark.parametrize("pipeline", ["vm", "native"])
-@pytest.mark.parametrize("name", sorted(BEYOND_NATIVE_DTYPES))
-def test_other_dtypes_fall_back_to_the_same_result(name, pipeline):
-    with pytest.warns(anfjit.FallbackWarning):
-        assert_matches(*CASES[name], pipeline, strict=False)
 
 
 @pytest.mark.parametrize("pipeline", ["vm", "native"])

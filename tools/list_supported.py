@@ -19,9 +19,10 @@ HEAD = """\
 a function, is not counted again; nor are attributes and classes.
 `python tools/list_supported.py` writes this page from the library.
 
-Arrays may hold booleans, integers, `float32`, `float64`, `complex64` or `complex128`, in any
-layout. A call with a parameter that is not listed, or with a dtype or mode that the function does
-not cover, is left to Python, or is a `CompileError` under `strict=True`.
+Arrays may hold booleans, integers, `float16`, `float32`, `float64`, `complex64` or `complex128`, in
+any layout. [Dates, records and other data](data.md) have a page of their own. A call with a
+parameter that is not listed, or with a dtype or mode that the function does not cover, is left to
+Python, or is a `CompileError` under `strict=True`.
 
 A shape, axes or an index may be a list if its length follows from ranks alone, as that of
 `list(x.shape)`, `list(range(x.ndim))` or `[1] * (x.ndim - 1)` does, and it goes nowhere but to

@@ -25,6 +25,8 @@ from anfjit.passes.importers import MALFORMED
 from anfjit.passes.library.nn import arithmetic, operands, shapes
 from anfjit.passes.library.nn.tracking import MAX_ELEMENTS, on_shapes
 
+# The formats leave open in which precision an operator on float16 accumulates.
+_DTYPES = DTYPE_NAMES.keys() - {np.dtype(np.float16)}
 _MEASURES = (shapes.shape, shapes.size)
 
 
@@ -46,7 +48,7 @@ class Builder:
         own, abstract = _identifier(name), None
         while any(own == other.name for other in self.top.parameters):
             own += "_"
-        if dtype is not None and np.dtype(dtype) not in DTYPE_NAMES:
+        if dtype is not None and np.dtype(dtype) not in _DTYPES:
             raise FormatError(f"the input `{name}` holds {np.dtype(dtype)}, which is not supported")
         if dtype is not None and shape is not None:
             order = tuple(range(len(shape)))
@@ -202,7 +204,7 @@ class Builder:
         node = self.constant(item) if isinstance(item, np.ndarray) else as_node(item)
         value = node.value if isinstance(node, ValueNode) else None
         dtype = value.dtype if isinstance(value, np.ndarray | np.generic) else value
-        if isinstance(dtype, np.dtype) and dtype not in DTYPE_NAMES:
+        if isinstance(dtype, np.dtype) and dtype not in _DTYPES:
             raise FormatError(f"it computes in {dtype}, which is not supported")
         return node
 

@@ -185,8 +185,6 @@ def load_number(b: Builder, address: Expr, dtype: np.dtype[Any], alias_scope: in
 
     def part(offset: int) -> Expr:
         bits = b.load(stored, ops.offset(address, offset), alias_scope)
-        if stored is kind:
-            return bits
         bits = bits if dtype.isnative else storage.swapped(bits)
         return storage.from_half(bits) if dtype.char == "e" else ops.reinterpret(bits, kind)
 

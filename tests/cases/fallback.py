@@ -3,6 +3,7 @@
 import collections
 import contextlib
 import copy
+import pickle
 import functools
 import io
 import statistics
@@ -48,7 +49,7 @@ def counter_and_deque(items):
 @case(lambda: (5,))
 def loop_over_a_python_iterable(n):
     total = 0
-    for key, value in collections.OrderedDict(a=n, b=2).items():
+    for key, value in collections.ChainMap({"a": n}, {"b": 2}).items():
         total += value * len(key)
     return total
 
@@ -101,8 +102,8 @@ def cached_function_returns_a_list(n):
 
 
 @case(lambda: ([[1.0], [2.0]],))
-def deep_copy_of_an_argument(rows):
-    twin = copy.deepcopy(rows)
+def pickled_copy_of_an_argument(rows):
+    twin = pickle.loads(pickle.dumps(rows))
     twin[0].append(3.0)
     rows[1][0] = 5.0
     return twin

@@ -9,7 +9,7 @@ import pytest
 import anfjit
 from anfjit import CompileError, FallbackWarning
 
-HALVES = np.ones(3, np.float16)
+LONG = np.ones(3, np.longdouble)
 THIRD = fractions.Fraction(1, 3)
 
 
@@ -31,7 +31,7 @@ def through_a_helper(start, items):
 
 
 def of_a_global(x):
-    return x + np.sum(HALVES)
+    return x + np.sum(LONG)
 
 
 def of_a_field(pair):
@@ -49,8 +49,8 @@ def length(node):
     ("f", "args", "value", "origin"),
     [
         (through_a_helper, (1, iter([2])), "a `list_iterator`", "the parameter `items`"),
-        (of_a_global, (1.0,), "a float16 array", "the global `HALVES`"),
-        (of_a_field, (Pair(HALVES, THIRD),), "a `fractions.Fraction`", "`pair.second`"),
+        (of_a_global, (1.0,), "a float128 array", "the global `LONG`"),
+        (of_a_field, (Pair(LONG, THIRD),), "a `fractions.Fraction`", "`pair.second`"),
         (total, ([THIRD],), "a `fractions.Fraction`", r"`rows\[0\]`"),
     ],
 )
@@ -64,14 +64,14 @@ def test_an_opaque_value_is_named_by_class_and_origin(f, args, value, origin):
 
 def test_shared_code_names_the_class_of_each_call():
     compiled = anfjit.jit(lambda x: x * 2, strict=True)
-    for value, name in [(HALVES, "float16"), (THIRD, "Fraction"), (2**70, "64 bits")]:
+    for value, name in [(LONG, "float128"), (THIRD, "Fraction"), (2**70, "64 bits")]:
         with pytest.raises(CompileError, match=name):
             compiled(value)
 
 
 def test_a_gradient_names_an_opaque_input():
-    with pytest.raises(CompileError, match="(?s)float16 array.*parameter `weights`"):
-        anfjit.grad(lambda weights: weights.sum())(HALVES)
+    with pytest.raises(CompileError, match="(?s)float128 array.*parameter `weights`"):
+        anfjit.grad(lambda weights: weights.sum())(LONG)
 
 
 def test_export_refuses_a_linked_argument(tmp_path):

@@ -58,11 +58,10 @@ _ONNXRUNTIME = {
         history_list_of_arrays
     """,
     "cannot compute this function of `math`": "float_mathematics",
-    "byte order": "big_endian_arguments",
     "cannot compute this on a uint64 of 2**63 or more": "uint64_meets_signed",
     "cannot compute this exactly on an int beyond 2**53": "large_int_meets_float",
     "cannot compute a Fourier transform": "low_pass_by_rfft",
-    "float16": "quantize_float16_to_int8",
+    "unusual layouts are beyond it": "big_endian_arguments quantize_float16_to_int8",
     "cannot keep a deque that has a `maxlen`": "sliding_window",
     "cannot compute with a value of this type": "states_as_keys",
 }

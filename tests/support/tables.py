@@ -22,6 +22,7 @@ from support.compare import observe
 
 FOLDER = Path(__file__).resolve().parents[1] / "passes" / "library" / "numpy"
 NAMESPACE = {"np": np, "as_strided": as_strided, "sliding_window_view": sliding_window_view}
+NOT_FOR_HALVES = ("np.fft.", "np.nextafter", "np.spacing")
 
 
 def values(rng, dtype, *shape):
@@ -107,7 +108,8 @@ class Row:
 
     @functools.cached_property
     def dtypes(self):
-        return [dtype for dtype in DTYPE_NAMES if dtype.kind in self.kinds]
+        refused = [np.float16] if any(name in self.code for name in NOT_FOR_HALVES) else []
+        return [d for d in DTYPE_NAMES if d.kind in self.kinds and d not in refused]
 
     @functools.cached_property
     def layouts(self):

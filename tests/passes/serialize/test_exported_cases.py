@@ -15,7 +15,6 @@ from support.rounding import must_be_exact
 from support.sampling import EXHAUSTIVE, all_in_ci
 
 MODULES = ("language", "mutation", "edges", "arrays", "gradients")
-BEYOND_NATIVE_DTYPES = {"big_endian_arguments", "quantize_float16_to_int8"}
 NEED_KNOWN_LENGTHS = {"triangle_normals", "size_one_dimensions_broadcast"}  # cross, squeeze
 CASES = {name: case for module in MODULES for name, case in load(module).items()}
 CASES |= {
@@ -39,7 +38,7 @@ def pipelines_of(name):
 @pytest.mark.parametrize(
     "name",
     all_in_ci(
-        [n for n in CASES if n not in BEYOND_NATIVE_DTYPES and takes_plain_arguments(n)],
+        [n for n in CASES if takes_plain_arguments(n)],
         0.25,
     ),
 )

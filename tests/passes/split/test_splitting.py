@@ -26,7 +26,7 @@ pytestmark = [
     pytest.mark.filterwarnings("ignore::anfjit.FallbackWarning"),
     pytest.mark.usefixtures(without_arbiter.__name__),
 ]
-CASES = load("boundary") | load("scientific")
+CASES = load("boundary")
 config = types.ModuleType("config")
 
 
