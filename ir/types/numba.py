@@ -7,6 +7,8 @@ A *form* is a type as a tuple: `("number", dtype)`, `("array", dtype, ndim)`, `(
 from __future__ import annotations
 
 import inspect
+import sys
+import types
 from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
@@ -41,6 +43,16 @@ def is_numbas(value: Any) -> bool:
 def is_prange(value: Any) -> bool:
     is_class = type(value) is type
     return is_class and value.__name__ == "prange" and value.__module__.startswith("numba.")
+
+
+def is_overloaded(value: Any) -> bool:
+    """Whether `numba.extending.overload` gives a Python function another body, for Numba to run."""
+    templates = sys.modules.get("numba.core.typing.templates")
+    if templates is None or type(value) is not types.FunctionType:
+        return False
+    kinds = (kind for function, kind in templates.builtin_registry.globals if function is value)
+    makers = (getattr(own, "_overload_func", own) for kind in kinds for own in kind.templates)
+    return any(not str(maker.__module__).startswith("numba.") for maker in makers)
 
 
 def dtype_for(value: Any) -> np.dtype[Any] | None:

@@ -15,6 +15,7 @@ from anfjit.ir.types.abstract import OUTSIDE, UNBOUND, Const, Container, Tuple
 from anfjit.ir.types.classes import Fields
 from anfjit.ir.types.fields import Globals
 from anfjit.ir.types.kinds import Kind
+from anfjit.ir.types.numba import is_overloaded
 from anfjit.ir.types.origins import is_foreign
 from anfjit.ir.types.values import External, Held, abstract_of
 from anfjit.passes import library
@@ -155,7 +156,9 @@ def _symbol_read_by(node: CNode) -> Symbol | None:
 
 
 def _is_users_function(value: Any) -> bool:
-    return isinstance(value, types.FunctionType) and library.rule_for(value) is None
+    """One whose call means its body, wherever it stands."""
+    is_function = isinstance(value, types.FunctionType)
+    return is_function and library.rule_for(value) is None and not is_overloaded(value)
 
 
 def _is_only_spread(display: CNode, manager: Manager) -> bool:

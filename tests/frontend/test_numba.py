@@ -1,6 +1,7 @@
 """`anfjit.numba`, and helpers that Numba itself has wrapped."""
 
 import math
+import operator
 import pickle
 import subprocess
 import sys
@@ -224,6 +225,47 @@ def narrow(pixel, count, weight):
 def test_a_helper_widens_narrow_numbers_just_where_numba_does(pipeline):
     given = np.uint8(200), np.uint32(4 * 10**9), np.float32(2.1)
     assert_matches(lambda *numbers: narrow(*numbers), lambda: given, pipeline)
+
+
+@numba.njit
+def by_name(a, b):
+    of_integers = pow(a, 2), operator.mul(a, b), sum((a, b, b)), np.int8(b)
+    return (
+        divmod(a, b),
+        of_integers,
+        np.maximum(a, b),
+        math.fabs(a) * a,
+        math.pow(-b, 0.5),
+        math.cos(b),
+    )
+
+
+@BACKENDS
+def test_a_helpers_builtins_promote_as_numbas_do(pipeline):
+    def caller(pairs):
+        return by_name(*pairs[0]), by_name(*pairs[1]), by_name(*pairs[2])
+
+    pairs = (np.uint64(2**30 + 5), 300), (np.uint8(200), np.uint8(199)), (np.float32(2.1), 0.3)
+    assert_matches(caller, lambda: (pairs,), pipeline)
+
+
+def successor(x):
+    """Numba runs the overload in its place."""
+
+
+numba.extending.overload(successor)(lambda x: lambda x: x + 1)
+
+
+@pytest.mark.parametrize(
+    ("helper", "reason"),
+    [
+        (numba.njit(lambda x: successor(x)), "has an `overload`"),
+        (numba.njit(lambda x: round(x, 1)), "`round` to some digits"),
+    ],
+)
+def test_a_helper_whose_meaning_only_numba_has_is_left_to_it(helper, reason):
+    with pytest.warns(anfjit.FallbackWarning, match=reason):
+        assert_matches(lambda x: helper(x), lambda: (7,), strict=False)
 
 
 def test_a_helper_that_draws_is_left_to_numba():

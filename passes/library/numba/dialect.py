@@ -16,7 +16,7 @@ from anfjit.ir import prim
 from anfjit.ir.errors import CompileError
 from anfjit.ir.graph import Node, ValueNode
 from anfjit.ir.types import bit_sources, numba
-from anfjit.ir.types.abstract import Const, members_of, scalar_of
+from anfjit.ir.types.abstract import DTYPES, Const, members_of, scalar_of
 from anfjit.ir.types.kinds import Kind
 from anfjit.passes.library.meta import (
     S,
@@ -28,6 +28,8 @@ from anfjit.passes.library.meta import (
     kind_of,
 )
 from anfjit.passes.library.numba import signatures, ufuncs
+from anfjit.passes.library.numpy.common import each
+from anfjit.passes.library.numpy.ufuncs import PRIMITIVES
 from anfjit.passes.library.registry import compile_time, macro
 
 Keywords = dict[str, Node]
@@ -48,19 +50,23 @@ class Dialect:
 _DIVISIONS = (prim.divide, prim.floor_divide, prim.remainder)
 _BITWISE = (prim.bitwise_and, prim.bitwise_or, prim.bitwise_xor)
 _SHIFTS = (prim.left_shift, prim.right_shift)
-_COMPARISONS = (
-    *(prim.less, prim.less_equal, prim.greater, prim.greater_equal, prim.equal, prim.not_equal),
-)
+_COMPARISONS: Any = [own for own in prim.BY_NAME.values() if getattr(own, "compares", False)]
 _ARITHMETIC: Any = (prim.add, prim.subtract, prim.multiply, *_DIVISIONS, *_BITWISE, *_SHIFTS)
 # Each operator, with its form on numbers.
 _BINARY: dict[Any, Any] = {own: own for own in (*_ARITHMETIC, *_COMPARISONS)}
+_BINARY |= {own.operator: own for own in _BINARY}
 _BINARY |= {getattr(operator, f"i{own.operator.__name__.rstrip('_')}"): own for own in _ARITHMETIC}
-_BINARY |= {operator.pow: prim.power, operator.ipow: prim.power}
-# Those that raise in Python.
-_MATH_NAMES = ("sqrt", "log", "log2", "log10", "log1p", "sin", "cos", "tan", "asin", "acos")
+_BINARY |= dict.fromkeys((pow, operator.pow, operator.ipow), prim.power)
+_UNARY: dict[Any, Any] = {own: own for own in (prim.negative, prim.invert)}
+_UNARY |= {own.operator: own for own in _UNARY}
+# Numba's never raise, and keep a float32.
 _MATH: dict[Any, Any] = {
     getattr(math, name): getattr(np, name)
-    for name in (*_MATH_NAMES, "acosh", "atanh", "exp", "expm1", "sinh", "cosh", "pow")
+    for name in (
+        *("sqrt", "pow", "exp", "expm1", "log", "log2", "log10", "log1p", "fabs", "copysign"),
+        *("sin", "cos", "tan", "asin", "acos", "atan", "atan2"),
+        *("sinh", "cosh", "tanh", "asinh", "acosh", "atanh"),
+    )
 }
 _NUMERIC = (Kind.NUMBER, Kind.ARRAY)
 _OWN_STREAM = (np.random.seed, np.random.ranf, np.random.sample)
@@ -71,16 +77,11 @@ def translate(
 ) -> tuple[Node, list[Node], Keywords]:
     """One call of the user's code, as the present dialect means it."""
     dialect = s.state(Dialect)
-    if dialect.key == (False, True):
+    if dialect == Dialect():
         return callee, positional, keywords
     target = callee.type.value if isinstance(callee.type, Const) else None
     if dialect.is_numbas:
-        if bit_sources.unbound(target) is not None or any(target is own for own in _OWN_STREAM):
-            raise CompileError(
-                "cannot compile a draw in a function that Numba has wrapped, which has Numba's own "
-                "stream",
-                hint="import the decorator from anfjit.numba, or pass in a np.random.Generator",
-            )
+        _check_known(target, len(positional) + len(keywords))
         positional = list(map(_numpys, positional))
         keywords = {name: _numpys(node) for name, node in keywords.items()}
         if (dtype := numba.dtype_for(target)) is not None:
@@ -90,6 +91,20 @@ def translate(
     return callee, positional, keywords
 
 
+def _check_known(target: Any, count: int) -> None:
+    """Refuse a call whose meaning only Numba has."""
+    where = "in a function that Numba has wrapped"
+    if bit_sources.unbound(target) is not None or any(target is own for own in _OWN_STREAM):
+        raise CompileError(
+            f"cannot compile a draw {where}, which has Numba's own stream",
+            hint="import the decorator from anfjit.numba, or pass in a np.random.Generator",
+        )
+    if numba.is_overloaded(target):
+        raise CompileError(f"cannot compile `{target.__name__}` {where}: it has an `overload`")
+    if target is round and count > 1:
+        raise CompileError(f"cannot compile `round` to some digits {where}")
+
+
 def _numpys(node: Node) -> Node:
     dtype = numba.dtype_for(node.type.value) if isinstance(node.type, Const) else None
     return node if dtype is None else ValueNode(dtype)
@@ -97,20 +112,33 @@ def _numpys(node: Node) -> Node:
 
 def _form_for(dialect: Dialect, target: Any, count: int) -> tuple[Any, ...]:
     """A function below, and its first arguments."""
-    plain = next((_BINARY[own] for own in _BINARY if own is target), None)
+    plain = _look_up(_BINARY, target) if count == 2 else None
     if not dialect.is_numbas:
         return (_unchecked, target, plain) if plain in _DIVISIONS else ()
     if plain is not None:
         return _binary, target, plain, dialect.checks_division and plain in _DIVISIONS
-    if target is prim.negative or target is prim.invert:
-        return _unary, target
+    if (unary := _look_up(_UNARY, target)) is not None:
+        return _unary, unary
+    if target is divmod:
+        return _divmod, dialect.checks_division
+    if target is sum:
+        return (_sum,)
+    if type(target) is np.ufunc and count == 2 and "dd->d" in target.types and not target.signature:
+        return _promoted, target
+    if count == 1 and any(target is own.type for own in DTYPES.values()):
+        return _as_type, target
     if (target is min or target is max) and count > 1:
         return _extreme, target
     if (target is int or target is float) and count == 1:
         return _converted, target
-    if any(target is own for own in _MATH) and count == _MATH[target].nin:
-        return _elementary, _MATH[target]
+    if (ufunc := _look_up(_MATH, target)) is not None and count == ufunc.nin:
+        return _elementary, ufunc, prim.float_power if ufunc is np.pow else PRIMITIVES[ufunc]
     return (_store,) if target is operator.setitem else ()
+
+
+def _look_up(table: dict[Any, Any], target: Any) -> Any:
+    """By identity, since a callee need not be hashable."""
+    return next((value for key, value in table.items() if key is target), None)
 
 
 def _unchecked(written: Any, plain: Any, a: Any, b: Any) -> Any:
@@ -151,6 +179,11 @@ def _beside(x: Any, other: Any) -> Any:
     return _typed(x) if is_python_number(x) and dtype_of(x) != dtype_of(other) else x
 
 
+def _promoted(ufunc: Any, a: Any, b: Any) -> Any:
+    is_numeric = kind(a) in _NUMERIC and kind(b) in _NUMERIC
+    return ufunc(_beside(a, b), _beside(b, a)) if is_numeric else ufunc(a, b)
+
+
 def _binary(written: Any, plain: Any, is_checked: bool, a: Any, b: Any) -> Any:
     if kind(a) not in _NUMERIC or kind(b) not in _NUMERIC:
         return written(a, b)
@@ -172,6 +205,21 @@ def _binary(written: Any, plain: Any, is_checked: bool, a: Any, b: Any) -> Any:
             raise ZeroDivisionError("0 cannot be raised to a negative power")
         return plain(x, y & 1) if abs(x) == 1 else np.int64(0)
     return plain(x, b if plain is prim.power and is_python_number(b) and dtype.kind == "f" else y)
+
+
+def _divmod(is_checked: bool, a: Any, b: Any) -> Any:
+    """Unlike the operators, it takes a `uint64` and a signed integer as floats."""
+    if kind(a) == Kind.NUMBER and kind(b) == Kind.NUMBER:
+        if np.result_type(dtype_of(a), dtype_of(b)) == np.float64:
+            a, b = prim.astype(a, np.dtype(np.float64)), prim.astype(b, np.dtype(np.float64))
+    quotient = _binary(prim.floor_divide, prim.floor_divide, is_checked, a, b)
+    return quotient, _binary(prim.remainder, prim.remainder, False, a, b)
+
+
+def _sum(items: Any, total: Any = 0) -> Any:
+    for item in items:
+        total = _binary(prim.add, prim.add, False, total, item)
+    return total
 
 
 def _unary(written: Any, x: Any) -> Any:
@@ -202,11 +250,15 @@ def _converted(cls: Any, x: Any) -> Any:
     return x if is_kept else cls(x)
 
 
-def _elementary(ufunc: Any, *operands: Any) -> Any:
-    reals: Any = ()
-    for x in operands:
-        reals += (x if type(x) is np.float32 else np.float64(x),)
-    return ufunc(*reals)
+def _as_type(cls: Any, x: Any) -> Any:
+    return signatures.cast(x, np.dtype(cls)) if kind(x) == Kind.NUMBER else cls(x)
+
+
+def _elementary(ufunc: Any, primitive: Any, *operands: Any) -> Any:
+    """On Python's floats the primitive calls the C library, as Numba does."""
+    if each(type, operands) == (np.float32,) * len(operands):
+        return ufunc(*operands)
+    return primitive(*each(float, operands))
 
 
 def _store(container: Any, key: Any, value: Any) -> None:
