@@ -6,7 +6,8 @@ from collections.abc import Iterator
 from typing import Any
 
 from anfjit.ir import prim
-from anfjit.ir.graph import CNode, FuncGraph, all_nodes
+from anfjit.ir.graph import CNode, FuncGraph, Node, all_nodes
+from anfjit.ir.primitive import Primitive, Result
 from anfjit.ir.types.abstract import OUTSIDE, Abstract, Array, Container, parts_of
 from anfjit.passes.analysis.alias import Aliases
 
@@ -16,6 +17,16 @@ class _Objects(Aliases):
 
     def _results(self, node: CNode) -> Iterator[Any]:
         return iter([frozenset({node})]) if node.traits.is_view else super()._results(node)
+
+
+def maker_of(value: Node) -> Primitive | None:
+    """The primitive that makes a value as a new object, perhaps inside a library function."""
+    if not isinstance(value, CNode) or value.regions:
+        return None
+    if isinstance(callee := value.callee, FuncGraph):
+        return maker_of(callee.output) if callee.is_library else None
+    is_new = callee.is_view or (callee.result is Result.FRESH and callee.first_item is None)
+    return callee if is_new else None
 
 
 def views_handed_out(top: FuncGraph) -> frozenset[Any]:

@@ -5,8 +5,8 @@ from __future__ import annotations
 import numpy as np
 
 from anfjit.ir.graph import CNode, FuncGraph, Node, ValueNode, local_graphs
-from anfjit.ir.primitive import Result
 from anfjit.ir.types.abstract import Array, Const, has_memory
+from anfjit.passes.analysis.identity import maker_of
 from anfjit.passes.specialize.interpreter import Environment, Interpreter
 
 
@@ -17,22 +17,13 @@ def assigns_own_shape(s: Interpreter, callee: object, operands: list[Node]) -> b
     array = operands[0]
     if not (isinstance(array, CNode) and isinstance(array.type, Array) and array.type.c_contiguous):
         return False
-    return array.graph is s.graph and _is_new(array) and not _is_held(array, s.graph)
+    return array.graph is s.graph and maker_of(array) is not None and not _is_held(array, s.graph)
 
 
 def assign_shape(s: Interpreter, values: Environment, array: Node, shape: Node) -> Node:
     view = s.call(np.reshape, array, shape)
     values.update({name: view for name, value in values.items() if value is array})
     return ValueNode(None)
-
-
-def _is_new(value: Node) -> bool:
-    """Whether it is an object that the node makes, and none of its operands."""
-    if not isinstance(value, CNode) or value.regions:
-        return False
-    if isinstance(callee := value.callee, FuncGraph):
-        return callee.is_library and _is_new(callee.output)
-    return callee.is_view or (callee.result is Result.FRESH and callee.first_item is None)
 
 
 def _is_held(array: Node, graph: FuncGraph) -> bool:
@@ -44,4 +35,4 @@ def _is_held(array: Node, graph: FuncGraph) -> bool:
 def _may_hold(user: CNode) -> bool:
     is_users = isinstance(user.callee, FuncGraph) and not user.callee.is_library
     keeps = is_users or user.traits.keeps or user.traits.opaque
-    return keeps or (has_memory(user.type) and not _is_new(user))
+    return keeps or (has_memory(user.type) and maker_of(user) is None)

@@ -11,6 +11,7 @@ from anfjit.ir import prim
 from anfjit.ir.graph import Node, ValueNode
 from anfjit.ir.types.abstract import Array
 from anfjit.ir.types.kinds import Kind
+from anfjit.passes.analysis.identity import maker_of
 from anfjit.passes.library.meta import S, dtype_of, kind, typeof, unrolled, unsupported
 from anfjit.passes.library.numpy.common import flag
 from anfjit.passes.library.registry import compile_time, expands, macro
@@ -146,10 +147,17 @@ def _writeable(flags: Any) -> Any:
     return prim.is_writeable(prim.tuple_get(flags, 0))
 
 
-@expands(np.ndarray.setflags)
-def _setflags(x: Any, write: Any = None) -> None:
+@macro(np.ndarray.setflags)
+def _setflags(s: S, x: Node, write: Node | None = None) -> Node:
+    maker = maker_of(x)
+    return s.call(_check_flag, x, write, maker is not None and not maker.is_view)
+
+
+def _check_flag(x: Any, write: Any, is_owner: bool) -> None:
     if write is not None and flag(write) is not typeof(x).writeable:
         unsupported("a change to whether an array is writeable")
+    if write is not None and flag(write) and not is_owner:  # NumPy raises if its base is read-only
+        unsupported("`setflags(write=True)` on what may be a view")
 
 
 NUMBER_ATTRIBUTES = {

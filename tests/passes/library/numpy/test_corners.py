@@ -157,3 +157,14 @@ def test_multiply_by_name_makes_nan_of_zero_times_infinity(pipeline):
         return np.multiply(x, x[::-1]), np.multiply.reduce(x), np.prod(x), np.multiply.outer(x, x)
 
     assert_matches(products, lambda: (np.array([0.0, np.inf]),), pipeline)
+
+
+def test_only_an_array_that_is_no_view_is_known_to_stay_writeable():
+    def view_of_frozen():
+        view = (base := np.zeros(3))[:]
+        base.flags.writeable = False
+        return (view,)
+
+    with pytest.warns(anfjit.FallbackWarning, match="may be a view"):
+        assert_matches(lambda x: x.setflags(write=True), view_of_frozen, strict=False)
+    assert_matches(lambda x: np.array(x).setflags(write=True), view_of_frozen, "vm")
