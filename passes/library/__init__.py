@@ -6,6 +6,9 @@ while compiling, so only the side that is taken needs to make sense.
 
 from __future__ import annotations
 
+import builtins
+import math
+import operator
 from typing import Any
 
 import numpy as np
@@ -27,6 +30,8 @@ from anfjit.passes.library.registry import RULES, Rule
 from anfjit.passes.loading import load_modules
 
 load_modules(python, numba, numpy, autodiff)
+
+_CORE = (builtins, operator, math, np, np.linalg, np.fft)
 
 __all__ = [
     "call_other",
@@ -54,10 +59,11 @@ def rule_for(function: Any) -> Rule | None:
 
 
 def is_replaceable(function: Any) -> bool:
-    """Whether a plug-in may say how it compiles. Its word counts above ours on other packages."""
-    is_numpys = getattr(np, getattr(function, "__name__", ""), None) is function
-    is_others = scipy.is_candidate(function) and not (is_numpys and function in RULES)
-    return is_others or rule_for(function) is None
+    """Whether a plug-in may say how it compiles: unless we do, and it is of Python's core or of
+    NumPy's. So a plug-in keeps working when the library learns another package."""
+    name = getattr(function, "__name__", "")
+    is_core = any(getattr(module, name, None) is function for module in _CORE)
+    return not (is_core and function in RULES)
 
 
 def describe(function: Any) -> str:

@@ -171,6 +171,8 @@ def dispatch(s: Interpreter, callee: Node, positional: list[Node], keywords: Key
         case Const(value=types.MethodType(__self__=Model()) as method):
             receiver = ValueNode(method.__self__)
             return dispatch(s, ValueNode(method.__func__), [receiver, *positional], keywords)
+        case Const(value=target) if id(target) in IMPLEMENTATIONS:
+            return dispatch(s, ValueNode(IMPLEMENTATIONS[id(target)][1]), positional, keywords)
         case Const(value=target) if (method := unbound(target)) is not None:
             generator = ValueNode(target.__self__)
             return dispatch(s, ValueNode(method), [generator, *positional], keywords)
@@ -220,8 +222,6 @@ def _call_known(s: Interpreter, target: Any, positional: list[Node], keywords: K
                 raise CompileError(f"cannot compile `{target.__name__}` on {name_of(kind)}")
     if not keywords and library.is_constant_string_method(target, positional):
         return s.fold(target, *positional)
-    if id(target) in IMPLEMENTATIONS:
-        return dispatch(s, ValueNode(IMPLEMENTATIONS[id(target)][1]), positional, keywords)
     if (rule := library.rule_for(target)) is not None:
         if rule.keeps_unions:
             return _follow(s, rule, target, positional, keywords)

@@ -2,10 +2,12 @@
 
 import json
 import os
+import random
 import re
 import shutil
 import subprocess
 import sys
+import time
 import types
 from importlib import resources
 from pathlib import Path
@@ -97,6 +99,12 @@ def test_an_implemented_function_compiles_and_differentiates(pipeline):
     assert anfjit.grad(f)(0.0) == 0.25
     with pytest.raises(ValueError, match="already compiles"):
         extend.implements(np.sum)
+
+
+@pytest.mark.parametrize("target", [np.random.rand, random.random, time.time])
+def test_an_implementation_counts_above_the_librarys(target):
+    extend.implements(target)(lambda: -1.0)
+    assert anfjit.jit(lambda: target(), "vm", strict=True)() == -1
 
 
 def with_pass(pipeline, name):
