@@ -27,6 +27,7 @@ class Rule:
     stands_alone: bool = False  # the call stays one node, for which `vm` runs the real function
     keeps_unions: bool = False  # by default a rule is applied to each member of a union in turn
     looks_into_records: bool = False  # unions inside tuples are split as well
+    changes_lists: bool = False  # so a tuple or a copy cannot stand for one
 
     @functools.cached_property
     def signature(self) -> inspect.Signature:
@@ -54,11 +55,15 @@ def _register(targets: tuple[Any, ...], rule: Rule) -> None:
         RULES[target] = rule
 
 
-def implements(*targets: Any, stands_alone: bool = True) -> Callable[[F], F]:
+def implements(
+    *targets: Any, stands_alone: bool = True, changes_lists: bool = False
+) -> Callable[[F], F]:
     """Compile calls of `targets` as the decorated function, which is in the compiled subset."""
 
     def register(function: F) -> F:
-        _register(targets, Rule(function, RuleKind.PYTHON, stands_alone))
+        _register(
+            targets, Rule(function, RuleKind.PYTHON, stands_alone, changes_lists=changes_lists)
+        )
         return function
 
     return register

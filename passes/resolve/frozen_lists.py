@@ -68,7 +68,7 @@ def takes_sequences(call: CNode) -> bool:
     if isinstance(callee, types.FunctionType) and callee.__name__ in _GRADIENTS:
         return callee in RECOGNISED
     rule = library.rule_for(callee)
-    if rule is None or getattr(callee, "__name__", "") == "shuffle":  # which changes its list
+    if rule is None or rule.changes_lists:
         return False
     return rule.stands_alone or isinstance(callee, np.ufunc) or callee in (np.dtype, np.frombuffer)
 

@@ -363,7 +363,7 @@ def _by_rule(s: Interpreter, rule: Rule, target: Any, positional: list[Node], kw
     if rule.stands_alone and not s.in_library:
         if s.can_redo and _has_bool_axis(rule, positional, kw):  # only some of NumPy takes one
             raise CompileError("cannot compile a `bool` as an axis")
-        if target.__name__ != "shuffle":  # the others only read a deque, like a list
+        if not rule.changes_lists:  # a deque is read like a list
             positional = [
                 s.call(list, x) if kind_of(x.type) == Kind.DEQUE else x for x in positional
             ]

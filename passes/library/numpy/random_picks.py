@@ -115,7 +115,7 @@ def integers(
     return dtype(drawn) if dtype is int or dtype is bool else drawn
 
 
-@implements(Generator.shuffle)
+@implements(Generator.shuffle, changes_lists=True)
 def shuffle(rng: Any, /, x: Any, axis: int = 0) -> None:
     if kind(x) == Kind.ARRAY:
         if x.ndim == 0:

@@ -115,7 +115,7 @@ def _one_integer(rng: Any, low: int, high: int) -> int:
     return prim.draw_between(rng, low, high, False)
 
 
-@implements(RandomState.shuffle)
+@implements(RandomState.shuffle, changes_lists=True)
 def _shuffle(rng: Any, /, x: Any) -> None:
     random_picks.shuffle(rng, x)
 
