@@ -14,6 +14,7 @@ import numpy as np
 from anfjit.ir import prim
 from anfjit.ir.errors import CompileError, LeavesNativeRange
 from anfjit.ir.graph import CNode, Node, ValueNode
+from anfjit.ir.prim.elementwise import Elementwise
 from anfjit.ir.primitive import Primitive
 from anfjit.ir.types.abstract import (
     BOOL,
@@ -33,10 +34,6 @@ from anfjit.passes.library.registry import macro
 _U64 = np.dtype(np.uint64)
 _GROWING = (prim.add, prim.subtract, prim.multiply, prim.left_shift, prim.negative, prim.invert)
 _MIXING = (prim.bitwise_or, prim.bitwise_xor)
-_COMPARISONS = (
-    *(prim.equal, prim.not_equal),
-    *(prim.less, prim.less_equal, prim.greater, prim.greater_equal),
-)
 _ON_FLOATS = (prim.add, prim.subtract, prim.multiply, prim.divide)
 _GROWING_CALLS = {
     id(target)
@@ -142,7 +139,7 @@ def _too_large() -> CompileError:
     )
 
 
-def operate(s: S, primitive: Primitive, operands: list[Node]) -> Node:
+def operate(s: S, primitive: Elementwise, operands: list[Node]) -> Node:
     """An operator with a wide operand, and others that are numbers or arrays."""
     kinds = [operand.type for operand in operands]
     if not all(map(_is_integer, kinds)):
@@ -162,7 +159,7 @@ def operate(s: S, primitive: Primitive, operands: list[Node]) -> Node:
             return s.call(primitive, s.call(float, operands[0]), float(divisor))
     if primitive is prim.divide:
         return s.call(_ratio, *operands)
-    if primitive in _COMPARISONS:
+    if primitive.compares:
         exact = (s.call(as_uint64, x) if is_wide(x.type) else s.call(np.int64, x) for x in operands)
         return s.call(bool, s.emit(primitive, *exact))
     if primitive not in _UNSIGNED_RULES:
@@ -237,10 +234,10 @@ def _sign_of_excess(value: Any, other: float) -> float:
     return float(bits > whole) - float(bits < whole)
 
 
-def _with_other_numbers(s: S, primitive: Primitive, operands: list[Node]) -> Node:
+def _with_other_numbers(s: S, primitive: Elementwise, operands: list[Node]) -> Node:
     """Python makes a float of it beside a float, and NumPy a `uint64` beside one of those."""
     other = next(x.type for x in operands if not _is_integer(x.type))
-    if primitive in _COMPARISONS and scalar_of(other) == FLOAT:
+    if primitive.compares and scalar_of(other) == FLOAT:
         is_first = is_wide(operands[0].type)
         sign = s.call(_sign_of_excess, *(operands if is_first else operands[::-1]))
         return s.call(primitive, *((sign, 0.0) if is_first else (0.0, sign)))

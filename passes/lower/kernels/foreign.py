@@ -9,10 +9,10 @@ import numpy as np
 from anfjit.ir import prim
 from anfjit.ir.abi.libraries import MAX_EXTENT
 from anfjit.ir.graph import CNode
-from anfjit.ir.loops import numbers, ops
+from anfjit.ir.loops import gamma, numbers, ops
 from anfjit.ir.loops.node import Expr
 from anfjit.ir.loops.statements import Call
-from anfjit.ir.loops.types import I32, I64, U8, machine_type
+from anfjit.ir.loops.types import F64, I32, I64, U8, machine_type
 from anfjit.ir.prim.foreign import TOO_LARGE, fourier_symbols, lapack_symbol
 from anfjit.ir.types.abstract import Abstract, Array, Const, Tuple, scalar_of
 from anfjit.ir.types.values import known_value
@@ -53,6 +53,15 @@ def _by_reference(c: Lowering, value: Any, kind: Abstract) -> Expr:
     if number.type is I64:  # a little-endian word serves routines of either integer width
         c.fail_if(number > MAX_EXTENT, MemoryError(TOO_LARGE))
     return c.b.words([number])
+
+
+@lowers(prim.c_math)
+def _c_math(c: Lowering, node: CNode, *_: Any) -> Expr:
+    name, x = known_value(node.inputs[1].type), c.number(node.inputs[2])
+    assert isinstance(x, Expr)
+    if name in ("gamma", "lgamma"):
+        return ops.apply(gamma.gamma() if name == "gamma" else gamma.lgamma(), x)
+    return c.b.call(F64, name, x)
 
 
 @lowers(prim.c_call)

@@ -1,4 +1,4 @@
-"""Lowers arithmetic that goes through more than 64 bits, and calls of the C library."""
+"""Lowers arithmetic that goes through more than 64 bits."""
 
 from __future__ import annotations
 
@@ -8,13 +8,12 @@ from typing import Any
 from anfjit.ir import prim
 from anfjit.ir.errors import LeavesNativeRange
 from anfjit.ir.graph import CNode
-from anfjit.ir.loops import gamma, numbers, ops
+from anfjit.ir.loops import numbers, ops
 from anfjit.ir.loops.builder import Builder
 from anfjit.ir.loops.node import Expr
 from anfjit.ir.loops.opcodes import Op
 from anfjit.ir.loops.statements import Function
-from anfjit.ir.loops.types import F64, I64, U64
-from anfjit.ir.types.values import known_value
+from anfjit.ir.loops.types import I64, U64
 from anfjit.passes.lower.context import Lowering, lowers
 
 
@@ -64,12 +63,3 @@ def _wide_remainder() -> Function:
         ops.convert(ops.select((modulus < 0) & total.ne(0), total - size, total), I64),
     )
     return b.function
-
-
-@lowers(prim.c_math)
-def _c_math(c: Lowering, node: CNode, *_: Any) -> Expr:
-    name, x = known_value(node.inputs[1].type), c.number(node.inputs[2])
-    assert isinstance(x, Expr)
-    if name in ("gamma", "lgamma"):
-        return ops.apply(gamma.gamma() if name == "gamma" else gamma.lgamma(), x)
-    return c.b.call(F64, name, x)
