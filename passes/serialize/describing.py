@@ -21,6 +21,7 @@ from anfjit.ir.types import classes, contents
 from anfjit.ir.types.abstract import Abstract, Array, Const, Container, Tuple, parts_of
 from anfjit.ir.types.markers import PRIMITIVES
 from anfjit.ir.types.values import STATIC_TYPES, External, abstract_of
+from anfjit.ir.types.wrapped import Wrapping
 from anfjit.passes.analysis.alias import Aliases
 from anfjit.passes.serialize import container
 from anfjit.passes.serialize.known import GENERATORS, NAMED
@@ -74,6 +75,10 @@ class Describer(Notation):
                 return "primitive", (value.name,)  # type: ignore[union-attr]
             case np.ufunc() if is_scipys(value):
                 return "special function", (value.__name__,)
+            case Wrapping():
+                raise CompileError(f"cannot export a function that has a value of type `{value}`")
+            case np.dtype(isnative=False):
+                raise CompileError(f"cannot export data in the byte order of `{value.str}`")
             case classes.Fields():
                 return "fields", (_home(value.cls), value.names, classes.is_hashed_by_fields(value))
             case contents.ContainerSubclass():

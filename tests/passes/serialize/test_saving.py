@@ -199,7 +199,7 @@ def test_an_edited_graph_is_saved_with_its_dynamic_axes(saved, tmp_path):
 
 def test_what_cannot_be_saved_is_refused(tmp_path):
     shared = np.zeros(4)
-    tail = shared[2:]
+    tail, swapped = shared[2:], np.ones(2, np.dtype(float).newbyteorder())
 
     def writes_shared(x):
         tail[0] = x
@@ -210,6 +210,8 @@ def test_what_cannot_be_saved_is_refused(tmp_path):
         (lambda f, x: f(x), (rows, 1), "parameter `f`"),
         (lambda: rows, (), "returns"),
         (writes_shared, (1.0,), "share memory"),
+        (lambda days: days[1:], (np.zeros(2, "M8[D]"),), "datetime64"),
+        (lambda x: x + swapped, (1.0,), "byte order"),
     ]:
         with pytest.raises(anfjit.CompileError, match=message):
             anfjit.export(function, *args, path=tmp_path / "f.anf")
