@@ -62,7 +62,7 @@ def is_replaceable(function: Any) -> bool:
     """Whether a plug-in may say how it compiles: unless we do, and it is of Python's core or of
     NumPy's. So a plug-in keeps working when the library learns another package."""
     name = getattr(function, "__name__", "")
-    is_core = any(getattr(module, name, None) is function for module in _CORE)
+    is_core = any(vars(module).get(name) is function for module in _CORE)
     return not (is_core and function in RULES)
 
 
