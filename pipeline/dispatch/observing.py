@@ -125,7 +125,7 @@ class _Run:
                 "compute it beforehand, and pass the result in",
             )
             return None
-        given = list(memory_in(operands))
+        given = list(memory_in(_unwrapped(operands)))
         held = [*given, *(self._log.shared.values() if self._log else self._outside)]
         layouts = list(map(_layout, held))
         run = functools.partial(function, *args, **kwargs)
@@ -207,6 +207,17 @@ class _Run:
         if not guards.definitions_hold():
             return "changes a class or function that compiled code uses", _MOVE_IT
         return None
+
+
+def _unwrapped(value: Any) -> Any:
+    """A memmap or a record that a call could write to, as an array over the same memory."""
+    if isinstance(value, tuple):
+        return tuple(map(_unwrapped, value))
+    return (
+        np.asarray(value)
+        if type(value) in (np.memmap, np.void) and value.flags.writeable
+        else value
+    )
 
 
 def _layout(memory: Any) -> Any:

@@ -2,6 +2,8 @@
 
 import functools
 import itertools
+import statistics
+import struct
 
 import numpy as np
 import pytest
@@ -251,3 +253,13 @@ def test_an_input_that_python_reads_under_another_name_is_an_error():
 
     with pytest.raises(CompileError, match="cannot differentiate"):
         grad(f, "vm")(0.25)
+
+
+def test_what_python_writes_to_a_memmap_outlasts_a_restart(tmp_path):
+    def f(x, table):
+        table[1] += 1
+        struct.pack_into("d", table, 0, 4.0)
+        return x * statistics.fmean((1.0, 2.0)) * float(table[0])
+
+    table = np.memmap(tmp_path / "table", float, "w+", shape=2)
+    assert anfjit.grad(f)(1.0, table) == 6 and table.tolist() == [4, 1]
