@@ -229,11 +229,12 @@ def test_a_helper_widens_narrow_numbers_just_where_numba_does(pipeline):
 
 @numba.njit
 def by_name(a, b):
-    of_integers = pow(a, 2), operator.mul(a, b), sum((a, b, b)), np.int8(b)
+    of_integers = pow(a, 2), operator.mul(a, b), sum((a, b, b)), np.int8(b), np.full(1, a) ** 2
     return (
         divmod(a, b),
         of_integers,
         np.maximum(a, b),
+        np.sqrt(a),
         math.fabs(a) * a,
         math.pow(-b, 0.5),
         math.cos(b),

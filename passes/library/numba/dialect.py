@@ -55,8 +55,10 @@ _ARITHMETIC: Any = (prim.add, prim.subtract, prim.multiply, *_DIVISIONS, *_BITWI
 # Each operator, with its form on numbers.
 _BINARY: dict[Any, Any] = {own: own for own in (*_ARITHMETIC, *_COMPARISONS)}
 _BINARY |= {own.operator: own for own in _BINARY}
-_BINARY |= {getattr(operator, f"i{own.operator.__name__.rstrip('_')}"): own for own in _ARITHMETIC}
-_BINARY |= dict.fromkeys((pow, operator.pow, operator.ipow), prim.power)
+_BINARY |= {pow: prim.power, operator.pow: prim.power}
+_UPDATES = {getattr(operator, f"i{own.operator.__name__.rstrip('_')}"): own for own in _ARITHMETIC}
+_UPDATES[operator.ipow] = prim.power
+_BINARY |= _UPDATES
 _UNARY: dict[Any, Any] = {own: own for own in (prim.negative, prim.invert)}
 _UNARY |= {own.operator: own for own in _UNARY}
 # Numba's never raise, and keep a float32.
@@ -116,15 +118,16 @@ def _form_for(dialect: Dialect, target: Any, count: int) -> tuple[Any, ...]:
     if not dialect.is_numbas:
         return (_unchecked, target, plain) if plain in _DIVISIONS else ()
     if plain is not None:
-        return _binary, target, plain, dialect.checks_division and plain in _DIVISIONS
+        form = _update if target in _UPDATES else _binary
+        return form, target, plain, dialect.checks_division and plain in _DIVISIONS
     if (unary := _look_up(_UNARY, target)) is not None:
         return _unary, unary
     if target is divmod:
         return _divmod, dialect.checks_division
     if target is sum:
         return (_sum,)
-    if type(target) is np.ufunc and count == 2 and "dd->d" in target.types and not target.signature:
-        return _promoted, target
+    if type(target) is np.ufunc and f"{'d' * count}->d" in target.types and not target.signature:
+        return _ufunc, target
     if count == 1 and any(target is own.type for own in DTYPES.values()):
         return _as_type, target
     if (target is min or target is max) and count > 1:
@@ -179,18 +182,33 @@ def _beside(x: Any, other: Any) -> Any:
     return _typed(x) if is_python_number(x) and dtype_of(x) != dtype_of(other) else x
 
 
-def _promoted(ufunc: Any, a: Any, b: Any) -> Any:
-    is_numeric = kind(a) in _NUMERIC and kind(b) in _NUMERIC
-    return ufunc(_beside(a, b), _beside(b, a)) if is_numeric else ufunc(a, b)
+@compile_time
+def _gives_half(ufunc: np.ufunc, dtypes: tuple[np.dtype[Any], ...]) -> bool:
+    return ufunc.resolve_dtypes((*dtypes, None))[-1] == np.float16
+
+
+def _ufunc(ufunc: Any, *operands: Any) -> Any:
+    """Numba has no `float16`, which NumPy makes of the root of a byte."""
+    if not all(tuple(kind(x) in _NUMERIC for x in operands)):
+        return ufunc(*operands)
+    if len(operands) == 2:
+        operands = _beside(operands[0], operands[1]), _beside(operands[1], operands[0])
+    if _gives_half(ufunc, each(dtype_of, operands)):
+        operands = each(prim.astype, operands, np.dtype(np.float32))
+    return ufunc(*operands)
+
+
+def _update(written: Any, plain: Any, is_checked: bool, a: Any, b: Any) -> Any:
+    if kind(a) == Kind.ARRAY and kind(b) in _NUMERIC:
+        return written(a, b if type(b) is int else _beside(b, a))
+    return _binary(written, plain, is_checked, a, b)
 
 
 def _binary(written: Any, plain: Any, is_checked: bool, a: Any, b: Any) -> Any:
     if kind(a) not in _NUMERIC or kind(b) not in _NUMERIC:
         return written(a, b)
     if Kind.ARRAY in (kind(a), kind(b)):
-        if written is not plain and kind(a) == Kind.ARRAY:
-            return written(a, b if type(b) is int else _beside(b, a))
-        return written(_beside(a, b), _beside(b, a))
+        return (np.power if plain is prim.power else plain)(_beside(a, b), _beside(b, a))
     are_python = is_python_number(a) and is_python_number(b)
     if not _needs_types(plain, are_python, dtype_of(a), dtype_of(b)):
         return written(a, b)
