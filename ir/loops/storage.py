@@ -5,6 +5,8 @@ A `float16` is held as the `float32` of the same value.
 
 from __future__ import annotations
 
+import weakref
+
 import numpy as np
 
 from anfjit.ir.loops import ops
@@ -18,6 +20,8 @@ _OVERFLOW = 65520.0  # halfway from the largest to the next power of two
 _SHIFT = 13  # from the fraction of a float16 to that of a float32
 _REBIAS = (127 - 15) << 23
 _SIGN, _EXPONENT, _FRACTION = 0x8000, 0x7C00, 0x03FF
+# The bits that each loaded value came from, so that a copy converts nothing.
+_LOADED: weakref.WeakKeyDictionary[Expr, Expr] = weakref.WeakKeyDictionary()
 
 
 def rounded_to_half(x: Expr) -> Expr:
@@ -36,11 +40,15 @@ def from_half(stored: Expr) -> Expr:
     subnormal = ops.convert(ops.convert(half & _FRACTION, I32), F32) * _LEAST
     size = moved + ops.select(exponent.eq(_EXPONENT), ops.const(2 * _REBIAS, U32), _REBIAS)
     size = ops.select(exponent.eq(0), ops.reinterpret(subnormal, U32), size)
-    return ops.reinterpret(size | (half & _SIGN) << 16, F32)
+    value = ops.reinterpret(size | (half & _SIGN) << 16, F32)
+    _LOADED[value] = stored
+    return value
 
 
 def to_half(x: Expr) -> Expr:
     """Of a value that a `float16` holds exactly."""
+    if x in _LOADED:
+        return _LOADED[x]
     size = ops.float_op(Op.ABS, x)
     bias = ops.select(size < _OVERFLOW, ops.const(_REBIAS, U32), 2 * _REBIAS)
     subnormal = ops.convert(ops.convert(size * (1 / _LEAST), I32), U32)

@@ -38,10 +38,25 @@ def buffer_of(cls: type, elements: Any) -> Any:
     if cls is bytes:
         return bytes(elements)
     if cls is memoryview:
-        return elements.base.owner if isinstance(elements.base, Lent) else memoryview(elements)
+        return _part_of_view(elements)
     while type(elements) is not cls:
         elements = elements.obj if isinstance(elements, memoryview) else elements.base
     return elements
+
+
+def _part_of_view(elements: Any) -> memoryview:
+    """A slice of the view that came in, so that it has that one's `obj`, format and hash."""
+    whole = elements
+    while not isinstance(whole.base, Lent):
+        whole = whole.base
+    view = whole.base.owner
+    if whole is elements:
+        return view
+    if elements.size == 0:
+        return view[:0]
+    stride = whole.strides[0] or 1
+    start = (elements.ctypes.data - whole.ctypes.data) // stride
+    return view[start :: elements.strides[0] // stride or 1][: elements.size]
 
 
 def is_exporter(cls: type) -> bool:

@@ -23,6 +23,10 @@ class Wrapping:
     dtype: np.dtype[Any]
     ndim: int
     is_mapped: bool = False  # a copy of a memmap has its class, but no file
+    names: tuple[str, ...] | None = None  # of the fields, which can be renamed in the dtype itself
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "names", self.dtype.names)
 
     @property
     def is_array(self) -> bool:

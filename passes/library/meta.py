@@ -168,7 +168,9 @@ def unrolled(*bounds: int) -> tuple[int, ...]:
 
 @compile_time
 def as_dtype(given: Any, default: Any = None) -> np.dtype[Any]:
-    return np.dtype(default if given is None else given)
+    if (dtype := np.dtype(default if given is None else given)).shape:
+        raise CompileError(f"cannot compile the dtype {dtype}, which adds axes")
+    return dtype
 
 
 @compile_time

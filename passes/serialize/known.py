@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from anfjit.ir.abi.libraries import LIBM_ROUTINES
+from anfjit.ir.types import buffers
 from anfjit.ir.types.abstract import DTYPES
 from anfjit.ir.types.contents import SUBCLASSES
 from anfjit.passes.parse import intrinsics
@@ -28,7 +29,7 @@ CALLABLE = tuple(_FUNCTIONS.values())
 ROUTINES = {"getentropy", "anfjit_seed_pcg", *(name for name in vars(math) if name[0] != "_")}
 ROUTINES |= {"clock_gettime", *LIBM_ROUTINES}
 
-_CLASSES = (bool, int, float, complex, tuple, list, dict, set, *SUBCLASSES)
+_CLASSES = (bool, int, float, complex, tuple, list, dict, set, *SUBCLASSES, *buffers.CLASSES)
 _ERRORS: tuple[type, ...] = (np.linalg.LinAlgError, np.exceptions.AxisError)
 NAMED: dict[str, Any] = {
     **_FUNCTIONS,

@@ -14,6 +14,7 @@ from anfjit.ir.types.kinds import Kind
 from anfjit.ir.types.models import Weight
 from anfjit.ir.types.values import constant_type, is_known, known_value
 from anfjit.passes.library.meta import is_string, kind_of
+from anfjit.passes.library.numpy.unusual import is_structured
 from anfjit.passes.resolve.frozen_lists import BUILDERS, holds_frozen, is_frozen, takes_sequences
 from anfjit.passes.specialize.interpreter import Environment, Interpreter
 
@@ -32,6 +33,8 @@ def evaluate(s: Interpreter, call: CNode, values: Environment, plainly: _Evaluat
         graph, written, strict = s.graph, len(s.graph.order), s.strict
         s.strict = True
         try:
+            if _makes_records(call, given):
+                given = _with_lists(s, call, given, plainly, call.operands[:1])
             return plainly(s, call, given)
         except CompileError as error:
             if strict or error.wants_constant:
@@ -40,6 +43,13 @@ def evaluate(s: Interpreter, call: CNode, values: Environment, plainly: _Evaluat
         finally:
             s.strict = strict
     return plainly(s, call, _with_lists(s, call, values, plainly))
+
+
+def _makes_records(call: CNode, values: Environment) -> bool:
+    """There a list is an axis, and a tuple is one record."""
+    kinds = (values[x].type if x in values else x.type for x in call.operands[1:])
+    known = (getattr(part, "value", None) for kind in kinds for part in parts_of(kind))
+    return call.callee in (np.array, np.asarray) and any(map(is_structured, known))
 
 
 def _is_of_numpy(call: CNode, values: Environment) -> bool:
@@ -83,11 +93,26 @@ def _with_dtypes(s: Interpreter, call: CNode, values: Environment) -> Environmen
         if not is_known(fields) or (operand is call.operands[0] and call.callee is not np.dtype):
             return None
         try:
-            dtype = ValueNode(np.dtype(_as_fields(known_value(fields))))
+            options = _options(call, values) if call.callee is np.dtype else {}
+            dtype = ValueNode(np.dtype(_as_fields(known_value(fields)), **options))
         except (TypeError, ValueError):
             return None
         changed[operand] = s.record(Kind.KEYWORD, value.type.label, dtype) if is_keyword else dtype  # type: ignore[attr-defined]
     return {**values, **changed} if changed else values
+
+
+def _options(call: CNode, values: Environment) -> dict[str, Any]:
+    """Those of `np.dtype`, which ignores `align` once its fields are a dtype."""
+    options = {}
+    for name, operand in zip(("dtype", "align", "copy"), call.operands, strict=False):
+        kind = values[operand].type if operand in values else operand.type
+        if isinstance(kind, Tuple) and kind.kind == Kind.KEYWORD:
+            name, kind = kind.label, kind.items[0]
+        if not is_known(kind):
+            raise ValueError(name)
+        if name != "dtype":
+            options[name] = known_value(kind)
+    return options
 
 
 def _as_fields(rows: Any) -> list[Any]:
@@ -107,10 +132,10 @@ def _names_fields(abstract: Abstract) -> bool:
 
 
 def _with_lists(
-    s: Interpreter, node: CNode, values: Environment, plainly: _Evaluate
+    s: Interpreter, node: CNode, values: Environment, plainly: _Evaluate, only: Any = None
 ) -> Environment:
     changed = dict(values)
-    for operand in filter(holds_frozen, node.operands):
+    for operand in filter(holds_frozen, only or node.operands):
         s.path.append(operand)
         try:
             value = values[operand]

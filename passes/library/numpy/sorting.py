@@ -158,6 +158,8 @@ def _sort_rows(rows: Any, stable: bool, first: int, last: int) -> None:
 def _sorted(a: Any, axis: Any, stable: bool, kth: Any) -> Any:
     a = flat(a) if axis is None else np.asarray(a)
     axis = 0 if axis is None else one_axis(axis, a.ndim)
+    if a.dtype == np.float16:  # which would be converted at each move
+        return _sorted(a.astype(np.float32), axis, stable, kth).astype(np.float16)
     rows, outer = lanes(a, axis)
     first, last = (0, a.shape[axis]) if kth is None else _span(kth, a.shape[axis], a.size)
     _sort_rows(rows, stable, first, last)

@@ -74,6 +74,8 @@ def set_item(x: Any, key: Any, value: Any) -> None:
         view[... if view.ndim else ()] = value
     elif kind(value) == Kind.WRAPPED and value.dtype == x.dtype:
         _copy_bytes(core(x), _over_bytes(x, key), core(value), _used_bytes(x.dtype))
+    elif type(value) is int:
+        _store_fields(x, key, tuple(value for _ in x.dtype.names))
     elif kind(value) == Kind.TUPLE and not any(tuple(part is ... for part in as_tuple(key))):
         _store_fields(x, key, value)
     else:
@@ -87,12 +89,31 @@ def _copy_bytes(target: Any, key: Any, source: Any, runs: Any) -> None:
 
 
 def _store_fields(x: Any, key: Any, values: Any) -> None:
+    """One element takes them one by one, so an error leaves those before it stored."""
+    parts = as_tuple(key)
+    is_one = len(parts) == x.ndim and all(tuple(kind(part) == Kind.NUMBER for part in parts))
+    made = x[key] if is_one else wrap(np.empty(x.dtype.itemsize, np.uint8), x.dtype, True)
     if len(values) != len(x.dtype.names):
         raise ValueError("could not assign a tuple of another length to a structure")
-    made = wrap(np.empty(x.dtype.itemsize, np.uint8), x.dtype, True)
     for name, value in zip(x.dtype.names, values):
         made[name] = value
-    x[key] = made
+    if not is_one:
+        x[key] = made
+
+
+@compile_time
+def _ranking_fields(dtype: np.dtype[Any], order: Any) -> tuple[str, ...]:
+    """The last decides first. Those that `order` leaves out break its ties."""
+    first = (order,) if isinstance(order, str) else order or ()
+    every = dtype.names or ()
+    names = (*first, *(name for name in every if name not in first))
+    if len(names) != len(every) or any(dtype[name].kind not in "biuf" for name in names):
+        raise CompileError(f"cannot compile a sort of {dtype} by {order!r}")
+    return names[::-1]
+
+
+def sorted_order(x: Any, order: Any) -> Any:
+    return np.lexsort(tuple(x[name] for name in _ranking_fields(x.dtype, order)))
 
 
 def fields_of(element: Any) -> Any:

@@ -107,7 +107,8 @@ def _register(cls: Any) -> None:
             return _parsed(cls, value, *unit)
         if is_time(value) and not unit and type(value) is cls:
             return value
-        if not (type(value) is cls or isinstance(value, (int, np.integer))):
+        counts = int if cls is np.datetime64 else (int, np.integer)
+        if not (type(value) is cls or isinstance(value, counts)):
             unsupported("a date or a duration made of {}", value)
         dtype = _with_unit(cls, *unit)
         return wrap(counts_in(value, dtype), dtype)

@@ -103,6 +103,8 @@ def reduce(
 
 def _fold(ufunc: Any, terms: Any, axes: Any, start: Any) -> Any:
     """A reduction strictly in order."""
+    if terms.dtype == np.float16 and ufunc in (np.subtract, np.divide):
+        unsupported("this reduction of float16, in which the layout decides when NumPy rounds")
     kept = other_axes(axes, terms.ndim)
     count = product(picked(terms.shape, axes))
     rows = prim.transpose(terms, axes + kept).reshape((count,) + picked(terms.shape, kept))

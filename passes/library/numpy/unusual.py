@@ -26,16 +26,18 @@ from anfjit.ir.types.kinds import Kind
 from anfjit.ir.types.lattice import family
 from anfjit.ir.types.values import is_known, known_value
 from anfjit.ir.types.wrapped import needs_wrapping
-from anfjit.passes.library.meta import S, class_of, kind_of, name_of
-from anfjit.passes.library.numpy import times
+from anfjit.passes.library.meta import S, as_dtype, class_of, is_string, kind_of, name_of
+from anfjit.passes.library.numpy import time_functions, times
 from anfjit.passes.library.numpy.dtypes import QUESTIONS
-from anfjit.passes.library.numpy.wrapped_functions import FUNCTIONS
 from anfjit.passes.library.numpy.wrapping import as_memmap, as_ndarray, is_memmap, wrapping
+from anfjit.passes.library.registry import compile_time
 
 Keywords = dict[str, Node]
 Usual = Callable[[list[Node], Keywords], Node]
 
-_DTYPE_TEXT = re.compile(r"[<>=]?(M8|m8|datetime64|timedelta64)(\[\w+\])?|[<>][a-z]\d+")
+_DTYPE_TEXT = re.compile(
+    r"[<>=]?(M8|m8|datetime64|timedelta64)(\[\w+\])?|[<>][a-z]\d+|(?=.*\d)[^,]+(,[^,]*)+"
+)
 _CONVERTERS = (np.asarray, np.array, np.ascontiguousarray)
 _KNOWING = (np.datetime64, np.timedelta64, np.frombuffer, np.from_dlpack, *QUESTIONS)
 # They keep the class and the byte order, and samples would not suit their other arguments.
@@ -46,10 +48,14 @@ def _dtype_in(abstract: Abstract) -> np.dtype[Any] | None:
     """That which a constant names, if it is an unusual one."""
     value = abstract.value if isinstance(abstract, Const) else None
     if isinstance(value, np.dtype) or (type(value) is str and _DTYPE_TEXT.fullmatch(value)):
-        with contextlib.suppress(TypeError):
+        with contextlib.suppress(TypeError, ValueError, SyntaxError):
             dtype = np.dtype(value)
             return dtype if needs_wrapping(dtype) or not dtype.isnative else None
     return None
+
+
+def is_structured(value: Any) -> bool:
+    return (dtype := _dtype_in(Const(value))) is not None and dtype.names is not None
 
 
 def takes_arrays(target: Any) -> bool:
@@ -90,15 +96,21 @@ def call(s: S, target: Any, positional: list[Node], keywords: Keywords, usual: U
         return s.call(target, *first, **named)
 
     if any(kind_of(part) in (Kind.BUFFER, Kind.EXPORTER) for part in parts):
+        if type(target) is np.ufunc and (len(positional) > target.nin or "out" in keywords):
+            raise _refusal(target, parts)
         if type(target) is np.ufunc or target in _CONVERTERS:
             return again([_as_array(s, x, target) for x in operands])
         if _is_numpys(target) and any(kind_of(part) == Kind.EXPORTER for part in parts):
             raise _refusal(target, parts)  # NumPy hands such a call to the object's own methods
         return usual(positional, keywords)
     if any(is_memmap(part) for part in parts):
+        if _may_copy(target, positional, keywords):
+            raise _refusal(target, parts)
         result = again(given := [_unmapped(s, x) for x in operands])
     elif any(wrapping(part) or _is_wrapped_dtype(part) for part in parts):
         return _on_wrapped(s, target, positional, keywords, parts)
+    elif target is np.ndarray.view and len(operands) == 2:
+        return s.call(_swapped_view, *operands)
     else:
         # Our own code is expanded on every back end, since NumPy's would give another byte order.
         was_in_library, s.in_library = s.in_library, True
@@ -107,6 +119,8 @@ def call(s: S, target: Any, positional: list[Node], keywords: Keywords, usual: U
         finally:
             s.in_library = was_in_library
     if not any(isinstance(part, Array) for part in parts_of(result.type)):
+        if any(_dtype_in(part) is not None for part in parts):  # a ufunc takes no byte order
+            raise _refusal(target, parts)
         return result
     try:
         samples = [_sample(x.type) for x in operands]
@@ -115,6 +129,26 @@ def call(s: S, target: Any, positional: list[Node], keywords: Keywords, usual: U
     found = samples[0] if target in _RESHAPERS else _ask(target, *regrouped(samples))
     origins = {id(own): pair for own, *pair in _side_by_side(s, samples, given, operands)}
     return _like(s, result, found, origins, _refusal(target, parts))
+
+
+def _may_copy(target: Any, positional: list[Node], keywords: Keywords) -> bool:
+    """Whether its strides decide if the result is still in the file, which its slices show."""
+    if target not in (*_RESHAPERS, np.ravel, np.ndarray.ravel):
+        return False
+    others = [*positional[1:], *keywords.values()]
+    inner = positional[0].type.items[0] if positional and is_memmap(positional[0].type) else None  # type: ignore[attr-defined]
+    is_whole = isinstance(inner, Array) and inner.c_contiguous
+    return not is_whole or any(is_string(x.type) for x in others)
+
+
+def _swapped_view(a: Any, dtype: Any) -> Any:
+    view = a.view(_native(dtype))
+    return prim.restride(view, as_dtype(dtype), True, 0, *view.shape, *view.strides)
+
+
+@compile_time
+def _native(dtype: Any) -> np.dtype[Any]:
+    return native(np.dtype(dtype))
 
 
 def _side_by_side(s: S, samples: Any, *nodes: Sequence[Node]) -> Iterator[tuple[Any, ...]]:
@@ -174,10 +208,10 @@ def _on_wrapped(s: S, target: Any, positional: list[Node], kw: Keywords, parts: 
     if type(target) is np.ufunc and not kw and len(positional) == target.nin:
         return s.call(times.apply, target, *positional)
     try:
-        inspect.signature(FUNCTIONS[target]).bind(*positional, **kw)
+        inspect.signature(function := time_functions.FUNCTIONS[target]).bind(*positional, **kw)
     except (KeyError, TypeError):
         raise _refusal(target, parts) from None
-    return s.call(FUNCTIONS[target], *positional, **kw)
+    return s.call(function, *positional, **kw)
 
 
 def _sample(abstract: Abstract) -> Any:

@@ -82,6 +82,7 @@ def truth(x: Any) -> bool:
     return bool(core(x))
 
 
+_OF_ELEMENTS = ("astype", "copy")
 _ATTRIBUTES = {
     "shape": _shape,
     "size": lambda x: product(x.shape),
@@ -101,7 +102,7 @@ def attribute(s: S, owner: Node, name: str) -> Node:
     if is_memmap(owner.type) and name in ("strides", "flags"):
         return s.call(getattr, as_ndarray(s, owner), name)
     method = getattr(np.ndarray, name, None)
-    if isinstance(method, types.MethodDescriptorType) and (label.is_array or name == "astype"):
+    if isinstance(method, types.MethodDescriptorType) and (label.is_array or name in _OF_ELEMENTS):
         return s.record(Kind.PARTIAL, None, method, owner)
     raise CompileError(f"cannot compile the attribute `{name}` of {name_of(owner.type)}")
 

@@ -1,4 +1,4 @@
-"""NumPy's functions on dates, durations and structured arrays. Any other is refused."""
+"""NumPy's functions that make or move dates, durations and structured arrays."""
 
 from __future__ import annotations
 
@@ -8,10 +8,10 @@ import numpy as np
 
 from anfjit.ir import prim
 from anfjit.ir.errors import CompileError
-from anfjit.ir.types.abstract import Abstract, native, parts_of
+from anfjit.ir.types.abstract import Abstract, Union, native, parts_of
 from anfjit.ir.types.kinds import Kind
 from anfjit.ir.types.wrapped import core_dtype, needs_wrapping
-from anfjit.passes.library.meta import along, as_dtype, kind, one_axis, typeof, unsupported
+from anfjit.passes.library.meta import as_dtype, kind, one_axis, typeof, unrolled, unsupported
 from anfjit.passes.library.numpy.common import each
 from anfjit.passes.library.numpy.creation import as_shape
 from anfjit.passes.library.numpy.times import NAT, counts_in, is_time
@@ -21,7 +21,7 @@ from anfjit.passes.library.registry import compile_time
 FUNCTIONS: dict[Any, Any] = {}
 
 
-def _implements(*names: str) -> Any:
+def provides(*names: str) -> Any:
     """For the functions and the methods of these names."""
 
     def register(function: Any) -> Any:
@@ -32,7 +32,7 @@ def _implements(*names: str) -> Any:
     return register
 
 
-def _counts(x: Any) -> Any:
+def counts_of(x: Any) -> Any:
     if not is_time(x) or not label_of(x).dtype.isnative:
         unsupported("this function on {}", x)
     return core(x)
@@ -55,9 +55,9 @@ def _made(make: Any, shape: Any, dtype: Any) -> Any:
 
 
 def _register_makers(make: Any, name: str) -> None:
-    _implements(name)(lambda shape, dtype: _made(make, shape, as_dtype(dtype)))
+    provides(name)(lambda shape, dtype: _made(make, shape, as_dtype(dtype)))
 
-    @_implements(f"{name}_like")
+    @provides(f"{name}_like")
     def like(a: Any, dtype: Any = None) -> Any:
         if a.ndim > 1 and not typeof(core(a) if kind(a) == Kind.WRAPPED else a).c_contiguous:
             unsupported("an array like {} that is not in C order", a)
@@ -75,46 +75,73 @@ def _is_wrapped(dtype: np.dtype[Any]) -> bool:
     return needs_wrapping(dtype)
 
 
-@_implements("full")
+@provides("full")
 def _full(shape: Any, fill_value: Any, dtype: Any = None) -> Any:
     result = _made(np.empty, shape, fill_value.dtype if dtype is None else as_dtype(dtype))
-    result[...] = _counts(fill_value) if dtype is None else fill_value
+    if result.dtype.names and kind(fill_value) != Kind.WRAPPED:
+        unsupported("structured data that is filled with {}", fill_value)
+    result[...] = fill_value
     return result
 
 
-@_implements("astype")
+@provides("full_like")
+def _full_like(a: Any, fill_value: Any) -> Any:
+    result = np.empty_like(counts_of(a))
+    result[...] = counts_in(fill_value, a.dtype)
+    return wrap(result, a.dtype)
+
+
+@provides("astype")
 def _astype(a: Any, dtype: Any) -> Any:
     target = as_dtype(dtype)
     if not _is_wrapped(target):
         if target.kind not in "iuf":
             unsupported("this conversion of {}", a)
-        return prim.astype(_counts(a), target)
+        return prim.astype(counts_of(a), target)
     if kind(a) == Kind.WRAPPED and a.dtype == target and label_of(a).is_array:
         return _copy(a, "K")
     if target.kind not in "mM" or not target.isnative:
         unsupported("this conversion of {}", a)
-    counts = counts_in(a, target)
+    is_real = kind(a) == Kind.ARRAY and a.dtype.kind == "f"
+    counts = _whole(a) if is_real else counts_in(a, target)
     counts = np.asarray(counts) if isinstance(a, np.ndarray) else counts
     return wrap(prim.astype(counts, _stored_as(target)[0]), target)
 
 
+def _whole(reals: Any) -> Any:
+    return prim.where(np.isnan(reals), NAT, prim.astype(reals, np.dtype(np.int64)))
+
+
+def _dtypes_in(nested: Abstract) -> list[np.dtype[Any]]:
+    return [label.dtype for label in map(wrapping, parts_of(nested)) if label]
+
+
 @compile_time
-def _common(nested: Abstract) -> np.dtype[Any]:
-    dtypes = [label.dtype for label in map(wrapping, parts_of(nested)) if label]
-    if not dtypes:
+def common(nested: Abstract) -> np.dtype[Any]:
+    if not (dtypes := _dtypes_in(nested)):
         raise CompileError("cannot compile an array of dates without a unit")
-    return np.result_type(*dtypes)
+    if any(isinstance(part, Union) and len(set(_dtypes_in(part))) > 1 for part in parts_of(nested)):
+        raise CompileError("cannot compile an array of items whose dtypes vary at run time")
+    try:
+        return np.result_type(*dtypes)
+    except TypeError as error:
+        raise CompileError(f"cannot compile an array of these items: {error}") from None
 
 
-@_implements("array")
+@provides("array")
 def _array(object: Any, dtype: Any = None) -> Any:
     if kind(object) in (Kind.ARRAY, Kind.WRAPPED) and isinstance(object, np.ndarray):
         return _astype(object, as_dtype(dtype, object.dtype))
-    if kind(object) not in (Kind.TUPLE, Kind.LIST) or (dtype is None and len(object) == 0):
+    if kind(object) not in (Kind.TUPLE, Kind.LIST):
         unsupported("an array made from {}", object)
-    result = _made(
-        np.zeros, len(object), _common(typeof(object)) if dtype is None else as_dtype(dtype)
-    )
+    if dtype is None and len(object) == 0:
+        return np.zeros(0)
+    wanted = common(typeof(object)) if dtype is None else as_dtype(dtype)
+    if dtype is not None and wanted.names and kind(object) == Kind.TUPLE:
+        result = _made(np.zeros, (), wanted)
+        result[()] = object
+        return result
+    result = _made(np.zeros, len(object), wanted)
     for place, item in enumerate(object):
         if isinstance(item, (np.ndarray, list)) or (dtype is None and kind(item) != Kind.WRAPPED):
             unsupported("an array of dates or structures made from {}", item)
@@ -122,15 +149,15 @@ def _array(object: Any, dtype: Any = None) -> Any:
     return result
 
 
-@_implements("asarray")
+@provides("asarray")
 def _asarray(a: Any, dtype: Any = None) -> Any:
     is_array = kind(a) == Kind.WRAPPED and label_of(a).is_array
     return a if is_array and as_dtype(dtype, a.dtype) == a.dtype else _array(a, dtype)
 
 
-@_implements("arange")
+@provides("arange")
 def _arange(start: Any, stop: Any, step: Any = 1, dtype: Any = None) -> Any:
-    dtype = _common(typeof((start, stop, step))) if dtype is None else as_dtype(dtype)
+    dtype = common(typeof((start, stop, step))) if dtype is None else as_dtype(dtype)
     if type(stop) is int or (is_time(stop) and stop.dtype.kind != dtype.kind):
         unsupported("`arange` of dates up to {}", stop)
     first, last = counts_in(start, dtype), counts_in(stop, dtype)
@@ -146,7 +173,7 @@ def _duration(dtype: np.dtype[Any]) -> np.dtype[Any]:
     return np.dtype(dtype.str.replace("M8", "m8"))
 
 
-@_implements("view")
+@provides("view")
 def _view(a: Any, dtype: Any) -> Any:
     target, source = as_dtype(dtype), core(a) if kind(a) == Kind.WRAPPED else a
     if (
@@ -182,27 +209,35 @@ def _checked(dtype: np.dtype[Any]) -> np.dtype[Any]:
 
 def _copy(a: Any, order: str) -> Any:
     source = core(a)
-    if not label_of(a).is_array or (
+    if kind(source) != Kind.ARRAY or (
         order != "C" and not typeof(source).c_contiguous and a.ndim > 1
     ):
         unsupported("a copy of {} in this order", a)
     result = prim.empty(typeof(source).dtype, tuple(range(source.ndim)), *source.shape)
     prim.assign(result, source)
-    return wrap(result, a.dtype)
+    return wrap(result, a.dtype, order == "C" and type(a) is np.void)
 
 
 FUNCTIONS[np.copy] = lambda a: _copy(a, "K")
+FUNCTIONS[np.isscalar] = lambda element: isinstance(element, np.generic)
 FUNCTIONS[np.ndarray.copy] = lambda a: _copy(a, "C")
 FUNCTIONS[np.shape] = lambda a: a.shape
 FUNCTIONS[np.ndim] = lambda a: a.ndim
 FUNCTIONS[np.size] = lambda a: a.size
 
 
-@_implements("concatenate")
-def _concatenate(arrays: Any, axis: int = 0) -> Any:
-    dtype = _common(typeof(arrays))
+@provides("concatenate")
+def _concatenate(arrays: Any, axis: Any = 0) -> Any:
+    if axis is None:
+        return _concatenate(each(np.ravel, arrays))
+    dtype = common(typeof(arrays))
     joined = np.concatenate(each(_core_as, arrays, dtype), one_axis(axis, arrays[0].ndim))
     return wrap(joined, dtype)
+
+
+@provides("append")
+def _append(arr: Any, values: Any) -> Any:
+    return _concatenate((arr, values), None)
 
 
 def _core_as(a: Any, dtype: Any) -> Any:
@@ -212,81 +247,47 @@ def _core_as(a: Any, dtype: Any) -> Any:
     return core(a) if is_same else counts_in(a, dtype)
 
 
-@_implements("where")
+@provides("where")
 def _where(condition: Any, x: Any, y: Any, /) -> Any:
-    dtype = _common(typeof((x, y)))
-    return wrap(np.where(condition, _core_as(x, dtype), _core_as(y, dtype)), dtype)
+    dtype = common(typeof((x, y)))
+    chosen = np.asarray(condition)[..., None] if dtype.names else condition
+    return wrap(np.where(chosen, _core_as(x, dtype), _core_as(y, dtype)), dtype)
 
 
-def _register_mover(function: Any) -> None:
-    FUNCTIONS[function] = lambda a, *rest: wrap(function(_counts(a), *rest), a.dtype)
+def _reshaped(a: Any, *shape: Any) -> Any:
+    if len(shape) > 1 and not all(tuple(kind(extent) == Kind.NUMBER for extent in shape)):
+        unsupported("this `reshape` of {}", a)
+    extents = as_shape(shape[0] if len(shape) == 1 else shape)
+    return wrap(core(a).reshape(*extents, a.itemsize), a.dtype)
 
 
-for _name in ("reshape", "ravel", "flatten", "transpose", "flip", "roll", "repeat", "tile", "take"):
+def _raveled(a: Any, *order: Any) -> Any:
+    if order or not typeof(core(a)).c_contiguous:
+        unsupported("this `ravel` of {}", a)
+    return _reshaped(a, a.size)
+
+
+def _transposed(a: Any, *axes: Any) -> Any:
+    if axes:
+        unsupported("`transpose` of {} with axes", a)
+    return wrap(prim.transpose(core(a), (*unrolled(0, a.ndim)[::-1], a.ndim)), a.dtype)
+
+
+def _not_of_records(a: Any, *rest: Any) -> Any:
+    unsupported("this function on {}", a)
+
+
+def _register_mover(function: Any, of_records: Any) -> None:
+    def move(a: Any, *rest: Any) -> Any:
+        if isinstance(a, np.ndarray) and a.dtype.names:
+            return of_records(a, *rest)
+        return wrap(function(counts_of(a), *rest), a.dtype)
+
+    FUNCTIONS[function] = move
+
+
+_OF_RECORDS = {"reshape": _reshaped, "ravel": _raveled, "transpose": _transposed}
+for _name in (*_OF_RECORDS, "flatten", "flip", "roll", "repeat", "tile", "take", "delete"):
     for _owner in (np, np.ndarray):
         if hasattr(_owner, _name):
-            _register_mover(getattr(_owner, _name))
-
-
-# Their order, in which NaT comes last. Taking 1 from each count wraps it round to there.
-
-
-def _ranks(a: Any) -> Any:
-    return _counts(a) - 1
-
-
-FUNCTIONS[np.sort] = lambda a, axis=-1: wrap(np.sort(_ranks(a), axis) + 1, a.dtype)
-FUNCTIONS[np.unique] = lambda ar: wrap(np.unique(_ranks(ar)) + 1, ar.dtype)
-_implements("min", "amin")(lambda a, axis=None: wrap(np.min(_counts(a), axis), a.dtype))
-_implements("max", "amax")(lambda a, axis=None: wrap(np.max(_ranks(a), axis) + 1, a.dtype))
-_implements("argmin")(lambda a, axis=None: np.argmin(_counts(a), axis))
-_implements("argmax")(lambda a, axis=None: np.argmax(_ranks(a), axis))
-
-
-@_implements("argsort")
-def _argsort(a: Any, axis: Any = -1, kind: Any = None) -> Any:
-    if kind not in ("stable", "mergesort"):  # NumPy's other order of ties is its own for each dtype
-        unsupported('`argsort` of dates, unless kind="stable"')
-    return np.argsort(_ranks(a), axis, kind)
-
-
-@_implements("searchsorted")
-def _searchsorted(a: Any, v: Any, side: Any = "left") -> Any:
-    if not (is_time(a) and is_time(v)):
-        unsupported("`searchsorted` of {} in {}", v, a)
-    dtype = _common(typeof((a, v)))
-    return np.searchsorted(counts_in(a, dtype) - 1, counts_in(v, dtype) - 1, side)
-
-
-# Their sums and differences
-
-
-@_implements("diff")
-def _diff(a: Any, *, axis: int = -1) -> Any:
-    lead = along(one_axis(axis, _counts(a).ndim))
-    return a[(*lead, slice(1, None))] - a[(*lead, slice(None, -1))]
-
-
-def _durations(a: Any) -> Any:
-    if a.dtype.kind != "m":
-        unsupported("a sum of {}", a)
-    return _counts(a)
-
-
-@_implements("sum")
-def _sum(a: Any, axis: Any = None) -> Any:
-    counts = _durations(a)
-    return wrap(prim.where(np.any(counts == NAT, axis), NAT, np.sum(counts, axis)), a.dtype)
-
-
-@_implements("cumsum")
-def _cumsum(a: Any, axis: Any = None) -> Any:
-    counts = _durations(a)
-    return wrap(
-        prim.where(np.cumsum(counts == NAT, axis) > 0, NAT, np.cumsum(counts, axis)), a.dtype
-    )
-
-
-@_implements("mean")
-def _mean(a: Any, axis: Any = None) -> Any:
-    return _sum(a, axis) / (a.size if axis is None else a.shape[axis])
+            _register_mover(getattr(_owner, _name), _OF_RECORDS.get(_name, _not_of_records))

@@ -29,6 +29,8 @@ from anfjit.passes.library.python.containers import as_index
 from anfjit.passes.library.python.mathematics import real
 from anfjit.passes.library.registry import macro
 
+_STRETCH = 2048  # bytes that a search compares in vector lanes before it looks for a hit
+
 
 def is_bytes(abstract: Abstract) -> bool:
     is_candidate = isinstance(abstract, Const) or kind_of(abstract) == Kind.BUFFER
@@ -135,8 +137,8 @@ def has_byte(buffer: Any, item: Any) -> bool:
     """To `bytes` and `bytearray`, anything but an integer is a run of bytes to look for."""
     if not isinstance(item, (int, np.integer)):
         unsupported("`in` with {} and {}", item, buffer)
-    wanted = _byte(item)
-    for element in prim.tuple_get(buffer, 0):  # noqa: SIM110
-        if element == wanted:
+    wanted, elements = np.uint8(_byte(item)), _elements(buffer)
+    for start in range(0, len(elements), _STRETCH):
+        if (elements[start : start + _STRETCH] == wanted).any():
             return True
     return False

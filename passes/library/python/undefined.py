@@ -22,6 +22,7 @@ from anfjit.ir.types.abstract import INT, Abstract, Array, Const, scalar_of
 from anfjit.ir.types.kinds import Kind
 from anfjit.passes.library.meta import S, class_of, is_string, kind_of
 from anfjit.passes.library.numpy.unusual import is_array_method
+from anfjit.passes.library.numpy.wrapping import wrapping
 from anfjit.passes.library.python.containers import is_built_in
 
 _OPERATORS = (
@@ -48,10 +49,14 @@ def or_raise(
         if error is None:
             raise
     del graph.order[written:]
-    arrays = [x for x in (*positional, *keywords.values()) if isinstance(x.type, Array)]
+    arrays = [x for x in (*positional, *keywords.values()) if _is_array(x.type)]
     if any(_is_object(x.type) for x in positional):
         s.call(_leave_if_empty, s.pack(*arrays))
     s.fail(error)
+
+
+def _is_array(abstract: Abstract) -> bool:
+    return isinstance(abstract, Array) or getattr(wrapping(abstract), "is_array", False)
 
 
 def _leave_if_empty(arrays: Any) -> None:
@@ -62,16 +67,20 @@ def _leave_if_empty(arrays: Any) -> None:
 
 def _is_object(abstract: Abstract) -> bool:
     """Whether NumPy would try it on each element."""
-    return not (is_numeric(abstract) or is_string(abstract))
+    return not (is_numeric(abstract) or is_string(abstract) or wrapping(abstract))
 
 
 def _error(function: Any, positional: list[Node], keywords: dict[str, Node]) -> Exception | None:
     kinds = [node.type for node in (*positional, *keywords.values())]
     if function is operator.mod and is_string(kinds[0]):
         return None  # a template decides what it takes
+    if any(map(wrapping, kinds)) and any(map(is_string, kinds)):
+        return None  # the text may be a date, or name a field
     is_operator = any(function is own for own in _OPERATORS)
     if is_operator or type(function) is np.ufunc:
-        has_numpy = any(isinstance(x, Array) or not (scalar_of(x) or INT).python for x in kinds)
+        has_numpy = any(
+            isinstance(x, Array) or wrapping(x) or not (scalar_of(x) or INT).python for x in kinds
+        )
         samples = [_operand(kind, has_numpy) for kind in kinds]
     elif type(function) is type(np.sum) or is_array_method(function):
         samples = list(map(_argument, kinds))
@@ -96,6 +105,9 @@ def _error(function: Any, positional: list[Node], keywords: dict[str, Node]) -> 
 def _argument(abstract: Abstract) -> Any:
     if isinstance(abstract, Array):
         return np.ones((1,) * abstract.ndim, abstract.dtype)
+    if (label := wrapping(abstract)) is not None and label.dtype.kind in "mM":
+        ones = np.ones((1,) * label.ndim, np.int64).view(label.dtype)
+        return ones if label.is_array else ones[()]
     if is_numeric(abstract):
         return sample(element_type(abstract))
     is_plain = isinstance(abstract, Const) and type(abstract.value) in (str, types.NoneType)

@@ -139,6 +139,7 @@ class Boxer:
         array = self._array(replace(core, type=shown, **layout))
         if label.cls is np.ndarray:
             return array
+        costs.charge(self.c, costs.VIEW)
         return self.apply(functools.partial(as_class, label.cls), array)
 
     def _record(self, items: tuple[Any, ...], kind: Tuple) -> Expr:
@@ -156,6 +157,8 @@ class Boxer:
             return b.call(PTR, "PyUnicode_FromKindAndData", width, points.data, points.shape[0])
         if kind.kind == Kind.RANDOM_GENERATOR:
             return self.shared(object_of(self.c, items[0].owner))
+        if kind.kind in (Kind.BUFFER, Kind.WRAPPED):
+            costs.charge(self.c, costs.VIEW)
         boxed = list(map(self.box, items, kind.items))
         packed = b.call(PTR, "PyTuple_New", len(items))
         with b.when(packed.ne(ops.NULL)):

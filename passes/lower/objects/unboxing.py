@@ -186,6 +186,11 @@ class Unboxer:
         is_same = self.b.call(I32, "PyObject_RichCompareBool", dtype, *equal).eq(1)
         self.require_no_error()
         self.require(is_same)
+        if label.is_structured:  # equal dtypes may give `np.record`s, or have been renamed together
+            self.require(self.field(PTR, dtype, cpython.DTYPE_CLASS).eq(self.c.object(np.void)))
+            names = self.b.call(PTR, "PyObject_GetAttr", dtype, self.c.name("names"))
+            pair = self.owned(names), self.c.object(label.names), equal[1]
+            self.require(self.b.call(I32, "PyObject_RichCompareBool", *pair).eq(1))
         if label.cls is np.memmap:
             file = self.owned(self.b.call(PTR, "PyObject_GetAttr", obj, self.c.name("_mmap")))
             self.require(file.ne(self.c.object(None)).eq(label.is_mapped))
@@ -252,11 +257,12 @@ class Unboxer:
             self.require_class(obj, np.void)
             dtype = self.owned(self.b.call(PTR, "PyObject_GetAttr", obj, self.c.name("dtype")))
             self._require_wrapping(obj, dtype, label)
+            costs.charge(self.c, costs.VIEW)
             inner, obj = self._nested(self.mismatch), self._taken_apart(records.fields, obj)
         elif kind.kind in (*_RECORD_CLASSES, Kind.BUFFER, Kind.EXPORTER):
             self.require_class(obj, kind.label or _RECORD_CLASSES[kind.kind])
-            if kind.kind == Kind.EXPORTER:
-                costs.charge(self.c, _CONVERSION)
+            if kind.kind in (Kind.BUFFER, Kind.EXPORTER):
+                costs.charge(self.c, costs.VIEW if kind.kind == Kind.BUFFER else _CONVERSION)
             if kind.kind == Kind.STR and isinstance(points := kind.items[0], Array):
                 return (self._text(obj, points),)
             inner = self._nested(self.mismatch)

@@ -52,6 +52,24 @@ def date_functions(when, span):
     )
 
 
+def more_date_functions(when, span):
+    many, earliest = np.sort(np.tile(when, 40)), None
+    for day in when:
+        if earliest is None or day < earliest:
+            earliest = day
+    when[:4].sort()
+    return (
+        (earliest, np.array([day for day in when if day > START]), np.append(when, START)),
+        (np.searchsorted(many, when[3]), many.searchsorted(when[:2], "right"), np.ptp(when[:3])),
+        (
+            np.unique(when, return_counts=True),
+            np.isin(when, when[2:4]),
+            span.clip(span[1], span[2]),
+        ),
+        ((span / span[2]).astype("m8[s]"), span[:2].reshape(2, 1).mean((0, 1))),
+    )
+
+
 def date_loop(when, span):
     latest, kept = when[0], np.empty(len(when), "M8[m]")
     for i, (day, offset) in enumerate(zip(when, span)):
@@ -62,7 +80,9 @@ def date_loop(when, span):
     return when, latest, kept, np.array([when[0], latest]), f"{when[0]}"
 
 
-@pytest.mark.parametrize("function", [date_arithmetic, date_units, date_functions, date_loop])
+@pytest.mark.parametrize(
+    "function", [date_arithmetic, date_units, date_functions, more_date_functions, date_loop]
+)
 def test_dates_and_durations(function, pipeline):
     assert_matches(function, dates, pipeline)
 
@@ -129,11 +149,53 @@ def made_bodies(table, one):
     )
 
 
+def arranged_points(table, one):
+    points = np.array([(3, 1), (2, 1), (1, 5), (4, 0)], [("x", "f4"), ("y", "f8")])
+    first = points[0].copy()
+    points[0] = 0
+    points.sort(order="y")
+    padded = np.dtype([("tag", "u1"), ("size", "f8")], align=True)
+    return (
+        (first, np.where(table["alive"], points, first), np.full(2, first), np.array(list(points))),
+        (
+            table.reshape(2, -1).T,
+            np.array((1, 2), POINT),
+            np.zeros(2, padded),
+            np.zeros(1, "f8,i2"),
+        ),
+    )
+
+
 @pytest.mark.parametrize(
-    "function", [body_loop, body_moves, made_bodies, lambda table, one: table["mass"]]
+    "function",
+    [body_loop, body_moves, made_bodies, arranged_points, lambda table, one: table["mass"]],
 )
 def test_structured_arrays(function, pipeline):
     assert_matches(function, bodies, pipeline)
+
+
+def test_a_tuple_is_stored_field_by_field(pipeline):
+    def store(table):
+        table[1] = 5, 300
+
+    assert_matches(store, lambda: (np.zeros(2, "f8,u1"),), pipeline)
+
+
+@pytest.mark.filterwarnings("ignore::anfjit.FallbackWarning")
+def test_a_list_is_an_axis_and_no_record(pipeline):
+    assert_matches(lambda: np.array([[1, 2], [3, 4]], POINT), tuple, pipeline, strict=False)
+
+
+@pytest.mark.filterwarnings("ignore::anfjit.FallbackWarning")
+def test_a_warm_call_sees_renamed_fields_and_another_class_of_element(pipeline):
+    def first(table):
+        return table["a"][0], table[0]
+
+    jitted, table = anfjit.jit(first, pipeline), np.array([(1, 2)], [("a", "i4"), ("b", "i4")])
+    assert [jitted(table)[0] for _ in range(3)] == [1, 1, 1]
+    assert type(jitted(table.view((np.record, table.dtype)))[1]) is np.record
+    table.dtype.names = "b", "a"
+    assert jitted(table)[0] == 2
 
 
 def test_a_store_leaves_the_bytes_between_fields(pipeline):
@@ -207,6 +269,14 @@ def test_other_storage_changes_no_number(store, pipeline):
         return store(a), store(np.array([1 + 2j, 3 - 1j], "c8")), store(np.array([2, 0], "i2"))
 
     assert_matches(compute, arguments, pipeline, exact=False)
+
+
+def test_a_view_in_another_byte_order_keeps_the_bytes(pipeline):
+    def read(raw):
+        raw.view(">u2")[0] += 1
+        return raw.view(">u4")
+
+    assert_matches(read, lambda: (np.arange(8, dtype=np.uint8),), pipeline)
 
 
 @pytest.mark.parametrize("dtype", ["f2", ">f8"])

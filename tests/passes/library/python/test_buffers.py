@@ -133,6 +133,23 @@ def test_numpy_sees_a_buffers_own_memory(pipeline):
     assert_matches(fill, arguments, pipeline)
 
 
+def test_a_slice_of_a_memoryview_is_of_the_same_object(pipeline):
+    data = b"abcdef"
+    part = anfjit.jit(lambda view: view[1:][::-2], pipeline, strict=True)(memoryview(data))
+    assert part.obj is data
+    assert hash(part) == hash(b"fdb")
+
+
+def test_a_saved_graph_takes_buffers_and_refuses_a_memmap(pipeline, tmp_path):
+    def first(data):
+        return data[0]
+
+    anfjit.export(first, b"ab", path=tmp_path / "first.anf")
+    assert anfjit.jit(anfjit.load(tmp_path / "first.anf"), pipeline)(b"xyz") == ord("x")
+    with pytest.raises(anfjit.CompileError, match="cannot export memmap"):
+        anfjit.export(first, mapped(), path=tmp_path / "first.anf")
+
+
 def test_another_librarys_array_comes_in_without_a_copy(pipeline):
     import array_api_strict
     import pandas as pd
