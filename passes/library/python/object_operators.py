@@ -32,6 +32,7 @@ from anfjit.passes.library.python import (
     containers,
     instances,
     lists,
+    sets,
     strings,
     tables,
     wide_integers,
@@ -42,10 +43,10 @@ _SEQUENCES = (Kind.TUPLE, Kind.LIST, Kind.RANGE, Kind.SEQUENCE)
 _SWAPPED = {"lt": "gt", "le": "ge", "gt": "lt", "ge": "le", "eq": "eq", "ne": "ne"}
 _ORDERINGS = (prim.less, prim.less_equal, prim.greater, prim.greater_equal)
 _SET_OPERATORS = {
-    prim.bitwise_or: tables.union,
-    prim.bitwise_and: tables.intersection,
-    prim.subtract: tables.difference,
-    prim.bitwise_xor: tables.symmetric_difference,
+    prim.bitwise_or: sets.union,
+    prim.bitwise_and: sets.intersection,
+    prim.subtract: sets.difference,
+    prim.bitwise_xor: sets.symmetric_difference,
 }
 
 
@@ -161,7 +162,7 @@ def _binary_rule(primitive: Elementwise, kinds: list[Kind]) -> Any:
             else {prim.add: strings.concatenate}.get(primitive)
         )
     if both == {Kind.SET}:
-        return tables.compare_sets if primitive in _ORDERINGS else _SET_OPERATORS.get(primitive)
+        return sets.compare_sets if primitive in _ORDERINGS else _SET_OPERATORS.get(primitive)
     if both == {Kind.DICT} and primitive is prim.bitwise_or:
         return _merged
     if both <= {Kind.TUPLE, Kind.SEQUENCE} or both == {Kind.LIST}:
@@ -222,7 +223,7 @@ def _equal(a: Any, b: Any) -> Any:
     if kind(a) == kind(b) == Kind.DICT:
         return tables.equal_dicts(a, b)
     if kind(a) == kind(b) == Kind.SET:
-        return tables.compare_sets(a, b, prim.equal)
+        return sets.compare_sets(a, b, prim.equal)
     if kind(a) == Kind.INSTANCE or kind(b) == Kind.INSTANCE:
         return a is b
     if kind(a) == kind(b) != Kind.CONSTANT or (

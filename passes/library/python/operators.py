@@ -28,7 +28,7 @@ from anfjit.passes.library.meta import (
 )
 from anfjit.passes.library.numpy import wrapped_access
 from anfjit.passes.library.numpy.wrapping import as_ndarray
-from anfjit.passes.library.python import buffers, instances, lists, tables, wide_integers
+from anfjit.passes.library.python import buffers, instances, lists, sets, wide_integers
 from anfjit.passes.library.python.object_operators import by_special_method
 from anfjit.passes.library.registry import expands, macro
 
@@ -78,7 +78,7 @@ def _register_in_place(in_place: Any, plain: Any) -> None:
             return target
         is_set = what == kind_of(operand.type) == Kind.SET and class_of(target.type) is set
         if is_set and in_place in _SET_UPDATES:
-            s.call(_SET_UPDATES[in_place], target, tables.keys_if_listed(s, operand))
+            s.call(_SET_UPDATES[in_place], target, sets.keys_if_listed(s, operand))
             return target
         result = s.call(plain, target, operand)
         if isinstance(target.type, Array):
