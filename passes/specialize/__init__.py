@@ -51,13 +51,17 @@ def specialize(
     first = Choices(has_typed_dicts=not bindings.prefers_plain_dicts)
     attempt = functools.partial(_specialize, source, abstracts, bindings, strict, whole)
     try:
-        return attempt(first)
+        result = attempt(first)
     except CompileError as error:
         if not error.wants_constant:
             for other in first.alternatives():
                 with contextlib.suppress(CompileError):
                     return attempt(other)
         raise
+    if first.aliased_dicts:
+        with contextlib.suppress(CompileError):
+            return attempt(Choices(True, first.plain_dicts | first.aliased_dicts))
+    return result
 
 
 def _specialize(
@@ -102,6 +106,7 @@ def _specialize(
     for abstract in (graph.output.type, *_outside_containers(graph)):
         if (kind := hidden_record(abstract)) is not None:
             raise CompileError(f"cannot hand a {kind} from compiled code to Python", source.span)
+    choices.aliased_dicts = interpreter.heap.aliased_dicts(graph)
     drop_masked(graph, interpreter.state(Masked))
     use_128_bit_products(graph)
     graph.omits_rules = interpreter.state(Derivatives).omits_rules

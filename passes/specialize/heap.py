@@ -11,7 +11,7 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 from anfjit.ir.errors import CompileError
-from anfjit.ir.graph import Node, ValueNode
+from anfjit.ir.graph import FuncGraph, Node, ValueNode, all_nodes
 from anfjit.ir.source import Span
 from anfjit.ir.types.abstract import (
     NONE,
@@ -32,7 +32,7 @@ from anfjit.ir.types.contents import RecursiveType, is_back_reference, recursive
 from anfjit.ir.types.fields import is_behind_descriptor
 from anfjit.ir.types.kinds import Kind
 from anfjit.ir.types.lattice import HoldsItself, join, join_all, widen
-from anfjit.ir.types.typed_dicts import Keys, as_plain, is_typed_dict
+from anfjit.ir.types.typed_dicts import Keys, as_plain, is_typed_dict, without_typed_dicts
 from anfjit.ir.types.values import External, Held, abstract_of
 from anfjit.passes.resolve.reads import Reader
 from anfjit.passes.resolve.symbols import MISSING
@@ -54,6 +54,7 @@ class Choices:
     is_dict_in_question: bool = False  # whether `has_typed_dicts` has decided anything
     unrolls_more: bool = False
     is_unrolling_in_question: bool = False
+    aliased_dicts: set[Keys] = field(default_factory=set)  # see `Heap.aliased_dicts`
 
     def alternatives(self) -> Iterator[Choices]:
         """What to start from next, if these have led to a refusal."""
@@ -133,6 +134,24 @@ class Heap:
         member = self._reader.member(cls, name)
         is_hidden = member is MISSING or is_behind_descriptor(cls, name)
         return Const(UNBOUND) if is_hidden else abstract_of(member)
+
+    def aliased_dicts(self, graph: FuncGraph) -> set[Keys]:
+        """The caller's typed dicts that may also be reached as plain ones, if either is changed.
+
+        So it is with `f(graph["a"], graph)`. Native code gives up a call in which that happens.
+        """
+        given = {kind: site for kind, site in self.sites.items() if isinstance(kind, Container)}
+        pairs = [
+            (typed.label.names, {given[typed], given[plain]})
+            for plain in given
+            if plain.kind == Kind.DICT
+            for typed in filter(is_typed_dict, given)
+            if without_typed_dicts(typed) == without_typed_dicts(plain)
+        ]
+        nodes = all_nodes(graph) if pairs else ()
+        targets = (x.type for node in nodes if node.traits.writes for x in node.operands[:1])
+        written = {site for kind in targets for site in getattr(kind, "sites", ())}
+        return {keys for keys, sites in pairs if sites & written}
 
     def _is_data(self, typed: Container) -> bool:
         return typed.sites == {OUTSIDE} and not self.choices.allows_typed_dict(typed.label.names)

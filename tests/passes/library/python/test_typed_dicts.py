@@ -194,3 +194,16 @@ def test_nested_loops_over_many_keys_are_not_unrolled(pipeline):
         )
 
     assert_matches(triples, lambda: ({f"k{i}": i % 2 or 0.5 for i in range(16)},), pipeline)
+
+
+def test_a_dict_may_be_an_argument_and_one_of_many_in_another(pipeline):
+    def connect(node, graph):
+        node["b"] = 5.0
+        graph["a"]["z"] = graph["a"]["b"]
+        return len(node)
+
+    def arguments():
+        graph = {name: {following: 1.0} for name, following in zip("abcdefg", "bcdefgh")}
+        return graph["a"], graph
+
+    assert_matches(connect, arguments, pipeline)
