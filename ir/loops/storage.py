@@ -26,6 +26,8 @@ _LOADED: weakref.WeakKeyDictionary[Expr, Expr] = weakref.WeakKeyDictionary()
 
 def rounded_to_half(x: Expr) -> Expr:
     """Adding a large power of two pushes the extra bits out, and rounds as the processor does."""
+    if x in _LOADED:
+        return x
     wide, size = np.finfo(f"f{x.type.size}"), ops.float_op(Op.ABS, x)
     bits = ops.reinterpret(size, number_type("u", x.type.size))
     power = ops.reinterpret(bits >> wide.nmant << wide.nmant, x.type)

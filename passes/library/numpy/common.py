@@ -8,10 +8,11 @@ from typing import Any
 import numpy as np
 
 from anfjit.ir import prim
+from anfjit.ir.errors import CompileError
 from anfjit.ir.prim.elementwise import element_type, sample, supported
 from anfjit.ir.types.abstract import Abstract, Array, Const, Container, Tuple, members_of, native
 from anfjit.ir.types.kinds import Kind
-from anfjit.passes.library.meta import all_axes, dtype_of, kind, typeof, unsupported
+from anfjit.passes.library.meta import all_axes, dtype_of, kind, name_of, typeof, unsupported
 from anfjit.passes.library.registry import compile_time, implements
 
 
@@ -28,6 +29,8 @@ def example(abstract: Abstract) -> Any:
             return value
         case Array(dtype=dtype, ndim=ndim):
             return np.ones((1,) * ndim, dtype)
+        case Tuple(kind=Kind.WRAPPED | Kind.BUFFER | Kind.EXPORTER):
+            raise CompileError(f"cannot compile this use of {name_of(abstract)}")
         case Tuple(items=items):
             return tuple(map(example, items))
         case Container(item=item):

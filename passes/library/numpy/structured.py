@@ -12,7 +12,7 @@ from anfjit.ir.types.abstract import DTYPE_NAMES, native
 from anfjit.ir.types.kinds import Kind
 from anfjit.ir.types.wrapped import Wrapping, core_dtype, needs_wrapping
 from anfjit.passes.library.meta import kind, unsupported
-from anfjit.passes.library.numpy.common import as_tuple
+from anfjit.passes.library.numpy.common import as_tuple, unwrapped
 from anfjit.passes.library.numpy.wrapping import core, label_of, wrap
 from anfjit.passes.library.registry import compile_time
 
@@ -40,14 +40,22 @@ def _field_array(x: Any, key: Any) -> Any:
 
 
 def _is_field(x: Any, key: Any) -> bool:
-    return type(key) is str or (not label_of(x).is_array and kind(key) == Kind.NUMBER)
+    is_number = kind(key) == Kind.NUMBER and not isinstance(key, (bool, np.bool_))
+    return type(key) is str or (is_number and not label_of(x).is_array)
 
 
 def _over_bytes(x: Any, key: Any) -> Any:
     """The key for the core."""
     if not label_of(x).is_array:
         unsupported("this subscript of an element of a structured array")
-    return as_tuple(key) + (slice(None),)
+    parts = as_tuple(key)
+    if len(parts) == x.ndim and all(tuple(_is_position(part) for part in parts)):
+        parts = tuple(unwrapped(part) for part in parts)  # NumPy then gives a view, not a copy
+    return parts + (slice(None),)
+
+
+def _is_position(part: Any) -> bool:
+    return kind(part) == Kind.NUMBER or (kind(part) == Kind.ARRAY and part.ndim == 0)
 
 
 def get_item(x: Any, key: Any) -> Any:
@@ -91,7 +99,7 @@ def _copy_bytes(target: Any, key: Any, source: Any, runs: Any) -> None:
 def _store_fields(x: Any, key: Any, values: Any) -> None:
     """One element takes them one by one, so an error leaves those before it stored."""
     parts = as_tuple(key)
-    is_one = len(parts) == x.ndim and all(tuple(kind(part) == Kind.NUMBER for part in parts))
+    is_one = len(parts) == x.ndim and all(tuple(_is_position(part) for part in parts))
     made = x[key] if is_one else wrap(np.empty(x.dtype.itemsize, np.uint8), x.dtype, True)
     if len(values) != len(x.dtype.names):
         raise ValueError("could not assign a tuple of another length to a structure")

@@ -60,7 +60,7 @@ def is_structured(value: Any) -> bool:
 
 def takes_arrays(target: Any) -> bool:
     """Whether it is one of NumPy's whose rule is expanded at once, but needs care all the same."""
-    return _is_numpys(target) and target not in _KNOWING
+    return (_is_numpys(target) or target is np.generic.astype) and target not in _KNOWING
 
 
 def _is_numpys(target: Any) -> bool:

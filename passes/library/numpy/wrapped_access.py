@@ -11,7 +11,7 @@ import numpy as np
 from anfjit.ir.errors import CompileError
 from anfjit.ir.graph import Node, ValueNode
 from anfjit.ir.prim.elementwise import Elementwise
-from anfjit.ir.types.abstract import Array, Container, parts_of
+from anfjit.ir.types.abstract import Abstract, Array, Container, parts_of, scalar_of
 from anfjit.ir.types.kinds import Kind
 from anfjit.passes.library.meta import S, is_string, kind_of, name_of, unsupported
 from anfjit.passes.library.numpy import structured, times
@@ -33,10 +33,14 @@ def get_item(s: S, owner: Node, key: Node) -> Node:
     found = s.call(operator.getitem, as_ndarray(s, owner), key)
     parts = s.items(key) if kind_of(key.type) == Kind.TUPLE else [key]
     copies = any(isinstance(x, Array | Container) for x in parts_of(key.type)) or any(
-        kind_of(part.type) in (Kind.TUPLE, Kind.RANGE) for part in parts
+        kind_of(part.type) in (Kind.TUPLE, Kind.RANGE) or _is_boolean(part.type) for part in parts
     )
     is_view = (is_string(key.type) or not copies) and owner.type.label.is_mapped  # type: ignore[attr-defined]
     return as_memmap(s, found, is_mapped=True) if is_view else found
+
+
+def _is_boolean(abstract: Abstract) -> bool:
+    return (scalar := scalar_of(abstract)) is not None and scalar.dtype.kind == "b"
 
 
 def _get_item(x: Any, key: Any) -> Any:

@@ -102,10 +102,13 @@ def _astype(a: Any, dtype: Any) -> Any:
         return _copy(a, "K")
     if target.kind not in "mM" or not target.isnative:
         unsupported("this conversion of {}", a)
-    is_real = kind(a) == Kind.ARRAY and a.dtype.kind == "f"
+    is_real = kind(a) in (Kind.ARRAY, Kind.NUMBER) and a.dtype.kind == "f"
     counts = _whole(a) if is_real else counts_in(a, target)
     counts = np.asarray(counts) if isinstance(a, np.ndarray) else counts
     return wrap(prim.astype(counts, _stored_as(target)[0]), target)
+
+
+FUNCTIONS[np.generic.astype] = _astype
 
 
 def _whole(reals: Any) -> Any:

@@ -139,6 +139,6 @@ def has_byte(buffer: Any, item: Any) -> bool:
         unsupported("`in` with {} and {}", item, buffer)
     wanted, elements = np.uint8(_byte(item)), _elements(buffer)
     for start in range(0, len(elements), _STRETCH):
-        if (elements[start : start + _STRETCH] == wanted).any():
+        if (elements[start : start + _STRETCH] ^ wanted).min() == 0:
             return True
     return False

@@ -6,9 +6,13 @@ import bisect
 import heapq
 from typing import Any
 
-from anfjit.ir.types.abstract import Container, Scalar, parts_of
+import numpy as np
+
+from anfjit.ir.errors import LeavesNativeRange
+from anfjit.ir.types.abstract import Container, Scalar, members_of, parts_of
 from anfjit.ir.types.kinds import Kind
 from anfjit.passes.library.meta import kind, typeof, unrolled
+from anfjit.passes.library.numpy.wrapping import wrapping
 from anfjit.passes.library.registry import compile_time, expands, outlined
 
 _RUN = 8  # stretches this short are sorted by insertion
@@ -46,6 +50,10 @@ def _rearrange(items: Any, key: Any, reverse: bool) -> None:
     """Stable in both directions: equal items keep their order under `reverse` too."""
     is_direct = key is None and _holds_numbers(typeof(items))
     keys = None if is_direct else items if key is None else [key(item) for item in items]
+    if not is_direct and _holds_times(typeof(keys)):
+        for own in keys:  # type: ignore[union-attr]
+            if own != own:
+                raise LeavesNativeRange("a list with NaT has no order of its own")
     order = list(items if is_direct else range(len(items)))
     if reverse:
         order.reverse()
@@ -58,6 +66,12 @@ def _rearrange(items: Any, key: Any, reverse: bool) -> None:
 @compile_time
 def _holds_numbers(items: Container) -> bool:
     return isinstance(items.item, Scalar)
+
+
+@compile_time
+def _holds_times(items: Container) -> bool:
+    classes = {getattr(wrapping(member), "cls", None) for member in members_of(items.item)}
+    return classes in ({np.datetime64}, {np.timedelta64})
 
 
 @compile_time

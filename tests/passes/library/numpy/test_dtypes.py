@@ -40,6 +40,7 @@ def date_units(when, span):
         ),
         (span.astype("m8[h]"), span.astype(float), when.view("i8"), when[0].astype("M8[M]")),
         (np.timedelta64(len(span), "s"), np.datetime64(when[1], "h"), np.arange(3).astype("m8[D]")),
+        when.view("i8")[0].astype("M8[s]"),
     )
 
 
@@ -87,6 +88,11 @@ def test_dates_and_durations(function, pipeline):
     assert_matches(function, dates, pipeline)
 
 
+@pytest.mark.filterwarnings("ignore::anfjit.FallbackWarning")
+def test_a_list_with_nat_is_sorted_as_cpython_sorts_it(pipeline):
+    assert_matches(lambda when, span: sorted(when), dates, pipeline, strict=False)
+
+
 def test_every_day_is_in_its_month(pipeline):
     def months(days):
         return days.astype("M8[M]"), days.astype("M8[M]").astype("M8[D]")
@@ -132,6 +138,7 @@ def body_moves(table, one):
     table[0], table[1] = table[1], table[0]  # elements are views, so this is no swap
     table["at"][3] = 7, 8.5
     table[1:] = table[:-1]
+    table[np.array(2)]["alive"] = False
     kept = table[table["alive"]]
     return kept, table[::-2], table[[3, 0]].copy(), table[..., 1]
 
