@@ -96,11 +96,6 @@ class Describer(Notation):
             case np.random.Generator() if type(value.bit_generator) in GENERATORS.values():
                 state = json.dumps(value.bit_generator.state, default=np.ndarray.tolist)
                 return "generator", (state,)
-            case Wrapping() | np.dtype() | np.datetime64() | np.timedelta64():
-                raise CompileError(
-                    f"cannot export {value!r}: a saved graph has no dates, records or memmaps, "
-                    "and makes no array in another byte order"
-                )
         if isinstance(own := abstract_of(value), Array):
             return self._array(value, own)
         if isinstance(own, Container):

@@ -146,7 +146,7 @@ def test_a_saved_graph_takes_buffers_and_refuses_a_memmap(pipeline, tmp_path):
 
     anfjit.export(first, b"ab", path=tmp_path / "first.anf")
     assert anfjit.jit(anfjit.load(tmp_path / "first.anf"), pipeline)(b"xyz") == ord("x")
-    with pytest.raises(anfjit.CompileError, match="cannot export memmap"):
+    with pytest.raises(anfjit.CompileError, match="cannot export .* `memmap"):
         anfjit.export(first, mapped(), path=tmp_path / "first.anf")
 
 
