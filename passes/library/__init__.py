@@ -32,6 +32,19 @@ from anfjit.passes.loading import load_modules
 load_modules(python, numba, numpy, autodiff)
 
 _CORE = (builtins, operator, math, np, np.linalg, np.fft)
+# The first release left these to plug-ins, so they stay open.
+_OPEN = frozenset(
+    [
+        "frozenset",
+        "datetime64",
+        "timedelta64",
+        "isnat",
+        "float16",
+        "ndarray",
+        "frombuffer",
+        "from_dlpack",
+    ]
+)
 
 __all__ = [
     "call_other",
@@ -63,7 +76,7 @@ def is_replaceable(function: Any) -> bool:
     NumPy's. So a plug-in keeps working when the library learns another package."""
     name = getattr(function, "__name__", "")
     is_core = any(vars(module).get(name) is function for module in _CORE)
-    return not (is_core and function in RULES)
+    return name in _OPEN or not (is_core and function in RULES)
 
 
 def describe(function: Any) -> str:

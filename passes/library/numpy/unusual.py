@@ -207,11 +207,20 @@ def _in_native_order(x: Node) -> Node:
 def _on_wrapped(s: S, target: Any, positional: list[Node], kw: Keywords, parts: Any) -> Node:
     if type(target) is np.ufunc and not kw and len(positional) == target.nin:
         return s.call(times.apply, target, *positional)
-    try:
-        inspect.signature(function := time_functions.FUNCTIONS[target]).bind(*positional, **kw)
-    except (KeyError, TypeError):
-        raise _refusal(target, parts) from None
+    if (function := _function_for(target, positional, kw)) is None:
+        raise _refusal(target, parts)
     return s.call(function, *positional, **kw)
+
+
+def _function_for(target: Any, positional: list[Node], keywords: Keywords) -> Any:
+    """Ours for wrapped values, if there is one that takes these arguments."""
+    try:
+        inspect.signature(function := time_functions.FUNCTIONS[target]).bind(
+            *positional, **keywords
+        )
+    except (KeyError, TypeError):
+        return None
+    return function
 
 
 def _sample(abstract: Abstract) -> Any:

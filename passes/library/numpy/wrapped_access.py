@@ -94,20 +94,24 @@ _ATTRIBUTES = {
     "nbytes": lambda x: x.size * x.dtype.itemsize,
     "T": lambda x: x.transpose(),
 }
+_METHODS = {
+    name: member
+    for name, member in vars(np.ndarray).items()
+    if isinstance(member, types.MethodDescriptorType)
+}
 
 
 def attribute(s: S, owner: Node, name: str) -> Node:
     label = wrapping(owner.type)
     assert label is not None
     if name in ("dtype", "ndim"):
-        return ValueNode(getattr(label, name))
+        return ValueNode(label.dtype if name == "dtype" else label.ndim)
     if name in _ATTRIBUTES:
         return s.call(_ATTRIBUTES[name], owner)
     if is_memmap(owner.type) and name in ("strides", "flags"):
         return s.call(getattr, as_ndarray(s, owner), name)
-    method = getattr(np.ndarray, name, None)
-    if isinstance(method, types.MethodDescriptorType) and (label.is_array or name in _OF_ELEMENTS):
-        return s.record(Kind.PARTIAL, None, method, owner)
+    if name in _METHODS and (label.is_array or name in _OF_ELEMENTS):
+        return s.record(Kind.PARTIAL, None, _METHODS[name], owner)
     raise CompileError(f"cannot compile the attribute `{name}` of {name_of(owner.type)}")
 
 

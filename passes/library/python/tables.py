@@ -159,7 +159,9 @@ def fromkeys(keys: Any, value: Any = None) -> Any:
 
 
 def _register_view(name: str) -> None:
-    @macro(getattr(dict, name), getattr(OrderedDict, name))
+    methods = getattr(dict, name), getattr(OrderedDict, name)
+
+    @macro(*methods)
     def view(s: S, table: Node) -> Node:
         if not isinstance(table.type, Tuple):
             return s.record(Kind(f"dict_{name}"), None, table)
