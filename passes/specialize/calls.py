@@ -2,24 +2,17 @@
 
 from __future__ import annotations
 
-import contextlib
-import enum
-import functools
-import inspect
 import operator
 import types
 from collections.abc import Callable
 from typing import Any
 
-import numpy as np
-
 from anfjit.ir import prim
 from anfjit.ir.errors import AlwaysRaises, CompileError, DerivativeError
-from anfjit.ir.graph import CNode, FuncGraph, Node, Reference, ValueNode, region_of
+from anfjit.ir.graph import CNode, FuncGraph, Node, ValueNode, region_of
 from anfjit.ir.prim.elementwise import Elementwise, is_numeric
 from anfjit.ir.primitive import Primitive
 from anfjit.ir.types.abstract import (
-    BOOL,
     NEVER,
     Abstract,
     Array,
@@ -28,8 +21,6 @@ from anfjit.ir.types.abstract import (
     Tuple,
     Union,
     members_of,
-    parts_of,
-    scalar_of,
 )
 from anfjit.ir.types.bit_sources import unbound
 from anfjit.ir.types.contents import recursive_type_of
@@ -38,18 +29,13 @@ from anfjit.ir.types.lattice import hold
 from anfjit.ir.types.markers import IMPLEMENTATIONS, Wrapper
 from anfjit.ir.types.models import Model
 from anfjit.ir.types.opaque import UNNAMED
-from anfjit.ir.types.origins import is_foreign
-from anfjit.ir.types.values import CACHE_WRAPPER, is_known, known_value
+from anfjit.ir.types.values import CACHE_WRAPPER, known_value
 from anfjit.passes import library
 from anfjit.passes.analysis.passable import check_exception_arguments
-from anfjit.passes.emitter import Diverged
 from anfjit.passes.library.meta import class_of, is_opaque, kind_of, name_of
 from anfjit.passes.library.numba import dialect
-from anfjit.passes.library.numpy import unusual
-from anfjit.passes.library.numpy.attributes import READ_FLAT
 from anfjit.passes.library.python import instances, models, strings, undefined, wide_integers
 from anfjit.passes.library.python.containers import is_built_in
-from anfjit.passes.library.registry import Rule, RuleKind
 from anfjit.passes.specialize import (
     caching,
     control,
@@ -57,6 +43,7 @@ from anfjit.passes.specialize import (
     fallback,
     functions,
     reshaping,
+    rules,
     spreading,
     thawing,
     unions,
@@ -217,16 +204,17 @@ def _call_known(s: Interpreter, target: Any, positional: list[Node], keywords: K
     if isinstance(target, types.MethodDescriptorType) and positional:
         for kind in members_of(positional[0].type):
             if is_opaque(kind) or (
-                _is_users_constant(kind) and not isinstance(known_value(kind), target.__objclass__)
+                rules.is_users_constant(kind)
+                and not isinstance(known_value(kind), target.__objclass__)
             ):
                 raise CompileError(f"cannot compile `{target.__name__}` on {name_of(kind)}")
     if not keywords and library.is_constant_string_method(target, positional):
         return s.fold(target, *positional)
     if (rule := library.rule_for(target)) is not None:
         if rule.keeps_unions:
-            return _follow(s, rule, target, positional, keywords)
+            return rules.follow(s, rule, target, positional, keywords)
         deep = rule.stands_alone or rule.looks_into_records
-        return split_unions(lambda *given: _follow(s, rule, target, *given), deep)
+        return split_unions(lambda *given: rules.follow(s, rule, target, *given), deep)
     if isinstance(target, type) and issubclass(target, BaseException) and not keywords:
         check_exception_arguments(positional)
         return s.record(Kind.EXCEPTION, target, *positional)
@@ -309,107 +297,6 @@ def _learn_from_store(primitive: Primitive, operands: list[Node]) -> None:
         )
     else:
         hold(container, stored[-1])
-
-
-def _follow(s: Interpreter, rule: Rule, target: Any, positional: list[Node], kw: Keywords) -> Node:
-    is_numpy = rule.stands_alone or type(target) is np.ufunc
-    if s.in_library and not is_numpy:
-        return _by_rule(s, rule, target, positional, kw)
-    kinds = [node.type for node in (*positional, *kw.values())]
-    parts = [part for kind in kinds for part in (parts_of(kind) if is_numpy else members_of(kind))]
-    if any(unusual.is_unusual(part, not s.in_library) for part in parts) and (
-        is_numpy or unusual.takes_arrays(target)
-    ):
-        usual = functools.partial(_unless_opaque, s, rule, target, parts)
-        return unusual.call(s, target, positional, kw, usual)
-    return _unless_opaque(s, rule, target, parts, positional, kw)
-
-
-def _unless_opaque(
-    s: Interpreter,
-    rule: Rule,
-    target: Any,
-    parts: list[Abstract],
-    positional: list[Node],
-    kw: Keywords,
-) -> Node:
-    """An opaque operand may take over a NumPy function, and may mend any call that looks wrong."""
-    is_numpy = rule.stands_alone or type(target) is np.ufunc
-    if not (odd := [part for part in parts if is_opaque(part) or _is_users_constant(part)]):
-        return _by_rule(s, rule, target, positional, kw)
-    if not (is_numpy and any(map(is_opaque, odd))):
-        # The library's errors can be trusted for the user's classes and enums, but not NumPy's.
-        is_trusted = not is_numpy and not any(map(is_opaque, odd))
-        with contextlib.suppress(*() if is_trusted else (AlwaysRaises, Diverged)):
-            return _by_rule(s, rule, target, positional, kw)
-    raise CompileError(f"cannot compile `{library.describe(target)}` on {name_of(odd[0])}")
-
-
-def _is_users_constant(abstract: Abstract) -> bool:
-    value = abstract.value if isinstance(abstract, Const) else None
-    return isinstance(value, enum.Enum) or (isinstance(value, type) and not is_foreign(value))
-
-
-def _by_rule(s: Interpreter, rule: Rule, target: Any, positional: list[Node], kw: Keywords) -> Node:
-    if rule.kind is RuleKind.MACRO:
-        if kw or not rule.takes(len(positional) + 1):
-            _check_arguments(rule.signature, target, [s, *positional], kw)
-        return rule.function(s, *positional, **kw)
-    if rule.kind is RuleKind.COMPILE_TIME:
-        return _run_now(s, rule, positional, kw)
-    graph = s.bindings.graph(rule.function)  # type: ignore[arg-type]
-    if kw or not rule.takes(len(positional)):
-        _check_arguments(rule.signature, target, positional, kw)
-    if rule.stands_alone and not s.in_library:
-        if s.can_redo and _has_bool_axis(rule, positional, kw):  # only some of NumPy takes one
-            raise CompileError("cannot compile a `bool` as an axis")
-        if not rule.changes_lists:  # a deque is read like a list
-            positional = [
-                s.call(list, x) if kind_of(x.type) == Kind.DEQUE else x for x in positional
-            ]
-        if positional and _kind(positional[0]) == Kind.FLAT and target in READ_FLAT:
-            positional = [s.call(np.ravel, s.item(positional[0], 0)), *positional[1:]]
-        reference = Reference(target, tuple(kw))
-        return functions.call_library(s, graph, reference, [*positional, *kw.values()])
-    return functions.call_graph(s, graph, positional, kw)
-
-
-def _has_bool_axis(rule: Rule, positional: list[Node], keywords: Keywords) -> bool:
-    bools = [x for x in (*positional, *keywords.values()) if scalar_of(x.type) == BOOL]
-    return (
-        bool(bools) and rule.signature.bind(*positional, **keywords).arguments.get("axis") in bools
-    )
-
-
-def _check_arguments(
-    signature: inspect.Signature, target: Any, positional: list[Any], keywords: Keywords
-) -> None:
-    """The real function may well accept what our version does not."""
-    try:
-        signature.bind(*positional, **keywords)
-    except TypeError as error:
-        name = library.describe(target)
-        raise CompileError(f"cannot compile `{name}` with these arguments: {error}") from None
-
-
-def _run_now(s: Interpreter, rule: Rule, positional: list[Node], keywords: Keywords) -> Node:
-    if unknown := [x for x in (*positional, *keywords.values()) if not is_known(x.type)]:
-        error = CompileError(
-            "an argument that decides a type, such as an axis or a dtype, is not a constant"
-        )
-        error.wants_constant = s.blame.deciding_parameters(unknown)
-        raise error
-    try:
-        with np.errstate(all="ignore"):
-            result = rule.function(
-                *(known_value(node.type) for node in positional),
-                **{name: known_value(node.type) for name, node in keywords.items()},
-            )
-    except DerivativeError:
-        raise
-    except (ArithmeticError, LookupError, TypeError, ValueError) as error:
-        raise AlwaysRaises(error.with_traceback(None)) from None
-    return ValueNode(result)
 
 
 RULES = Rules(evaluate, dispatch, functions.call_outlined)

@@ -16,9 +16,9 @@ from anfjit.ir.types.abstract import DTYPES, Abstract, Array, Scalar, Tuple, nat
 _HALF, _SINGLE = DTYPES["f16"], DTYPES["f32"]
 
 
-def _is_odd(kind: Abstract) -> bool:
+def _needs_conversion(kind: Abstract) -> bool:
     if isinstance(kind, Tuple):
-        return any(map(_is_odd, kind.items))
+        return any(map(_needs_conversion, kind.items))
     if isinstance(kind, Array):
         return not kind.is_plain or kind.dtype == _HALF
     return isinstance(kind, Scalar) and kind.dtype == _HALF
@@ -32,7 +32,7 @@ def must_convert(primitive: Primitive, operands: tuple[Any, ...]) -> bool:
         or primitive.gives_item
     ):
         return False
-    return any(isinstance(x, Node) and _is_odd(x.type) for x in operands)
+    return any(isinstance(x, Node) and _needs_conversion(x.type) for x in operands)
 
 
 def emit_converted(emit: Callable[..., Node], primitive: Primitive, operands: Any) -> Node:
@@ -43,7 +43,7 @@ def emit_converted(emit: Callable[..., Node], primitive: Primitive, operands: An
     widens = primitive is not prim.scan and _HALF in [native(x) for x in dtypes if x is not None]
 
     def converted(x: Any, dtype: np.dtype[Any] | None) -> Any:
-        if dtype is None or not _is_odd(x.type):
+        if dtype is None or not _needs_conversion(x.type):
             return x
         return emit(prim.astype, x, _SINGLE if widens and native(dtype) == _HALF else native(dtype))
 

@@ -14,7 +14,7 @@ from anfjit.ir.types.kinds import Kind
 from anfjit.ir.types.models import Weight
 from anfjit.ir.types.values import constant_type, is_known, known_value
 from anfjit.passes.library.meta import is_string, kind_of
-from anfjit.passes.library.numpy.unusual import is_structured
+from anfjit.passes.library.numpy.overrides import is_structured
 from anfjit.passes.resolve.frozen_lists import BUILDERS, holds_frozen, is_frozen, takes_sequences
 from anfjit.passes.specialize.interpreter import Environment, Interpreter
 

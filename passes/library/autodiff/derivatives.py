@@ -70,7 +70,7 @@ def _scan(result: Any, operands: Any, changes: Any) -> Any:
 
 
 @linearizes(prim.solve)
-def _solve(x: Any, operands: Any, changes: Any) -> Any:
+def _solve_primitive(x: Any, operands: Any, changes: Any) -> Any:
     return prim.solve(operands[0], changes[1] - prim.matmul(changes[0], x))
 
 

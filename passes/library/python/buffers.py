@@ -22,8 +22,8 @@ from anfjit.passes.library.meta import (
     typeof,
     unsupported,
 )
+from anfjit.passes.library.numpy.overrides import exported_array
 from anfjit.passes.library.numpy.ufuncs import integer_limits
-from anfjit.passes.library.numpy.unusual import exported_array
 from anfjit.passes.library.numpy.wrapped_functions import over_bytes
 from anfjit.passes.library.python.containers import as_index
 from anfjit.passes.library.python.mathematics import real

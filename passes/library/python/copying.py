@@ -27,7 +27,7 @@ from anfjit.ir.types.lattice import family
 from anfjit.ir.types.models import holds_models
 from anfjit.ir.types.typed_dicts import is_typed_dict
 from anfjit.passes.library.meta import S, class_of, is_opaque, is_string, kind_of, name_of
-from anfjit.passes.library.numpy.unusual import stored_as
+from anfjit.passes.library.numpy.overrides import stored_as
 from anfjit.passes.library.registry import macro
 from anfjit.passes.resolve.symbols import MISSING
 

@@ -21,7 +21,7 @@ from anfjit.ir.prim.elementwise import Elementwise, element_type, is_numeric, sa
 from anfjit.ir.types.abstract import INT, Abstract, Array, Const, scalar_of
 from anfjit.ir.types.kinds import Kind
 from anfjit.passes.library.meta import S, class_of, is_string, kind_of
-from anfjit.passes.library.numpy.unusual import is_array_method
+from anfjit.passes.library.numpy.overrides import is_array_method
 from anfjit.passes.library.numpy.wrapping import wrapping
 from anfjit.passes.library.python.containers import is_built_in
 

@@ -3,6 +3,7 @@
 import collections
 import dataclasses
 import enum
+import importlib
 import json
 import os
 import random
@@ -20,7 +21,10 @@ import pytest
 import anfjit
 from anfjit.ir import manage, prim
 from anfjit.ir.errors import DerivativeError, FormatError
+from anfjit.ir.primitive import Primitive
 from anfjit.ir.text import TextError, from_text, to_text
+from anfjit.passes import library
+from anfjit.passes.library.registry import DERIVATIVES
 from support.compare import assert_same_outcome
 
 SAMPLE = Path(__file__).with_name("version_1.anf")
@@ -187,6 +191,16 @@ def test_a_rule_that_was_left_behind_is_not_replaced_in_silence(tmp_path):
     assert anfjit.jit(graph, "vm")(3.0) == 3.0
     with pytest.raises(DerivativeError, match="custom_vjp"):
         anfjit.grad(graph)(3.0)
+
+
+def test_each_rule_that_a_file_may_name_has_a_name_of_its_own():
+    for module in ("linalg", "special", "fft", "sparse"):
+        importlib.import_module(f"scipy.{module}")
+    library.scipy.load_rules()
+    named = {rule for target, rule in DERIVATIVES.items() if not isinstance(target, Primitive)}
+    names = [rule.__name__ for rule in set(DERIVATIVES.values())]
+    assert len(named) > 10
+    assert [rule.__name__ for rule in named if names.count(rule.__name__) > 1] == []
 
 
 def test_an_edited_graph_is_saved_with_its_dynamic_axes(saved, tmp_path):

@@ -1,4 +1,4 @@
-"""Calls of NumPy with an array or a dtype that the rest of the library knows nothing of.
+"""Calls of NumPy that an operand overrides: an array or a dtype unknown to the usual rules.
 
 Dates and structured data have functions of their own. For a memmap or swapped bytes the usual
 function serves, and NumPy is asked, on samples, what class and byte order the result has.
@@ -45,7 +45,7 @@ _RESHAPERS = (np.reshape, np.ndarray.reshape)
 
 
 def _dtype_in(abstract: Abstract) -> np.dtype[Any] | None:
-    """That which a constant names, if it is an unusual one."""
+    """That which a constant names, if it needs wrapping or is swapped."""
     value = abstract.value if isinstance(abstract, Const) else None
     if isinstance(value, np.dtype) or (type(value) is str and _DTYPE_TEXT.fullmatch(value)):
         with contextlib.suppress(TypeError, ValueError, SyntaxError):
@@ -76,7 +76,7 @@ def is_array_method(target: Any) -> bool:
     )
 
 
-def is_unusual(part: Abstract, is_users_call: bool) -> bool:
+def overrides_numpy(part: Abstract, is_users_call: bool) -> bool:
     if isinstance(part, Tuple):
         return part.kind in (Kind.WRAPPED, Kind.BUFFER, Kind.EXPORTER)
     if isinstance(part, Array):
@@ -161,7 +161,7 @@ def _side_by_side(s: S, samples: Any, *nodes: Sequence[Node]) -> Iterator[tuple[
 
 
 def _refusal(target: Any, parts: list[Abstract]) -> CompileError:
-    odd = next(part for part in parts if is_unusual(part, True))
+    odd = next(part for part in parts if overrides_numpy(part, True))
     what = name_of(odd) if isinstance(odd, Tuple) else f"the dtype {_dtype_in(odd) or odd.dtype}"  # type: ignore[attr-defined]
     return CompileError(f"cannot compile this call of `{target.__name__}` with {what}")
 
