@@ -177,10 +177,10 @@ def _assert_similar_values(expected: Any, actual: Any) -> None:
         return
     expected, actual = np.asarray(expected), np.asarray(actual)
     assert expected.shape == actual.shape, f"shape {actual.shape}, not {expected.shape}"
-    slack = 0.0
+    wrong = actual != expected
     if expected.dtype.kind in "fc":
         slack = np.finfo(expected.dtype).eps ** 0.5 * np.abs(expected[np.isfinite(expected)]).max()
-    wrong = ~np.isclose(actual, expected, rtol=0, atol=slack, equal_nan=True)
+        wrong = ~np.isclose(actual, expected, rtol=0, atol=slack, equal_nan=True)
     assert not wrong.any(), f"{wrong.sum()} of {wrong.size} values differ"
 
 
