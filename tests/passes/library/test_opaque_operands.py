@@ -2,7 +2,7 @@
 
 import itertools
 import warnings
-from collections import deque
+from collections import OrderedDict, deque
 from fractions import Fraction
 
 import numpy as np
@@ -48,6 +48,7 @@ class Anything:
 RECEIVERS = {
     list: lambda: [1, 2],
     dict: lambda: {1: 2},
+    OrderedDict: lambda: OrderedDict({1: 2}),
     set: lambda: {1, 2},
     deque: lambda: deque([1, 2]),
     tuple: lambda: (1, 2),
