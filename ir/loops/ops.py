@@ -284,7 +284,8 @@ def convert(a: Expr, type: Type) -> Expr:
 
 def reinterpret(a: Expr, type: Type) -> Expr:
     """The same bits, as a number of another type of that size."""
-    return make(Op.REINTERPRET, type, (a,)) if "f" in (a.type.kind, type.kind) else convert(a, type)
+    is_cast = a.type is type or "f" not in (a.type.kind, type.kind)
+    return convert(a, type) if is_cast else make(Op.REINTERPRET, type, (a,))
 
 
 def whole_number(a: Expr) -> Expr:

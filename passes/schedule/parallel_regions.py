@@ -22,6 +22,7 @@ from anfjit.passes.schedule.parallelize import grain_of, work_of
 
 STRIP = 1 << 13  # terms that a loop with sums works through at a time
 LIGHT = 30  # operations in an iteration
+TERM_WORK = 8  # what it takes to pass a term through memory, and to add it on one thread
 WHOLE_VECTORS = 16
 CHUNKS_BITS = 8  # more chunks than about two to this power would only add overhead
 _FAILURE_WORDS = range(context.SITE, context.EXCEPTION, 8)
@@ -63,7 +64,8 @@ class _ParallelRegion:
             loop.stop - loop.start,
             not any(isinstance(s, st.For | st.Loop) for s in inside),
         )
-        is_light = is_flat and (work_of(loop).constant or LIGHT) < LIGHT
+        least = LIGHT + TERM_WORK * len(self.sums)
+        is_light = is_flat and (work_of(loop).constant or least) < least
         if (iterations <= self.grain) is ops.TRUE or (
             is_light and (self.sums or (is_repeated and not iterations.is_const))
         ):
