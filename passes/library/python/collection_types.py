@@ -9,11 +9,11 @@ from typing import Any
 from anfjit.ir import prim
 from anfjit.ir.errors import CompileError
 from anfjit.ir.graph import Node, ValueNode
-from anfjit.ir.types.abstract import Const, Container, Tuple
+from anfjit.ir.types.abstract import OBJECT, Const, Container, Tuple, Union, parts_of, scalar_of
 from anfjit.ir.types.contents import ContainerSubclass
 from anfjit.ir.types.kinds import Kind
 from anfjit.ir.types.values import known_value
-from anfjit.passes.library.meta import S, kind, name_of, unsupported
+from anfjit.passes.library.meta import S, kind, name_of, typeof, unsupported
 from anfjit.passes.library.python.containers import as_index
 from anfjit.passes.library.python.strings import stored
 from anfjit.passes.library.registry import compile_time, expands, macro
@@ -162,7 +162,17 @@ def _copy_ordered_dict(table: Any) -> Any:
 def _move_to_end(table: Any, key: Any, last: Any = True) -> None:
     if not last:
         unsupported("`move_to_end` with last=False")
+    if _has_equal_keys_that_differ(typeof(table)):  # the table's own key has to stay
+        unsupported("`move_to_end` on keys that are floats, or of several types")
     table[key] = table.pop(key)
+
+
+@compile_time
+def _has_equal_keys_that_differ(table: Container) -> bool:
+    """It may, as 1 and True do, or 0.0 and -0.0."""
+    parts = list(parts_of(table.item.items[0])) if isinstance(table.item, Tuple) else []
+    kinds = {scalar.dtype.kind for scalar in map(scalar_of, parts) if scalar is not None}
+    return "f" in kinds or any(isinstance(x, Union) or x == OBJECT for x in parts)
 
 
 # Counters

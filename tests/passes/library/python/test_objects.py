@@ -162,6 +162,17 @@ def test_an_ordered_dict_from_python_keeps_its_own_order(pipeline):
     assert_matches(use, arguments, pipeline)
 
 
+@pytest.mark.parametrize(("held", "given"), [(1, True), (0.0, -0.0)])
+def test_a_key_that_moves_stays_the_one_that_was_stored(held, given, pipeline):
+    def move(key):
+        cache = OrderedDict([(held, "a"), (type(held)(2), "b")])
+        cache.move_to_end(key)
+        return [repr(own) for own in cache]
+
+    with pytest.warns(anfjit.FallbackWarning, match="move_to_end"):
+        assert_matches(move, lambda: (given,), pipeline, strict=False)
+
+
 def test_the_clocks_are_pythons(pipeline):
     def read():
         start = time.perf_counter()
