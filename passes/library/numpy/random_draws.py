@@ -63,6 +63,10 @@ def _is_safe(source: np.dtype[Any], target: Any) -> bool:
     return bool(np.can_cast(source, target))
 
 
+def count_parameter(n: Any) -> Any:
+    return parameter(int(n) if kind(n) == Kind.NUMBER else n, np.int64)
+
+
 def output_for(size: Any, dtype: Any, parameters: Any) -> Any:
     """An array for one draw per element of `size`, or of the parameters broadcast together."""
     together: Any = np.int8(0)
@@ -261,7 +265,7 @@ def _geometric(rng: Any, /, p: Any, size: Any = None) -> Any:
 
 @implements(Generator.binomial, RandomState.binomial)
 def _binomial(rng: Any, /, n: Any, p: Any, size: Any = None) -> Any:
-    n, p = parameter(int(n) if kind(n) == Kind.NUMBER else n, np.int64), parameter(p)
+    n, p = count_parameter(n), parameter(p)
     require((p >= 0) & (p <= 1), "p < 0, p > 1 or p is NaN")
     require(n >= 0, "n < 0")
     cache = (np.zeros(BINOMIAL_CACHE_WORDS),) if type(rng) is Generator else ()

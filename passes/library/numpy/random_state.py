@@ -14,7 +14,7 @@ from anfjit.ir.types.kinds import Kind
 from anfjit.passes.library.meta import kind, unsupported
 from anfjit.passes.library.numpy import random_legacy, random_picks
 from anfjit.passes.library.numpy.lapack import stacked
-from anfjit.passes.library.numpy.random_draws import draw, parameter, require
+from anfjit.passes.library.numpy.random_draws import count_parameter, draw, parameter, require
 from anfjit.passes.library.numpy.random_vectors import empty_vectors, normalise_gammas
 from anfjit.passes.library.registry import compile_time, expands, implements
 
@@ -89,14 +89,10 @@ def _standard_exponential(rng: Any, /, size: Any = None) -> Any:
 
 @implements(RandomState.hypergeometric)
 def _hypergeometric(rng: Any, /, ngood: Any, nbad: Any, nsample: Any, size: Any = None) -> Any:
-    good, bad, count = _count(ngood), _count(nbad), _count(nsample)
+    good, bad, count = count_parameter(ngood), count_parameter(nbad), count_parameter(nsample)
     require((good >= 0) & (bad >= 0) & (count >= 1), "ngood < 0, nbad < 0 or nsample < 1")
     require(good + bad >= count, "ngood + nbad < nsample")
     return draw(rng, "hypergeometric", int, size, (good, bad, count))
-
-
-def _count(n: Any) -> Any:
-    return parameter(int(n) if kind(n) == Kind.NUMBER else n, np.int64)
 
 
 @implements(RandomState.randint)

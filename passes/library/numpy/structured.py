@@ -49,9 +49,13 @@ def _over_bytes(x: Any, key: Any) -> Any:
     if not label_of(x).is_array:
         unsupported("this subscript of an element of a structured array")
     parts = as_tuple(key)
-    if len(parts) == x.ndim and all(tuple(_is_position(part) for part in parts)):
+    if _names_one_element(x, parts):
         parts = tuple(unwrapped(part) for part in parts)  # NumPy then gives a view, not a copy
     return parts + (slice(None),)
+
+
+def _names_one_element(x: Any, parts: Any) -> bool:
+    return len(parts) == x.ndim and all(tuple(_is_position(part) for part in parts))
 
 
 def _is_position(part: Any) -> bool:
@@ -98,8 +102,7 @@ def _copy_bytes(target: Any, key: Any, source: Any, runs: Any) -> None:
 
 def _store_fields(x: Any, key: Any, values: Any) -> None:
     """One element takes them one by one, so an error leaves those before it stored."""
-    parts = as_tuple(key)
-    is_one = len(parts) == x.ndim and all(tuple(_is_position(part) for part in parts))
+    is_one = _names_one_element(x, as_tuple(key))
     made = x[key] if is_one else wrap(np.empty(x.dtype.itemsize, np.uint8), x.dtype, True)
     if len(values) != len(x.dtype.names):
         raise ValueError("could not assign a tuple of another length to a structure")

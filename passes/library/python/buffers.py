@@ -101,7 +101,7 @@ def _from_dlpack(s: S, x: Node, /) -> Node:
 def get_item(buffer: Any, key: Any) -> Any:
     if kind(key) == Kind.SLICE:
         return _slice(buffer, key)
-    element = prim.tuple_get(buffer, 0)[as_index(key)]
+    element = _elements(buffer)[as_index(key)]
     return float(element) if dtype_of(element).kind == "f" else int(element)
 
 
@@ -110,7 +110,7 @@ def set_item(buffer: Any, key: Any, value: Any) -> None:
         raise TypeError("the object is read-only, and does not support item assignment")
     if kind(key) == Kind.SLICE:
         unsupported("an assignment to a slice of {}", buffer)
-    elements, position = prim.tuple_get(buffer, 0), as_index(key)
+    elements, position = _elements(buffer), as_index(key)
     if type(buffer) is bytearray:
         elements[position] = _byte(value)
         return

@@ -170,7 +170,7 @@ def _move_to_end(table: Any, key: Any, last: Any = True) -> None:
 @compile_time
 def _has_equal_keys_that_differ(table: Container) -> bool:
     """It may, as 1 and True do, or 0.0 and -0.0."""
-    parts = list(parts_of(table.item.items[0])) if isinstance(table.item, Tuple) else []
+    parts = parts_of(table.item.items[0]) if isinstance(table.item, Tuple) else []
     kinds = {scalar.dtype.kind for scalar in map(scalar_of, parts) if scalar is not None}
     return "f" in kinds or any(isinstance(x, Union) or x == OBJECT for x in parts)
 

@@ -14,6 +14,7 @@ from anfjit.ir.types import classes
 from anfjit.ir.types.kinds import Kind
 from anfjit.passes.library.meta import S, class_of, is_opaque, is_sparse, kind, unsupported
 from anfjit.passes.library.numpy.creation import cast
+from anfjit.passes.library.numpy.pointwise import conjugated
 from anfjit.passes.library.registry import (
     compile_time,
     expands,
@@ -125,8 +126,8 @@ def _sparse_product(result: Any, operands: Any, changes: Any) -> Any:
 def _by_dense(
     cotangent: Any, data: Any, indices: Any, starts: Any, x: Any, rows: int, by_rows: bool
 ) -> Any:
-    data = np.conjugate(data) if data.dtype.kind == "c" else data
-    return _product(data, indices, starts, np.ascontiguousarray(cotangent), len(x), not by_rows)
+    data, cotangent = conjugated(data), np.ascontiguousarray(cotangent)
+    return _product(data, indices, starts, cotangent, len(x), not by_rows)
 
 
 @transposes(_product, 0)

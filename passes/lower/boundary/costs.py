@@ -18,6 +18,7 @@ from anfjit.passes.lower.context import CROSSING, POLL_SCOPE, Lowering, Unit
 CONTAINER, INSTANCE, STRING, CALL, EXCEPTION = 300, 120, 30, 300, 3000
 FIELD, ITEM, ENTRY, NEW_OBJECT = 30, 5, 50, 15
 VIEW = 2000  # between an array and a buffer, a memmap or an `np.void`, by way of Python code
+EXPORT = 10_000  # for another library to show its array
 CHARACTER = 2  # it is widened to four bytes, which slows all that is then done with it
 
 

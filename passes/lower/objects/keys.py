@@ -90,7 +90,7 @@ def digest(c: Lowering, key: Any, kind: Abstract) -> Expr:
 def _float_digest(c: Lowering, number: Expr) -> Expr:
     b, whole = c.b, ops.convert(number, I64)
     is_whole = (numbers.absolute(number) <= 2.0**63) & ops.convert(whole, F64).eq(number)
-    bits = ops.select(is_whole, whole, b.load(I64, b.words([number])))
+    bits = ops.select(is_whole, whole, ops.reinterpret(number, I64))
     result = b.variable_of(_integer_digest(c, bits))
     with b.when((number >= 2.0**63) & (number < 2.0**64)):
         b.set(result, _integer_digest(c, ops.convert(number, U64)))

@@ -53,7 +53,6 @@ _RECORD_CLASSES = {
     Kind.STR: str,
 }
 _IMMORTAL = 2**62
-_CONVERSION = 10_000  # nanoseconds that another library takes to show its array
 
 
 class Unboxer:
@@ -262,7 +261,7 @@ class Unboxer:
         elif kind.kind in (*_RECORD_CLASSES, Kind.BUFFER, Kind.EXPORTER):
             self.require_class(obj, kind.label or _RECORD_CLASSES[kind.kind])
             if kind.kind in (Kind.BUFFER, Kind.EXPORTER):
-                costs.charge(self.c, costs.VIEW if kind.kind == Kind.BUFFER else _CONVERSION)
+                costs.charge(self.c, costs.VIEW if kind.kind == Kind.BUFFER else costs.EXPORT)
             if kind.kind == Kind.STR and isinstance(points := kind.items[0], Array):
                 return (self._text(obj, points),)
             inner = self._nested(self.mismatch)
