@@ -41,10 +41,10 @@ def is_foreign(thing: Any) -> bool:
     return any(getattr(own, "__globals__", None) is vars(module) for own in _methods(thing))
 
 
-def is_installed(cls: type) -> bool:
-    """Whether a class is from some package, large or small."""
-    file = getattr(sys.modules.get(cls.__module__), "__file__", None)
-    return is_foreign(cls) or not set(_INSTALLED).isdisjoint(PurePath(file or "").parts)
+def is_installed(thing: type | types.FunctionType) -> bool:
+    """Whether a class or function is from some package, large or small."""
+    file = getattr(sys.modules.get(thing.__module__), "__file__", None)
+    return is_foreign(thing) or not set(_INSTALLED).isdisjoint(PurePath(file or "").parts)
 
 
 def _methods(cls: type) -> list[types.FunctionType]:

@@ -8,7 +8,6 @@ from __future__ import annotations
 
 import ast
 import dis
-import functools
 import types
 from collections.abc import Iterator, Mapping
 from typing import Any
@@ -16,7 +15,6 @@ from typing import Any
 import numpy as np
 
 from anfjit.ir.types.abstract import OBJECT
-from anfjit.ir.types.classes import class_member
 from anfjit.ir.types.markers import IMPLEMENTATIONS, Wrapper
 from anfjit.ir.types.origins import is_foreign
 from anfjit.ir.types.values import abstract_of
@@ -30,10 +28,6 @@ _FUSING = (np.where, np.clip, abs, *(getattr(np, name) for name in _REDUCTIONS))
 _ARITHMETIC = (ast.BinOp, ast.UnaryOp, ast.Compare, ast.Call, ast.AugAssign)
 _PLAIN = (ast.Name, ast.Constant, ast.Attribute, ast.Subscript, ast.Slice, ast.Tuple, ast.keyword)
 _ROUTINES = (types.BuiltinFunctionType, np.ufunc, type(np.sum), type(np.random.default_rng))
-_FRAME_READERS = frozenset(
-    {"breakpoint", "set_trace", "embed", "interact", "currentframe", "_getframe", "locals"}
-    | {"query", "eval", "evaluate"}  # of pandas and numexpr
-)
 _LONG_FORMULA = 6  # operators in a helper that has no loop
 
 
@@ -62,6 +56,9 @@ class Callees:
                     return vars(module).get(name, MISSING)
         return MISSING
 
+    def is_local(self, tree: ast.expr) -> bool:
+        return isinstance(tree, ast.Name) and tree.id in self._locals
+
     def needs_python(self, tree: ast.AST) -> bool:
         calls = (node for node in walk(tree) if isinstance(node, ast.Call))
         suspends = any(isinstance(x, ast.Yield | ast.YieldFrom) for x in own_nodes([tree]))
@@ -72,7 +69,7 @@ class Callees:
         root = callee
         while isinstance(root, ast.Attribute):
             root = root.value
-        if isinstance(root, ast.Name) and root.id in self._locals:
+        if self.is_local(root):
             return False  # the next call may bring something else
         if (found := self.value(callee)) is MISSING:
             owner = self.value(callee.value) if isinstance(callee, ast.Attribute) else MISSING
@@ -106,29 +103,6 @@ class Callees:
             return found.signature is None and library.rule_for(found) is not None
         return any(found is function for function in _FUSING)
 
-    def may_read_frame(self, tree: ast.AST) -> bool:
-        """Whether a call may look at its caller's variables, as a debugger does."""
-        names = (getattr(node, "id", getattr(node, "attr", "")) for node in walk(tree))
-        if not _FRAME_READERS.isdisjoint(names):
-            return True
-        callees = [node.func for node in walk(tree) if isinstance(node, ast.Call)]
-        reached = [self.value(callee) for callee in callees]
-        reached += [x for own in callees for x in self._methods(getattr(own, "attr", "__call__"))]
-        for callee in reached:
-            if issubclass(type(callee), type):
-                reached.append(class_member(callee, "__init__"))
-            elif type(callee) is types.MethodType:
-                reached.append(callee.__func__)
-            elif type(callee) is functools.partial:
-                reached.append(callee.func)
-            elif type(callee) is types.FunctionType:
-                if "f_locals" in callee.__code__.co_names:
-                    return True
-                if not is_foreign(callee):
-                    named = self._named_by(callee, [callee.__code__])
-                    reached += [x for x in named if not any(x is known for known in reached)]
-        return False
-
     def is_itself(self, callee: ast.expr) -> bool:
         found = self.value(callee)
         return (found.__wrapped__ if issubclass(type(found), Wrapper) else found) is self._function
@@ -137,20 +111,20 @@ class Callees:
         """A method is known by its name alone, among the user's classes that are in sight."""
         found = self.value(callee)
         if found is MISSING and isinstance(callee, ast.Attribute):
-            return any(map(self._is_worth_compiling, self._methods(callee.attr)))
+            return any(map(self._is_worth_compiling, self.methods(callee.attr)))
         return self._is_worth_compiling(
             found.__func__ if type(found) is types.MethodType else found
         )
 
-    def _methods(self, name: str) -> Iterator[Any]:
+    def methods(self, name: str) -> Iterator[Any]:
         for cls in self._classes:
             member: Any = vars(cls).get(name)
             yield member.__func__ if type(member) in (staticmethod, classmethod) else member
 
-    def _named_by(self, function: Any, codes: list[types.CodeType]) -> Iterator[Any]:
+    def named_by(self, function: Any, codes: list[types.CodeType]) -> Iterator[Any]:
         """The values and the methods that the names in a function's code may stand for."""
         for name in (name for code in codes for name in (*code.co_names, *code.co_freevars)):
-            yield from (Symbol(name, function).read(), *self._methods(name))
+            yield from (Symbol(name, function).read(), *self.methods(name))
 
     def _is_worth_compiling(self, function: Any) -> bool:
         """Whether it has a loop, a recursion or a long formula, or calls what has."""
@@ -165,6 +139,6 @@ class Callees:
             self._has_work[function] = (
                 any("BACKWARD" in step for step in steps)
                 or steps.count("BINARY_OP") >= _LONG_FORMULA
-                or any(map(self._is_worth_compiling, self._named_by(function, codes)))
+                or any(map(self._is_worth_compiling, self.named_by(function, codes)))
             )
         return self._has_work[function]

@@ -19,6 +19,7 @@ from anfjit.passes.resolve.symbols import Symbol
 from anfjit.passes.split import regions
 from anfjit.passes.split.callees import Callees
 from anfjit.passes.split.codes import function_like
+from anfjit.passes.split.frames import may_read_frame
 from anfjit.passes.split.regions import Region
 from anfjit.passes.split.variables import Variables
 
@@ -104,7 +105,7 @@ class _Splitter:
             tree, lambda n: n not in bound and Symbol(n, function).read() is getattr(builtins, n)
         )
         self._callees = Callees(function, self._variables.local, arguments)
-        if self._callees.may_read_frame(tree):
+        if may_read_frame(tree, self._callees):
             self._variables.keep_all()
         self.has_changed = False
         self._has_helpers = is_split

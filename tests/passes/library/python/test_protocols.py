@@ -276,7 +276,20 @@ def test_a_helper_finds_a_loops_variable_in_the_frame(pipeline):
             y = 2 * x
         return Inspector().find("Y")
 
-    for last in by_a_function, by_a_method:
+    hooks = [variable_of_the_caller]
+    holders = [types.SimpleNamespace(hook=variable_of_the_caller)]
+
+    def by_an_item(a):
+        for x in a:
+            y = 2 * x
+        return hooks[0]("Y")
+
+    def by_an_attribute(a):
+        for x in a:
+            y = 2 * x
+        return holders[0].hook("Y")
+
+    for last in by_a_function, by_a_method, by_an_item, by_an_attribute:
         assert_matches(last, lambda: (np.arange(50.0),), pipeline, strict=False)
 
 
