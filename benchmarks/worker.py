@@ -20,7 +20,7 @@ from processes import Measurement
 sys.path.append(str(Path(__file__).resolve().parent.parent / "tests"))
 from support import cases, compare
 
-SETS = ("speed", "more_speed", "speed_kernels", "speed_scientific")
+SETS = ("speed", "more_speed", "speed_kernels", "speed_calls", "speed_scientific")
 LARGE, SMALL, TINY = 10, 0.3, 0.002  # factors on a workload's usual amount of work
 MIN_CALLS = 3
 # A call this long is timed once: by plain NumPy, which has nothing to warm up, or by a peer that is
