@@ -13,6 +13,7 @@ from anfjit.backends.native.llvm_text import (
     Builder,
     constant,
     float_literal,
+    integers,
     vector,
     vector_suffix,
 )
@@ -270,6 +271,12 @@ class ValueWriter(Builder):
                 return emit(f"call {result} {self.module.function(expr.value)}({listed})")
             case Op.OFFSET:
                 return emit(f"getelementptr i8, {listed}")
+            case Op.OVERLAPS:
+                before = emit(f"icmp ult {typed[0]}, {operands[3]}")
+                return emit(f"and {result} {before}, {emit(f'icmp ult {typed[2]}, {operands[1]}')}")
+            case Op.PREVIOUS:
+                order = integers("i32", [0, *range(lanes, 2 * lanes - 1)])
+                return emit(f"shufflevector {listed}, {order}") if lanes > 1 else operands[0]
             case Op.ANCHOR | Op.ASSUME:
                 return operands[0]
         raise AssertionError(f"no instruction for `{op}`")

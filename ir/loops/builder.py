@@ -88,13 +88,14 @@ class Builder:
         alias_scope: int = 0,
         bounds: Bounds = None,
         takes: bool = False,
+        element: Any = None,
     ) -> Expr:
         result = temporary(type, self.depth, bounds)
-        self.emit(st.Load(result, address, alias_scope, takes))
+        self.emit(st.Load(result, address, alias_scope, takes, element=element))
         return result
 
-    def store(self, address: Expr, value: Expr, alias_scope: int = 0) -> None:
-        self.emit(st.Store(address, value, alias_scope))
+    def store(self, address: Expr, value: Expr, alias_scope: int = 0, element: Any = None) -> None:
+        self.emit(st.Store(address, value, alias_scope, element=element))
 
     def stack(self, size: int) -> Expr:
         result = temporary(PTR, self.depth)

@@ -52,6 +52,8 @@ class Lanes:
 
 
 def _stride(expr: Expr, steps: list[Expr | None]) -> Expr | None:
+    if expr.op is Op.PREVIOUS:
+        return None
     if expr.op in ACROSS_LANES or all(step is ops.ZERO for step in steps):
         return ops.ZERO
     known = [step for step in steps if step is not None]

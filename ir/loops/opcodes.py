@@ -51,10 +51,12 @@ class Op(StrEnum):
     LIBM = auto()
     APPLY = auto()
 
-    # Casts, addresses and facts.
+    # Casts, addresses and facts. ELEMENT is an address in a kernel: a buffer and its subscripts.
     CONVERT = auto()
     REINTERPRET = auto()
     OFFSET = auto()
+    ELEMENT = auto()
+    OVERLAPS = auto()
     ANCHOR = auto()
     ASSUME = auto()
 
@@ -63,9 +65,12 @@ class Op(StrEnum):
     FIRST = auto()
     FOLD = auto()
 
+    # In a vector loop, what the lane before has.
+    PREVIOUS = auto()
+
 
 ACROSS_LANES = (Op.ANY, Op.FIRST, Op.FOLD)
 # In instructions, roughly, where that is not 1. Address arithmetic is taken to be free.
-COSTS = dict.fromkeys((Op.CONST, Op.TEMP, Op.SUM, Op.OFFSET, Op.ANCHOR, Op.ASSUME), 0)
+COSTS = dict.fromkeys((Op.CONST, Op.TEMP, Op.SUM, Op.OFFSET, Op.ELEMENT, Op.ANCHOR, Op.ASSUME), 0)
 COSTS |= {Op.MATH: 25, Op.APPLY: 40, Op.LIBM: 60, Op.DIV: 6, Op.SQRT: 8, Op.QUOT: 15, Op.REM: 15}
 COSTS[Op.PYTHON_MATH] = COSTS[Op.MATH]

@@ -6,7 +6,7 @@ Integer arithmetic wraps. Nothing here changes a bit of any floating-point resul
 from __future__ import annotations
 
 import operator
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from functools import reduce
 from typing import Any
 
@@ -231,6 +231,18 @@ def select(test: Expr, a: Expr, b: Operand) -> Expr:
     return make(Op.SELECT, a.type, (test, a, b), bounds=(min(a.lo, b.lo), max(a.hi, b.hi)))
 
 
+def pick(position: Expr, choices: Sequence[Expr]) -> Expr:
+    """`choices[position]`."""
+    found = choices[-1]
+    for own, choice in enumerate(choices[:-1]):
+        found = select(position.eq(own), choice, found)
+    return found
+
+
+def magnitude(a: Expr) -> Expr:
+    return a if a.lo >= 0 else maximum(a, -a)
+
+
 def minimum(a: Expr, b: Operand) -> Expr:
     """Of two integers."""
     b = like(b, a)
@@ -335,6 +347,11 @@ def across_lanes(op: Op, *args: Expr) -> Expr:
     return args[0] if op is not Op.FOLD and args[0].is_const else make(op, args[0].type, args)
 
 
+def previous(first: Expr, value: Expr) -> Expr:
+    """In a vector loop, the `value` of the lane before. The first lane gets `first`."""
+    return make(Op.PREVIOUS, value.type, (first, value))
+
+
 def offset(pointer: Expr, amount: Operand) -> Expr:
     """The address `amount` bytes on. It keeps a reference that it is made from alive."""
     amount = integer(amount)
@@ -351,6 +368,13 @@ def base_and_offset(pointer: Expr) -> tuple[Expr, Expr]:
         amount += pointer.args[1] if pointer.op is Op.OFFSET else ZERO
         pointer = pointer.args[0]
     return pointer, amount
+
+
+def overlaps(start: Expr, stop: Expr, other_start: Expr, other_stop: Expr) -> Expr:
+    """Whether two ranges of addresses meet."""
+    if base_and_offset(start)[0] is base_and_offset(other_start)[0]:
+        return (start < other_stop) & (other_start < stop)
+    return make(Op.OVERLAPS, BOOL, (start, stop, other_start, other_stop))
 
 
 def anchor(pointer: Expr, owner: Expr) -> Expr:
@@ -381,6 +405,7 @@ _CONSTRUCTORS: dict[Op, Callable[..., Expr]] = {
     Op.MIN: minimum,
     Op.MAX: maximum,
     Op.OFFSET: offset,
+    Op.OVERLAPS: overlaps,
     Op.ANCHOR: anchor,
 }
 

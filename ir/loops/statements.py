@@ -87,6 +87,7 @@ class Load(Statement):
 
     A loaded reference is counted anew, unless the load `takes` it over from the memory, or
     `borrows` it while the memory is sure to keep it. Where a `mask` is false, nothing is accessed.
+    Lowering notes which `element` of which array it is, for the pass that finds kernels.
     """
 
     result: Expr
@@ -95,6 +96,7 @@ class Load(Statement):
     takes: bool = False
     mask: Expr | None = None
     borrows: bool = False
+    element: Any = None
     USES = ("address", "mask")
 
 
@@ -106,6 +108,7 @@ class Store(Statement):
     value: Expr
     alias_scope: int = 0
     mask: Expr | None = None
+    element: Any = None
     USES = ("address", "value", "mask")
 
 
@@ -186,6 +189,8 @@ class For(Statement):
     reductions: tuple[Reduction, ...] = ()
     grain: Expr | None = None
     simd: Expr | None = None
+    lanes: int = 0  # of a `simd` loop that is exactly one vector long
+    name: str = ""  # by which a kernel's schedule knows it
     span: Span | None = None
     is_user_loop: bool = False  # as a loop in Python, and not to work through an array
     is_prange: bool = False  # by `prange`

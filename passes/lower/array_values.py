@@ -4,11 +4,12 @@ from __future__ import annotations
 
 from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass, field
-from typing import Any, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
 from anfjit.ir.loops import numbers, ops, storage
+from anfjit.ir.loops.buffers import byte_range
 from anfjit.ir.loops.builder import Builder
 from anfjit.ir.loops.node import Expr
 from anfjit.ir.loops.numbers import Number
@@ -87,6 +88,7 @@ class Memory(ArrayValue):
     writeable: Expr = ops.TRUE
     identity: Expr = ops.ZERO
     alias_scope: int = 0
+    view: View | None = None
 
     @property
     def is_flat(self) -> bool:
@@ -105,17 +107,29 @@ class Memory(ArrayValue):
         return k.once((address, self.type.dtype), index, lambda: self.get(k.b, index))
 
     def get(self, b: Builder, index: Index) -> Number:
-        return load_number(b, self.address(index), self.type.dtype, self.alias_scope)
+        element = Element(self, tuple(index))
+        return load_number(b, self.address(index), self.type.dtype, self.alias_scope, element)
 
     def put(self, b: Builder, index: Index, value: Number) -> None:
-        store_number(b, self.address(index), value, self.type.dtype, self.alias_scope)
+        element = Element(self, tuple(index))
+        store_number(b, self.address(index), value, self.type.dtype, self.alias_scope, element)
 
     def byte_range(self) -> tuple[Expr, Expr]:
-        low, high = ops.ZERO, ops.const(self.type.dtype.itemsize)
-        for extent, stride in zip(self.shape, self.strides, strict=True):
-            reach = (extent - 1) * stride
-            low, high = low + ops.minimum(reach, 0), high + ops.maximum(reach, 0)
-        return ops.offset(self.data, low), ops.offset(self.data, high)
+        return byte_range(self.data, self.shape, self.strides, self.type.dtype.itemsize)
+
+
+class View(NamedTuple):
+    """The array that was `made` has the elements of `base` that `locate` gives for its indices."""
+
+    made: Memory
+    base: Memory
+    locate: Callable[[Index], Index]
+
+
+class Element(NamedTuple):
+    array: Memory
+    indices: tuple[Expr, ...]
+    part: int = 0  # 1 for the imaginary part
 
 
 @dataclass(eq=False)
@@ -180,11 +194,18 @@ def _stored_type(dtype: np.dtype[Any]) -> Type:
     return kind if is_same else number_type("u", min(kind.size, dtype.itemsize))
 
 
-def load_number(b: Builder, address: Expr, dtype: np.dtype[Any], alias_scope: int = 0) -> Number:
+def load_number(
+    b: Builder,
+    address: Expr,
+    dtype: np.dtype[Any],
+    alias_scope: int = 0,
+    element: Element | None = None,
+) -> Number:
     stored, kind = _stored_type(dtype), machine_type(dtype)
 
     def part(offset: int) -> Expr:
-        bits = b.load(stored, ops.offset(address, offset), alias_scope)
+        own = element and element._replace(part=offset // stored.size)
+        bits = b.load(stored, ops.offset(address, offset), alias_scope, element=own)
         bits = bits if dtype.isnative else storage.swapped(bits)
         return storage.from_half(bits) if dtype.char == "e" else ops.reinterpret(bits, kind)
 
@@ -192,11 +213,17 @@ def load_number(b: Builder, address: Expr, dtype: np.dtype[Any], alias_scope: in
 
 
 def store_number(
-    b: Builder, address: Expr, value: Number, dtype: np.dtype[Any], alias_scope: int = 0
+    b: Builder,
+    address: Expr,
+    value: Number,
+    dtype: np.dtype[Any],
+    alias_scope: int = 0,
+    element: Element | None = None,
 ) -> None:
     stored = _stored_type(dtype)
     for position, part in enumerate(numbers.parts(value)):
         if part.type is not stored:
             part = storage.to_half(part) if dtype.char == "e" else ops.reinterpret(part, stored)
         bits = part if dtype.isnative else storage.swapped(part)
-        b.store(ops.offset(address, position * stored.size), bits, alias_scope)
+        own = element and element._replace(part=position)
+        b.store(ops.offset(address, position * stored.size), bits, alias_scope, own)

@@ -164,7 +164,7 @@ class Dependence:
     def _in_rows(self, a: Access, b: Access, stride: Expr, *terms: dict[Expr, Expr]) -> Expr:
         """Each iteration stays within its own stride, as `a[i, :]` does in a C-ordered array."""
         first, second = (sum((term * k for term, k in own.items()), ops.ZERO) for own in terms)
-        room = _magnitude(stride)
+        room = ops.magnitude(stride)
         return self.ranges.exceeds(first, second, a.size - room) & self.ranges.exceeds(
             second, first, b.size - room
         )
@@ -175,20 +175,18 @@ class Dependence:
         steps = [k for own in terms for k in _moving(own).values()]
         if not steps or a.size != b.size:
             return ops.FALSE
-        step = _magnitude(min(steps, key=lambda k: abs(k.constant or 0)))
+        step = ops.magnitude(min(steps, key=lambda k: abs(k.constant or 0)))
         exact = (k for k in dict.fromkeys([*steps, distance]) if k not in (step, -step, ops.ZERO))
-        iterations, room = self.loop.stop - self.loop.start, _magnitude(stride)
+        iterations, room = self.loop.stop - self.loop.start, ops.magnitude(stride)
         small = (iterations >= 0) & (iterations < 2**30) & (room < 2**30) & (room >= a.size)
         fits = distributed(iterations, room) <= step
-        return ops.all_of([fits, small, *(ops.remainder(_magnitude(k), step).eq(0) for k in exact)])
+        return ops.all_of(
+            [fits, small, *(ops.remainder(ops.magnitude(k), step).eq(0) for k in exact)]
+        )
 
 
 def _moving(terms: dict[Expr, Expr]) -> dict[Expr, Expr]:
     return {term: k for term, k in terms.items() if term is not ops.ONE}
-
-
-def _magnitude(value: Expr) -> Expr:
-    return value if value.lo >= 0 else ops.maximum(value, -value)
 
 
 def _is_some_iterations_off(distance: Expr, stride: Expr) -> bool:

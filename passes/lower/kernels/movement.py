@@ -210,8 +210,7 @@ def _hazard(target: Memory, read: Memory, aligned: bool) -> Expr:
     """Whether writing `target` could change an element of `read` before it has been used."""
     if target.alias_scope and read.alias_scope and target.alias_scope != read.alias_scope:
         return ops.FALSE
-    (start, stop), (other_start, other_stop) = target.byte_range(), read.byte_range()
-    overlap = (start < other_stop) & (other_start < stop)
+    overlap = ops.overlaps(*target.byte_range(), *read.byte_range())
     return overlap & ~_coincide(target, read) if aligned else overlap
 
 

@@ -24,6 +24,7 @@ from anfjit.passes.lower.array_values import (
     Kernel,
     Lazy,
     Memory,
+    View,
     dense_strides,
     scattered,
 )
@@ -123,8 +124,7 @@ def _stride(c: Lowering, node: CNode, array: Memory, _: None) -> Expr:
 
 @lowers(prim.may_overlap)
 def _may_overlap(c: Lowering, node: CNode, a: Memory, b: Memory) -> Expr:
-    (start, stop), (other_start, other_stop) = a.byte_range(), b.byte_range()
-    return (start < other_stop) & (other_start < stop) & a.size.ne(0) & b.size.ne(0)
+    return ops.overlaps(*a.byte_range(), *b.byte_range()) & a.size.ne(0) & b.size.ne(0)
 
 
 @lowers(prim.is_writeable)
@@ -222,7 +222,8 @@ def _mapped(
             strides.append(sum(steps, ops.const(0, I64)))
         strides = dense_strides(kind, shape) if kind.dense else strides
         data = array.address(origin)
-        view = replace(array, type=kind, shape=shape, data=data, strides=strides, identity=ops.ZERO)
+        made = replace(array, type=kind, shape=shape, data=data, strides=strides, identity=ops.ZERO)
+        view = replace(made, view=View(made, array, locate))
     else:
         view = Lazy(kind, shape, lambda k, i: array.at(k, locate(i)), scattered(array), array.cost)
     if node.placement is not Placement.SNAPSHOT:
