@@ -210,10 +210,12 @@ def power(base: Expr, exponent: Expr) -> Expr:
     # Up to three roundings stay well within the tolerance of `**`.
     if count in (0, 1, 2, 3, 4):
         return repeated_product(base, int(count))  # type: ignore[return-value]
-    if count == -1:
-        return 1 / base
-    if count == 0.5:
-        return select(base.eq(-np.inf), -base, absolute(float_op(Op.SQRT, base)))
+    if count in (-1, -2):
+        return repeated_product(1 / base, -int(count))  # type: ignore[return-value]
+    if count in (0.5, -0.5, 1.5, -1.5):
+        root = select(base.eq(-np.inf), -base, absolute(float_op(Op.SQRT, base)))
+        size = absolute(base)
+        return {0.5: root, -0.5: 1 / root, 1.5: size * root, -1.5: 1 / size / root}[count]
     return ops.math("power", base, exponent)
 
 
