@@ -31,20 +31,28 @@ LIGHT, HEAVY = 12, 100  # instructions in a body
 def write_vector_loop(f: FunctionWriter, loop: st.For, counter: str, stop: str) -> bool:
     """Advance the slot `counter` towards `stop`. Returns whether it is sure to get there."""
     assert loop.simd is not None
-    writer = _VectorLoop(f, loop)
+    writer = _VectorLoop(f, loop, Lanes(loop))
     if loop.simd is ops.TRUE:
         return writer.write(counter, stop)
     with f.when(f.values.value(loop.simd)) as otherwise:
         with f.values.scope():
             writer.write(counter, stop)
         otherwise()
+        # One scalar chain of additions would wait at every step, so lanes pay at any stride.
+        if len(loop.reductions) == 1 and loop.reductions[0].identity.type.kind == "f":
+            with f.values.scope():
+                _VectorLoop(f, loop, _AnyStride(loop)).write(counter, stop)
     return False
 
 
+class _AnyStride(Lanes):
+    def adjacent(self, address: Expr, size: int) -> Expr:
+        return ops.const(super().adjacent(address, size) is ops.TRUE, BOOL)
+
+
 class _VectorLoop:
-    def __init__(self, f: FunctionWriter, loop: st.For) -> None:
-        self.f, self.values, self.loop = f, f.values, loop
-        self.lanes = lanes = Lanes(loop)
+    def __init__(self, f: FunctionWriter, loop: st.For, lanes: Lanes) -> None:
+        self.f, self.values, self.loop, self.lanes = f, f.values, loop, lanes
         self.slots: dict[st.Variable, str] = {}
 
         statements = list(st.walk(loop.body))
@@ -59,7 +67,7 @@ class _VectorLoop:
         self.tests = WideTests(number_type("i", widest), lanes) if keeps_wide else None
         # Chains of dependent operations need several in flight, as far as the registers go.
         chained = bool(loop.reductions) or any(isinstance(s, st.For | st.Loop) for s in statements)
-        registers = 4 if chained and cost <= LIGHT else 2
+        registers = 4 if chained and cost <= LIGHT and len(loop.reductions) <= 2 else 2
         self.width = min(target.vector_bytes // widest * registers, MAX_LANES)
         trips = loop.stop - loop.start
         while self.width > 2 and (self.width >= 2 * trips.hi or self._wastes(trips, widest)):

@@ -5,6 +5,7 @@ from __future__ import annotations
 from anfjit.ir.loops import ops
 from anfjit.ir.loops import statements as st
 from anfjit.ir.loops.node import Expr, cost_of, leaves, postorder
+from anfjit.ir.loops.opcodes import Op
 from anfjit.ir.loops.types import F64, I64
 
 CHUNK_WORK = 60_000  # scalar operations: some microseconds in vector code, well above a hand-over
@@ -65,6 +66,8 @@ def _work(body: st.Body, inner: set[Expr]) -> Expr:
     def known(expr: Expr) -> Expr:
         if inner.isdisjoint(leaves([expr])):
             return ops.convert(expr, F64)
+        if expr.op is Op.MIN and inner.isdisjoint(leaves(expr.args[1:])):  # a block of a range
+            return ops.convert(expr.args[1], F64)
         return ops.const(min(max(expr.hi, 1), UNKNOWN_TRIPS), F64)
 
     body = [statement for statement in body if not isinstance(statement, st.ColdBlock)]

@@ -14,6 +14,7 @@ from anfjit.ir.loops.opcodes import Op
 from anfjit.passes.schedule.dependence import MissedOptimization
 
 GATHER_COST = 3  # per element, in operations that vectors would have to save
+CHAIN_COST = 6
 _VECTORIZABLE = (st.Load, st.Store, st.Get, st.Set, st.Declare, st.For)
 
 
@@ -51,6 +52,8 @@ def _condition(loop: st.For) -> Expr:
         if (place := access(s)) and lanes.varies(place[0])
     ]
     gathers = tests.count(ops.FALSE)
-    if gathers * GATHER_COST > cost_of(varying) + len(tests) - gathers:
+    # Lanes also cut the one chain of a float reduction, whose steps wait for each other.
+    chain = CHAIN_COST * sum(own.identity.type.kind == "f" for own in loop.reductions)
+    if gathers * GATHER_COST > cost_of(varying) + len(tests) - gathers + chain:
         raise MissedOptimization("its elements are not next to each other")
     return ops.all_of(test for test in dict.fromkeys(tests) if test is not ops.FALSE)
