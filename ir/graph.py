@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import Any
 
-from anfjit.ir.placement import Placement, Row
+from anfjit.ir.placement import AnyPlacement
 from anfjit.ir.primitive import Primitive
 from anfjit.ir.source import Span
 from anfjit.ir.types.abstract import Abstract
@@ -80,7 +80,7 @@ class CNode(Node):
         self.abstract = abstract
         self.span = span
         self.after: tuple[CNode, ...] = ()
-        self.placement: Placement | Row | None = None
+        self.placement: AnyPlacement | None = None
         self.note: str | None = None
         self.why_stored: str | None = None
 

@@ -1,9 +1,10 @@
-"""Where an array lives, if not on the heap. The `fuse` pass decides."""
+"""Where an array lives and when it is computed, unless on the heap and at once. `fuse` decides."""
 
 from __future__ import annotations
 
 from dataclasses import dataclass
 from enum import StrEnum
+from typing import TypeAlias
 
 
 class Placement(StrEnum):
@@ -23,6 +24,34 @@ class Row:
         return f"row:{self.axes}"
 
 
-def parse_placement(text: str) -> Placement | Row:
+@dataclass(frozen=True)
+class Window:
+    """Computed row by row just ahead of its user, which needs only the latest `rows`."""
+
+    rows: int
+
+    def __str__(self) -> str:
+        return f"window:{self.rows}"
+
+
+@dataclass(frozen=True)
+class Sweep:
+    """Stored, but computed in one outer loop with the other nodes of its block that have `number`.
+
+    That loop runs at the last of them.
+    """
+
+    number: int
+
+    def __str__(self) -> str:
+        return f"sweep:{self.number}"
+
+
+AnyPlacement: TypeAlias = Placement | Row | Window | Sweep
+_NUMBERED: dict[str, type[Row | Window | Sweep]] = {"row": Row, "window": Window, "sweep": Sweep}
+
+
+def parse_placement(text: str) -> AnyPlacement:
     """The inverse of `str`. Raises ValueError."""
-    return Row(int(text.removeprefix("row:"))) if text.startswith("row:") else Placement(text)
+    name, _, number = text.partition(":")
+    return _NUMBERED[name](int(number)) if name in _NUMBERED else Placement(text)

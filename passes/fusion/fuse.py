@@ -9,15 +9,23 @@ from __future__ import annotations
 
 import bisect
 from collections import Counter, defaultdict
-from dataclasses import dataclass, replace
-from typing import TypeAlias
+from dataclasses import replace
 
 from anfjit.ir import prim
 from anfjit.ir.graph import CNode, FuncGraph, Node, all_graphs, all_nodes
-from anfjit.ir.placement import Placement, Row
-from anfjit.ir.primitive import IndexMap
+from anfjit.ir.placement import AnyPlacement, Placement, Row
 from anfjit.ir.types.abstract import Array, Const
-from anfjit.passes.analysis.effects import Effects
+from anfjit.passes.analysis.effects import Effects, order_effects
+from anfjit.passes.fusion.axes import (
+    FEW_TERMS,
+    UNROLLED_TERMS,
+    count_along,
+    moving_axes,
+    short_axis,
+)
+from anfjit.passes.fusion.demands import Demand, index_map, only_maps_indices, reduced_axes
+from anfjit.passes.fusion.products import expand_vector_products
+from anfjit.passes.fusion.sweeps import Sweeps, find_siblings
 
 MAX_REGISTERS = 16  # elements
 MAX_UNROLLED_TERMS = 512
@@ -28,59 +36,17 @@ CHEAP = 4  # operations and loads that are better repeated than stored
 CHEAP_BESIDE_MEMORY = 14
 MAX_REPEATS = 2
 
-_Loop: TypeAlias = tuple[CNode, int]
-# The loop that runs an axis, and the nodes that shift it; None where the index is fixed.
-_Index: TypeAlias = tuple[_Loop, tuple[CNode, ...]] | None
-
-
-@dataclass(frozen=True)
-class _Demand:
-    """The nest of `root` reads an array at `index`, inside `loops`."""
-
-    root: CNode
-    loops: tuple[_Loop, ...]
-    index: tuple[_Index, ...]
-
-    @property
-    def used(self) -> set[_Loop]:
-        return {part[0] for part in self.index if part is not None}
-
-    @property
-    def repeats(self) -> bool:
-        """Whether an element is read more than once, even if the read is hoisted."""
-        return self.used != set(self.loops[: len(self.used)])
-
 
 def fuse(top: FuncGraph) -> None:
-    planner = _Planner(top)
+    planner = _Planner(top, expand_vector_products(top))
     for graph in reversed(all_graphs(top)):
         planner.plan(graph)
+    if top.explicit_effects and planner.has_changed_graph:
+        order_effects(top)
 
 
 def operation_cost(node: CNode) -> int:
     return node.traits.cost_for(node.operand_types)
-
-
-def is_fused(node: CNode) -> bool:
-    """Whether it is computed in the loops of its users."""
-    return node.placement is Placement.INLINE or isinstance(node.placement, Row)
-
-
-def has_no_loop(node: CNode) -> bool:
-    return is_fused(node) or _only_maps_indices(node)
-
-
-def _only_maps_indices(node: CNode) -> bool:
-    """Such a view needs no memory to look at."""
-    return node.traits.is_view and node.traits.index_map is not None
-
-
-def _index_map(node: CNode) -> IndexMap | None:
-    return node.traits.index_map and node.traits.index_map(*node.operand_types)
-
-
-def _reduced_axes(node: CNode) -> tuple[int, ...] | None:
-    return None if (mapping := _index_map(node)) is None else mapping.reduced
 
 
 def _arrays(nodes: list[Node]) -> list[tuple[Node, Array]]:
@@ -88,20 +54,24 @@ def _arrays(nodes: list[Node]) -> list[tuple[Node, Array]]:
 
 
 class _Planner:
-    def __init__(self, top: FuncGraph) -> None:
+    def __init__(self, top: FuncGraph, products: set[Node]) -> None:
         self.effects = Effects(top)
-        self.demands: defaultdict[Node, set[_Demand]] = defaultdict(set)
+        self.products = products  # the sums that stand for products with a vector
+        self.has_changed_graph = bool(products)
+        self.roots: dict[CNode, CNode] = {}  # of siblings: the last, whose loops they all use
+        self.demands: defaultdict[Node, set[Demand]] = defaultdict(set)
         self.chain: Counter[Node] = Counter()
         self.pinned: set[Node] = set()  # needs an address
         self.picked: set[Node] = set()  # single elements are read, at constant indices
         self.leaked: set[Node] = set()  # may outlive its region
         self.weight: dict[Node, int] = {}  # the cost of an element, with what would fuse into it
         self.generated: set[Node] = set()  # depends on its indices alone
+        self.sweeps = Sweeps(self.effects, self.demands)
         for node in all_nodes(top):
             self._weigh(node)
 
     def _weigh(self, node: CNode) -> None:
-        is_view = _only_maps_indices(node)
+        is_view = only_maps_indices(node)
         if not isinstance(node.type, Array) or not (node.traits.is_fusible or is_view):
             return
         operands = _arrays(node.operands)
@@ -119,13 +89,16 @@ class _Planner:
             self.generated.add(node)
 
     def plan(self, graph: FuncGraph) -> None:
+        given = graph.order
+        units = find_siblings(graph, self.effects, self._has_own_nest)
+        self.roots.update((node, unit[-1]) for unit in units if len(unit) > 1 for node in unit)
         self.position = {node: index for index, node in enumerate(graph.order)}
         self.writers = [node for node in graph.order if self.effects[node].writes]
         self._leak([graph.output])
         for node in reversed(graph.order):
             node.placement = None
             callee = node.callee
-            if _only_maps_indices(node):
+            if only_maps_indices(node):
                 self._plan_view(node)
             elif node.traits.is_fusible or callee in (prim.scan, prim.empty):
                 self._plan_producer(node)
@@ -138,34 +111,34 @@ class _Planner:
                 self.pinned.update(node.operands)
             elif callee is not prim.extent:
                 self._leak(node.operands)
+        self.sweeps.mark(graph, units)
+        self.has_changed_graph |= graph.order != given
 
     def _leak(self, nodes: list[Node]) -> None:
         self.pinned.update(nodes)
         self.leaked.update(nodes)
 
-    def _own(
-        self, root: CNode, array: Node, outer: _Demand | None = None, rows: int = 0
-    ) -> _Demand:
+    def _own(self, root: CNode, array: Node, outer: Demand | None = None, rows: int = 0) -> Demand:
         """A nest over `array`, whose first `rows` axes belong to the loops of `outer`."""
         kind = array.type
         if not isinstance(kind, Array):
-            return _Demand(root, (), ())
+            return Demand(root, (), ())
         axes = [axis for axis in kind.order if axis >= rows and kind.shape[axis] != 1]
         index = tuple(((root, a), ()) if a in axes else None for a in range(rows, kind.ndim))
         loops = tuple((root, axis) for axis in axes)
         if outer is None:
-            return _Demand(root, loops, index)
+            return Demand(root, loops, index)
         lead = replace(outer, index=outer.index[:rows])
-        return _Demand(outer.root, outer.loops[: len(lead.used)] + loops, lead.index + index)
+        return Demand(outer.root, outer.loops[: len(lead.used)] + loops, lead.index + index)
 
-    def _request(self, user: CNode, operand: Node, demand: _Demand) -> None:
+    def _request(self, user: CNode, operand: Node, demand: Demand) -> None:
         assert isinstance(operand.type, Array)
         index = tuple(i if n != 1 else None for i, n in zip(demand.index, operand.type.shape))
         self.demands[operand].add(replace(demand, index=index))
-        depth = 1 if user is demand.root else self.chain[user] + 1
+        depth = 1 if self.roots.get(user, user) is demand.root else self.chain[user] + 1
         self.chain[operand] = max(self.chain[operand], depth)
 
-    def _broadcast(self, user: CNode, demand: _Demand, operands: list[Node]) -> None:
+    def _broadcast(self, user: CNode, demand: Demand, operands: list[Node]) -> None:
         for operand, kind in _arrays(operands):
             padded = (None,) * kind.ndim + demand.index
             self._request(user, operand, replace(demand, index=padded[len(padded) - kind.ndim :]))
@@ -181,9 +154,9 @@ class _Planner:
         for demand in demands:
             self._pass_on(node, demand)
 
-    def _pass_on(self, node: CNode, demand: _Demand) -> None:
+    def _pass_on(self, node: CNode, demand: Demand) -> None:
         """Turn a demand for a node into those for its operands."""
-        if (mapping := _index_map(node)) is None:
+        if (mapping := index_map(node)) is None:
             return self._broadcast(node, demand, node.operands)
         operand, loops = node.operands[mapping.operand], demand.loops
         index = [None if axis is None else demand.index[axis] for axis in mapping.axes]
@@ -192,12 +165,15 @@ class _Planner:
                 index[axis] = part[0], (*part[1], node)
         if mapping.reduced is not None:
             source, loops = _arrays([operand])[0][1], loops[: len(demand.used)]
-            for axis in source.order:
-                if axis in mapping.reduced and source.shape[axis] != 1:
-                    index[axis], loops = ((node, -1 - axis), ()), (*loops, (node, -1 - axis))
-        self._request(node, operand, _Demand(demand.root, loops, tuple(index)))
+            owner, short = self.roots.get(node, node), short_axis(source, mapping.reduced)
+            for axis in moving_axes(source):
+                if axis in mapping.reduced:
+                    index[axis], loops = ((owner, -1 - axis), ()), (*loops, (owner, -1 - axis))
+            if owner is demand.root and short is not None:
+                loops = tuple(sorted(loops, key=lambda loop: (loop, ()) == index[short]))
+        self._request(node, operand, Demand(demand.root, loops, tuple(index)))
 
-    def _needs_snapshot(self, node: CNode, demands: set[_Demand]) -> bool:
+    def _needs_snapshot(self, node: CNode, demands: set[Demand]) -> bool:
         """Copying a broadcast operand is far cheaper than a temporary for the whole result."""
         roots = self.effects.aliases.roots(node)
         return all(
@@ -214,7 +190,7 @@ class _Planner:
         if isinstance(node.placement, Row):
             demands = {self._own(node, node, next(iter(demands)), node.placement.axes)}
         elif node.placement is not Placement.INLINE:
-            demands = {self._own(node, node)}
+            demands = {self._own(self.roots.get(node, node), node)}
         if node.callee is prim.gather:
             self.pinned.update(x for x in node.operands if x not in self.generated)
             self.pinned.add(node.inputs[1])
@@ -222,7 +198,7 @@ class _Planner:
         for demand in demands:
             self._pass_on(node, demand)
 
-    def _place(self, node: CNode, kind: Array, demands: set[_Demand]) -> Placement | Row | None:
+    def _place(self, node: CNode, kind: Array, demands: set[Demand]) -> AnyPlacement | None:
         small = kind.size is not None and kind.size * kind.dtype.itemsize <= MAX_STACK_BYTES
 
         def stored(reason: str | None) -> Placement | None:
@@ -237,16 +213,18 @@ class _Planner:
             return stored("each element needs the one before" if node.callee is prim.scan else None)
         if node in self.generated:
             return Placement.INLINE
+        if node in self.roots:
+            return stored("it is computed together with another reduction")
         if _fits_registers(node, kind):
             return Placement.REGISTERS
         if node in self.picked or node.callee is prim.pack or self.chain[node] > MAX_CHAIN:
             return stored("it is used element by element, or by a very long expression")
         if not self._can_wait(node, demands):
             return stored("it is used in another block, or after its operands may have changed")
-        if any(demand.repeats for demand in demands):
+        if any(demand.repeats or demand.repeats_by_block for demand in demands):
             return stored("it is broadcast, so each element is read many times")
-        axes = _reduced_axes(node)
-        if axes is not None and demands and not _reduces_in_place(node, axes, demands):
+        is_reduction = reduced_axes(node) is not None and bool(demands)
+        if is_reduction and (self._has_own_nest(node) or not all(d.used for d in demands)):
             return stored("the reduction is faster in a loop of its own")
         repeats = len(demands) - 1
         if repeats <= 0 or (
@@ -257,7 +235,17 @@ class _Planner:
         rows = _shared_rows(kind, demands)
         return Row(rows) if rows else stored("it is used several times")
 
-    def _can_wait(self, node: CNode, demands: set[_Demand]) -> bool:
+    def _has_own_nest(self, node: CNode) -> bool:
+        """A long reduction across rows has a better nest, and a product takes rows in groups."""
+        source, axes = _arrays(node.operands)[0][1], reduced_axes(node) or ()
+        moving, terms = moving_axes(source), count_along(source, axes)
+        if not isinstance(node.type, Array):
+            return True
+        if terms is not None and terms <= (UNROLLED_TERMS if node in self.products else FEW_TERMS):
+            return False
+        return node in self.products or not (moving[-1] in axes and moving[0] not in axes)
+
+    def _can_wait(self, node: CNode, demands: set[Demand]) -> bool:
         """Whether what the node reads is still the same when the last of its roots runs."""
         if any(demand.root not in self.position for demand in demands):
             return False
@@ -269,7 +257,7 @@ class _Planner:
         return all(reads.isdisjoint(self.effects[w].writes) for w in self.writers[first:stop])
 
 
-def _worth_repeating(kind: Array, demands: set[_Demand]) -> int:
+def _worth_repeating(kind: Array, demands: set[Demand]) -> int:
     """More, if the array would not stay in the cache and a row of it could not stand in."""
     is_large = kind.size is None or kind.size * kind.dtype.itemsize > MAX_ROW_BYTES
     return CHEAP_BESIDE_MEMORY if is_large and not _shared_rows(kind, demands) else CHEAP
@@ -278,22 +266,13 @@ def _worth_repeating(kind: Array, demands: set[_Demand]) -> int:
 def _fits_registers(node: CNode, kind: Array) -> bool:
     if kind.size is None or not 0 < kind.size <= MAX_REGISTERS:
         return False
-    if _reduced_axes(node) is not None:
+    if reduced_axes(node) is not None:
         terms = _arrays(node.operands)[0][1].size
         return terms is not None and terms <= MAX_UNROLLED_TERMS
     return kind.size * operation_cost(node) <= 100  # beyond that, vector code is better
 
 
-def _reduces_in_place(node: CNode, axes: tuple[int, ...], demands: set[_Demand]) -> bool:
-    """A long reduction across rows, or to one number, has a better nest of its own."""
-    source = _arrays(node.operands)[0][1]
-    moving = [axis for axis in source.order if source.shape[axis] != 1]
-    terms = Array.fresh(source.dtype, tuple(source.shape[axis] for axis in axes)).size
-    along_rows = bool(moving) and moving[-1] in axes and moving[0] not in axes
-    return all(d.used for d in demands) and (along_rows or (terms is not None and terms <= 64))
-
-
-def _shared_rows(kind: Array, demands: set[_Demand]) -> int:
+def _shared_rows(kind: Array, demands: set[Demand]) -> int:
     """How many leading axes all the demands run in the same outer loops."""
     for rows in range(kind.ndim - 1, 0, -1):
         leads = {replace(d, index=d.index[:rows], loops=()) for d in demands}

@@ -171,6 +171,7 @@ class Lowering:
         self.values: dict[Node, Any] = {}
         self.captured: dict[int, Any] = {}
         self.extents: values.Extents = {}
+        self.waiting: dict[object, list[Any]] = {}  # the stages of each sweep that has yet to run
         self._memory_flagged = False
 
     def run(self, graph: FuncGraph, arguments: Sequence[Any]) -> Any:

@@ -11,9 +11,9 @@ from anfjit.ir.abi.layout import ALGEBRA
 from anfjit.ir.errors import CompileError
 from anfjit.ir.graph import CNode, Node, all_nodes
 from anfjit.ir.loops import statements as st
-from anfjit.ir.placement import Placement
+from anfjit.ir.placement import Placement, Sweep
 from anfjit.ir.source import Span
-from anfjit.passes.fusion.fuse import has_no_loop, is_fused
+from anfjit.passes.fusion.demands import has_no_loop, is_fused
 from anfjit.passes.lower.boundary import costs
 from anfjit.passes.schedule.copying import is_check
 from anfjit.passes.schedule.dependence import allocates
@@ -67,6 +67,8 @@ def _placements(nodes: list[CNode]) -> Iterator[Note]:
         elif node.span and is_fused(node):
             for root in roots[node]:
                 yield Note(node.span, "fused", _into(root, node.span))
+        elif node.span and isinstance(node.placement, Sweep) and node.callee is prim.reduce:
+            yield Note(node.span, "one pass", "", quoted(node.span))
 
 
 def _into(root: Span, span: Span) -> str:
@@ -132,7 +134,9 @@ class _Survey:
                 self._visit(inner, inside)
 
     def calls(self, nodes: list[CNode]) -> Iterator[Note]:
-        reasons = {n.span: n.why_stored for n in nodes if n.why_stored and n.placement is None}
+        reasons = {
+            n.span: n.why_stored for n in nodes if n.why_stored and n.placement not in _SMALL
+        }
         stores = {node.span for node in nodes if node.callee is prim.assign}
         sizes: defaultdict[Span, list[int | None]] = defaultdict(list)
         for call, span in self.found:

@@ -23,6 +23,7 @@ OUTCOMES = {
     "compiled": _GOOD,
     "crosses": _COSTLY,
     "fused": _GOOD,
+    "one pass": _GOOD,
     "small": _GOOD,
     "BLAS": _GOOD,
     "vectorised": _GOOD,

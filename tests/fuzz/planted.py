@@ -7,6 +7,7 @@ from unittest import mock
 
 from anfjit.backends.native import vectors
 from anfjit.ir.loops import ops
+from anfjit.ir.loops.types import I64
 from anfjit.passes.analysis import crossing, effects
 from anfjit.passes.autodiff import reverse
 from anfjit.passes.fusion import fuse
@@ -60,7 +61,7 @@ def a_write_overtakes_a_read(original, graph, known, visible):
         node.after = tuple(other for other in node.after if not known[other].is_removable)
 
 
-@fault(movement, "_hazard")
+@fault(movement, "write_hazard")
 def overlap_is_never_tested(original, *args):
     return ops.FALSE
 
@@ -93,9 +94,10 @@ def a_range_is_cut_one_too_late(original, loop):
     return {test: cut + 1 for test, cut in original(loop).items()}
 
 
-@fault(reductions._Plan, "fill_in_chunks")
-def chunks_leave_out_a_remainder(original, plan, b, partials, length):
-    original(plan, b, partials, ops.select(partials.shape[0] > 1, length - 1, length))
+@fault(reductions._Reducing, "run")
+def chunks_leave_out_a_remainder(original, stage, b, tile):
+    rows = tile.rows._replace(count=tile.rows.count - ops.convert(tile.chunk > 0, I64))
+    original(stage, b, tile._replace(rows=rows))
 
 
 @fault(dependence.Dependence, "independence")

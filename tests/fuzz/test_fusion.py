@@ -14,6 +14,7 @@ import pytest
 import anfjit
 from support.compare import assert_same_outcome
 
+CHAINS = int(os.environ.get("ANFJIT_TEST_CHAINS", "8"))
 STEPS = (
     "{x} - {x}.sum({axis}, keepdims=True)",
     "{x} * {y}.max({last}, keepdims=True)",
@@ -43,17 +44,78 @@ def chain(rng, ndim):
     return ["def steps(a, k):\n", *(f"    {line}\n" for line in [*lines, ending.format(names[-1])])]
 
 
-@pytest.mark.parametrize("seed", range(int(os.environ.get("ANFJIT_TEST_CHAINS", "8"))))
-def test_a_fused_chain_gives_numpys_result(seed):
-    rng, file = random.Random(seed), f"<chain {seed}>"
-    ndim, order = rng.choice([2, 2, 3, 3, 4]), rng.choice("CCF")
-    lines, namespace = chain(rng, ndim), {"np": np, "__name__": "chain"}
+def defined(lines):
+    """The function, and its compiled form."""
+    file, namespace = f"<chain {hash(tuple(lines))}>", {"np": np, "__name__": "chain"}
     linecache.cache[file] = 0, None, lines, file
     exec(compile("".join(lines), file, "exec"), namespace)
-    compiled = anfjit.jit(namespace["steps"], strict=True)
+    return namespace["steps"], anfjit.jit(namespace["steps"], strict=True)
+
+
+@pytest.mark.parametrize("seed", range(CHAINS))
+def test_a_fused_chain_gives_numpys_result(seed):
+    rng = random.Random(seed)
+    ndim, order = rng.choice([2, 2, 3, 3, 4]), rng.choice("CCF")
+    lines = chain(rng, ndim)
+    functions = defined(lines)
     shape = [rng.choice([1, 2, 2, 3, 4, 5, 9, 19]) for _ in range(ndim)]
     for _ in range(rng.choice([1, 2])):  # the second shape makes one extent a variable
         shape[rng.randrange(ndim)] = rng.randint(20, 70)
         print(*lines, shape, order)
         data = np.random.default_rng(seed).integers(-99, 99, shape)
-        assert_same_outcome(namespace["steps"], compiled, lambda: (data.copy(order), 3))
+        assert_same_outcome(*functions, lambda: (data.copy(order), 3))
+
+
+# By what they give: a matrix, a vector as long as a column or as a row, or a number. The values
+# stay small whole numbers, so that any order of a sum gives the same float.
+PASSES = {
+    "m": (
+        "{m} - {c}[:, None]",
+        "{m} * {r} % 5",
+        "np.maximum({m}, {s}) - {m}",
+        "{m} + np.outer({c}, {r}) % 3",
+        "{m}[::-1] + {m}",
+        "{m}[:, ::-1]",
+    ),
+    "c": ("{m} @ {r} % 7", "np.dot({r}, {m}.T) % 7", "{m}.max(1)", "{c} - {c}", "np.roll({c}, 1)"),
+    "r": (
+        "{c} @ {m} % 7",
+        "{m}.T @ ({m} @ {r} % 3 - {c}) % 7",
+        "({m} * {m}).sum(0) % 5",
+        "{m}.min(0)",
+        "{c}[1:] @ {m}[1:] % 7",
+        "{m}.sum(0) % 7",
+    ),
+    "s": ("{m}.sum() % 9", "{c} @ {c} % 9", "{m}.max()", "{c}[3]", "({m} > 0).sum() % 3"),
+}
+WRITES = ("a[2] = {r}", "a[:, 1] = {c}", "c[:] = {c}")
+
+
+def passes(rng):
+    names, lines = {"m": ["a"], "c": ["c"], "r": ["r"], "s": ["2.0"]}, []
+
+    def filled(text):
+        parts = text.replace("}", "{").split("{")
+        return "".join(rng.choice(names[x][-2:]) if x in names else x for x in parts)
+
+    for number in range(rng.randint(2, 7)):
+        kind = rng.choice("mccrrs")
+        lines.append(f"x{number} = {filled(rng.choice(PASSES[kind]))}")
+        names[kind].append(f"x{number}")
+        lines += [filled(rng.choice(WRITES))] * (rng.random() < 0.1)
+    kept = [name for own in names.values() for name in own[1:][-2:] if rng.random() < 0.8]
+    lines.append(f"return x{number}, {', '.join(kept)}")
+    return ["def steps(a, c, r):\n", *(f"    {line}\n" for line in lines)]
+
+
+@pytest.mark.parametrize("seed", range(CHAINS))
+def test_passes_over_one_matrix_give_numpys_results(seed):
+    rng = random.Random(seed)
+    lines, order = passes(rng), rng.choice("CCF")
+    functions = defined(lines)
+    shapes = [(403, 350), (70, 2100), (4501, 33), (45000, 3), (5, 9), (19, 5000), (700, 190)]
+    for shape in rng.sample(shapes, rng.choice([1, 1, 2])):
+        print(*lines, shape, order)
+        draw = np.random.default_rng(seed).integers
+        data = [draw(-4, 5, own).astype(float) for own in (shape, shape[0], shape[1])]
+        assert_same_outcome(*functions, lambda: tuple(x.copy(order) for x in data))

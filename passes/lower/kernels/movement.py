@@ -159,7 +159,7 @@ def _assign(c: Lowering, node: CNode, target: Memory, given: Any) -> None:
 
     kind = replace(spread.type, dtype=dtype)
     source = Lazy(kind, target.shape, element, weight=spread.cost, flat=spread.is_flat)
-    hazards = {read: _hazard(target, *read) for read in spread.reads}
+    hazards = {read: write_hazard(target, *read) for read in spread.reads}
     shifts = {read: stencils.distance(target, *read) for read in hazards}
     shifted = {read: shift for read, shift in shifts.items() if shift not in (None, ops.ZERO)}
     hazard = ops.any_of(hazards.values())
@@ -206,7 +206,7 @@ def _coincide(a: Memory, b: Memory) -> Expr:
     return ops.all_of(x.eq(y) for x, y in pairs)
 
 
-def _hazard(target: Memory, read: Memory, aligned: bool) -> Expr:
+def write_hazard(target: Memory, read: Memory, aligned: bool) -> Expr:
     """Whether writing `target` could change an element of `read` before it has been used."""
     if target.alias_scope and read.alias_scope and target.alias_scope != read.alias_scope:
         return ops.FALSE

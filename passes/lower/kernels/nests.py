@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import itertools
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import ExitStack
 
 from anfjit.ir.abi import layout
@@ -15,7 +15,7 @@ from anfjit.ir.loops.node import Expr
 from anfjit.ir.loops.numbers import Number
 from anfjit.ir.loops.opcodes import Op
 from anfjit.ir.loops.types import REF
-from anfjit.ir.placement import Placement, Row
+from anfjit.ir.placement import Placement, Row, Sweep
 from anfjit.ir.types.abstract import Array
 from anfjit.passes.lower.array_values import (
     EXTENT_BOUNDS,
@@ -30,6 +30,7 @@ from anfjit.passes.lower.array_values import (
     scattered,
 )
 from anfjit.passes.lower.context import Lowering
+from anfjit.passes.lower.kernels.sweeps import Part, Stage, Tile, join_sweep
 
 UNROLL_ELEMENTS, UNROLL_COST, UNROLL_AXIS = 16, 400, 4
 MAX_STACK_ROW = 1 << 14
@@ -59,6 +60,18 @@ def nest(b: Builder, like: ArrayValue, body: Callable[[Index], None], flat: bool
             for axis, position in zip(unrolled, point, strict=True):
                 index[axis] = ops.const(position)
             body(tuple(index))
+
+
+def nest_within(
+    b: Builder, like: ArrayValue, parts: Mapping[int, Part], body: Callable[[Index], None]
+) -> None:
+    """As `nest`, but over only a part of some axes."""
+    shape = [parts[axis].count if axis in parts else n for axis, n in enumerate(like.shape)]
+
+    def shifted(index: Index) -> None:
+        body([parts[axis].first + i if axis in parts else i for axis, i in enumerate(index)])
+
+    nest(b, Lazy(like.type, shape, like.at, weight=like.cost), shifted)
 
 
 def fill(k: Kernel, target: Memory, source: ArrayValue) -> None:
@@ -120,8 +133,25 @@ def place(c: Lowering, node: CNode, array: ArrayValue) -> ArrayValue:
         case Row(axes=rows):
             return _by_rows(c, array, rows)
     target = allocate(c, array.type, array.shape, node)
+    if isinstance(node.placement, Sweep):
+        return join_sweep(c, node, _Filling(node, target, array), target)
     fill(Kernel(c.b), target, array)
     return target
+
+
+class _Filling(Stage):
+    def __init__(self, node: CNode, target: Memory, source: ArrayValue) -> None:
+        super().__init__(node, source)
+        self.target = target
+
+    def run_alone(self, c: Lowering) -> None:
+        fill(Kernel(c.b), self.target, self.space)
+
+    def run(self, b: Builder, tile: Tile) -> None:
+        k, source = Kernel(b), self.space
+        nest_within(
+            b, source, {self.axis: tile.rows}, lambda i: self.target.put(b, i, source.at(k, i))
+        )
 
 
 def _by_rows(c: Lowering, array: ArrayValue, rows: int) -> Lazy:

@@ -1,14 +1,8 @@
-"""Lowers reductions and scans.
-
-A float sum adds blocks in vector lanes, and the blocks' sums with compensation, which is at least
-as accurate as pairwise summation. A large reduction is cut into chunks by its shape alone, so
-its result does not depend on how many threads run them.
-"""
+"""Lowers reductions: the loops around their folds, and the partial results of their chunks."""
 
 from __future__ import annotations
 
-import itertools
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -18,11 +12,11 @@ from anfjit.ir.loops import numbers, ops
 from anfjit.ir.loops.builder import Builder
 from anfjit.ir.loops.node import Expr
 from anfjit.ir.loops.numbers import Number
-from anfjit.ir.loops.statements import Reduction
-from anfjit.ir.placement import Placement
-from anfjit.ir.prim.elementwise import DType, Elementwise
+from anfjit.ir.placement import Placement, Sweep
+from anfjit.ir.prim.elementwise import Elementwise
 from anfjit.ir.types.abstract import Array
 from anfjit.ir.types.values import known_value
+from anfjit.passes.fusion.axes import UNROLLED_TERMS, is_at_most, short_axis
 from anfjit.passes.lower.array_values import (
     ArrayValue,
     Index,
@@ -33,176 +27,266 @@ from anfjit.passes.lower.array_values import (
     scattered,
 )
 from anfjit.passes.lower.context import Lowering, lowers
-from anfjit.passes.lower.kernels.elementwise import rounded
-from anfjit.passes.lower.kernels.nests import UNROLL_COST, allocate, fill, nest, place
+from anfjit.passes.lower.kernels import sweeps
+from anfjit.passes.lower.kernels.folds import SERIAL_BLOCK, Operation, Range, fold
+from anfjit.passes.lower.kernels.nests import UNROLL_COST, allocate, fill, nest_within, place
+from anfjit.passes.lower.kernels.sweeps import ROW_GROUP, Part, Stage, Tile, pieces, quotient
 
-UNROLLED_TERMS = 8
-VECTOR_BLOCK, SERIAL_BLOCK = 1024, 64  # terms added without compensation
-CHUNK_TERMS, MAX_CHUNKS, MAX_CHUNKED_OUTPUT = 1 << 14, 64, 1 << 12
-
-
-class _Accumulator:
-    def __init__(self, b: Builder, initial: Number) -> None:
-        self.b = b
-        self.variables = [b.variable_of(part) for part in numbers.parts(initial)]
-
-    def get(self) -> Any:
-        return numbers.from_parts([self.b.get(variable) for variable in self.variables])
-
-    def set(self, value: Number) -> None:
-        for variable, part in zip(self.variables, numbers.parts(value), strict=True):
-            self.b.set(variable, part)
+MAX_CHUNKS, MAX_CHUNKED_OUTPUT = 64, 1 << 12
+STRIP_BYTES = 16 << 10  # of partial sums, which stay in the first cache
+LIGHT = 8  # the cost of a term, up to which its loads set the pace
 
 
-@dataclass(frozen=True)
-class _Operation:
-    primitive: Elementwise
-    dtype: DType
+@dataclass
+class _Total:
+    """One reduction. Without a `target` it gives a number."""
 
-    @property
-    def identity(self) -> Number:
-        assert self.primitive.identity is not None
-        return numbers.literal(self.primitive.identity(self.dtype), self.dtype)
-
-    @property
-    def rounds(self) -> bool:
-        return self.primitive is prim.add and self.dtype.kind in "fc"
-
-    @property
-    def keeps_order(self) -> bool:
-        """A regrouped product could overflow where NumPy's does not."""
-        return self.primitive is prim.multiply and self.dtype.kind in "fc"
-
-
-_Range = tuple[int, Expr, Expr]  # an axis, a start and a stop
-
-
-def _fold(
-    k: Kernel,
-    op: _Operation,
-    term: Callable[[dict[int, Expr]], Number],
-    ranges: list[_Range],
-    simd: bool,
-) -> Number:
-    """Combine the terms over `ranges`. With `simd`, the innermost loop may be regrouped."""
-    b, combine = k.b, op.primitive.scalar
-    lengths = [(stop - start).constant for _, start, stop in ranges]
-    if None not in lengths and ops.product(map(ops.const, lengths)).value <= UNROLLED_TERMS:
-        result = op.identity
-        for point in itertools.product(*map(range, lengths)):
-            at = {axis: start + i for (axis, start, _), i in zip(ranges, point, strict=True)}
-            result = combine(result, term(at))
-        return result
-
-    (axis, start, stop), inner = ranges[0], ranges[1:]
-    if inner and None not in lengths[1:] and ops.product(map(ops.const, lengths[1:])).value <= 4:
-        simd = False  # the inner axes unroll, and leave this loop with a stride
-
-    def step(i: Expr) -> Number:
-        if not inner:
-            return term({axis: i})
-        return _fold(k, op, lambda at: term({**at, axis: i}), inner, simd)
-
-    def run(first: Expr, last: Expr) -> Number:
-        total = _Accumulator(b, op.identity)
-        reductions: tuple[Reduction, ...] = ()
-        if simd and not inner:
-            pairs = zip(total.variables, numbers.parts(op.identity), strict=True)
-            reductions = tuple(Reduction(variable, combine, unit) for variable, unit in pairs)
-        with b.count(first, last, bool(reductions), reductions) as i:
-            value = step(i)
-            total.set(combine(total.get(), value))
-        return total.get()
-
-    block = VECTOR_BLOCK if simd and not inner else SERIAL_BLOCK
-    if not op.rounds or ((stop - start) <= block) is ops.TRUE:
-        return run(start, stop)
-    total, error = _Accumulator(b, op.identity), _Accumulator(b, op.identity)
-    with b.count(0, ops.ceiling_quotient(ops.maximum(stop - start, 0), block)) as number:
-        first = start + number * block
-        part: Any = run(first, ops.minimum(first + block, stop))
-        before = total.get()
-        after = before + part
-        seen = after - before  # Knuth's two-sum recovers what the addition rounded away
-        error.set(error.get() + ((before - (after - seen)) + (part - seen)))
-        total.set(after)
-    pairs = zip(numbers.parts(total.get()), numbers.parts(error.get()), strict=True)
-    return numbers.from_parts([ops.select(numbers.is_finite(e), x + e, x) for x, e in pairs])
+    op: Operation
+    source: ArrayValue
+    node: CNode | None = None
+    target: Memory | None = None
+    partials: Memory | None = None  # a result for each chunk
+    number: Number | None = None
 
 
 class _Plan:
-    """The loops of one reduction."""
+    """The loops of reductions whose sources have one shape."""
 
-    def __init__(self, primitive: Elementwise, source: ArrayValue, axes: Sequence[int]) -> None:
-        self.op, self.source = _Operation(primitive, source.type.dtype), source
+    def __init__(self, totals: list[_Total], axes: Sequence[int], merges: bool = True) -> None:
+        """With `merges`, neighbouring axes of a dense source may share a loop."""
+        self.totals, source = totals, totals[0].source
+        in_order = totals[0].op.keeps_order
         self.kept = [axis for axis in range(source.type.ndim) if axis not in axes]
-        order = range(source.type.ndim) if self.op.keeps_order else source.type.order
+        order = range(source.type.ndim) if in_order else source.type.order
         moving = [axis for axis in order if source.shape[axis] is not ops.ONE]
         reduced = [axis for axis in moving if axis in axes]
+        self.columns = [axis for axis in moving if axis not in axes]
+        self.shape = list(source.shape)
         self.terms = ops.product(source.shape[axis] for axis in reduced)
-        self.ranges: list[_Range] = [(axis, ops.ZERO, source.shape[axis]) for axis in reduced]
-        innermost = bool(reduced) and moving[-len(reduced) :] == reduced
-        if innermost and source.is_flat and not self.op.keeps_order:
-            self.ranges = [(reduced[-1], ops.ZERO, self.terms)]
-        self.simd = bool(reduced) and moving[-1] in axes and not self.op.keeps_order
-        self.is_outermost = bool(reduced) and moving[0] in axes
+        self.short = None if in_order else short_axis(source.type, axes)
+        self.simd = bool(reduced) and moving[-1] in axes and not in_order
+        self.is_outermost = bool(reduced) and moving[0] in axes and not in_order
+        self.is_across_rows = bool(reduced) and moving[-1] not in axes and not in_order
+        if merges and not in_order and all(total.source.is_flat for total in totals):
+            reduced = self._merged(reduced, moving)
+        self.ranges: list[Range] = [(axis, ops.ZERO, self.shape[axis]) for axis in reduced]
 
-    def value(self, k: Kernel, index: Index, ranges: list[_Range] | None = None) -> Number:
-        outer = dict(zip(self.kept, index, strict=True))
+    def _merged(self, axes: list[int], moving: list[int]) -> list[int]:
+        """If the axes are neighbours, the last runs on past its extent in place of the others."""
+        if len(axes) < 2 or moving.index(axes[-1]) - moving.index(axes[0]) >= len(axes):
+            return axes
+        self.shape[axes[-1]] = ops.product(self.shape[axis] for axis in axes)
+        for axis in axes[:-1]:
+            self.shape[axis] = ops.ONE
+        return axes[-1:]
 
-        def term(inner: dict[int, Expr]) -> Number:
-            at = outer | inner
-            return self.source.at(k, [at.get(a, ops.ZERO) for a in range(self.source.type.ndim)])
+    def merge_columns(self) -> None:
+        """For results that are dense too."""
+        kind = self.totals[0].source.type
+        if all(total.source.is_flat for total in self.totals):
+            moving = [
+                axis for axis in kind.order if self.totals[0].source.shape[axis] is not ops.ONE
+            ]
+            self.columns = self._merged(self.columns, moving)
 
-        return _fold(k, self.op, term, self.ranges if ranges is None else ranges, self.simd)
+    def values(
+        self, k: Kernel, indices: Sequence[Index], ranges: list[Range], simd: bool
+    ) -> list[Number]:
+        """For each index of the results in turn, the element of each."""
 
-    def result(self, kind: Array) -> Lazy:
-        terms = self.terms.constant
+        def terms(inner: dict[int, Expr]) -> list[Number]:
+            points = [dict(zip(self.kept, index, strict=True)) | inner for index in indices]
+            return [
+                total.source.at(k, [at.get(axis, ops.ZERO) for axis in range(len(self.shape))])
+                for at in points
+                for total in self.totals
+            ]
+
+        return fold(k.b, [total.op for total in self.totals] * len(indices), terms, ranges, simd)
+
+    def result(self) -> Lazy:
+        """Of the first reduction, with each element computed alone."""
+        source, terms = self.totals[0].source, self.terms.constant
         weight = UNROLL_COST + 1
         if terms is not None and terms <= UNROLLED_TERMS:
-            weight = 1 + terms * self.source.cost
-        shape = [self.source.shape[axis] for axis in self.kept]
-        return Lazy(kind, shape, self.value, scattered(self.source), weight)
+            weight = 1 + terms * sum(total.source.cost for total in self.totals)
+        order = tuple(self.kept.index(axis) for axis in source.type.order if axis in self.kept)
+        kind = Array.fresh(source.type.dtype, tuple(source.type.shape[a] for a in self.kept), order)
 
-    def chunks(self, outputs: Expr) -> tuple[Expr, Expr]:
-        """How many chunks the outermost loop is cut into, and how long each is."""
-        if not self.is_outermost or self.op.keeps_order:
-            return ops.ONE, ops.ONE
-        rows = self.ranges[0][2]
-        wanted = ops.quotient(ops.assume(self.terms * outputs, 0, 2**62), ops.const(CHUNK_TERMS))
-        wanted = ops.minimum(ops.minimum(wanted, ops.quotient(rows, ops.const(16))), MAX_CHUNKS)
-        count = ops.select(outputs <= MAX_CHUNKED_OUTPUT, ops.maximum(wanted, 1), 1)
-        return count, ops.ceiling_quotient(ops.assume(rows, 0, 2**62), count)
+        def element(k: Kernel, index: Index) -> Number:
+            return self.values(k, [index], self.ranges, self.simd)[0]
 
-    def fill_in_chunks(self, b: Builder, partials: Memory, length: Expr) -> None:
-        axis, _, rows = self.ranges[0]
-        shape, kind = partials.shape[1:], partials.type
-        order = tuple(own - 1 for own in kind.order[1:])
-        like = Lazy(
-            Array(kind.dtype, kind.shape[1:], order), shape, self.value, weight=UNROLL_COST + 1
+        shape = [self.shape[axis] for axis in self.kept]
+        return Lazy(kind, shape, element, scattered(source), weight)
+
+    def _group(self) -> tuple[int, int] | None:
+        """A kept axis along which several results are computed at once, and how many."""
+        if self.short is not None:
+            return self.short, self.shape[self.short].value
+        source, count = self.totals[0].source, ROW_GROUP // len(self.totals)
+        is_light = all(total.source.cost <= LIGHT for total in self.totals)
+        shares = any(memory.size is not source.size for memory, _ in source.reads)
+        if self.simd and self.columns and is_light and shares and self.terms.hi > UNROLLED_TERMS:
+            return (self.columns[-1], count) if count > 1 else None
+        return None
+
+    def run(
+        self, b: Builder, parts: Mapping[int, Part], put: Callable[[_Total, Index, Number], None]
+    ) -> None:
+        """Compute the results, of only the given parts of the source's axes."""
+        k, like, group = Kernel(b), self.result(), self._group()
+        spans = {axis: (part.first, part.first + part.count) for axis, part in parts.items()}
+        ranges = [(axis, *spans.get(axis, (start, stop))) for axis, start, stop in self.ranges]
+        within = {self.kept.index(axis): part for axis, part in parts.items() if axis in self.kept}
+        if group is not None:
+            position, size = self.kept.index(group[0]), group[1]
+            whole = within.get(position, Part(ops.ZERO, like.shape[position]))
+            within[position] = Part(ops.ZERO, quotient(whole.count + (size - 1), size))
+
+        def compute(index: Index) -> None:
+            indices = [index]
+            if group is not None:  # a last group that is not full repeats its last member
+                steps = (
+                    ops.minimum(index[position] * size + i, whole.count - 1) for i in range(size)
+                )
+                indices = [
+                    [*index[:position], whole.first + i, *index[position + 1 :]] for i in steps
+                ]
+            found = iter(self.values(k, indices, ranges, self.simd or self.short is not None))
+            for own in indices:
+                for total in self.totals:
+                    put(total, own, next(found))
+
+        nest_within(b, like, within, compute)
+
+
+class _Reducing(Stage):
+    def __init__(self, total: _Total, axes: Sequence[int]) -> None:
+        super().__init__(total.node, total.source)
+        self.totals, self.axes = [total], axes
+        self.plan = _Plan(self.totals, axes, merges=False)
+        self.chunks = ops.ONE
+
+    def absorb(self, later: Stage) -> bool:
+        if not isinstance(later, _Reducing) or len(self.totals) >= ROW_GROUP:
+            return False
+        loops = [(list(x.space.shape), x.space.type.order, x.axes) for x in (self, later)]
+        results = {total.target.owner for total in self.totals if total.target}
+        if loops[0] != loops[1] or any(memory.owner in results for memory, _ in later.space.reads):
+            return False
+        self.totals += later.totals
+        return True
+
+    def run_alone(self, c: Lowering) -> None:
+        plan = self.plan = _Plan(self.totals, self.axes)
+        is_long = plan.terms.hi > 2 * sweeps.MIN_HEIGHT and len(plan.ranges) == 1
+        is_small = is_at_most(self.space.type, sweeps.BLOCK_BYTES)
+        if plan.is_across_rows and plan.short is None and is_long and not is_small:
+            return self._run_down_the_rows(c)
+        outputs, chunks = plan.result().size, ops.ONE
+        if plan.is_outermost:
+            self.axis, _, rows = plan.ranges[0]
+            chunks = sweeps.wanted_chunks(plan.terms * outputs, quotient(rows, 16), MAX_CHUNKS)
+            chunks = ops.select(outputs <= MAX_CHUNKED_OUTPUT, chunks, 1)
+        if chunks is ops.ONE:
+            plan.run(c.b, {}, lambda total, index, value: _deliver(c, total, index, value))
+            return
+        self.prepare(c, chunks)
+        with c.b.count(0, chunks, independent=True) as chunk:
+            first = chunk * (length := pieces(rows, chunks))
+            self.run(c.b, Tile(chunk, Part(first, ops.minimum(first + length, rows) - first)))
+        self.finish(c)
+
+    def _run_down_the_rows(self, c: Lowering) -> None:
+        """A few rows at a time are added to a strip of partial sums, so memory is read in order."""
+        plan, size = self.plan, self.space.type.dtype.itemsize
+        plan.merge_columns()
+        (self.axis, _, rows), columns = plan.ranges[0], plan.shape[plan.columns[0]]
+        order = self.space.type.order.index
+        inner = [axis for axis in plan.columns if order(axis) > order(self.axis)]
+        width = ops.ONE
+        if plan.columns[0] in inner:
+            column = ops.product(plan.shape[axis] for axis in inner[1:]) * size
+            strips = pieces(columns, ops.maximum(quotient(ops.const(STRIP_BYTES), column), 1))
+            width = pieces(columns, strips) if inner[1:] else pieces(columns, strips * 16) * 16
+        height = sweeps.block_height(ops.product(plan.shape[axis] for axis in inner) * size)
+        if not any(_is_as_large(memory, self.space) for memory, _ in self.space.reads):
+            height = ops.const(SERIAL_BLOCK)
+        strips = pieces(columns, width)
+        most = ops.minimum(
+            quotient(rows, SERIAL_BLOCK), pieces(ops.const(sweeps.WANTED_CHUNKS), strips)
         )
-        with b.count(0, partials.shape[0], independent=True) as chunk:
-            k, start = Kernel(b), chunk * length
-            ranges = [(axis, start, ops.minimum(start + length, rows)), *self.ranges[1:]]
-            nest(b, like, lambda i: partials.put(b, (chunk, *i), self.value(k, i, ranges)))
+        wanted = sweeps.wanted_chunks(self.space.size, most)
+        sweeps.sweep(
+            c, [self], rows, wanted, height, None if strips is ops.ONE else (columns, width)
+        )
+
+    def prepare(self, c: Lowering, chunks: Expr) -> None:
+        self.chunks = chunks
+        for total in self.totals if self.axis in self.axes else ():
+            total.partials = _partials(c, total, chunks)
+
+    def run(self, b: Builder, tile: Tile) -> None:
+        def put(total: _Total, index: Index, value: Number) -> None:
+            if total.partials is None:
+                assert total.target is not None
+                return total.target.put(b, index, value)
+            if tile.resumes is not ops.FALSE:
+                so_far = total.partials.get(b, (tile.chunk, *index))
+                value = numbers.choose(
+                    tile.resumes, total.op.primitive.scalar(so_far, value), value
+                )
+            total.partials.put(b, (tile.chunk, *index), value)
+
+        strip = {} if tile.strip is None else {self.plan.columns[0]: tile.strip}
+        self.plan.run(b, {self.axis: tile.rows, **strip}, put)
+
+    def finish(self, c: Lowering) -> None:
+        for total in self.totals:
+            if total.partials is not None:
+                final = _Plan([_Total(total.op, total.partials)], [0])
+                final.simd = False
+                if total.target is None:
+                    _deliver(c, total, (), final.result().at(Kernel(c.b), ()))
+                elif self.chunks is not ops.ONE:
+                    with c.b.when(self.chunks > 1):
+                        fill(Kernel(c.b), total.target, final.result())
 
 
-def _partials_type(kind: Array) -> Array:
-    return Array(kind.dtype, (None, *kind.shape), (0, *(axis + 1 for axis in kind.order)))
+def _is_as_large(memory: Memory, space: ArrayValue) -> bool:
+    return sum(n is not ops.ONE for n in memory.shape) >= sum(n is not ops.ONE for n in space.shape)
+
+
+def _deliver(c: Lowering, total: _Total, index: Index, value: Number) -> None:
+    if total.target is not None:
+        total.target.put(c.b, index, value)
+    elif total.node is not None:
+        c.values[total.node] = value
+    total.number = value
+
+
+def _partials(c: Lowering, total: _Total, chunks: Expr) -> Memory:
+    """With one chunk, its partial results are the answer, and go straight to the target."""
+    target = total.target
+    own = Array.fresh(total.op.dtype, ()) if target is None else target.type
+    kind = Array(own.dtype, (None, *own.shape), (0, *(axis + 1 for axis in own.order)))
+    if target is None:
+        if chunks.hi > MAX_CHUNKS:
+            return allocate(c, kind, [chunks])
+        data = c.b.stack(MAX_CHUNKS * kind.dtype.itemsize)
+        return Memory(kind, [chunks], data, dense_strides(kind, [chunks]), ops.NO_REF)
+    shape, many = [chunks, *target.shape], chunks > 1
+    if many is ops.FALSE:
+        return replace(target, type=kind, shape=shape, strides=dense_strides(kind, shape))
+    spare = allocate(c, kind, [ops.select(many, chunks, 0), *target.shape])
+    return replace(spare, shape=shape, data=ops.select(many, spare.data, target.data))
 
 
 def reduce_all(c: Lowering, primitive: Elementwise, source: ArrayValue) -> Number:
-    plan = _Plan(primitive, source, range(source.type.ndim))
-    count, length = plan.chunks(ops.ONE)
-    if count is ops.ONE:
-        return plan.value(Kernel(c.b), ())
-    kind = _partials_type(Array.fresh(source.type.dtype, ()))
-    data = c.b.stack(MAX_CHUNKS * kind.dtype.itemsize)
-    partials = Memory(kind, [count], data, dense_strides(kind, [count]), ops.NO_REF)
-    plan.fill_in_chunks(c.b, partials, length)
-    final = _Plan(primitive, partials, [0])
-    final.simd = False
-    return final.value(Kernel(c.b), ())
+    total = _Total(Operation(primitive, source.type.dtype), source)
+    _Reducing(total, range(source.type.ndim)).run_alone(c)
+    assert total.number is not None
+    return total.number
 
 
 @lowers(prim.reduce)
@@ -211,51 +295,15 @@ def _reduce(c: Lowering, node: CNode, _: None, source: ArrayValue, __: Any) -> A
     if primitive.ufunc.identity is None:
         message = f"zero-size array to reduction operation {primitive.name} which has no identity"
         c.fail_if(ops.any_of(source.shape[axis].eq(0) for axis in axes), ValueError(message))
-    if not isinstance(node.type, Array):
-        return reduce_all(c, primitive, source)
-    plan = _Plan(primitive, source, axes)
-    result = plan.result(node.type)
-    count, length = plan.chunks(result.size)
-    if count is ops.ONE or node.placement not in (None, Placement.STACK):
-        return place(c, node, result)
-
-    # With one chunk, its partial results are the answer, and go straight to the target.
-    b, kind, shape = c.b, _partials_type(node.type), [count, *result.shape]
-    target, many = allocate(c, node.type, result.shape, node), count > 1
-    spare = allocate(c, kind, [ops.select(many, count, 0), *result.shape])
-    partials = replace(spare, shape=shape, data=ops.select(many, spare.data, target.data))
-    plan.fill_in_chunks(b, partials, length)
-    with b.when(many):
-        final = _Plan(primitive, partials, [0])
-        final.simd = False
-        fill(Kernel(b), target, final.result(node.type))
-    return target
-
-
-@lowers(prim.scan)
-def _scan(c: Lowering, node: CNode, _: None, source: ArrayValue, __: None) -> Memory:
-    assert isinstance(node.type, Array)
-    primitive, axis = known_value(node.inputs[1].type), known_value(node.inputs[3].type)
-    b, dtype = c.b, node.type.dtype
-    target, k = allocate(c, node.type, source.shape, node), Kernel(c.b)
-    # Starting from a true identity keeps a test for the first element off the critical path.
-    exact = primitive.identity is not None and not (
-        primitive is prim.multiply and dtype.kind == "c"
-    )
-    start: Any = numbers.literal(primitive.identity(dtype) if exact else 0, dtype)
-    if primitive is prim.add and dtype.kind in "fc":
-        start = -start
-
-    def line(index: Index) -> None:
-        running = _Accumulator(b, start)
-        with b.count(0, source.shape[axis]) as i:
-            at = (*index[:axis], i, *index[axis + 1 :])
-            value = source.at(k, at)
-            combined = rounded(primitive.scalar(running.get(), value), dtype)
-            combined = combined if exact else numbers.choose(i.eq(0), value, combined)
-            running.set(combined)
-            target.put(b, at, combined)
-
-    shape = [ops.ONE if own == axis else extent for own, extent in enumerate(source.shape)]
-    nest(b, Lazy(node.type, shape, source.at, weight=UNROLL_COST + 1), line)
-    return target
+    total = _Total(Operation(primitive, source.type.dtype), source, node)
+    is_shared = isinstance(node.placement, Sweep)
+    if isinstance(node.type, Array):
+        result = replace(_Plan([total], axes).result(), type=node.type)
+        if node.placement not in (None, Placement.STACK) and not is_shared:
+            return place(c, node, result)
+        total.target = allocate(c, node.type, result.shape, node)
+    stage = _Reducing(total, sorted(axes))
+    if is_shared:
+        return sweeps.join_sweep(c, node, stage, total.target)
+    stage.run_alone(c)
+    return total.number if total.target is None else total.target

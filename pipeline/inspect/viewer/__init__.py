@@ -15,7 +15,7 @@ from anfjit.ir.graph import CNode, FuncGraph, Node
 from anfjit.ir.source import Span
 from anfjit.ir.text.printer import listing
 from anfjit.ir.viz import drawing
-from anfjit.passes.fusion.fuse import has_no_loop
+from anfjit.passes.fusion.demands import has_no_loop
 
 _CONTEXT = 3  # lines of source around those that have nodes
 _REMARK = re.compile(r"# (\S+:\d+)$")
