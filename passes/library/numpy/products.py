@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-import string
-from collections import Counter
 from typing import Any
 
 import numpy as np
@@ -12,8 +10,6 @@ from anfjit.ir import prim
 from anfjit.ir.types.kinds import Kind
 from anfjit.passes.library.meta import (
     all_axes,
-    as_dtype,
-    dtype_of,
     kind,
     typeof,
     unrolled,
@@ -21,10 +17,7 @@ from anfjit.passes.library.meta import (
 )
 from anfjit.passes.library.numpy.common import (
     accumulator,
-    check_cast,
     common_dtype,
-    deliver,
-    each,
     other_axes,
     picked,
     product,
@@ -118,85 +111,3 @@ def _cross(a: Any, b: Any, *, axis: int = -1) -> Any:
 @compile_time
 def _is_planar(vectors: Any) -> bool:
     return vectors.shape[-1] == 2 or not isinstance(vectors.shape[-1], int)
-
-
-@compile_time
-def _einsum_plan(subscripts: str, ranks: tuple[int, ...]) -> tuple[Any, int, int]:
-    """For each operand, its axes that run along each loop; and the numbers of loops.
-
-    The loops of the result come first, then those that are summed over.
-    """
-    np.einsum(subscripts, *(np.zeros((1,) * rank) for rank in ranks))
-    inputs, arrow, output = subscripts.replace(" ", "").partition("->")
-    terms = inputs.split(",")
-    hidden = [rank - len(term.replace("...", "")) for term, rank in zip(terms, ranks, strict=True)]
-    spare = "".join(chr(256 + place) for place in range(max(hidden)))
-    if not arrow:
-        counts = Counter(letter for letter in inputs if letter in string.ascii_letters)
-        output = "..." + "".join(sorted(letter for letter in counts if counts[letter] == 1))
-    terms = [t.replace("...", spare[len(spare) - n :]) for t, n in zip(terms, hidden, strict=True)]
-    output = output.replace("...", spare)
-    loops = list(dict.fromkeys(output + "".join(terms)))
-    plan = tuple(
-        tuple(tuple(axis for axis, own in enumerate(term) if own == loop) for loop in loops)
-        for term in terms
-    )
-    return plan, len(output), len(loops)
-
-
-@compile_time
-def _alignment(groups: tuple[tuple[int, ...], ...]) -> tuple[Any, Any]:
-    """The axes in the order of the loops, and the index that adds the missing ones."""
-    return sum(groups, ()), (*(slice(None) if group else None for group in groups), ...)
-
-
-def _aligned(a: Any, groups: Any) -> Any:
-    """A view with an axis for each loop. Axes of one name become their diagonal."""
-    axes, key = _alignment(groups)
-    if max(each(len, groups + ((),))) <= 1:
-        return prim.transpose(a, axes)[key]
-    shape: Any = ()
-    strides: Any = ()
-    for group in groups:
-        extents = picked(a.shape, group)
-        if extents != extents[:1] * len(group):
-            raise ValueError("the dimensions of a repeated subscript do not match")
-        shape += extents[:1] if group else (1,)
-        strides += (sum(picked(a.strides, group)),)
-    return prim.restride(a, a.dtype, True, 0, *shape, *strides)
-
-
-@compile_time
-def _stays_an_array(subscripts: str, unknown: int, *arrays: Any) -> bool:
-    """NumPy's optimised full contraction has no dimensions, but is an array if it ends in `@`."""
-    shapes = [[unknown if n is None else n for n in array.shape] for array in arrays]
-    small = [np.zeros([min(n, 2) if type(n) is int else 2 for n in shape]) for shape in shapes]
-    return isinstance(np.einsum(subscripts, *small, optimize=True), np.ndarray)
-
-
-@implements(np.einsum)
-def _einsum(
-    subscripts: Any, /, *operands: Any, out: Any = None, dtype: Any = None, optimize: Any = False
-) -> Any:
-    if type(subscripts) is not str:
-        unsupported("`einsum` without a string of subscripts")
-    arrays = each(np.asarray, operands)
-    plan, kept, loops = _einsum_plan(subscripts, each(np.ndim, arrays))
-    dtype = as_dtype(dtype, common_dtype(*each(dtype_of, arrays)))
-    for array in arrays:
-        check_cast(array.dtype, dtype, "safe")
-    working = dtype if kept == loops else accumulator(dtype)
-    terms = cast(_aligned(arrays[0], plan[0]), working)
-    for place in unrolled(1, len(arrays)):
-        terms = terms * _aligned(arrays[place], plan[place])
-    total = (
-        unwrapped(terms)
-        if kept == loops
-        else cast(terms.sum(unrolled(kept, loops), working), dtype)
-    )
-    if kept == 0 and optimize is not False:
-        kinds = each(typeof, arrays)
-        if_one, if_more = tuple(_stays_an_array(subscripts, n, *kinds) for n in (1, 2))
-        if if_more if if_one == if_more or terms.size != 1 else if_one:
-            return deliver(np.array(total), out)
-    return deliver(total, out)
