@@ -33,9 +33,6 @@ that they are. They share their state with Python.
 
 ## Differences
 
-- Where NumPy leaves an order open, its own depends on the processor, and ours may differ: equal
-  keys in `argsort` keep their order whatever the `kind`, and each side of a `partition` or
-  `argpartition` holds the same elements in another order.
 - A new array has NumPy's memory order, but it is contiguous even where NumPy returns a view with
   gaps of a private array: `nonzero`, `unravel_index`, `eig` and `eigvals`. `qr` in the mode "raw"
   and a zeroth `matrix_power` may have another order. This shows in `.strides`, `.flags` and

@@ -26,7 +26,7 @@ _runtime: dict[parts.Part, "MachineCode"] = {}
 
 # Imports are read off the object's string table, so that the bytes alone are enough to load it.
 _RUNTIME_NAME = re.compile(rb"anfjit_\w+(?=\0)")
-_LIBRARY_NAME = re.compile(rb"(?:scipy|random|libm|pocketfft)_\w+(?=\0)")
+_LIBRARY_NAME = re.compile(rb"(?:scipy|random|libm|pocketfft|npysort)_\w+(?=\0)")
 _HELPER_NAME = re.compile(rb"__[a-z]+(?:[sdt]i|[hsd][fc])[234]?(?=\0)")
 _DECLARED_NAME = re.compile(r'(?:declare [^@]*@"?|@"?(?=[\w."]+ = external))([\w.]+)')
 

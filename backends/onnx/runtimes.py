@@ -100,6 +100,7 @@ class OpenVino:
         has_sequences=False,
         largest_integer=2**23,
         has_sound_loops=False,
+        has_stable_top_k=False,
         is_ieee=False,
     )
 

@@ -49,6 +49,7 @@ BOX_WHOLE = 2
 OK = 0
 OUT_OF_MEMORY = 1
 SINGULAR = 2
+OUT_OF_BOUNDS = 3
 
 # No machine can address this much, and sums of a few such sizes cannot overflow.
 MAX_BYTES = 1 << 56

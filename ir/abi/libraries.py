@@ -1,4 +1,4 @@
-"""Finds the C routines that compiled code calls by name: OpenBLAS's, and two kinds of NumPy's."""
+"""Finds the C routines that compiled code calls by name: OpenBLAS's, and some of NumPy's."""
 
 import ctypes
 import functools
@@ -9,7 +9,7 @@ import sys
 from pathlib import Path
 from typing import Any
 
-from anfjit.ir.abi import ufuncs
+from anfjit.ir.abi import sorts, ufuncs
 from anfjit.ir.errors import CompileError
 
 OPENBLAS_PREFIX, SAMPLER_PREFIX, FOURIER_PREFIX = "scipy_", "random_", "pocketfft_"
@@ -27,6 +27,8 @@ def routine(name: str) -> Any:
     """A `ctypes` function of the caller's own, or None if no library has that name."""
     if name.startswith(OPENBLAS_PREFIX + SCIPY_OWN):
         return _scipy_routine(name.split("_")[2])
+    if name.startswith(sorts.PREFIX):
+        return sorts.routine(name)
     if name.startswith(FOURIER_PREFIX):
         return _fourier_loop(*name.removeprefix(FOURIER_PREFIX).rsplit("_", 1))
     if name in LIBM_ROUTINES or name == "clock_gettime":

@@ -13,6 +13,7 @@ from anfjit.ir.prim.draws import *  # noqa: F403
 from anfjit.ir.prim.foreign import *  # noqa: F403
 from anfjit.ir.prim.reductions import *  # noqa: F403
 from anfjit.ir.prim.slopes import *  # noqa: F403
+from anfjit.ir.prim.sorting import *  # noqa: F403
 from anfjit.ir.prim.special import *  # noqa: F403
 from anfjit.ir.prim.text import *  # noqa: F403
 from anfjit.ir.prim.ufunc_loops import *  # noqa: F403

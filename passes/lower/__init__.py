@@ -197,10 +197,14 @@ def _fail(c: Lowering) -> None:
     _raise(c, error, can_redo)
 
 
+_BRIEF_WORK = 1 << 14  # operations
+
+
 def _may_take_long(statement: object) -> bool:
     if isinstance(statement, Call):
         callee = statement.callee
         if isinstance(callee, str):
-            return callee.startswith("anfjit_ge")
+            is_heavy = statement.work is not None and statement.work.hi > _BRIEF_WORK
+            return is_heavy or callee.startswith("anfjit_ge")
         return not (callee.is_crossing or callee.draws or callee.is_cold)
     return isinstance(statement, For | Loop)

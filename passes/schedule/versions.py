@@ -158,7 +158,7 @@ def _can_keep_promise(loop: st.For) -> bool:
     try:
         check_shape(loop)
         accumulators(loop)
-        _check_calls(loop, allowed=ALGEBRA)
+        _check_calls(loop, allowed=(*ALGEBRA, "anfjit_sort"))
     except MissedOptimization:
         return False
     return not any(

@@ -7,6 +7,7 @@ from typing import Any
 
 from anfjit.backends.native.runtime import settings
 from anfjit.backends.native.target import Target
+from anfjit.ir.abi import sorts
 
 
 @dataclass(frozen=True)
@@ -74,6 +75,12 @@ _PARTS = [
         Part("contraction", (f"anfjit_contract_{letter}", f"anfjit_has_nan_{letter}"), (letter,), 2)
         for letter in "sd"
     ),
+    *(
+        Part("sorting", (f"anfjit_sort_{method}_{dtype}",), (method, dtype))
+        for method in sorts.METHODS.values()
+        for dtype in sorts.DTYPES
+    ),
+    Part("partitioning", ("anfjit_partition",), speed_level=0),
     *(Part("gesv", (f"anfjit_gesv_{letter}",), (letter,)) for letter in "sdcz"),
 ]
 PART_OF = {name: part for part in _PARTS for name in part.exports}
@@ -87,17 +94,16 @@ def address_of(function: Any) -> int:
 # Slots of the table of NumPy 2's C API.
 _API_SLOTS = {
     "PyArray_Type": 2,
+    "PyArray_DescrFromType": 45,
     "PyArray_Scalar": 60,
     "PyArray_NewCopy": 85,
     "PyArray_NewFromDescr": 94,
+    "PyArray_DescrNew": 95,
     "PyArray_SetBaseObject": 282,
+    "PyArray_Partition": 296,
+    "PyArray_ArgPartition": 297,
 }
 
 
 def _numpy_api() -> dict[str, int]:
-    capsule = importlib.import_module("numpy._core._multiarray_umath")._ARRAY_API
-    prototype = ctypes.PYFUNCTYPE(
-        ctypes.POINTER(ctypes.c_size_t), ctypes.py_object, ctypes.c_char_p
-    )
-    table = prototype(("PyCapsule_GetPointer", ctypes.pythonapi))(capsule, None)
-    return {name: table[slot] for name, slot in _API_SLOTS.items()}
+    return {name: sorts.api_table()[slot] for name, slot in _API_SLOTS.items()}

@@ -8,6 +8,7 @@ from anfjit.backends.onnx.converters import (  # noqa: F401
     library,
     products,
     reductions,
+    sorting,
     text,
 )
 from anfjit.backends.onnx.converters.table import CONVERTERS, WHOLE_CALLS

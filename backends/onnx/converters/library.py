@@ -10,15 +10,11 @@ import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
 from anfjit.backends.onnx import ops, values
-from anfjit.backends.onnx.converters import floats, integers
 from anfjit.backends.onnx.converters.arrays import is_contiguous
-from anfjit.backends.onnx.converters.table import WHOLE_CALLS, converts, extent, fresh, integer
+from anfjit.backends.onnx.converters.table import WHOLE_CALLS, converts, extent, integer
 from anfjit.backends.onnx.tensors import (
     BOOL,
-    F32,
     I64,
-    Tensor,
-    current,
     equal,
     known,
     lift,
@@ -30,7 +26,7 @@ from anfjit.backends.onnx.tensors import (
 from anfjit.backends.onnx.values import Number, Record, View, read
 from anfjit.backends.onnx.views import Broadcast, Reshape, Windows
 from anfjit.ir.graph import CNode
-from anfjit.ir.types.abstract import NONE, Array
+from anfjit.ir.types.abstract import NONE
 from anfjit.ir.types.kinds import Kind
 
 whole_call = functools.partial(converts, table=WHOLE_CALLS)
@@ -109,42 +105,3 @@ def _nonzero(node: CNode, array: Any) -> Any:
     sources = frozenset({(node, True)})
     rows = [values.allocate(ops.take(table, axis), sources, (0,)) for axis in range(rank)]
     return Record(Kind.TUPLE, None, tuple(rows))
-
-
-def _ascending(x: Tensor, axis: int) -> Tensor:
-    """`TopK` gives equal elements in their order, so it is a stable sort."""
-    count = ops.vector([x.shape[axis]])
-    operation = record("TopK", [x, count], axis=axis, largest=0)
-    output(operation, x.dtype, x.shape)
-    return output(operation, I64, x.shape).within(0, lift(x.shape[axis]).high)
-
-
-def _picked(x: Tensor, places: Tensor, axis: int) -> Tensor:
-    return output(record("GatherElements", [x, places], axis=axis), x.dtype, x.shape)
-
-
-def _order(node: CNode, array: Any, axis: Any) -> tuple[Tensor, int] | None:
-    if not isinstance(array, View) or not array.shape or 0 in array.shape or axis == NONE:
-        return None
-    if not isinstance(node.type, Array) or not current().target.is_ieee:
-        return None
-    x, own = read(array), integer(axis) % len(array.shape)
-    if x.dtype.kind != "f":
-        return _ascending(integers.as_signed(x), own), own
-    is_nan = floats.isnan(x)  # they go last, behind the infinities
-    first = _ascending(ops.where(is_nan, np.inf, x), own)
-    return _picked(first, _ascending(_picked(ops.cast(is_nan, F32), first, own), own), own), own
-
-
-@whole_call(np.argsort, np.ndarray.argsort)
-def _argsort(
-    node: CNode, array: Any, axis: Any = None, kind: Any = None, stable: Any = None
-) -> Any:
-    found = _order(node, array, axis or Number(lift(-1)))
-    return NotImplemented if found is None else fresh(node, found[0])
-
-
-@whole_call(np.sort)
-def _sort(node: CNode, array: Any, axis: Any = None, kind: Any = None, stable: Any = None) -> Any:
-    found = _order(node, array, axis or Number(lift(-1)))
-    return NotImplemented if found is None else fresh(node, _picked(read(array), *found))

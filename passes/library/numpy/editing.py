@@ -96,7 +96,7 @@ def _insert(arr: Any, obj: Any, values: Any, axis: Any = None) -> Any:
     if len(places) == 1:
         places = places[0] + prim.iota(new.shape[axis])
     else:
-        places[np.argsort(places)] += prim.iota(len(places))
+        places[np.argsort(places, stable=True)] += prim.iota(len(places))
     shape = replaced(a.shape, axis, length + len(places))
     result = np.empty(shape, a.dtype, fortran_or_c(typeof(a)))
     old = np.ones(length + len(places), bool)

@@ -13,7 +13,7 @@ from anfjit.passes.library.numpy.common import common_dtype, flag, function_and_
 from anfjit.passes.library.numpy.compression import compressed
 from anfjit.passes.library.numpy.creation import cast
 from anfjit.passes.library.numpy.reshaping import flat
-from anfjit.passes.library.numpy.sorting import precedes, stable_order
+from anfjit.passes.library.numpy.sorting import precedes
 from anfjit.passes.library.registry import implements
 
 
@@ -154,7 +154,7 @@ def unique(
         ordered, starts = items[order], _starts_of_runs(rows[order], False)
     else:
         if return_index or return_inverse:
-            order = stable_order(flat(a))
+            order = prim.argsort(flat(a), flag(return_index))
         ordered = flat(a)[order] if return_index or return_inverse else np.sort(a, None)
         starts = _starts_of_runs(ordered, equal_nan)
     firsts = flatnonzero(starts)
@@ -219,7 +219,7 @@ def _intersect1d(
         return both[:-1][both[1:] == both[:-1]]
     (a, in_a), (b, in_b) = _with_places(ar1, assume_unique), _with_places(ar2, assume_unique)
     both = np.append(a, b)
-    order = stable_order(both)
+    order = prim.argsort(both, True)
     twice = flatnonzero(both[order[1:]] == both[order[:-1]])
     return both[order[twice]], in_a[order[twice]], in_b[order[twice + 1] - len(a)]
 

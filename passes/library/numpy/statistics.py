@@ -17,18 +17,18 @@ from anfjit.passes.library.meta import (
     unsupported,
 )
 from anfjit.passes.library.numpy.common import (
+    accumulator,
     common_dtype,
     deliver,
     dtype_from,
-    lanes,
     operand,
     reduced_shape,
     unwrapped,
 )
 from anfjit.passes.library.numpy.creation import cast
+from anfjit.passes.library.numpy.ranking import LONG, count_numbers, ranked, real_lanes, sorted_rows
 from anfjit.passes.library.numpy.reshaping import flat
 from anfjit.passes.library.numpy.selection import spread_along
-from anfjit.passes.library.numpy.sorting import move_nans_last, quicksort
 from anfjit.passes.library.registry import compile_time, implements
 
 # Hyndman and Fan's plotting positions: rank k of n stands at (k - alpha) / (n + 1 - alpha - beta).
@@ -39,28 +39,23 @@ _PLOTTING_POSITIONS = {
     "median_unbiased": (1 / 3, 1 / 3),
     "normal_unbiased": (3 / 8, 3 / 8),
 }
+_FEW = 4  # quantiles, beyond which one sort is quicker than a selection for each
 _PICKS = ("lower", "higher", "nearest", "inverted_cdf", "closest_observation")
 _METHODS = (*_PICKS, *_PLOTTING_POSITIONS, "linear", "midpoint", "averaged_inverted_cdf")
 
 
-def _real_lanes(a: Any, axis: Any) -> Any:
-    if a.dtype.kind == "c":
-        unsupported("an order statistic of complex numbers")
-    return lanes(a, axis)[0]
-
-
 def _medians(a: Any, axis: Any, keepdims: bool, skips_nan: bool) -> Any:
     a = np.asarray(a)
-    rows = _real_lanes(a, axis)
-    result = np.full(len(rows), np.nan, a.dtype if a.dtype.kind == "f" else float)
+    rows = real_lanes(a, axis)
+    is_sorted = rows.shape[1] <= LONG
+    rows = sorted_rows(rows) if is_sorted else rows
+    result = np.full(len(rows), np.nan, dtype_of(a) if a.dtype.kind == "f" else float)
     for place in range(len(rows)):
-        row = rows[place]
-        count = move_nans_last(row)
-        if count and (skips_nan or count == len(row)):
-            low, high = (count - 1) // 2, count // 2
-            quicksort(row, count, low, high)
-            middle = cast(row[low], result.dtype)
-            result[place] = middle if low == high else (middle + row[high]) / 2
+        count = count_numbers(rows[place])
+        if count and (skips_nan or count == rows.shape[1]):
+            below, above = ranked(rows[place], (count - 1) // 2, count // 2, is_sorted)
+            middle = cast(below, accumulator(result.dtype))
+            result[place] = middle if count % 2 else (middle + above) / 2
     return unwrapped(prim.reshape(result, *reduced_shape(a, axis, keepdims)))
 
 
@@ -96,16 +91,18 @@ def _pick(position: Any, method: str) -> int:
     return above + int(method == "closest_observation" and above == position and above % 2 == 0)
 
 
-def _between(row: Any, count: int, fraction: Any, method: str, weak: bool) -> Any:
+def _between(row: Any, is_sorted: bool, count: int, fraction: Any, method: str, weak: bool) -> Any:
     position = _position(count, fraction, method)
     if method in _PICKS:
-        return row[min(max(_pick(position, method), 0), count - 1)]
+        rank = min(max(_pick(position, method), 0), count - 1)
+        return ranked(row, rank, rank, is_sorted)[0]
     low, share = int(np.floor(position)), position - np.floor(position)
     if method == "midpoint":
         share = 0.5 * int(share != 0) + 0 * share
     elif method == "averaged_inverted_cdf":
         share = (1.0 if share else 0.5) + 0 * share
-    below, above = row[min(max(low, 0), count - 1)], row[min(max(low + 1, 0), count - 1)]
+    first, second = min(max(low, 0), count - 1), min(max(low + 1, 0), count - 1)
+    below, above = ranked(row, first, second, is_sorted)
     weight = float(share) if weak else share
     gap = above - below
     return above - gap * (1 - weight) if weight >= 0.5 else below + gap * weight
@@ -120,19 +117,17 @@ def _quantiles(function: Any, a: Any, q: Any, axis: Any, method: str, keepdims: 
     if not ((fractions >= 0) & (fractions <= 1)).all():
         raise ValueError("a quantile must be from 0 to 1, and a percentile from 0 to 100")
     dtype = dtype_from(function, typeof(a), typeof(q), method=method)
-    rows = _real_lanes(a, axis)
+    rows = real_lanes(a, axis)
     if rows.shape[1] == 0 and not (skips_nan and dtype.kind == "f"):
         raise IndexError("cannot take a quantile of no elements")
     result = np.full((len(fractions), len(rows)), np.nan if dtype.kind == "f" else 0, dtype)
-    least, most = fractions.min(initial=1), fractions.max(initial=0)
+    is_sorted, weak = rows.shape[1] <= LONG or len(fractions) > _FEW, is_python_number(q)
+    rows = sorted_rows(rows) if is_sorted else rows
     for place in range(len(rows)):
-        row = rows[place]
-        count = move_nans_last(row)
-        if count and (skips_nan or count == len(row)):
-            first, last = _position(count, least, method), _position(count, most, method)
-            quicksort(row, count, min(int(first), count - 1), int(last) + 1)
+        count = count_numbers(rows[place])
+        if count and (skips_nan or count == rows.shape[1]):
             for which in range(len(fractions)):
-                found = _between(row, count, fractions[which], method, is_python_number(q))
+                found = _between(rows[place], is_sorted, count, fractions[which], method, weak)
                 result[which, place] = found
     return unwrapped(prim.reshape(result, *np.shape(q), *reduced_shape(a, axis, keepdims)))
 

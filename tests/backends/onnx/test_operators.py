@@ -124,3 +124,14 @@ def test_long_float32_sum_is_as_accurate_as_numpys():
     x = np.full((300_000, 2), 0.1, np.float32)
     total = anfjit.jit(lambda x: x.sum(0), "onnxruntime")(x)
     np.testing.assert_allclose(total, 30_000, rtol=1e-6)
+
+
+@pytest.mark.parametrize("engine", ["onnxruntime", "openvino"])
+def test_ranks_are_found_among_ties(engine):
+    def ranks(x, k):
+        picked = np.partition(x, k)[:, k], np.sort(x, None), np.median(x, 0)
+        return picked, np.argsort(x, 0, "stable"), np.argsort(x > 2, stable=True)
+
+    x = np.random.default_rng(0).integers(0, 5, (6, 70)).astype(np.float32)
+    for k in (5, 70):
+        assert_matches(ranks, lambda: (x, k), engine)

@@ -163,10 +163,10 @@ SELECTION = [
 SORTING = [
     ("np.sort(g), np.sort(x), a.sort(0)", ALL),
     ("np.sort(g, None, 'stable'), np.sort_complex(v)", ALL),
-    ("np.argsort(x, kind='stable'), g.argsort(0, stable=True)", ALL),
-    ("np.partition(x, k)[k], np.sort(np.partition(x, -40)[:-40])", ALL),
+    ("np.argsort(x, kind='stable'), g.argsort(0, stable=True), np.argsort(x), t.argsort(1)", ALL),
+    ("np.partition(x, k), np.partition(x, [-40, 3]), np.partition(t, 1, 0)", ALL),
     ("x.partition(70); y = x[70]; x.sort(); x[0] = y", ALL),
-    ("x[np.argpartition(x, 9)[9]], v[v.argpartition(k)[k]]", ALL),
+    ("np.argpartition(x, 9), v.argpartition(k), np.argpartition(g, (0, k), 0)", ALL),
     ("np.partition(v, k + 2)", FLOATS),
     ("np.lexsort((x, x.real > 0)), np.lexsort(a)", ALL),
     ("np.searchsorted(s, g), s.searchsorted(v[0], 'right')", ALL),

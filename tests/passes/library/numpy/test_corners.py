@@ -6,33 +6,9 @@ import numpy as np
 import pytest
 
 import anfjit
-from anfjit.passes.library.numpy import sorting
 from support.compare import assert_matches, assert_same_outcome
 
 PIPELINES = pytest.mark.parametrize("pipeline", ["native", "vm"])
-
-
-@PIPELINES
-def test_sorting_handles_runs_repeats_and_every_length(pipeline):
-    def orders(x):
-        return np.sort(x), np.argsort(x, kind="stable"), np.median(x)
-
-    compiled, rng = anfjit.jit(orders, pipeline=pipeline, strict=True), np.random.default_rng(0)
-    for length in (2, 16, 17, 33, 1000, 4097):
-        ramp = np.arange(length, dtype=float)
-        for x in (rng.random(length), ramp, -ramp - 1, ramp % 3, np.minimum(ramp, ramp[::-1])):
-            assert_same_outcome(orders, compiled, lambda: (x.copy(),))
-
-
-def test_the_sort_of_last_resort_sorts():
-    x = np.random.default_rng(0).integers(0, 50, 301)
-    expected = np.sort(x)
-
-    def last_resort(x):
-        sorting._heapsort(x)
-
-    anfjit.jit(last_resort, strict=True)(x)
-    assert np.array_equal(x, expected)
 
 
 @PIPELINES
