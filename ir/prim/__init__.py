@@ -11,6 +11,7 @@ from anfjit.ir.prim.convolution import *  # noqa: F403
 from anfjit.ir.prim.derivatives import *  # noqa: F403
 from anfjit.ir.prim.draws import *  # noqa: F403
 from anfjit.ir.prim.foreign import *  # noqa: F403
+from anfjit.ir.prim.masks import *  # noqa: F403
 from anfjit.ir.prim.reductions import *  # noqa: F403
 from anfjit.ir.prim.slopes import *  # noqa: F403
 from anfjit.ir.prim.sorting import *  # noqa: F403

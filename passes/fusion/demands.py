@@ -25,6 +25,7 @@ class Demand:
     root: CNode
     loops: tuple[Loop, ...]
     index: tuple[Subscript, ...]
+    joined: int = 0  # so many outer loops are really one, so nothing is hoisted out of only some
 
     @property
     def used(self) -> set[Loop]:
@@ -34,7 +35,7 @@ class Demand:
     def repeats(self) -> bool:
         """Whether an element is read more than once, even if the read is hoisted."""
         used = self.used
-        return used != set(self.loops[: len(used)])
+        return used != set(self.loops[: len(used)]) or 0 < len(used) < self.joined
 
     @property
     def repeats_by_block(self) -> bool:

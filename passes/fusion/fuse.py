@@ -15,6 +15,7 @@ from anfjit.ir import prim
 from anfjit.ir.graph import CNode, FuncGraph, Node, all_graphs, all_nodes
 from anfjit.ir.placement import AnyPlacement, Placement, Row
 from anfjit.ir.types.abstract import Array, Const
+from anfjit.ir.types.values import known_value
 from anfjit.passes.analysis.effects import Effects, order_effects
 from anfjit.passes.fusion.axes import (
     FEW_TERMS,
@@ -35,13 +36,19 @@ MAX_CHAIN = 40  # operations between a root and an operand; bounds the recursion
 CHEAP = 4  # operations and loads that are better repeated than stored
 CHEAP_BESIDE_MEMORY = 14
 MAX_REPEATS = 2
+_MASKED = (prim.select_masked, prim.spread_masked)
 
 
 def fuse(top: FuncGraph) -> None:
+    has_masks = any(node.traits in _MASKED for node in all_nodes(top))
+    if has_masks:
+        from anfjit.passes.fusion.unpacking import unpack_selections
+
+        unpack_selections(top)
     planner = _Planner(top, expand_vector_products(top))
     for graph in reversed(all_graphs(top)):
         planner.plan(graph)
-    if top.explicit_effects and planner.has_changed_graph:
+    if top.explicit_effects and (has_masks or planner.has_changed_graph):
         order_effects(top)
 
 
@@ -105,6 +112,8 @@ class _Planner:
             elif callee is prim.assign:
                 self.pinned.add(node.inputs[1])
                 self._broadcast(node, self._own(node, node.inputs[1]), node.inputs[2:])
+            elif callee in (prim.select_masked, prim.assign_masked):
+                self._plan_masked(node)
             elif callee is prim.load and all(isinstance(i.type, Const) for i in node.inputs[2:]):
                 self.picked.add(node.inputs[1])
             elif node.traits.needs_address or (callee is prim.reshape and node not in self.leaked):
@@ -113,6 +122,17 @@ class _Planner:
                 self._leak(node.operands)
         self.sweeps.mark(graph, units)
         self.has_changed_graph |= graph.order != given
+
+    def _plan_masked(self, node: CNode) -> None:
+        """One loop goes through the positions that the mask selects, whatever their axes."""
+        array, mask, *rest = node.operands
+        if node.callee is prim.select_masked:
+            node.why_stored, fused = "the elements that a mask selects are packed", [array]
+        else:
+            fused = [] if known_value(rest[1].type) else [mask, rest[0]]
+        self.pinned.update(x for x in node.operands if x not in fused or (rest and x is array))
+        demand = self._own(node, array)
+        self._broadcast(node, replace(demand, joined=len(demand.loops)), fused)
 
     def _leak(self, nodes: list[Node]) -> None:
         self.pinned.update(nodes)
@@ -129,7 +149,7 @@ class _Planner:
         if outer is None:
             return Demand(root, loops, index)
         lead = replace(outer, index=outer.index[:rows])
-        return Demand(outer.root, outer.loops[: len(lead.used)] + loops, lead.index + index)
+        return replace(outer, loops=outer.loops[: len(lead.used)] + loops, index=lead.index + index)
 
     def _request(self, user: CNode, operand: Node, demand: Demand) -> None:
         assert isinstance(operand.type, Array)
@@ -171,7 +191,7 @@ class _Planner:
                     index[axis], loops = ((owner, -1 - axis), ()), (*loops, (owner, -1 - axis))
             if owner is demand.root and short is not None:
                 loops = tuple(sorted(loops, key=lambda loop: (loop, ()) == index[short]))
-        self._request(node, operand, Demand(demand.root, loops, tuple(index)))
+        self._request(node, operand, replace(demand, loops=loops, index=tuple(index)))
 
     def _needs_snapshot(self, node: CNode, demands: set[Demand]) -> bool:
         """Copying a broadcast operand is far cheaper than a temporary for the whole result."""

@@ -118,7 +118,7 @@ def find_siblings(
         _sink(units, first, members[-1], sunk)
         for unit in members[:-1]:
             units.remove(unit)
-        members[-1][:] = group
+        members[-1][:] = [node for unit in members for node in unit]
     graph.order = [node for unit in units for node in unit]
     return units
 

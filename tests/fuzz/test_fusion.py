@@ -119,3 +119,57 @@ def test_passes_over_one_matrix_give_numpys_results(seed):
         draw = np.random.default_rng(seed).integers
         data = [draw(-4, 5, own).astype(float) for own in (shape, shape[0], shape[1])]
         assert_same_outcome(*functions, lambda: tuple(x.copy(order) for x in data))
+
+
+MASKS = ("m", "a > k", "b < a", "m & (b > 0)", "a == 77", "a < 99", "a == b[..., :1]")
+SELECTIONS = ("a[{w}]", "b[{w}]", "(a + b.max(-1, keepdims=True))[{w}]", "a[::-1][{w}]", "a[m]")
+ON_SELECTIONS = (
+    "p = p * 2 - {x}",
+    "p = np.where(p > {x}, p, k)",
+    "p += {x}",
+    "p = p // 3 % 5 // ({x} * {x} + 1)",
+    "q = {x}",
+    "total += p.sum() + len(q)",
+    "total += p.max() - {x}.min()",
+    "total += (p - p.max(keepdims=True)).sum() + (q > 0).any()",
+    "total += p.argmax()",
+    "if k > 2: total += p[:3].sum()",
+    "if k > 2: total += q.sum()",
+    "for _ in range(k): total += p.sum()",
+    "a[{w}] = p",
+    "a[{w}] -= {x} * q",
+    "b[{w}] = q[::-1]",
+    "b[::-1][{w}] = {x}",
+    "a[{w}] = q[:1]",
+    "a[{w}] = k",
+    "w[0] = ~w[0]",
+)
+
+
+def masked(rng):
+    lines = [f"w = {rng.choice(MASKS)}", "p, q, total = a[w], b[w], 0"]
+    for step in rng.choices(ON_SELECTIONS, k=rng.randint(1, 5)):
+        selection = rng.choice(SELECTIONS[:4] * 3 + SELECTIONS[4:])
+        lines.append(step.replace("{x}", selection).format(w="w"))
+    lines.append(rng.choice(["return total"] * 3 + ["return total, p"]))
+    return ["def steps(a, b, m, k):\n", *(f"    {line}\n" for line in lines)]
+
+
+@pytest.mark.parametrize("seed", range(CHAINS))
+def test_work_under_a_mask_gives_numpys_results(seed):
+    rng = random.Random(seed)
+    lines, order = masked(rng), rng.choice("CCF")
+    functions = defined(lines)
+    shapes = rng.choice([[(3,), (4100,), (70001,)], [(2, 5), (37, 90), (1, 2050)]])
+    for shape in rng.sample(shapes, rng.choice([1, 1, 2])):
+        generator = np.random.default_rng(seed)
+        a, b = generator.integers(-9, 9, (2, *shape))
+        for share, are_one in ((0.5, False), (0.003, False), (1, False), (0.9, True)):
+            print(*lines, shape, order, share, are_one)
+            mask = generator.random(shape) < share
+
+            def arguments():
+                own = a.copy(order)
+                return own, own if are_one else b.copy(), mask.copy(), 3
+
+            assert_same_outcome(*functions, arguments)

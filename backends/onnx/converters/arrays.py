@@ -5,15 +5,20 @@ from __future__ import annotations
 from dataclasses import replace
 from typing import Any
 
+import numpy as np
+
 from anfjit.backends.onnx import ops, values
 from anfjit.backends.onnx.converters.elementwise import converted
 from anfjit.backends.onnx.converters.table import converts, extent, fresh, integer, option
 from anfjit.backends.onnx.tensors import (
+    I64,
     Tensor,
     constant,
     equal,
     known,
     lift,
+    output,
+    record,
     refuse,
     require,
     settled,
@@ -74,6 +79,32 @@ def _positions(array: View, indices: Any) -> tuple[Tensor, ...]:
 def _gather(node: CNode, array: View, *indices: Any) -> Any:
     x = read(array)
     return fresh(node, ops.take_points(x, _positions(array, indices)) if indices else x)
+
+
+def _selected(mask: View) -> Tensor:
+    """The positions in C order at which it holds."""
+    flags = ops.reshape(read(mask), (size := ops.product(mask.shape),))
+    if flags.data is not None or 0 in mask.shape:
+        return lift(np.flatnonzero([] if flags.data is None else flags.data))
+    table = output(record("NonZero", [flags]), I64, (1, None))
+    return ops.take(table.within(0, lift(size).high), 0)
+
+
+@converts(prim.select_masked)
+def _select_masked(node: CNode, array: View, mask: View) -> View:
+    for own, other in zip(array.shape, mask.shape):
+        require(equal(own, other))
+    flat = ops.reshape(read(array), (ops.product(array.shape),))
+    return fresh(node, ops.take(flat, _selected(mask)))
+
+
+@converts(prim.spread_masked)
+def _spread_masked(node: CNode, vector: View, mask: View) -> View:
+    places, zeros = _selected(mask), ops.zeros(vector.dtype, (ops.product(mask.shape),))
+    require(equal(vector.shape[0], places.shape[0]) | equal(vector.shape[0], 1))
+    given = ops.expand(read(vector), places.shape)
+    spread = zeros if 0 in places.shape else ops.put_points(zeros, ops.unsqueeze(places, 1), given)
+    return fresh(node, ops.reshape(spread, mask.shape))
 
 
 @converts(prim.store)

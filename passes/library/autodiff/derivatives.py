@@ -31,6 +31,8 @@ TRANSPOSES: dict[Any, list[Any]] = {
     prim.rotate: [transposes.rotate],
     prim.fourier: [transposes.fourier],
     prim.embed: [transposes.embed],
+    prim.select_masked: [transposes.select_masked],
+    prim.spread_masked: [transposes.spread_masked],
     prim.solve: [transposes.solve],
     prim.reduce: [transposes.total],
     prim.scan: [transposes.running_total],

@@ -79,6 +79,15 @@ def embed(cotangent: Any, x: Any, starts: Any, _: Any) -> Any:
     return cotangent[key]
 
 
+def select_masked(cotangent: Any, _: Any, mask: Any) -> Any:
+    return prim.spread_masked(cotangent, mask)
+
+
+def spread_masked(cotangent: Any, values: Any, mask: Any) -> Any:
+    found = prim.select_masked(cotangent, mask)
+    return found if len(found) == len(values) else np.full(1, found.sum())
+
+
 def reshape(cotangent: Any, x: Any) -> Any:
     dense = cotangent if typeof(cotangent).c_contiguous else np.copy(cotangent, "C")
     return prim.reshape(dense, *x.shape)

@@ -18,6 +18,7 @@ from anfjit.ir.types.kinds import Kind
 from anfjit.ir.types.shapes import result_order
 from anfjit.passes.library.meta import (
     S,
+    dtype_of,
     is_string,
     kind_of,
     name_of,
@@ -25,8 +26,7 @@ from anfjit.passes.library.meta import (
     unrolled,
 )
 from anfjit.passes.library.numpy.common import each
-from anfjit.passes.library.numpy.compression import compressed
-from anfjit.passes.library.numpy.creation import natural_dtype
+from anfjit.passes.library.numpy.creation import cast, natural_dtype
 from anfjit.passes.library.numpy.overlapping import (
     copy_within,
     overlaps,
@@ -34,7 +34,6 @@ from anfjit.passes.library.numpy.overlapping import (
     store_run_by_run,
     uneven_source,
 )
-from anfjit.passes.library.numpy.reshaping import flat
 from anfjit.passes.library.numpy.wrapping import as_ndarray
 from anfjit.passes.library.python import containers, wide_integers
 from anfjit.passes.library.registry import macro
@@ -285,11 +284,14 @@ def _fill_masked(target: Any, mask: Any, value: Any) -> None:
 
 
 def _store_masked(target: Any, mask: Any, values: Any) -> None:
-    if values.ndim < 2 and (overlaps(target, mask) or overlaps(target, values)):
-        _check_mask(target, mask, 0)
-        if values.size in (1, mask.sum()):
-            return store_run_by_run(target, mask, np.atleast_1d(values))
-    return _scatter_masked(target, mask, values)
+    if values.ndim > 1:
+        return _scatter_masked(target, mask, values)
+    _check_mask(target, mask, 0)
+    values = values if values.ndim else values[None]
+    if (overlaps(target, mask) or overlaps(target, values)) and len(values) in (1, mask.sum()):
+        return store_run_by_run(target, mask, values)
+    spread = prim.spread_masked(cast(values, dtype_of(target)), mask)
+    return prim.assign(target, prim.where(mask, spread, target))
 
 
 @macro()
@@ -299,8 +301,7 @@ def _scatter_masked(s: S, target: Node, mask: Node, values: Node) -> Node:
 
 def _select_masked(source: Any, mask: Any) -> Any:
     _check_mask(source, mask, 0)
-    values = flat(source)
-    return compressed(flat(mask), typeof(source).dtype, lambda position: values[position])
+    return prim.select_masked(source, mask)
 
 
 def _mask_indices(owner: Any, mask: Any, axis: int) -> Any:

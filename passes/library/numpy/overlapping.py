@@ -27,7 +27,8 @@ def _base(array: Node) -> Node:
 
 def _is_new(base: Node) -> bool:
     callee = getattr(base, "callee", None)
-    return isinstance(callee, Elementwise) or callee in (prim.gather, prim.empty, prim.full)
+    makers = (prim.gather, prim.select_masked, prim.empty, prim.full)
+    return isinstance(callee, Elementwise) or callee in makers
 
 
 @macro()
