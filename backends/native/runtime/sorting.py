@@ -1,7 +1,7 @@
 """Sorts rows by NumPy's routines, over the thread pool.
 
-Many rows are shared out. A long one is dealt into buckets by value, in order, and each bucket is
-sorted alone. That gives NumPy's result wherever ties keep their order or cannot be told apart.
+Many rows are shared out. Of a long one, each thread copies a range of values to its place, in
+order, and sorts it. That gives NumPy's result wherever ties keep their order or are all alike.
 """
 
 from dataclasses import dataclass
@@ -9,23 +9,22 @@ from dataclasses import dataclass
 import numpy as np
 from llvmlite import ir
 
-from anfjit.backends.native.runtime import settings
+from anfjit.backends.native.runtime import counting
 from anfjit.backends.native.runtime.builder import I32, I64, Function, Module, Word
 from anfjit.backends.native.runtime.parts import address_of
+from anfjit.backends.native.runtime.pool import free_threads
 from anfjit.ir.abi import sorts
-from anfjit.ir.abi.layout import BUFFER_DATA, OK, OUT_OF_MEMORY, WORD
+from anfjit.ir.abi.layout import OK, OUT_OF_MEMORY, WORD
 
 _GRAIN = 1 << 12  # elements that repay a hand-over
 _LONG = 1 << 16
-_SAMPLES, _BUCKETS, _MAX_CHUNKS = 1024, 256, 32
-_LOWEST, _HIGHEST = -(1 << 63), (1 << 63) - 1
+_SAMPLES = 1024
+_MAX_RANGES = 16  # each is a pass over the whole row
+_LANES = 32
 _DECLINED = -1
 
-# A job. The fields after the first three are for one long row.
-_SOURCE, _TARGET, _LENGTH, _LEVELS, _CHUNKS, _SCRATCH, _JOB_BYTES = range(0, 7 * WORD, WORD)
-# Its scratch: the sample, a search tree of splitters, and each chunk's cursor in each bucket.
-_TREE = _SAMPLES * WORD
-_CURSORS = _TREE + _BUCKETS * WORD
+# A job. The last two fields are for one long row.
+_SOURCE, _TARGET, _LENGTH, _RANGES, _SAMPLE, _JOB_BYTES = range(0, 6 * WORD, WORD)
 
 
 @dataclass(frozen=True)
@@ -39,49 +38,44 @@ class _Sort:
         return WORD if self.gives_places else self.dtype.itemsize
 
     @property
-    def counts(self) -> bool:
-        """Whether each value has a bucket of its own."""
-        return self.dtype.itemsize == 1
-
-    @property
     def can_split(self) -> bool:
-        if self.dtype.kind == "c":
+        if self.dtype.kind == "c" or self.dtype.char == "e":
             return False
         return not self.gives_places or (self.is_stable and self.dtype.itemsize != 2)
 
-    def bits(self, row: Word, index: Word) -> Word:
-        size = self.dtype.itemsize
-        return row.load(index * size, ir.IntType(8 * size))
+    @property
+    def bits(self) -> ir.Type:
+        return ir.IntType(8 * self.dtype.itemsize)
 
-    def key(self, bits: Word) -> Word:
-        """A signed word in the order of the values: NaNs are last, and the two zeros are equal."""
-        kind, size = self.dtype.kind, self.dtype.itemsize
-        wide = bits if size == WORD else bits.convert("sext" if kind in "if" else "zext", I64)
-        if kind != "f":
-            return wide ^ _LOWEST if kind == "u" and size == WORD else wide
-        magnitude = wide & ((1 << (8 * size - 1)) - 1)
-        infinity = int(np.array(np.inf, self.dtype).view(f"i{size}"))
-        return (magnitude > infinity).choose(_HIGHEST, (wide < 0).choose(magnitude * -1, magnitude))
+    def load(self, row: Word, index: Word | int, lanes: int = 1) -> Word:
+        kind = {"f": ir.FloatType(), "d": ir.DoubleType()}.get(self.dtype.char, self.bits)
+        return row.load(index * self.dtype.itemsize, _in_lanes(kind, lanes))
 
-    def bucket(self, f: Function, bits: Word, tree: Word, levels: Word) -> Word:
-        key = self.key(bits)
-        if self.counts:
-            return key + (128 if self.dtype.kind == "i" else 0)
-        node = f.variable(1)
-        with f.range(0, levels):
-            node.set(node * 2 + (key > tree[node * WORD]).convert("zext", I64))
-        return node - (f.word(1) << levels)
+    def less(self, a: Word, b: Word, lanes: int = 1) -> Word:
+        """It is false of a NaN, which so goes to the last range."""
+        test = {"f": "fcmp olt", "i": "icmp slt"}.get(self.dtype.kind, "icmp ult")
+        return _compare(test, a, b, lanes)
+
+    def link(self, module: Module) -> str:
+        symbol = sorts.symbol(self.dtype.name, self.gives_places, self.is_stable)
+        module.imports[symbol] = address_of(sorts.routine(symbol))
+        return symbol
 
 
-def _link(module: Module, sort: _Sort) -> str:
-    symbol = sorts.symbol(sort.dtype.name, sort.gives_places, sort.is_stable)
-    module.imports[symbol] = address_of(sorts.routine(symbol))
-    return symbol
+def _in_lanes(kind: ir.Type, lanes: int) -> ir.Type:
+    return ir.VectorType(kind, lanes) if lanes > 1 else kind
+
+
+def _compare(test: str, a: Word, b: Word, lanes: int) -> Word:
+    """In how many lanes the test holds."""
+    holds = a.f.compute(str(_in_lanes(ir.IntType(1), lanes)), f"{test} {a.type} {a.name}, {b.name}")
+    bits = holds.convert("bitcast", f"i{lanes}").convert("zext", I64)
+    return a.f.call("llvm.ctpop.i64", bits) if lanes > 1 else bits
 
 
 def define(module: Module, method: str, dtype: str) -> None:
     sort = _Sort(np.dtype(dtype), method.endswith("places"), method.startswith("stable"))
-    routine, size = _link(module, sort), sort.dtype.itemsize
+    routine, size = sort.link(module), sort.dtype.itemsize
 
     def order(f: Function, values: Word, target: Word, count: Word) -> Word:
         """Sort what `target` holds, which is values or their places."""
@@ -106,8 +100,7 @@ def define(module: Module, method: str, dtype: str) -> None:
         job = f.stack(_JOB_BYTES // WORD)
         job[_SOURCE], job[_TARGET], job[_LENGTH] = source, target, length
         if sort.can_split:
-            with f.when(length >= _LONG):
-                _split_rows(f, sort, job, rows)
+            _split_long_rows(f, sort, job, rows)
         grain = f.word(_GRAIN).divide_up(length)
         with f.when(rows < grain * 4):
             f.ret(f.call("sort_rows", job, 0, rows))
@@ -115,27 +108,23 @@ def define(module: Module, method: str, dtype: str) -> None:
 
     module.define(order)
     module.define(sort_rows)
-    if sort.can_split:
-        _define_splitters(module, sort)
+    if sort.can_split and size == 1:
+        counting.define(module, sort.dtype.kind == "i", sort.gives_places)
+    elif sort.can_split:
+        _define_ranges(module, sort)
         _define_split(module, sort)
     module.define(entry, f"anfjit_sort_{method}_{dtype}")
 
 
-def _split_rows(f: Function, sort: _Sort, job: Word, rows: Word) -> None:
+def _split_long_rows(f: Function, sort: _Sort, job: Word, rows: Word) -> None:
     """Returns from the function, unless whole rows would keep the threads as busy."""
-    shared = f.address(settings.SYMBOL)
-    is_nested = shared.atomic_load(settings.POOL_BUSY) != 0
-    threads = is_nested.choose(1, shared.atomic_load(settings.THREADS))
-    is_worth = rows > 0 if sort.counts else (threads > 1) & (rows < threads * 2)
-    with f.when(is_worth):
-        job[_CHUNKS] = (threads * 2).min(_MAX_CHUNKS)
-        job[_LEVELS] = 8 if sort.counts else f.word(64) - (threads.min(64) - 1).leading_zeros()
+    threads, is_byte = free_threads(f), sort.dtype.itemsize == 1
+    is_worth = job[_LENGTH] >= _LONG
+    with f.when(is_worth if is_byte else is_worth & (threads > 1) & (rows < threads * 2)):
+        job[_RANGES] = threads.min(_MAX_RANGES)
         with f.range(0, rows):
-            scratch = f.call("anfjit_buffer", job[_CHUNKS] * (_BUCKETS * WORD) + _CURSORS, 1)
-            f.return_if(scratch == 0, OUT_OF_MEMORY)
-            job[_SCRATCH] = scratch + BUFFER_DATA
-            status = f.variable(f.call("split", job))
-            f.call("anfjit_release", scratch)
+            row = job[_SOURCE], job[_TARGET], job[_LENGTH], threads
+            status = f.variable(f.call("count_sort", *row) if is_byte else f.call("split", job))
             with f.when(status == _DECLINED):
                 status.set(f.call("sort_rows", job, 0, 1))
             f.return_if(status != OK, OUT_OF_MEMORY)
@@ -144,82 +133,73 @@ def _split_rows(f: Function, sort: _Sort, job: Word, rows: Word) -> None:
         f.ret(OK)
 
 
-def _define_splitters(module: Module, sort: _Sort) -> None:
-    sort_keys = _link(module, _Sort(np.dtype(np.int64), False, False))
+def _define_split(module: Module, sort: _Sort) -> None:
+    sort_values = _Sort(sort.dtype, False, False).link(module)
 
-    def choose_splitters(f: Function, job: Word) -> int:
-        """Declines a row that NumPy will get through in about one pass."""
-        sample, step, rises = job[_SCRATCH], job[_LENGTH] // _SAMPLES, f.variable(0)
+    def split(f: Function, job: Word) -> Word:
+        """Declines a row that NumPy gets through in about one pass."""
+        job[_SAMPLE] = sample = f.stack(_SAMPLES)
+        step, falls = job[_LENGTH] // _SAMPLES, f.variable(0)
         with f.range(0, _SAMPLES) as index:
             # The offset within a step keeps the sample from following a period in the data.
-            place = index * step + (index * index * 40503 >> 4) % step
-            sample[index * WORD] = key = sort.key(sort.bits(job[_SOURCE], place))
-            rises.set(rises + (key >= sample[(index - 1).max(0) * WORD]).choose(1, 0))
+            value = sort.load(job[_SOURCE], index * step + (index * index * 40503 >> 4) % step)
+            sample[index * sort.dtype.itemsize] = value
+            falls.set(falls + sort.less(value, sort.load(sample, (index - 1).max(0))))
         if sort.is_stable:
-            f.return_if((rises == _SAMPLES) | (rises == 1), _DECLINED)
-        f.call(sort_keys, sample, _SAMPLES, 0, returns=I32)
-        quarter = _SAMPLES // 4 * WORD
-        f.return_if(sample[quarter] == sample[3 * quarter], _DECLINED)
-        with f.range(0, job[_LEVELS]) as level, f.range(0, f.word(1) << level) as across:
-            rank = (across * 2 + 1) * _SAMPLES >> level + 1
-            sample[((f.word(1) << level) + across) * WORD + _TREE] = sample[rank * WORD]
-        return OK
+            f.return_if((falls == 0) | (falls == _SAMPLES - 1), _DECLINED)
+        f.call(sort_values, sample, _SAMPLES, 0, returns=I32)
+        # The second is the highest bound of a range or above it, and so no bound is a NaN.
+        low, high = (sort.load(sample, _SAMPLES // _MAX_RANGES * k) for k in (1, _MAX_RANGES - 1))
+        f.return_if(sort.less(low, high) == 0, _DECLINED)
+        return f.call("anfjit_parallel_for", f.address("sort_ranges"), job, job[_RANGES], 1)
 
-    module.define(choose_splitters)
+    module.define(split)
 
 
-def _define_split(module: Module, sort: _Sort) -> None:
+def _define_ranges(module: Module, sort: _Sort) -> None:
     size = sort.dtype.itemsize
 
-    def cursors(job: Word, chunk: Word) -> Word:
-        return job[_SCRATCH] + _CURSORS + chunk * (_BUCKETS * WORD)
+    def sort_range(f: Function, job: Word, own: Word) -> Word:
+        source, target, length, ranges = (job[x] for x in (_SOURCE, _TARGET, _LENGTH, _RANGES))
+        ranks = ((own + side) * _SAMPLES // ranges for side in (0, 1))
+        low, high = (sort.load(job[_SAMPLE], rank.min(_SAMPLES - 1)) for rank in ranks)
+        has_low, is_open = (own != 0).choose(1, 0), (own + 1 == ranges).choose(1, 0)
+        under_low, under_high, negative_zeros = (f.variable(0) for _ in range(3))
 
-    def define_pass(name: str, stores: bool) -> None:
-        def over_chunks(f: Function, job: Word, first: Word, end: Word) -> None:
-            source, target, length = job[_SOURCE], job[_TARGET], job[_LENGTH]
-            tree, levels = job[_SCRATCH] + _TREE, job[_LEVELS]
-            each = length.divide_up(job[_CHUNKS])
-            with f.range(first, end) as chunk:
-                own = cursors(job, chunk)
-                with f.range(chunk * each, (chunk * each + each).min(length)) as index:
-                    bits = sort.bits(source, index)
-                    cursor = own + sort.bucket(f, bits, tree, levels) * WORD
-                    place = cursor[0]
-                    cursor[0] = place + 1
-                    if stores:  # another thread may have changed the row since it was counted
-                        offset = place.min(length - 1) * sort.result_size
-                        target[offset] = index if sort.gives_places else bits
-                    elif sort.dtype.kind == "f" and not sort.is_stable:
-                        negative_zero = ir.IntType(8 * size)(-(1 << (8 * size - 1)))
-                        f.return_if(bits == negative_zero, _DECLINED)
+        def count(index: Word, lanes: int) -> None:
+            def spread(value: Word) -> Word:
+                return value.spread(lanes) if lanes > 1 else value
 
-        module.define(over_chunks, name)
+            values = sort.load(source, index, lanes)
+            for total, bound in ((under_low, low), (under_high, high)):
+                total.set(total + sort.less(values, spread(bound), lanes))
+            if sort.dtype.kind == "f" and not sort.is_stable:
+                bits = values.convert("bitcast", _in_lanes(sort.bits, lanes))
+                zero = spread(Word(f, str(sort.bits), str(-(1 << (8 * size - 1)))))
+                negative_zeros.set(negative_zeros + _compare("icmp eq", bits, zero, lanes))
 
-    def sort_buckets(f: Function, job: Word, first: Word, end: Word) -> None:
-        ends = cursors(job, job[_CHUNKS] - 1)
-        with f.range(first, end) as bucket:
-            start = (bucket == 0).choose(0, ends[(bucket - 1).max(0) * WORD])
-            count = ends[bucket * WORD].min(job[_LENGTH]) - start
-            status = f.call("order", job[_SOURCE], job[_TARGET] + start * sort.result_size, count)
-            f.return_if(status != OK, OUT_OF_MEMORY)
+        with f.range(0, length // _LANES) as vector:
+            count(vector * _LANES, _LANES)
+        with f.range(length // _LANES * _LANES, length) as index:
+            count(index, 1)
+        f.return_if(negative_zeros != 0, _DECLINED)  # their order among the zeros would show
 
-    def split(f: Function, job: Word) -> Word | int:
-        def in_threads(name: str, count: Word) -> Word:
-            return f.call("anfjit_parallel_for", f.address(name), job, count, 1)
+        start, stop = under_low * has_low, (is_open != 0).choose(length, under_high)
+        slot = f.variable(start)
+        with f.range(0, length) as index:  # a slot is overwritten until it is kept
+            f.break_if(slot >= stop)
+            value = sort.load(source, index)
+            target[slot * sort.result_size] = index if sort.gives_places else value
+            slot.set(
+                slot + ((sort.less(value, high) | is_open) & ~(sort.less(value, low) & has_low))
+            )
+        f.return_if(slot < stop, _DECLINED)  # another thread has changed the row
+        return f.call("order", source, target + start * sort.result_size, stop - start)
 
-        if not sort.counts:
-            f.return_if(f.call("choose_splitters", job) != OK, _DECLINED)
-        f.return_if(in_threads("count_chunks", job[_CHUNKS]) != OK, _DECLINED)
-        buckets, total = f.word(1) << job[_LEVELS], f.variable(0)
-        with f.range(0, buckets) as bucket, f.range(0, job[_CHUNKS]) as chunk:
-            cursor = cursors(job, chunk) + bucket * WORD
-            count = cursor[0]
-            cursor[0] = total
-            total.set(total + count)
-        in_threads("deal_chunks", job[_CHUNKS])
-        return OK if sort.counts else in_threads("sort_buckets", buckets)
+    def sort_ranges(f: Function, job: Word, first: Word, end: Word) -> None:
+        with f.range(first, end) as own:
+            status = f.call("sort_range", job, own)
+            f.return_if(status != OK, status)
 
-    define_pass("count_chunks", stores=False)
-    define_pass("deal_chunks", stores=True)
-    module.define(sort_buckets)
-    module.define(split)
+    module.define(sort_range, is_kernel=True)
+    module.define(sort_ranges)

@@ -4,18 +4,10 @@ import numpy as np
 import pytest
 
 import anfjit
-from anfjit.backends.native.runtime import get_num_threads, live_allocations
+from anfjit.backends.native.runtime import live_allocations
 from support.compare import assert_matches, assert_same_outcome
 
 LONG = 70_001
-
-
-@pytest.fixture(params=[1, 3])
-def threads(request):
-    before = get_num_threads()
-    anfjit.set_num_threads(request.param)
-    yield
-    anfjit.set_num_threads(before)
 
 
 def patterns(dtype, length=LONG):
