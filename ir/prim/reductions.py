@@ -14,10 +14,10 @@ from anfjit.ir.prim.elementwise import Elementwise
 from anfjit.ir.prim.views import array_operand
 from anfjit.ir.primitive import IndexMap, Primitive
 from anfjit.ir.types import shapes
-from anfjit.ir.types.abstract import Abstract, Array, Scalar
+from anfjit.ir.types.abstract import INT, Abstract, Array, Scalar
 from anfjit.ir.types.values import known_value
 
-__all__ = ["matmul", "reduce", "scaled_matmul", "scan", "solve"]
+__all__ = ["first_true", "matmul", "reduce", "scaled_matmul", "scan", "solve"]
 
 
 def _check_closed(operation: Abstract, array: Array) -> Elementwise:
@@ -45,10 +45,23 @@ def _reduce_raises(operation: Abstract, x: Array, axes: Abstract) -> bool:
     return not all(isinstance(n := x.shape[axis], int) and n > 0 for axis in known_value(axes))
 
 
-def _reduce_map(_: Abstract, x: Array, axes: Abstract) -> IndexMap:
-    reduced, kept = known_value(axes), itertools.count()
+def _reduce_map(x: Array, reduced: tuple[int, ...], operand: int) -> IndexMap:
+    kept = itertools.count()
     follows = tuple(None if axis in reduced else next(kept) for axis in range(x.ndim))
-    return IndexMap(follows, reduced=reduced, operand=1)
+    return IndexMap(follows, reduced=reduced, operand=operand)
+
+
+def _infer_first_true(x: Abstract, axis: Abstract) -> Abstract:
+    array, own = array_operand(x), known_value(axis)
+    if array.dtype.kind != "b" or own not in range(array.ndim):
+        raise CompileError(f"cannot search axis {own} of {array}")
+    shape = array.shape[:own] + array.shape[own + 1 :]
+    return Array.fresh(INT.dtype, shape) if shape else Scalar(INT.dtype)
+
+
+def _first_true(x: Any, axis: int) -> Any:
+    found = (~np.logical_or.accumulate(x, axis)).sum(axis, np.int64)
+    return np.ascontiguousarray(found) if found.ndim else found
 
 
 def _linear_if_sum(operation: Abstract, *_: Abstract) -> tuple[int, ...]:
@@ -106,10 +119,20 @@ reduce = Primitive(
     raises=_reduce_raises,
     reads=True,
     is_fusible=True,
-    index_map=_reduce_map,
+    index_map=lambda _, x, axes: _reduce_map(x, known_value(axes), 1),
     cost=101,
     batch=lambda axes: tuple(axis + 1 for axis in axes),
     linear=_linear_if_sum,
+)
+# first_true(booleans, axis): the first place along the axis that is true, or else its length.
+first_true = Primitive(
+    "first_true",
+    _infer_first_true,
+    _first_true,
+    reads=True,
+    is_fusible=True,
+    index_map=lambda x, axis: _reduce_map(x, (known_value(axis),), 0),
+    cost=reduce.cost,
 )
 # scan(operation, array, axis): running results, strictly in order.
 scan = Primitive(

@@ -83,6 +83,17 @@ def _last_of_scan(operation: Elementwise, x: Tensor, axes: Sequence[int], kept: 
     return ops.take(_scanned(operation, ops.concat([first, rows], 0), 0), count)
 
 
+@converts(prim.first_true)
+def _first_true(node: CNode, array: View, along: Any) -> Any:
+    x, axis = read(array), option(along)
+    length, kept = lift(x.shape[axis]), ops.replaced(x.shape, axis)
+    places = ops.reshape(ops.iota(x.shape[axis]), (x.shape[axis],) + (1,) * (x.ndim - axis - 1))
+    parts = [ops.where(x, places, length)] * (0 not in x.shape)
+    last = ops.expand(length, ops.replaced(x.shape, axis, 1))
+    found = ops.reduce("Min", ops.concat([*parts, last], axis), [axis])
+    return fresh(node, ops.reshape(found, kept).within(0, length.high))
+
+
 @converts(prim.scan)
 def _scan(node: CNode, combine: Any, array: View, axis: Any) -> View:
     return fresh(node, _scanned(option(combine), read(array), option(axis)))

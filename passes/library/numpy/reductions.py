@@ -7,7 +7,15 @@ from typing import Any
 import numpy as np
 
 from anfjit.ir import prim
-from anfjit.passes.library.meta import all_axes, dtype_of, one_axis, unsupported
+from anfjit.ir.types.abstract import Array
+from anfjit.passes.library.meta import (
+    all_axes,
+    dtype_of,
+    one_axis,
+    typeof,
+    unsupported,
+    with_new_axes,
+)
 from anfjit.passes.library.numpy.common import (
     accumulator,
     deliver,
@@ -164,17 +172,35 @@ def _std(
     return deliver(np.sqrt(_var(a, axis, dtype, None, ddof, keepdims, where=where)), out)
 
 
+@compile_time
+def _is_long_line(array: Array, axis: int) -> bool:
+    """Whether a search along the axis reads memory in order, and may gain by stopping early."""
+    length, least = array.shape[axis], 64 if array.dtype.kind == "b" else 2048
+    if not isinstance(length, int):
+        return array.ndim == 1 or (array.dtype.kind == "b" and array.order[-1] == axis)
+    return array.order[-1] == axis and length >= least
+
+
 def _first_extreme(ufunc: Any, a: Any, axis: Any, keepdims: bool) -> Any:
     """Two passes that both vectorise: find the extreme, then the first place that has it."""
     if axis is None and keepdims and np.ndim(a):
         return np.full((1,) * np.ndim(a), _first_extreme(ufunc, a, None, False))
     a = flat(a) if axis is None else np.asarray(a)
     keepdims, axis = keepdims and axis is not None, 0 if axis is None else one_axis(axis, a.ndim)
-    best = reduce(ufunc, a, axis, keepdims=True)
-    places = spread_along(prim.iota(a.shape[axis]), axis, a.ndim)
-    found = prim.where((a == best) | (a != a), places, a.shape[axis])
-    first = reduce(np.minimum, found, axis, keepdims=keepdims)
-    return np.copy(first, "C") if first.ndim > 1 else first
+    length, is_long = a.shape[axis], _is_long_line(typeof(a), axis)
+    if is_long and a.dtype.kind == "b" and length > 0:
+        first = prim.first_true(a if ufunc is np.maximum else ~a, axis)
+        first = prim.where(first == length, 0, first)
+    else:
+        found = (a == reduce(ufunc, a, axis, keepdims=True)) | (a != a)
+        if is_long:
+            first = prim.first_true(found, axis)
+        else:
+            places = spread_along(prim.iota(length), axis, a.ndim)
+            first = reduce(np.minimum, prim.where(found, places, length), axis)
+    if keepdims:
+        first = np.asarray(first)[with_new_axes((axis,), a.ndim)]
+    return np.copy(first, "C") if first.ndim > 1 and not typeof(first).c_contiguous else first
 
 
 @function_and_method("argmax")

@@ -30,6 +30,7 @@ from anfjit.passes.lower.context import Lowering, lowers
 from anfjit.passes.lower.kernels import sweeps
 from anfjit.passes.lower.kernels.folds import SERIAL_BLOCK, Operation, Range, fold
 from anfjit.passes.lower.kernels.nests import UNROLL_COST, allocate, fill, nest_within, place
+from anfjit.passes.lower.kernels.searches import short_circuit
 from anfjit.passes.lower.kernels.sweeps import ROW_GROUP, Part, Stage, Tile, pieces, quotient
 
 MAX_CHUNKS, MAX_CHUNKED_OUTPUT = 64, 1 << 12
@@ -295,8 +296,10 @@ def _reduce(c: Lowering, node: CNode, _: None, source: ArrayValue, __: Any) -> A
     if primitive.ufunc.identity is None:
         message = f"zero-size array to reduction operation {primitive.name} which has no identity"
         c.fail_if(ops.any_of(source.shape[axis].eq(0) for axis in axes), ValueError(message))
-    total = _Total(Operation(primitive, source.type.dtype), source, node)
     is_shared = isinstance(node.placement, Sweep)
+    if not is_shared and (decided := short_circuit(c, node, source)) is not None:
+        return decided
+    total = _Total(Operation(primitive, source.type.dtype), source, node)
     if isinstance(node.type, Array):
         result = replace(_Plan([total], axes).result(), type=node.type)
         if node.placement not in (None, Placement.STACK) and not is_shared:
