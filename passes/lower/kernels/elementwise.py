@@ -22,6 +22,7 @@ from anfjit.ir.types.values import known_value
 from anfjit.passes.fusion.fuse import operation_cost
 from anfjit.passes.lower.array_values import ArrayValue, Index, Kernel, Lazy
 from anfjit.passes.lower.context import Lowering, lowers
+from anfjit.passes.lower.kernels.division import by_one_number
 from anfjit.passes.lower.kernels.nests import place
 
 
@@ -43,9 +44,11 @@ def _elementwise(c: Lowering, node: CNode, *_: Any) -> Any:
         for x, wanted in zip(operands, signature.inputs)
     ]
 
+    scalar = by_one_number(c.b, primitive, operands) or primitive.scalar
+
     def compute(*elements: Number) -> Number:
         given = map(_cast_from, elements, dtypes, signature.inputs)
-        return rounded(primitive.scalar(*given), signature.output)
+        return rounded(scalar(*given), signature.output)
 
     return _map(c, node, compute, operands)
 
