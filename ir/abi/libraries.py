@@ -21,6 +21,7 @@ LIBM_ROUTINES = {
 SCIPY_OWN = "own_"  # after the first of those, for a routine of the LAPACK or BLAS that SciPy uses
 # OpenBLAS's extents and strides are C `int`s.
 MAX_EXTENT = 2**31 - 1
+LARGE_MATRIX = 320  # rows, from which a factorisation gets threads
 
 
 def routine(name: str) -> Any:

@@ -9,7 +9,7 @@ from anfjit.backends.native.runtime import openblas, settings
 from anfjit.backends.native.runtime.builder import I32, Function, Module, Operand, Word, as_words
 from anfjit.ir.abi.layout import BUFFER_DATA, MAX_BYTES, OK, OUT_OF_MEMORY, WORD
 
-_ROW_MAJOR, _PLAIN, _TRANSPOSED = 101, 111, 112
+_ROW_MAJOR, _PLAIN, _TRANSPOSED, _UPPER = 101, 111, 112, 121
 
 # An operand as BLAS takes it: steps are in items, and `_COPY` is the buffer of a packed one.
 _DATA, _ORDER, _LEADING, _ROW_STEP, _COLUMN_STEP, _COPY, _OPERAND_BYTES = range(0, 7 * WORD, WORD)
@@ -23,6 +23,7 @@ _C, _M, _N, _K, _TILE_ROWS, _TILE_COLUMNS, _PRODUCT_BYTES = (
 _MATRIX_WORK_PER_THREAD = 1 << 18
 _VECTOR_WORK_PER_THREAD = 1 << 15
 _TILE_MULTIPLE = 8
+_MIRRORED_ROWS = 16  # at a time, so that whole cache lines are written
 
 
 @dataclass(frozen=True)
@@ -39,6 +40,11 @@ class _Element:
     def is_complex(self) -> bool:
         return len(self.format) == 2
 
+    def one_and_zero(self, f: Function) -> tuple[Operand, Operand]:
+        if self.is_complex:
+            return f.address("one"), f.address("zero")
+        return self.real(1), self.real(0)
+
 
 _ELEMENTS = {
     "s": _Element("s", ir.FloatType(), "f"),
@@ -52,7 +58,9 @@ def define(module: Module, letter: str) -> None:
     element = _ELEMENTS[letter]
     _define_prepare(module, element)
     _define_tiles(module, element)
+    _define_squares(module, element)
     module.define(choose_tiles)
+    module.define(choose_squares)
 
     def gemm(
         f: Function,
@@ -76,7 +84,12 @@ def define(module: Module, letter: str) -> None:
         product[_C], product[_M], product[_N], product[_K] = c, m, n, k
         status = f.call("prepare", product + _A, a, m, k, a_row_stride, a_column_stride)
         status |= f.call("prepare", product + _B, b, k, n, b_row_stride, b_column_stride)
-        with f.when(status == OK):
+        is_gram = (a == b) & (m == n) & (m > 1) & (a_row_stride == b_column_stride)
+        is_gram &= a_column_stride == b_row_stride
+        with f.when((status == OK) & is_gram):
+            tiles = f.call("choose_squares", product)
+            f.call("anfjit_parallel_for", f.address("multiply_squares"), product, tiles, 1)
+        with f.when((status == OK) & ~is_gram):
             tiles = f.call("choose_tiles", product)
             f.call("anfjit_parallel_for", f.address("multiply_tiles"), product, tiles, 1)
         for operand in (_A, _B):
@@ -158,16 +171,11 @@ def _define_tiles(module: Module, element: _Element) -> None:
         module.words("one", as_words(struct.pack(element.format, 1, 0)))
         module.zeros("zero", size)
 
-    def one_and_zero(f: Function) -> tuple[Operand, Operand]:
-        if element.is_complex:
-            return f.address("one"), f.address("zero")
-        return element.real(1), element.real(0)
-
     def multiply_tile(
         f: Function, product: Word, m: Word, n: Word, a: Word, b: Word, c: Word
     ) -> None:
         left, right, k, c_step = product + _A, product + _B, product[_K], product[_N]
-        one, zero = one_and_zero(f)
+        one, zero = element.one_and_zero(f)
         row = (a, left[_COLUMN_STEP].narrow())
         column = (b, right[_ROW_STEP].narrow())
         left_matrix = (a, left[_LEADING].narrow())
@@ -205,3 +213,57 @@ def _define_tiles(module: Module, element: _Element) -> None:
 
     module.define(multiply_tile)
     module.define(multiply_tiles)
+
+
+def choose_squares(f: Function, product: Word) -> Word:
+    """Cut a symmetric result into squares that share out evenly, and return how many there are."""
+    n = product[_N]
+    worth = (n * n).min(openblas.MAX_EXTENT) * product[_K] // (4 * _MATRIX_WORK_PER_THREAD)
+    threads = f.address(settings.SYMBOL).atomic_load(settings.THREADS).min(worth).max(1)
+    bands = f.variable(1)
+    with f.loop():
+        f.break_if((bands * bands % threads == 0) | (bands * bands >= threads * 4))
+        bands.set(bands + 1)
+    product[_TILE_ROWS] = side = n.divide_up(bands).round_up(_TILE_MULTIPLE)
+    return n.divide_up(side) * n.divide_up(side)
+
+
+def _define_squares(module: Module, element: _Element) -> None:
+    """A matrix times its own transpose: half of it is computed, and mirrored.
+
+    A square on the diagonal takes half the work. So each square above it gives half of its rows to
+    its image, and all take equally long.
+    """
+    size, syrk = element.size, openblas.link(module, f"cblas_{element.letter}syrk")
+
+    def mirror(f: Function, product: Word, top: Word, end: Word, left: Word, right: Word) -> None:
+        c, n = product[_C], product[_N]
+        with f.range(0, (end - top).divide_up(_MIRRORED_ROWS)) as group:
+            first = top + group * _MIRRORED_ROWS
+            with f.range(left.max(first + 1), right) as column:
+                last = (first + _MIRRORED_ROWS).min(end).min(column)
+                with f.range(first, last) as row:
+                    item = c.load((row * n + column) * size, ir.IntType(8 * size))
+                    c[(column * n + row) * size] = item
+
+    def multiply_squares(f: Function, product: Word, first: Word, end: Word) -> None:
+        n, side, (one, zero) = product[_N], product[_TILE_ROWS], element.one_and_zero(f)
+        with f.range(first, end) as square:
+            down, across = square // n.divide_up(side), square % n.divide_up(side)
+            top = down.min(across) * side + (down > across).choose(side // 2, 0)
+            left = down.max(across) * side
+            width = side.min(n - left)
+            height = (down == across).choose(width, side // 2)
+            a = product[_A + _DATA] + top * product[_A + _ROW_STEP] * size
+            b = product[_B + _DATA] + left * product[_B + _COLUMN_STEP] * size
+            c = product[_C] + (top * n + left) * size
+            with f.when(down == across):
+                shape = [word.narrow() for word in (product[_A + _ORDER], width, product[_K])]
+                operands = one, a, product[_A + _LEADING].narrow(), zero, c, n.narrow()
+                f.call(syrk, I32(_ROW_MAJOR), I32(_UPPER), *shape, *operands)
+            with f.when(down != across):
+                f.call("multiply_tile", product, height, width, a, b, c)
+            f.call("mirror", product, top, top + height, left, left + width)
+
+    module.define(mirror)
+    module.define(multiply_squares)

@@ -81,6 +81,11 @@ _PARTS = [
         for dtype in sorts.DTYPES
     ),
     Part("partitioning", ("anfjit_partition",), speed_level=0),
+    *(
+        Part("factors", (f"anfjit_{name}_{letter}",), (name, letter), speed_level=0)
+        for name in ("getrf", "potrf")
+        for letter in "sdcz"
+    ),
     *(Part("gesv", (f"anfjit_gesv_{letter}",), (letter,)) for letter in "sdcz"),
 ]
 PART_OF = {name: part for part in _PARTS for name in part.exports}

@@ -26,6 +26,7 @@ from anfjit.passes.library.numpy.common import (
     unwrapped,
 )
 from anfjit.passes.library.numpy.creation import cast
+from anfjit.passes.library.numpy.lapack import adjoint
 from anfjit.passes.library.numpy.ranking import LONG, count_numbers, ranked, real_lanes, sorted_rows
 from anfjit.passes.library.numpy.reshaping import flat
 from anfjit.passes.library.numpy.selection import spread_along
@@ -233,7 +234,7 @@ def cov(
         centred = x - _average(x, 1, weights, keepdims=True)
         weighted = centred * weights
         freedom = weights.sum() - lost * ((weights * trust).sum() / weights.sum())
-    result = np.matmul(centred, np.conjugate(weighted).T) * (1 / np.maximum(freedom, 0))
+    result = np.matmul(centred, adjoint(weighted)) * (1 / np.maximum(freedom, 0))
     return result.reshape(()) if len(result) == 1 else result
 
 

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from anfjit.ir import prim
-from anfjit.ir.abi.libraries import MAX_EXTENT
+from anfjit.ir.abi.libraries import LARGE_MATRIX, MAX_EXTENT
 from anfjit.ir.graph import CNode
 from anfjit.ir.loops import gamma, numbers, ops
 from anfjit.ir.loops.node import Expr
@@ -23,6 +23,7 @@ from anfjit.passes.lower.kernels.nests import allocate, checked_extents
 
 _ROWS_PER_CALL = 32  # each call works out its twiddle factors anew
 _LONG_ROW = 1 << 16
+_THREADED = ("getrf", "potrf")  # the runtime has these, with the same arguments
 _WORK = 20  # operations per point
 
 
@@ -80,7 +81,11 @@ def _lapack(c: Lowering, node: CNode, arguments: tuple[Any, ...], _: Any) -> Exp
     kinds, info = _kinds(node), c.b.words([ops.ZERO])
     given = [_by_reference(c, value, kind) for value, kind in zip(arguments, kinds, strict=True)]
     lengths = [1 for kind in kinds if _is_letter(kind)]  # Fortran's hidden arguments
-    c.b.run(lapack_symbol(known_value(node.inputs[2].type)), *given, info, *lengths)
+    name, symbol = known_value(node.inputs[2].type), None
+    sizes = [value.size.hi for value in arguments if isinstance(value, Memory)]
+    if name[1:] in _THREADED and max(sizes, default=0) >= LARGE_MATRIX**2:
+        symbol = f"anfjit_{name[1:]}_{name[0]}"
+    c.b.run(symbol or lapack_symbol(name), *given, info, *lengths)
     return ops.convert(c.b.load(I32, info), I64)
 
 
