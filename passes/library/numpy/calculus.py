@@ -11,6 +11,7 @@ from anfjit.passes.library.meta import all_axes, along, one_axis, unrolled, unsu
 from anfjit.passes.library.numpy.common import (
     accumulator,
     common_dtype,
+    in_threads,
     inexact,
     replaced,
     unwrapped,
@@ -20,6 +21,8 @@ from anfjit.passes.library.numpy.reshaping import flat
 from anfjit.passes.library.numpy.searching import bisect
 from anfjit.passes.library.numpy.selection import spread_along
 from anfjit.passes.library.registry import implements
+
+_BLOCK = 2048  # points that one thread works through
 
 
 def _neighbours(a: Any, axis: int) -> Any:
@@ -125,16 +128,29 @@ def _interp(
         knots, values = knots[around], values[around]
         knots[0], knots[-1] = knots[0] - abs(period), knots[-1] + abs(period)
     result = np.empty(len(points))
-    for place in range(len(points)):
-        point = points[place]
-        if point < knots[0]:
-            result[place] = values[0] if left is None else left
-        elif point > knots[-1]:
-            result[place] = values[-1] if right is None else right
-        elif point != point and len(knots) > 1:
-            result[place] = point
-        else:
-            result[place] = _on_chord(point, knots, values, max(bisect(knots, point, True) - 1, 0))
+    below, above = values[0] if left is None else left, values[-1] if right is None else right
+    for block in in_threads((len(points) + _BLOCK - 1) // _BLOCK):
+        # Points that come in order mostly stay on one chord, or go on to the next.
+        at, low, high, base, slope = 0, knots[0], knots[0], values[0], values[0]
+        for place in range(block * _BLOCK, min(block * _BLOCK + _BLOCK, len(points))):
+            point = points[place]
+            value = slope * (point - low) + base
+            if (low < point) & (point < high) & (value == value):
+                pass
+            elif point > knots[-1]:
+                value = np.float64(above)
+            elif point < knots[0]:
+                value = np.float64(below)
+            elif point != point and len(knots) > 1:
+                value = point
+            else:
+                at = _chord_of(point, knots, at + 1)
+                value = values[at]
+                if at + 1 < len(knots) and knots[at] != point:
+                    low, high, base = knots[at], knots[at + 1], value
+                    slope = (values[at + 1] - base) / (high - low)
+                    value = _on_chord(point, low, high, base, values[at + 1], slope)
+            result[place] = value
     return unwrapped(prim.reshape(result, *np.shape(x)))
 
 
@@ -142,14 +158,17 @@ def _doubles(x: Any) -> Any:
     return flat(x).astype(float, casting="safe", copy=False)
 
 
-def _on_chord(point: Any, knots: Any, values: Any, at: int) -> Any:
-    if at == len(knots) - 1 or knots[at] == point:
-        return values[at]
-    slope = (values[at + 1] - values[at]) / (knots[at + 1] - knots[at])
-    value = slope * (point - knots[at]) + values[at]
+def _chord_of(point: Any, knots: Any, guess: int) -> int:
+    if guess + 1 < len(knots) and (knots[guess] <= point) & (point < knots[guess + 1]):
+        return guess
+    return max(bisect(knots, point, True) - 1, 0)
+
+
+def _on_chord(point: Any, low: Any, high: Any, first: Any, second: Any, slope: Any) -> Any:
+    value = slope * (point - low) + first
     if value != value:  # one end is infinite, so the other may do better
-        value = slope * (point - knots[at + 1]) + values[at + 1]
-    return values[at] if value != value and values[at] == values[at + 1] else value
+        value = slope * (point - high) + second
+    return first if value != value and first == second else value
 
 
 def _slide(a: Any, kernel: Any, mode: str, later: int) -> Any:

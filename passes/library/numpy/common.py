@@ -127,6 +127,11 @@ def each(function: Any, items: Any, *arguments: Any) -> Any:
     return results
 
 
+def in_threads(count: int) -> Any:
+    """A `range` whose iterations touch no element that another writes."""
+    return prim.make_record(Kind.RANGE, None, 0, prim.parallel(count), 1)
+
+
 def deliver(result: Any, out: Any) -> Any:
     """The result of a function whose `out` does not broadcast."""
     if out is None:

@@ -8,13 +8,15 @@ import numpy as np
 from numpy.lib._arraysetops_impl import UniqueAllResult, UniqueCountsResult, UniqueInverseResult
 
 from anfjit.ir import prim
-from anfjit.passes.library.meta import one_axis, unsupported
+from anfjit.passes.library.meta import as_dtype, is_constant, one_axis, unsupported
 from anfjit.passes.library.numpy.common import common_dtype, flag, function_and_method, unwrapped
 from anfjit.passes.library.numpy.compression import compressed
 from anfjit.passes.library.numpy.creation import cast
 from anfjit.passes.library.numpy.reshaping import flat
 from anfjit.passes.library.numpy.sorting import precedes
 from anfjit.passes.library.registry import implements
+
+_FEW_KNOWN = 8  # up to so many, a pass of comparisons for each is quicker than a search
 
 
 @implements(np.flatnonzero)
@@ -43,7 +45,11 @@ def _argwhere(a: Any) -> Any:
 
 @implements(np.count_nonzero)
 def _count_nonzero(a: Any, axis: Any = None, *, keepdims: bool = False) -> Any:
-    return np.sum(np.asarray(a) != 0, axis, keepdims=keepdims)
+    a = np.asarray(a)
+    # Narrow counts fit more lanes into a vector.
+    is_narrow = a.itemsize < 8 and is_constant(a.size) and a.size < 2**31
+    counts = np.sum(a != 0, axis, np.int32 if is_narrow else np.int64, keepdims=keepdims)
+    return cast(counts, as_dtype(np.int64))
 
 
 def _is_beyond(value: Any, edge: Any, right: bool) -> Any:
@@ -193,12 +199,35 @@ def isin(
     dtype = common_dtype(a.dtype, known.dtype)
     if dtype.kind == "f" and a.dtype.kind != "f" and known.dtype.kind != "f":
         unsupported("`isin` between uint64 and signed integers")
-    values, known = cast(flat(a), dtype), np.sort(cast(known, dtype))
-    found = np.empty(len(values), bool)
-    for place in range(len(values)):
-        at = bisect(known, values[place], False)
-        found[place] = (at < len(known) and bool(known[at] == values[place])) != bool(invert)
+    values, known = cast(flat(a), dtype), cast(known, dtype)
+    found = np.zeros(len(values), bool)
+    if len(known) <= _FEW_KNOWN:
+        for item in known:
+            found |= values == item
+    elif dtype.kind not in "iu" or not _look_up(found, values, known):
+        known = np.sort(known)
+        for place in range(len(values)):
+            at = min(bisect(known, values[place], False), len(known) - 1)
+            found[place] = known[at] == values[place]
+    if invert:
+        found ^= True
     return prim.reshape(found, *a.shape)
+
+
+def _look_up(found: Any, values: Any, known: Any) -> bool:
+    """In a table with a place for each integer, unless that would be much larger than the data."""
+    least, most = known.min(), known.max()
+    if (most >> 1) - (least >> 1) > 3 * (len(values) + len(known)):  # halves do not overflow
+        return False
+    start = np.int64(least)
+    outside = np.int64(most) - start + 1
+    table = np.zeros(outside + 1, bool)
+    for item in known:
+        table[np.int64(item) - start] = True
+    for place in range(len(values)):
+        offset = np.int64(values[place]) - start  # which wraps
+        found[place] = table[prim.where((offset >= 0) & (offset < outside), offset, outside)]
+    return True
 
 
 def _as_set(a: Any, assume_unique: bool) -> Any:
