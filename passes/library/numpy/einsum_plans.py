@@ -95,13 +95,9 @@ def plan(subscripts: str, optimized: bool, *arrays: Array) -> tuple[Any, Any, An
     order, extents = _order(terms, output, arrays, optimized), _extents(terms, arrays)
     whole = _nest(terms, output)
     is_small = math.prod(extents.values()) <= SMALL
-    path = [tuple(range(len(terms)))]
-    if len(terms) > 2 and not is_small:
-        search = "optimal" if len(terms) <= _MAX_SEARCHED else "greedy"
-        shapes = [[extents[label] for label in term] for term in terms]
-        path = _path(terms, output, shapes, (search, sys.maxsize))
     in_memory, steps = tuple(output[axis] for axis in order), []
-    for places in path:
+
+    def contract(places: tuple[int, ...]) -> None:
         others = tuple(place for place in range(len(terms)) if place not in places)
         needed = in_memory + sum((terms[place] for place in others), ())
         kept = _among(needed, sum((terms[place] for place in places), ()))
@@ -112,16 +108,27 @@ def plan(subscripts: str, optimized: bool, *arrays: Array) -> tuple[Any, Any, An
             step = _product(taken[0], taken[1], kept)
         labels = step[1] if step else kept if others else output
         steps.append((places, others, None if step else _nest(taken, labels), step and step[0]))
-        terms = [*(terms[place] for place in others), labels]
+        terms[:] = [*(terms[place] for place in others), labels]
+
+    path = [tuple(range(len(terms)))]
+    if len(terms) > 1 and not is_small:
+        uses = Counter(label for term in (*terms, output) for label in set(term))
+        for place in reversed(range(len(terms))):  # an axis that no other has is summed first
+            if any(uses[label] == 1 for label in terms[place]):
+                contract((place,))
+    if len(terms) > 2 and not is_small:
+        search = "optimal" if len(terms) <= _MAX_SEARCHED else "greedy"
+        shapes = [[extents[label] for label in term] for term in terms]
+        path = _path(terms, output, shapes, (search, sys.maxsize))
+    for places in path:
+        contract(places)
     return tuple(steps), tuple(map(terms[0].index, output)), order, whole
 
 
 @compile_time
 def takes_factors_out(steps: Any) -> bool:
     """Whether a sum is multiplied by something afterwards."""
-    nests = [nest for *_, own, how in steps for nest in (how[:2] if how else [own])]
-    sums_early = any(kept < loops for _, kept, loops in (nests if steps[-1][3] else nests[:-1]))
-    return sums_early or any(how for *_, how in steps[:-1])
+    return any(how or nest[1] < nest[2] for *_, nest, how in steps[:-1])
 
 
 def _order(

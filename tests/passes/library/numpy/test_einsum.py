@@ -17,6 +17,7 @@ CONTRACTIONS = [
     ("ijl,mjlk->mik", None),
     ("iij,jkm,k,,l->li", None),
     ("ij,jk,ki", None),
+    ("ijk,klm->k", None),
     ("...ij,...jk", "b1ij,hjk"),
     ("ij,jk->ik", "i1,jk"),
     ("ij,jk,kl->il", "ij,mk,kl"),
