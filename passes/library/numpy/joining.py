@@ -236,7 +236,7 @@ def _unstack(x: Any, /, *, axis: int = 0) -> Any:
     x = np.moveaxis(x, axis, 0)
     if not is_constant(len(x)):
         unsupported("`unstack` along an axis whose length is not known")
-    return each(_item, tuple(range(len(x))), x)
+    return tuple(each(_item, tuple(range(len(x))), x))
 
 
 def _item(place: int, x: Any) -> Any:

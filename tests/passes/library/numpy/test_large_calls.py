@@ -111,3 +111,7 @@ def test_large_factors_are_numpys(dtype):
         given[:, 300] = given[300] = 0
         with pytest.raises(np.linalg.LinAlgError):
             compiled(given)
+
+
+def test_many_rows_are_unstacked_into_a_tuple():
+    assert_matches(lambda x: np.unstack(x), lambda: (np.eye(300, 2),))
