@@ -131,11 +131,19 @@ def check_shape(loop: st.For) -> None:
 
 def _check_calls(loop: st.For, allowed: tuple[str, ...] = ()) -> None:
     for call in walk_usual(loop.body):
-        if isinstance(call, st.Call) and not allocates(call):
+        if isinstance(call, st.Call) and not allocates(call) and not _sorts_its_own(call, loop):
             name = call.callee if isinstance(call.callee, str) else ""
             is_arithmetic = bool(call.arguments) and all(x.type.kind == "f" for x in call.arguments)
             if not name or name.startswith("Py") or not (is_arithmetic or name.startswith(allowed)):
                 raise MissedOptimization(_describe(call))
+
+
+def _sorts_its_own(call: st.Call, loop: st.For) -> bool:
+    """Whether it is a sort from and to arrays that the iteration has made."""
+    if not (isinstance(call.callee, str) and call.callee.startswith("anfjit_sort")):
+        return False
+    own = {s.defines for s in walk_usual(loop.body) if isinstance(s, st.Stack) or allocates(s)}
+    return all(ops.base_and_offset(address)[0] in own for address in call.arguments[:2])
 
 
 def _describe(call: st.Call) -> str:

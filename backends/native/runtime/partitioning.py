@@ -30,21 +30,22 @@ def wrap(f: Function, dtype: Word, data: Word, ndim: Word, shape: Word) -> Word:
     return f.call("PyArray_NewFromDescr", f.address("PyArray_Type"), dtype, *layout, 0)
 
 
-def call_numpy(f: Function, job: Word, data: Word, rows: Word, places: Word) -> Operand:
+def call_numpy(
+    f: Function, job: Word, data: Word, ndim: Word, shape: Word, places: Word
+) -> Operand:
     """Partitions `data` in place, or stores a new reference to the array of places."""
-    state, shape = f.call("PyGILState_Ensure", returns=I32), f.stack(2)
-    shape[0], shape[WORD] = rows, job[_LENGTH]
+    state = f.call("PyGILState_Ensure", returns=I32)
     dtype = f.call("PyArray_DescrNew", job[_DTYPE])
     with f.when((dtype != 0) & (job[_KEEPS_THE_GIL] != 0)):
         dtype[_DTYPE_FLAGS] |= _NEEDS_THE_GIL
-    array = f.call("wrap", dtype, data, 2, shape)
+    array = f.call("wrap", dtype, data, ndim, shape)
     integers = f.call("PyArray_DescrFromType", I32(_INT64))
     ranks = f.call("wrap", integers, job[_RANKS], 1, job + _RANK_COUNT)
     with f.when((array != 0) & (ranks != 0)):
         with f.when(job[_GIVES_PLACES] != 0):
-            places[0] = f.call("PyArray_ArgPartition", array, ranks, I32(1), I32(0))
+            places[0] = f.call("PyArray_ArgPartition", array, ranks, I32(-1), I32(0))
         with f.when(job[_GIVES_PLACES] == 0):
-            f.call("PyArray_Partition", array, ranks, I32(1), I32(0), returns=I32)
+            f.call("PyArray_Partition", array, ranks, I32(-1), I32(0), returns=I32)
     status = f.variable(OK)
     with f.when(f.call("PyErr_Occurred") != 0):
         matches = f.call("PyErr_ExceptionMatches", f.address("PyExc_ValueError")[0], returns=I32)
@@ -59,11 +60,12 @@ def call_numpy(f: Function, job: Word, data: Word, rows: Word, places: Word) -> 
 def partition_rows(f: Function, job: Word, first: Word, end: Word) -> Operand:
     start, count = first * job[_LENGTH], (end - first) * job[_LENGTH]
     size, places = job[_DTYPE][_DTYPE_ITEMSIZE], f.stack(1)
-    source = job[_SOURCE] + start * size
+    source, shape = job[_SOURCE] + start * size, f.stack(2)
+    shape[0], shape[WORD] = end - first, job[_LENGTH]
     with f.when(job[_GIVES_PLACES] == 0):
         f.call("memcpy", job[_TARGET] + start * size, source, count * size)
-        f.ret(f.call("call_numpy", job, job[_TARGET] + start * size, end - first, 0))
-    status = f.call("call_numpy", job, source, end - first, places)
+        f.ret(f.call("call_numpy", job, job[_TARGET] + start * size, 2, shape, 0))
+    status = f.call("call_numpy", job, source, 2, shape, places)
     f.return_if(status != OK, status)
     f.call("memcpy", job[_TARGET] + start * WORD, places[0][cpython.ARRAY_DATA], count * WORD)
     state = f.call("PyGILState_Ensure", returns=I32)
@@ -77,7 +79,8 @@ def anfjit_partition(
     source: Word,
     dtype: Word,
     rows: Word,
-    length: Word,
+    ndim: Word,
+    shape: Word,
     ranks: Word,
     rank_count: Word,
     gives_places: Word,
@@ -86,6 +89,7 @@ def anfjit_partition(
 ) -> Operand:
     """Stores the result's owner in `out`, and then its address. The owner is the caller's to
     release whatever the status, and may then be null."""
+    length = shape[(ndim - 1) * WORD]
     job, count = f.stack(_JOB_BYTES // WORD), rows * length
     job[_SOURCE], job[_DTYPE], job[_LENGTH] = source, dtype, length
     job[_RANKS], job[_RANK_COUNT] = ranks, rank_count
@@ -95,7 +99,7 @@ def anfjit_partition(
     threads = (keeps_the_gil != 0).choose(1, threads.min(rows).min(count // _WORK_PER_THREAD))
     with f.when((gives_places != 0) & (threads <= 1) & (count > 0)):
         places = f.stack(1)  # NumPy's own array is the result, which saves a copy
-        status = f.call("call_numpy", job, source, rows, places)
+        status = f.call("call_numpy", job, source, ndim, shape, places)
         f.return_if(status != OK, status)
         out[WORD] = places[0][cpython.ARRAY_DATA]
         state = f.call("PyGILState_Ensure", returns=I32)

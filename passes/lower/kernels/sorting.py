@@ -17,10 +17,11 @@ from anfjit.passes.lower.context import Lowering, lowers
 from anfjit.passes.lower.kernels.nests import allocate, fill
 
 _SORT_WORK, _PARTITION_WORK = 40, 10  # operations per element
+_SMALL = 1 << 14  # elements
 
 
-def _in_c_order(c: Lowering, x: Memory) -> Memory:
-    if x.type.c_contiguous and x.type.is_plain:
+def _in_c_order(c: Lowering, x: Memory, always_copies: bool = False) -> Memory:
+    if x.type.c_contiguous and x.type.is_plain and not always_copies:
         return x
     copy = allocate(c, Array.fresh(native(x.type.dtype), x.type.shape), x.shape)
     fill(Kernel(c.b), copy, x)
@@ -31,7 +32,9 @@ def _in_c_order(c: Lowering, x: Memory) -> Memory:
 def _sort(c: Lowering, node: CNode, x: Memory, _: Any) -> Memory:
     assert isinstance(node.type, Array)
     method = sorts.METHODS[node.callee is prim.argsort, bool(known_value(node.inputs[2].type))]
-    source, result = _in_c_order(c, x), allocate(c, node.type, x.shape, node)
+    # A call that sees only its iteration's own memory leaves a loop free to go to threads.
+    source = _in_c_order(c, x, always_copies=x.size.hi <= _SMALL)
+    result = allocate(c, node.type, x.shape, node)
     arguments = source.data, result.data, ops.product(x.shape[:-1]), x.shape[-1]
     routine = f"anfjit_sort_{method}_{x.type.dtype.name}"
     status = c.b.call(I64, routine, *arguments, work=x.size * _SORT_WORK)
@@ -44,7 +47,8 @@ def _partition(c: Lowering, node: CNode, x: Memory, kth: Memory) -> Memory:
     b, kind = c.b, node.type
     assert isinstance(kind, Array)
     source, ranks = _in_c_order(c, x), _in_c_order(c, kth)
-    rows = [source.data, c.object(source.type.dtype), ops.product(x.shape[:-1]), x.shape[-1]]
+    rows = [source.data, c.object(source.type.dtype), ops.product(x.shape[:-1])]
+    rows += [ops.const(kind.ndim), b.words(list(x.shape))]
     options: list[Any] = [int(node.callee is prim.argpartition), ops.convert(gil.is_held(c), I64)]
     out, work = b.stack(16), x.size * _PARTITION_WORK
     status = b.call(I64, "anfjit_partition", *rows, ranks.data, kth.size, *options, out, work=work)

@@ -87,3 +87,20 @@ def test_quantiles_of_a_long_row_are_numpys(dtype):
     # The last repeats with the step of the sample, which then misleads.
     for x in (*patterns(dtype), (np.arange(LONG) % 43).astype(dtype)):
         assert_same_outcome(quantiles, compiled, lambda: (x,))
+
+
+@pytest.mark.parametrize("shape", [(9,), (2, 3, 9)])
+def test_the_places_of_a_partition_have_the_arrays_shape(shape):
+    x = np.random.default_rng(0).random(shape)
+    assert_matches(lambda x: np.argpartition(x, 4), lambda: (x,))
+
+
+def test_a_loop_around_a_small_sort_gets_threads():
+    def smoothed(x):
+        out = np.zeros_like(x)
+        for i in range(len(x)):
+            out[i] = np.sort(x[i]) - np.median(x[i])
+        return out
+
+    x = np.random.default_rng(0).random((5000, 9))
+    assert "threaded" in str(assert_matches(smoothed, lambda: (x,)).explain(x))
