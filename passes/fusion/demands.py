@@ -14,8 +14,9 @@ from anfjit.passes.fusion.axes import moving_axes
 
 # A node and an axis of its result; or -1 - axis, for an axis of its operand that it reduces.
 Loop: TypeAlias = tuple[CNode, int]
-# The loop that runs an axis, and the nodes that shift it; None where the index is fixed.
-Subscript: TypeAlias = tuple[Loop, tuple[CNode, ...]] | None
+Shift: TypeAlias = tuple[CNode, int]  # a node, and the axis of its operand along which it shifts
+# The loop that runs an axis, and what shifts it; None where the index is fixed.
+Subscript: TypeAlias = tuple[Loop, tuple[Shift, ...]] | None
 
 
 @dataclass(frozen=True)

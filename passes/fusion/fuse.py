@@ -13,7 +13,7 @@ from dataclasses import replace
 
 from anfjit.ir import prim
 from anfjit.ir.graph import CNode, FuncGraph, Node, all_graphs, all_nodes
-from anfjit.ir.placement import AnyPlacement, Placement, Row
+from anfjit.ir.placement import AnyPlacement, Placement, Row, Window
 from anfjit.ir.types.abstract import Array, Const
 from anfjit.ir.types.values import known_value
 from anfjit.passes.analysis.effects import Effects, order_effects
@@ -24,9 +24,16 @@ from anfjit.passes.fusion.axes import (
     moving_axes,
     short_axis,
 )
-from anfjit.passes.fusion.demands import Demand, index_map, only_maps_indices, reduced_axes
+from anfjit.passes.fusion.demands import (
+    Demand,
+    index_map,
+    only_maps_indices,
+    outer_loop,
+    reduced_axes,
+)
 from anfjit.passes.fusion.products import expand_vector_products
 from anfjit.passes.fusion.sweeps import Sweeps, find_siblings
+from anfjit.passes.fusion.windows import window_for
 
 MAX_REGISTERS = 16  # elements
 MAX_UNROLLED_TERMS = 512
@@ -151,6 +158,14 @@ class _Planner:
         lead = replace(outer, index=outer.index[:rows])
         return replace(outer, loops=outer.loops[: len(lead.used)] + loops, index=lead.index + index)
 
+    def _in_window(self, node: CNode, root: CNode) -> Demand:
+        """A nest over the node, whose outer loop runs some rows ahead of that of `root`."""
+        own, outer = self._own(node, node), outer_loop(root)
+        assert outer is not None
+        index, axis = list(own.index), own.loops[0][1]
+        index[axis] = outer, ((node, axis),)
+        return Demand(root, (outer, *own.loops[1:]), tuple(index))
+
     def _request(self, user: CNode, operand: Node, demand: Demand) -> None:
         assert isinstance(operand.type, Array)
         index = tuple(i if n != 1 else None for i, n in zip(demand.index, operand.type.shape))
@@ -182,7 +197,7 @@ class _Planner:
         index = [None if axis is None else demand.index[axis] for axis in mapping.axes]
         for axis in mapping.shifted:
             if (part := index[axis]) is not None:
-                index[axis] = part[0], (*part[1], node)
+                index[axis] = part[0], (*part[1], (node, axis))
         if mapping.reduced is not None:
             source, loops = _arrays([operand])[0][1], loops[: len(demand.used)]
             owner, short = self.roots.get(node, node), short_axis(source, mapping.reduced)
@@ -209,6 +224,8 @@ class _Planner:
             node.placement = self._place(node, node.type, demands)
         if isinstance(node.placement, Row):
             demands = {self._own(node, node, next(iter(demands)), node.placement.axes)}
+        elif isinstance(node.placement, Window):
+            demands = {self._in_window(node, next(iter(demands)).root)}
         elif node.placement is not Placement.INLINE:
             demands = {self._own(self.roots.get(node, node), node)}
         if node.callee is prim.gather:
@@ -253,7 +270,9 @@ class _Planner:
         ):
             return Placement.INLINE
         rows = _shared_rows(kind, demands)
-        return Row(rows) if rows else stored("it is used several times")
+        if rows:
+            return Row(rows)
+        return window_for(kind, demands) or stored("it is used several times")
 
     def _has_own_nest(self, node: CNode) -> bool:
         """A long reduction across rows has a better nest, and a product takes rows in groups."""

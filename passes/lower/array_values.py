@@ -23,12 +23,22 @@ T = TypeVar("T")
 Index = Sequence[Expr]
 
 
+@dataclass
+class Band:
+    """The outer loop of a nest, as the windows that slide with it know it."""
+
+    row: Expr
+    counters: list[Expr]  # that, and the rows of the windows that are being filled
+    shared_rows: int = 0  # that one iteration's windows have in common with the next one's
+
+
 class Kernel:
     """One loop nest being written. Memory that it reads does not change while it runs."""
 
     def __init__(self, b: Builder) -> None:
         self.b = b
         self.root = b.depth
+        self.band: Band | None = None
         self._known: dict[Hashable, tuple[int, Body, Any]] = {}
 
     def once(self, key: Hashable, index: Index, compute: Callable[[], T]) -> T:

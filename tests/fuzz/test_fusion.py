@@ -173,3 +173,41 @@ def test_work_under_a_mask_gives_numpys_results(seed):
                 return own, own if are_one else b.copy(), mask.copy(), 3
 
             assert_same_outcome(*functions, arguments)
+
+
+STAGES = (
+    "{x}[1:] * 3 - {x}[:-1] // 2",
+    "{x}[2:] + {x}[1:-1] % 7 - {x}[:-2] * {x}[2:]",
+    "{x}[1:-1, 2:] + {x}[2:, 1:-1] // 3 + {x}[:-2, 1:-1] - {x}[1:-1, :-2]",
+    "{x}[:, 1:] % 11 - {x}[:, :-1]",
+    "{x}[3:] ^ {x}[:-3] // 5 + {x}[1:-2].max(1, keepdims=True)",
+    "np.roll({x}, 1, 0)[1:] % 9 + {x}[:-1]",
+    "{x}[::-1] // 3 + {x}",
+    "{x} // 3 + {y}[1:-1][: len({x}), : {x}.shape[1]][:1]",
+)
+
+
+def stages(rng):
+    lines = ["x0 = a * a // 3 + a % 5"]
+    for number in range(rng.randint(1, 4)):
+        stage = rng.choice(STAGES[:3] * 2 + STAGES).format(
+            x=f"x{number}", y=f"x{max(number - 1, 0)}"
+        )
+        lines.append(f"x{number + 1} = {stage}")
+    last = f"x{number + 1}"
+    target = f"[: len({last}), : {last}.shape[1]]"
+    endings = [f"return {last}", f"a{target} = {last}", f"b{target} += {last}"]
+    lines.append(rng.choice([*endings, f"return {last}[:, :1] + b[:, 1:]"]))
+    return ["def steps(a, b):\n", *(f"    {line}\n" for line in lines)]
+
+
+@pytest.mark.parametrize("seed", range(CHAINS))
+def test_stencils_in_stages_give_numpys_results(seed):
+    rng = random.Random(seed)
+    lines, order, depth = stages(rng), rng.choice("CCF"), rng.choice([(), (), (3,)])
+    functions = defined(lines)
+    shapes = [(301, 150), *rng.choice([[], [(90, 2500), *((rows, 40) for rows in range(1, 9))]])]
+    for shape in shapes:
+        print(*lines, shape, order)
+        a, b = np.random.default_rng(seed).integers(-99, 99, (2, *shape, *depth))
+        assert_same_outcome(*functions, lambda: (a.copy(order), np.resize(b, (301, *b.shape[1:]))))

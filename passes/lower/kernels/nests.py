@@ -11,16 +11,18 @@ from anfjit.ir.abi import layout
 from anfjit.ir.graph import CNode
 from anfjit.ir.loops import numbers, ops
 from anfjit.ir.loops.builder import Builder
-from anfjit.ir.loops.node import Expr
+from anfjit.ir.loops.node import Expr, Substitution
 from anfjit.ir.loops.numbers import Number
 from anfjit.ir.loops.opcodes import Op
 from anfjit.ir.loops.types import REF
-from anfjit.ir.placement import Placement, Row, Sweep
+from anfjit.ir.placement import Placement, Row, Sweep, Window
 from anfjit.ir.types.abstract import Array
+from anfjit.passes.fusion.axes import moving_axes
 from anfjit.passes.lower.array_values import (
     EXTENT_BOUNDS,
     WHOLE,
     ArrayValue,
+    Band,
     Index,
     Kernel,
     Lazy,
@@ -30,6 +32,7 @@ from anfjit.passes.lower.array_values import (
     scattered,
 )
 from anfjit.passes.lower.context import Lowering
+from anfjit.passes.lower.kernels.bands import count_rows
 from anfjit.passes.lower.kernels.sweeps import Part, Stage, Tile, join_sweep
 
 UNROLL_ELEMENTS, UNROLL_COST, UNROLL_AXIS = 16, 400, 4
@@ -38,8 +41,17 @@ MAX_STACK_ROW = 1 << 14
 FILLED_BYTES = range(128 << 10, 4 << 20)
 
 
-def nest(b: Builder, like: ArrayValue, body: Callable[[Index], None], flat: bool = False) -> None:
-    """Run `body` on every index of `like`, in its memory order and in independent loops."""
+def nest(
+    b: Builder,
+    like: ArrayValue,
+    body: Callable[[Index], None],
+    flat: bool = False,
+    k: Kernel | None = None,
+) -> None:
+    """Run `body` on every index of `like`, in its memory order and in independent loops.
+
+    The windows that the kernel `k` reads slide with the outer loop.
+    """
     shape = list(like.shape)
     axes = [axis for axis in like.type.order if shape[axis] is not ops.ONE]
     size = like.size.constant
@@ -55,7 +67,10 @@ def nest(b: Builder, like: ArrayValue, body: Callable[[Index], None], flat: bool
     index = [ops.ZERO] * len(shape)
     with ExitStack() as loops:
         for axis in axes:
-            index[axis] = loops.enter_context(b.count(0, shape[axis], independent=True))
+            if k is not None and axis == axes[0] and len(axes) > 1:
+                index[axis] = loops.enter_context(count_rows(k, shape[axis]))
+            else:
+                index[axis] = loops.enter_context(b.count(0, shape[axis], independent=True))
         for point in itertools.product(*(range(shape[axis].value) for axis in unrolled)):
             for axis, position in zip(unrolled, point, strict=True):
                 index[axis] = ops.const(position)
@@ -78,7 +93,7 @@ def fill(k: Kernel, target: Memory, source: ArrayValue) -> None:
     """Store each element of `source`, which has the shape and dtype of `target`."""
     flat = source.is_flat and target.is_flat and source.type.order == target.type.order
     like = Lazy(target.type, target.shape, source.at, weight=source.cost)
-    nest(k.b, like, lambda index: target.put(k.b, index, source.at(k, index)), flat)
+    nest(k.b, like, lambda index: target.put(k.b, index, source.at(k, index)), flat, k)
 
 
 def byte_size(c: Lowering, kind: Array, shape: Sequence[Expr]) -> Expr:
@@ -132,6 +147,8 @@ def place(c: Lowering, node: CNode, array: ArrayValue) -> ArrayValue:
             return Registers(array.type, array.shape, elements)
         case Row(axes=rows):
             return _by_rows(c, array, rows)
+        case Window(rows=rows):
+            return _in_window(c, array, rows)
     target = allocate(c, array.type, array.shape, node)
     if isinstance(node.placement, Sweep):
         return join_sweep(c, node, _Filling(node, target, array), target)
@@ -171,6 +188,52 @@ def _by_rows(c: Lowering, array: ArrayValue, rows: int) -> Lazy:
         return k.once((array, "row"), lead, lambda: compute(k, lead)).get(k.b, index[rows:])
 
     return Lazy(array.type, array.shape, element, scattered(array), weight=UNROLL_COST)
+
+
+def _in_window(c: Lowering, array: ArrayValue, size: int) -> Lazy:
+    """While the user is at a row, a ring holds that row of the array and the `size - 1` after it.
+
+    If a slice turns out to have one row, and is broadcast, the ring holds the whole array.
+    """
+    axis, kind = moving_axes(array.type)[0], array.type
+    rows, shape = array.shape[axis], _with(array.shape, axis, ops.const(size))
+    scratch = _scratch(c, byte_size(c, kind, shape))
+
+    def in_ring(index: Index) -> Index:
+        return _with(index, axis, ops.remainder(index[axis], ops.const(size)))
+
+    def slide(k: Kernel, band: Band) -> Memory:
+        b, band.shared_rows = k.b, max(band.shared_rows, size - 1)
+        with b.at_depth(b.depth - 1):
+            ring = Memory(kind, shape, scratch(), dense_strides(kind, shape), ops.NO_REF)
+            done = b.variable_of(ops.ZERO, EXTENT_BOUNDS)
+        stop = ops.minimum(band.row + size, rows)
+        first = ops.maximum(b.get(done), stop - size)
+        b.set(done, stop)
+        like = Lazy(kind, _with(shape, axis, ops.ONE), ring.at, weight=array.cost)
+        with b.count(first, first + ops.minimum(stop - first, size)) as row:
+
+            def put(index: Index) -> None:
+                index = _with(index, axis, row)
+                ring.put(b, in_ring(index), array.at(k, index))
+
+            band.counters.append(row)
+            nest(b, like, put)
+        return ring
+
+    def element(k: Kernel, index: Index) -> Number:
+        if (band := k.band) is not None:
+            ahead = Substitution(dict.fromkeys(band.counters, ops.ZERO))(index[axis])
+            if ahead is not index[axis] and ahead.lo >= 0 and ahead.hi < size:
+                ring = k.once((array, "window"), [band.row], lambda: slide(k, band))
+                return ring.get(k.b, in_ring(index))
+        return array.at(k, index)
+
+    return Lazy(kind, array.shape, element, scattered(array), weight=2)
+
+
+def _with(items: Sequence[Expr], axis: int, item: Expr) -> list[Expr]:
+    return [*items[:axis], item, *items[axis + 1 :]]
 
 
 def _scratch(c: Lowering, size: Expr) -> Callable[[], Expr]:
