@@ -24,6 +24,7 @@ from anfjit.passes.fusion.axes import (
     moving_axes,
     short_axis,
 )
+from anfjit.passes.fusion.borders import embed_interiors
 from anfjit.passes.fusion.demands import (
     Demand,
     index_map,
@@ -52,10 +53,11 @@ def fuse(top: FuncGraph) -> None:
         from anfjit.passes.fusion.unpacking import unpack_selections
 
         unpack_selections(top)
+    has_borders = embed_interiors(top)
     planner = _Planner(top, expand_vector_products(top))
     for graph in reversed(all_graphs(top)):
         planner.plan(graph)
-    if top.explicit_effects and (has_masks or planner.has_changed_graph):
+    if top.explicit_effects and (has_masks or has_borders or planner.has_changed_graph):
         order_effects(top)
 
 

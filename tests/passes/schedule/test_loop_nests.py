@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 import anfjit
+from anfjit.ir import prim
 from anfjit.ir.loops import statements as st
 from support.cases import load
 from support.compare import assert_matches
@@ -98,3 +99,47 @@ def test_a_bounds_check_is_dropped_only_if_it_cannot_fail(offset, checks):
 
     [loop] = statements(compiled(total, 100), st.For)
     assert sum(isinstance(inner, st.If) for inner in loop.body) == checks
+
+
+def bordered(u):
+    inner = np.zeros_like(u)
+    inner[1:-1, 2:-1] = u[2:, 2:-1] - u[:-2, 1:-2]
+    return u + 2 * inner
+
+
+def bordered_then_changed(u):
+    inner = np.zeros_like(u)
+    inner[1:, :-1] = u[:-1, 1:] * 3
+    u[0] = 0
+    return inner - u
+
+
+def test_zeros_with_an_assigned_interior_fuse_into_their_user():
+    assert allocations(compiled(bordered, (40, 70))) == 1
+    for function in (bordered, bordered_then_changed):
+        assert_matches(function, lambda: (np.arange(2800.0).reshape(40, 70) ** 2,))
+
+
+def test_a_stage_of_a_stencil_is_kept_in_a_window():
+    def twice(u):
+        slope = np.tanh(u[1:] - u[:-1])
+        return slope[2:] - slope[:-2]
+
+    assert "window:3" in placements(compiled(twice, (400, 300)))
+
+
+@pytest.mark.parametrize(
+    "function",
+    [
+        lambda a, x: a.T @ (a @ x - 1),
+        lambda a, x: (a @ x, x @ a),
+        lambda a, x: (a.mean(0), (a * a).mean(0)),
+    ],
+)
+def test_reductions_over_one_matrix_share_a_pass(function):
+    nodes = compiled(function, (500, 500), 500).manager.nodes
+    assert [str(node.placement) for node in nodes if node.callee is prim.reduce] == ["sweep:1"] * 2
+
+
+def test_the_matrix_of_a_product_with_a_vector_is_not_stored():
+    assert allocations(compiled(lambda a, x: (2 * a) @ x, (500, 500), 500)) == 1
