@@ -8,9 +8,7 @@ from anfjit.ir import prim
 from anfjit.ir.graph import (
     CNode,
     FuncGraph,
-    Node,
     ValueNode,
-    all_graphs,
     all_nodes,
     dependencies,
     is_call,
@@ -19,7 +17,8 @@ from anfjit.ir.prim.views import is_slice
 from anfjit.ir.types.abstract import Array
 from anfjit.ir.types.values import is_known, known_value
 from anfjit.passes.analysis.alias import Aliases
-from anfjit.passes.emitter import Emitter
+from anfjit.passes.fusion.editing import emitter_at, replace_node, substitute
+from anfjit.passes.optimize.rewriting import forget_effect_edges
 
 MIN_ROW = 32  # elements; a shorter row would be mostly border
 
@@ -29,10 +28,10 @@ def embed_interiors(top: FuncGraph) -> bool:
     found = {node: own for node in all_nodes(top) if (own := _interior_of_zeros(node))}
     if not found:
         return False
+    forget_effect_edges(top)
     aliases, nodes = Aliases(top), list(all_nodes(top))
     writes = Counter(root for node in nodes for root in aliases.writes(node))
     uses = Counter(x for node in nodes for x in node.operands)
-    replaced: dict[Node, Node] = {}
     for assign, (zeros, starts) in found.items():
         (view, values), order = assign.operands, assign.graph.order
         position = order.index(assign)
@@ -41,16 +40,11 @@ def embed_interiors(top: FuncGraph) -> bool:
         is_private = writes[zeros] == uses[view] == 1 and zeros not in aliases.escaping
         is_fused = later and all(node.traits.is_fusible for node in later)
         if is_private and is_fused and earlier == [view] and zeros in order:
-            e = Emitter()
-            e.span, e.graph = assign.span, assign.graph
-            whole = e.emit(prim.embed, replaced.get(values, values), starts, zeros.type.shape)  # type: ignore[attr-defined]
-            order[position] = order.pop()
+            e, shape = emitter_at(assign), zeros.type.shape  # type: ignore[attr-defined]
+            whole = e.emit(prim.embed, values, starts, shape)
+            substitute(assign.graph, position, {zeros: whole})
+            replace_node(assign, ValueNode(None), e)
             order[:] = [node for node in order if node not in (zeros, view)]
-            replaced |= {zeros: whole, assign: ValueNode(None)}
-    for graph in all_graphs(top):
-        for node in graph.order:
-            node.inputs, node.after = [replaced.get(x, x) for x in node.inputs], ()
-        graph.output = replaced.get(graph.output, graph.output)
     return True
 
 

@@ -45,20 +45,31 @@ CHEAP = 4  # operations and loads that are better repeated than stored
 CHEAP_BESIDE_MEMORY = 14
 MAX_REPEATS = 2
 _MASKED = (prim.select_masked, prim.spread_masked)
+_ALGEBRA = (prim.matmul, prim.scaled_matmul, prim.solve)
 
 
 def fuse(top: FuncGraph) -> None:
-    has_masks = any(node.traits in _MASKED for node in all_nodes(top))
-    if has_masks:
-        from anfjit.passes.fusion.unpacking import unpack_selections
-
-        unpack_selections(top)
-    has_borders = embed_interiors(top)
+    is_rewritten = _prepare(top)
     planner = _Planner(top, expand_vector_products(top))
     for graph in reversed(all_graphs(top)):
         planner.plan(graph)
-    if top.explicit_effects and (has_masks or has_borders or planner.has_changed_graph):
+    if top.explicit_effects and (is_rewritten or planner.has_changed_graph):
         order_effects(top)
+
+
+def _prepare(top: FuncGraph) -> bool:
+    """The rewrites that only native code gains by. Most are imported only if they may apply."""
+    is_rewritten = embed_interiors(top)
+    if any(node.traits in _MASKED for node in all_nodes(top)):
+        from anfjit.passes.fusion.unpacking import unpack_selections
+
+        unpack_selections(top)
+        is_rewritten = True
+    if any(node.traits in _ALGEBRA and node.graph.is_region for node in all_nodes(top)):
+        from anfjit.passes.fusion.lookahead import compute_ahead
+
+        is_rewritten |= compute_ahead(top)
+    return is_rewritten
 
 
 def operation_cost(node: CNode) -> int:

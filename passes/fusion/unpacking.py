@@ -28,6 +28,7 @@ from anfjit.ir.types.abstract import INT, Array
 from anfjit.ir.types.values import known_value
 from anfjit.passes.analysis.selections import Selections, is_elementwise
 from anfjit.passes.emitter import Emitter
+from anfjit.passes.fusion.editing import emitter_at, replace_node, substitute, write_before
 from anfjit.passes.optimize.cse import cse
 from anfjit.passes.optimize.rewriting import forget_effect_edges
 
@@ -51,27 +52,6 @@ def _use_counts(top: FuncGraph) -> Counter[Node]:
     return uses + Counter(graph.output for graph in all_graphs(top))
 
 
-def _substitute(graph: FuncGraph, first: int, changes: dict[Node, Node]) -> None:
-    """In the nodes from position `first` on."""
-    inner = [own for node in graph.order[first:] for x in node.regions for own in local_graphs(x)]
-    for node in (*graph.order[first:], *(node for own in inner for node in own.order)):
-        node.inputs = [changes.get(x, x) for x in node.inputs]
-    for own in (graph, *inner):
-        own.output = changes.get(own.output, own.output)
-
-
-def _write_before(graph: FuncGraph, position: int, e: Emitter) -> None:
-    for node in e.graph.order:
-        node.graph = graph
-    graph.order[position:position] = e.graph.order
-
-
-def _emitter(at: CNode) -> Emitter:
-    e = Emitter()
-    e.span = at.span
-    return e
-
-
 def _forward_updates(top: FuncGraph) -> None:
     """`z[mask] += y` updates its selection in place. The sum can take that one's place instead."""
     found, uses = Selections(top), _use_counts(top)
@@ -85,13 +65,13 @@ def _forward_updates(top: FuncGraph) -> None:
         only_read = all(is_elementwise(n) or n.callee in (prim.extent, prim.reduce) for n in users)
         both = [node for node in earlier if node in (old, new) and found.holds_at(node, update)]
         if len(both) == 2 and only_read:
-            e = _emitter(update)
+            e = emitter_at(update)
             value = new if new.type == old.type else e.emit(prim.astype, new, _array(old).dtype)
             if value.type == old.type:
                 masks[value] = masks[old]
                 graph.order.remove(update)
-                _substitute(graph, len(earlier), {old: value, update: ValueNode(None)})
-                _write_before(graph, len(earlier), e)
+                substitute(graph, len(earlier), {old: value, update: ValueNode(None)})
+                write_before(graph, len(earlier), e)
 
 
 class _Unpacker:
@@ -191,35 +171,35 @@ class _Unpacker:
         """It is taken where the mask was read."""
         origin = next(x for x in self.found.chain(selection) if x.callee is prim.select_masked)
         if origin not in self.counts:
-            e, mask = _emitter(origin), origin.inputs[2]
+            e, mask = emitter_at(origin), origin.inputs[2]
             ones = e.emit(prim.astype, mask, INT.dtype)
             total = e.emit(prim.reduce, prim.add, ones, tuple(range(_array(mask).ndim)))
             # As an extent, and not just any integer, it is known not to overflow.
             self.counts[origin] = e.emit(prim.extent, e.emit(prim.iota, total), 0)
-            _write_before(origin.graph, origin.graph.order.index(origin), e)
+            write_before(origin.graph, origin.graph.order.index(origin), e)
         return self.counts[origin]
 
     def _pack_in(self, arm: FuncGraph, family: list[CNode]) -> None:
-        e, used = _emitter(self.found.owners[arm]), set(dependencies(self.found.owners[arm]))
+        e, used = emitter_at(self.found.owners[arm]), set(dependencies(self.found.owners[arm]))
         packed: dict[Node, Node] = {
             x: e.write(x.type, prim.select_masked, self._unpacked(e, x, {}), self.masks[x])
             for x in family
             if x in used and any(x in dependencies(node) for node in arm.order)
         }
-        _substitute(arm, 0, packed)
-        _write_before(arm, 0, e)
+        substitute(arm, 0, packed)
+        write_before(arm, 0, e)
 
     def _rewrite(self, selection: CNode, user: CNode) -> None:
         if user not in user.graph.order:  # it had two selections for operands
             return
         if user in self.stores:
             return self._store(user, selection)
-        e = _emitter(user)
+        e = emitter_at(user)
         if user.callee is prim.reduce:
             value = self._reduce(e, known_value(user.inputs[1].type), selection)
         else:
             value = self._count(selection) if user.callee is prim.extent else ValueNode(False)
-        self._replace(user, value, e)
+        replace_node(user, value, e)
 
     def _reduce(self, e: Emitter, operation: Elementwise, selection: CNode) -> Node:
         assert operation.identity is not None and operation.ufunc is not None
@@ -236,15 +216,9 @@ class _Unpacker:
         return total
 
     def _store(self, spread: CNode, selection: CNode | None) -> None:
-        store, e = self.stores.pop(spread), _emitter(spread)
+        store, e = self.stores.pop(spread), emitter_at(spread)
         (values, mask), (target, choice) = spread.operands, store.operands
         values = values if selection is None else self._unpacked(e, selection, {})
         done = e.emit(prim.assign_masked, target, mask, values, selection is None)
-        self._replace(store, done, e)
+        replace_node(store, done, e)
         store.graph.order = [x for x in store.graph.order if x not in (spread, choice)]
-
-    def _replace(self, node: CNode, value: Node, e: Emitter) -> None:
-        graph, position = node.graph, node.graph.order.index(node)
-        del graph.order[position]
-        _substitute(graph, position, {node: value})
-        _write_before(graph, position, e)
