@@ -8,37 +8,40 @@ from anfjit.ir.types.abstract import Array
 from anfjit.passes.emitter import Emitter
 from anfjit.passes.optimize.rewriting import functions_of, rewrite
 
-_FACTORS = {prim.matmul: prim.multiply, prim.scaled_matmul: prim.scale}
 _WHOLE = slice(None)
 
 
 def expand_vector_products(top: FuncGraph) -> set[Node]:
     """Returns the sums that it has made."""
     sums: set[Node] = set()
+    products = set(filter(_has_a_vector, all_nodes(top)))
 
     def expand(node: CNode) -> tuple[list[CNode], Node] | None:
-        if not _has_a_vector(node):
+        if node not in products:
             return None
         e = Emitter()
         e.span, (a, b) = node.span, node.operands
         if node.traits.may_raise(node.operand_types):
             _check_sizes(e, a, b)
         if _matrix(b).shape[1] == 1:
-            terms = e.emit(_FACTORS[node.callee], a, e.emit(prim.transpose, b, (1, 0)))
+            terms = e.emit(prim.multiply, a, e.emit(prim.transpose, b, (1, 0)))
             axis, key = 1, [_WHOLE, None]
         else:
-            terms = e.emit(_FACTORS[node.callee], e.emit(prim.transpose, a, (1, 0)), b)
+            terms = e.emit(prim.multiply, e.emit(prim.transpose, a, (1, 0)), b)
             axis, key = 0, [None, _WHOLE]
         total = e.emit(prim.reduce, prim.add, terms, (axis,))
         result = e.emit(prim.view, total, *key)
         if result.type != node.type:
             return None
         sums.add(total)
+        if node.callee is prim.scaled_matmul:  # few products have a NaN, so only those are redone
+            has_nan = e.emit(prim.reduce, prim.logical_or, e.emit(prim.isnan, total), (0,))
+            test, plain = e.emit(prim.as_python, has_nan, bool), result
+            result = e.branch(test, lambda: e.emit(prim.scaled_matmul, a, b), lambda: plain)
         return e.graph.order, result
 
-    if any(map(_has_a_vector, all_nodes(top))):
-        for function in functions_of(top):
-            rewrite(function, expand)
+    for function in functions_of(top) if products else ():
+        rewrite(function, expand)
     return sums
 
 
@@ -49,7 +52,9 @@ def _matrix(node: Node) -> Array:
 
 def _has_a_vector(node: CNode) -> bool:
     """Complex numbers are left to BLAS, which has better vector code for them."""
-    if node.traits not in _FACTORS or not all(isinstance(x, Array) for x in node.operand_types):
+    if node.traits not in (prim.matmul, prim.scaled_matmul) or not all(
+        isinstance(x, Array) for x in node.operand_types
+    ):
         return False
     a, b = map(_matrix, node.operands)
     inner = {n for n in (a.shape[-1], b.shape[-2]) if isinstance(n, int)}
