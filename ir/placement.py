@@ -11,6 +11,7 @@ class Placement(StrEnum):
     STACK = "stack"  # it is small, and never leaves the function
     REGISTERS = "registers"  # one scalar per element: it is tiny, and never written
     INLINE = "inline"  # computed where an element is read
+    RUNNING = "running"  # a scan that takes one step in each iteration of its user's serial loop
     SNAPSHOT = "snapshot"  # a view that is copied, as the assignment that reads it may overwrite it
 
 

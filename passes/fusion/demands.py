@@ -66,7 +66,16 @@ def outer_loop(root: CNode) -> Loop | None:
 
 def is_fused(node: CNode) -> bool:
     """Whether it is computed in the loops of its users."""
-    return node.placement is Placement.INLINE or isinstance(node.placement, Row | Window)
+    placement = node.placement
+    return placement in (Placement.INLINE, Placement.RUNNING) or isinstance(placement, Row | Window)
+
+
+def runs_a_scan(root: CNode) -> bool:
+    """Whether its loop has to be serial, because a scan is computed in it."""
+    found = [root]
+    for node in found:
+        found += {x for x in node.operands if isinstance(x, CNode) and has_no_loop(x)} - {*found}
+    return any(node.placement is Placement.RUNNING for node in found[1:])
 
 
 def has_no_loop(node: CNode) -> bool:

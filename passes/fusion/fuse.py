@@ -28,6 +28,7 @@ from anfjit.passes.fusion.borders import embed_interiors
 from anfjit.passes.fusion.demands import (
     Demand,
     index_map,
+    iteration_space,
     only_maps_indices,
     outer_loop,
     reduced_axes,
@@ -45,6 +46,7 @@ CHEAP = 4  # operations and loads that are better repeated than stored
 CHEAP_BESIDE_MEMORY = 14
 MAX_REPEATS = 2
 _MASKED = (prim.select_masked, prim.spread_masked)
+_COMBINING = (prim.reduce, prim.scan)
 _ALGEBRA = (prim.matmul, prim.scaled_matmul, prim.solve)
 
 
@@ -239,7 +241,7 @@ class _Planner:
             demands = {self._own(node, node, next(iter(demands)), node.placement.axes)}
         elif isinstance(node.placement, Window):
             demands = {self._in_window(node, next(iter(demands)).root)}
-        elif node.placement is not Placement.INLINE:
+        elif node.placement not in (Placement.INLINE, Placement.RUNNING):
             demands = {self._own(self.roots.get(node, node), node)}
         if node.callee is prim.gather:
             self.pinned.update(x for x in node.operands if x not in self.generated)
@@ -259,6 +261,8 @@ class _Planner:
             return stored("it is returned, passed on or carried by a loop")
         if node in self.pinned:
             return stored("it is indexed, changed in place, or given to a routine")
+        if node.callee is prim.scan and not small and self._can_run_along(node, kind, demands):
+            return Placement.RUNNING
         if not node.traits.is_fusible:
             return stored("each element needs the one before" if node.callee is prim.scan else None)
         if node in self.generated:
@@ -286,6 +290,20 @@ class _Planner:
         if rows:
             return Row(rows)
         return window_for(kind, demands) or stored("it is used several times")
+
+    def _can_run_along(self, scan: CNode, kind: Array, demands: set[Demand]) -> bool:
+        """Whether one light loop reads a vector's scan in order. That loop then loses its lanes."""
+        if len(demands) != 1 or kind.ndim != 1 or kind.shape[0] is None or scan in self.picked:
+            return False
+        [demand] = demands
+        root, space = demand.root, iteration_space(demand.root)
+        if root in self.roots or space is None or space.shape != kind.shape:
+            return False
+        takes_each = root.traits.is_fusible or root.callee is prim.scan
+        weight = self.weight.get(root.inputs[2] if root.traits in _COMBINING else root, 1)
+        is_in_step = demand.follows_outer_loop(0) and len(demand.loops) == 1
+        is_light = weight <= CHEAP_BESIDE_MEMORY and self.chain[scan] <= MAX_CHAIN
+        return takes_each and is_in_step and is_light and self._can_wait(scan, demands)
 
     def _has_own_nest(self, node: CNode) -> bool:
         """A long reduction across rows has a better nest, and a product takes rows in groups."""

@@ -192,7 +192,8 @@ class Sweeps:
         node = unit[-1]
         if node not in self.reads or NEVER in node.operand_types:
             return False
-        if any(isinstance(getattr(x, "placement", None), Window) for x in self.reads[node]):
+        placements = (x.placement for x in self.reads[node] if isinstance(x, CNode))
+        if any(isinstance(own, Window) or own is Placement.RUNNING for own in placements):
             return False
         if len(unit) == 1 and node.placement not in (None, Placement.STACK):
             return False

@@ -39,6 +39,7 @@ class Kernel:
         self.b = b
         self.root = b.depth
         self.band: Band | None = None
+        self.step: Expr | None = None  # the index of its one loop, if scans run along in that
         self._known: dict[Hashable, tuple[int, Body, Any]] = {}
 
     def once(self, key: Hashable, index: Index, compute: Callable[[], T]) -> T:

@@ -172,6 +172,7 @@ class Lowering:
         self.captured: dict[int, Any] = {}
         self.extents: values.Extents = {}
         self.waiting: dict[object, list[Any]] = {}  # the stages of each sweep that has yet to run
+        self.has_running_scans = False
         self._memory_flagged = False
 
     def run(self, graph: FuncGraph, arguments: Sequence[Any]) -> Any:

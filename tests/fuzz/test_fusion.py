@@ -211,3 +211,29 @@ def test_stencils_in_stages_give_numpys_results(seed):
         print(*lines, shape, order)
         a, b = np.random.default_rng(seed).integers(-99, 99, (2, *shape, *depth))
         assert_same_outcome(*functions, lambda: (a.copy(order), np.resize(b, (301, *b.shape[1:]))))
+
+
+RUNS = (
+    "{x}.cumsum()",
+    "np.maximum.accumulate({x}) - {y}",
+    "np.cumsum({x} - {y})[:] * 2",
+    "np.minimum.accumulate({x})[::-1]",
+    "{x} - {y}.max()",
+    "np.roll({x}, 1) + {y}[:1]",
+    "np.where({x} > 0, {y}, 0.5)",
+)
+
+
+@pytest.mark.parametrize("seed", range(CHAINS))
+def test_chains_of_scans_keep_every_bit(seed):
+    rng, lines = random.Random(seed), ["x0 = a"]
+    for number in range(rng.randint(1, 4)):
+        step = rng.choice(RUNS[:3] + RUNS).format(x=f"x{number}", y=f"x{rng.randint(0, number)}")
+        lines.append(f"x{number + 1} = {step}")
+    endings = ["return {}", "return {}.max()", "return ({} > 0).sum()", "a[:] = {}", "return -{}"]
+    lines.append(rng.choice(endings).format(f"x{number + 1}"))
+    functions = defined(["def steps(a):\n", *(f"    {line}\n" for line in lines)])
+    for size in (70000, 300, 1, 0)[: rng.choice([1, 4])]:
+        print(*lines, size, sep="\n")
+        data = np.random.default_rng(seed).normal(size=size)
+        assert_same_outcome(*functions, lambda: (data.copy(),))

@@ -18,6 +18,7 @@ from anfjit.ir.loops.types import REF
 from anfjit.ir.placement import Placement, Row, Sweep, Window
 from anfjit.ir.types.abstract import Array
 from anfjit.passes.fusion.axes import moving_axes
+from anfjit.passes.fusion.demands import runs_a_scan
 from anfjit.passes.lower.array_values import (
     EXTENT_BOUNDS,
     WHOLE,
@@ -152,7 +153,12 @@ def place(c: Lowering, node: CNode, array: ArrayValue) -> ArrayValue:
     target = allocate(c, array.type, array.shape, node)
     if isinstance(node.placement, Sweep):
         return join_sweep(c, node, _Filling(node, target, array), target)
-    fill(Kernel(c.b), target, array)
+    k = Kernel(c.b)
+    if c.has_running_scans and runs_a_scan(node):
+        with c.b.count(0, array.size) as k.step:
+            target.put(c.b, [k.step], array.at(k, [k.step]))
+    else:
+        fill(k, target, array)
     return target
 
 

@@ -17,6 +17,7 @@ from anfjit.ir.prim.elementwise import Elementwise
 from anfjit.ir.types.abstract import Array
 from anfjit.ir.types.values import known_value
 from anfjit.passes.fusion.axes import UNROLLED_TERMS, is_at_most, short_axis
+from anfjit.passes.fusion.demands import runs_a_scan
 from anfjit.passes.lower.array_values import (
     ArrayValue,
     Index,
@@ -290,16 +291,26 @@ def reduce_all(c: Lowering, primitive: Elementwise, source: ArrayValue) -> Numbe
     return total.number
 
 
+def _in_order(k: Kernel, total: _Total) -> Number:
+    def terms(at: dict[int, Expr]) -> list[Number]:
+        k.step = at[0]
+        return [total.source.at(k, [k.step])]
+
+    return fold(k.b, [total.op], terms, [(0, ops.ZERO, total.source.size)], simd=False)[0]
+
+
 @lowers(prim.reduce)
 def _reduce(c: Lowering, node: CNode, _: None, source: ArrayValue, __: Any) -> Any:
     primitive, axes = known_value(node.inputs[1].type), known_value(node.inputs[3].type)
     if primitive.ufunc.identity is None:
         message = f"zero-size array to reduction operation {primitive.name} which has no identity"
         c.fail_if(ops.any_of(source.shape[axis].eq(0) for axis in axes), ValueError(message))
+    total = _Total(Operation(primitive, source.type.dtype), source, node)
+    if c.has_running_scans and not isinstance(node.type, Array) and runs_a_scan(node):
+        return _in_order(Kernel(c.b), total)
     is_shared = isinstance(node.placement, Sweep)
     if not is_shared and (decided := short_circuit(c, node, source)) is not None:
         return decided
-    total = _Total(Operation(primitive, source.type.dtype), source, node)
     if isinstance(node.type, Array):
         result = replace(_Plan([total], axes).result(), type=node.type)
         if node.placement not in (None, Placement.STACK) and not is_shared:
