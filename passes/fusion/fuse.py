@@ -47,7 +47,7 @@ CHEAP_BESIDE_MEMORY = 14
 MAX_REPEATS = 2
 _MASKED = (prim.select_masked, prim.spread_masked)
 _COMBINING = (prim.reduce, prim.scan)
-_ALGEBRA = (prim.matmul, prim.scaled_matmul, prim.solve)
+_ALGEBRA = (prim.matmul, prim.scaled_matmul, prim.solve, prim.reduce)
 
 
 def fuse(top: FuncGraph) -> None:
@@ -67,10 +67,11 @@ def _prepare(top: FuncGraph) -> bool:
 
         unpack_selections(top)
         is_rewritten = True
-    if any(node.traits in _ALGEBRA and node.graph.is_region for node in all_nodes(top)):
+    loops = [node for node in all_nodes(top) if node.callee is prim.for_range]
+    if loops := [x for x in loops if any(node.traits in _ALGEBRA for node in x.regions[0].order)]:
         from anfjit.passes.fusion.lookahead import compute_ahead
 
-        is_rewritten |= compute_ahead(top)
+        is_rewritten |= compute_ahead(top, loops)
     return is_rewritten
 
 

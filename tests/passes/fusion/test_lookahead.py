@@ -89,3 +89,33 @@ def test_independent_products_fill_their_places():
         return out[2:]
 
     assert_matches(squares, lambda: (whole_numbers(70, 24, 24),))
+
+
+def triangular_product(a, b, first):
+    for i in range(len(b)):
+        for j in range(first, b.shape[1]):
+            b[i, j] = (b[i, j] + np.dot(a[i + 1 :, i], b[i + 1 :, j])) % 7
+
+
+def factors(a, _, first):
+    for i in range(len(a)):
+        for j in range(i, a.shape[1] + first):
+            a[i, j] = (a[i, j] - a[i, :i] @ a[:i, j]) % 5
+
+
+def running_into_itself(a, b, first):
+    for j in range(first, a.shape[1] - 1):
+        b[3, j + 1] = np.abs(a[:, j] - b[:, j]).max()
+    for j in range(first, a.shape[1]):
+        b[first, j] = (a[:, j] * b[:, 0]).sum() % 9
+
+
+@pytest.mark.parametrize("function", [triangular_product, factors, running_into_itself])
+def test_columns_are_reduced_together_unless_the_loop_stores_to_them(function):
+    a, b = whole_numbers(20, 300), whole_numbers(20, 300)[::-1]
+    compiled = assert_matches(function, lambda: (a.copy(), b.copy(), 0))
+    nodes = compiled.compile(a.copy(), b.copy(), 0).manager.nodes
+    assert any(node.callee is prim.may_overlap for node in nodes)
+    for first in (0, 2, -3):
+        assert_same_outcome(function, compiled, lambda n=first: (a.copy(), b.copy(), n))
+        assert_same_outcome(function, compiled, lambda n=first: (own := a.copy(), own, n))
