@@ -45,6 +45,7 @@ MAX_CHAIN = 40  # operations between a root and an operand; bounds the recursion
 CHEAP = 4  # operations and loads that are better repeated than stored
 CHEAP_BESIDE_MEMORY = 14
 MAX_REPEATS = 2
+COMPLEX_FACTOR = 4  # real operations in a complex one
 _MASKED = (prim.select_masked, prim.spread_masked)
 _COMBINING = (prim.reduce, prim.scan)
 _ALGEBRA = (prim.matmul, prim.scaled_matmul, prim.solve, prim.reduce)
@@ -105,7 +106,8 @@ class _Planner:
         if not isinstance(node.type, Array) or not (node.traits.is_fusible or is_view):
             return
         operands = _arrays(node.operands)
-        self.weight[node] = (0 if is_view else operation_cost(node)) + sum(
+        factor = COMPLEX_FACTOR if any(kind.dtype.kind == "c" for _, kind in operands) else 1
+        self.weight[node] = (0 if is_view else factor * operation_cost(node)) + sum(
             self.weight.get(x, 1) if kind.shape == node.type.shape or is_view else 1
             for x, kind in operands
         )

@@ -250,8 +250,8 @@ class _Reducing(Stage):
                 final.simd = False
                 if total.target is None:
                     _deliver(c, total, (), final.result().at(Kernel(c.b), ()))
-                elif self.chunks is not ops.ONE:
-                    with c.b.when(self.chunks > 1):
+                elif (many := self.chunks > 1) is not ops.FALSE:
+                    with c.b.when(ops.TRUE if _is_always_copied(total.target) else many):
                         fill(Kernel(c.b), total.target, final.result())
 
 
@@ -267,6 +267,11 @@ def _deliver(c: Lowering, total: _Total, index: Index, value: Number) -> None:
     total.number = value
 
 
+def _is_always_copied(target: Memory) -> bool:
+    """A choice between two arrays at run time would keep threads from a loop around it."""
+    return target.size.hi <= MAX_CHUNKED_OUTPUT
+
+
 def _partials(c: Lowering, total: _Total, chunks: Expr) -> Memory:
     """With one chunk, its partial results are the answer, and go straight to the target."""
     target = total.target
@@ -280,6 +285,8 @@ def _partials(c: Lowering, total: _Total, chunks: Expr) -> Memory:
     shape, many = [chunks, *target.shape], chunks > 1
     if many is ops.FALSE:
         return replace(target, type=kind, shape=shape, strides=dense_strides(kind, shape))
+    if _is_always_copied(target):
+        return allocate(c, kind, shape)
     spare = allocate(c, kind, [ops.select(many, chunks, 0), *target.shape])
     return replace(spare, shape=shape, data=ops.select(many, spare.data, target.data))
 
