@@ -10,6 +10,7 @@ import copy
 import dataclasses
 import functools
 import math
+import pickle
 import re
 import statistics
 import sys
@@ -49,7 +50,7 @@ def grown(name: str, x: Any, scale: int) -> Any:
         return x
     rng, shape = np.random.default_rng(list(name.encode())), grown_shape(x, scale)
     if name not in tables.INPUTS and x.ndim > 1:  # a matrix keeps its full rank, and its symmetry
-        return np.kron(np.eye(scale) + 0.1 / scale, x).astype(x.dtype)
+        return np.kron(np.diag(np.linspace(1, 2, scale)) + 0.1 / scale, x).astype(x.dtype)
     values = rng.choice(x.ravel(), shape)
     if x.dtype.kind in "fc":
         values = (values + rng.uniform(0, 0.25, shape)).astype(x.dtype)
@@ -60,17 +61,32 @@ def grown_shape(x: Any, scale: int) -> tuple[int, ...]:
     return (*np.shape(x)[:-2], *(extent * scale for extent in np.shape(x)[-2:]))
 
 
+def larger_numbers(arguments: Arguments, scale: int) -> Arguments:
+    return tuple(x * scale if type(x) is int else x for x in arguments)
+
+
+def sets_the_size(row: tables.Row, arguments: Arguments) -> bool:
+    given = (copy.deepcopy(larger_numbers(arguments, scale)) for scale in (1, 16))
+    try:
+        small, large = (len(pickle.dumps(row.function(*own))) for own in given)
+    except Exception:
+        return False
+    return large > small + 16
+
+
 def large_arguments(row: tables.Row, dtype: np.dtype[Any]) -> Arguments | None:
-    """None if the call suits no larger inputs. A number grows only where there is no array."""
+    """None if the call suits no larger inputs. A number grows only if it sets the result's size."""
     small, found = row.arguments(dtype), None
     arrays = [x for x in small if isinstance(x, np.ndarray) and x.size]
+    if not arrays and not sets_the_size(row, small):
+        return None
     for scale in (1 << step for step in range(2, 22, 1 + all(x.ndim < 2 for x in arrays))):
         if sum(math.prod(grown_shape(x, scale)) for x in arrays) > MAX_ELEMENTS:
             break
         if arrays:
             given = tuple(grown(name, x, scale) for name, x in zip(row.parameters, small))
         else:
-            given = tuple(x * scale if type(x) is int else x for x in small)
+            given = larger_numbers(small, scale)
         try:
             seconds = min(one_call(row.function, copy.deepcopy(given)) for _ in range(2))
         except Exception:
@@ -79,6 +95,11 @@ def large_arguments(row: tables.Row, dtype: np.dtype[Any]) -> Arguments | None:
         if seconds > ENOUGH_TIME:
             break
     return found
+
+
+def afresh(arguments: Arguments) -> Arguments:
+    np.random.seed(0)  # some calls draw from the shared state
+    return copy.deepcopy(arguments)
 
 
 def one_call(function: Callable[..., Any], arguments: Arguments) -> float:
@@ -140,7 +161,7 @@ def main() -> int:
         inputs = " ".join("x".join(map(str, np.shape(x))) for x in arguments if np.ndim(x))
         label = f"| `{call.code}` | {size} | {inputs} |"
         try:
-            fresh = functools.partial(copy.deepcopy, arguments)
+            fresh = functools.partial(afresh, arguments)
             compare.assert_same_outcome(call.function, jitted, fresh, exact=False)
         except AssertionError as error:
             print(f"{label} | differs: {summary(error)} | |", flush=True)

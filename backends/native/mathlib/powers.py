@@ -70,6 +70,16 @@ def _is_integer(a: Float) -> Mask:
 
 
 def power(x: Float, y: Float) -> Float:
+    """NumPy has short ways for a few exponents, so a vector that has only those takes them too."""
+    is_square, is_root, is_reciprocal = y.equals(2.0), y.equals(0.5), y.equals(-1.0)
+    result = (x * x).unless(y.equals(1.0), x).unless(y.equals(0.0), 1.0)
+    result = result.unless_rarely(is_reciprocal, lambda: 1.0 / x)
+    result = result.unless_rarely(is_root, lambda: abs(x.sqrt()).unless(x.equals(-math.inf), -x))
+    is_short = is_square | is_root | is_reciprocal | y.equals(1.0) | y.equals(0.0)
+    return result.unless_rarely(~is_short, lambda: _any_power(x, y))
+
+
+def _any_power(x: Float, y: Float) -> Float:
     # Any exponent from this size up, infinity included, is even and saturates unless |x| is 1.
     y = clamp(y, 2.0**64)
     a = abs(x)
@@ -79,7 +89,7 @@ def power(x: Float, y: Float) -> Float:
     is_integer = _is_integer(abs(y))
     result = result.unless(is_integer & ~_is_integer(abs(y) * 0.5), result.with_sign_of(x))
     is_invalid = ((x < 0.0) & ~(is_integer | is_infinite)) | x.is_nan_or(y)
-    return result.unless(is_invalid, math.nan).unless(x.equals(1.0) | y.equals(0.0), 1.0)
+    return result.unless(is_invalid, math.nan).unless(x.equals(1.0), 1.0)
 
 
 def hypot(x: Float, y: Float) -> Float:

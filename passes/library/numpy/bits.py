@@ -11,7 +11,7 @@ from anfjit.passes.library.meta import one_axis, typeof
 from anfjit.passes.library.numpy.common import from_lanes, product
 from anfjit.passes.library.numpy.creation import fortran_or_c
 from anfjit.passes.library.numpy.reshaping import flat
-from anfjit.passes.library.registry import implements
+from anfjit.passes.library.registry import compile_time, implements
 
 _LOW_BITS = np.uint64(0x7F7F7F7F7F7F7F7F)
 
@@ -22,8 +22,9 @@ def _is_little(bitorder: str) -> bool:
     return bitorder == "little"
 
 
-def _shifts(bitorder: str) -> Any:
-    return (prim.iota(8) if _is_little(bitorder) else 7 - prim.iota(8)).astype(np.uint8)
+@compile_time
+def _bits_of_each_byte(bitorder: Any) -> Any:
+    return np.unpackbits(np.arange(256, dtype=np.uint8)[:, None], 1, bitorder=bitorder)
 
 
 def _rows(a: Any, axis: Any) -> Any:
@@ -69,10 +70,12 @@ def _unpackbits(a: Any, /, axis: Any = None, count: Any = None, bitorder: str = 
     rows, outer, axis = _rows(a, axis)
     if rows.dtype != np.uint8:
         raise TypeError("Expected an input array of unsigned byte data type")
-    length = 8 * rows.shape[1]
-    bits = ((rows[:, :, None] >> _shifts(bitorder)) & 1).reshape(len(rows), length)
-    if count is not None:
-        wanted = np.zeros((len(rows), length + count if count < 0 else count), np.uint8)
-        wanted[:, :length] = bits[:, : wanted.shape[1]]
-        bits = wanted
+    table = _bits_of_each_byte("little") if _is_little(bitorder) else _bits_of_each_byte("big")
+    if count is None:
+        bits = prim.reshape(prim.gather(table, rows), len(rows), 8 * rows.shape[1])
+    else:
+        bits = np.zeros((len(rows), 8 * rows.shape[1] + count if count < 0 else count), np.uint8)
+        used = rows[:, : (bits.shape[1] + 7) // 8]
+        found = prim.reshape(prim.gather(table, used), len(used), 8 * used.shape[1])
+        bits[:, : found.shape[1]] = found[:, : bits.shape[1]]
     return _like(a, from_lanes(bits, outer, axis))

@@ -22,6 +22,7 @@ from anfjit.passes.library.numpy.searching import bisect
 from anfjit.passes.library.numpy.selection import spread_along
 from anfjit.passes.library.registry import implements
 
+_TAPS = 8
 _BLOCK = 2048  # points that one thread works through
 
 
@@ -181,9 +182,20 @@ def _slide(a: Any, kernel: Any, mode: str, later: int) -> Any:
     result = np.zeros(count, accumulator(a.dtype))
     signal, kernel = cast(a, result.dtype), cast(kernel, result.dtype)
     wide, narrow = (signal, kernel) if len(a) >= len(kernel) else (kernel, signal)
-    for tap in range(short):  # each tap adds a shifted copy, which vectorises
-        first, stop = max(tap - start, 0), min(len(wide) + tap - start, count)
-        result[first:stop] += wide[first + start - tap : stop + start - tap] * narrow[tap]
+    for group in range(0, short, _TAPS):  # each tap adds a shifted copy, which vectorises
+        first = stop = 0
+        if short >= _TAPS and group + _TAPS <= short:  # one pass, where all of the group reach
+            first, stop = max(group + _TAPS - 1 - start, 0), min(len(wide) + group - start, count)
+            total = result[first:stop]
+            for step in unrolled(_TAPS):
+                shift = start - group - step
+                total = total + wide[first + shift : stop + shift] * narrow[group + step]
+            result[first:stop] = total
+        for turn in range(2 * group, 2 * min(group + _TAPS, short)):  # before that, and after
+            tap, (low, high) = turn // 2, (stop, count) if turn % 2 else (0, first)
+            low, high = max(tap - start, low), min(len(wide) + tap - start, high)
+            if low < high:
+                result[low:high] += wide[low + start - tap : high + start - tap] * narrow[tap]
     return cast(result, a.dtype)
 
 

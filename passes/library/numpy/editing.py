@@ -11,17 +11,21 @@ from anfjit.ir.types.kinds import Kind
 from anfjit.passes.library.meta import (
     along,
     dtype_of,
+    is_constant,
     kind,
     one_axis,
     typeof,
     unrolled,
     unsupported,
 )
-from anfjit.passes.library.numpy.common import function_and_method, replaced
+from anfjit.passes.library.numpy.common import function_and_method, in_threads, replaced
 from anfjit.passes.library.numpy.creation import as_shape, fortran_or_c, natural_dtype
 from anfjit.passes.library.numpy.reshaping import flat
 from anfjit.passes.library.numpy.selection import as_indices, taken
 from anfjit.passes.library.registry import implements
+
+_BLOCK = 256
+_RUN = 8  # copies of an element, below which a loop over them costs more than they do
 
 
 def _with_axis(a: Any, axis: Any) -> Any:
@@ -50,17 +54,31 @@ def _repeat(a: Any, repeats: Any, axis: Any = None) -> Any:
     if kind(repeats) == Kind.NUMBER:
         count = int(repeats)
         result = np.empty(a.shape[: axis + 1] + (count,) + a.shape[axis + 1 :], a.dtype)
-        result[...] = np.expand_dims(a, axis + 1)
+        if axis == a.ndim - 1 and not is_constant(count) and count < _RUN:
+            _repeat_briefly(prim.reshape(result, a.size, count), flat(a))
+        else:
+            result[...] = np.expand_dims(a, axis + 1)
         return prim.reshape(result, *replaced(a.shape, axis, length * count))
     counts = np.broadcast_to(as_indices(repeats), length)
     if (counts < 0).any():
         raise ValueError("repeats may not contain negative values.")
-    sources, used = np.empty(counts.sum(), np.int64), 0
-    for place in range(length):
-        for _ in range(counts[place]):
-            sources[used] = place
-            used += 1
-    return taken(a, sources, axis)
+    total, used = counts.sum(), np.int64(0)
+    sources = np.empty(total + _RUN, np.int64)
+    for place in range(length):  # what is written beyond a short run is overwritten by the next
+        for step in unrolled(_RUN):
+            sources[used + step] = place
+        for step in range(_RUN, counts[place]):
+            sources[used + step] = place
+        used += counts[place]
+    return taken(a, sources[:total], axis)
+
+
+def _repeat_briefly(rows: Any, values: Any) -> None:
+    """Down the columns of a block that stays in the cache, since a row is too short for a loop."""
+    for block in in_threads((len(values) + _BLOCK - 1) // _BLOCK):
+        part = slice(block * _BLOCK, block * _BLOCK + _BLOCK)
+        for column in range(rows.shape[1]):
+            rows[part, column] = values[part]
 
 
 @implements(np.delete)
@@ -93,12 +111,15 @@ def _insert(arr: Any, obj: Any, values: Any, axis: Any = None) -> Any:
     new = np.array(values, a.dtype, ndmin=a.ndim)
     if np.ndim(obj) == 0:
         new = np.moveaxis(new, 0, axis)
+    count = new.shape[axis] if len(places) == 1 else len(places)
+    result = np.empty(replaced(a.shape, axis, length + count), a.dtype, fortran_or_c(typeof(a)))
     if len(places) == 1:
-        places = places[0] + prim.iota(new.shape[axis])
-    else:
-        places[np.argsort(places, stable=True)] += prim.iota(len(places))
-    shape = replaced(a.shape, axis, length + len(places))
-    result = np.empty(shape, a.dtype, fortran_or_c(typeof(a)))
+        lead, place = along(axis), int(places[0])
+        result[lead + (slice(place, place + count),)] = new
+        result[lead + (slice(place),)] = a[lead + (slice(place),)]
+        result[lead + (slice(place + count, None),)] = a[lead + (slice(place, None),)]
+        return result
+    places[np.argsort(places, stable=True)] += prim.iota(count)
     old = np.ones(length + len(places), bool)
     old[places] = False
     result[along(axis) + (places,)] = new

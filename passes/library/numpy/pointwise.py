@@ -11,6 +11,7 @@ from anfjit.ir import prim
 from anfjit.ir.types.kinds import Kind
 from anfjit.passes.library.meta import (
     dtype_of,
+    is_constant,
     is_python_number,
     kind,
     unrolled,
@@ -60,6 +61,8 @@ def _angle(z: Any, deg: bool = False) -> Any:
 
 
 def _rounded(x: Any, decimals: int) -> Any:
+    if is_constant(decimals) and decimals == 0:
+        return np.rint(x)
     factor = 1.0
     for _ in range(min(abs(decimals), 309)):
         factor *= 10.0

@@ -32,7 +32,11 @@ def _polyval(p: Any, x: Any) -> Any:
 
 def _same_degree(a: Any, b: Any) -> Any:
     a, b = _coefficients(a), _coefficients(b)
-    return np.pad(a, (max(len(b) - len(a), 0), 0)), np.pad(b, (max(len(a) - len(b), 0), 0))
+    return _with_zeros(a, len(b) - len(a)), _with_zeros(b, len(a) - len(b))
+
+
+def _with_zeros(p: Any, count: int) -> Any:
+    return np.concatenate((np.zeros(count, p.dtype), p)) if count > 0 else p
 
 
 @implements(np.polyadd)

@@ -9,13 +9,20 @@ from numpy.lib._arraysetops_impl import UniqueAllResult, UniqueCountsResult, Uni
 
 from anfjit.ir import prim
 from anfjit.passes.library.meta import as_dtype, is_constant, one_axis, unsupported
-from anfjit.passes.library.numpy.common import common_dtype, flag, function_and_method, unwrapped
+from anfjit.passes.library.numpy.common import (
+    common_dtype,
+    flag,
+    function_and_method,
+    in_threads,
+    unwrapped,
+)
 from anfjit.passes.library.numpy.compression import compressed
 from anfjit.passes.library.numpy.creation import cast
 from anfjit.passes.library.numpy.reshaping import flat
 from anfjit.passes.library.numpy.sorting import precedes
 from anfjit.passes.library.registry import implements
 
+_BLOCK = 256  # values that are searched for together
 _FEW_KNOWN = 8  # up to so many, a pass of comparisons for each is quicker than a search
 
 
@@ -53,7 +60,7 @@ def _count_nonzero(a: Any, axis: Any = None, *, keepdims: bool = False) -> Any:
 
 
 def _is_beyond(value: Any, edge: Any, right: bool) -> Any:
-    return not precedes(value, edge) if right else precedes(edge, value)
+    return ~precedes(value, edge) if right else precedes(edge, value)
 
 
 def bisect(edges: Any, value: Any, right: bool) -> int:
@@ -64,6 +71,20 @@ def bisect(edges: Any, value: Any, right: bool) -> int:
         beyond = _is_beyond(value, edges[low + half], right)
         low, length = low + int(beyond) * (length - half), half
     return low
+
+
+def bisect_each(edges: Any, values: Any, right: bool) -> Any:
+    """`bisect` for a block of values at a time, whose loads can then overlap."""
+    found = np.zeros(len(values), np.int64)
+    for block in in_threads((len(values) + _BLOCK - 1) // _BLOCK):
+        length = len(edges)
+        while length > 0:
+            half = length >> 1
+            for place in range(block * _BLOCK, min(block * _BLOCK + _BLOCK, len(values))):
+                beyond = _is_beyond(values[place], edges[found[place] + half], right)
+                found[place] += int(beyond) * (length - half)
+            length = half
+    return found
 
 
 @function_and_method("searchsorted")
@@ -78,12 +99,11 @@ def searchsorted(a: Any, v: Any, side: str = "left", sorter: Any = None) -> Any:
         a = a[order]
     dtype = common_dtype(a.dtype, v.dtype)
     edges, values = cast(a, dtype), cast(flat(v), dtype)
-    found = np.empty(len(values), np.int64)
     is_worth_a_check = v.ndim > 0 and 8 * len(values) >= len(edges)
     if is_worth_a_check and _is_sorted(edges):
-        for place in range(len(values)):
-            found[place] = bisect(edges, values[place], side == "right")
+        found = bisect_each(edges, values, side == "right")
     else:
+        found = np.empty(len(values), np.int64)
         _search_as_numpy(found, edges, values, side == "right")
     return unwrapped(prim.reshape(found, *v.shape))
 
@@ -206,9 +226,7 @@ def isin(
             found |= values == item
     elif dtype.kind not in "iu" or not _look_up(found, values, known):
         known = np.sort(known)
-        for place in range(len(values)):
-            at = min(bisect(known, values[place], False), len(known) - 1)
-            found[place] = known[at] == values[place]
+        found[:] = known[np.minimum(bisect_each(known, values, False), len(known) - 1)] == values
     if invert:
         found ^= True
     return prim.reshape(found, *a.shape)

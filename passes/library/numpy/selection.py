@@ -244,6 +244,8 @@ def _compress_method(a: Any, condition: Any, axis: Any = None) -> Any:
 
 @implements(np.extract)
 def _extract(condition: Any, arr: Any) -> Any:
+    if np.size(condition) == np.size(arr):
+        return flat(arr)[flat(condition) != 0]
     return flat(arr)[np.flatnonzero(condition)]
 
 

@@ -18,6 +18,7 @@ from anfjit.passes.library.meta import (
     as_dtype,
     kind,
     one_axis,
+    typeof,
     unsupported,
     with_new_axes,
 )
@@ -88,7 +89,10 @@ def reduce(
         if mask.shape != terms.shape:
             np.broadcast_to(mask, terms.shape)
         terms = np.where(mask, terms, neutral)
-    if neutral is None:
+    if ufunc in (np.fmax, np.fmin) and terms.dtype.kind == "f" and terms.size:
+        result = _extreme_number(ufunc is np.fmax, terms, axes)
+        result = result if start is None else ufunc(start, result)
+    elif neutral is None:
         result = _fold(ufunc, terms, axes, ufunc.identity if start is None else start)
     elif start is None:
         result = prim.reduce(_primitive_of(ufunc), terms, axes)
@@ -101,17 +105,32 @@ def reduce(
     return deliver(result, out)
 
 
+def _extreme_number(is_largest: bool, terms: Any, axes: Any) -> Any:
+    """It is a NaN only where all the terms are."""
+    operation, worst = (prim.maximum, -np.inf) if is_largest else (prim.minimum, np.inf)
+    best = prim.reduce(operation, prim.where(terms == terms, terms, worst), axes)
+    return prim.where(prim.reduce(prim.logical_or, terms == terms, axes), best, np.nan)
+
+
 def _fold(ufunc: Any, terms: Any, axes: Any, start: Any) -> Any:
     """A reduction strictly in order."""
     if terms.dtype == np.float16 and ufunc in (np.subtract, np.divide):
         unsupported("this reduction of float16, in which the layout decides when NumPy rounds")
     kept = other_axes(axes, terms.ndim)
     count = product(picked(terms.shape, axes))
-    rows = prim.transpose(terms, axes + kept).reshape((count,) + picked(terms.shape, kept))
+    rows = prim.transpose(terms, axes + kept)
+    rows = rows if len(axes) == 1 else rows.reshape((count,) + picked(terms.shape, kept))
     if start is None and count == 0:
         raise ValueError("zero-size array to a reduction which has no identity")
     result = np.empty_like(terms.any(axes), terms.dtype)
     result[...] = rows[0] if start is None else start
+    if len(kept) == len(axes) == 1 and typeof(terms).order[-1] == axes[0]:
+        for line in range(len(result)):  # each is read in order
+            total = result[line]
+            for row in range(int(start is None), count):
+                total = cast(ufunc(total, rows[row, line]), terms.dtype)
+            result[line] = total
+        return result
     for row in range(int(start is None), count):
         result[...] = ufunc(result, rows[row])
     return unwrapped(result)

@@ -259,7 +259,7 @@ def test_the_floats_nearest_to_multiples_of_half_pi(name, dtype, cpu):
 @every_function
 def test_only_trigonometry_and_fmod_reach_libm(name):
     text = mathlib.definitions([(name, dtype, 4) for dtype in DTYPES], target.host())
-    reaches_libm = bool(re.search(r"\b(declare|frem|br)\b", text))
+    reaches_libm = bool(re.search(r"\b(declare|frem)\b", text))
     assert reaches_libm == (name in ("sin", "cos", "tan", "fmod"))
 
 

@@ -115,3 +115,23 @@ def test_large_factors_are_numpys(dtype):
 
 def test_many_rows_are_unstacked_into_a_tuple():
     assert_matches(lambda x: np.unstack(x), lambda: (np.eye(300, 2),))
+
+
+@pytest.mark.parametrize("mode", ["full", "same", "valid"])
+def test_a_long_kernel_reaches_the_ends_of_a_convolution(mode):
+    def slide(a, v):
+        return np.convolve(a, v, mode), np.correlate(a, v, mode)
+
+    compiled, rng = anfjit.jit(slide, strict=True), np.random.default_rng(0)
+    for lengths in ((100, 27), (8, 8), (16, 17), (9, 50), (30, 7)):
+        given = [rng.integers(-9, 9, length) for length in lengths]
+        assert_same_outcome(slide, compiled, lambda: given)
+
+
+def test_runs_of_any_length_are_repeated():
+    def repeated(x, counts, k):
+        return np.repeat(x, counts), np.repeat(x, k)
+
+    compiled, counts = anfjit.jit(repeated, strict=True), np.array([0, 7, 8, 9, 0, 30, 1, 0])
+    for k in (0, 1, 7, 8):
+        assert_same_outcome(repeated, compiled, lambda: (np.arange(8.0), counts, k))
