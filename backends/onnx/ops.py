@@ -125,10 +125,13 @@ def expand(x: Tensor, shape: Shape) -> Tensor:
     shape = tuple(map(settled, shape))
     if x.shape == shape:
         return x
+    fold: Any = np.broadcast_to
     if x.data is not None and not x.ndim and static_size(shape) != 0:  # so that it stays a filling
-        fold = np.broadcast_to if (static_size(shape) or 65) <= 64 else None
-        return _moved("Expand", x, [vector(shape)], shape, fold)
-    return _moved("Expand", x, [vector(shape)], shape, np.broadcast_to)
+        fold = fold if (static_size(shape) or 65) <= 64 else None
+    extents = vector(shape)
+    if extents.data is None:  # OpenVINO refuses an extent that its own bounds let be negative
+        extents = emit("Max", [extents, constant(0)], I64, extents.shape)
+    return _moved("Expand", x, [extents], shape, fold)
 
 
 def zeros(dtype: DType, shape: Shape) -> Tensor:

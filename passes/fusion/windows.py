@@ -9,7 +9,7 @@ from anfjit.ir.prim.views import is_index
 from anfjit.ir.types.abstract import NONE, Array
 from anfjit.ir.types.values import is_known, known_value
 from anfjit.passes.fusion.axes import count_along, is_at_most, moving_axes
-from anfjit.passes.fusion.demands import Demand, Shift, outer_loop
+from anfjit.passes.fusion.demands import Demand, Shift, outer_loop, reduced_axes
 
 MAX_ROWS = 17
 MIN_ROW, MAX_ROW_BYTES = 32, 1 << 20  # elements, and bytes
@@ -23,7 +23,7 @@ def window_for(kind: Array, demands: set[Demand]) -> Window | None:
     row, [root] = count_along(kind, axes[1:]), roots
     if row is not None and not MIN_ROW <= row <= MAX_ROW_BYTES // kind.dtype.itemsize:
         return None
-    is_filled = root.traits.is_fusible and root.callee is not prim.reduce
+    is_filled = root.traits.is_fusible and reduced_axes(root) is None
     if not is_filled and root.callee is not prim.assign:
         return None
     rows = 1

@@ -87,11 +87,11 @@ def _last_of_scan(operation: Elementwise, x: Tensor, axes: Sequence[int], kept: 
 def _first_true(node: CNode, array: View, along: Any) -> Any:
     x, axis = read(array), option(along)
     length, kept = lift(x.shape[axis]), ops.replaced(x.shape, axis)
+    if 0 in x.shape:
+        return fresh(node, ops.zeros(I64, kept))
     places = ops.reshape(ops.iota(x.shape[axis]), (x.shape[axis],) + (1,) * (x.ndim - axis - 1))
-    parts = [ops.where(x, places, length)] * (0 not in x.shape)
-    last = ops.expand(length, ops.replaced(x.shape, axis, 1))
-    found = ops.reduce("Min", ops.concat([*parts, last], axis), [axis])
-    return fresh(node, ops.reshape(found, kept).within(0, length.high))
+    found = ops.reduce("Min", ops.where(x, places, length), [axis])
+    return fresh(node, ops.where(length > 0, found, 0).within(0, length.high))
 
 
 @converts(prim.scan)

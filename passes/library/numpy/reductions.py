@@ -188,7 +188,9 @@ def _first_extreme(ufunc: Any, a: Any, axis: Any, keepdims: bool) -> Any:
     a = flat(a) if axis is None else np.asarray(a)
     keepdims, axis = keepdims and axis is not None, 0 if axis is None else one_axis(axis, a.ndim)
     length, is_long = a.shape[axis], _is_long_line(typeof(a), axis)
-    if is_long and a.dtype.kind == "b" and length > 0:
+    if is_long and a.dtype.kind == "b":
+        if length == 0:
+            raise ValueError("attempt to get the place of an extreme of an empty sequence")
         first = prim.first_true(a if ufunc is np.maximum else ~a, axis)
         first = prim.where(first == length, 0, first)
     else:

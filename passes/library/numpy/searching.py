@@ -16,7 +16,6 @@ from anfjit.passes.library.numpy.common import (
     in_threads,
     unwrapped,
 )
-from anfjit.passes.library.numpy.compression import compressed
 from anfjit.passes.library.numpy.creation import cast
 from anfjit.passes.library.numpy.reshaping import flat
 from anfjit.passes.library.numpy.sorting import precedes
@@ -28,7 +27,7 @@ _FEW_KNOWN = 8  # up to so many, a pass of comparisons for each is quicker than 
 
 @implements(np.flatnonzero)
 def flatnonzero(a: Any) -> Any:
-    return compressed(flat(a) != 0, np.int64, lambda position: position)
+    return prim.select_masked(prim.iota(np.size(a)), flat(a) != 0)
 
 
 @implements(np.nonzero, np.ndarray.nonzero)

@@ -31,7 +31,7 @@ from anfjit.passes.lower.context import Lowering, lowers
 from anfjit.passes.lower.kernels import sweeps
 from anfjit.passes.lower.kernels.folds import SERIAL_BLOCK, Operation, Range, fold
 from anfjit.passes.lower.kernels.nests import UNROLL_COST, allocate, fill, nest_within, place
-from anfjit.passes.lower.kernels.searches import short_circuit
+from anfjit.passes.lower.kernels.searches import reduce_booleans
 from anfjit.passes.lower.kernels.sweeps import ROW_GROUP, Part, Stage, Tile, pieces, quotient
 
 MAX_CHUNKS, MAX_CHUNKED_OUTPUT = 64, 1 << 12
@@ -316,7 +316,7 @@ def _reduce(c: Lowering, node: CNode, _: None, source: ArrayValue, __: Any) -> A
     if c.has_running_scans and not isinstance(node.type, Array) and runs_a_scan(node):
         return _in_order(Kernel(c.b), total)
     is_shared = isinstance(node.placement, Sweep)
-    if not is_shared and (decided := short_circuit(c, node, source)) is not None:
+    if not is_shared and (decided := reduce_booleans(c, node, source)) is not None:
         return decided
     if isinstance(node.type, Array):
         result = replace(_Plan([total], axes).result(), type=node.type)

@@ -1,4 +1,5 @@
-"""Lowers `any`, `all` and `first_true`, which stop at the first block that decides them."""
+"""Lowers long reductions of booleans. A search stops at the first block that decides it, and a
+count adds in narrow lanes."""
 
 from __future__ import annotations
 
@@ -6,22 +7,28 @@ import operator
 from collections.abc import Callable, Sequence
 from typing import Any, TypeAlias
 
+import numpy as np
+
 from anfjit.ir import prim
 from anfjit.ir.graph import CNode
-from anfjit.ir.loops import ops
+from anfjit.ir.loops import numbers, ops
+from anfjit.ir.loops.builder import Builder
 from anfjit.ir.loops.node import Expr
 from anfjit.ir.loops.statements import Reduction
 from anfjit.ir.loops.types import I64, number_type
-from anfjit.ir.types.abstract import Array
+from anfjit.ir.placement import Placement
+from anfjit.ir.types.abstract import INT, Array, Scalar
 from anfjit.ir.types.values import known_value
 from anfjit.passes.lower.array_values import ArrayValue, Index, Kernel, Lazy, scattered
 from anfjit.passes.lower.context import Lowering, lowers
+from anfjit.passes.lower.kernels.folds import Operation, fold
 from anfjit.passes.lower.kernels.nests import UNROLL_COST, place
 
 SHORT = 64  # terms, below which a plain reduction is better
 BLOCK_BYTES = 2048  # of the widest operand, between two tests
 CHUNK_BYTES, MAX_CHUNKS = 1 << 18, 64
 GROWTH = 16
+COUNTED = 1 << 14  # booleans at a time, whose count fits 16 bits
 
 # The value that decides a reduction of booleans.
 _DECIDERS = dict.fromkeys((prim.logical_or, prim.bitwise_or, prim.maximum, prim.add), True)
@@ -30,13 +37,17 @@ _DECIDERS |= dict.fromkeys((prim.logical_and, prim.bitwise_and, prim.minimum, pr
 _Loop: TypeAlias = tuple[int, Expr]  # an axis, and how far its index runs
 
 
+def _lane_size(source: ArrayValue) -> int:
+    """Lanes as wide as the operands need no packing."""
+    return min(max((x.type.dtype.itemsize for x, _ in source.reads), default=8), 8)
+
+
 class _Search:
     """For an element of `source` that equals `wanted`, along the first of `loops`."""
 
     def __init__(self, source: ArrayValue, wanted: bool, loops: Sequence[_Loop]) -> None:
         self.source, self.wanted, self.loops, self.length = source, wanted, loops, loops[0][1]
-        # Lanes as wide as the operands need no packing.
-        size = min(max((x.type.dtype.itemsize for x, _ in source.reads), default=8), 8)
+        size = _lane_size(source)
         self.lane = number_type("u", size)
         self._row_bytes = ops.maximum(ops.product(extent for _, extent in loops[1:]) * size, 1)
         self.block = self._rows(BLOCK_BYTES)
@@ -123,8 +134,49 @@ def _each_line(
     return place(c, node, Lazy(node.type, shape, element, scattered(source), UNROLL_COST + 1))
 
 
-def short_circuit(c: Lowering, node: CNode, source: ArrayValue) -> Any:
-    """The value of a reduction of booleans, or None unless it is worth stopping early."""
+def _count(b: Builder, flags: ArrayValue) -> Expr:
+    size, index = _lane_size(flags), [ops.ZERO] * flags.type.ndim
+    lane = Operation(prim.add, np.dtype(f"u{max(size, 2)}"))
+    axis = next(a for a in flags.type.order[::-1] if flags.shape[a] is not ops.ONE)
+    blocks = ops.ceiling_quotient(flags.size, COUNTED)
+    chunks = ops.minimum(ops.maximum(ops.quotient(blocks * size, ops.const(16)), 1), MAX_CHUNKS)
+    results, each = b.stack(8 * MAX_CHUNKS), ops.ceiling_quotient(blocks, chunks)
+    with b.count(
+        0, chunks, independent=True, grain=None if chunks is ops.ONE else ops.ONE
+    ) as chunk:
+        k, own = Kernel(b), b.variable_of(ops.ZERO)
+
+        def term(at: dict[int, Expr]) -> list[Any]:
+            return [
+                numbers.cast(flags.at(k, [at.get(a, i) for a, i in enumerate(index)]), lane.dtype)
+            ]
+
+        with b.count(chunk * each, ops.minimum(chunk * each + each, blocks)) as block:
+            span = axis, block * COUNTED, ops.minimum(block * COUNTED + COUNTED, flags.size)
+            b.set(own, b.get(own) + numbers.cast(fold(b, [lane], term, [span], True)[0], INT.dtype))
+        b.store(ops.offset(results, chunk * 8), b.get(own))
+    total = b.variable_of(ops.ZERO)
+    with b.count(0, chunks) as chunk:
+        b.set(total, b.get(total) + b.load(I64, ops.offset(results, chunk * 8)))
+    return b.get(total)
+
+
+def _counted(c: Lowering, node: CNode) -> ArrayValue | None:
+    """The booleans, if the node adds up all of a long, flat array of them."""
+    operation, terms = node.operands[:2]
+    if known_value(operation.type) is not prim.add or not isinstance(node.type, Scalar):
+        return None
+    if not isinstance(terms, CNode) or terms.callee is not prim.astype:
+        return None
+    flags, is_exact = c.value(terms.inputs[1]), node.type.dtype.char in "ilILd"
+    is_long = flags.type.dtype.kind == "b" and flags.is_flat and flags.size.hi > COUNTED
+    return flags if is_exact and is_long and terms.placement is Placement.INLINE else None
+
+
+def reduce_booleans(c: Lowering, node: CNode, source: ArrayValue) -> Any:
+    """The value of a reduction, or None unless it is a long search or count."""
+    if (flags := _counted(c, node)) is not None:
+        return numbers.cast(_count(c.b, flags), source.type.dtype)
     primitive, axes = known_value(node.inputs[1].type), known_value(node.inputs[3].type)
     if source.type.dtype.kind != "b" or primitive not in _DECIDERS:
         return None

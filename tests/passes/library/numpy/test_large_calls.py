@@ -23,6 +23,16 @@ def test_a_search_finds_the_first_element_wherever_it_is():
             assert_same_outcome(searches, compiled, lambda: (m,))
 
 
+def test_a_count_passes_what_a_narrow_lane_holds():
+    def counts(m, x):
+        return np.count_nonzero(m), (~m).sum(), (x.T > 0).mean(), np.flatnonzero(m)[-1:]
+
+    compiled = anfjit.jit(counts, strict=True)
+    for rows in (700, 9, 0):
+        m = np.arange(rows * 1001).reshape(rows, 1001) % 70_001 > 0
+        assert_same_outcome(counts, compiled, lambda: (m, m.astype(np.float32)))
+
+
 @pytest.mark.parametrize("pipeline", ["native", "onnxruntime", "openvino"])
 def test_each_row_is_searched_alone(pipeline):
     def by_rows(x):
