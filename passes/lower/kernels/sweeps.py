@@ -19,7 +19,7 @@ from anfjit.passes.lower.context import Lowering
 from anfjit.passes.lower.kernels.folds import SERIAL_BLOCK
 
 CHUNK_TERMS, WANTED_CHUNKS, CHUNK_ROWS = 1 << 14, 32, 32
-BLOCK_BYTES = 16 << 10
+BLOCK_BYTES, SHARED_BYTES = 16 << 10, 128 << 10  # that stay in the first cache, and in the second
 MIN_HEIGHT, ROW_GROUP = 8, 4  # rows; a processor follows about so many streams of addresses
 
 
@@ -87,7 +87,10 @@ def _run_together(c: Lowering, stages: list[Stage]) -> None:
         row = ops.maximum(row, own)
         row_bytes = ops.maximum(row_bytes, own * stage.space.type.dtype.itemsize)
     wanted = wanted_chunks(rows * row, ops.maximum(quotient(rows, CHUNK_ROWS), 2))
-    sweep(c, stages, rows, wanted, block_height(row_bytes))
+    is_wide = row_bytes > SHARED_BYTES // MIN_HEIGHT
+    sweep(
+        c, stages, rows, wanted, ops.select(is_wide, ops.const(ROW_GROUP), block_height(row_bytes))
+    )
 
 
 def quotient(count: Expr, divisor: Operand) -> Expr:
@@ -129,8 +132,8 @@ def sweep(
     b, outer = c.b, c.b.span
     blocks = ops.minimum(pieces(pieces(rows, wanted), height), SERIAL_BLOCK)
     chunks, across = pieces(rows, blocks * height), pieces(*strips) if strips else ops.ONE
-    if (rows <= height * SERIAL_BLOCK) is ops.TRUE and wanted is ops.ONE:
-        chunks = ops.ONE
+    most = ops.maximum(wanted, pieces(rows, height * SERIAL_BLOCK)).hi
+    chunks = ops.ONE if most == 1 else ops.assume(chunks, 1, most)
     for stage in stages:
         stage.prepare(c, chunks)
     with b.count(0, chunks * across, independent=True) as task:
