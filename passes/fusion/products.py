@@ -6,6 +6,7 @@ from anfjit.ir import prim
 from anfjit.ir.graph import CNode, FuncGraph, Node, ValueNode, all_nodes
 from anfjit.ir.types.abstract import Array
 from anfjit.passes.emitter import Emitter
+from anfjit.passes.fusion.hoisting import hoist_products
 from anfjit.passes.optimize.rewriting import functions_of, rewrite
 
 _WHOLE = slice(None)
@@ -14,7 +15,7 @@ _WHOLE = slice(None)
 def expand_vector_products(top: FuncGraph) -> set[Node]:
     """Returns the sums that it has made."""
     sums: set[Node] = set()
-    products = set(filter(_has_a_vector, all_nodes(top)))
+    products = set(hoist_products(top, list(filter(_has_a_vector, all_nodes(top)))))
 
     def expand(node: CNode) -> tuple[list[CNode], Node] | None:
         if node not in products:

@@ -158,7 +158,7 @@ class Sweeps:
         for unit in units:
             if len(unit) > 1:
                 self._label(unit)
-        if not any(_is_regrouped(node) and _is_uncached(_source(node)) for node in graph.order):
+        if not any(_is_regrouped(node) and is_uncached(_source(node)) for node in graph.order):
             return
         self._note_reads()
         for start in [unit for unit in units if self._can_join(unit) and self._matrices(unit)]:
@@ -207,7 +207,7 @@ class Sweeps:
         return {
             array
             for array in (*found, *(node for node in unit if node.callee is not prim.reduce))
-            if isinstance(array.type, Array) and _is_uncached(array.type)
+            if isinstance(array.type, Array) and is_uncached(array.type)
             if not (isinstance(array, CNode) and _is_computed_on_demand(array))
         }
 
@@ -266,7 +266,7 @@ def _gives_rows(root: Node) -> bool:
     return loop is not None and loop[1] >= 0
 
 
-def _is_uncached(kind: Array) -> bool:
+def is_uncached(kind: Array) -> bool:
     """Whether it may be beyond the cache, and has enough rows, of which a few fit."""
     axes = moving_axes(kind)
     if len(axes) < 2 or is_at_most(kind, CACHED):

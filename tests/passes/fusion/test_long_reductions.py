@@ -41,3 +41,19 @@ def test_a_zero_cotangent_annihilates_a_nan_in_a_product_with_a_vector():
     matrix[0, 0] = np.nan
     slope = anfjit.jit(anfjit.grad(lambda x, a: (a @ x)[1:].sum()), strict=True)
     np.testing.assert_array_equal(slope(np.ones(30), matrix), np.full(30, 39.0))
+
+
+def test_two_products_share_a_pass_across_an_assignment_unless_that_reaches_them():
+    def both(a, x, y, u, v):
+        x += a @ u
+        y += 2 * v @ a
+
+    def arguments(pick):
+        a, *vectors = (np.random.default_rng(n).integers(-3, 4, (400,) * n) * 1.0 for n in (2, 1))
+        y, u, v = (vectors[0] + shift for shift in range(3))
+        return a, pick(a, v), y, u, v
+
+    compiled = assert_matches(both, lambda: arguments(lambda a, v: v.copy()))
+    assert "one pass" in str(compiled.explain(*arguments(lambda a, v: v.copy())))
+    for pick in (lambda a, v: v, lambda a, v: a[7]):
+        assert_same_outcome(both, compiled, lambda pick=pick: arguments(pick))
