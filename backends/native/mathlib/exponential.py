@@ -99,7 +99,7 @@ def tanh(x: Float) -> Float:
 def tanh_slope(x: Float, y: Float) -> Float:
     """Of x and its tanh. Towards 1 the tanh has lost the digits, and an exponential gives them."""
     above = abs(y) + 1.0
-    return ((1.0 - abs(y)) * above).unless_rarely(
+    return ((1.0 - abs(y)) * above).unless_lazily(
         abs(y) > 0.875, lambda: exp(abs(x) * -2.0) * (above * above)
     )
 

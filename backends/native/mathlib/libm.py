@@ -18,7 +18,7 @@ def patch(result: Float, condition: Mask, name: str, x: Float) -> Float:
         body.line(f"call void @{helper}(ptr {slot}, i64 {body.lanes})")
         return x.derive(f"load {x.type}, ptr {slot}")
 
-    return result.unless_rarely(condition, from_libm)
+    return result.unless_lazily(condition, from_libm)
 
 
 def _define_in_place(name: str, x: Float) -> str:

@@ -71,12 +71,17 @@ def _is_integer(a: Float) -> Mask:
 
 def power(x: Float, y: Float) -> Float:
     """NumPy has short ways for a few exponents, so a vector that has only those takes them too."""
-    is_square, is_root, is_reciprocal = y.equals(2.0), y.equals(0.5), y.equals(-1.0)
+    is_short = y.equals(2.0) | y.equals(0.5) | y.equals(0.0) | abs(y).equals(1.0)
+    result = x.unless_lazily(~is_short, lambda: _any_power(x, y), is_likely=True)
+    return result.unless_lazily(is_short, lambda: _short_power(x, y))
+
+
+def _short_power(x: Float, y: Float) -> Float:
     result = (x * x).unless(y.equals(1.0), x).unless(y.equals(0.0), 1.0)
-    result = result.unless_rarely(is_reciprocal, lambda: 1.0 / x)
-    result = result.unless_rarely(is_root, lambda: abs(x.sqrt()).unless(x.equals(-math.inf), -x))
-    is_short = is_square | is_root | is_reciprocal | y.equals(1.0) | y.equals(0.0)
-    return result.unless_rarely(~is_short, lambda: _any_power(x, y))
+    result = result.unless_lazily(y.equals(-1.0), lambda: 1.0 / x)
+    return result.unless_lazily(
+        y.equals(0.5), lambda: abs(x.sqrt()).unless(x.equals(-math.inf), -x)
+    )
 
 
 def _any_power(x: Float, y: Float) -> Float:

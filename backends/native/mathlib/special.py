@@ -72,7 +72,7 @@ def _erfc_of_magnitude(size: Float) -> Float:
     above, below = tail(_TAIL)
     above = above.unless(is_near, size * _horner(square, _ERF[0]))
     ratio = above / below.unless(is_near, _horner(square, _ERF[1]))
-    return ratio.unless(is_near, 1.0 - ratio).unless_rarely(~(size < 8.0), far_tail)
+    return ratio.unless(is_near, 1.0 - ratio).unless_lazily(~(size < 8.0), far_tail)
 
 
 def erfc(x: Float) -> Float:
@@ -119,10 +119,10 @@ def _by_reflection(x: Float) -> Float:
 
 def _of_negative(x: Float) -> Float:
     is_far = x < _REFLECTED_BELOW
-    result = x.unless_rarely(is_far, lambda: _by_reflection(x))
+    result = x.unless_lazily(is_far, lambda: _by_reflection(x))
     needs_many = (x < -8.0) & ~is_far
-    result = result.unless_rarely(needs_many, lambda: _by_steps(x, 2 - _REFLECTED_BELOW))
-    return result.unless_rarely(~(x < -8.0), lambda: _by_steps(x, 10))
+    result = result.unless_lazily(needs_many, lambda: _by_steps(x, 2 - _REFLECTED_BELOW))
+    return result.unless_lazily(~(x < -8.0), lambda: _by_steps(x, 10))
 
 
 def gammaln(x: Float) -> Float:
@@ -135,4 +135,4 @@ def gammaln(x: Float) -> Float:
     # A negative logarithm cancels against the rest, so only the very bits of SciPy's will do.
     logarithm = libm.patch(log(operand), operand < 1.0, "log", operand)
     result = (logarithm + _near_two(x, shift)).unless(is_large, _stirling(x, logarithm))
-    return result.unless_rarely(x < 0.0, lambda: _of_negative(x))
+    return result.unless_lazily(x < 0.0, lambda: _of_negative(x))

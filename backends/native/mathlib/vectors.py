@@ -228,12 +228,15 @@ class Float:
         """Return `other` where `condition` holds, and `self` elsewhere."""
         return self.derive(f"select {condition}, {self.like(other)}, {self}")
 
-    def unless_rarely(self, condition: Mask, other: Callable[[], Float]) -> Float:
-        """As `unless`, but `other` is computed on a cold path, and only if some lane needs it."""
+    def unless_lazily(
+        self, condition: Mask, other: Callable[[], Float], is_likely: bool = False
+    ) -> Float:
+        """As `unless`, but `other` is computed only if some lane needs it."""
         body = self.body
         before, needed = body.start_block(), body.any_lane(body.lanes, condition.text)
         rare, done = body.fresh("rare"), body.fresh("done")
-        body.branch(body.instruction(f"call i1 @llvm.expect.i1(i1 {needed}, i1 false)"), rare, done)
+        expected = f"call i1 @llvm.expect.i1(i1 {needed}, i1 {int(is_likely)})"
+        body.branch(body.instruction(expected), rare, done)
         patched, after = self.unless(condition, other()), body.start_block()
         body.start_block(done)
         return self.derive(f"phi {self.type} [{self.text}, %{before}], [{patched.text}, %{after}]")

@@ -86,6 +86,7 @@ _PARTS = [
         for name in ("getrf", "potrf")
         for letter in "sdcz"
     ),
+    Part("eigenvalues", ("anfjit_syevd_d",), speed_level=0),
     *(Part("gesv", (f"anfjit_gesv_{letter}",), (letter,)) for letter in "sdcz"),
 ]
 PART_OF = {name: part for part in _PARTS for name in part.exports}

@@ -23,7 +23,8 @@ from anfjit.passes.lower.kernels.nests import allocate, checked_extents
 
 _ROWS_PER_CALL = 32  # each call works out its twiddle factors anew
 _LONG_ROW = 1 << 16
-_THREADED = ("getrf", "potrf")  # the runtime has these, with the same arguments
+# The runtime has these, with the same arguments.
+_THREADED = ("dgetrf", "zgetrf", "dpotrf", "zpotrf", "dsyevd")
 _WORK = 20  # operations per point
 
 
@@ -83,7 +84,7 @@ def _lapack(c: Lowering, node: CNode, arguments: tuple[Any, ...], _: Any) -> Exp
     lengths = [1 for kind in kinds if _is_letter(kind)]  # Fortran's hidden arguments
     name, symbol = known_value(node.inputs[2].type), None
     sizes = [value.size.hi for value in arguments if isinstance(value, Memory)]
-    if name[1:] in _THREADED and max(sizes, default=0) >= LARGE_MATRIX**2:
+    if name in _THREADED and max(sizes, default=0) >= LARGE_MATRIX**2:
         symbol = f"anfjit_{name[1:]}_{name[0]}"
     c.b.run(symbol or lapack_symbol(name), *given, info, *lengths)
     return ops.convert(c.b.load(I32, info), I64)

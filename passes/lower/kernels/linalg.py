@@ -20,7 +20,7 @@ from anfjit.passes.lower.kernels.elementwise import broadcast_shape
 from anfjit.passes.lower.kernels.nests import UNROLL_COST, allocate, fill, nest
 
 _LETTERS = {"float32": "s", "float64": "d", "complex64": "c", "complex128": "z"}
-_MAX_DIRECT_EXTENT = 192
+_MAX_DIRECT_EXTENT, _MIN_GRAM_EXTENT = 192, 48
 
 Axis: TypeAlias = tuple[Expr, Expr, Expr]  # an extent, and its stride in each operand
 
@@ -84,6 +84,8 @@ def _matmul(c: Lowering, node: CNode, a: Memory, b: Memory) -> Memory:
     result = allocate(c, kind, [*batch, rows, columns], node)
     letter, scales = _LETTERS[kind.dtype.name], node.callee is prim.scaled_matmul
     routine, by_blas = f"anfjit_gemm_{letter}", _suits_blas(kind, rows, inner, columns)
+    if a.data is b.data and kind.ndim == 2 and list(a.strides) == list(b.strides)[::-1]:
+        by_blas |= ops.minimum(rows, inner) >= _MIN_GRAM_EXTENT  # it computes only one half
 
     def multiply(index: Index) -> None:
         left, right, (out, pitch, _) = (_matrix(x, index) for x in (a, b, result))

@@ -17,7 +17,7 @@ from anfjit.ir.loops.node import Expr
 from anfjit.ir.loops.statements import Reduction
 from anfjit.ir.loops.types import I64, number_type
 from anfjit.ir.placement import Placement
-from anfjit.ir.types.abstract import INT, Array, Scalar
+from anfjit.ir.types.abstract import Array, Scalar
 from anfjit.ir.types.values import known_value
 from anfjit.passes.lower.array_values import ArrayValue, Index, Kernel, Lazy, scattered
 from anfjit.passes.lower.context import Lowering, lowers
@@ -153,7 +153,8 @@ def _count(b: Builder, flags: ArrayValue) -> Expr:
 
         with b.count(chunk * each, ops.minimum(chunk * each + each, blocks)) as block:
             span = axis, block * COUNTED, ops.minimum(block * COUNTED + COUNTED, flags.size)
-            b.set(own, b.get(own) + numbers.cast(fold(b, [lane], term, [span], True)[0], INT.dtype))
+            [found] = numbers.parts(fold(b, [lane], term, [span], True)[0])
+            b.set(own, b.get(own) + ops.convert(found, I64))
         b.store(ops.offset(results, chunk * 8), b.get(own))
     total = b.variable_of(ops.ZERO)
     with b.count(0, chunks) as chunk:

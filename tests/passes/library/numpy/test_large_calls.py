@@ -145,3 +145,13 @@ def test_runs_of_any_length_are_repeated():
     compiled, counts = anfjit.jit(repeated, strict=True), np.array([0, 7, 8, 9, 0, 30, 1, 0])
     for k in (0, 1, 7, 8):
         assert_same_outcome(repeated, compiled, lambda: (np.arange(8.0), counts, k))
+
+
+@pytest.mark.usefixtures("threads")
+def test_large_eigenvalues_are_numpys():
+    compiled, a = anfjit.jit(lambda a: np.linalg.eigvalsh(a), strict=True), matrix("f8", 353, 353)
+    for given in (a, a * 1e-200, a * 1e200, np.diag(a[0]), np.ones_like(a), a * 0):
+        wanted = np.linalg.eigvalsh(given)
+        np.testing.assert_allclose(compiled(given), wanted, rtol=0, atol=1e-13 * abs(wanted).max())
+    a[200, 3] = np.nan
+    assert_same_outcome(np.linalg.eigvalsh, compiled, lambda: (a,))
