@@ -237,3 +237,47 @@ def test_chains_of_scans_keep_every_bit(seed):
         print(*lines, size, sep="\n")
         data = np.random.default_rng(seed).normal(size=size)
         assert_same_outcome(*functions, lambda: (data.copy(),))
+
+
+IN_A_LOOP = (
+    "out[i, : i + 1] = a[:, i] @ b[:, : i + 1]",
+    "out[i:, i] += b[:, i:].T @ a[:, i]",
+    "out[i, i + 2 : n] = np.dot(a.T[i + 2 : n], b.T[i])",
+    "out[i, 3:i] -= a[:, i] @ a[:, 3:i]",
+    "out[i, : len(a)] = a[:, 1:] @ out.T[1 : a.shape[1], i] % 5",
+    "out[0, i] = a[:, 0] @ b[:, i] % 7",
+    "a[1, i] = a[2:, 3] @ b[2:, i] % 7",
+    "b[2, i] = (np.abs(a[:, i] - b[:, i]) * 2).max() % 7",
+    "total += (a[k:, i] * a[k:, 0]).sum()",
+    "total += (a[:18, i % 9 :][:, :18] @ b[:18, :18]).sum()",
+    "out[:18, :18] += a[:18, :18] * i @ b[:18, :18]",
+    "if total > 1e5: break",
+)
+
+
+@pytest.mark.parametrize("seed", range(CHAINS))
+def test_loops_around_products_give_numpys_results(seed):
+    rng = random.Random(seed)
+    lines = [
+        "def steps(a, b, n, k):\n",
+        "    out, total = np.ones((a.shape[1], a.shape[1])), 0.0\n",
+        f"    for i in range({rng.choice(['0', '0', '5', 'k'])}, n):\n",
+        *(f"        {line}\n" for line in rng.sample(IN_A_LOOP, rng.choice([1, 1, 2, 3]))),
+        "    return out, total\n",
+    ]
+    functions, order = defined(lines), rng.choice("CCF")
+    for shape in [(30, 140), (19, 270)][: rng.choice([1, 2])]:
+        a, b = np.random.default_rng(seed).integers(-3, 4, (2, *shape)) * 1.0
+        for n, k, are_one in (
+            (shape[1], 1, False),
+            (65, -2, False),
+            (99, 0, True),
+            (999, 3, False),
+        ):
+            print(*lines, shape, order, n, k, are_one)
+
+            def arguments():
+                own = a.copy(order)
+                return own, own if are_one else b.copy(order), n, k
+
+            assert_same_outcome(*functions, arguments)
