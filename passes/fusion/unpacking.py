@@ -28,11 +28,13 @@ from anfjit.ir.types.abstract import INT, Array
 from anfjit.ir.types.values import known_value
 from anfjit.passes.analysis.selections import Selections, is_elementwise
 from anfjit.passes.emitter import Emitter
+from anfjit.passes.fusion.axes import is_at_most
 from anfjit.passes.fusion.editing import emitter_at, replace_node, substitute, write_before
 from anfjit.passes.optimize.cse import cse
 from anfjit.passes.optimize.rewriting import forget_effect_edges
 
 CHEAP = 16  # operations, up to which a reduction also computes the terms that it leaves out
+SPARSE, MIN_SPARSE = 64, 1 << 14  # one element in so many, of a mask of at least so many
 
 
 def unpack_selections(top: FuncGraph) -> None:
@@ -205,8 +207,17 @@ class _Unpacker:
         assert operation.identity is not None and operation.ufunc is not None
         mask, dtype = self.masks[selection], _array(selection).dtype
         neutral = np.array(operation.identity(dtype)).astype(dtype)[()]
-        terms = e.emit(prim.where, mask, self._unpacked(e, selection, {}), neutral)
-        total = e.emit(prim.reduce, operation, terms, tuple(range(_array(mask).ndim)))
+
+        def of_all() -> Node:
+            terms = e.emit(prim.where, mask, self._unpacked(e, selection, {}), neutral)
+            return e.emit(prim.reduce, operation, terms, tuple(range(_array(mask).ndim)))
+
+        def of_few() -> Node:
+            terms = e.emit(prim.select_masked, self._unpacked(e, selection, {}), mask)
+            return e.emit(prim.reduce, operation, terms, (0,))
+
+        is_sparse = self._sparseness(e, selection)
+        total = of_all() if is_sparse is None else e.branch(is_sparse, of_few, of_all)
         if operation.ufunc.identity is None:
             message = (
                 f"zero-size array to reduction operation {operation.name} which has no identity"
@@ -214,6 +225,19 @@ class _Unpacker:
             is_empty = e.emit(prim.equal, self._count(selection), 0)
             e.branch(is_empty, lambda: e.fail(ValueError(message)), lambda: ValueNode(None))
         return total
+
+    def _sparseness(self, e: Emitter, selection: CNode) -> Node | None:
+        """A test for whether packing reads much less. It cannot if whole arrays are computed."""
+        mask, chain = self.masks[selection], self.found.chain(selection)
+        arrays = [x for node in chain if node.callee is prim.select_masked for x in node.operands]
+        is_computed = any(isinstance(x, CNode) and is_elementwise(x) for x in arrays)
+        if is_computed or is_at_most(_array(mask), MIN_SPARSE):
+            return None
+        size: Node = ValueNode(np.int64(1))
+        for axis in range(_array(mask).ndim):
+            size = e.emit(prim.multiply, size, e.emit(prim.extent, mask, axis))
+        is_few = e.emit(prim.less, self._count(selection), e.emit(prim.floor_divide, size, SPARSE))
+        return e.emit(prim.as_python, is_few, bool)
 
     def _store(self, spread: CNode, selection: CNode | None) -> None:
         store, e = self.stores.pop(spread), emitter_at(spread)
