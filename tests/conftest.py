@@ -22,6 +22,12 @@ for variable in ("ANFJIT_PIPELINE", "ANFJIT_DUMP", "ANFJIT_DISABLE"):
     os.environ.pop(variable, None)
 
 
+def pytest_configure():
+    from anfjit.backends.native.runtime import settings
+
+    settings.unthrottled.value = True
+
+
 def pytest_terminal_summary(terminalreporter):
     terminalreporter.write_line(f"ANFJIT_TEST_SEED={SEED} picks this run's sample of the tables")
 

@@ -1,4 +1,4 @@
-"""The few words that Python and the runtime both read: the thread count and two counters."""
+"""The few words that Python and the runtime both read: the thread count, flags and counters."""
 
 import ctypes
 import math
@@ -16,6 +16,7 @@ SYMBOL = "anfjit_settings"
 THREADS = 0
 COUNTING = 8
 WORKERS_STARTED = 16
+UNTHROTTLED = 24
 POOL_BUSY = 128
 LIVE = 256
 CROSSING = 320
@@ -36,6 +37,8 @@ def _word(offset: int) -> ctypes.c_int64:
 
 # About how many nanoseconds calls have spent on Python's objects. It is changed under the GIL.
 crossing = _word(CROSSING)
+# For tests, which need all their threads however busy the machine is.
+unthrottled = _word(UNTHROTTLED)
 
 
 def set_num_threads(n: int) -> None:

@@ -7,16 +7,15 @@ turn up arbitrarily late, and the caller never waits for one that holds no chunk
 """
 
 import signal
-import time
 
-from anfjit.backends.native.runtime import settings
+from anfjit.backends.native.runtime import settings, throttle
 from anfjit.backends.native.runtime.builder import I32, Function, Module, Operand, Word
 from anfjit.ir.abi import layout
 from anfjit.ir.abi.layout import WORD
 
 _CHUNKS_PER_THREAD = 16
 _STACK_BYTES = 8 << 20
-_SPIN_NANOSECONDS = 150_000
+_SPIN_NANOSECONDS, _YIELD_NANOSECONDS = 150_000, 20_000
 _SPINS_PER_CHECK = 32
 _SPINS_BEFORE_YIELDING = 2000
 # Room for a `pthread_attr_t` or a `sigset_t` on any platform.
@@ -35,7 +34,8 @@ _HALF = 32
 def define(module: Module) -> None:
     module.zeros("job", _STATUSES + settings.MAX_THREADS * _CHUNKS_PER_THREAD * WORD)
     module.zeros("seats", settings.MAX_THREADS * _SEAT_BYTES)
-    for body in (run_chunk, take_part, now, await_ticket, worker, start_workers):
+    throttle.define(module)
+    for body in (run_chunk, take_part, await_ticket, worker, start_workers):
         module.define(body)
     for export in (anfjit_watched_for, anfjit_parallel_for, anfjit_report):
         module.define(export)
@@ -62,7 +62,8 @@ def run_chunk(f: Function, chunk: Word) -> None:
         job.atomic("min", _FIRST_FAILED, chunk)
 
 
-def take_part(f: Function, own: Word) -> None:
+def take_part(f: Function, own: Word) -> Operand:
+    """Returns how many chunks the thread has run."""
     job = f.address("job")
     width = job.atomic_load(_WIDTH)
     f.return_if(own >= width)
@@ -79,21 +80,19 @@ def take_part(f: Function, own: Word) -> None:
                 done.set(done + 1)
     with f.when(done != 0):
         job.atomic("add", _DONE, done)
-
-
-def now(f: Function) -> Word:
-    clock = f.stack(2)
-    f.call("clock_gettime", I32(time.CLOCK_MONOTONIC), clock)
-    return clock[0] * 1_000_000_000 + clock[WORD]
+    return done
 
 
 def await_ticket(f: Function, seat: Word, seen: Word) -> None:
-    deadline = f.call("now") + _SPIN_NANOSECONDS
+    start = throttle.now(f)
     with f.loop():
         with f.range(0, _SPINS_PER_CHECK):
             f.return_if(seat.atomic_load(_TICKET) != seen)
             f.pause()
-        f.break_if(f.call("now") > deadline)
+        waited = throttle.now(f) - start
+        f.break_if(waited > _SPIN_NANOSECONDS)
+        with f.when(waited > _YIELD_NANOSECONDS):
+            f.call("sched_yield")  # The caller may be waiting for this very core.
     f.call("pthread_mutex_lock", seat + _MUTEX)
     with f.loop():
         # The caller writes the ticket and then reads this flag, so one of the two sees the other.
@@ -173,7 +172,12 @@ def anfjit_watched_for(
         f.ret(f.call(body, env, 0, count))
 
     grains = count.divide_up(grain)
-    wanted = threads.min(grains)
+    timing = throttle.Timing(f)
+    wanted = timing.width(threads).min(grains)
+    with f.when(wanted == 1):
+        alone = f.call(body, env, 0, count)
+        shared.publish(settings.POOL_BUSY, 0)
+        f.ret(alone)
     with f.when(shared[settings.WORKERS_STARTED] + 1 < wanted):
         f.call("start_workers", wanted)
     width = wanted.min(shared[settings.WORKERS_STARTED] + 1)
@@ -187,7 +191,9 @@ def anfjit_watched_for(
         with f.when(index != 0):
             _wake(f, seat)
 
-    f.call("take_part", 0)
+    began = timing.clock()
+    taken = f.call("take_part", 0)
+    worked, idle_since = timing.clock() - began, throttle.now(f)
     spins = f.variable(0)
     with f.loop():
         f.break_if(job.atomic_load(_DONE) == chunks)
@@ -197,6 +203,9 @@ def anfjit_watched_for(
             f.call("sched_yield")  # The straggler may be waiting for this very core.
             with f.when(watch != 0):
                 f.call(watch, watched)
+    # If the others took every chunk, the caller had lost its core, and learns nothing of the work.
+    with f.when(taken > 0):
+        timing.settle(worked * chunks // taken, idle_since, width)
     failed = job[_FIRST_FAILED]
     status = f.variable(0)
     with f.when(failed < chunks):

@@ -12,7 +12,7 @@ import pytest
 
 from anfjit.backends.native import runtime
 from anfjit.backends.native.engine import compile_module, runtime_address
-from anfjit.backends.native.runtime.settings import cgroup_quota
+from anfjit.backends.native.runtime.settings import cgroup_quota, unthrottled
 
 I64 = ctypes.c_int64
 Body = ctypes.CFUNCTYPE(I64, I64, I64, I64)
@@ -46,6 +46,7 @@ def chunks_of(count, grain):
 
 
 def two_threads_meet():
+    unthrottled.value = True
     barrier, met = threading.Barrier(2, timeout=30), []
     parallel_for(lambda lo, hi: met.append(barrier.wait()), 2, 1)
     return sorted(met) == [0, 1]
@@ -90,6 +91,22 @@ def test_workers_take_part_again_after_sleeping():
     for _ in range(3):
         assert two_threads_meet()
         threading.Event().wait(0.01)
+
+
+def test_after_a_worker_has_stalled_the_caller_works_alone_for_a_while(monkeypatch):
+    caller, barrier = threading.get_ident(), threading.Barrier(2, timeout=30)
+
+    def stall_a_worker(lo, hi):
+        barrier.wait()
+        if threading.get_ident() != caller:
+            monkeypatch.setattr(unthrottled, "value", False)
+            threading.Event().wait(0.3)
+
+    runtime.set_num_threads(2)
+    parallel_for(stall_a_worker, 2, 1)
+    assert chunks_of(100, 1) == [(0, 100)]
+    threading.Event().wait(1.1)
+    assert len(chunks_of(100, 1)) > 1
 
 
 def test_the_earliest_failure_is_reported():
