@@ -14,6 +14,8 @@ actions:
       backend: native
       passes:
         - fuse
+        - find_kernels
+        - schedule_kernels
         - version_loops
         - thread_loops
         - widen_loops

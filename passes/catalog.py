@@ -16,6 +16,8 @@ from anfjit.passes.optimize.inline import inline
 from anfjit.passes.optimize.licm import licm
 from anfjit.passes.optimize.schedule import schedule
 from anfjit.passes.optimize.simplify import simplify
+from anfjit.passes.schedule.kernels.choosing import schedule_kernels
+from anfjit.passes.schedule.kernels.finding import find_kernels
 from anfjit.passes.schedule.parallel_regions import thread_loops
 from anfjit.passes.schedule.parallelize import parallelize
 from anfjit.passes.schedule.prune import prune
@@ -58,6 +60,9 @@ GRAPH_PASSES: dict[str, Callable[[FuncGraph], None]] = {
     "alias": annotate_aliases,
     "fuse": fuse,
 }
+KERNEL_PASSES: dict[str, Callable[[Module], None]] = {
+    run.__name__: run for run in (find_kernels, schedule_kernels)
+}
 LOOP_PASSES: dict[str, Callable[[Module], None]] = {
     run.__name__: run
     for run in (
@@ -72,6 +77,8 @@ LOOP_PASSES: dict[str, Callable[[Module], None]] = {
     )
 }
 
+PASS_NAMES = (*GRAPH_PASSES, *KERNEL_PASSES, *LOOP_PASSES)
+
 DEFAULT_PASSES = (
     "autodiff",
     "inline",
@@ -83,4 +90,4 @@ DEFAULT_PASSES = (
     "dce",
     "schedule",
 )
-DEFAULT_LOWERING = ("fuse", *LOOP_PASSES)
+DEFAULT_LOWERING = ("fuse", *KERNEL_PASSES, *LOOP_PASSES)

@@ -69,22 +69,42 @@ class Native(Backend):
 
     def emit(self, resource: Resource, job: Emission) -> Callable[..., Any]:
         from anfjit.backends.native import compile_loops
-        from anfjit.passes.catalog import DEFAULT_LOWERING, LOOP_PASSES
+        from anfjit.backends.native.target import host
+        from anfjit.ir.loops.hardware import Hardware
+        from anfjit.passes.catalog import DEFAULT_LOWERING, KERNEL_PASSES, LOOP_PASSES
         from anfjit.passes.lower import lower
+        from anfjit.passes.schedule.kernels.lowering import lower_kernels
         from anfjit.passes.schedule.references import count_references
 
         seen = resource.bindings.looked_up, resource.bindings.containers
         names = DEFAULT_LOWERING if job.passes is None else job.passes
-        job.run_graph_passes(resource, [name for name in names if name not in LOOP_PASSES])
+        on_loops = [name for name in names if name in LOOP_PASSES]
+        others = [name for name in names if name not in LOOP_PASSES]
+        first = others.index("find_kernels") if "find_kernels" in others else len(others)
+        job.run_graph_passes(resource, others[:first])
         with running_pass(resource, "lower"):
             module = resource.results["loops"] = lower(resource.graph, *seen, resource.undoes)
             verify_loops(module)
-        loop_passes = [(name, LOOP_PASSES[name]) for name in names if name in LOOP_PASSES]
-        for name, run in [*loop_passes, ("count_references", count_references)]:
+        module.hardware = Hardware(host().vector_bytes)
+        passes = [(name, KERNEL_PASSES.get(name) or _on_kernels(name)) for name in others[first:]]
+        passes += [("lower_kernels", lower_kernels)] * bool(passes)
+        passes += [(name, LOOP_PASSES[name]) for name in on_loops]
+        for name, run in [*passes, ("count_references", count_references)]:
             with running_pass(resource, name):
                 run(module)
                 verify_loops(module)
         return compile_loops(module)
+
+
+def _on_kernels(name: str) -> Callable[[Any], None]:
+    """A user's pass takes one kernel at a time."""
+    run = plugins.load("pass", name, "passes")
+
+    def apply(module: Any) -> None:
+        for kernel in module.kernels:
+            run(kernel)
+
+    return apply
 
 
 class Engine(Vm):

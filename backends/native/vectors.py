@@ -24,13 +24,14 @@ from anfjit.ir.loops.types import BOOL, Type, number_type
 if TYPE_CHECKING:
     from anfjit.backends.native.functions import FunctionWriter
 
-MAX_LANES = 64
 LIGHT, HEAVY = 12, 100  # instructions in a body
 
 
 def write_vector_loop(f: FunctionWriter, loop: st.For, counter: str, stop: str) -> bool:
     """Advance the slot `counter` towards `stop`. Returns whether it is sure to get there."""
     assert loop.simd is not None
+    if loop.lanes:
+        return _VectorLoop(f, loop, _AnyStride(loop)).write_once()
     writer = _VectorLoop(f, loop, Lanes(loop))
     if loop.simd is ops.TRUE:
         return writer.write(counter, stop)
@@ -68,10 +69,11 @@ class _VectorLoop:
         # Chains of dependent operations need several in flight, as far as the registers go.
         chained = bool(loop.reductions) or any(isinstance(s, st.For | st.Loop) for s in statements)
         registers = 4 if chained and cost <= LIGHT and len(loop.reductions) <= 2 else 2
-        self.width = min(target.vector_bytes // widest * registers, MAX_LANES)
+        self.width = min(target.vector_bytes // widest * registers, st.MAX_LANES)
         trips = loop.stop - loop.start
         while self.width > 2 and (self.width >= 2 * trips.hi or self._wastes(trips, widest)):
             self.width //= 2
+        self.width = loop.lanes or self.width
         gathers = any(lanes.adjacent(*place) is ops.FALSE for place in places)
         wide_enough = target.vector_bytes >= 32 and all(size >= 4 for _, size in places)
         self.masks = target.has_masks or (wide_enough and not gathers)
@@ -85,6 +87,14 @@ class _VectorLoop:
         above_register = self.width * widest > self.f.module.target.vector_bytes
         count = trips.constant
         return above_register and count is not None and -count % self.width * 8 > count
+
+    def write_once(self) -> bool:
+        values = self.values
+        with values.scope():
+            values.lanes, values.width, values.tests = self.lanes, self.width, self.tests
+            self._pass("0", None)
+            values.lanes = values.tests = None
+        return True
 
     def write(self, counter: str, stop: str) -> bool:
         f, values, width = self.f, self.values, self.width
@@ -170,19 +180,32 @@ class _VectorLoop:
             new = self.f.instruction(f"select {self._mask(None)}, {kind} {new}, {kind} {old}")
         self.f.line(f"store {kind} {new}, ptr {self.slots[variable]}")
 
-    def _mask(self, own: Expr | None) -> str:
+    def _mask(self, own: Expr | None, address: Expr | None = None, size: int = 0) -> str:
         kind, used = llvm_type(BOOL, self.width), self.values.mask
-        if own is None:
-            return f"{kind} {used or 'splat (i1 true)'}"
-        both = self.values.value(own, self.width)
-        return f"{kind} {self.f.instruction(f'and {kind} {both}, {used}') if used else both}"
+        if own is not None:
+            both = self.values.value(own, self.width)
+            used = self.f.instruction(f"and {kind} {both}, {used}") if used else both
+        if used and address is not None:
+            used = self._in_memory_order(BOOL, used, address, size)
+        return f"{kind} {used or 'splat (i1 true)'}"
+
+    def _in_memory_order(self, kind: Type, vector: str, address: Expr, size: int) -> str:
+        """Lanes that go down through adjacent elements are reversed, on the way out or in."""
+        if not self.lanes.descends(address, size):
+            return vector
+        wide, order = llvm_type(kind, self.width), integers("i32", range(self.width)[::-1])
+        return self.f.instruction(f"shufflevector {wide} {vector}, {wide} poison, {order}")
+
+    def _lowest(self, address: Expr, size: int) -> Expr:
+        """Of the lanes' adjacent elements, as the first lane computes it."""
+        return ops.offset(address, size * (1 - self.width) * self.lanes.descends(address, size))
 
     def _masked(self, kind: Type, address: Expr, names: tuple[str, str]) -> tuple[str, str]:
         """The intrinsic for a masked or scattered access, and its address operand."""
         lanes = self.width if self.lanes.adjacent(address, kind.size) is ops.FALSE else 1
         types = f"{suffix(kind, self.width)}.{suffix(address.type, lanes)}"
         name = f"@llvm.masked.{names[lanes > 1]}.{types}"
-        pointer = self.values.value(address, lanes)
+        pointer = self.values.value(self._lowest(address, kind.size), lanes)
         return name, f"{llvm_type(address.type, lanes)} align 1 {pointer}"
 
     def _pointers(self, access: st.Load | st.Store, size: int) -> list[str] | None:
@@ -191,32 +214,53 @@ class _VectorLoop:
         if self.values.mask is not None or access.mask is not None or stride is None:
             return None
         count = 1 if self.lanes.adjacent(address, size) is not ops.FALSE else self.width
-        tag = UNALIGNED + self.f.module.alias_scope(access.alias_scope)
-        return [self.values.typed(ops.offset(address, stride * k)) + tag for k in range(count)]
+        tag, first = self.f.module.alias_scope(access.alias_scope), self._lowest(address, size)
+        places = (ops.offset(first, stride * k) for k in range(count))
+        return [self.values.typed(place) + UNALIGNED + tag for place in places]
 
     def _load(self, load: st.Load) -> str:
-        emit, kind = self.f.instruction, load.result.type
+        emit, kind, address = self.f.instruction, load.result.type, load.address
         item, wide = llvm_type(kind), llvm_type(kind, self.width)
         if (pointers := self._pointers(load, kind.size)) is None:
-            name, place = self._masked(kind, load.address, ("load", "gather"))
+            name, place = self._masked(kind, address, ("load", "gather"))
+            mask = self._mask(load.mask, address, kind.size)
             tag = self.f.module.alias_scope(load.alias_scope)
-            return emit(
-                f"call {wide} {name}({place}, {self._mask(load.mask)}, {wide} zeroinitializer){tag}"
-            )
-        if len(pointers) == 1:
-            return emit(f"load {wide}, {pointers[0]}")
-        found = "poison"
-        for lane, pointer in enumerate(pointers):
-            element = emit(f"load {item}, {pointer}")
-            found = emit(f"insertelement {wide} {found}, {item} {element}, i32 {lane}")
+            found = emit(f"call {wide} {name}({place}, {mask}, {wide} zeroinitializer){tag}")
+        elif len(pointers) == 1:
+            found = emit(f"load {wide}, {pointers[0]}")
+        elif step := self.lanes.interleaving(address, kind.size):
+            found = self._load_interleaved(load, step)
+        else:
+            found = "poison"
+            for lane, pointer in enumerate(pointers):
+                element = emit(f"load {item}, {pointer}")
+                found = emit(f"insertelement {wide} {found}, {item} {element}, i32 {lane}")
+        return self._in_memory_order(kind, found, address, kind.size)
+
+    def _load_interleaved(self, load: st.Load, step: int) -> str:
+        """Whole vectors, from which the lanes pick. The last ends at the last lane's element."""
+        emit, kind, width = self.f.instruction, load.result.type, self.width
+        wide, found = llvm_type(kind, width), "poison"
+        tag = UNALIGNED + self.f.module.alias_scope(load.alias_scope)
+        for part in range(step):
+            first = min(part * width, (step - 1) * (width - 1))
+            pointer = self.values.typed(ops.offset(load.address, first * kind.size))
+            places = (lane * step - first for lane in range(width))
+            picks = (width + at if 0 <= at < width else lane for lane, at in enumerate(places))
+            loaded = emit(f"load {wide}, {pointer}{tag}")
+            found = emit(f"shufflevector {wide} {found}, {wide} {loaded}, {integers('i32', picks)}")
         return found
 
     def _store(self, store: st.Store) -> None:
-        f, kind, data = self.f, store.value.type, self.values.typed(store.value, self.width)
+        f, kind, address = self.f, store.value.type, store.address
+        value = self.values.value(store.value, self.width)
+        value = self._in_memory_order(kind, value, address, kind.size)
+        data = f"{llvm_type(kind, self.width)} {value}"
         if (pointers := self._pointers(store, kind.size)) is None:
-            name, place = self._masked(kind, store.address, ("store", "scatter"))
+            name, place = self._masked(kind, address, ("store", "scatter"))
+            mask = self._mask(store.mask, address, kind.size)
             tag = f.module.alias_scope(store.alias_scope)
-            f.line(f"call void {name}({data}, {place}, {self._mask(store.mask)}){tag}")
+            f.line(f"call void {name}({data}, {place}, {mask}){tag}")
         elif len(pointers) == 1:
             f.line(f"store {data}, {pointers[0]}")
         else:

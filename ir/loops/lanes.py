@@ -38,8 +38,19 @@ class Lanes:
             self._strides[expr] = _stride(expr, [self._strides[arg] for arg in expr.args])
         return self._strides[root]
 
+    def descends(self, address: Expr, size: int) -> bool:
+        """Whether each lane accesses the element before that of the lane before."""
+        return self.stride(address) is ops.const(-size)
+
+    def interleaving(self, address: Expr, size: int) -> int | None:
+        """2 if the lanes access every second element, as of complex numbers, and so on up to 4."""
+        stride = self.stride(address)
+        return next((k for k in (2, 3, 4) if stride is ops.const(k * size)), None)
+
     def adjacent(self, address: Expr, size: int) -> Expr:
         """The test, on values from outside the loop, that the lanes access adjacent elements."""
+        if self.descends(address, size):
+            return ops.TRUE
         stride = self.stride(address)
         if stride is None or not self.inner.isdisjoint(leaves([stride])):
             return ops.FALSE

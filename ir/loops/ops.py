@@ -268,6 +268,13 @@ def assume(a: Expr, lo: int, hi: int) -> Expr:
     return make(Op.ASSUME, a.type, (a,), (lo, hi), (max(lo, a.lo), min(hi, a.hi)))
 
 
+def affine(value: Expr) -> Expr:
+    """Without the notes on bounds that hide its linear form."""
+    if value.op is Op.ASSUME:
+        return affine(value.args[0])
+    return rebuild(value, tuple(map(affine, value.args))) if value.op is Op.SUM else value
+
+
 def overflows(op: Op, a: Expr, b: Expr) -> Expr:
     """Whether the signed ADD, SUB or MUL wraps."""
     function = getattr(operator, op)

@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from typing import Any, ClassVar, TypeAlias
 
+from anfjit.ir.loops.hardware import Hardware
 from anfjit.ir.loops.node import Expr
 from anfjit.ir.loops.types import Type
 from anfjit.ir.source import Span
@@ -196,10 +197,11 @@ class For(Statement):
     is_prange: bool = False  # by `prange`
     # No dependence is carried between its iterations, but for sums. They may still raise.
     is_dependence_free: bool = False
+    lockstep: Expr | None = None  # while this holds, no dependence forbids vector lanes
     is_fallback: bool = False  # it runs only where a faster version cannot
     while_waiting: Function | None = None  # the caller calls this on `watched` until threads end
     watched: Expr | None = None
-    USES = ("start", "stop", "grain", "simd", "watched")
+    USES = ("start", "stop", "grain", "simd", "lockstep", "watched")
     BODIES = ("body",)
 
 
@@ -272,6 +274,9 @@ class Module:
     has_handlers: bool = False  # whether the program can catch an exception
     private_scopes: frozenset[int] = frozenset()  # those that nothing sees after an exception
     crossings: list[str] = field(default_factory=list)  # with Python, in words
+    kernels: dict[Any, Any] = field(default_factory=dict)  # each `Kernel`, and where it stands
+    has_kernels_pending: bool = False  # they have been found, and not yet lowered
+    hardware: Hardware = field(default_factory=Hardware)
     # What a pass left undone and why, by source line and outcome.
     remarks: dict[tuple[Span, str], str] = field(default_factory=dict)
 
@@ -279,10 +284,24 @@ class Module:
         if span is not None:
             self.remarks.setdefault((span, outcome), reason)
 
+    def kernels_text(self) -> str:
+        return "\n".join(map(str, self.kernels))
+
     def __str__(self) -> str:
         from anfjit.ir.loops.text import to_text
 
         return to_text(self)
+
+
+def on_variable(access: Statement, variable: Variable) -> Statement:
+    """What a load or a store becomes when a variable stands for its memory."""
+    if isinstance(access, Store):
+        return Set(variable, access.value)
+    assert isinstance(access, Load)
+    return Get(access.result, variable)
+
+
+MAX_LANES = 64  # of any vector loop
 
 
 def walk(body: Body) -> Iterator[Statement]:

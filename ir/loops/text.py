@@ -1,107 +1,220 @@
-"""The text form of the loop IR, for dumps. An expression is printed before its first use."""
+"""Prints the loop IR in Python's syntax. `parser.py` reads it back, all but the source places.
+
+An expression that is used twice gets a name ahead of its first use. A statement with no syntax of
+its own is a call of its class's name, with the fields that differ from their defaults.
+"""
 
 from __future__ import annotations
 
-import json
+import ast
+import dataclasses
+import math
+from collections import Counter
+from collections.abc import Iterable
+from typing import Any
 
 from anfjit.ir.loops import statements as st
-from anfjit.ir.loops.node import Expr, postorder
+from anfjit.ir.loops.buffers import Buffer
+from anfjit.ir.loops.node import Expr, postorder, temporary
 from anfjit.ir.loops.opcodes import Op
+from anfjit.ir.loops.types import BOOL, F64, I64, Type
+
+BINARY: dict[Op, type[ast.operator]] = {
+    Op.ADD: ast.Add,
+    Op.SUB: ast.Sub,
+    Op.MUL: ast.Mult,
+    Op.DIV: ast.Div,
+    Op.AND: ast.BitAnd,
+    Op.OR: ast.BitOr,
+    Op.XOR: ast.BitXor,
+    Op.SHL: ast.LShift,
+    Op.SHR: ast.RShift,
+}
+COMPARISONS: dict[Op, type[ast.cmpop]] = {Op.LT: ast.Lt, Op.LE: ast.LtE, Op.EQ: ast.Eq}
+UNARY: dict[Op, type[ast.unaryop]] = {Op.NEG: ast.USub, Op.NOT: ast.Invert}
+UNWRITTEN = ("result", "span", "element", "index", "name")  # fields that are not arguments
+_PREFIXES = {Expr: "x", st.Variable: "v", st.Label: "end", Buffer: "b"}
+_DEEPEST = 4  # operations within each other on one line
 
 
 def to_text(module: st.Module) -> str:
-    return "\n".join(_Printer().function(function) for function in module.functions)
+    functions = {function: f"f{number}" for number, function in enumerate(module.functions)}
+    return "\n".join(Printer(own.body, functions).function(own) for own in module.functions)
 
 
-class _Printer:
-    def __init__(self) -> None:
+def usual_type(op: Op, args: tuple[Expr, ...]) -> Type:
+    """That of an operation whose text names none."""
+    return BOOL if op in (Op.OVERFLOWS, Op.OVERLAPS) else args[op is Op.SELECT].type
+
+
+def _call(name: str, *args: ast.expr, **keywords: ast.expr) -> ast.expr:
+    return ast.Call(ast.Name(name), list(args), [ast.keyword(*item) for item in keywords.items()])
+
+
+class Printer:
+    def __init__(self, body: st.Body, functions: dict[st.Function, str] | None = None) -> None:
         self.lines: list[str] = []
-        self.names: dict[object, str] = {}
-        self.visible: set[Expr] = set()
+        self.names: dict[object, str] = {**(functions or {})}  # type: ignore[dict-item]
+        self._numbers: Counter[str] = Counter()
+        self._trees: dict[Expr, tuple[ast.expr, int]] = {}  # of those in scope, and their depths
+        roots = [expr for statement in st.walk(body) for expr in statement.operands]
+        self._uses = Counter([*roots, *(arg for expr in postorder(roots) for arg in expr.args)])
 
     def name(self, thing: object) -> str:
-        if isinstance(thing, Expr) and thing.is_const:
-            return repr(thing.value)
-        sigil = "%" if isinstance(thing, Expr) else "$" if isinstance(thing, st.Variable) else "^"
-        return self.names.setdefault(thing, f"{sigil}{len(self.names)}")
+        if thing not in self.names:
+            prefix = _PREFIXES.get(type(thing), "f")
+            self.names[thing] = f"{prefix}{self._numbers[prefix]}"
+            self._numbers[prefix] += 1
+        return self.names[thing]
+
+    def typed(self, thing: Expr | st.Variable) -> str:
+        kind = thing.type
+        bounds = (thing.lo, thing.hi) if isinstance(thing, Expr) else thing.bounds
+        is_narrow = kind.kind in "biu" and bounds not in (None, (kind.lowest, kind.highest))
+        return f"{self.name(thing)}: {kind}{bounds if is_narrow else ''}"
 
     def function(self, function: st.Function) -> str:
-        parameters = ", ".join(f"{self.name(p)}: {p.type}" for p in function.parameters)
-        output = f"{self.name(function.output)}: {function.result}"
-        self.lines.append(f"function {json.dumps(function.name)}({parameters}) -> {output} {{")
-        self.body(function.body, "  ")
-        return "\n".join([*self.lines, "}", ""])
+        self.names[function.output] = "result"
+        parameters = ", ".join(map(self.typed, function.parameters))
+        self.body(function.body, "    ")
+        marks = self.arguments(function, but=("parameters", "output", "body"))
+        header = f"def {self.name(function)}({parameters}) -> {function.result}:"
+        return "\n".join(
+            [f"@function({function.name!r}{marks and ', '}{marks})", header, *self.lines, ""]
+        )
 
     def body(self, body: st.Body, indent: str) -> None:
-        shown: list[Expr] = []
+        outer = len(self._trees)
         for statement in body:
-            for expr in list(postorder(statement.operands, self.visible)):
-                if expr.op not in (Op.CONST, Op.TEMP):
-                    self.lines.append(f"{indent}{self.name(expr)}: {expr.type} = {self.expr(expr)}")
-                self.visible.add(expr)
-                shown.append(expr)
-            head, result = self.statement(statement), statement.defines
-            if result is not None:
-                head = f"{self.name(result)}: {result.type} = {head}"
-            nested = [b for position, b in enumerate(statement.bodies) if b or not position]
-            where = (
-                f"  # {statement.span}" if isinstance(statement, st.For) and statement.span else ""
-            )
-            self.lines.append(
-                indent + head + (" {" if nested else "") + " ".join(where.splitlines())
-            )
-            for position, inner in enumerate(nested, 1):
-                self.body(inner, indent + "  ")
-                self.lines.append(indent + ("} else {" if position < len(nested) else "}"))
-        self.visible.difference_update(shown)
+            self.prepare(statement.operands, indent)
+            span = statement.span if isinstance(statement, st.For) else None
+            where = " ".join(f"  # {span}".splitlines()) if span else ""
+            self.lines.append(f"{indent}{self._statement(statement)}{where}")
+            for position, inner in enumerate(statement.bodies):
+                if inner or not position:
+                    self.lines += [f"{indent}else:"] * position
+                    self.body(inner, indent + "    ")
+        self.lines += [f"{indent}pass"] * (not body)
+        while len(self._trees) > outer:
+            self._trees.popitem()
 
-    def expr(self, expr: Expr) -> str:
-        args = [self.name(arg) for arg in expr.args]
-        if expr.op is Op.SUM:
-            terms = [a if k == 1 else f"{k}*{a}" for a, k in zip(args, expr.value[0], strict=True)]
-            return " + ".join(terms + [str(expr.value[1])] * bool(expr.value[1]))
-        shown = expr.value.name if expr.op is Op.APPLY else expr.value
-        detail = "" if shown is None else f"[{shown}]"
-        return f"{expr.op}{detail}({', '.join(args)})"
+    def prepare(self, roots: Iterable[Expr], indent: str) -> None:
+        """Write the lines that name their parts."""
+        for expr in list(postorder(roots, self._trees)):
+            tree = self._tree(expr)
+            depth = max((1 + self._trees[arg][1] for arg in expr.args), default=0)
+            is_shared = self._uses[expr] > 1 and expr.op not in (Op.SUM, Op.ELEMENT)
+            if expr.args and expr.op is not Op.ELEMENT and (is_shared or depth > _DEEPEST):
+                self.lines.append(f"{indent}{self.name(expr)} = {ast.unparse(tree)}")
+                tree, depth = ast.Name(self.name(expr)), 0
+            self._trees[expr] = tree, depth
 
-    def statement(self, statement: st.Statement) -> str:
-        name, mask = self.name, getattr(statement, "mask", None)
-        masked = "" if mask is None else f" if {name(mask)}"
-        borrowed = " borrowed" * getattr(statement, "borrows", False)
+    def _inline(self, root: Expr) -> ast.expr:
+        for expr in list(postorder([root], self._trees)):
+            self._trees[expr] = self._tree(expr), 0
+        return self._trees[root][0]
+
+    def _tree(self, expr: Expr) -> ast.expr:
+        op, args = expr.op, [self._trees[arg][0] for arg in expr.args]
+        if op in BINARY:
+            return ast.BinOp(args[0], BINARY[op](), args[1])
+        if op in COMPARISONS:
+            return ast.Compare(args[0], [COMPARISONS[op]()], args[1:])
+        if op in UNARY:
+            return ast.UnaryOp(UNARY[op](), args[0])
+        match op:
+            case Op.CONST:
+                return _literal(expr)
+            case Op.TEMP:
+                return ast.Name(self.name(expr))
+            case Op.SUM:
+                return _sum(args, *expr.value)
+            case Op.ELEMENT:
+                return ast.Subscript(
+                    ast.Name(self.name(expr.value)), ast.Tuple(args) if len(args) != 1 else args[0]
+                )
+        details = {} if expr.value is None else {"value": self.value(expr.value)}
+        if expr.type is not usual_type(op, expr.args):
+            details["type"] = self.value(expr.type)
+        return _call(op, *args, **details)
+
+    def value(self, value: Any) -> ast.expr:
+        match value:
+            case Expr():
+                return self._inline(value)
+            case st.Variable() | st.Label() | st.Function():
+                return ast.Name(self.name(value))
+            case Type():
+                return ast.Name(value.name)
+            case list() | tuple():
+                return ast.List(list(map(self.value, value)))
+            case st.Reduction(variable=variable):
+                a, b = (temporary(variable.type, 0) for _ in range(2))
+                names = ast.arguments(
+                    [], [ast.arg(self.name(x)) for x in (a, b)], None, [], [], None, []
+                )
+                combine = ast.Lambda(names, self._inline(value.combine(a, b)))
+                return _call("reduction", self.value(variable), combine, self.value(value.identity))
+        return ast.Constant(str(value) if isinstance(value, str) else value)
+
+    def arguments(self, thing: Any, but: Iterable[str] = ()) -> str:
+        parts = []
+        for field in dataclasses.fields(thing):
+            if field.name not in (*UNWRITTEN, *but):
+                value = getattr(thing, field.name)
+                if field.default is dataclasses.MISSING:
+                    parts.append(ast.unparse(self.value(value)))
+                elif isinstance(value, Expr) or value != field.default:
+                    parts.append(f"{field.name}={ast.unparse(self.value(value))}")
+        return ", ".join(parts)
+
+    def _statement(self, statement: st.Statement) -> str:
+        def text(value: Any) -> str:
+            return ast.unparse(self.value(value))
+
         match statement:
             case st.Declare(variable=variable):
-                return f"var {name(variable)}: {variable.type}"
-            case st.Get(variable=variable):
-                return f"get {name(variable)}{borrowed}"
+                return self.typed(variable)
+            case st.Get(result=result, variable=variable, borrows=False):
+                return f"{self.name(result)} = {self.name(variable)}"
             case st.Set(variable=variable, value=value):
-                return f"set {name(variable)}, {name(value)}"
-            case st.Load(address=address, alias_scope=alias_scope, takes=takes):
-                verb = "take" if takes else "load"
-                return f"{verb} {name(address)} scope {alias_scope}{masked}{borrowed}"
-            case st.Store(address=address, value=value, alias_scope=alias_scope):
-                return f"store {name(address)}, {name(value)} scope {alias_scope}{masked}"
-            case st.Stack(size=size):
-                return f"stack {size}"
-            case st.Call(callee=callee, arguments=arguments):
-                target = callee if isinstance(callee, str) else json.dumps(callee.name)
-                return f"call {target}({', '.join(map(name, arguments))})"
-            case st.Drop(owner=owner, moves=moves):
-                return f"{'move' if moves else 'drop'} {name(owner)}"
+                return f"{self.name(variable)} = {text(value)}"
+            case st.Load(result=result, address=Expr(op=Op.ELEMENT) as element):
+                return f"{self.name(result)} = {text(element)}"
+            case st.Store(value=value, address=Expr(op=Op.ELEMENT) as element):
+                return f"{text(element)} = {text(value)}"
             case st.If(test=test, rare=rare):
-                return f"if {name(test)}{' rare' * rare}"
-            case st.For():
-                return self.loop(statement)
-            case st.Block(label=label):
-                return f"block {name(label)}"
-            case st.Exit(label=label, drops=drops):
-                return " ".join(["exit", name(label), *(f"drop {name(owner)}" for owner in drops)])
-        return " ".join([type(statement).__name__.lower(), *map(name, statement.operands)])
+                return f"if rare({text(test)}):" if rare else f"if {text(test)}:"
+            case st.Loop():
+                return "while True:"
+            case st.For(index=index, name=name):
+                self.names.update({index: name} if name else {})
+                return f"for {self.name(index)} in range({self.arguments(statement, ['body'])}):"
+        call = f"{type(statement).__name__.lower()}({self.arguments(statement, ['body'])})"
+        if statement.bodies:
+            return f"with {call}:"
+        return call if statement.defines is None else f"{self.typed(statement.defines)} = {call}"
 
-    def loop(self, loop: st.For) -> str:
-        name = self.name
-        words = [f"for {name(loop.index)} in {name(loop.start)}..{name(loop.stop)}"]
-        words += ["independent"] * loop.independent + ["dependence_free"] * loop.is_dependence_free
-        words += [f"reduce({name(reduction.variable)})" for reduction in loop.reductions]
-        words += [] if loop.grain is None else [f"threads(grain {name(loop.grain)})"]
-        words += [] if loop.simd is None else [f"simd(if {name(loop.simd)})"]
-        return " ".join(words)
+
+def _literal(expr: Expr) -> ast.expr:
+    value = expr.value
+    if expr.type is BOOL:
+        return ast.Constant(bool(value))
+    if not math.isfinite(value):
+        return _call(expr.type.name, ast.Constant(repr(value)))
+    tree: ast.expr = ast.Constant(abs(value))
+    tree = ast.UnaryOp(ast.USub(), tree) if math.copysign(1, value) < 0 else tree
+    return tree if expr.type in (I64, F64) else _call(expr.type.name, tree)
+
+
+def _sum(terms: list[ast.expr], coefficients: tuple[int, ...], constant: int) -> ast.expr:
+    parts = [
+        (k, term if abs(k) == 1 else ast.BinOp(ast.Constant(abs(k)), ast.Mult(), term))
+        for term, k in zip(terms, coefficients, strict=True)
+    ]
+    parts += [(constant, ast.Constant(abs(constant)))] * bool(constant)
+    (sign, total), *rest = sorted(parts, key=lambda part: part[0] < 0)
+    total = ast.UnaryOp(ast.USub(), total) if sign < 0 else total
+    for sign, part in rest:
+        total = ast.BinOp(total, ast.Sub() if sign < 0 else ast.Add(), part)
+    return total

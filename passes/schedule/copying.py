@@ -28,17 +28,18 @@ def is_check(statement: st.Statement) -> bool:
 
 
 class Copier:
-    """Leaves out the `dropped` statements. A variable that is then set only once is its value."""
+    """Leaves out the `dropped` statements. A variable that is then set only once is its value,
+    if it `forwards`. For that each call of `copy` must get all the uses of what it declares."""
 
-    def __init__(self, dropped: Container[st.Statement] = ()) -> None:
-        self.dropped = dropped
+    def __init__(self, dropped: Container[st.Statement] = (), forwards: bool = True) -> None:
+        self.dropped, self.forwards = dropped, forwards
         self.expr = Substitution({})
         self.renamed: dict[object, object] = {}
         self._values: dict[st.Variable, Expr] = {}
         self._sets: Counter[st.Variable] = Counter()
 
     def copy(self, body: st.Body) -> st.Body:
-        pending = list(body)
+        pending = list(body) if self.forwards else []
         for statement in pending:
             if statement not in self.dropped:
                 pending += [inner for nested in statement.bodies for inner in nested]

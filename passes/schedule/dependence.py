@@ -108,6 +108,30 @@ class Dependence:
                         )
         return ops.all_of(dict.fromkeys(tests))
 
+    def lockstep(self) -> Expr:
+        """The test that a few iterations at a time can run side by side: an element that one of
+        them stores is loaded by no later one. A load must then come before the store."""
+        tests = []
+        accesses = [Access.of(s) for s in walk_usual(self.loop.body) if access(s)]  # type: ignore[arg-type]
+        for first, second in itertools.combinations_with_replacement(accesses, 2):
+            if first.base is second.base and (first.writes or second.writes):
+                if self.ranges.varies(first.base):
+                    return ops.FALSE
+                tests.append(self._in_lockstep(first, second))
+        return ops.all_of(dict.fromkeys(tests))
+
+    def _in_lockstep(self, a: Access, b: Access) -> Expr:
+        first, second = self.terms(a.offset), self.terms(b.offset)
+        stride = _moving(first).get(self.loop.index, ops.ZERO).constant or 0
+        is_plain = _moving(first) == _moving(second) == {self.loop.index: ops.const(stride)}
+        if not is_plain or abs(stride) < max(a.size, b.size):
+            return self._pair(a, b)
+        ahead = (first.get(ops.ONE, ops.ZERO) - second.get(ops.ONE, ops.ZERO)) * (
+            1 if stride > 0 else -1
+        )
+        far = st.MAX_LANES * abs(stride)
+        return (ahead <= -far) | (ahead.eq(0) | (ahead >= far) if a.writes else ahead >= 0)
+
     def _pair(self, a: Access, b: Access) -> Expr:
         first, second = self.terms(a.offset), self.terms(b.offset)
         stride, other = (terms.pop(self.loop.index, ops.ZERO) for terms in (first, second))

@@ -18,10 +18,9 @@ from anfjit.passes.schedule import cancellation, vectorize_nests
 from anfjit.passes.schedule.accumulators import Accumulator, accumulators
 from anfjit.passes.schedule.copying import is_check, walk_usual
 from anfjit.passes.schedule.dependence import MissedOptimization, shared_accesses
-from anfjit.passes.schedule.parallelize import grain_of, work_of
+from anfjit.passes.schedule.parallelize import LIGHT, grain_of, work_of
 
 STRIP = 1 << 13  # terms that a loop with sums works through at a time
-LIGHT = 30  # operations in an iteration
 TERM_WORK = 8  # what it takes to pass a term through memory, and to add it on one thread
 WHOLE_VECTORS = 16
 CHUNKS_BITS = 8  # more chunks than about two to this power would only add overhead
@@ -43,7 +42,7 @@ def _visit(module: st.Module, function: st.Function, body: st.Body, is_repeated:
                 continue
             except MissedOptimization as obstacle:
                 module.remark(statement.span, "one thread", str(obstacle))
-        for inner in statement.bodies:
+        for inner in () if getattr(statement, "grain", None) is not None else statement.bodies:
             _visit(module, function, inner, is_repeated or isinstance(statement, st.For | st.Loop))
 
 

@@ -12,6 +12,7 @@ CHUNK_WORK = 60_000  # scalar operations: some microseconds in vector code, well
 MIN_CHUNKS = 4  # in less work, moving the data between the caches costs more than threads gain
 SPREAD_WORK = 1 << 19  # multiply-adds in a product that surely runs on the pool
 LANE_MULTIPLE = 64  # chunks of an innermost loop hold whole vectors and whole cache lines
+LIGHT = 30  # operations in an iteration
 UNKNOWN_TRIPS, WHILE_TRIPS = 128, 16
 
 

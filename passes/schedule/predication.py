@@ -38,7 +38,9 @@ class _Waiting:
 class Predication:
     """`body` is the new body, of `index`. It gives up an iteration by `abandon(builder, index)`."""
 
-    def __init__(self, loop: st.For, abandon: Callable[[Builder, Expr], None]) -> None:
+    def __init__(
+        self, loop: st.For, abandon: Callable[[Builder, Expr], None] | None = None
+    ) -> None:
         self.b, self.copier, self.abandon = Builder.scratch(), Copier(), abandon
         self.expr = self.copier.expr
         self.index = self.copier.fresh(loop.index)
@@ -138,7 +140,12 @@ class Predication:
     def _narrow(self, operands: list[Expr]) -> None:
         """Vectors turn floats into 32-bit integers only. A larger one abandons the iteration."""
         for expr in list(postorder(operands, self.expr.done)):
-            if expr.op is Op.CONVERT and expr.value is not None and not self.stores:
+            if (
+                expr.op is Op.CONVERT
+                and expr.value is not None
+                and self.abandon
+                and not self.stores
+            ):
                 real = self.expr(expr.args[0])
                 self._check(~(ops.float_op(Op.ABS, real) < 2.0**31 - 1))
                 self.expr.done[expr] = ops.convert(ops.convert(real, I32), I64)
@@ -151,7 +158,7 @@ class Predication:
     def _check(self, test: Expr) -> None:
         if test is ops.FALSE:
             return
-        if self.stores:
+        if self.stores or self.abandon is None:
             raise MissedOptimization("it may raise after it has stored")
         self.checks += 1
         with self.b.when(ops.across_lanes(Op.ANY, test & self.mask), rare=True):

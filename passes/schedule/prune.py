@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections import defaultdict
+from collections.abc import Container
 
 from anfjit.ir.loops import statements as st
 from anfjit.ir.loops.node import Expr, postorder
@@ -14,24 +15,25 @@ _STRUCTURES = (st.If, st.For, st.Block, st.ColdBlock)
 
 def prune(module: st.Module) -> None:
     for function in module.functions:
-        _prune(function)
+        # A reference in a variable may be there only to keep its object alive.
+        declared = (s.variable for s in st.walk(function.body) if isinstance(s, st.Declare))
+        prune_body(function.body, {function.output, *(v for v in declared if v.type is REF)})
 
 
-def _prune(function: st.Function) -> None:
-    for body in st.all_bodies(function.body):
+def prune_body(whole: st.Body, kept: Container[st.Variable]) -> None:
+    for body in st.all_bodies(whole):
         exits = [position for position, s in enumerate(body) if isinstance(s, st.Exit)]
         del body[exits[0] + 1 if exits else len(body) :]
 
     parent: dict[st.Statement, st.Statement] = {}
     providers: defaultdict[object, list[st.Statement]] = defaultdict(list)
     pending: list[st.Statement] = []
-    for statement in st.walk(function.body):
+    for statement in st.walk(whole):
         parent.update((inner, statement) for body in statement.bodies for inner in body)
         providers[statement.defines].append(statement)
         if isinstance(statement, st.Declare | st.Set):
             providers[statement.variable].append(statement)
-            # A reference in a variable may be there only to keep its object alive.
-            if statement.variable is function.output or statement.variable.type is REF:
+            if statement.variable in kept:
                 pending.append(statement)
         elif not isinstance(statement, (*_STRUCTURES, st.Get, st.Stack, st.Load)) or (
             isinstance(statement, st.Load) and statement.takes and statement.result.type is REF
@@ -56,5 +58,5 @@ def _prune(function: st.Function) -> None:
             seen.add(expr)
             if expr.op is Op.TEMP:
                 pending += providers.get(expr, ())
-    for body in st.all_bodies(function.body):
+    for body in st.all_bodies(whole):
         body[:] = [statement for statement in body if statement in needed]

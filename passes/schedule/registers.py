@@ -2,20 +2,16 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
-from functools import reduce
+from collections.abc import Iterator, Sequence
 
 from anfjit.ir.loops import ops
 from anfjit.ir.loops import statements as st
 from anfjit.ir.loops.builder import Builder
-from anfjit.ir.loops.node import Expr, Substitution, leaves, postorder
-from anfjit.ir.loops.opcodes import Op
+from anfjit.ir.loops.node import Substitution, leaves
 from anfjit.ir.loops.types import REF
 from anfjit.passes.schedule.copying import is_check, walk_usual
 from anfjit.passes.schedule.dependence import Access, Pairs
 from anfjit.passes.schedule.ranges import Ranges, Unbounded
-
-_EXTREMES = {Op.MIN: ops.minimum, Op.MAX: ops.maximum}
 
 
 class Promotion:
@@ -82,7 +78,7 @@ class Promotion:
             self.before.load(store.value.type, store.address, own.alias_scope)
         )
         self.after.store(store.address, self.after.get(variable), own.alias_scope)
-        self._replace({s: [_on_variable(s, variable)] for s in same})
+        self._replace({s: [st.on_variable(s, variable)] for s in same})
 
     def _never_meet(self, own: Access, other: Access) -> bool:
         try:
@@ -109,7 +105,7 @@ class Promotion:
         ]
         if not loads or abs(stride or 0) < own.size or any(rivals[s] != own for s in stores):
             return
-        if any(_type(s) is not store.value.type for s in stores) or not _always_runs(
+        if any(_type(s) is not store.value.type for s in stores) or not always_runs(
             self.loop.body, stores
         ):
             return
@@ -120,12 +116,8 @@ class Promotion:
         last = Builder.scratch()
         copy = last.variable_of(last.get(variable))
         self.loop.body[:0] = last.function.body
-        changes: dict[st.Statement, st.Body] = {s: [_on_variable(s, copy)] for s in loads}
-        self._replace(changes | {s: [s, _on_variable(s, variable)] for s in stores})
-        regroup = _Regrouping({load.result for load in loads})
-        for statement in st.walk(self.loop.body):
-            if isinstance(statement, st.Set | st.Store):
-                statement.value = regroup(statement.value)
+        changes: dict[st.Statement, st.Body] = {s: [st.on_variable(s, copy)] for s in loads}
+        self._replace(changes | {s: [s, st.on_variable(s, variable)] for s in stores})
 
     def _replace(self, changes: dict[st.Statement, st.Body]) -> None:
         for body in st.all_bodies(self.loop.body):
@@ -135,51 +127,16 @@ class Promotion:
                 del self.accesses[old]  # type: ignore[arg-type]
 
 
-class _Regrouping:
-    """Takes the `late` values last in a `min` or `max` of integers, so that less waits on them."""
-
-    def __init__(self, late: set[Expr]) -> None:
-        self.late = late
-        self.done: dict[Expr, Expr] = {}
-
-    def __call__(self, root: Expr) -> Expr:
-        for expr in postorder([root], self.done):
-            args = [self.done[arg] for arg in expr.args]
-            new = expr
-            if not self.late.isdisjoint(args):
-                new = (
-                    self._regrouped(expr.op, args)
-                    if expr.op in _EXTREMES
-                    else ops.rebuild(expr, tuple(args))
-                )
-                self.late.add(new)
-            self.done[expr] = new
-        return self.done[root]
-
-    def _regrouped(self, op: Op, terms: list[Expr]) -> Expr:
-        for term in terms:
-            terms += term.args if term.op == op and term in self.late else ()
-        flat = [term for term in terms if term.op != op or term not in self.late]
-        return reduce(_EXTREMES[op], sorted(flat, key=self.late.__contains__))
-
-
 def _type(statement: st.Statement) -> object:
     return statement.value.type if isinstance(statement, st.Store) else statement.result.type  # type: ignore[attr-defined]
 
 
-def _on_variable(statement: st.Statement, variable: st.Variable) -> st.Statement:
-    if isinstance(statement, st.Store):
-        return st.Set(variable, statement.value)
-    result: Expr = statement.result  # type: ignore[attr-defined]
-    return st.Get(result, variable)
-
-
-def _always_runs(body: st.Body, stores: list[st.Statement]) -> bool:
+def always_runs(body: st.Body, stores: Sequence[st.Statement]) -> bool:
     return any(
         statement in stores
         or (
             isinstance(statement, st.If)
-            and all(_always_runs(arm, stores) for arm in statement.bodies)
+            and all(always_runs(arm, stores) for arm in statement.bodies)
         )
         for statement in body
     )

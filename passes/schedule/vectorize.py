@@ -51,7 +51,8 @@ def _condition(loop: st.For) -> Expr:
         for s in statements
         if (place := access(s)) and lanes.varies(place[0])
     ]
-    gathers = tests.count(ops.FALSE)
+    loads = (access(s) for s in statements if isinstance(s, st.Load))
+    gathers = tests.count(ops.FALSE) - sum(bool(own and lanes.interleaving(*own)) for own in loads)
     # Lanes also cut the one chain of a float reduction, whose steps wait for each other.
     chain = CHAIN_COST * sum(own.identity.type.kind == "f" for own in loop.reductions)
     if gathers * GATHER_COST > cost_of(varying) + len(tests) - gathers + chain:

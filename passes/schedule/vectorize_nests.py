@@ -40,7 +40,7 @@ class Plan:
 def widen_loops(module: st.Module) -> None:
     for function in module.functions:
         plans = {
-            plan.loop: _plan(plan.loop) if _use_vector_forms(plan.loop) else plan
+            plan.loop: _plan(plan.loop) if use_vector_forms(plan.loop) else plan
             for plan in choose(function.body, module)
         }
         for body in st.all_bodies(function.body) if plans else ():
@@ -49,7 +49,7 @@ def widen_loops(module: st.Module) -> None:
             ]
 
 
-def _use_vector_forms(loop: st.For) -> bool:
+def use_vector_forms(loop: st.For) -> bool:
     """Replace the C library's functions in a loop. Returns whether it has any.
 
     Its scalar iterations get the vector forms too, since which those are depends on the threads.
@@ -79,7 +79,9 @@ def choose(body: st.Body, module: st.Module | None = None) -> list[Plan]:
         if is_check(statement) or getattr(statement, "is_fallback", False):
             continue
         inner = [plan for nested in statement.bodies for plan in choose(nested, module)]
-        if isinstance(statement, st.For) and statement.is_dependence_free:
+        if isinstance(statement, st.For) and (
+            statement.is_dependence_free or statement.lockstep is not None
+        ):
             try:
                 own = _plan(statement)
                 if all(own.gain > WORTHWHILE * plan.gain for plan in inner):
@@ -102,7 +104,7 @@ def _plan(loop: st.For) -> Plan:
 
     found = Predication(loop, abandon)
     vector = st.For(found.index, loop.start, loop.stop, found.body, span=loop.span)
-    lanes, tests = Lanes(vector), []
+    lanes, tests = Lanes(vector), [ops.TRUE if loop.lockstep is None else loop.lockstep]
     for statement in walk_usual(vector.body):
         if isinstance(statement, st.For) and (
             lanes.varies(statement.start) or lanes.varies(statement.stop)

@@ -6,6 +6,8 @@ its iterations are independent but for sums, and may then go to threads or vecto
 
 from __future__ import annotations
 
+import contextlib
+
 from anfjit.ir.abi.layout import ALGEBRA
 from anfjit.ir.loops import ops
 from anfjit.ir.loops import statements as st
@@ -20,8 +22,10 @@ from anfjit.passes.schedule.checks import (
 )
 from anfjit.passes.schedule.copying import Copier, is_check, walk_usual
 from anfjit.passes.schedule.dependence import Dependence, MissedOptimization, Pairs, allocates
+from anfjit.passes.schedule.parallelize import LIGHT, work_of
 from anfjit.passes.schedule.prune import prune
 from anfjit.passes.schedule.registers import Promotion
+from anfjit.passes.schedule.steady_state import around, steady_state, take_invariant_start
 
 MAX_STATEMENTS = 1500  # in a loop that is copied
 MIN_PASSES = 8  # of an innermost loop
@@ -47,7 +51,7 @@ class _Versioner:
                 changed += self._loop(statement, disjoint, known)
                 continue
             changed.append(statement)
-            if not is_check(statement) and not isinstance(statement, st.For):
+            if not is_check(statement) and not getattr(statement, "is_fallback", False):
                 for inner in statement.bodies:
                     self.visit(inner, disjoint, known)
         body[:] = changed
@@ -59,18 +63,18 @@ class _Versioner:
         if len(inside) > MAX_STATEMENTS or (is_short and not is_innermost):
             self.visit(loop.body, disjoint, known)
             return [loop]
+        if is_innermost and not is_short and not loop.is_prange:
+            if ahead := take_invariant_start(loop, disjoint):
+                runs = loop.start < loop.stop
+                return [st.If(runs, [*ahead, *self._loop(loop, disjoint, known)])]
+            with contextlib.suppress(MissedOptimization):
+                return self._in_steady_state(loop, disjoint, known)
         hoisted, valid = hoist_checks(loop)
         fast: st.For = Copier(hoisted).copy([loop])[0]  # type: ignore[assignment]
         tests = [valid, simplify_remainders(fast)]
         try:
-            check_shape(fast)
-            accumulators(fast)
-            _check_calls(fast)
-            dependence = Dependence(fast, self.record, disjoint)
-            independent = dependence.independence()
-            separate, disjoint = dependence.separation()
-            tests += [independent, separate]
-            fast.is_dependence_free = True
+            independent, disjoint = self._prove_independent(fast, disjoint, is_innermost)
+            tests.append(independent)
         except MissedOptimization as obstacle:
             fast.is_prange = fast.is_prange and _can_keep_promise(fast)
             if not fast.is_prange:
@@ -98,10 +102,41 @@ class _Versioner:
         loop.is_fallback = True
         return [st.If(~test, [loop], quick, rare=True)]
 
+    def _prove_independent(
+        self, loop: st.For, disjoint: Pairs, is_innermost: bool
+    ) -> tuple[Expr, Pairs]:
+        """Marks the loop. Returns the test for that, and what is then known."""
+        check_shape(loop)
+        accumulators(loop)
+        _check_calls(loop)
+        dependence = Dependence(loop, self.record, disjoint)
+        lockstep = _lockstep(loop, dependence) if is_innermost else None
+        independent = dependence.independence() if lockstep is None else ops.TRUE
+        separate, disjoint = dependence.separation()
+        loop.is_dependence_free, loop.lockstep = lockstep is None, lockstep
+        return independent & separate, disjoint
+
+    def _in_steady_state(self, loop: st.For, disjoint: Pairs, known: frozenset[Expr]) -> st.Body:
+        """It pays only if that part then gets vector lanes."""
+        if (found := steady_state(loop)) is None:
+            raise MissedOptimization("it does not test its index")
+        steady, is_right = found
+        hoisted, valid = hoist_checks(steady)
+        fast: st.For = Copier(hoisted).copy([steady])[0]  # type: ignore[assignment]
+        tests = [is_right, valid, self._prove_independent(fast, disjoint, True)[0]]
+        test = ops.all_of(
+            dict.fromkeys(x for own in tests for x in conjuncts(own) if x not in known)
+        )
+        if test is ops.FALSE or any(own.variable.type.kind == "f" for own in accumulators(fast)):
+            raise MissedOptimization("its steady state would be no faster")
+        _drop_polls(fast)
+        loop.is_fallback = True
+        return around(loop, steady, test, [fast])
+
     def _promoted(self, loop: st.For, disjoint: Pairs) -> st.Body | None:
         return (
             None
-            if loop.is_dependence_free
+            if loop.is_dependence_free or loop.lockstep is not None
             else Promotion(loop, disjoint, self.module.private_scopes).run()
         )
 
@@ -113,6 +148,20 @@ class _Versioner:
             return None
         trial: st.For = Copier().copy([loop])[0]  # type: ignore[assignment]
         return (test, more) if more != disjoint and self._promoted(trial, more) else None
+
+
+def _lockstep(loop: st.For, dependence: Dependence) -> Expr | None:
+    """For a loop that could get vector lanes in no other way; or that is too light for threads,
+    and might fail their stricter test. A vector iteration in which a check fires is abandoned."""
+    inside = list(walk_usual(loop.body))
+    if loop.is_prange or any(isinstance(statement, st.Loop) for statement in inside):
+        return None
+    with contextlib.suppress(MissedOptimization):
+        if dependence.independence() is ops.TRUE or (work_of(loop).constant or LIGHT) >= LIGHT:
+            return None
+    unchecked: st.For = Copier(set(filter(is_check, inside))).copy([loop])[0]  # type: ignore[assignment]
+    test = Dependence(unchecked, None, frozenset()).lockstep()
+    return None if test is ops.FALSE else test
 
 
 def check_shape(loop: st.For) -> None:

@@ -172,18 +172,26 @@ def _options(
 def _check_passes(names: list[str], lowers: bool, document: Document, address: Address) -> None:
     if not names:
         return
-    from anfjit.passes.catalog import GRAPH_PASSES, LOOP_PASSES
+    from anfjit.passes.catalog import GRAPH_PASSES, KERNEL_PASSES, LOOP_PASSES, PASS_NAMES
 
     for i, name in enumerate(names):
-        if name in LOOP_PASSES:
-            if lowers:
-                continue
-            problem = f"`{name}` is a loop pass: only `task_emit` with `backend: native` runs those"
-        elif name not in GRAPH_PASSES and not plugins.names_code("pass", name):
-            valid = [*GRAPH_PASSES, *(LOOP_PASSES if lowers else ()), *plugins.installed("pass")]
+        level = "graph" if name in GRAPH_PASSES else "loop" if name in LOOP_PASSES else "kernel"
+        has_kernels = "find_kernels" in names[:i]
+        if name not in PASS_NAMES:
+            level = "kernel" if has_kernels else "graph"
+        if name not in PASS_NAMES and not plugins.names_code("pass", name):
+            valid = [*(PASS_NAMES if lowers else GRAPH_PASSES), *plugins.installed("pass")]
             problem = unknown("pass", name, valid)
-        elif i and names[i - 1] in LOOP_PASSES:
-            problem = f"the graph pass `{name}` must come before the loop pass `{names[i - 1]}`"
+        elif level != "graph" and not lowers:
+            problem = (
+                f"`{name}` is a {level} pass: only `task_emit` with `backend: native` runs those"
+            )
+        elif level != "loop" and i and names[i - 1] in LOOP_PASSES:
+            problem = f"the {level} pass `{name}` must come before the loop pass `{names[i - 1]}`"
+        elif level == "graph" and has_kernels:
+            problem = f"the graph pass `{name}` must come before `find_kernels`"
+        elif name in KERNEL_PASSES and (name == "find_kernels") == has_kernels:
+            problem = "`find_kernels` must come once, before the other kernel passes"
         else:
             continue
         raise document.error((*address, i), problem)

@@ -28,9 +28,9 @@ class Step:
     def runs_users_code(self) -> bool:
         if self.is_users or self.options.get("backend", NATIVE.name) not in BACKENDS:
             return True
-        from anfjit.passes.catalog import GRAPH_PASSES, LOOP_PASSES
+        from anfjit.passes.catalog import PASS_NAMES
 
-        return not {*(self.options.get("passes") or ())} <= {*GRAPH_PASSES, *LOOP_PASSES}
+        return not {*(self.options.get("passes") or ())} <= {*PASS_NAMES}
 
     def resolve(self) -> Callable[..., object]:
         if not self.is_users:

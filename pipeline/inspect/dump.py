@@ -15,13 +15,14 @@ from anfjit.pipeline.resource import Resource
 
 # Suffix: the key of `resource.results`, and the method that gives its text.
 _PRODUCTS = {
+    ".kernels": ("loops", "kernels_text"),
     ".loops": ("loops", "__str__"),
     ".ll": ("compiled", "llvm_ir"),
     ".opt.ll": ("compiled", "optimized_ir"),
     ".s": ("compiled", "assembly"),
 }
 _LOCATED = {".ll": "LLVM IR", ".s": "assembly"}
-_OUR_FILE = re.compile(r"index\.html|\d{2,}_[\w.-]+\.(ir|dot|loops|ll|s|error)")
+_OUR_FILE = re.compile(r"index\.html|\d{2,}_[\w.-]+\.(ir|dot|kernels|loops|ll|s|error)")
 
 # Closures made by one `def` agree in all that a folder's name is made from, so they are numbered.
 _sources_by_folder: dict[Path, list[Any]] = {}
@@ -48,7 +49,8 @@ class Dump:
     def _add_pass(self, name: str, seconds: float) -> None:
         start = time.perf_counter()
         if (loops := self.resource.results.get("loops")) is not None:
-            self.page.add_loops(name, seconds, str(loops))
+            text = loops.kernels_text() if loops.has_kernels_pending else str(loops)
+            self.page.add_loops(name, seconds, text)
         else:
             self.page.add_graph(name, "pass", seconds, self.resource.graph)
         self._own_seconds += time.perf_counter() - start

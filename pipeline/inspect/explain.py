@@ -37,6 +37,7 @@ def survey(resource: Resource) -> tuple[list[Span], list[Note]]:
     if (module := resource.results.get("loops")) is not None:
         loops = _Survey(module)
         notes += [*_placements(nodes), *loops.calls(nodes), *loops.loops(), *_whiles(nodes)]
+        notes += _kernels(module)
         if start is not None:
             notes += [Note(start, "crosses", text) for text in module.crossings]
     return [span for span in (start, *(node.span for node in nodes)) if span], notes
@@ -75,6 +76,13 @@ def _into(root: Span, span: Span) -> str:
     if root.file != span.file:
         return f"into {root}"
     return "" if root.line == span.line else f"into line {root.line}"
+
+
+def _kernels(module: st.Module) -> Iterator[Note]:
+    for kernel in module.kernels:
+        if kernel.span is not None:
+            steps = "; ".join(map(str, kernel.schedule)) or "in the order written"
+            yield Note(kernel.span, "kernel", steps, quoted(kernel.span))
 
 
 def _whiles(nodes: list[CNode]) -> Iterator[Note]:

@@ -26,6 +26,7 @@ OUTCOMES = {
     "one pass": _GOOD,
     "small": _GOOD,
     "BLAS": _GOOD,
+    "kernel": _GOOD,
     "vectorised": _GOOD,
     "threaded": _GOOD,
     "serial": _COSTLY,

@@ -24,7 +24,7 @@ from anfjit.extend import X
 from anfjit.ir import manage, prim
 from anfjit.ir.errors import DerivativeError, FormatError, PipelineError
 from anfjit.ir.types import markers
-from anfjit.passes.catalog import GRAPH_PASSES, LOOP_PASSES
+from anfjit.passes.catalog import PASS_NAMES
 from anfjit.pipeline import Pipeline
 from anfjit.pipeline.actions import ACTIONS
 from anfjit.pipeline.config import schema
@@ -227,7 +227,7 @@ def test_the_json_schema_knows_every_key_action_and_pass():
     definitions = SCHEMA["$defs"]
     assert SCHEMA["properties"].keys() == schema.PipelineFile.model_fields.keys()
     assert definitions["name"]["examples"] == list(ACTIONS)
-    assert definitions["passes"]["items"]["examples"] == [*GRAPH_PASSES, *LOOP_PASSES]
+    assert definitions["passes"]["items"]["examples"] == list(PASS_NAMES)
     for action, own in definitions["options"]["properties"].items():
         assert own["properties"].keys() == schema.MODELS[action].model_fields.keys()
 

@@ -46,6 +46,7 @@ def pipelines_for(seed, folder):
             [name for name in names if rng.random() < 0.6]
             for names in (DEFAULT_PASSES, DEFAULT_LOWERING)
         )
+        loops = [name for name in loops if name != "schedule_kernels" or "find_kernels" in loops]
         change = {"optimize": {"passes": graph}, "task_emit": {"passes": loops}}
         description = {"extends": "native", "change": change}
     else:

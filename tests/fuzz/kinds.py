@@ -9,8 +9,11 @@ from unittest import mock
 import numpy as np
 
 import anfjit
+from anfjit.ir.loops.hardware import Hardware
+from anfjit.passes.lower.kernels import movement
 from anfjit.passes.schedule import parallelize, vectorize_nests
-from fuzz import differential, nests, objects, programs, smooth, worlds
+from anfjit.passes.schedule.kernels import choosing, finding, sweeps
+from fuzz import differential, kernels, nests, objects, programs, smooth, worlds
 from fuzz.differential import Difference, load, observe_call
 from support.derivatives import direction_like, moved, slope
 
@@ -45,6 +48,34 @@ def check_nests(program, folder, pipelines):
         ),
     ):
         return differential.check(program, folder, pipelines, messages=True)
+
+
+def check_kernels(program, folder, pipelines):
+    """Mostly with random schedules; otherwise with the scheduler's, as if the caches were tiny."""
+    rng, used = random.Random(f"schedules {program.seed}"), collections.Counter()
+    choose, is_random = choosing.choose_schedule, rng.random() < 0.7
+
+    def schedule(kernel, _):
+        tiny = Hardware(core_cache=256, shared_cache=4096)
+        steps = kernels.any_schedule(kernel, rng) if is_random else choose(kernel, tiny)
+        used.update({f"compiled with {type(step).__name__}" for step in steps} - set(used))
+        return steps
+
+    with (
+        mock.patch.object(choosing, "choose_schedule", schedule),
+        mock.patch.object(choosing, "MIN_TRIPS", 8),
+        mock.patch.object(finding, "MIN_ITERATIONS", 0),
+        mock.patch.object(movement, "_LARGE", 0),
+        mock.patch.multiple(
+            sweeps,
+            BAND_BYTES=0,
+            MIN_BANDS=1,
+            ROWS_PER_EDGE=0,
+            MIN_FOLDED_ROW=0,
+            BLOCK_BYTES=rng.choice([0, 40, 900]),
+        ),
+    ):
+        return check_nests(program, folder, pipelines) + used
 
 
 def check_derivatives(program, folder, pipelines):
@@ -99,6 +130,7 @@ def check_derivatives(program, folder, pipelines):
 KINDS = {
     "arrays": Kind(programs.generate, differential.pipelines_for, differential.check),
     "nests": Kind(nests.generate, lambda *_: ["native"], check_nests),
+    "kernels": Kind(kernels.generate, lambda *_: ["native"], check_kernels),
     "gradients": Kind(smooth.generate, lambda *_: ["vm", "native"], check_derivatives),
     "objects": Kind(
         objects.generate,

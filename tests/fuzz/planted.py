@@ -16,6 +16,7 @@ from anfjit.passes.lower.boundary import attributes, committing, fetching, journ
 from anfjit.passes.lower.kernels import movement, reductions, views
 from anfjit.passes.optimize import cse, licm
 from anfjit.passes.schedule import dependence, parallel_regions, split_ranges
+from anfjit.passes.schedule.kernels import nests, sweeps, wavefronts
 from anfjit.passes.split import variables
 
 FAULTS = {}
@@ -114,6 +115,28 @@ def arguments_never_overlap(original, found):
 def threads_lose_a_sum(original, region, total, address):
     original(region, total, address)
     region.loop.body[-1].value = ops.convert(total.neutral, region.loop.body[-1].value.type)
+
+
+@fault(nests, "check_tiles")
+def any_nest_may_be_tiled(original, band, tiled):
+    with mock.patch.object(nests, "never_backward", lambda gap: True):
+        return original(band, tiled)
+
+
+@fault(wavefronts.Rows, "least_skew")
+def a_wavefront_is_skewed_too_little(original, rows):
+    return max(original(rows) - 1, 0)
+
+
+@fault(sweeps.Sweeps, "_shift")
+def time_steps_do_not_trail_each_other(original, plan):
+    original(plan)
+    plan.lag = 0
+
+
+@fault(dependence.Dependence, "lockstep")
+def any_loop_may_run_in_lockstep(original, found):
+    return ops.TRUE
 
 
 @fault(reverse.Reverse, "_addend")

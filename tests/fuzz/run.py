@@ -1,8 +1,8 @@
 """The long run of the program generator: `python tests/fuzz/run.py --count 5000`.
 
 Programs run in worker processes, so a crash or a hang is reported with its seed.
-`--kind` chooses array programs, nests of loops over elements, programs to differentiate, or
-programs on Python's objects, whose world changes between calls.
+`--kind` chooses array programs, nests of loops over elements, kernels with schedules, programs to
+differentiate, or programs on Python's objects, whose world changes between calls.
 `--show SEED` prints one program, cut down to the statements that its failure needs.
 `--planted FAULT ...` plants miscompilations, and names the first seed that catches each.
 """
@@ -104,8 +104,10 @@ def hunt(kind, names, seeds, folder):
 
 
 def main():
+    from anfjit.backends.native.runtime import settings
     from fuzz.kinds import KINDS
 
+    settings.unthrottled.value = True
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--kind", choices=list(KINDS), default="arrays")
     parser.add_argument("--count", type=int, default=5000, help="how many programs")

@@ -13,7 +13,7 @@ from fuzz.kinds import KINDS
 from fuzz.planted import FAULTS
 from support.sampling import slow_unless
 
-COUNTS = {"arrays": 30, "nests": 20, "gradients": 5, "objects": 25}
+COUNTS = {"arrays": 30, "nests": 20, "kernels": 24, "gradients": 5, "objects": 25}
 # After a change to a generator, `python tests/fuzz/run.py --kind KIND --planted FAULT` finds new
 # seeds. With ANFJIT_NUM_THREADS=1 it finds those that need no race.
 CATCHING_SEEDS = {

@@ -26,11 +26,12 @@ from anfjit.passes.lower.array_values import (
     scattered,
 )
 from anfjit.passes.lower.context import Lowering, as_index, lowers
-from anfjit.passes.lower.kernels import stencils
 from anfjit.passes.lower.kernels.elementwise import broadcast, broadcast_shape
 from anfjit.passes.lower.kernels.nests import allocate, checked_extents, fill, place
 from anfjit.passes.lower.kernels.reductions import reduce_all
 from anfjit.passes.lower.kernels.views import check_writeable, out_of_bounds, wrap_index
+
+_NEAR, _LARGE = 256, 4096  # bytes; elements
 
 
 def _array_type(node: CNode) -> Array:
@@ -160,25 +161,35 @@ def _assign(c: Lowering, node: CNode, target: Memory, given: Any) -> None:
     kind = replace(spread.type, dtype=dtype)
     source = Lazy(kind, target.shape, element, weight=spread.cost, flat=spread.is_flat)
     hazards = {read: write_hazard(target, *read) for read in spread.reads}
-    shifts = {read: stencils.distance(target, *read) for read in hazards}
-    shifted = {read: shift for read, shift in shifts.items() if shift not in (None, ops.ZERO)}
     hazard = ops.any_of(hazards.values())
+    is_shifted = any(_is_shifted(target, *x) for x in hazards if hazards[x] is not ops.FALSE)
+    uneven = _is_uneven(target, given) if isinstance(given, Memory) else ops.FALSE
     if hazard is ops.FALSE:
         fill(Kernel(c.b), target, source)
-    elif any(hazards[read] is not ops.FALSE for read in shifted) and stencils.is_worthwhile(target):
-        is_tangled = ops.any_of(
-            ops.any_of(map(Expr.ne, read[0].shape, target.shape)) if read in shifted else test
-            for read, test in hazards.items()
-        )
-        stencils.assign_by_rows(c, target, source, list(shifted.values()), is_tangled)  # type: ignore[arg-type]
-    elif isinstance(given, Memory) and (uneven := _is_uneven(target, given)) is not ops.FALSE:
+    elif uneven is not ops.FALSE:
         with c.b.nested() as in_place:
-            _copy_in_one_direction(c, target, given)
+            _copy_in_one_direction(c, target, given)  # type: ignore[arg-type]
         with c.b.nested() as with_care:
             _assign_with_care(c, target, source, hazard)
         c.b.branch(hazard & uneven, in_place, with_care, rare=True)
+    elif hazard is ops.TRUE or is_shifted:
+        # The schedule `Fuse` keeps only a few rows of the temporary.
+        spare = allocate(c, Array.fresh(dtype, target.type.shape, target.type.order), target.shape)
+        fill(Kernel(c.b), spare, source)
+        fill(Kernel(c.b), target, spare)
     else:
         _assign_with_care(c, target, source, hazard)
+
+
+def _is_shifted(target: Memory, read: Memory, aligned: bool) -> bool:
+    """Whether `read` is the target's own array, a little further on, and so surely overlaps it."""
+    (base, offset), (other, moved) = map(ops.base_and_offset, (target.data, read.data))
+    is_alike = list(target.strides) == list(read.strides) and read.type.dtype == target.type.dtype
+    if not (aligned and is_alike and base is other) or moved is offset:
+        return False
+    gap = (moved - offset).constant
+    is_near = len(target.shape) > 1 or (gap is not None and abs(gap) <= _NEAR)
+    return is_near and target.size.hi >= _LARGE
 
 
 def _is_uneven(target: Memory, source: Memory) -> Expr:

@@ -19,6 +19,7 @@ from anfjit.ir.placement import Placement, Row, Sweep, Window
 from anfjit.ir.types.abstract import Array
 from anfjit.passes.fusion.axes import moving_axes
 from anfjit.passes.fusion.demands import runs_a_scan
+from anfjit.passes.fusion.fuse import MAX_ROW_BYTES
 from anfjit.passes.lower.array_values import (
     EXTENT_BOUNDS,
     WHOLE,
@@ -248,7 +249,7 @@ def _scratch(c: Lowering, size: Expr) -> Callable[[], Expr]:
     An iteration that finds no memory works in a spare row, and flags the failure for later.
     """
     b, large = c.b, size > MAX_STACK_ROW
-    if large is ops.FALSE:
+    if size.hi <= MAX_ROW_BYTES:  # the back end finds room for what is too large for the stack
         return lambda: b.stack(size.hi)
 
     def heap_row() -> Expr:
