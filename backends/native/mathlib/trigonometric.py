@@ -1,5 +1,7 @@
 """Sine, cosine and tangent."""
 
+import math
+
 from anfjit.backends.native.mathlib import libm
 from anfjit.backends.native.mathlib.coefficients import PI
 from anfjit.backends.native.mathlib.exact import nearest_integer, ordered_sum, product, split
@@ -10,10 +12,9 @@ _UNFUSED_QUADRANT_BITS = 20
 
 def _is_huge(a: Float) -> Mask:
     """Return where `_reduce` has too few digits of pi, or rounds to too wrong a quadrant."""
-    if a.format is F32:
-        return a > 2.0**17
     # Past 2**26 libm itself strays near the zeros, and NumPy's answers are libm's.
-    return a > 2.0 ** (26 if a.body.has_fma else _UNFUSED_QUADRANT_BITS)
+    bits = 17 if a.format is F32 else 26 if a.body.has_fma else _UNFUSED_QUADRANT_BITS
+    return (a > 2.0**bits) & (a < math.inf)  # an infinity gives a NaN by itself
 
 
 def _reduce(a: Float, compensated: bool) -> tuple[Bits, Float, Float | None]:

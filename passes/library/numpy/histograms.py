@@ -11,7 +11,7 @@ from anfjit.passes.library.meta import is_constant, kind, typeof, unrolled, unsu
 from anfjit.passes.library.numpy.common import common_dtype, dtype_from, each, product
 from anfjit.passes.library.numpy.creation import cast
 from anfjit.passes.library.numpy.reshaping import flat
-from anfjit.passes.library.numpy.searching import bisect
+from anfjit.passes.library.numpy.searching import bisect, bisect_each
 from anfjit.passes.library.numpy.selection import as_indices, spread_along
 from anfjit.passes.library.python.containers import as_index
 from anfjit.passes.library.registry import implements
@@ -77,12 +77,17 @@ def _bins_of(a: Any, edges: Any, even: bool) -> Any:
     """The bin of each value. Those outside get the one after the last."""
     dtype, count = common_dtype(a.dtype, edges.dtype), len(edges) - 1
     values, edges = cast(a, dtype), cast(edges, dtype)
-    found = np.full(len(values), max(count, 0))
-    for place in range(len(values) if count > 0 else 0):
+    if not even:
+        if count < 1:
+            return np.zeros(len(values), np.int64)
+        bins = np.minimum(bisect_each(edges, values, True), count) - 1
+        return np.where((values >= edges[0]) & (values <= edges[count]), bins, count)
+    found = np.full(len(values), count)
+    for place in range(len(values)):
         value = values[place]
         if value >= edges[0] and value <= edges[count]:
-            guess = _guess(value, edges, count) if even else 0
-            if not (even and edges[guess] <= value < edges[guess + 1]):
+            guess = _guess(value, edges, count)
+            if not edges[guess] <= value < edges[guess + 1]:
                 guess = min(bisect(edges, value, True) - 1, count - 1)
             found[place] = guess
     return found

@@ -218,6 +218,7 @@ def isin(
     dtype = common_dtype(a.dtype, known.dtype)
     if dtype.kind == "f" and a.dtype.kind != "f" and known.dtype.kind != "f":
         unsupported("`isin` between uint64 and signed integers")
+    dtype = as_dtype(np.uint8) if dtype.kind == "b" else dtype
     values, known = cast(flat(a), dtype), cast(known, dtype)
     found = np.zeros(len(values), bool)
     if len(known) <= _FEW_KNOWN:
