@@ -186,10 +186,11 @@ def _slide(a: Any, kernel: Any, mode: str, later: int) -> Any:
         first = stop = 0
         if short >= _TAPS and group + _TAPS <= short:  # one pass, where all of the group reach
             first, stop = max(group + _TAPS - 1 - start, 0), min(len(wide) + group - start, count)
-            total = result[first:stop]
+            total, size = result[first:stop], wide.itemsize
+            layout = (first + start - group) * size, _TAPS, len(total), -size, size
+            shifted = prim.restride(wide, wide.dtype, False, *layout)  # slices compile slowly
             for step in unrolled(_TAPS):
-                shift = start - group - step
-                total = total + wide[first + shift : stop + shift] * narrow[group + step]
+                total = total + shifted[step] * narrow[group + step]
             result[first:stop] = total
         for turn in range(2 * group, 2 * min(group + _TAPS, short)):  # before that, and after
             tap, (low, high) = turn // 2, (stop, count) if turn % 2 else (0, first)

@@ -241,7 +241,7 @@ def _choose_weighted(rng: Any, chosen: Any, weights: Any, replace: Any) -> None:
 
 
 def _first_above(rising: Any, x: Any) -> Any:
-    low, high = 0, len(rising)
+    low, high = np.int64(0), np.int64(len(rising))  # ints could overflow, and so call for an undo
     while low < high:
         middle = (low + high) // 2
         low, high = (low, middle) if x < rising[middle] else (middle + 1, high)

@@ -5,6 +5,7 @@ import pytest
 
 import anfjit
 from support.compare import assert_matches, assert_same_outcome
+from support.derivatives import assert_gradient
 
 pytestmark = pytest.mark.filterwarnings("ignore::RuntimeWarning")
 
@@ -155,3 +156,13 @@ def test_large_eigenvalues_are_numpys():
         np.testing.assert_allclose(compiled(given), wanted, rtol=0, atol=1e-13 * abs(wanted).max())
     a[200, 3] = np.nan
     assert_same_outcome(np.linalg.eigvalsh, compiled, lambda: (a,))
+
+
+def test_a_long_convolution_has_a_gradient_and_an_onnx_form():
+    def smoothed(a, v):
+        return np.sin(np.convolve(a, v, "same")).sum()
+
+    a, v = matrix("f8", 40), matrix("f8", 19)
+    assert_gradient(smoothed, (a, v), "native")
+    assert_gradient(lambda v, a: smoothed(a, v), (v, a), "vm")
+    assert_matches(smoothed, lambda: (a, v), "onnxruntime", exact=False)
