@@ -3,6 +3,7 @@
 from anfjit.ir.prim.activations import *  # noqa: F403
 from anfjit.ir.prim.arithmetic import *  # noqa: F403
 from anfjit.ir.prim.arrays import *  # noqa: F403
+from anfjit.ir.prim.bits import *  # noqa: F403
 from anfjit.ir.prim.collectives import *  # noqa: F403
 from anfjit.ir.prim.containers import *  # noqa: F403
 from anfjit.ir.prim.control import *  # noqa: F403

@@ -11,10 +11,9 @@ from numpy.lib.stride_tricks import sliding_window_view
 
 from anfjit.backends.onnx import ops, values
 from anfjit.backends.onnx.converters.arrays import is_contiguous
-from anfjit.backends.onnx.converters.table import WHOLE_CALLS, converts, extent, fresh, integer
+from anfjit.backends.onnx.converters.table import WHOLE_CALLS, converts, extent, integer
 from anfjit.backends.onnx.tensors import (
     BOOL,
-    F32,
     I64,
     equal,
     known,
@@ -27,7 +26,7 @@ from anfjit.backends.onnx.tensors import (
 from anfjit.backends.onnx.values import Number, Record, View, read
 from anfjit.backends.onnx.views import Broadcast, Reshape, Windows
 from anfjit.ir.graph import CNode
-from anfjit.ir.types.abstract import NONE, Array
+from anfjit.ir.types.abstract import NONE
 from anfjit.ir.types.kinds import Kind
 
 whole_call = functools.partial(converts, table=WHOLE_CALLS)
@@ -106,21 +105,3 @@ def _nonzero(node: CNode, array: Any) -> Any:
     sources = frozenset({(node, True)})
     rows = [values.allocate(ops.take(table, axis), sources, (0,)) for axis in range(rank)]
     return Record(Kind.TUPLE, None, tuple(rows))
-
-
-@whole_call(np.packbits)
-def _packbits(node: CNode, array: Any, axis: Any = NONE, bitorder: Any = None) -> Any:
-    order = "big" if bitorder is None else getattr(bitorder, "value", None)
-    if not isinstance(array, View) or not isinstance(node.type, Array):
-        return NotImplemented
-    if order not in ("big", "little"):
-        return NotImplemented
-    bits = ops.cast(ops.cast(read(array), BOOL), F32)
-    bits = bits if axis != NONE and bits.ndim else ops.reshape(bits, (ops.product(bits.shape),))
-    own = 0 if axis == NONE else integer(axis) % bits.ndim
-    count = settled((lift(bits.shape[own]) + 7) // 8)
-    filling = ops.zeros(F32, ops.replaced(bits.shape, own, settled(count * 8 - bits.shape[own])))
-    groups = ops.reshape(ops.concat([bits, filling], own), ops.replaced(bits.shape, own, count, 8))
-    weights = np.float32(2) ** np.arange(8, dtype=F32)[:: 1 if order == "little" else -1]
-    weighted = groups * lift(weights.reshape((8,) + (1,) * (bits.ndim - own - 1)))
-    return fresh(node, ops.cast(ops.reduce("Sum", weighted, [own + 1]), node.type.dtype))

@@ -23,6 +23,7 @@ from anfjit.backends.onnx.tensors import (
     lift,
     refuse,
     require,
+    settled,
     static_size,
 )
 from anfjit.backends.onnx.values import View, read
@@ -148,3 +149,12 @@ def _in_order(operation: Elementwise, x: Tensor) -> Tensor:
         return [ops.select(turn > 0, elementwise.apply(operation, [total, row], x.dtype), row)] * 2
 
     return ops.reshape(ops.repeat(x.shape[0], step, ops.zeros(x.dtype, x.shape[1:]))[1], x.shape)
+
+
+@converts(prim.pack_bits)
+def _pack_bits(node: CNode, array: View, is_little: Any) -> View:
+    rows, count = array.shape[0], settled(lift(array.shape[1]) // 8)
+    bits = ops.stretch(ops.cast(ops.cast(read(array), BOOL), F32), 1, 0, settled(lift(count) * 8))
+    weights = np.float32(2) ** np.arange(8, dtype=F32)[:: 1 if option(is_little) else -1]
+    packed = ops.reduce("Sum", ops.reshape(bits, (rows, count, 8)) * constant(weights), [2])
+    return fresh(node, ops.cast(packed, np.dtype(np.uint8)))

@@ -13,8 +13,6 @@ from anfjit.passes.library.numpy.creation import fortran_or_c
 from anfjit.passes.library.numpy.reshaping import flat
 from anfjit.passes.library.registry import compile_time, implements
 
-_LOW_BITS = np.uint64(0x7F7F7F7F7F7F7F7F)
-
 
 def _is_little(bitorder: str) -> bool:
     if bitorder not in ("big", "little"):
@@ -35,15 +33,12 @@ def _rows(a: Any, axis: Any) -> Any:
     return prim.reshape(block, product(block.shape[:-1]), block.shape[-1]), block.shape[:-1], axis
 
 
-def _words(rows: Any) -> Any:
-    """Each eight elements as the bytes of a word. The last is filled up with zeros."""
-    count = (rows.shape[1] + 7) // 8
-    layout = np.dtype(np.uint64), False, 0, len(rows), count, 8 * count, 8
-    if rows.itemsize == 1 and rows.shape[1] == 8 * count:
-        return prim.restride(rows, *layout)
-    bits = np.empty((len(rows), 8 * count), np.uint8)
+def _in_whole_bytes(rows: Any) -> Any:
+    """Each row is filled up with zeros."""
+    dtype = rows.dtype if rows.itemsize == 1 else bool
+    bits = np.empty((len(rows), (rows.shape[1] + 7) // 8 * 8), dtype)
     bits[:, : rows.shape[1]], bits[:, rows.shape[1] :] = rows != 0, 0
-    return prim.restride(bits, *layout)
+    return bits
 
 
 def _like(a: Any, result: Any) -> Any:
@@ -55,13 +50,9 @@ def _packbits(a: Any, /, axis: Any = None, bitorder: str = "big") -> Any:
     rows, outer, axis = _rows(a, axis)
     if rows.dtype.kind not in "biu":
         raise TypeError("Expected an input array of integer or boolean data type")
-    words = _words(rows)
-    # Each byte that is not 0 becomes 1, and a product gathers those bits in its top byte.
-    ones = ((((words & _LOW_BITS) + _LOW_BITS) | words) & ~_LOW_BITS) >> 7
-    gather = (
-        np.uint64(0x0102040810204080) if _is_little(bitorder) else np.uint64(0x8040201008040201)
-    )
-    packed = (ones * gather >> 56).astype(np.uint8)
+    is_ready = rows.itemsize == 1 and rows.shape[1] % 8 == 0
+    given = rows if is_ready else _in_whole_bytes(rows)
+    packed = prim.pack_bits(given, True) if _is_little(bitorder) else prim.pack_bits(given, False)
     return _like(a, from_lanes(packed, outer, axis))
 
 

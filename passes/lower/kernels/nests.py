@@ -16,7 +16,7 @@ from anfjit.ir.loops.numbers import Number
 from anfjit.ir.loops.opcodes import Op
 from anfjit.ir.loops.types import REF
 from anfjit.ir.placement import Placement, Row, Sweep, Window
-from anfjit.ir.types.abstract import Array
+from anfjit.ir.types.abstract import Array, native
 from anfjit.passes.fusion.axes import moving_axes
 from anfjit.passes.fusion.demands import runs_a_scan
 from anfjit.passes.fusion.fuse import MAX_ROW_BYTES
@@ -125,6 +125,15 @@ def allocate(
     c.fail_if(owner.eq(ops.NO_REF), MemoryError("cannot allocate {} bytes for an array"), size)
     data = ops.offset(owner, layout.BUFFER_DATA)
     return Memory(kind, shape, data, strides, owner, identity=WHOLE, alias_scope=alias_scope)
+
+
+def in_c_order(c: Lowering, x: Memory, always_copies: bool = False) -> Memory:
+    """`x` as C code can read it."""
+    if x.type.c_contiguous and x.type.is_plain and not always_copies:
+        return x
+    copy = allocate(c, Array.fresh(native(x.type.dtype), x.type.shape), x.shape)
+    fill(Kernel(c.b), copy, x)
+    return copy
 
 
 def checked_extents(c: Lowering, extents: Sequence[Expr], kind: Array | None = None) -> list[Expr]:

@@ -9,23 +9,15 @@ from anfjit.ir.abi import layout, sorts
 from anfjit.ir.graph import CNode
 from anfjit.ir.loops import ops
 from anfjit.ir.loops.types import I64, PTR, REF
-from anfjit.ir.types.abstract import Array, native
+from anfjit.ir.types.abstract import Array
 from anfjit.ir.types.values import known_value
-from anfjit.passes.lower.array_values import WHOLE, Kernel, Memory, dense_strides
+from anfjit.passes.lower.array_values import WHOLE, Memory, dense_strides
 from anfjit.passes.lower.boundary import gil
 from anfjit.passes.lower.context import Lowering, lowers
-from anfjit.passes.lower.kernels.nests import allocate, fill
+from anfjit.passes.lower.kernels.nests import allocate, in_c_order
 
 _SORT_WORK, _PARTITION_WORK = 40, 10  # operations per element
 _SMALL = 1 << 14  # elements
-
-
-def _in_c_order(c: Lowering, x: Memory, always_copies: bool = False) -> Memory:
-    if x.type.c_contiguous and x.type.is_plain and not always_copies:
-        return x
-    copy = allocate(c, Array.fresh(native(x.type.dtype), x.type.shape), x.shape)
-    fill(Kernel(c.b), copy, x)
-    return copy
 
 
 @lowers(prim.sort, prim.argsort)
@@ -33,7 +25,7 @@ def _sort(c: Lowering, node: CNode, x: Memory, _: Any) -> Memory:
     assert isinstance(node.type, Array)
     method = sorts.METHODS[node.callee is prim.argsort, bool(known_value(node.inputs[2].type))]
     # A call that sees only its iteration's own memory leaves a loop free to go to threads.
-    source = _in_c_order(c, x, always_copies=x.size.hi <= _SMALL)
+    source = in_c_order(c, x, always_copies=x.size.hi <= _SMALL)
     result = allocate(c, node.type, x.shape, node)
     arguments = source.data, result.data, ops.product(x.shape[:-1]), x.shape[-1]
     routine = f"anfjit_sort_{method}_{x.type.dtype.name}"
@@ -46,7 +38,7 @@ def _sort(c: Lowering, node: CNode, x: Memory, _: Any) -> Memory:
 def _partition(c: Lowering, node: CNode, x: Memory, kth: Memory) -> Memory:
     b, kind = c.b, node.type
     assert isinstance(kind, Array)
-    source, ranks = _in_c_order(c, x), _in_c_order(c, kth)
+    source, ranks = in_c_order(c, x), in_c_order(c, kth)
     rows = [source.data, c.object(source.type.dtype), ops.product(x.shape[:-1])]
     rows += [ops.const(kind.ndim), b.words(list(x.shape))]
     options: list[Any] = [int(node.callee is prim.argpartition), ops.convert(gil.is_held(c), I64)]
