@@ -11,7 +11,7 @@ from anfjit.passes.library.meta import one_axis, typeof
 from anfjit.passes.library.numpy.common import from_lanes, product
 from anfjit.passes.library.numpy.creation import fortran_or_c
 from anfjit.passes.library.numpy.reshaping import flat
-from anfjit.passes.library.registry import compile_time, implements
+from anfjit.passes.library.registry import implements
 
 
 def _is_little(bitorder: str) -> bool:
@@ -20,9 +20,14 @@ def _is_little(bitorder: str) -> bool:
     return bitorder == "little"
 
 
-@compile_time
-def _bits_of_each_byte(bitorder: Any) -> Any:
-    return np.unpackbits(np.arange(256, dtype=np.uint8)[:, None], 1, bitorder=bitorder)
+def _unpacked(rows: Any, bitorder: str) -> Any:
+    """Many bytes are looked up in a table, which is quicker than eight shifts of each."""
+    shifts = (prim.iota(8) if _is_little(bitorder) else 7 - prim.iota(8)).astype(np.uint8)
+    if rows.size <= 256:
+        bits = np.ascontiguousarray((rows[:, :, None] >> shifts) & 1)
+    else:
+        bits = prim.gather((prim.iota(256).astype(np.uint8)[:, None] >> shifts) & 1, rows)
+    return prim.reshape(bits, len(rows), 8 * rows.shape[1])
 
 
 def _rows(a: Any, axis: Any) -> Any:
@@ -61,12 +66,10 @@ def _unpackbits(a: Any, /, axis: Any = None, count: Any = None, bitorder: str = 
     rows, outer, axis = _rows(a, axis)
     if rows.dtype != np.uint8:
         raise TypeError("Expected an input array of unsigned byte data type")
-    table = _bits_of_each_byte("little") if _is_little(bitorder) else _bits_of_each_byte("big")
     if count is None:
-        bits = prim.reshape(prim.gather(table, rows), len(rows), 8 * rows.shape[1])
+        bits = _unpacked(rows, bitorder)
     else:
         bits = np.zeros((len(rows), 8 * rows.shape[1] + count if count < 0 else count), np.uint8)
-        used = rows[:, : (bits.shape[1] + 7) // 8]
-        found = prim.reshape(prim.gather(table, used), len(used), 8 * used.shape[1])
+        found = _unpacked(rows[:, : (bits.shape[1] + 7) // 8], bitorder)
         bits[:, : found.shape[1]] = found[:, : bits.shape[1]]
     return _like(a, from_lanes(bits, outer, axis))

@@ -62,15 +62,23 @@ def _repeat(a: Any, repeats: Any, axis: Any = None) -> Any:
     counts = np.broadcast_to(as_indices(repeats), length)
     if (counts < 0).any():
         raise ValueError("repeats may not contain negative values.")
-    total, used = counts.sum(), np.int64(0)
-    sources = np.empty(total + _RUN, np.int64)
-    for place in range(length):  # what is written beyond a short run is overwritten by the next
-        for step in unrolled(_RUN):
-            sources[used + step] = place
-        for step in range(_RUN, counts[place]):
-            sources[used + step] = place
+    if a.ndim == 1:
+        return _in_runs(a, counts)
+    return taken(a, _in_runs(prim.iota(length), counts), axis)
+
+
+def _in_runs(values: Any, counts: Any) -> Any:
+    result, used = np.empty(counts.sum(), values.dtype), np.int64(0)
+    for place in range(len(values)):
+        value, written = values[place], 0
+        if used + _RUN <= len(result):  # what goes beyond a short run is overwritten by the next
+            for step in unrolled(_RUN):
+                result[used + step] = value
+            written = _RUN
+        for step in range(written, counts[place]):
+            result[used + step] = value
         used += counts[place]
-    return taken(a, sources[:total], axis)
+    return result
 
 
 def _repeat_briefly(rows: Any, values: Any) -> None:

@@ -10,6 +10,7 @@ from numpy.linalg._linalg import EighResult, EigResult, QRResult, SlogdetResult,
 from anfjit.ir import prim
 from anfjit.passes.library.meta import unsupported
 from anfjit.passes.library.numpy.common import flag
+from anfjit.passes.library.numpy.creation import cast
 from anfjit.passes.library.numpy.lapack import (
     by_columns,
     integers,
@@ -96,7 +97,8 @@ def hermitian_eigenproblem(a: Any, job: str, uplo: str) -> Any:
         problem = job, side, n, each_matrix[item], max(n, 1), each_values[item]
         if with_workspace(routine(working, "syevd", "heevd"), working, problem, room) != 0:
             raise np.linalg.LinAlgError("Eigenvalues did not converge")
-    return rounded(values, real_dtype(result)), by_columns(vectors, result)
+    vectors = by_columns(vectors, result) if job == "V" else cast(vectors, result)
+    return rounded(values, real_dtype(result)), vectors
 
 
 @implements(np.linalg.eigh)

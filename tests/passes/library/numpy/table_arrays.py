@@ -135,6 +135,7 @@ SHAPES = [
     ("np.hsplit(a, k), np.vsplit(a, 3), np.dsplit(t, i[:1])", ALL),
     ("np.split(v, k + 1)", FLOATS),
     ("np.tile(a, k), np.tile(v, (2, 1, 2)), np.repeat(a, k), a.repeat(i[:4] % 3, 1)", ALL),
+    ("np.repeat(v, i[:4] % 4 * 4)", ALL),
     ("np.delete(a, 1, 0), np.delete(a, [0, 5]), np.delete(v, m[0]), np.trim_zeros(v * m[1])", ALL),
     ("np.insert(a, 1, v, 0), np.insert(v, [3, 0, 3], w[:3]), np.insert(a, k, 1, 1)", ALL),
     ("np.pad(a, k), np.pad(a, ((0, 1), (2, 1)), constant_values=(1, 0))", ALL),

@@ -166,3 +166,11 @@ def test_a_long_convolution_has_a_gradient_and_an_onnx_form():
     assert_gradient(smoothed, (a, v), "native")
     assert_gradient(lambda v, a: smoothed(a, v), (v, a), "vm")
     assert_matches(smoothed, lambda: (a, v), "onnxruntime", exact=False)
+
+
+@pytest.mark.parametrize("pipeline", ["native", "onnxruntime"])
+def test_every_byte_is_unpacked(pipeline):
+    def unpacked(x):
+        return np.unpackbits(x), np.unpackbits(x, 1, -11, "little"), np.unpackbits(x, 0, 30)
+
+    assert_matches(unpacked, lambda: (np.arange(600).astype(np.uint8).reshape(3, 200),), pipeline)
