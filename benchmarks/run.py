@@ -59,6 +59,7 @@ class Series:
         variants = [v for v in variants if v in options.variants and name not in self.row[v]]
         if variants and name in options.peers:
             job = Job(self.workload, name, variants, options.seconds, self.answers, contention)
+            job.keeps_general_code = options.general_code
             found = measure(work, (job,), options.compile_limit, CONTENDERS[name].preload)
             for variant, measurement in zip(variants, found):
                 self.row[variant][name] = measurement
@@ -70,6 +71,11 @@ def parse_options() -> argparse.Namespace:
     add_choice(parser, "--workloads", list(workloads()))
     add_choice(parser, "--peers", list(CONTENDERS))
     add_choice(parser, "--variants", VARIANTS)
+    parser.add_argument(
+        "--general-code",
+        action="store_true",
+        help="in the variant `general`, give a hot shape no code of its own",
+    )
     add_limits(parser, seconds=0.25, compile_limit=20)
     parser.add_argument(
         "--unroll-limit",

@@ -26,6 +26,7 @@ MIN_CALLS = 3
 # A call this long is timed once: by plain NumPy, which has nothing to warm up, or by a peer that is
 # this far from contention.
 SLOW, FAR = 0.2, 10
+SETTLING = 4  # times the first call, after which the calls of one shape have their own code
 
 
 @dataclass
@@ -36,6 +37,7 @@ class Job:
     seconds: float
     answers: Path  # a private folder, where the first worker leaves its answer for the others
     contention: float  # a contender that takes longer than this does not go on to the large size
+    keeps_general_code: bool = False
 
 
 def workloads() -> dict[str, tuple[Function, Function]]:
@@ -76,13 +78,15 @@ class _Trial:
         return self._time(LARGE)
 
     def general(self) -> Measurement:
-        """The usual size, after a call with other extents."""
+        """The usual size, after a call with other extents, and once it has stayed hot."""
         small, usual = self.make_args(SMALL), self.make_args()
         if list(map(np.shape, small)) == list(map(np.shape, usual)):
             return Measurement("skipped", "no argument has an extent that varies")
         compiled = self.contender.compile(self.fn, small)
         compiled(*self.contender.arguments(small))
-        return self._time(1, compiled)
+        if self.job.keeps_general_code:
+            compiled._executor.max_hot_shapes = 0
+        return self._time(1, compiled, 0 if self.job.keeps_general_code else SETTLING)
 
     def memory(self) -> Measurement:
         """The first call of its size in the process, so that no pool holds its buffers yet."""
@@ -94,7 +98,9 @@ class _Trial:
                 return Measurement("skipped", f"it needs Linux and glibc: {error}")
         return Measurement("ok", peak=peak)
 
-    def _time(self, scale: float, compiled: Function | None = None) -> Measurement:
+    def _time(
+        self, scale: float, compiled: Function | None = None, settling: float = 0
+    ) -> Measurement:
         original = self.make_args(scale)
 
         def fresh() -> tuple:
@@ -109,6 +115,9 @@ class _Trial:
         times = [first_call := time.perf_counter() - start]
         if not (is_plain and first_call > SLOW):
             self.parent.send("timing")
+            spent = 0.0
+            while spent < settling * first_call:
+                spent += sum(time_calls(compiled, fresh, 0))
             args, start = fresh(), time.perf_counter()
             results.append(compiled(*args))
             times = [time.perf_counter() - start]

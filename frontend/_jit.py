@@ -27,9 +27,11 @@ from anfjit.ir.types.models import Model
 from anfjit.ir.types.values import CACHE_WRAPPER, longest_option
 from anfjit.pipeline import Executor, Pipeline, Resource
 from anfjit.pipeline.dispatch import errstate
+from anfjit.pipeline.dispatch.signatures import extents_of
 
 if TYPE_CHECKING:
     from anfjit._typing import Compiled, Decorator, M, Options, P, R
+    from anfjit.pipeline.dispatch.hot_shapes import HotShapes
     from anfjit.pipeline.inspect.explanation import Explanation
 
 _Path = str | os.PathLike[str]
@@ -198,9 +200,31 @@ class Jitted(Dispatching, Wrapper):
         positional, keywords = given[: len(args)], dict(zip(kwargs, given[len(args) :]))
         values = self._binder.values((*self._receiver, *positional), keywords)
         redo = functools.partial(self._fallback.redo, resource)
-        table = make_table(resource, len(given), named or tuple(kwargs), values, redo)
+        sampling = None
+        if extents_of(resource.abstracts, self._binder.values(self._receiver + args, kwargs)):
+            from anfjit.pipeline.dispatch.hot_shapes import HotShapes
+
+            specialize = functools.partial(self._executor.specialize, self._source, self._pipeline)
+            hot = HotShapes(resource, specialize)
+            sampling = hot.countdown, functools.partial(self._sample, hot, caller, named)
+        table = make_table(resource, len(given), named or tuple(kwargs), values, redo, sampling)
         with store.switched(self._cache):
             caller._take_table(resource, table)
+
+    def _sample(
+        self,
+        hot: HotShapes,
+        caller: Dispatching,
+        named: tuple[str, ...],
+        /,
+        *args: Any,
+        **kwargs: Any,
+    ) -> Any:
+        """A call that has passed the checks of a table for general code."""
+        if named:
+            args, kwargs = (*args, *kwargs.values()), {}
+        values = self._binder.values(self._receiver + args, kwargs)
+        return hot.sample(values, lambda own: self._add_table(own, args, kwargs, caller, named))
 
     def compile(self, /, *args: Any, **kwargs: Any) -> Resource:
         """Run the whole pipeline for these arguments, without calling the function.

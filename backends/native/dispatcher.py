@@ -25,7 +25,7 @@ ZERO, COUNT, ARGUMENTS, NAMES, FIRST_WORD = range(5)
 MAX_WORDS = 1024
 
 # Byte offsets in the head of a table, in a step, and in the items of the dispatcher's `self`.
-SIZE, ENTRY, OBJECTS, REDO, OPERANDS, PARAMETERS, HEAD_BYTES = range(0, 56, 8)
+SIZE, COUNTDOWN, SAMPLER, ENTRY, OBJECTS, REDO, OPERANDS, PARAMETERS, HEAD_BYTES = range(0, 72, 8)
 ACTION, SOURCE, CONSTANT, MASK, TEST, OTHER, EXPECTED, STEP_BYTES = range(0, 64, 8)
 TABLES, GENERAL, ESCAPE, MISMATCH, SETTINGS, QUIET, IS_QUIET = range(0, 56, 8)
 
@@ -36,6 +36,7 @@ class DispatchTable:
     def __init__(self) -> None:
         self._steps: list[list[int]] = []
         self._kept: list[Any] = []
+        self._sampling = 0, 0
         self.packed = b""
         self.is_general = False  # whether it takes arrays of many sizes
 
@@ -64,6 +65,11 @@ class DispatchTable:
             self._step(ADD, word, 0)
         self._steps[-1][TEST // 8 :] = test, 8 * plus, expected
 
+    def sample_with(self, countdown: ctypes.c_int64, sampler: Callable[..., Any]) -> None:
+        """Each call lowers the countdown. Below zero, `sampler` takes the call, as it came."""
+        self._kept.append(countdown)
+        self._sampling = ctypes.addressof(countdown), self.address(sampler)
+
     def finish(
         self, function: CompiledFunction, operands: Sequence[int], redo: Callable[..., Any]
     ) -> bool:
@@ -85,7 +91,7 @@ class DispatchTable:
     def _pack(self, *head: int) -> bool:
         words = [word for step in self._steps for word in step]
         size = HEAD_BYTES + 8 * len(words)
-        self.packed = struct.pack(f"{size // 8}q", size, *head, *words)
+        self.packed = struct.pack(f"{size // 8}q", size, *self._sampling, *head, *words)
         return FIRST_WORD + len(self._steps) <= MAX_WORDS
 
 

@@ -26,6 +26,7 @@ from anfjit.pipeline.pipeline import Pipeline
 from anfjit.pipeline.resource import Resource
 
 MAX_SPECIALIZATIONS = 64  # compilations of one function for one pipeline
+MAX_HOT_SHAPES = 8  # further ones, for shapes that keep its general code busy
 _MAX_REMEMBERED_SIGNATURES = 4096
 _MAX_REMEMBERED_MODELS = 64
 
@@ -111,9 +112,10 @@ class Executor:
     ) -> None:
         """`subject` stands for a graph in the disk cache, which can describe only functions."""
         self._cache, self._subject, self._whole, self._undoes = cache, subject, whole, undoes
-        self.max_compilations = MAX_SPECIALIZATIONS
+        self.max_compilations, self.max_hot_shapes = MAX_SPECIALIZATIONS, MAX_HOT_SHAPES
         self._strict, self._fastmath, self._dump = strict, fastmath, dump
         self._phases: dict[PhaseKey, dict[Hashable, _Phase]] = {}  # then by their modes
+        self._hot: list[tuple[PhaseKey, _Phase]] = []  # only dispatch tables lead to these
         self._by_call: dict[tuple[Any, Signature, Hashable], _Phase] = {}
         self._general: dict[PhaseKey, Signature] = {}  # by outline
         self._troubles: dict[PhaseKey, frozenset[Any]] = {}  # by outline
@@ -166,6 +168,40 @@ class Executor:
             self._by_call.clear()
             return self.resource(source, signature, pipeline)
 
+    def specialize(
+        self, source: Any, pipeline: Pipeline, signature: Signature, may_compile: bool
+    ) -> Resource | None:
+        """Machine code for just these shapes, if it can be had. General code takes them too."""
+        key = PhaseKey(source, signature, pipeline.key)
+        with _compiling:
+            known = [*self._phases.get(key, {}).values(), *(p for k, p in self._hot if k == key)]
+            phase = next((own for own in known if own.is_current()), None)
+            if phase is None and len(self._hot) < self.max_hot_shapes:
+                if phase := self._hot_phase(key, pipeline, may_compile):
+                    self._hot.append((key, phase))
+        return phase.resource if phase and not phase.trouble and phase.resource.is_native else None
+
+    def _hot_phase(self, key: PhaseKey, pipeline: Pipeline, may_compile: bool) -> _Phase | None:
+        changing = self._changing.get(key.source, frozenset())
+        resource = self._new_resource(key, keep_snapshots=False)
+        entry = self._entry(resource, pipeline, changing)
+        with store.switched(self._cache), _without_cycle_collection():
+            if entry and (found := entry.restore()):
+                return _Phase(resource, found if isinstance(found, CompileError) else None)
+            if not may_compile:
+                return None
+            try:
+                refusal = _compile(resource, pipeline, changing, None)
+            except PipelineError as error:
+                if verifying():
+                    raise
+                return _Phase(resource, CompileError(str(error)))  # the general code still serves
+            if resource.bindings.calls_python:
+                refusal = CompileError("the code for these shapes would call Python")
+            if entry and refusal is None:
+                entry.save(None)
+        return _Phase(resource, refusal)
+
     def _key(self, source: Any, signature: Signature, pipeline: Pipeline) -> PhaseKey:
         exact = PhaseKey(source, signature, pipeline.key)
         if exact in self._phases:
@@ -189,7 +225,7 @@ class Executor:
         for phase in phases:
             rebound = phase.resource.bindings.changed_data()
             self._changing[source] = self._changing.get(source, frozenset()) | rebound
-        owner = source, pipeline.key, _models_in(key.signature)
+        owner = _owner_of(key)
         count = self._compilations.pop(owner, 0)
         self._compilations[owner] = min(count + 1, self.max_compilations)
         if len(self._compilations) > _MAX_REMEMBERED_MODELS:
@@ -211,14 +247,12 @@ class Executor:
         del self._compilations[owner]
         self._by_call.clear()
         for table in (self._phases, self._general, self._troubles):
-            for key in [
-                k for k in table if (k.source, k.pipeline, _models_in(k.signature)) == owner
-            ]:
+            for key in [k for k in table if _owner_of(k) == owner]:
                 del table[key]
+        self._hot = [(k, phase) for k, phase in self._hot if _owner_of(k) != owner]
 
-    def _run(self, key: PhaseKey, pipeline: Pipeline, keep_snapshots: bool) -> _Phase:
-        changing = self._changing.get(key.source, frozenset())
-        resource = Resource(
+    def _new_resource(self, key: PhaseKey, keep_snapshots: bool) -> Resource:
+        return Resource(
             key.source,
             key.signature,
             strict=self._strict,
@@ -228,11 +262,21 @@ class Executor:
             whole=self._whole,
             undoes=self._undoes,
         )
-        family = key._replace(signature=outline(key.signature))
-        entry, results = None, self._results.get(family)
+
+    def _entry(
+        self, resource: Resource, pipeline: Pipeline, changing: frozenset[Any]
+    ) -> Entry | None:
         is_extended = pipeline.has_user_actions or IMPLEMENTATIONS
-        if self._cache and not resource.keep_snapshots and not is_extended and results is None:
-            entry = Entry(resource, self._subject or key.source, pipeline.key, changing)
+        if not self._cache or resource.keep_snapshots or is_extended:
+            return None
+        return Entry(resource, self._subject or resource.source, pipeline.key, changing)
+
+    def _run(self, key: PhaseKey, pipeline: Pipeline, keep_snapshots: bool) -> _Phase:
+        changing = self._changing.get(key.source, frozenset())
+        resource = self._new_resource(key, keep_snapshots)
+        family = key._replace(signature=outline(key.signature))
+        results = self._results.get(family)
+        entry = self._entry(resource, pipeline, changing) if results is None else None
         with store.switched(self._cache), _without_cycle_collection():
             if entry and (found := entry.restore()):
                 refusal = found if isinstance(found, CompileError) else None
@@ -268,13 +312,14 @@ class Executor:
             self._by_call.clear()
             self._troubles.clear()
             self._phases.pop(key, None)
-            self._compilations.pop((key.source, key.pipeline, _models_in(key.signature)), None)
+            self._compilations.pop(_owner_of(key), None)
             return self.obtain(arguments)
 
 
-def _models_in(signature: Signature) -> tuple[Const, ...]:
-    parts = (part for abstract in signature for part in parts_of(abstract))
-    return tuple(part for part in parts if isinstance(part, Const) and holds_models(part.value))
+def _owner_of(key: PhaseKey) -> _Owner:
+    parts = (part for abstract in key.signature for part in parts_of(abstract))
+    models = tuple(part for part in parts if isinstance(part, Const) and holds_models(part.value))
+    return key.source, key.pipeline, models
 
 
 def _compile(

@@ -2,13 +2,18 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import replace
-from typing import TypeAlias
+from typing import Any, TypeAlias
+
+import numpy as np
 
 from anfjit.ir.types.abstract import STR, Abstract, Array, Const, Container, Extent, Tuple, Union
+from anfjit.ir.types.kinds import Kind
 from anfjit.ir.types.typed_dicts import without_typed_dicts
 
 Signature: TypeAlias = tuple[Abstract, ...]
+Extents: TypeAlias = tuple[tuple[str, int], ...]  # names, and their values in one call
 
 
 def outline(signature: Signature) -> Signature:
@@ -62,3 +67,27 @@ def generalize(old: Signature, new: Signature) -> Signature:
         for pair in zip(old, new, strict=True)
     )
     return tuple(merge(a, b, False) for a, b in pairs)
+
+
+def extents_of(signature: Signature, values: Sequence[Any]) -> Extents:
+    """The named extents of the arrays among `values`, which fit the signature, and in tuples."""
+    found: list[tuple[str, int]] = []
+    for kind, value in zip(signature, values):
+        if isinstance(kind, Array) and type(value) is np.ndarray:
+            found += [(x, size) for x, size in zip(kind.shape, value.shape) if isinstance(x, str)]
+        elif isinstance(kind, Tuple) and kind.kind == Kind.TUPLE and isinstance(value, tuple):
+            found += extents_of(kind.items, value)
+    return tuple(found)
+
+
+def with_extents(signature: Signature, extents: Extents) -> Signature:
+    sizes: dict[Extent, Extent] = dict(extents)
+
+    def fixed(kind: Abstract) -> Abstract:
+        if isinstance(kind, Array):
+            return replace(kind, shape=tuple(sizes.get(x, x) for x in kind.shape))
+        if isinstance(kind, Tuple):
+            return replace(kind, items=with_extents(kind.items, extents))
+        return kind
+
+    return tuple(map(fixed, signature))

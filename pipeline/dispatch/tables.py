@@ -59,9 +59,12 @@ def make_table(
     names: tuple[str, ...],
     values: Sequence[Any],
     redo: Callable[..., Any],
+    sampling: tuple[ctypes.c_int64, Callable[..., Any]] | None = None,
 ) -> DispatchTable | None:
     """For calls of `count` arguments, the last by `names`. `values` go with the parameters."""
     function, checks = resource.results["output"], _Checks()
+    if sampling is not None:
+        checks.t.sample_with(*sampling)
     try:
         checks.form_of_call(count, names)
         checks.facts(resource.bindings)

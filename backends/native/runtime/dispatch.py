@@ -71,6 +71,18 @@ def is_quiet(f: Function, items: Word) -> Word:
     return (present[0] == items[d.QUIET][LIST_ITEMS][0]).choose(1, 0)
 
 
+def _enter_or_sample(f: Function, table: Word, end: Word, call: tuple[Word, ...]) -> Word:
+    countdown, left, result = table[d.COUNTDOWN], f.variable(0), f.variable(0)
+    with f.when(countdown != 0):
+        left.set(countdown[0] - 1)
+        countdown[0] = left
+    with f.when(left >= 0):
+        result.set(_enter(f, table, end))
+    with f.when(left < 0):
+        result.set(f.call("PyObject_Vectorcall", table[d.SAMPLER], *call))
+    return result
+
+
 def _enter(f: Function, table: Word, end: Word) -> Word:
     total = table[d.OPERANDS]
     operands = end - total * WORD
@@ -102,7 +114,7 @@ def follow_tables(f: Function, own: Word, arguments: Word, count: Word, names: W
             with f.when((end != 0) & (table[d.ENTRY] == 0)):
                 python.set(table[d.OBJECTS])
             with f.when((end != 0) & (table[d.ENTRY] != 0)):
-                result = _enter(f, table, end)
+                result = _enter_or_sample(f, table, end, call)
                 f.return_if(result != 0, result)
                 f.return_if(matches(items[d.ESCAPE]) == I32(0))
                 with f.when(matches(items[d.MISMATCH]) == I32(0)):
