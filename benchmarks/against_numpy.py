@@ -50,7 +50,8 @@ def grown(name: str, x: Any, scale: int) -> Any:
         return x
     rng, shape = np.random.default_rng(list(name.encode())), grown_shape(x, scale)
     if name not in tables.INPUTS and x.ndim > 1:  # a matrix keeps its full rank, and its symmetry
-        return np.kron(np.diag(np.linspace(1, 2, scale)) + 0.1 / scale, x).astype(x.dtype)
+        blocks = np.kron(np.diag(np.linspace(1, 2, scale)) + 0.1 / scale, x)
+        return (blocks + rng.uniform(0, 1, shape) * (shape[-1] != shape[-2])).astype(x.dtype)
     values = rng.choice(x.ravel(), shape)
     if x.dtype.kind in "fc":
         values = (values + rng.uniform(0, 0.25, shape)).astype(x.dtype)

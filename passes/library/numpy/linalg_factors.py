@@ -8,6 +8,8 @@ import numpy as np
 from numpy.linalg._linalg import EighResult, EigResult, QRResult, SlogdetResult, SVDResult
 
 from anfjit.ir import prim
+from anfjit.ir.abi import libraries
+from anfjit.ir.prim.foreign import lapack_symbol
 from anfjit.passes.library.meta import unsupported
 from anfjit.passes.library.numpy.common import flag
 from anfjit.passes.library.numpy.creation import cast
@@ -112,6 +114,14 @@ def _eigvalsh(a: Any, UPLO: str = "L") -> Any:
     return hermitian_eigenproblem(a, "N", UPLO)[0]
 
 
+@compile_time
+def _numpys_own(name: str, is_needed: bool) -> str:
+    """The order of eigenvalues and the signs of eigenvectors turn on the last bit of rounding, so
+    only NumPy's own copy of LAPACK gives NumPy's. Its wheels have one."""
+    has_own = libraries.routine(lapack_symbol(f"{name}_64")) is not None
+    return f"{name}_64" if is_needed or has_own else name
+
+
 def eigenproblem(a: Any, job: str) -> Any:
     """The eigenvalues, and the eigenvectors as rows, both complex."""
     if not np.all(np.isfinite(a)):
@@ -121,9 +131,7 @@ def eigenproblem(a: Any, job: str) -> Any:
     each_matrix, each_values = stacked(by_columns(a, working)), stacked(values, 1)
     first, second, found = np.empty(n, working), np.empty(n), np.zeros((n, n), working)
     parts = (first,) if working.kind == "c" else (first, second)
-    # The sign of an eigenvector turns on the last bit of rounding, so only NumPy's own copy of
-    # LAPACK gives NumPy's.
-    name = routine(working, "geev_64" if job == "V" else "geev")
+    name = _numpys_own(routine(working, "geev"), job == "V")
     for item in range(len(each_matrix)):
         problem = ("N", job, n, each_matrix[item], max(n, 1)) + parts + (found, 1, found, max(n, 1))
         if with_workspace(name, working, problem, scratch(working, 2 * n)) != 0:
