@@ -242,7 +242,7 @@ class FunctionWriter:
         """The loop becomes a function of a range, which finds the values it needs in memory."""
         inner = st.defined_in(loop.body) | {loop.index}
         used = [expr for statement in st.walk(loop.body) for expr in statement.operands]
-        used += [loop.start, ops.TRUE if loop.simd is None else loop.simd]
+        used += [x for x in (loop.start, loop.stop, loop.grain, loop.simd) if x is not None]
         shared = [leaf for leaf in leaves(used) if leaf not in inner]
 
         chunk, memory = FunctionWriter(self.module), self.alloca(f"[{len(shared)} x i64]")

@@ -1,12 +1,14 @@
 """Writes a `simd` loop in vector lanes.
 
 A vector may be several registers wide. LLVM splits it, which unrolls the loop and gives a
-reduction independent accumulators. The last, partial vector is masked where the processor does
-that well; elsewhere the scalar loop, which gives the same bits, finishes the range.
+reduction independent accumulators. The last vector overlaps the one before if that does no harm.
+Otherwise it is masked where the processor does that well, and elsewhere the scalar loop, which
+gives the same bits, finishes the range.
 """
 
 from __future__ import annotations
 
+import itertools
 from typing import TYPE_CHECKING
 
 from anfjit.backends.native.llvm_text import (
@@ -18,7 +20,7 @@ from anfjit.backends.native.wide_tests import WideTests
 from anfjit.ir.loops import ops
 from anfjit.ir.loops import statements as st
 from anfjit.ir.loops.lanes import Lanes, access
-from anfjit.ir.loops.node import Expr, cost_of, postorder, temporary
+from anfjit.ir.loops.node import Expr, Substitution, cost_of, leaves, postorder, temporary
 from anfjit.ir.loops.types import BOOL, Type, number_type
 
 if TYPE_CHECKING:
@@ -44,6 +46,24 @@ def write_vector_loop(f: FunctionWriter, loop: st.For, counter: str, stop: str) 
             with f.values.scope():
                 _VectorLoop(f, loop, _AnyStride(loop)).write(counter, stop)
     return False
+
+
+def _may_repeat(loop: st.For, lanes: Lanes) -> Expr:
+    """The test that running an iteration again changes nothing: it loads nothing that it stores."""
+    if not loop.independent or not all(isinstance(s, st.Load | st.Store) for s in loop.body):
+        return ops.FALSE
+    first, tests = Substitution({loop.index: loop.start}), []
+    for load, store in itertools.product(loop.body, repeat=2):
+        if not (isinstance(load, st.Load) and isinstance(store, st.Store)):
+            continue
+        if not (load.alias_scope and store.alias_scope and load.alias_scope != store.alias_scope):
+            step, other = lanes.stride(load.address), lanes.stride(store.address)
+            a, b = first(load.address), first(store.address)
+            if step is None or other is None or not lanes.inner.isdisjoint(leaves([a, b])):
+                return ops.FALSE
+            ends = ops.offset(a, load.result.type.size), ops.offset(b, store.value.type.size)
+            tests += [step.eq(other), ~ops.overlaps(a, ends[0], b, ends[1])]
+    return ops.all_of(dict.fromkeys(tests))
 
 
 class _AnyStride(Lanes):
@@ -77,6 +97,8 @@ class _VectorLoop:
         gathers = any(lanes.adjacent(*place) is ops.FALSE for place in places)
         wide_enough = target.vector_bytes >= 32 and all(size >= 4 for _, size in places)
         self.masks = target.has_masks or (wide_enough and not gathers)
+        shortest = trips if loop.grain is None else ops.minimum(trips, loop.grain)
+        self.may_repeat = _may_repeat(loop, lanes) & (shortest >= self.width)
         whole = trips.constant is not None and trips.constant % self.width == 0
         self.is_exact = whole and (
             loop.grain is None or (loop.grain.constant or 1) % self.width == 0
@@ -103,6 +125,12 @@ class _VectorLoop:
             identity = values.typed(reduction.identity, width)
             f.line(f"store {identity}, ptr {self.slots[reduction.variable]}")
         values.lanes, values.width, values.tests = self.lanes, width, self.tests
+        if not self.is_exact and (
+            self.may_repeat is ops.TRUE or (self.may_repeat is not ops.FALSE and not self.masks)
+        ):
+            self._with_overlap(counter, stop)
+            values.lanes = values.tests = None
+            return self.may_repeat is ops.TRUE
         # A heavy body is written once, under a mask: the mask costs less than compiling it twice.
         if self.is_exact or not (self.masks and self.is_heavy):
             with f.counting(counter, f.instruction(f"sub i64 {stop}, {width - 1}"), width) as index:
@@ -119,6 +147,21 @@ class _VectorLoop:
         for reduction in self.loop.reductions:
             self._combine_lanes(reduction)
         return self.masks or self.is_exact
+
+    def _with_overlap(self, counter: str, stop: str) -> None:
+        """The last vector ends with the range, and so repeats some iterations."""
+        f, values, width = self.f, self.values, self.width
+        last, allowed = f.instruction(f"sub i64 {stop}, {width}"), values.value(self.may_repeat)
+        with values.scope(repeats=True):
+            again, back, done = values.start_block(), values.fresh("back"), values.fresh("end")
+            with f.counting(counter, f.instruction(f"add i64 {last}, 1"), width) as index:
+                self._pass(index, None)
+            is_short = f.instruction(
+                f"icmp slt i64 {f.instruction(f'load i64, ptr {counter}')}, {stop}"
+            )
+            values.branch(f.instruction(f"and i1 {is_short}, {allowed}"), back, done)
+            f.line(f"store i64 {last}, ptr {counter}")
+            values.jump(again, done)
 
     def _pass(self, index: str, mask: str | None) -> None:
         f, values = self.f, self.values

@@ -35,7 +35,7 @@ from anfjit.passes.fusion.demands import (
 )
 from anfjit.passes.fusion.products import expand_vector_products
 from anfjit.passes.fusion.sweeps import Sweeps, find_siblings
-from anfjit.passes.fusion.windows import window_for
+from anfjit.passes.fusion.windows import time_steps, window_for
 
 MAX_REGISTERS = 16  # elements
 MAX_UNROLLED_TERMS = 512
@@ -97,6 +97,7 @@ class _Planner:
         self.leaked: set[Node] = set()  # may outlive its region
         self.weight: dict[Node, int] = {}  # the cost of an element, with what would fuse into it
         self.generated: set[Node] = set()  # depends on its indices alone
+        self.time_steps = set(time_steps(top))  # whose stages the kernel level fuses, across steps
         self.sweeps = Sweeps(self.effects, self.demands)
         for node in all_nodes(top):
             self._weigh(node)
@@ -292,7 +293,8 @@ class _Planner:
         rows = _shared_rows(kind, demands)
         if rows:
             return Row(rows)
-        return window_for(kind, demands) or stored("it is used several times")
+        window = None if node.graph in self.time_steps else window_for(kind, demands)
+        return window or stored("it is used several times")
 
     def _can_run_along(self, scan: CNode, kind: Array, demands: set[Demand]) -> bool:
         """Whether one light loop reads a vector's scan in order. That loop then loses its lanes."""

@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
+
 from anfjit.ir import prim
-from anfjit.ir.graph import CNode
+from anfjit.ir.graph import CNode, FuncGraph, all_nodes
 from anfjit.ir.placement import Window
 from anfjit.ir.prim.views import is_index
-from anfjit.ir.types.abstract import NONE, Array
+from anfjit.ir.types.abstract import NONE, Array, Tuple
 from anfjit.ir.types.values import is_known, known_value
 from anfjit.passes.fusion.axes import count_along, is_at_most, moving_axes
 from anfjit.passes.fusion.demands import Demand, Shift, outer_loop, reduced_axes
@@ -14,6 +16,30 @@ from anfjit.passes.fusion.demands import Demand, Shift, outer_loop, reduced_axes
 MAX_ROWS = 17
 MIN_ROW, MAX_ROW_BYTES = 32, 1 << 20  # elements, and bytes
 CACHED = 1 << 18  # bytes that may as well be stored whole
+
+
+def time_steps(top: FuncGraph) -> Iterator[FuncGraph]:
+    """The bodies of the loops that only update arrays in place, element by element."""
+    for loop in all_nodes(top):
+        if loop.callee is prim.for_range and all(map(_is_local, loop.regions[0].order)):
+            body = loop.regions[0]
+            carried = body.output.operands if isinstance(body.output, CNode) else []
+            if all(node in body.parameters for node in carried if isinstance(node.type, Array)):
+                yield body
+
+
+def _is_local(node: CNode) -> bool:
+    traits = node.traits
+    is_elementwise = (
+        traits.is_fusible and reduced_axes(node) is None and node.callee is not prim.rotate
+    )
+    is_access = node.callee in (prim.assign, prim.load, prim.store, prim.extent)
+    return (
+        is_elementwise
+        or is_access
+        or traits.is_view
+        or (isinstance(node.type, Tuple) and not node.regions)
+    )
 
 
 def window_for(kind: Array, demands: set[Demand]) -> Window | None:

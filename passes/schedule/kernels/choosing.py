@@ -227,10 +227,15 @@ class _Chooser:
         rows = Rows(outer)
         if (skew := rows.least_skew()) > MAX_SKEW:
             return []
+        # A step waits for the one before, so it takes several registers to keep the core busy.
+        is_light = skew == 1 and len(elements_in(inner.body, st.Store)) == 1
+        lanes = min(
+            self.hardware.vector_bytes // (2 if is_light and _trips(inner) >= 256 else 4), 16
+        )
         is_large = _trips(outer) * _trips(inner) >= MIN_TILED_CELLS
         is_wide = _trips(inner) >= 3 * WAVEFRONT_TILE[1]
         tile = WAVEFRONT_TILE if is_large and is_wide and rows.can_restart else None
-        return self._checked([Wavefront(outer.name, skew, 8, tile)])
+        return self._checked([Wavefront(outer.name, skew, lanes, tile)])
 
 
 def _operations(body: st.Body) -> int:

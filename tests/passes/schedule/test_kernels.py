@@ -56,7 +56,7 @@ def test_distances(statement, expected):
 @pytest.mark.parametrize(
     ("indices", "statement", "expected"),
     [
-        ("ij", "a[i, j] = a[i - 1, j] + a[i, j - 1]", [Wavefront("i", skew=1)]),
+        ("ij", "a[i, j] = a[i - 1, j] + a[i, j - 1]", [Wavefront("i", skew=1, lanes=16)]),
         ("ij", "a[i, j] = a[i - 1, j + 1] + a[i, j - 1]", [Wavefront("i", skew=2)]),
         ("ji", "a[i, j] = 2.0 * b[i, j]", [Reorder(("i", "j"))]),
         ("ij", "a[i, j] = b[j, i]", [Tile({"i": 64, "j": 64})]),
