@@ -29,6 +29,13 @@ class Jam:
 
 
 @dataclass(frozen=True)
+class Transpose:
+    """What a loop reads down columns is first copied to a temporary, where it reads along rows."""
+
+    loop: str
+
+
+@dataclass(frozen=True)
 class Wavefront:
     """Iterations of a loop run side by side in vector lanes, through the one loop inside it.
 
@@ -58,4 +65,4 @@ class TimeTile:
     steps: int
 
 
-Step: TypeAlias = Reorder | Tile | Jam | Wavefront | Fuse | TimeTile
+Step: TypeAlias = Reorder | Tile | Jam | Transpose | Wavefront | Fuse | TimeTile

@@ -125,6 +125,19 @@ class Memory(ArrayValue):
         element = Element(self, tuple(index))
         store_number(b, self.address(index), value, self.type.dtype, self.alias_scope, element)
 
+    def in_whole(
+        self, index: Index, simplify: Callable[[Expr], Expr] = lambda expr: expr
+    ) -> tuple[Memory, Index]:
+        """The array that this is a view of, as far as is known, and the element's index in that."""
+
+        def layout(array: Memory) -> list[object]:
+            return [array.type.dtype, *map(simplify, (array.data, *array.shape, *array.strides))]
+
+        array = self
+        while (view := array.view) and layout(array) == layout(view.made):
+            array, index = view.base, view.locate(index)
+        return array, index
+
     def byte_range(self) -> tuple[Expr, Expr]:
         return byte_range(self.data, self.shape, self.strides, self.type.dtype.itemsize)
 

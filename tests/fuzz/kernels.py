@@ -9,7 +9,7 @@ import random
 
 import numpy as np
 
-from anfjit.ir.kernels import Fuse, Jam, Reorder, Tile, TimeTile, Wavefront
+from anfjit.ir.kernels import Fuse, Jam, Reorder, Tile, TimeTile, Transpose, Wavefront
 from anfjit.passes.schedule.kernels.distances import IllegalSchedule
 from anfjit.passes.schedule.kernels.lowering import apply_schedule
 from fuzz.programs import indented, laid_out
@@ -87,7 +87,7 @@ def generate(seed, attempt=0):
         [writer.sweeps] * 3
         + [writer.recurrence] * 3
         + [writer.nest] * 2
-        + [writer.chains, writer.stages, writer.line]
+        + [writer.chains, writer.stages, writer.line, writer.columns]
     )
     body = kind()
     if kind in (writer.sweeps, writer.stages) and "min(" not in "".join(body) and seed % 8 == 0:
@@ -110,11 +110,12 @@ def any_schedule(kernel, rng):
             TimeTile(one, rng.choice([1, 2, 3, 4])),
             TimeTile(names[0], rng.choice([2, 3, 4])),
             Fuse(),
+            Transpose(one),
             Reorder(tuple(rng.sample(some, len(some)))),
             Tile({name: rng.choice([3, 8, 16]) for name in some if rng.random() < 0.8} or {one: 5}),
             Jam(one, rng.choice([2, 3])),
         ]
-        step = rng.choices(steps, [3, 3, 2, 3, 2, 1, 0.5, 0.5])[0]
+        step = rng.choices(steps, [3, 3, 2, 3, 2, 1, 1, 1, 0.5])[0]
         try:
             apply_schedule(dataclasses.replace(kernel, schedule=[*kept, step]))
         except IllegalSchedule:
@@ -289,6 +290,19 @@ class _Writer:
         lines = [*head, f"for j in range({columns}):", *indented(body), *tail]
         lines = [f"for i in range({rows}):", *indented(lines)]
         return ["for t in range(2):", *indented(lines)] if rng.random() < 0.15 else lines
+
+    def columns(self):
+        """Each step fills a column from those beside it."""
+        rng, lines = self.rng, []
+        for target in rng.sample("abc", rng.choice([1, 2, 3])):
+            rows = rng.choice([[":"] * 3] * 3 + [["1:-1", ":-2", "2:"]])
+            places = ["t - 1", "t - 1", "t", "t + 1", "0", "steps % 3"]
+            terms = [
+                f"{rng.choice(['abc'[own], target])}[{rows[own]}, {rng.choice(places)}]"
+                for own in range(3)
+            ]
+            lines.append(f"{target}[{rows[0]}, t] = {self.combined(terms)}")
+        return [f"for t in range({rng.choice(['1, m - 1', 'm - 2, 0, -1'])}):", *indented(lines)]
 
     def line(self):
         """One serial loop in place, as in a knapsack, or with tests of its index at the edges."""

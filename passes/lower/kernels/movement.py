@@ -10,9 +10,9 @@ from anfjit.ir import prim
 from anfjit.ir.abi import layout
 from anfjit.ir.graph import CNode
 from anfjit.ir.loops import numbers, ops
-from anfjit.ir.loops.node import Expr
+from anfjit.ir.loops.node import Expr, leaves, temporary
 from anfjit.ir.loops.numbers import Number
-from anfjit.ir.loops.types import REF
+from anfjit.ir.loops.types import I64, REF
 from anfjit.ir.types.abstract import INT, Array
 from anfjit.ir.types.values import known_value
 from anfjit.passes.lower.array_values import (
@@ -221,8 +221,22 @@ def write_hazard(target: Memory, read: Memory, aligned: bool) -> Expr:
     """Whether writing `target` could change an element of `read` before it has been used."""
     if target.alias_scope and read.alias_scope and target.alias_scope != read.alias_scope:
         return ops.FALSE
-    overlap = ops.overlaps(*target.byte_range(), *read.byte_range())
+    overlap = ops.overlaps(*target.byte_range(), *read.byte_range()) & ~_differ_in_an_index(
+        target, read
+    )
     return overlap & ~_coincide(target, read) if aligned else overlap
+
+
+def _differ_in_an_index(a: Memory, b: Memory) -> Expr:
+    """As two columns of one matrix do, although their bytes are interleaved."""
+    if ops.base_and_offset(a.data)[0] is not ops.base_and_offset(b.data)[0]:
+        return ops.FALSE
+    free = temporary(I64, 0)
+    (whole, first), (other, second) = (x.in_whole([free] * len(x.shape)) for x in (a, b))
+    is_same = whole.type.dtype == other.type.dtype and _coincide(whole, other) is ops.TRUE
+    if not (is_same and whole.type.dense):
+        return ops.FALSE
+    return ops.any_of(x.ne(y) for x, y in zip(first, second) if free not in leaves([x, y]))
 
 
 def _assign_with_care(c: Lowering, target: Memory, source: ArrayValue, hazard: Expr) -> None:

@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import replace
 
-from anfjit.ir.kernels import Fuse, Jam, Kernel, Reorder, Tile, TimeTile, Wavefront
+from anfjit.ir.kernels import Fuse, Jam, Kernel, Reorder, Tile, TimeTile, Transpose, Wavefront
 from anfjit.ir.kernels.kernel import buffers_in, elements_in
 from anfjit.ir.kernels.schedule import Step
 from anfjit.ir.loops import linear, ops
@@ -17,13 +18,14 @@ from anfjit.ir.loops.node import Expr, cost_of, leaves, postorder
 from anfjit.ir.loops.opcodes import Op
 from anfjit.passes.schedule.accumulators import accumulators
 from anfjit.passes.schedule.dependence import MissedOptimization
-from anfjit.passes.schedule.kernels import nests
+from anfjit.passes.schedule.kernels import nests, staging, sweeps
 from anfjit.passes.schedule.kernels.distances import IllegalSchedule, distances
 from anfjit.passes.schedule.kernels.lowering import apply_schedule, is_bounded
 from anfjit.passes.schedule.kernels.sweeps import Sweeps, once, row_bytes
 from anfjit.passes.schedule.kernels.wavefronts import MAX_SKEW, Rows
 
-MAX_STEPS, MAX_SLOPE = 8, 12  # of a tile in time; its rows per step
+MIN_STEPS, STEPS, MAX_SLOPE = 8, 8, 12  # of a tile along rows; of one in time; its rows per step
+MIN_REUSE = 32  # reads of each element of a buffer that is worth a transposed copy
 MIN_TRIPS = 32  # of a loop that gets vector lanes by a schedule
 SCATTERED = 8  # the cost of an access that is not next to the one before, where that costs 1
 LIGHT = 24  # operations in a body that is worth unrolling
@@ -41,7 +43,42 @@ def choose_schedule(kernel: Kernel, hardware: Hardware) -> list[Step]:
     chooser = _Chooser(kernel, hardware)
     if len(kernel.body) > 1 and (steps := chooser.attempt(chooser.fused, once(kernel.body))):
         return steps
-    return chooser.within(kernel.body)
+    if staged := _transposed(kernel):
+        kernel = apply_schedule(replace(kernel, schedule=staged))
+    return [*staged, *_Chooser(kernel, hardware).within(kernel.body)]
+
+
+def _transposed(kernel: Kernel) -> list[Step]:
+    """For a loop that could have lanes but for a matrix that it reads down columns, many times."""
+    steps: list[Step] = []
+
+    def visit(body: st.Body, around: list[st.For]) -> None:
+        for statement in body:
+            inside = [*around, statement] if isinstance(statement, st.For) else around
+            for inner in statement.bodies:
+                visit(inner, inside)
+            if len(inside) > len(around) > 0 and _is_worth_a_copy(kernel, inside):
+                steps.append(Transpose(inside[-1].name))
+
+    visit(kernel.body, [])
+    return steps
+
+
+def _is_worth_a_copy(kernel: Kernel, nest: list[st.For]) -> bool:
+    *around, loop = nest
+    stored, inner = elements_in(loop.body, st.Store), _loops_in(loop.body)
+    if _trips(loop) < MIN_TRIPS or not stored or any(_stride_cost(x, loop) != 1 for x in stored):
+        return False
+    buffers = {buffer for buffer, _ in staging.columns(kernel, loop)}
+    read = [x for x in elements_in(loop.body) if x.value in buffers and _stride_cost(x, loop) > 1]
+    if not read or any(own.independent or own.reductions for own in inner) or distances([loop]):
+        return False
+    for element in read:
+        reuse = math.prod(_trips(own) for own in around if not _stride_cost(element, own))
+        walked = math.prod(_trips(own) for own in [*nest, *inner] if _stride_cost(element, own))
+        if reuse < MIN_REUSE or 4 * walked < ops.product(element.value.shape).hi:
+            return False
+    return True
 
 
 def _bytes(buffers: list[Buffer]) -> int:
@@ -79,7 +116,7 @@ class _Chooser:
         for statement in body:
             steps: list[Step] = []
             if isinstance(statement, st.For) and _loops_in(statement.body):
-                for way in (self.in_time, self.for_caches, self.in_lanes):
+                for way in (self.in_time, self.for_caches, self.along_rows, self.in_lanes):
                     steps = steps or self.attempt(way, statement)
             found += steps or [step for inner in statement.bodies for step in self.within(inner)]
         return found
@@ -99,21 +136,39 @@ class _Chooser:
         plan = Sweeps(time)
         return [Fuse()] if all(sweep.loop for sweep in plan.sweeps) else []
 
+    def along_rows(self, time: st.For) -> list[Step]:
+        """For steps that each go down a column: a few rows at a time go through all of them."""
+        stored = elements_in(time.body, st.Store)
+        columns = [own for own in time.body if isinstance(own, st.For)]
+        if time.independent or not columns or not all(own.independent for own in columns):
+            return []
+        moving = [element for element in stored if _stride_cost(element, time)]
+        if not moving or any(_stride_cost(element, time) > 1 for element in moving):
+            return []
+        if _bytes(buffers_in(time.body)) <= self.hardware.core_cache or _trips(time) < MIN_STEPS:
+            return []
+        plan = Sweeps(time)
+        is_level = plan.shifts(ops.ONE) == (ops.ZERO, ops.ZERO)
+        has_rows = all(sweep.loop and _trips(sweep.loop) >= MIN_TRIPS for sweep in plan.sweeps)
+        return (
+            [TimeTile(time.name, min(_trips(time), sweeps.MAX_STEPS))]
+            if is_level and has_rows
+            else []
+        )
+
     def in_time(self, time: st.For) -> list[Step]:
         """For steps that each go over the same arrays, if those do not fit in the cache."""
-        stored = elements_in(time.body, st.Store)
-        places = (x for element in stored for x in element.args[element.value.rotates :])
-        if time.independent or time.index in leaves(places):
+        if time.independent:
             return []
         is_large = _bytes(buffers_in(time.body)) > 2 * self.hardware.shared_cache
         if not (is_large or self._has_large_temporaries()):
             return []
         plan = Sweeps(time)
         has_rows = any(sweep.loop and _trips(sweep.loop) >= MIN_TRIPS for sweep in plan.sweeps)
-        if not has_rows or not all(map(is_bounded, _loops_in(time.body))):
+        if plan.walks_along_rows or not has_rows or not all(map(is_bounded, _loops_in(time.body))):
             return []
         slab = sum(len(x.data) * (row_bytes(x).constant or 0) for x in buffers_in(time.body))
-        steps = min(self.hardware.shared_cache // max(slab * max(plan.lag, 1), 1), MAX_STEPS)
+        steps = min(self.hardware.shared_cache // max(slab * max(plan.lag, 1), 1), STEPS)
         if plan.lead + plan.lag > MAX_SLOPE or not is_large:
             steps = 1
         is_useful = min(steps, _trips(time)) > 1 or self._has_large_temporaries()
@@ -123,9 +178,9 @@ class _Chooser:
         """Interchange for adjacent elements; then tiles, in caches and registers, for reuse."""
         band, elements = nests.band_at(outer), elements_in(outer.body)
         is_plain = all(loop.is_user_loop or loop.independent for loop in _loops_in([outer]))
-        if len(band) < 2 or not is_plain or any(loop.reductions for loop in _loops_in([outer])):
+        if not is_plain or any(loop.reductions for loop in _loops_in([outer])):
             return []
-        if _bytes(buffers_in(outer.body)) <= self.hardware.core_cache:
+        if _bytes(buffers_in(outer.body)) <= self.hardware.core_cache or len(band) < 2:
             return []
         found = distances(band)
         free = [loop for at, loop in enumerate(band) if all(own[at] == 0 for own in found)]
@@ -180,7 +235,8 @@ class _Chooser:
         streams = [x for x in elements if _stride_cost(x, inner) and _stride_cost(x, terms[-1])]
         rows = [i for i in long if i in free and any(not _stride_cost(x, i) for x in streams)]
         if not rows:
-            return []
+            is_light = _operations(body) <= LIGHT and _trips(inner) >= MIN_TRIPS and streams
+            return [Jam(terms[-1].name, 4)] if is_light and terms[-1] is outer[-1] else []
         i, k = rows[-1], terms[-1]
         row = ROW_TILE // max(element.value.type.size for element in stored)
         steps: list[Step] = [Tile({i.name: ROWS, inner.name: row, k.name: TERMS})]

@@ -60,9 +60,9 @@ class _Lifter:
         self.inside = list(walk_usual(self.loop.body))
         self.dropped: set[st.Statement] = set()
         # Lowering has seen to the overlaps within the nest of one array operation.
-        self.is_promised = self.loop.independent
-        has_sweeps = sum(isinstance(s, st.For) for s in self.loop.body) > 1
-        self.copier = Subscripting(self.dropped, by_rows=has_sweeps or not self.is_promised)
+        loops = (s for s in [self.loop, *self.inside] if isinstance(s, st.For))
+        self.is_promised = all(loop.independent for loop in loops)
+        self.copier = Subscripting(self.dropped, by_rows=not self.loop.independent)
 
     def kernel(self) -> Kernel:
         if len(self.inside) > MAX_STATEMENTS or any(isinstance(s, st.Loop) for s in self.inside):

@@ -6,7 +6,7 @@ from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
 
-from anfjit.ir.kernels import Fuse, Jam, Kernel, Reorder, Tile, TimeTile, Wavefront
+from anfjit.ir.kernels import Fuse, Jam, Kernel, Reorder, Tile, TimeTile, Transpose, Wavefront
 from anfjit.ir.kernels.kernel import element_of, elements_in
 from anfjit.ir.loops import ops
 from anfjit.ir.loops import statements as st
@@ -15,7 +15,7 @@ from anfjit.ir.loops.node import leaves
 from anfjit.passes.schedule.accumulators import accumulators
 from anfjit.passes.schedule.copying import Copier
 from anfjit.passes.schedule.dependence import MissedOptimization
-from anfjit.passes.schedule.kernels import nests, sweeps, wavefronts
+from anfjit.passes.schedule.kernels import nests, staging, sweeps, wavefronts
 from anfjit.passes.schedule.kernels.distances import IllegalSchedule, dependences, references
 from anfjit.passes.schedule.kernels.lifting import Site
 from anfjit.passes.schedule.ranges import Ranges
@@ -25,6 +25,7 @@ _STEPS: dict[type, Callable[[Kernel, Any], None]] = {
     Reorder: nests.reorder,
     Tile: nests.tile,
     Jam: nests.jam,
+    Transpose: staging.transpose,
     Wavefront: wavefronts.wavefront,
     Fuse: sweeps.fuse,
     TimeTile: sweeps.time_tile,
@@ -64,7 +65,11 @@ def _in_place(kernel: Kernel, site: Site) -> st.Body:
     for statement in st.walk(kernel.body):
         if (element := element_of(statement)) is not None:
             statement.address = element.value.address(element.args)  # type: ignore[attr-defined]
-    b = Builder.scratch()
+    b, test = Builder.scratch(), site.test
+    for owner, size in kernel.temporaries.items():
+        if owner not in site.allocations:  # the schedule's own, which the fallback does without
+            b.emit(st.Call(owner, "anfjit_buffer", [size, ops.ZERO], span=kernel.span))
+            test &= owner.ne(ops.NO_REF)
     with b.nested() as quick, b.block():
         for owner, (call, check) in site.allocations.items():
             copier = Copier()
@@ -76,7 +81,7 @@ def _in_place(kernel: Kernel, site: Site) -> st.Body:
         if isinstance(loop, st.For):
             loop.is_fallback, loop.is_user_loop = True, False
             loop.independent &= bool(loop.reductions)
-    b.branch(~site.test, site.fallback, quick, rare=True)
+    b.branch(~test, site.fallback, quick, rare=True)
     return [*site.before, *b.function.body]
 
 

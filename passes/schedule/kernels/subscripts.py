@@ -13,7 +13,7 @@ from anfjit.ir.loops.buffers import Buffer
 from anfjit.ir.loops.builder import Builder
 from anfjit.ir.loops.node import Expr, leaves
 from anfjit.ir.loops.types import Type
-from anfjit.passes.lower.array_values import Element, Memory
+from anfjit.passes.lower.array_values import Element
 from anfjit.passes.schedule.copying import Copier
 
 MIN_ROW = 16  # elements in the last axis of an array whose flat loop is taken apart
@@ -53,9 +53,7 @@ class Subscripting(Copier):
         return copied
 
     def _element(self, element: Element, kind: Type) -> Expr:
-        array, index = element.array, element.indices
-        while (view := array.view) and self._layout(array) == self._layout(view.made):
-            array, index = view.base, tuple(view.locate(index))
+        array, index = element.array.in_whole(element.indices, self.expr)
         axes = [axis for axis in array.type.order if array.shape[axis] is not ops.ONE]
         subscripts, shape, strides = (
             [self.expr(own[axis]) for axis in axes] for own in (index, array.shape, array.strides)
@@ -68,9 +66,6 @@ class Subscripting(Copier):
         if (rotation := self.rotations.get(data[0])) is not None:
             data, subscripts = rotation.members, [self.expr(rotation.turn), *subscripts]
         return Buffer(kind, data, tuple(shape), tuple(strides)).element(subscripts)
-
-    def _layout(self, array: Memory) -> list[object]:
-        return [array.type.dtype, *map(self.expr, (array.data, *array.shape, *array.strides))]
 
 
 def _may_be_flat(element: Element) -> bool:

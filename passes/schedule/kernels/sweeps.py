@@ -29,8 +29,9 @@ from anfjit.passes.schedule.kernels.distances import (
 from anfjit.passes.schedule.kernels.nests import loop_named, put_in_place
 from anfjit.passes.schedule.ranges import Ranges
 
-MAX_SHIFT = 64  # rows
+MAX_SHIFT, MAX_STEPS = 64, 1 << 16  # rows, and iterations of a time loop
 BLOCK_BYTES = 4 << 10  # that a sweep advances by at a time, in whole rows
+COLUMN_BLOCK = 8  # rows, if it does one element of each: enough chains to keep the core busy
 BAND_BYTES = 512 << 10  # the least, over all its steps, that is worth a thread's while
 MIN_BANDS, MAX_BANDS = 4, 256
 ROWS_PER_EDGE = 64  # in a band, for each row that it leaves to a triangle
@@ -125,6 +126,17 @@ class Sweeps:
             self.lead = max(self.lead, source.lead + gap - sink.lead)
             self.lag = max(self.lag, source.lag - gap - sink.lag)
 
+    @property
+    def walks_along_rows(self) -> bool:
+        """Whether each step stores to other elements of the same rows, as `a[:, t] = ...` does."""
+        stored = elements_in(self.time.body, st.Store)
+        return self.time.index in leaves(x for own in stored for x in own.args[own.value.rotates :])
+
+    @property
+    def is_down_columns(self) -> bool:
+        inner = (s for sweep in self.sweeps for s in st.walk(sweep.body))
+        return self.walks_along_rows and not any(isinstance(s, st.For) for s in inner)
+
     def shifts(self, step: Expr) -> tuple[Expr, Expr]:
         """The largest lead and lag up to a step."""
         lead, lag = max(s.lead for s in self.sweeps), max(s.lag for s in self.sweeps)
@@ -152,8 +164,8 @@ def fuse(kernel: Kernel, _: Fuse) -> None:
 
 def time_tile(kernel: Kernel, step: TimeTile) -> None:
     time = loop_named(kernel, step.loop)
-    if not 1 <= step.steps <= 1024:
-        raise IllegalSchedule("the steps must be from 1 to 1024")
+    if not 1 <= step.steps <= MAX_STEPS:
+        raise IllegalSchedule(f"the steps must be from 1 to {MAX_STEPS}")
     put_in_place(kernel, time, _Bands(kernel, Sweeps(time), step.steps).write())
 
 
@@ -165,15 +177,20 @@ class _Bands:
         rows = ops.maximum(self.last - self.first, 0)
         widest = reduce(ops.maximum, map(row_bytes, plan.written))
         self.block = max(1, BLOCK_BYTES // max(widest.hi, 1))
+        if plan.is_down_columns:
+            self.block = max(self.block, COLUMN_BLOCK)
 
         # Fewer steps at a time, if the bands would otherwise be too few.
-        fitting = ops.quotient(rows, ops.const(2 * MIN_BANDS * max(plan.lead + plan.lag, 1)))
-        self.steps = ops.maximum(ops.minimum(fitting, steps), 1)
+        self.steps = ops.const(steps)
+        if slope := plan.lead + plan.lag:
+            fitting = ops.quotient(rows, ops.const(2 * MIN_BANDS * slope))
+            self.steps = ops.maximum(ops.minimum(fitting, steps), 1)
         self.folded = self._foldable(kernel)
         farthest = max((abs(gap) for own in self.folded.values() for _, gap in own), default=0)
         lead, lag = plan.shifts(self.steps - 1)
         self.edge = ops.maximum(lead, lag) + farthest
-        worthwhile = ops.quotient(ops.const(BAND_BYTES), ops.maximum(widest * self.steps, 1))
+        passes = ops.ONE if plan.walks_along_rows else self.steps
+        worthwhile = ops.quotient(ops.const(BAND_BYTES), ops.maximum(widest * passes, 1))
         thrifty = ops.minimum(ROWS_PER_EDGE * self.edge, ops.quotient(rows, ops.const(MIN_BANDS)))
         least = ops.maximum(ops.quotient(rows, ops.const(MAX_BANDS)), worthwhile)
         least = ops.maximum(least, ops.maximum(4 * self.edge, thrifty))
@@ -255,14 +272,17 @@ class _Bands:
         for buffer, offsets in self.folded.items():
             ages = [sweep.lag - gap for sweep, gap in offsets]
             ring = 1 << (max(ages) - min(ages) + self.block - 1).bit_length()
-            kept = 2 * edge + self.steps * ring
+            # Steps that do not trail each other never need their rows at the same time.
+            is_trailing = self.plan.lag or max(ages) > min(ages)
+            rings, own = (self.steps, step) if is_trailing else (ops.ONE, ops.ZERO)
+            kept = 2 * edge + rings * ring
             rows = self.bands * kept + 2 * edge + 1
             self.kernel.temporaries[_owner(buffer)] = rows * row_bytes(buffer)
             smaller = replace(buffer, shape=(rows, *buffer.shape[1:]))
             for element in postorder(x for s in statements for x in s.operands):
                 if element.op is Op.ELEMENT and element.value == buffer:
                     row, *rest = element.args
-                    turn = edge + step * ring + (row & (ring - 1))
+                    turn = edge + own * ring + (row & (ring - 1))
                     slot = ops.select(high - row <= edge, kept + row - high, turn)
                     slot = ops.select(row - low < edge, row - low, slot)
                     change.done[element] = smaller.element([edge + band * kept + slot, *rest])
