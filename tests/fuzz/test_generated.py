@@ -34,6 +34,12 @@ CATCHING_SEEDS = {
         "arguments_never_overlap": 57,
         "threads_lose_a_sum": 10,
     },
+    "kernels": {
+        "any_nest_may_be_tiled": 187,
+        "a_wavefront_is_skewed_too_little": 5,
+        "time_steps_do_not_trail_each_other": 30,
+        "any_loop_may_run_in_lockstep": 116,
+    },
     "gradients": {
         "an_assignment_keeps_the_old_cotangent": 0,
         "the_tape_holds_what_was_overwritten": 0,

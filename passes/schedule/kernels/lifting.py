@@ -13,7 +13,7 @@ from anfjit.ir.loops import ops
 from anfjit.ir.loops import statements as st
 from anfjit.ir.loops.buffers import Buffer
 from anfjit.ir.loops.builder import Builder
-from anfjit.ir.loops.node import Expr, leaves, postorder, temporary
+from anfjit.ir.loops.node import Expr, Substitution, leaves, postorder, temporary
 from anfjit.ir.loops.opcodes import Op
 from anfjit.ir.loops.types import BOOL, PTR, REF
 from anfjit.passes.schedule.checks import conjuncts, hoist_checks
@@ -155,9 +155,10 @@ class _Lifter:
     def _assume_no_overlap(self) -> None:
         """The kernel's own test will cover those of its assignments."""
         self.assumed: list[tuple[Expr, Expr]] = []
+        known = Substitution(self.copier.expr.done)  # the copier's would keep the old indices
         for expr in postorder(x for statement in self.inside for x in statement.operands):
             if expr.op is Op.OVERLAPS:
-                a, b = (ops.base_and_offset(self.copier.expr(x))[0] for x in expr.args[::2])
+                a, b = (_base(known(x)) for x in expr.args[::2])
                 if a is not b:
                     self.copier.expr.done[expr] = ops.FALSE
                     self.assumed.append((a, b))
