@@ -140,7 +140,7 @@ MISTAKES = [
     ("extends: native\ndrop: [validat]", 2, "did you mean `validate`"),
     ("extends: native\ndrop: [symbol_resolve]", 2, "needs `symbol_resolve`"),
     ("extends: native\nchange:\n  optimise: {}", 3, "did you mean `optimize`"),
-    ("extends: native\nchange:\n  task_emit: {backend: vm}", 3, "loop pass"),
+    ("extends: native\nchange:\n  task_emit: {backend: vm}", 3, "kernel pass"),
     ("extends: native\ninsert:\n- action: a:f", 3, "`before` and `after`"),
     ("extends: native\ninsert:\n- acton: a:f", 3, "did you mean `action`"),
     ("extends: native\ninsert:\n- action: a:f\n  after: pars", 4, "did you mean `parse`"),

@@ -37,7 +37,7 @@ def test_the_native_pipeline_dumps_every_stage(tmp_path):
     pipeline.run(Resource(scale, (abstract_of(np.ones((3, 4))),), dump=tmp_path))
     [folder] = tmp_path.iterdir()
     stems = [f"{i:02}_{action}" for i, action in enumerate(pipeline.actions)]
-    code = [f"07_task_emit.{suffix}" for suffix in ("loops", "ll", "opt.ll", "s")]
+    code = [f"07_task_emit.{suffix}" for suffix in ("kernels", "loops", "ll", "opt.ll", "s")]
     code.append("index.html")
     assert names(folder) == sorted([s + end for s in stems for end in (".ir", ".dot")] + code)
     typed = (folder / "03_abstract_specialize.ir").read_text()
