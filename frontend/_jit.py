@@ -65,7 +65,7 @@ def jit(  # type: ignore[misc]
     strict: raise `CompileError` rather than leave anything to Python
     static: names or positions of the parameters whose values are compiled in
     dump: a folder for every stage of each compilation; `ANFJIT_DUMP` if omitted
-    fastmath: permit reordered float arithmetic; no pass uses the permission yet
+    fastmath: let the function's own float arithmetic be regrouped, fused and done by reciprocals
     cache: keep the machine code on disk, in `ANFJIT_CACHE_DIR` or the user's cache folder
     """
     options = pipeline, strict, static, dump, fastmath, cache

@@ -53,6 +53,7 @@ def _fill(
             span = caller if node.span is None else node.span.called_from(caller)
             twin = CNode(new, node.inputs, node.abstract, span)
             twin.after, twin.placement = node.after, node.placement
+            twin.is_users_operator = node.is_users_operator
             nodes[node] = twin
             new.order.append(twin)
     for graph, new in copies.items():

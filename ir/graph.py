@@ -63,10 +63,20 @@ class CNode(Node):
 
     `after` holds the effect edges: earlier nodes of the same graph that must run first although
     no value comes from them. `placement` is the `fuse` pass's decision on where an array lives:
-    None means the heap, and `why_stored` then tells the user why. `note` is for dumps.
+    None means the heap, and `why_stored` then tells the user why. `note` is for dumps. If the node
+    `is_users_operator`, it is a `+ - * /` of the user's own source, which `fastmath` may relax.
     """
 
-    __slots__ = ("after", "graph", "inputs", "note", "placement", "span", "why_stored")
+    __slots__ = (
+        "after",
+        "graph",
+        "inputs",
+        "is_users_operator",
+        "note",
+        "placement",
+        "span",
+        "why_stored",
+    )
 
     def __init__(
         self,
@@ -83,6 +93,7 @@ class CNode(Node):
         self.placement: AnyPlacement | None = None
         self.note: str | None = None
         self.why_stored: str | None = None
+        self.is_users_operator = False
 
     @property
     def callee(self) -> Any:

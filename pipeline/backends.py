@@ -83,7 +83,8 @@ class Native(Backend):
         first = others.index("find_kernels") if "find_kernels" in others else len(others)
         job.run_graph_passes(resource, others[:first])
         with running_pass(resource, "lower"):
-            module = resource.results["loops"] = lower(resource.graph, *seen, resource.undoes)
+            module = lower(resource.graph, *seen, resource.undoes, resource.fastmath)
+            resource.results["loops"] = module
             verify_loops(module)
         module.hardware = Hardware(host().vector_bytes)
         passes = [(name, KERNEL_PASSES.get(name) or _on_kernels(name)) for name in others[first:]]

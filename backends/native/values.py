@@ -22,7 +22,7 @@ from anfjit.backends.native.wide_tests import WideTests
 from anfjit.ir.loops.lanes import Lanes
 from anfjit.ir.loops.node import Expr
 from anfjit.ir.loops.opcodes import ACROSS_LANES, Op
-from anfjit.ir.loops.ops import c_name
+from anfjit.ir.loops.ops import RELAXED, c_name
 from anfjit.ir.loops.types import BOOL, F32, F64, I32, I64, Type, number_type
 
 _Key = tuple[Expr, int]  # an expression, and in how many lanes
@@ -76,6 +76,23 @@ def _literal(expr: Expr) -> str:
 
 def _fits_i32(expr: Expr) -> bool:
     return expr.type is I64 and I32.lowest <= expr.lo and expr.hi <= I32.highest
+
+
+def _fused_product(expr: Expr) -> Expr | None:
+    """The operand that a relaxed sum multiplies in the same step.
+
+    LLVM's own choice would depend on the code around, so that a value which is computed in two
+    places might not equal itself.
+    """
+    if expr.op not in (Op.ADD, Op.SUB) or expr.value != RELAXED or expr.args[0] is expr.args[1]:
+        return None
+    return next((x for x in expr.args[::-1] if x.op is Op.MUL and x.value == RELAXED), None)
+
+
+def _operands_of(expr: Expr) -> tuple[Expr, ...]:
+    if expr.value is None or (product := _fused_product(expr)) is None:
+        return expr.args
+    return *product.args, expr.args[expr.args[0] is product]
 
 
 @dataclass
@@ -142,7 +159,7 @@ class ValueWriter(Builder):
                     pending.append((twin, lanes))
                 continue
             assert expr.op is not Op.TEMP or is_splat, f"{expr!r} is used where it is not defined"
-            needs = [(expr, 1)] if is_splat else [(arg, lanes) for arg in expr.args]
+            needs = [(expr, 1)] if is_splat else [(arg, lanes) for arg in _operands_of(expr)]
             if not is_splat and self._spans_lanes(expr):
                 needs[-1] = expr.args[-1], self.width
             if missing := [need for need in needs if need not in known]:
@@ -166,13 +183,14 @@ class ValueWriter(Builder):
     def _across_lanes(self, expr: Expr, *operands: str) -> str:
         emit, kind, terms = self.instruction, llvm_type(expr.type), operands[-1]
         is_float = expr.type.kind == "f"
+        step, neutral = ("fmul", "1.0") if expr.value == Op.MUL else ("fadd", "-0.0")
         if not self._spans_lanes(expr):
-            add = f"{'fadd' if is_float else 'add'} {kind} {', '.join(operands)}"
+            add = f"{step if is_float else 'add'} {kind} {', '.join(operands)}"
             return emit(add) if expr.op is Op.FOLD else terms
         item = expr.args[-1].type
         wide, name = llvm_type(item, self.width), suffix(item, self.width)
         if self.mask is not None:
-            nothing = f"splat ({kind} -0.0)" if is_float else "zeroinitializer"
+            nothing = f"splat ({kind} {neutral})" if is_float else "zeroinitializer"
             used = f"{llvm_type(BOOL, self.width)} {self.mask}"
             terms = emit(f"select {used}, {wide} {terms}, {wide} {nothing}")
         if expr.op is Op.ANY and item is not BOOL:
@@ -180,9 +198,8 @@ class ValueWriter(Builder):
         if expr.op is Op.ANY:
             return self.any_lane(self.width, terms)
         if is_float:
-            return emit(
-                f"call {kind} @llvm.vector.reduce.fadd.{name}({kind} {operands[0]}, {wide} {terms})"
-            )
+            reduce = f"{'reassoc ' * bool(expr.value)}{kind} @llvm.vector.reduce.{step}.{name}"
+            return emit(f"call {reduce}({kind} {operands[0]}, {wide} {terms})")
         total = emit(f"call {kind} @llvm.vector.reduce.add.{name}({wide} {terms})")
         return emit(f"add {kind} {operands[0]}, {total}")
 
@@ -218,6 +235,8 @@ class ValueWriter(Builder):
         op, emit, result = expr.op, self.instruction, llvm_type(expr.type, lanes)
         if op in ACROSS_LANES:
             return self._across_lanes(expr, *operands)
+        if (product := _fused_product(expr)) is not None:
+            return self._multiply_add(expr, lanes, list(operands), product is expr.args[0])
         typed = [f"{llvm_type(arg.type, lanes)} {x}" for arg, x in zip(expr.args, operands)]
         listed = ", ".join(typed)
         column = {"f": 0, "i": 1}.get(expr.args[0].type.kind, 2) if expr.args else 0
@@ -280,6 +299,15 @@ class ValueWriter(Builder):
             case Op.ANCHOR | Op.ASSUME:
                 return operands[0]
         raise AssertionError(f"no instruction for `{op}`")
+
+    def _multiply_add(self, expr: Expr, lanes: int, operands: list[str], leads: bool) -> str:
+        """Of two factors and a term. The product `leads` if it is the sum's first operand."""
+        kind = llvm_type(expr.type, lanes)
+        if expr.op is Op.SUB:
+            subtracted = 2 if leads else 0
+            operands[subtracted] = self.instruction(f"fneg {kind} {operands[subtracted]}")
+        listed = ", ".join(f"{kind} {operand}" for operand in operands)
+        return self.instruction(f"call {kind} @llvm.fmuladd.{suffix(expr.type, lanes)}({listed})")
 
     def _in_halves(self, lanes: int, whole: str) -> str:
         """i64 to f64 without an instruction for it. Both halves are exact, so it rounds once."""

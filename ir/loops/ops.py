@@ -1,6 +1,6 @@
 """Constructors of expressions. They fold constants and keep i64 arithmetic in linear form.
 
-Integer arithmetic wraps. Nothing here changes a bit of any floating-point result.
+Integer arithmetic wraps. Only `relaxed` may change a bit of a floating-point result.
 """
 
 from __future__ import annotations
@@ -20,6 +20,7 @@ from anfjit.ir.loops.types import BOOL, F32, I64, PTR, REF, Type
 MAX_TERMS = 10
 _WHOLE = (Op.FLOOR, Op.CEIL, Op.TRUNC, Op.RINT)
 _CHECKED = "checked"
+RELAXED = "relaxed"
 
 
 def const(value: Any, type: Type = I64) -> Expr:
@@ -100,6 +101,15 @@ def multiply(a: Expr, b: Expr) -> Expr:
 def divide(a: Expr, b: Expr) -> Expr:
     assert a.type.kind == "f"
     return _arithmetic(Op.DIV, operator.truediv, a, b)
+
+
+def relaxed(op: Op, a: Expr, b: Expr) -> Expr:
+    """A float ADD, SUB or MUL that may be regrouped with others like it, or fused with one."""
+    if a.is_const and b.is_const:
+        return _CONSTRUCTORS[op](a, b)
+    if op is not Op.SUB and (neutral := const(-0.0 if op is Op.ADD else 1, a.type)) in (a, b):
+        return b if a is neutral else a
+    return make(op, a.type, (a, b), RELAXED)
 
 
 def negate(a: Expr) -> Expr:
@@ -354,6 +364,11 @@ def across_lanes(op: Op, *args: Expr) -> Expr:
     return args[0] if op is not Op.FOLD and args[0].is_const else make(op, args[0].type, args)
 
 
+def fold_in_any_order(op: Op, first: Expr, terms: Expr) -> Expr:
+    """A FOLD of floats by ADD or MUL, whose lanes may be combined as a tree."""
+    return make(Op.FOLD, first.type, (first, terms), op)
+
+
 def previous(first: Expr, value: Expr) -> Expr:
     """In a vector loop, the `value` of the lane before. The first lane gets `first`."""
     return make(Op.PREVIOUS, value.type, (first, value))
@@ -431,6 +446,8 @@ def rebuild(expr: Expr, args: tuple[Expr, ...]) -> Expr:
             return convert(args[0], expr.type)
         case Op.ASSUME:
             return assume(args[0], *expr.value)
+        case Op.ADD | Op.SUB | Op.MUL if expr.value == RELAXED:
+            return relaxed(expr.op, *args)
         case op if op in _CONSTRUCTORS:
             return _CONSTRUCTORS[op](*args)
     return make(expr.op, expr.type, args, expr.value)

@@ -116,7 +116,7 @@ class Printer:
 
     def _tree(self, expr: Expr) -> ast.expr:
         op, args = expr.op, [self._trees[arg][0] for arg in expr.args]
-        if op in BINARY:
+        if op in BINARY and expr.value is None:
             return ast.BinOp(args[0], BINARY[op](), args[1])
         if op in COMPARISONS:
             return ast.Compare(args[0], [COMPARISONS[op]()], args[1:])

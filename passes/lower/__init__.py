@@ -55,11 +55,12 @@ def lower(
     looked_up: Mapping[type, Collection[str]] | None = None,
     checked: Collection[ValueNode] = (),
     undoes: bool = False,
+    fastmath: bool = False,
 ) -> Module:
     """`looked_up` has the attributes that each class was asked about, and `checked` the constants
     whose types must hold even if no code is left that uses them. With `undoes`, a call that gives
     way to Python leaves no trace."""
-    unit = Unit(top, looked_up or {}, checked, undoes)
+    unit = Unit(top, looked_up or {}, checked, undoes, fastmath)
     unit.proxy_of = fetching.proxy_of
     unit.before_touch = touching.before if unit.crossing.uses else None
     b = Builder(top.name, [PTR, PTR, I64], PTR)

@@ -69,7 +69,9 @@ class Unit:
         looked_up: Mapping[type, Collection[str]],
         checked: Collection[ValueNode],
         undoes: bool,
+        fastmath: bool,
     ) -> None:
+        self.fastmath = fastmath
         self.objects: list[Any] = []
         self._positions: dict[int, int] = {}
         self.functions: dict[object, Function] = {}
@@ -166,6 +168,7 @@ class Lowering:
         self.record = b.function.record = record
         self.budget = budget  # how many more calls may nest
         self.is_entry = False
+        self.loop_depth = 0  # of the body of the innermost of the user's loops
         self.has_had_effect: Variable | None = None  # the entry's; others use the call record
         self.handler = Label()  # where an exception goes
         self.values: dict[Node, Any] = {}

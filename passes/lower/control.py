@@ -155,7 +155,9 @@ class _LoopState:
 
     def step(self, counter: list[Expr], done: st.Label) -> None:
         c = self.c
+        outer, c.loop_depth = c.loop_depth, c.b.depth
         result = c.run(self.body, [*counter, *c.read(self.variables, self.type)])
+        c.loop_depth = outer
         if self.body.output.type != NEVER:
             wanted = Tuple((BOOL, *self.type.items))
             go_on, *parts = values.flatten(result, self.body.output.type, wanted)

@@ -46,6 +46,7 @@ class _Eliminator:
                 key = *map(_operand_key, node.inputs), versions
                 if key in self.available:
                     self.replaced[node] = self.available[key]
+                    self.available[key].is_users_operator &= node.is_users_operator
                     continue
                 self.available[key] = node
                 own_keys.append(key)

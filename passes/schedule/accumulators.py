@@ -17,20 +17,32 @@ _CARRIED = "a variable carries a value from one iteration to the next"
 
 @dataclass(frozen=True)
 class Accumulator:
-    """A sum; or, with a `flag`, a variable that is left alone or set to that constant."""
+    """A sum; or, with a `flag`, a variable that is left alone or set to that constant.
+
+    Under `fastmath`, a sum or product of floats is `relaxed`: that is its ADD or MUL.
+    """
 
     variable: st.Variable
     flag: Expr | None
+    relaxed: Op | None = None
+
+    @property
+    def keeps_order(self) -> bool:
+        return self.variable.type.kind == "f" and self.relaxed is None
 
     @property
     def neutral(self) -> Expr:
         kind = self.variable.type
         if self.flag is not None:
             return self.flag ^ 1
+        if self.relaxed is Op.MUL:
+            return ops.const(1, kind)
         return ops.const(-0.0 if kind.kind == "f" else 0, kind)
 
     def combine(self, total: Expr, term: Expr) -> Expr:
         """`term` is what one iteration leaves in the variable if it finds `neutral` there."""
+        if self.relaxed is not None:
+            return ops.relaxed(self.relaxed, total, term)
         return (
             total + term if self.flag is None else ops.select(term.eq(self.flag), self.flag, total)
         )
@@ -110,6 +122,7 @@ class _Web:
             return self._follow(value.args[1]) + self._follow(value.args[2])
         is_added = len(inside) == 1 and (
             value.op is Op.ADD
+            or (value.op is Op.MUL and value.value == ops.RELAXED)
             or (value.op is Op.SUB and inside[0] is value.args[0])
             or (value.op is Op.SUM and linear.form_of(value)[0][inside[0]] == 1)
         )
@@ -130,6 +143,11 @@ class _Web:
             if self.additions or len(self.flags) > 1 or self.variable.type.kind not in "bi":
                 raise MissedOptimization(_CARRIED)
             return Accumulator(self.variable, next(iter(self.flags)))
+        steps = {Op.MUL if step.op is Op.MUL else Op.ADD for step in self.additions}
+        if len(steps) == 1 and all(step.value == ops.RELAXED for step in self.additions):
+            return Accumulator(self.variable, None, steps.pop())
+        if Op.MUL in steps:
+            raise MissedOptimization(_CARRIED)
         if self.variable.type.kind == "f" and self._most_additions(self.loop.body) > 1:
             raise MissedOptimization(
                 "its iterations add to one float several times, and the order must stay"

@@ -2,10 +2,13 @@
 
 The loop is cut into chunks. Each has a record of its own for a failure, and the earliest chunk that
 fails decides the exception. Later chunks may have run by then, so a loop that can fail is threaded
-only if nothing sees its stores after an exception. Sums go through a buffer of terms, in order.
+only if nothing sees its stores after an exception. Sums go through a buffer of terms, in order;
+those that `fastmath` has relaxed need only one term for each chunk.
 """
 
 from __future__ import annotations
+
+from collections.abc import Sequence
 
 from anfjit.ir.abi import layout
 from anfjit.ir.loops import ops
@@ -24,6 +27,7 @@ STRIP = 1 << 13  # terms that a loop with sums works through at a time
 TERM_WORK = 8  # what it takes to pass a term through memory, and to add it on one thread
 WHOLE_VECTORS = 16
 CHUNKS_BITS = 8  # more chunks than about two to this power would only add overhead
+_MAX_CHUNKS = 2 << CHUNKS_BITS
 _FAILURE_WORDS = range(context.SITE, context.EXCEPTION, 8)
 
 
@@ -63,10 +67,14 @@ class _ParallelRegion:
             loop.stop - loop.start,
             not any(isinstance(s, st.For | st.Loop) for s in inside),
         )
-        least = LIGHT + TERM_WORK * len(self.sums)
+        self.has_terms = bool(self.sums) and (
+            any(total.keeps_order for total in self.sums)
+            or not any(total.relaxed for total in self.sums)
+        )
+        least = LIGHT + TERM_WORK * len(self.sums) * self.has_terms
         is_light = is_flat and (work_of(loop).constant or least) < least
         if (iterations <= self.grain) is ops.TRUE or (
-            is_light and (self.sums or (is_repeated and not iterations.is_const))
+            is_light and (self.has_terms or (is_repeated and not iterations.is_const))
         ):
             raise MissedOptimization("it has too little work")
         if iterations.hi < 4 and not is_flat and not loop.is_prange:
@@ -100,10 +108,10 @@ class _ParallelRegion:
                 b.bodies[-1] += effects
                 body[:] = [s for s in body if s not in effects]
             self._read_ahead()
-            if not self.sums:
-                self._launch(loop.start, loop.stop)
-            else:
+            if self.has_terms:
                 self._in_strips(loop.start, loop.stop)
+            else:
+                self._in_chunks(loop.start, loop.stop)
         return b.function.body[0]
 
     def _read_ahead(self) -> None:
@@ -122,31 +130,26 @@ class _ParallelRegion:
             first = start + strip * STRIP
             last = first + ops.minimum(stop - first, STRIP)
             for total, buffer in zip(self.sums, buffers, strict=True):
-                self._expand(
-                    total, ops.offset(buffer, (loop.index - first) * total.variable.type.size)
-                )
+                loop.body = _leaving_term(loop.body, total, buffer, loop.index - first)
             self._launch(first, last)
-            with b.count(0, last - first) as position:
-                for total, buffer in zip(self.sums, buffers, strict=True):
-                    term = b.load(
-                        _stored(total), ops.offset(buffer, position * total.variable.type.size)
-                    )
-                    term = ops.convert(term, total.variable.type)
-                    b.set(total.variable, total.combine(b.get(total.variable), term))
+            self._combine(buffers, last - first)
 
-    def _expand(self, total: Accumulator, address: Expr) -> None:
-        """Each iteration gets a variable of its own, and leaves its term at the address."""
-        b, own = Builder.scratch(), st.Variable(total.variable.type)
-        for statement in st.walk(self.loop.body):
-            if isinstance(statement, st.Get | st.Set) and statement.variable is total.variable:
-                statement.variable = own
-        b.emit(st.Declare(own))
-        b.set(own, total.neutral)
-        b.bodies[-1] += self.loop.body
-        b.store(address, ops.convert(b.get(own), _stored(total)))
-        self.loop.body = b.function.body
+    def _in_chunks(self, start: Expr, stop: Expr) -> None:
+        buffers = [self.b.stack(_MAX_CHUNKS * total.variable.type.size) for total in self.sums]
+        count = self._launch(start, stop, buffers)
+        if buffers:
+            self._combine(buffers, count)
 
-    def _launch(self, start: Expr, stop: Expr) -> None:
+    def _combine(self, buffers: list[Expr], count: Expr) -> None:
+        b = self.b
+        with b.count(0, count) as position:
+            for total, buffer in zip(self.sums, buffers, strict=True):
+                kind = total.variable.type
+                term = b.load(_stored(total), ops.offset(buffer, position * kind.size))
+                b.set(total.variable, total.combine(b.get(total.variable), ops.convert(term, kind)))
+
+    def _launch(self, start: Expr, stop: Expr, buffers: Sequence[Expr] = ()) -> Expr:
+        """Returns the number of chunks. Each leaves its term of each sum in the `buffers`."""
         b, loop = self.b, self.loop
         grain = ops.maximum(self.grain, (stop - start) >> CHUNKS_BITS)
         grain = (grain + (self.multiple - 1)) & -self.multiple
@@ -156,7 +159,11 @@ class _ParallelRegion:
         with b.count(0, count, independent=True) as chunk:
             loop.start = start + chunk * grain
             loop.stop = loop.start + ops.minimum(stop - loop.start, grain)
-            self._watched(region, chunk, count) if is_watched else b.emit(loop)
+            with b.nested() as body:
+                self._watched(region, chunk, count) if is_watched else b.emit(loop)
+            for total, buffer in zip(self.sums, buffers):
+                body = _leaving_term(body, total, buffer, chunk)
+            b.bodies[-1] += body
         chunks = b.bodies[-1][-1]
         assert isinstance(chunks, st.For)
         chunks.grain, chunks.span = ops.ONE, loop.span
@@ -173,6 +180,7 @@ class _ParallelRegion:
                     reported = b.load(I64, ops.offset(region, layout.REGION_REPORT + 8 * position))
                     b.store(ops.offset(self.record, word), reported)
                 b.exit(self.handler)
+        return count
 
     def _watched(self, region: Expr, chunk: Expr, count: Expr) -> None:
         b, loop = self.b, self.loop
@@ -200,6 +208,19 @@ class _ParallelRegion:
                 b.exit(done)
             if self.handler is not None:
                 b.call(I64, "anfjit_report", region, chunk, ops.offset(own, context.SITE))
+
+
+def _leaving_term(body: st.Body, total: Accumulator, buffer: Expr, position: Expr) -> st.Body:
+    """`body` with a variable of its own for the total, whose term it leaves in the buffer."""
+    b, own = Builder.scratch(), st.Variable(total.variable.type)
+    for statement in st.walk(body):
+        if isinstance(statement, st.Get | st.Set) and statement.variable is total.variable:
+            statement.variable = own
+    b.emit(st.Declare(own))
+    b.set(own, total.neutral)
+    b.bodies[-1] += body
+    b.store(ops.offset(buffer, position * own.type.size), ops.convert(b.get(own), _stored(total)))
+    return b.function.body
 
 
 def _stored(total: Accumulator) -> Type:

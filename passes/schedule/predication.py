@@ -36,10 +36,16 @@ class _Waiting:
 
 
 class Predication:
-    """`body` is the new body, of `index`. It gives up an iteration by `abandon(builder, index)`."""
+    """`body` is the new body, of `index`. It gives up an iteration by `abandon(builder, index)`.
+
+    If it `may_reduce`, the new loop must take its `reductions`.
+    """
 
     def __init__(
-        self, loop: st.For, abandon: Callable[[Builder, Expr], None] | None = None
+        self,
+        loop: st.For,
+        abandon: Callable[[Builder, Expr], None] | None = None,
+        may_reduce: bool = False,
     ) -> None:
         self.b, self.copier, self.abandon = Builder.scratch(), Copier(), abandon
         self.expr = self.copier.expr
@@ -53,6 +59,7 @@ class Predication:
             [loop]
         )  # what changes from iteration to iteration of the innermost loop
         self._ranges = Ranges(loop)
+        self.reductions: list[st.Reduction] = []
         self._effects: list[st.Statement] = []
         self._reads = Counter(s.variable for s in st.walk(loop.body) if isinstance(s, st.Get))
         sums = accumulators(loop)
@@ -60,7 +67,7 @@ class Predication:
         self._body(loop.body)
         self._flush(lambda _: True)
         for total in sums:
-            self._accumulate(total)
+            self._accumulate(total, in_lanes=may_reduce and not self.checks)
         self.body = self.b.function.body + self._effects[:1]
 
     @property
@@ -75,9 +82,15 @@ class Predication:
         value = self.values[variable]
         return ops.const(0, variable.type) if value is None else value
 
-    def _accumulate(self, total: Accumulator) -> None:
+    def _accumulate(self, total: Accumulator, in_lanes: bool) -> None:
+        """A relaxed total may stay `in_lanes`, unless the scalar loop may have to take over."""
         before, terms = self.b.get(total.variable), self._value(total.variable)
-        if total.flag is None:
+        if total.relaxed is not None and in_lanes:
+            self.reductions.append(st.Reduction(total.variable, total.combine, total.neutral))
+            self.b.set(total.variable, total.combine(before, terms))
+        elif total.relaxed is not None:
+            self.b.set(total.variable, ops.fold_in_any_order(total.relaxed, before, terms))
+        elif total.flag is None:
             self.b.set(total.variable, ops.across_lanes(Op.FOLD, before, terms))
         else:
             is_set = ops.across_lanes(Op.ANY, terms.eq(total.flag))

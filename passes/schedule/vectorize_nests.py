@@ -102,8 +102,9 @@ def _plan(loop: st.For) -> Plan:
         b.set(cursor, ops.across_lanes(Op.FIRST, index))
         b.exit(abandoned)
 
-    found = Predication(loop, abandon)
+    found = Predication(loop, abandon, may_reduce=loop.lockstep is None)
     vector = st.For(found.index, loop.start, loop.stop, found.body, span=loop.span)
+    vector.reductions = tuple(found.reductions)
     lanes, tests = Lanes(vector), [ops.TRUE if loop.lockstep is None else loop.lockstep]
     for statement in walk_usual(vector.body):
         if isinstance(statement, st.For) and (
@@ -172,7 +173,7 @@ def _vector_cost(body: st.Body, lanes: Lanes, seen: set[Expr]) -> float:
 
 def _operation_cost(expr: Expr, lanes: Lanes) -> float:
     if expr.op is Op.FOLD and expr.type.kind == "f":
-        return ADD_LATENCY - 2
+        return ADD_LATENCY - 2 if expr.value is None else 1
     if not lanes.varies(expr):
         return cost_of([expr]) / LANES
     if expr.op in (Op.APPLY, Op.LIBM):

@@ -127,7 +127,7 @@ class _Versioner:
         test = ops.all_of(
             dict.fromkeys(x for own in tests for x in conjuncts(own) if x not in known)
         )
-        if test is ops.FALSE or any(own.variable.type.kind == "f" for own in accumulators(fast)):
+        if test is ops.FALSE or any(own.keeps_order for own in accumulators(fast)):
             raise MissedOptimization("its steady state would be no faster")
         _drop_polls(fast)
         loop.is_fallback = True

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import operator
 import types
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
@@ -47,6 +48,13 @@ _ON_PLAIN_DICTS = frozenset(
     {prim.dict_get, prim.dict_has, prim.dict_set, prim.dict_remove, prim.dict_entry}
     | {prim.dict_compact, prim.clear, prim.length, prim.make_room}
 )
+# What the parser calls for each operator that `fastmath` may relax.
+_OPERATORS: dict[Primitive, Any] = {
+    prim.add: operator.iadd,
+    prim.subtract: operator.isub,
+    prim.multiply: operator.imul,
+    prim.divide: operator.itruediv,
+}
 
 
 class Rules(NamedTuple):
@@ -171,7 +179,17 @@ class Interpreter(Specializer):
     def emit(self, primitive: Primitive, *operands: Any) -> Node:
         if storage.must_convert(primitive, operands):
             return storage.emit_converted(super().emit, primitive, operands)
-        return super().emit(primitive, *operands)
+        node = super().emit(primitive, *operands)
+        if primitive in _OPERATORS and isinstance(node, CNode):
+            node.is_users_operator = self._is_at_operator(primitive)
+        return node
+
+    def _is_at_operator(self, primitive: Primitive) -> bool:
+        """A saved graph, which is typed, no longer tells the user's steps from the library's."""
+        source = self.path[-1] if self.path and not self.in_library else None
+        if not isinstance(source, CNode) or source.abstract is not None:
+            return False
+        return source.callee is primitive or source.callee is _OPERATORS[primitive]
 
     def _operands_of(self, primitive: Primitive, nodes: list[Node]) -> list[Node]:
         if nodes:

@@ -24,6 +24,7 @@ from anfjit.passes.lower.array_values import ArrayValue, Index, Kernel, Lazy
 from anfjit.passes.lower.context import Lowering, lowers
 from anfjit.passes.lower.kernels.division import by_one_number
 from anfjit.passes.lower.kernels.nests import place
+from anfjit.passes.lower.kernels.relaxed import relaxed_form
 
 
 @lowers(Elementwise)
@@ -31,8 +32,9 @@ def _elementwise(c: Lowering, node: CNode, *_: Any) -> Any:
     primitive: Elementwise = node.callee
     signature = primitive.signature(node.operand_types)
     operands = [_operand(c, x, dtype) for x, dtype in zip(node.operands, signature.inputs)]
+    relaxed = relaxed_form(c, node, operands)
     if signature.python:
-        result = (primitive.python or primitive.scalar)(*operands)
+        result = (relaxed or primitive.python or primitive.scalar)(*operands)
         for test, error in primitive.failures(result, *operands) if primitive.failures else ():
             c.fail_if(test, error)
         return result
@@ -44,7 +46,7 @@ def _elementwise(c: Lowering, node: CNode, *_: Any) -> Any:
         for x, wanted in zip(operands, signature.inputs)
     ]
 
-    scalar = by_one_number(c.b, primitive, operands) or primitive.scalar
+    scalar = relaxed or by_one_number(c.b, primitive, operands) or primitive.scalar
 
     def compute(*elements: Number) -> Number:
         given = map(_cast_from, elements, dtypes, signature.inputs)
