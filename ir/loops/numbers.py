@@ -219,6 +219,14 @@ def power(base: Expr, exponent: Expr) -> Expr:
     return ops.math("power", base, exponent)
 
 
+def power_or_root(base: Expr, exponent: Expr) -> Expr:
+    """Where all of an array has the exponent 0.5, NumPy takes the root. That differs at -0.0 and
+    at minus infinity."""
+    is_root = exponent.eq(0.5)
+    found = select(is_root & base.eq(0), base, power(base, exponent))
+    return select(is_root & base.eq(-np.inf), const(np.nan, base.type), found)
+
+
 def repeated_product(base: Number, count: int) -> Number:
     if count == 0:
         one, *rest = parts(base)

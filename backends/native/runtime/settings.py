@@ -18,6 +18,7 @@ COUNTING = 8
 WORKERS_STARTED = 16
 UNTHROTTLED = 24
 POOL_BUSY = 128
+THROTTLE = 136  # four words, of the thread that holds the pool
 LIVE = 256
 CROSSING = 320
 

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 import numpy as np
 from llvmlite import ir
 
-from anfjit.backends.native.runtime import counting
+from anfjit.backends.native.runtime import counting, throttle
 from anfjit.backends.native.runtime.builder import I32, I64, Function, Module, Word
 from anfjit.backends.native.runtime.parts import address_of
 from anfjit.backends.native.runtime.pool import free_threads
@@ -118,7 +118,10 @@ def define(module: Module, method: str, dtype: str) -> None:
 
 def _split_long_rows(f: Function, sort: _Sort, job: Word, rows: Word) -> None:
     """Returns from the function, unless whole rows would keep the threads as busy."""
-    threads, is_byte = free_threads(f), sort.dtype.itemsize == 1
+    threads, is_byte = (
+        throttle.limited(f, free_threads(f), throttle.now(f)),
+        sort.dtype.itemsize == 1,
+    )
     is_worth = job[_LENGTH] >= _LONG
     with f.when(is_worth if is_byte else is_worth & (threads > 1) & (rows < threads * 2)):
         job[_RANGES] = threads.min(_MAX_RANGES)

@@ -34,7 +34,6 @@ _HALF = 32
 def define(module: Module) -> None:
     module.zeros("job", _STATUSES + settings.MAX_THREADS * _CHUNKS_PER_THREAD * WORD)
     module.zeros("seats", settings.MAX_THREADS * _SEAT_BYTES)
-    throttle.define(module)
     for body in (run_chunk, take_part, await_ticket, worker, start_workers):
         module.define(body)
     for export in (anfjit_watched_for, anfjit_parallel_for, anfjit_report):

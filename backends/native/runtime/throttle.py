@@ -8,7 +8,7 @@ When that falls below zero the pool narrows, for so long that the loss is a smal
 import time
 
 from anfjit.backends.native.runtime import settings
-from anfjit.backends.native.runtime.builder import Function, Module, Word
+from anfjit.backends.native.runtime.builder import Function, Word
 from anfjit.ir.abi.layout import WORD
 
 # In nanoseconds.
@@ -21,26 +21,32 @@ _REST_PER_LOSS = 24
 _BALANCE, _LIMIT, _LIMITED_UNTIL, _WARY_UNTIL = range(0, 4 * WORD, WORD)
 
 
-def define(module: Module) -> None:
-    module.zeros("throttle", 4 * WORD)
-    module.define(read_clock)
+def _state(f: Function) -> Word:
+    return f.address(settings.SYMBOL) + settings.THROTTLE
 
 
-def read_clock(f: Function, clock: Word) -> Word:
+def _read_clock(f: Function, clock: Word) -> Word:
     reading = f.stack(2)
     f.call("clock_gettime", clock.narrow(), reading)
     return reading[0] * 1_000_000_000 + reading[WORD]
 
 
 def now(f: Function) -> Word:
-    return f.call("read_clock", time.CLOCK_MONOTONIC)
+    return _read_clock(f, f.word(time.CLOCK_MONOTONIC))
+
+
+def limited(f: Function, threads: Word, at: Word) -> Word:
+    """How many of so many threads a job may use at that time."""
+    state, is_off = _state(f), f.address(settings.SYMBOL)[settings.UNTHROTTLED] != 0
+    is_free = is_off | (state[_LIMIT] == 0) | (at > state[_LIMITED_UNTIL])
+    return is_free.choose(threads, threads.min(state[_LIMIT]))
 
 
 class Timing:
     """Of one job, by its caller, which must hold the pool."""
 
     def __init__(self, f: Function) -> None:
-        self.f, self.state, self.start = f, f.address("throttle"), now(f)
+        self.f, self.state, self.start = f, _state(f), now(f)
         # Reading how long a thread has really run is a system call, so it waits for a stall.
         self._is_wary = self.start < self.state[_WARY_UNTIL]
 
@@ -51,12 +57,11 @@ class Timing:
             doubled = state[_LIMIT] * 2
             state[_LIMIT] = (doubled < wanted).choose(doubled, 0)
             state[_LIMITED_UNTIL] = self.start + _MOST_SAVED
-        is_off = self.f.address(settings.SYMBOL)[settings.UNTHROTTLED] != 0
-        return (is_off | (state[_LIMIT] == 0)).choose(wanted, wanted.min(state[_LIMIT]))
+        return limited(self.f, wanted, self.start)
 
     def clock(self) -> Word:
         kind = self._is_wary.choose(time.CLOCK_THREAD_CPUTIME_ID, time.CLOCK_MONOTONIC)
-        return self.f.call("read_clock", kind)
+        return _read_clock(self.f, kind)
 
     def settle(self, alone: Word, idle_since: Word, width: Word) -> None:
         f, state, end = self.f, self.state, now(self.f)

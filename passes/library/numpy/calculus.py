@@ -18,11 +18,11 @@ from anfjit.passes.library.numpy.common import (
 )
 from anfjit.passes.library.numpy.creation import cast
 from anfjit.passes.library.numpy.reshaping import flat
-from anfjit.passes.library.numpy.searching import bisect
 from anfjit.passes.library.numpy.selection import spread_along
 from anfjit.passes.library.registry import implements
 
 _TAPS = 8
+_NEAR = 8  # knots
 _BLOCK = 2048  # points that one thread works through
 
 
@@ -130,22 +130,25 @@ def _interp(
         knots[0], knots[-1] = knots[0] - abs(period), knots[-1] + abs(period)
     result = np.empty(len(points))
     below, above = values[0] if left is None else left, values[-1] if right is None else right
-    for block in in_threads((len(points) + _BLOCK - 1) // _BLOCK):
+    # Among knots that are out of order, what NumPy finds depends on the point before.
+    is_sorted = len(points) > len(knots) // 16 and bool((knots[:-1] <= knots[1:]).all())
+    size = _BLOCK if is_sorted else max(len(points), 1)
+    for block in in_threads((len(points) + size - 1) // size):
         # Points that come in order mostly stay on one chord, or go on to the next.
         at, low, high, base, slope = 0, knots[0], knots[0], values[0], values[0]
-        for place in range(block * _BLOCK, min(block * _BLOCK + _BLOCK, len(points))):
+        for place in range(block * size, min(block * size + size, len(points))):
             point = points[place]
             value = slope * (point - low) + base
-            if (low < point) & (point < high) & (value == value):
+            if is_sorted & (low < point) & (point < high) & (value == value):
                 pass
             elif point > knots[-1]:
-                value = np.float64(above)
+                value, at = np.float64(above), len(knots)
             elif point < knots[0]:
-                value = np.float64(below)
+                value, at = np.float64(below), -1
             elif point != point and len(knots) > 1:
                 value = point
             else:
-                at = _chord_of(point, knots, at + 1)
+                at = _chord_of(point, knots, at)
                 value = values[at]
                 if at + 1 < len(knots) and knots[at] != point:
                     low, high, base = knots[at], knots[at + 1], value
@@ -159,10 +162,33 @@ def _doubles(x: Any) -> Any:
     return flat(x).astype(float, casting="safe", copy=False)
 
 
-def _chord_of(point: Any, knots: Any, guess: int) -> int:
-    if guess + 1 < len(knots) and (knots[guess] <= point) & (point < knots[guess + 1]):
-        return guess
-    return max(bisect(knots, point, True) - 1, 0)
+def _chord_of(point: Any, knots: Any, last: int) -> int:
+    """Probes the knots in NumPy's order: around the last chord, near it, and then by halves."""
+    count = len(knots)
+    low, high = 0, count
+    if count <= 4:
+        low = 1
+        while low < count and point >= knots[low]:
+            low += 1
+        return low - 1
+    at = max(min(last, count - 3), 1)
+    if point < knots[at]:
+        if not point < knots[at - 1]:
+            return at - 1
+        high = at - 1
+        if at > _NEAR and point >= knots[at - _NEAR]:
+            low = at - _NEAR
+    elif point < knots[at + 1] or point < knots[at + 2]:
+        return at if point < knots[at + 1] else at + 1
+    else:
+        low = at + 2
+        if at < count - _NEAR - 1 and point < knots[at + _NEAR]:
+            high = at + _NEAR
+    while low < high:
+        middle = (low + high) >> 1
+        is_after = point >= knots[middle]
+        low, high = middle + 1 if is_after else low, high if is_after else middle
+    return max(low - 1, 0)
 
 
 def _on_chord(point: Any, low: Any, high: Any, first: Any, second: Any, slope: Any) -> Any:

@@ -61,12 +61,20 @@ def _register(ufunc: np.ufunc, primitive: Elementwise) -> None:
             python = [element_type(x.type).python for x in nodes]
             if all(python) or (any(python) and primitive.signature(x.type for x in nodes).python):
                 nodes = [s.emit(prim.astype, x, element_type(x.type).dtype) for x in nodes]
-        result = s.call(pow if primitive is prim.power else primitive, *nodes)
+        result = s.call(_power if primitive is prim.power else primitive, *nodes)
         if out.type == NONE and where.type == _TRUE.type:
             return result
         if not isinstance(out.type, Array):
             raise CompileError("cannot compile `out` or `where` unless `out` is an array")
         return s.call(write_out, result, out, where, casting)
+
+
+def _power(base: Any, exponent: Any) -> Any:
+    """The ufunc takes a root of a scalar too, unlike the operator."""
+    result = base**exponent
+    if kind(result) != Kind.ARRAY and dtype_of(result).kind == "f":
+        return np.sqrt(dtype_of(result).type(base)) if (exponent == 0.5) & (base <= 0) else result
+    return result
 
 
 @compile_time

@@ -47,12 +47,21 @@ def _elementwise(c: Lowering, node: CNode, *_: Any) -> Any:
     ]
 
     scalar = relaxed or by_one_number(c.b, primitive, operands) or primitive.scalar
+    if primitive is prim.power and signature.output.kind == "f" and _has_one_exponent(*operands):
+        scalar = numbers.power_or_root
 
     def compute(*elements: Number) -> Number:
         given = map(_cast_from, elements, dtypes, signature.inputs)
         return rounded(scalar(*given), signature.output)
 
     return _map(c, node, compute, operands)
+
+
+def _has_one_exponent(base: Any, exponent: Any) -> bool:
+    if not isinstance(exponent, ArrayValue):
+        return isinstance(base, ArrayValue)
+    is_spread = isinstance(base, ArrayValue) and base.size is not ops.ONE
+    return exponent.size is ops.ONE and (is_spread or not exponent.shape)
 
 
 def rounded(result: Number, dtype: DType) -> Number:

@@ -144,3 +144,24 @@ def test_only_an_array_that_is_no_view_is_known_to_stay_writeable():
     with pytest.warns(anfjit.FallbackWarning, match="may be a view"):
         assert_matches(lambda x: x.setflags(write=True), view_of_frozen, strict=False)
     assert_matches(lambda x: np.array(x).setflags(write=True), view_of_frozen, "vm")
+
+
+@pytest.mark.parametrize("knots", [3, 5, 40])
+def test_interp_among_knots_out_of_order_finds_what_numpy_does(knots):
+    def interpolate(x, xp, fp):
+        return np.interp(x, xp, fp)
+
+    def arguments():
+        rng = np.random.default_rng(knots)
+        xp = np.concatenate([[0.1], rng.random(knots - 2), [0.9]])
+        return rng.random(3000), xp, rng.random(knots)
+
+    assert_matches(interpolate, arguments, "native", exact=False)
+
+
+def test_a_power_of_one_half_at_run_time_is_a_root():
+    def powers(x, k):
+        scalars = np.power(x[0], k), np.power(x[1], k), x[0] ** k
+        return x**k, np.signbit(x[1:] ** k), np.power(x, np.array([k])), x ** np.full(3, k), scalars
+
+    assert_matches(powers, lambda: (np.array([-np.inf, -0.0, 4.0]), 0.5), "native")
