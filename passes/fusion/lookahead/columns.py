@@ -31,7 +31,7 @@ def reduce_columns_together(loop: CNode, effects: Effects) -> bool:
     for node in loop.regions[0].order:
         if node.callee is prim.reduce and isinstance(node.type, Scalar):
             terms = _Terms(loop, node, effects)
-            if terms.columns and terms.is_all_the_work():
+            if terms.columns and terms.is_all_the_work() and terms.can_wait():
                 terms.rewrite()
                 return True
     return False
@@ -98,6 +98,16 @@ class _Terms:
             if makes_array or is_long or isinstance(node.callee, FuncGraph):
                 return False
         return all(map(self._is_plain_store, self._stores()))
+
+    def can_wait(self) -> bool:
+        """Whether the terms would come out the same if all were computed at the reduction."""
+        order, roots = self.body.order, self.effects.aliases.roots
+        for step in self.steps:
+            used = roots(step).union(*map(roots, step.operands))
+            between = order[order.index(step) : order.index(self.total)]
+            if any(self.effects[node].writes & used for node in between):
+                return False
+        return True
 
     def _is_plain_store(self, node: CNode) -> bool:
         if node.callee is not prim.store:

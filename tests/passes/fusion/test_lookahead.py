@@ -119,3 +119,26 @@ def test_columns_are_reduced_together_unless_the_loop_stores_to_them(function):
     for first in (0, 2, -3):
         assert_same_outcome(function, compiled, lambda n=first: (a.copy(), b.copy(), n))
         assert_same_outcome(function, compiled, lambda n=first: (own := a.copy(), own, n))
+
+
+def nearest_other(a):
+    found = np.empty(len(a))
+    for j in range(len(a)):
+        gaps = np.abs(a[:, j])
+        gaps[j] = 99
+        found[j] = gaps.min()
+    return found
+
+
+def cleared_before_the_sum(a):
+    found = np.empty(len(a))
+    for j in range(len(a)):
+        terms = a[:, j] * 2
+        a[0, j] = 0
+        found[j] = terms.sum()
+    return found
+
+
+@pytest.mark.parametrize("function", [nearest_other, cleared_before_the_sum])
+def test_a_store_between_the_terms_of_a_column_and_their_reduction_counts(function):
+    assert_matches(function, lambda: ((whole_numbers(20, 20) + 9) * (1 - np.eye(20)) + 1,))
