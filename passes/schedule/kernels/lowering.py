@@ -80,7 +80,6 @@ def _in_place(kernel: Kernel, site: Site) -> st.Body:
     for loop in st.walk(site.fallback):
         if isinstance(loop, st.For):
             loop.is_fallback, loop.is_user_loop = True, False
-            loop.independent &= bool(loop.reductions)
     b.branch(~test, site.fallback, quick, rare=True)
     return [*site.before, *b.function.body]
 
