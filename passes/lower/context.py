@@ -31,6 +31,7 @@ from anfjit.passes.analysis.identity import views_handed_out
 from anfjit.passes.analysis.outside import OutsideEffects
 from anfjit.passes.lower import values
 from anfjit.passes.lower.array_values import Memory
+from anfjit.passes.lower.objects.lookups import repeated_lookups
 
 # The call record, which every function of one call shares.
 OBJECTS, SITE, PAYLOAD, EXCEPTION, STACK_LIMIT, NO_MEMORY = 0, 8, 16, 40, 48, 56
@@ -101,6 +102,7 @@ class Unit:
         self.proxy_of: Callable[[Lowering, Use, Expr], Expr]
         self.is_charged = False  # whether any code counts time as crossing
         self.local_cells = _local_cells(top)
+        self.repeated_lookups = repeated_lookups(top)
         drawn = [n.inputs[1].type for n in all_nodes(top) if n.traits.draws or calls_sampler(n)]
         self.draws_under_the_gil = GENERATOR_TYPES[random.Random] in drawn
         self.locks: int | None = None  # where the record has the fields of `locks.py`
@@ -168,10 +170,12 @@ class Lowering:
         self.record = b.function.record = record
         self.budget = budget  # how many more calls may nest
         self.is_entry = False
+        self.unrolled: FuncGraph | None = None  # the function, if its own calls are to be inlined
         self.loop_depth = 0  # of the body of the innermost of the user's loops
         self.has_had_effect: Variable | None = None  # the entry's; others use the call record
         self.handler = Label()  # where an exception goes
         self.values: dict[Node, Any] = {}
+        self.lookups: dict[Node, tuple[Variable, Expr]] = {}  # each key's position, and its hash
         self.captured: dict[int, Any] = {}
         self.extents: values.Extents = {}
         self.waiting: dict[object, list[Any]] = {}  # the stages of each sweep that has yet to run

@@ -6,7 +6,7 @@ from typing import Any
 
 from anfjit.ir import prim
 from anfjit.ir.errors import LeavesNativeRange
-from anfjit.ir.graph import CNode, FuncGraph, is_call
+from anfjit.ir.graph import CNode, FuncGraph, is_call, local_graphs
 from anfjit.ir.loops import ops
 from anfjit.ir.loops import statements as st
 from anfjit.ir.loops.builder import Builder
@@ -18,6 +18,9 @@ from anfjit.ir.types.lattice import family
 from anfjit.ir.types.values import known_value
 from anfjit.passes.lower import interrupts, values
 from anfjit.passes.lower.context import STACK_LIMIT, Lowering, lowers, store_value
+
+_TOO_DEEP = RecursionError("maximum recursion depth exceeded")
+_UNROLLED_NODES = 80  # that the inlined calls of a function may add to it
 
 
 @lowers(prim.make_tuple)
@@ -173,7 +176,8 @@ class _LoopState:
 def _call(c: Lowering, node: CNode, *_: Any) -> Any:
     callee: FuncGraph = node.callee
     groups = map(c.flatten, node.operands, (parameter.type for parameter in callee.parameters))
-    result = call(c, callee, [part for group in groups for part in group])
+    enter = _inline_call if callee is c.unrolled else call
+    result = enter(c, callee, [part for group in groups for part in group])
     return values.convert(result, callee.output.type, node.type, c.extents)
 
 
@@ -186,6 +190,23 @@ def call(c: Lowering, callee: FuncGraph, arguments: list[Expr]) -> Any:
     return c.load_value(out, result, takes=True)
 
 
+def _inline_call(caller: Lowering, graph: FuncGraph, arguments: list[Expr]) -> Any:
+    """One level of a recursion, in the frame of the level above, which has checked the stack."""
+    c = Lowering(caller.unit, caller.b, caller.record, caller.budget - 1)
+    c.handler, c.captured = caller.handler, caller.captured
+    c.fail_if(c.budget <= 0, _TOO_DEEP)
+    signature = Tuple(tuple(parameter.type for parameter in graph.parameters))
+    result, kind = c.run(graph, c.rebuild(arguments, signature)), graph.output.type
+    return caller.rebuild(values.flatten(result, kind, kind), kind)
+
+
+def _is_worth_unrolling(graph: FuncGraph) -> bool:
+    """A small recursion on numbers spends much of its time on its calls."""
+    nodes = [node for own in local_graphs(graph) for node in own.order]
+    calls = sum(node.callee is graph for node in nodes)
+    return len(nodes) * calls <= _UNROLLED_NODES
+
+
 def _function(caller: Lowering, graph: FuncGraph) -> st.Function:
     unit = caller.unit
     if graph in unit.functions:
@@ -196,9 +217,10 @@ def _function(caller: Lowering, graph: FuncGraph) -> st.Function:
     record, budget, out, *given = b.function.parameters
     c = Lowering(unit, b, record, budget)
     b.span, b.function.polls = graph.span, True
+    c.unrolled = graph if _is_worth_unrolling(graph) else None
     b.set(b.function.output, 1)
     with c.catching():
-        c.fail_if(budget <= 0, RecursionError("maximum recursion depth exceeded"))
+        c.fail_if(budget <= 0, _TOO_DEEP)
         too_deep = out < b.load(PTR, c.field(STACK_LIMIT))
         c.fail_if(too_deep, LeavesNativeRange("the recursion is too deep for the native stack"))
         interrupts.poll(c)

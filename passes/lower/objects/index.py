@@ -82,12 +82,14 @@ class Index:
     def probing(self, start: Expr) -> Iterator[tuple[Expr, Label]]:
         """A loop over the slots where a key may be. `start` comes from `start_of`."""
         b, mask = self.b, self[SIZE] - 1
-        slot = b.variable_of(ops.convert(start, I64) & mask)
         if not self.in_hash_order:
+            # The top bits of the hash put keys that are close together in different cells.
+            slot = b.variable_of((start * (mask + 1)) >> 32)
             with b.loop() as done:
                 yield b.get(slot), done
                 b.set(slot, (b.get(slot) + 1) & mask)
             return
+        slot = b.variable_of(ops.convert(start, I64) & mask)
         first, perturbation = b.variable_of(b.get(slot)), b.variable_of(ops.convert(start, U64))
         with b.loop() as done:
             yield b.get(slot), done
@@ -171,7 +173,7 @@ def _is_full(index: Index, fill: Expr) -> Expr:
 
 def _cells_for(count: Expr) -> Expr:
     """While the index fits in a cache, a collision costs more than empty cells do."""
-    return count * ops.select(count > _LARGE_SET, ops.const(2), ops.const(4))
+    return count * ops.select(count > _LARGE_SET, ops.const(2), ops.const(3))
 
 
 def _create(items: Items, failed: Variable, done: Label) -> None:

@@ -100,7 +100,7 @@ def _float_digest(c: Lowering, number: Expr) -> Expr:
 def _integer_digest(c: Lowering, number: Expr) -> Expr:
     modulus = 2**_MODULUS_BITS - 1
     result = c.b.variable_of(ops.convert(number, U64))
-    with c.b.when(c.b.get(result) >= modulus):
+    with c.b.when(c.b.get(result) >= modulus, rare=True):
         size = ops.convert(number, U64)
         size = ops.select(number < 0, ops.const(0, U64) - size, size)
         size = (size & modulus) + (size >> _MODULUS_BITS)

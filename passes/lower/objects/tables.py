@@ -16,8 +16,9 @@ from anfjit.ir.errors import LeavesNativeRange
 from anfjit.ir.graph import CNode
 from anfjit.ir.loops import ops
 from anfjit.ir.loops.node import Expr
+from anfjit.ir.loops.statements import Variable
 from anfjit.ir.loops.types import I64, REF
-from anfjit.ir.types.abstract import NEVER, OUTSIDE, Abstract, Container, Tuple
+from anfjit.ir.types.abstract import NEVER, OUTSIDE, Abstract, Container, Tuple, scalar_of
 from anfjit.ir.types.kinds import Kind
 from anfjit.passes.lower import values
 from anfjit.passes.lower.array_values import EXTENT_BOUNDS
@@ -46,7 +47,8 @@ def find(c: Lowering, items: Items, key: Any, kind: Abstract) -> tuple[Expr, Exp
         b.exit_if(cell.eq(index.EMPTY), done)
         with b.when(cell > 0):
             first_word = b.load(I64, items.entry(cell - 1), ITEM_SCOPE)
-            with b.when((first_word & index.LOW_HALF).eq(code)):
+            is_cheap = scalar_of(kind) is not None and scalar_of(entry_type.items[0]) is not None
+            with b.when(ops.TRUE if is_cheap else (first_word & index.LOW_HALF).eq(code)):
                 stored = c.load_value(items.item(cell - 1), entry_type.items[0], ITEM_SCOPE)
                 with b.when(keys.equal(c, stored, entry_type.items[0], key, kind)):
                     b.set(found, cell - 1)
@@ -54,8 +56,8 @@ def find(c: Lowering, items: Items, key: Any, kind: Abstract) -> tuple[Expr, Exp
     return b.get(found), code
 
 
-def insert(c: Lowering, items: Items, entry: Any, kind: Abstract, code: Expr) -> None:
-    """Add an entry whose key is not there yet."""
+def insert(c: Lowering, items: Items, entry: Any, kind: Abstract, code: Expr) -> Expr:
+    """Add an entry whose key is not there yet. Returns its position."""
     b, parts = c.b, [code, *values.flatten(entry, kind, items.kind.item)]
     position, gaps = b.variable_of(items.length()), items.header(layout.LIST_SPARE)
     with b.nested() as fill:
@@ -68,6 +70,7 @@ def insert(c: Lowering, items: Items, entry: Any, kind: Abstract, code: Expr) ->
         items.append(c, parts)
     b.branch(gaps.ne(0) if items.kind.kind == Kind.SET else ops.FALSE, fill, append)
     c.fail_if(index.call(c, index.enter, items, b.get(position)).ne(0), NO_MEMORY)
+    return b.get(position) if items.kind.kind == Kind.SET else items.length() - 1
 
 
 def removed_keys(items: Items) -> Items:
@@ -124,8 +127,16 @@ def _value_of(items: Items, position: Expr) -> tuple[Expr, Abstract]:
     return ops.offset(items.item(position), 8 * len(values.slots(key))), value
 
 
+def _look_up(c: Lowering, node: CNode, items: Items, key: Any) -> tuple[Variable, Expr]:
+    """As `find`, but a node that repeats an earlier one shares its variable for the position."""
+    if (known := c.lookups.get(c.unit.repeated_lookups.get(node))) is None:  # type: ignore[arg-type]
+        position, code = find(c, items, key, node.inputs[2].type)
+        known = c.lookups[node] = c.b.variable_of(position, (-1, index.MAX_ENTRIES)), code
+    return known
+
+
 def _find_or_raise(c: Lowering, node: CNode, items: Items, key: Any) -> Expr:
-    position, _ = find(c, items, key, node.inputs[2].type)
+    position = c.b.get(_look_up(c, node, items, key)[0])
     with c.b.when(position < 0, rare=True):
         throw(c, (key,), Tuple((node.inputs[2].type,), Kind.EXCEPTION, KeyError))
     return position
@@ -133,7 +144,7 @@ def _find_or_raise(c: Lowering, node: CNode, items: Items, key: Any) -> Expr:
 
 @lowers(prim.dict_has)
 def _dict_has(c: Lowering, node: CNode, _: Expr, key: Any) -> Expr:
-    return find(c, items_of(c, node), key, node.inputs[2].type)[0] >= 0
+    return c.b.get(_look_up(c, node, items_of(c, node), key)[0]) >= 0
 
 
 @lowers(prim.dict_get)
@@ -146,7 +157,8 @@ def _dict_get(c: Lowering, node: CNode, _: Expr, key: Any) -> Any:
 @lowers(prim.dict_set)
 def _dict_set(c: Lowering, node: CNode, _: Expr, *entry: Any) -> None:
     b, items = c.b, items_of(c, node)
-    position, code = find(c, items, entry[0], node.inputs[2].type)
+    found, code = _look_up(c, node, items, entry[0])
+    position = b.get(found)
     with b.nested() as present:
         if len(entry) == 2:
             address, kind = _value_of(items, position)
@@ -155,7 +167,7 @@ def _dict_set(c: Lowering, node: CNode, _: Expr, *entry: Any) -> None:
                 first_word = b.load(I64, items.entry(position), ITEM_SCOPE)
                 b.store(items.entry(position), first_word & ~layout.UNCHANGED, ITEM_SCOPE)
     with b.nested() as absent:
-        insert(c, items, entry, Tuple(tuple(x.type for x in node.inputs[2:])), code)
+        b.set(found, insert(c, items, entry, Tuple(tuple(x.type for x in node.inputs[2:])), code))
     b.branch(position >= 0, present, absent)
 
 
