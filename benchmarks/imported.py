@@ -1,4 +1,4 @@
-"""Time Xenova/all-MiniLM-L6-v2 under anfjit and ONNX Runtime, with the same number of threads.
+"""Time all-MiniLM-L6-v2 and ResNet-18 under anfjit and ONNX Runtime, with as many threads.
 
 The two take turns in one process. Before each turn there is a pause, in which the other's threads
 stop spinning. The exit status is 1 if the answers differ by more than 1e-4.
@@ -9,19 +9,23 @@ import functools
 import os
 import statistics
 import sys
+import tempfile
 import time
 from collections.abc import Callable
+from pathlib import Path
 
 import numpy as np
 from huggingface_hub import hf_hub_download
+from processes import add_choice
 from report import duration
+from resnet import write_resnet18
 from rich import box
 from rich.console import Console
 from rich.table import Table
 
 import anfjit
 
-SHAPES = [(1, 16), (1, 128), (8, 64), (32, 128)]
+Inputs = dict[str, np.ndarray]
 PAUSE, TURN = 0.3, 0.4  # seconds
 
 
@@ -36,38 +40,60 @@ def take_turn(call: Callable[[], object]) -> float:
     return statistics.median(times)
 
 
+def text_inputs(batch: int, length: int) -> Inputs:
+    tokens = np.random.default_rng(0).integers(0, 30522, (batch, length))
+    ones, zeros = np.ones_like(tokens), np.zeros_like(tokens)
+    return {"input_ids": tokens, "attention_mask": ones, "token_type_ids": zeros}
+
+
+def image_inputs(batch: int) -> Inputs:
+    return {"images": np.random.default_rng(0).standard_normal((batch, 3, 224, 224), np.float32)}
+
+
+def minilm(_: Path) -> tuple[str, list[Inputs]]:
+    path = hf_hub_download("Xenova/all-MiniLM-L6-v2", "onnx/model.onnx")
+    return path, [text_inputs(*shape) for shape in [(1, 16), (1, 128), (8, 64), (32, 128)]]
+
+
+def resnet18(folder: Path) -> tuple[str, list[Inputs]]:
+    write_resnet18(path := folder / "resnet18.onnx")
+    return str(path), [image_inputs(1), image_inputs(8)]
+
+
+MODELS = {"minilm": minilm, "resnet18": resnet18}
+
+
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
+    add_choice(parser, "--models", list(MODELS))
     parser.add_argument("--threads", type=int, default=cores)
     parser.add_argument("--turns", type=int, default=5)
     options = parser.parse_args()
 
-    path = hf_hub_download("Xenova/all-MiniLM-L6-v2", "onnx/model.onnx")
     os.environ["ORT_DISABLE_TELEMETRY"] = "1"  # it is read on import
     import onnxruntime
 
     onnxruntime.disable_telemetry_events()
     settings = onnxruntime.SessionOptions()
     settings.intra_op_num_threads = options.threads
-    session = onnxruntime.InferenceSession(path, settings, ["CPUExecutionProvider"])
     anfjit.set_num_threads(options.threads)
-    model = anfjit.jit(anfjit.load(path), "native", strict=True)
 
-    columns = "batch", "length", "anfjit", "ONNX Runtime", "ratio", "largest difference"
-    table = Table(*columns, box=box.MARKDOWN)
-    rng, worst = np.random.default_rng(0), 0.0
-    for shape in SHAPES:
-        tokens = rng.integers(0, 30522, shape)
-        ones, zeros = np.ones_like(tokens), np.zeros_like(tokens)
-        given = {"input_ids": tokens, "attention_mask": ones, "token_type_ids": zeros}
-        calls = functools.partial(model, **given), functools.partial(session.run, None, given)
-        difference = float(np.abs(calls[0]() - calls[1]()[0]).max())
-        turns = [[take_turn(call) for call in calls] for _ in range(options.turns)]
-        ours, theirs = map(statistics.median, zip(*turns))
-        figures = duration(ours), duration(theirs), f"{ours / theirs:.2f}", f"{difference:.0e}"
-        table.add_row(*map(str, shape), *figures)
-        worst = np.maximum(worst, difference)
+    columns = "model", "input", "anfjit", "ONNX Runtime", "ratio", "largest difference"
+    table, worst = Table(*columns, box=box.MARKDOWN), 0.0
+    for name in options.models:
+        with tempfile.TemporaryDirectory() as folder:
+            path, inputs = MODELS[name](Path(folder))
+            session = onnxruntime.InferenceSession(path, settings, ["CPUExecutionProvider"])
+            model = anfjit.jit(anfjit.load(path), "native", strict=True)
+        for given in inputs:
+            calls = functools.partial(model, **given), functools.partial(session.run, None, given)
+            difference = float(np.abs(calls[0]() - calls[1]()[0]).max())
+            turns = [[take_turn(call) for call in calls] for _ in range(options.turns)]
+            ours, theirs = map(statistics.median, zip(*turns))
+            figures = duration(ours), duration(theirs), f"{ours / theirs:.2f}", f"{difference:.0e}"
+            table.add_row(name, "x".join(map(str, next(iter(given.values())).shape)), *figures)
+            worst = np.maximum(worst, difference)
     Console().print(f"{options.threads} threads, ONNX Runtime {onnxruntime.__version__}", table)
     return int(not worst <= 1e-4)
 

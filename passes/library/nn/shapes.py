@@ -256,7 +256,7 @@ def padded(x: Any, widths: Any, value: Any = 0, mode: str = "constant") -> Any:
         is_plain = is_constant(grown[axis]) and not before and not after
         extents += (x.shape[axis] if is_plain else x.shape[axis] + before + after,)
         inner += (slice(None) if is_plain else slice(before, before + x.shape[axis]),)
-    result = np.full(extents, like(value, x))
+    result = np.full_like(x, like(value, x), shape=extents)  # channels that are last stay last
     result[inner] = x
     return result
 

@@ -20,6 +20,7 @@ from anfjit.passes.lower.kernels.linalg import Axis, contract
 from anfjit.passes.lower.kernels.nests import UNROLL_COST, allocate, checked_extents, fill, nest
 
 _MAX_UNROLLED_TAPS = 5  # along one axis
+_CROWDED_BYTES, _LINE_BYTES = 512, 64  # pixels a multiple of this apart share a few sets of a cache
 
 
 @lowers(prim.correlate)
@@ -73,10 +74,13 @@ def _padded(c: Lowering, x: Memory, before: Sequence[Expr], reach: Sequence[Expr
     is_inside = ops.all_of((p <= 0) & (r - p <= n) for p, r, n in zip(before, reach, x.shape[3:]))
     if is_inside is ops.TRUE:
         return _box(x, [-p for p in before], reach)
-    shape = (*x.type.shape[:3], *(r.constant for r in reach))
-    padded = allocate(
-        c, Array.fresh(x.type.dtype, shape, x.type.order), [*x.shape[:3], *reach], zeroed=True
-    )
+    channels, size = x.shape[2], x.type.dtype.itemsize
+    if x.type.order[-1] == 2 and ((channels.constant or 1) * size) % _CROWDED_BYTES == 0:
+        channels += _LINE_BYTES // size
+    extents = [*x.shape[:2], channels, *reach]
+    kind = Array.fresh(x.type.dtype, tuple(n.constant for n in extents), x.type.order)
+    whole = allocate(c, kind, extents, zeroed=True)
+    padded = _box(replace(whole, type=x.type, shape=x.shape), [ops.ZERO] * len(reach), reach)
     starts = [ops.maximum(p, 0) for p in before]
     kept = [
         ops.maximum(ops.minimum(n + p, r) - start, 0)

@@ -56,6 +56,15 @@ def test_a_convolution_and_its_gradients_follow_the_definition(name, pipeline):
     assert np.sum(by_w * dw) == pytest.approx(np.sum(by_definition(x, dw, *options) * weights))
 
 
+@pytest.mark.parametrize("groups", [1, 2])
+def test_pixels_of_many_channels_are_spaced_apart_in_the_padded_copy(groups):
+    options, rng = ((1, 1), ((1, 2), (0, 1)), (1, 1), groups), np.random.default_rng(0)
+    x = rng.normal(size=(2, 4, 5, 64 * groups)).transpose(0, 3, 1, 2)
+    w = rng.normal(size=(6, 64, 3, 3))
+    compiled = anfjit.jit(lambda x, w: convolve(x, w, *options), strict=True)
+    np.testing.assert_allclose(compiled(x, w), by_definition(x, w, *options), atol=1e-11)
+
+
 @pytest.mark.parametrize("pipeline", PIPELINES)
 def test_one_compilation_serves_images_of_any_size_and_second_derivatives(pipeline):
     options, rng = ((2,), ((1, 2),), (1,), 1), np.random.default_rng(1)
