@@ -33,6 +33,7 @@ from anfjit.passes.fusion.demands import (
     outer_loop,
     reduced_axes,
 )
+from anfjit.passes.fusion.loop_state import carry_elements, small_states
 from anfjit.passes.fusion.products import expand_vector_products
 from anfjit.passes.fusion.sweeps import Sweeps, find_siblings
 from anfjit.passes.fusion.windows import time_steps, window_for
@@ -73,6 +74,9 @@ def _prepare(top: FuncGraph) -> bool:
         from anfjit.passes.fusion.lookahead import compute_ahead
 
         is_rewritten |= compute_ahead(top, loops)
+    for loop in reversed([node for node in all_nodes(top) if node.traits.is_loop]):
+        if positions := small_states(loop, MAX_REGISTERS):
+            is_rewritten |= carry_elements(top, loop, positions)
     return is_rewritten
 
 
