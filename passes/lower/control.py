@@ -6,14 +6,14 @@ from typing import Any
 
 from anfjit.ir import prim
 from anfjit.ir.errors import LeavesNativeRange
-from anfjit.ir.graph import CNode, FuncGraph, is_call, local_graphs
+from anfjit.ir.graph import CNode, FuncGraph, is_call, local_graphs, loop_parts
 from anfjit.ir.loops import ops
 from anfjit.ir.loops import statements as st
 from anfjit.ir.loops.builder import Builder
 from anfjit.ir.loops.node import Expr, cost_of
 from anfjit.ir.loops.opcodes import Op
 from anfjit.ir.loops.types import I64, PTR, REF, U64
-from anfjit.ir.types.abstract import BOOL, NEVER, Abstract, Tuple
+from anfjit.ir.types.abstract import BOOL, NEVER, Abstract, Scalar, Tuple, Union
 from anfjit.ir.types.lattice import family
 from anfjit.ir.types.values import known_value
 from anfjit.passes.lower import interrupts, values
@@ -110,7 +110,7 @@ def _is_cheap(expr: Expr) -> bool:
 
 @lowers(prim.while_loop)
 def _while_loop(c: Lowering, node: CNode, *_: Any) -> Any:
-    state = _LoopState(c, node, node.inputs[2:])
+    state = _LoopState.initial(c, node)
     with c.b.loop() as done:
         state.step([], done)
         interrupts.poll_in_loop(c, None)
@@ -120,12 +120,18 @@ def _while_loop(c: Lowering, node: CNode, *_: Any) -> Any:
 @lowers(prim.for_range)
 def _for_range(c: Lowering, node: CNode, *_: Any) -> Any:
     start, stop, step = map(c.integer, node.inputs[1:4])
-    state = _LoopState(c, node, node.inputs[5:])
+    state = _LoopState.initial(c, node)
     marks: Any = {"is_user_loop": True, "is_prange": is_call(node.inputs[2], prim.parallel)}
+    if step is ops.ONE and c.unit.fastmath and (settled := state.settled_type()) != state.type:
+        # After its first iteration, a sum that starts as `0` has one type, and can be regrouped.
+        with c.b.block() as done, c.b.when(start < stop):
+            state.step([start], done)
+            rest = _LoopState(c, node, settled, state.parts(settled))
+            rest.count(start + 1, stop, marks)
+            c.assign(state.variables, rest.parts(state.type))
+        return state.result()
     if step is ops.ONE:
-        with c.b.block() as done, c.b.count(start, stop, **marks) as index:
-            state.step([index], done)
-            interrupts.poll_in_loop(c, stop - start)
+        state.count(start, stop, marks)
         return state.result()
     up = step > 0
     low, high = ops.select(up, start, stop), ops.select(up, stop, start)
@@ -148,18 +154,47 @@ def _for_range(c: Lowering, node: CNode, *_: Any) -> Any:
 
 
 class _LoopState:
-    def __init__(self, c: Lowering, node: CNode, initial: list[Any]) -> None:
-        self.c, self.node, self.body = c, node, node.regions[0]
-        carried = self.body.parameters[len(self.body.parameters) - len(initial) :]
-        self.type = Tuple(tuple(parameter.type for parameter in carried))
-        self.variables = c.variables(self.type)
-        groups = map(c.flatten, initial, self.type.items)
-        c.assign(self.variables, [part for group in groups for part in group])
+    """`type` is that of the carried parameters, or a narrower one."""
+
+    def __init__(self, c: Lowering, node: CNode, type: Tuple, parts: list[Expr]) -> None:
+        self.c, self.node, self.type = c, node, type
+        self.body, carried, _ = loop_parts(node)
+        self.declared = Tuple(tuple(parameter.type for parameter in carried))
+        self.variables = c.variables(type)
+        c.assign(self.variables, parts)
+
+    @staticmethod
+    def initial(c: Lowering, node: CNode) -> _LoopState:
+        _, carried, initial = loop_parts(node)
+        kind = Tuple(tuple(parameter.type for parameter in carried))
+        groups = map(c.flatten, initial, kind.items)
+        return _LoopState(c, node, kind, [part for group in groups for part in group])
+
+    def settled_type(self) -> Tuple:
+        """With a float in place of each union for which an iteration always gives that float."""
+        if not isinstance(given := self.body.output.type, Tuple):
+            return self.type
+        return Tuple(
+            tuple(
+                new if isinstance(old, Union) and new in old.members and _is_float(new) else old
+                for old, new in zip(self.type.items, given.items[1:], strict=True)
+            )
+        )
+
+    def parts(self, kind: Tuple) -> list[Expr]:
+        return values.flatten(self.c.read(self.variables, self.type), self.type, kind)
+
+    def count(self, start: Expr, stop: Expr, marks: dict[str, Any]) -> None:
+        with self.c.b.block() as done, self.c.b.count(start, stop, **marks) as index:
+            self.step([index], done)
+            interrupts.poll_in_loop(self.c, stop - start)
 
     def step(self, counter: list[Expr], done: st.Label) -> None:
         c = self.c
         outer, c.loop_depth = c.loop_depth, c.b.depth
-        result = c.run(self.body, [*counter, *c.read(self.variables, self.type)])
+        state = c.read(self.variables, self.type)
+        state = values.convert(state, self.type, self.declared, c.extents)
+        result = c.run(self.body, [*counter, *state])
         c.loop_depth = outer
         if self.body.output.type != NEVER:
             wanted = Tuple((BOOL, *self.type.items))
@@ -170,6 +205,10 @@ class _LoopState:
     def result(self) -> Any:
         final = self.c.rebuild([_take(self.c.b, v) for v in self.variables], self.type)
         return values.convert(final, self.type, self.node.type, self.c.extents)
+
+
+def _is_float(kind: Abstract) -> bool:
+    return isinstance(kind, Scalar) and kind.dtype.kind == "f"
 
 
 @lowers(FuncGraph)

@@ -82,6 +82,25 @@ def test_without_the_flag_every_bit_stays(function, pipeline):
     assert_matches(function, lambda: (RNG(0).random(999),), pipeline)
 
 
+@pytest.mark.parametrize(("first", "dtype"), [(0, np.float64), (0.0, np.float32)])
+def test_a_sum_that_starts_as_another_type_gets_lanes_after_its_first_term(first, dtype):
+    def total_of(x, count, limit):
+        total = first
+        for i in range(count):
+            total += x[i]
+        last = first
+        for i in range(count):
+            last = x[i]
+            if last > limit:
+                break
+        return total, last
+
+    compiled, x = anfjit.jit(total_of, strict=True, fastmath=True), np.arange(300, dtype=dtype)
+    for count, limit in [(0, 9), (1, 9), (2, -1), (300, 9), (300, 999), (301, 9)]:
+        assert_same_outcome(total_of, compiled, lambda n=count, top=limit: (x, n, top))
+    assert any(loop.simd is not None for loop in compiled_loops(total_of, x, 300, 9)[1])
+
+
 def test_the_grouping_does_not_depend_on_the_threads():
     compiled, x = anfjit.jit(twice_a_turn, fastmath=True), RNG(0).normal(size=5001)
     before, results = get_num_threads(), set()
