@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from anfjit.ir import prim
+from anfjit.ir.errors import LeavesNativeRange
 from anfjit.ir.types.kinds import Kind
 from anfjit.passes.library.meta import (
     dtype_of,
@@ -121,6 +122,8 @@ def _quantiles(function: Any, a: Any, q: Any, axis: Any, method: str, keepdims: 
     rows = real_lanes(a, axis)
     if rows.shape[1] == 0 and not (skips_nan and dtype.kind == "f"):
         raise IndexError("cannot take a quantile of no elements")
+    if skips_nan and np.ndim(q) > 0 and a.size == 0:
+        raise LeavesNativeRange("NumPy leaves out the axis of `q` for an empty array")
     result = np.full((len(fractions), len(rows)), np.nan if dtype.kind == "f" else 0, dtype)
     is_sorted, weak = rows.shape[1] <= LONG or len(fractions) > _FEW, is_python_number(q)
     rows = sorted_rows(rows) if is_sorted else rows

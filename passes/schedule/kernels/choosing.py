@@ -81,6 +81,11 @@ def _is_worth_a_copy(kernel: Kernel, nest: list[st.For]) -> bool:
     return True
 
 
+def _has_many_rows(plan: Sweeps) -> bool:
+    """Threads share the rows, and nothing within them."""
+    return all(sweep.loop and _trips(sweep.loop) >= MIN_TRIPS for sweep in plan.sweeps)
+
+
 def _bytes(buffers: list[Buffer]) -> int:
     """At most."""
     return sum(len(x.data) * x.type.size * ops.product(x.shape).hi for x in buffers)
@@ -133,8 +138,7 @@ class _Chooser:
     def fused(self, time: st.For) -> list[Step]:
         if not self._has_large_temporaries():
             return []
-        plan = Sweeps(time)
-        return [Fuse()] if all(sweep.loop for sweep in plan.sweeps) else []
+        return [Fuse()] if _has_many_rows(Sweeps(time)) else []
 
     def along_rows(self, time: st.For) -> list[Step]:
         """For steps that each go down a column: a few rows at a time go through all of them."""
@@ -149,10 +153,9 @@ class _Chooser:
             return []
         plan = Sweeps(time)
         is_level = plan.shifts(ops.ONE) == (ops.ZERO, ops.ZERO)
-        has_rows = all(sweep.loop and _trips(sweep.loop) >= MIN_TRIPS for sweep in plan.sweeps)
         return (
             [TimeTile(time.name, min(_trips(time), sweeps.MAX_STEPS))]
-            if is_level and has_rows
+            if is_level and _has_many_rows(plan)
             else []
         )
 

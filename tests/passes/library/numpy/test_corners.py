@@ -165,3 +165,10 @@ def test_a_power_of_one_half_at_run_time_is_a_root():
         return x**k, np.signbit(x[1:] ** k), np.power(x, np.array([k])), x ** np.full(3, k), scalars
 
     assert_matches(powers, lambda: (np.array([-np.inf, -0.0, 4.0]), 0.5), "native")
+
+
+def test_several_quantiles_of_an_empty_array_have_numpys_shape():
+    def quartiles(x):
+        return np.nanpercentile(x, [25, 75])
+
+    assert_matches(quartiles, lambda: (np.empty(0),), "native", strict=False)
