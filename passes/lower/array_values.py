@@ -32,7 +32,7 @@ class Band:
     shared_rows: int = 0  # that one iteration's windows have in common with the next one's
 
 
-class Kernel:
+class Nest:
     """One loop nest being written. Memory that it reads does not change while it runs."""
 
     def __init__(self, b: Builder) -> None:
@@ -45,7 +45,7 @@ class Kernel:
     def once(self, key: Hashable, index: Index, compute: Callable[[], T]) -> T:
         """Write `compute()` in the outermost loop that defines `index`, unless it is there.
 
-        So `index` must hold all that `compute` takes from the kernel's own loops.
+        So `index` must hold all that `compute` takes from the nest's own loops.
         """
         bodies = self.b.bodies
         if (found := self._known.get((key, *index))) is not None:
@@ -84,7 +84,7 @@ class ArrayValue:
         """The memory behind the elements, and whether each element reads it at its own index."""
         return []
 
-    def at(self, k: Kernel, index: Index) -> Number:
+    def at(self, k: Nest, index: Index) -> Number:
         raise NotImplementedError
 
 
@@ -113,7 +113,7 @@ class Memory(ArrayValue):
         steps = (i * stride for i, stride in zip(index, self.strides, strict=True))
         return ops.offset(self.data, sum(steps, ops.ZERO))
 
-    def at(self, k: Kernel, index: Index) -> Number:
+    def at(self, k: Nest, index: Index) -> Number:
         address = self.address(index)
         return k.once((address, self.type.dtype), index, lambda: self.get(k.b, index))
 
@@ -158,7 +158,7 @@ class Element(NamedTuple):
 
 @dataclass(eq=False)
 class Lazy(ArrayValue):
-    element: Callable[[Kernel, Index], Number]
+    element: Callable[[Nest, Index], Number]
     sources: list[tuple[Memory, bool]] = field(default_factory=list)
     weight: int = 1
     flat: bool = False
@@ -175,7 +175,7 @@ class Lazy(ArrayValue):
     def reads(self) -> list[tuple[Memory, bool]]:
         return self.sources
 
-    def at(self, k: Kernel, index: Index) -> Number:
+    def at(self, k: Nest, index: Index) -> Number:
         return k.once(self, index, lambda: self.element(k, index))
 
 
@@ -183,7 +183,7 @@ class Lazy(ArrayValue):
 class Registers(ArrayValue):
     elements: dict[tuple[int, ...], Number]
 
-    def at(self, k: Kernel, index: Index) -> Number:
+    def at(self, k: Nest, index: Index) -> Number:
         known = tuple(part.constant for part in index)
         if known in self.elements:
             return self.elements[known]

@@ -12,14 +12,14 @@ from contextlib import contextmanager
 from anfjit.ir.loops import ops
 from anfjit.ir.loops.node import Expr
 from anfjit.ir.loops.statements import For
-from anfjit.passes.lower.array_values import Band, Kernel
+from anfjit.passes.lower.array_values import Band, Nest
 from anfjit.passes.lower.kernels.sweeps import WANTED_CHUNKS, part_of, pieces
 
 ROWS_PER_SHARED_ROW = 8
 
 
 @contextmanager
-def count_rows(k: Kernel, rows: Expr) -> Iterator[Expr]:
+def count_rows(k: Nest, rows: Expr) -> Iterator[Expr]:
     """Only once the body is written does it show whether that has any window."""
     b = k.b
     with b.nested() as body, b.count(0, rows, independent=True) as row:

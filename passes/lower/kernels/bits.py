@@ -11,7 +11,7 @@ from anfjit.ir.loops.node import Expr
 from anfjit.ir.loops.types import U8, U64
 from anfjit.ir.types.abstract import Array
 from anfjit.ir.types.values import known_value
-from anfjit.passes.lower.array_values import Index, Kernel, Lazy, Memory
+from anfjit.passes.lower.array_values import Index, Lazy, Memory, Nest
 from anfjit.passes.lower.context import Lowering, lowers
 from anfjit.passes.lower.kernels.nests import allocate, fill, in_c_order
 
@@ -26,11 +26,11 @@ def _pack_bits(c: Lowering, node: CNode, x: Memory, _: Any) -> Memory:
     source, shape = in_c_order(c, x), [x.shape[0], x.shape[1] >> 3]
     gather = _LITTLE if known_value(node.inputs[2].type) else _BIG
 
-    def element(k: Kernel, index: Index) -> Expr:
+    def element(k: Nest, index: Index) -> Expr:
         word = k.b.load(U64, source.address([index[0], index[1] * 8]), source.alias_scope)
         tops = ((word & _LOW_BITS) + _LOW_BITS | word) & ~_LOW_BITS  # of the bytes that are not 0
         return ops.convert((tops >> 7) * gather >> 56, U8)
 
     result = allocate(c, node.type, shape, node)
-    fill(Kernel(c.b), result, Lazy(node.type, shape, element, weight=8))
+    fill(Nest(c.b), result, Lazy(node.type, shape, element, weight=8))
     return result

@@ -14,7 +14,7 @@ from anfjit.ir.loops.types import machine_type
 from anfjit.ir.prim.convolution import MISMATCH
 from anfjit.ir.types.abstract import Array
 from anfjit.ir.types.values import known_value
-from anfjit.passes.lower.array_values import Index, Kernel, Lazy, Memory
+from anfjit.passes.lower.array_values import Index, Lazy, Memory, Nest
 from anfjit.passes.lower.context import Lowering, lowers
 from anfjit.passes.lower.kernels.linalg import Axis, contract
 from anfjit.passes.lower.kernels.nests import UNROLL_COST, allocate, checked_extents, fill, nest
@@ -65,7 +65,7 @@ def _correlate(c: Lowering, node: CNode, x: Memory, w: Memory, *_: Any) -> Memor
 
 def _copy(c: Lowering, array: Memory, order: tuple[int, ...]) -> Memory:
     copy = allocate(c, Array.fresh(array.type.dtype, array.type.shape, order), array.shape)
-    fill(Kernel(c.b), copy, array)
+    fill(Nest(c.b), copy, array)
     return copy
 
 
@@ -87,7 +87,7 @@ def _padded(c: Lowering, x: Memory, before: Sequence[Expr], reach: Sequence[Expr
         for n, p, r, start in zip(x.shape[3:], before, reach, starts)
     ]
     source = _box(x, [start - p for start, p in zip(starts, before)], kept)
-    fill(Kernel(c.b), _box(padded, starts, kept), source)
+    fill(Nest(c.b), _box(padded, starts, kept), source)
     return padded
 
 

@@ -20,7 +20,7 @@ from anfjit.ir.prim.elementwise import DType, Elementwise, element_type, may_not
 from anfjit.ir.types.abstract import FLOAT, INT, Array, Extent, Scalar, scalar_of
 from anfjit.ir.types.values import known_value
 from anfjit.passes.fusion.fuse import operation_cost
-from anfjit.passes.lower.array_values import ArrayValue, Index, Kernel, Lazy
+from anfjit.passes.lower.array_values import ArrayValue, Index, Lazy, Nest
 from anfjit.passes.lower.context import Lowering, lowers
 from anfjit.passes.lower.kernels.division import by_one_number
 from anfjit.passes.lower.kernels.nests import place
@@ -108,11 +108,11 @@ def _map(
         for x in operands
     ]
 
-    def element(k: Kernel, index: Index) -> Number:
+    def element(k: Nest, index: Index) -> Number:
         return compute(*(x.at(k, index) if isinstance(x, ArrayValue) else x for x in spread))
 
     if not isinstance(kind, Array):
-        return element(Kernel(c.b), ())
+        return element(Nest(c.b), ())
     arrays = [operand for operand in spread if isinstance(operand, ArrayValue)]
     result = Lazy(
         kind,
@@ -160,7 +160,7 @@ def broadcast(array: ArrayValue, kind: Array, shape: Sequence[Expr]) -> ArrayVal
         for own, other in zip(array.shape, wanted, strict=True)
     ]
 
-    def element(k: Kernel, index: Index) -> Number:
+    def element(k: Nest, index: Index) -> Number:
         given = [*[ops.ZERO] * padding, *index][len(index) :]
         return array.at(k, [i * step for i, step in zip(given, steps, strict=True)])
 
@@ -178,7 +178,7 @@ def _astype(c: Lowering, node: CNode, x: Any, _: None) -> Any:
         return numbers.cast(c.number(source), dtype)
     assert isinstance(node.type, Array)
 
-    def element(k: Kernel, index: Index) -> Number:
+    def element(k: Nest, index: Index) -> Number:
         return numbers.cast(x.at(k, index), dtype)
 
     flat = x.is_flat and x.type.order == node.type.order

@@ -14,7 +14,7 @@ from anfjit.ir.loops import ops
 from anfjit.ir.loops.node import Expr
 from anfjit.ir.loops.types import I64
 from anfjit.ir.types.abstract import Array
-from anfjit.passes.lower.array_values import Index, Kernel, Lazy, Memory
+from anfjit.passes.lower.array_values import Index, Lazy, Memory, Nest
 from anfjit.passes.lower.context import Lowering, lowers
 from anfjit.passes.lower.kernels.elementwise import broadcast_shape
 from anfjit.passes.lower.kernels.nests import UNROLL_COST, allocate, fill, nest
@@ -121,11 +121,11 @@ def _solve(c: Lowering, node: CNode, a: Memory, b: Memory) -> Memory:
     c.fail_if(mismatch, ValueError("solve: the sizes of the operands do not match"))
     copies = [allocate(c, Array(kind.dtype, x.type.shape, (1, 0)), x.shape) for x in (a, b)]
     for copy, original in zip(copies, (a, b), strict=True):
-        fill(Kernel(c.b), copy, original)
+        fill(Nest(c.b), copy, original)
     routine = f"anfjit_gesv_{_LETTERS[kind.dtype.name]}"
     status = c.b.call(I64, routine, size, b.shape[1], copies[0].data, copies[1].data)
     c.fail_if(status.eq(layout.SINGULAR), np.linalg.LinAlgError("Singular matrix"))
     c.fail_if(status.ne(layout.OK), MemoryError("cannot allocate working memory"))
     result = allocate(c, kind, b.shape, node)
-    fill(Kernel(c.b), result, copies[1])
+    fill(Nest(c.b), result, copies[1])
     return result

@@ -21,7 +21,7 @@ from anfjit.ir.loops.node import Expr
 from anfjit.ir.loops.types import I64, REF, U8, U64, number_type
 from anfjit.ir.types.abstract import INT, Array
 from anfjit.ir.types.values import known_value
-from anfjit.passes.lower.array_values import ArrayValue, Index, Kernel, Memory, dense_strides
+from anfjit.passes.lower.array_values import ArrayValue, Index, Memory, Nest, dense_strides
 from anfjit.passes.lower.context import Lowering, lowers
 from anfjit.passes.lower.kernels.folds import Operation, fold
 from anfjit.passes.lower.kernels.movement import write_hazard
@@ -47,7 +47,7 @@ class _Selection:
             self.mask = allocate(
                 c, Array.fresh(mask.type.dtype, mask.type.shape, order), mask.shape
             )
-            fill(Kernel(c.b), self.mask, mask)
+            fill(Nest(c.b), self.mask, mask)
 
     def _is_flat(self, array: ArrayValue) -> bool:
         return array.is_flat and array.type.order == self.order
@@ -62,7 +62,7 @@ class _Selection:
         index[axes[0]] = position
         return index
 
-    def _flag(self, k: Kernel, position: Expr) -> Expr:
+    def _flag(self, k: Nest, position: Expr) -> Expr:
         flag = self.mask.at(k, self.index(self.mask, position))
         assert isinstance(flag, Expr)
         return flag
@@ -72,7 +72,7 @@ class _Selection:
         b, short = self.c.b, Operation(prim.add, np.dtype(np.uint16))
         self.ranks = ranks = allocate(self.c, Array.fresh(INT.dtype, (None,)), [self.blocks + 1])
         with b.count(0, self.blocks, independent=True) as block:
-            k, (first, length) = Kernel(b), part_of(self.size, ops.const(BLOCK), block)
+            k, (first, length) = Nest(b), part_of(self.size, ops.const(BLOCK), block)
             ranges = [(0, first, first + length)]
             [found] = fold(
                 b, [short], lambda at: [ops.convert(self._flag(k, at[0]), _PLACE)], ranges, True
@@ -89,7 +89,7 @@ class _Selection:
     def _rank(self, block: Expr) -> Expr:
         return ops.ZERO if self.ranks is None else self.c.b.load(I64, self.ranks.address([block]))
 
-    def visit(self, body: Callable[[Kernel, Expr, Expr], None], cost: int) -> None:
+    def visit(self, body: Callable[[Nest, Expr, Expr], None], cost: int) -> None:
         """Run `body` on the position and the rank of each."""
         b = self.c.b
         table = b.words([ops.const(_places_of(bits), U64) for bits in range(1 << GROUP)])
@@ -100,15 +100,15 @@ class _Selection:
                 count = ops.minimum(count, self._rank(block + 1) - rank)
             with b.nested() as all_of_them, b.count(0, count, independent=True) as i:
                 if cost <= LIGHT:
-                    body(Kernel(b), part.first + i, rank + i)
+                    body(Nest(b), part.first + i, rank + i)
             with b.nested() as some, b.count(0, count, independent=True) as i:
                 place = ops.convert(b.load(_PLACE, ops.offset(places, 2 * i)), I64)
-                body(Kernel(b), part.first + place, rank + i)
+                body(Nest(b), part.first + place, rank + i)
             b.branch(count.eq(BLOCK) if cost <= LIGHT else ops.FALSE, all_of_them, some)
 
     def _list(self, b: Builder, block: Part, table: Expr) -> tuple[Expr, Expr]:
         """The address of the places in a block that are selected, and their number."""
-        flags, places, k = b.stack(BLOCK), b.stack(2 * (BLOCK + GROUP)), Kernel(b)
+        flags, places, k = b.stack(BLOCK), b.stack(2 * (BLOCK + GROUP)), Nest(b)
         last_run = quotient(block.count - 1, RUN)
         for word in range(0, RUN, 8):
             b.store(ops.offset(flags, last_run * RUN + word), ops.ZERO)
@@ -153,7 +153,7 @@ def _select(c: Lowering, node: CNode, source: ArrayValue, mask: ArrayValue) -> M
     selection = _Selection(c, mask, _c_order(mask))
     result = allocate(c, node.type, [selection.count()], node)
 
-    def move(k: Kernel, position: Expr, rank: Expr) -> None:
+    def move(k: Nest, position: Expr, rank: Expr) -> None:
         result.put(c.b, [rank], source.at(k, selection.index(source, position)))
 
     selection.visit(move, source.cost)
@@ -169,7 +169,7 @@ def _count_for(c: Lowering, selection: _Selection, values: ArrayValue) -> None:
 
 
 def _store(selection: _Selection, target: Memory, values: ArrayValue, is_packed: bool) -> None:
-    def move(k: Kernel, position: Expr, rank: Expr) -> None:
+    def move(k: Nest, position: Expr, rank: Expr) -> None:
         if is_packed:
             index: Index = [rank * ops.convert(values.shape[0].ne(1), I64)]
         else:
@@ -214,7 +214,7 @@ def _assign(
     holder, strides = b.variable(REF), dense_strides(kind, target.shape)
     with b.when(hazard):
         copy = allocate(c, kind, target.shape)
-        fill(Kernel(b), copy, target)
+        fill(Nest(b), copy, target)
         b.set(holder, copy.owner)
     owner = b.get(holder)
     copy = Memory(kind, target.shape, ops.offset(owner, layout.BUFFER_DATA), strides, owner)
@@ -222,5 +222,5 @@ def _assign(
     strides = [ops.select(hazard, x, y) for x, y in zip(strides, target.strides, strict=True)]
     _store(selection, replace(target, data=data, strides=strides), values, is_packed)
     with b.when(hazard):
-        fill(Kernel(b), target, copy)
+        fill(Nest(b), target, copy)
     b.set(holder, ops.NO_REF)

@@ -18,9 +18,9 @@ from anfjit.ir.types.values import known_value
 from anfjit.passes.lower.array_values import (
     ArrayValue,
     Index,
-    Kernel,
     Lazy,
     Memory,
+    Nest,
     Registers,
     dense_strides,
     scattered,
@@ -75,7 +75,7 @@ def _rotate(c: Lowering, node: CNode, array: ArrayValue, *_: Any) -> ArrayValue:
     extent = array.shape[axis]
     shift = numbers.floor_divmod(c.integer(node.inputs[2]), ops.maximum(extent, 1))[1]
 
-    def element(k: Kernel, index: Index) -> Number:
+    def element(k: Nest, index: Index) -> Number:
         # `split_ranges` takes the comparison out of the loop, which leaves a unit stride.
         source = list(index)
         source[axis] += ops.select(index[axis] < shift, extent - shift, -shift)
@@ -90,7 +90,7 @@ def _embed(c: Lowering, node: CNode, array: ArrayValue, *_: Any) -> ArrayValue:
     starts, shape = (known_value(operand.type) for operand in node.inputs[2:])
     zero = numbers.literal(0, array.type.dtype)
 
-    def element(k: Kernel, index: Index) -> Number:
+    def element(k: Nest, index: Index) -> Number:
         # As for `rotate`, the comparisons leave the loop. Outside, element 0 is read in vain.
         tests = [~(i < start) & (i < n + start) for i, start, n in zip(index, starts, array.shape)]
         source = [ops.select(test, i - start, 0) for test, i, start in zip(tests, index, starts)]
@@ -117,7 +117,7 @@ def _gather(c: Lowering, node: CNode, source: ArrayValue, *given: Any) -> ArrayV
             _check_indices(c, index, source.shape[axis], axis)
         indices.append(broadcast(index, like, shape))
 
-    def element(k: Kernel, index: Index) -> Number:
+    def element(k: Nest, index: Index) -> Number:
         chosen = [as_index(array.at(k, index[:lead])) for array in indices]
         return source.at(k, [*map(wrap_index, chosen, source.shape), *index[lead:]])
 
@@ -126,7 +126,7 @@ def _gather(c: Lowering, node: CNode, source: ArrayValue, *given: Any) -> ArrayV
 
 
 def _check_indices(c: Lowering, index: ArrayValue, extent: Expr, axis: int) -> None:
-    def culprit(k: Kernel, at: Index) -> Expr:
+    def culprit(k: Nest, at: Index) -> Expr:
         """A bad index, or else the lowest integer."""
         value = as_index(index.at(k, at))
         bad = (value < -extent) | (value >= extent)
@@ -144,7 +144,7 @@ def _assign(c: Lowering, node: CNode, target: Memory, given: Any) -> None:
     dtype = target.type.dtype
     if not isinstance(given, ArrayValue):
         value = numbers.cast(c.number(node.inputs[2]), dtype)
-        fill(Kernel(c.b), target, Lazy(target.type, target.shape, lambda *_: value, flat=True))
+        fill(Nest(c.b), target, Lazy(target.type, target.shape, lambda *_: value, flat=True))
         return
     wanted = [*[ops.ONE] * len(given.shape), *target.shape][len(target.shape) :]
     for own, other in zip(given.shape, wanted, strict=True):
@@ -155,7 +155,7 @@ def _assign(c: Lowering, node: CNode, target: Memory, given: Any) -> None:
         return
     spread = broadcast(given, target.type, target.shape)
 
-    def element(k: Kernel, index: Index) -> Number:
+    def element(k: Nest, index: Index) -> Number:
         return numbers.cast(spread.at(k, index), dtype)
 
     kind = replace(spread.type, dtype=dtype)
@@ -165,7 +165,7 @@ def _assign(c: Lowering, node: CNode, target: Memory, given: Any) -> None:
     is_shifted = any(_is_shifted(target, *x) for x in hazards if hazards[x] is not ops.FALSE)
     uneven = _is_uneven(target, given) if isinstance(given, Memory) else ops.FALSE
     if hazard is ops.FALSE:
-        fill(Kernel(c.b), target, source)
+        fill(Nest(c.b), target, source)
     elif uneven is not ops.FALSE:
         with c.b.nested() as in_place:
             _copy_in_one_direction(c, target, given)  # type: ignore[arg-type]
@@ -175,8 +175,8 @@ def _assign(c: Lowering, node: CNode, target: Memory, given: Any) -> None:
     elif hazard is ops.TRUE or is_shifted:
         # The schedule `Fuse` keeps only a few rows of the temporary.
         spare = allocate(c, Array.fresh(dtype, target.type.shape, target.type.order), target.shape)
-        fill(Kernel(c.b), spare, source)
-        fill(Kernel(c.b), target, spare)
+        fill(Nest(c.b), spare, source)
+        fill(Nest(c.b), target, spare)
     else:
         _assign_with_care(c, target, source, hazard)
 
@@ -253,10 +253,10 @@ def _assign_with_care(c: Lowering, target: Memory, source: ArrayValue, hazard: E
     )
     strides = [ops.select(hazard, x, y) for x, y in zip(spare.strides, target.strides)]
     fill(
-        Kernel(b),
+        Nest(b),
         replace(target, data=ops.select(hazard, data, target.data), strides=strides),
         source,
     )
     with b.when(hazard):
-        fill(Kernel(b), target, spare)
+        fill(Nest(b), target, spare)
     b.set(holder, ops.NO_REF)

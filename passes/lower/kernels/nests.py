@@ -26,9 +26,9 @@ from anfjit.passes.lower.array_values import (
     ArrayValue,
     Band,
     Index,
-    Kernel,
     Lazy,
     Memory,
+    Nest,
     Registers,
     dense_strides,
     scattered,
@@ -48,7 +48,7 @@ def nest(
     like: ArrayValue,
     body: Callable[[Index], None],
     flat: bool = False,
-    k: Kernel | None = None,
+    k: Nest | None = None,
 ) -> None:
     """Run `body` on every index of `like`, in its memory order and in independent loops.
 
@@ -91,7 +91,7 @@ def nest_within(
     nest(b, Lazy(like.type, shape, like.at, weight=like.cost), shifted)
 
 
-def fill(k: Kernel, target: Memory, source: ArrayValue) -> None:
+def fill(k: Nest, target: Memory, source: ArrayValue) -> None:
     """Store each element of `source`, which has the shape and dtype of `target`."""
     flat = source.is_flat and target.is_flat and source.type.order == target.type.order
     like = Lazy(target.type, target.shape, source.at, weight=source.cost)
@@ -115,7 +115,7 @@ def allocate(
     alias_scope = c.unit.alias_scopes.get(node, 0) if node else 0
     if zeroed and size.lo in FILLED_BYTES and size.hi in FILLED_BYTES:
         zero, array = numbers.literal(0, kind.dtype), allocate(c, kind, shape, node)
-        fill(Kernel(c.b), array, Lazy(kind, shape, lambda *_: zero, flat=True))
+        fill(Nest(c.b), array, Lazy(kind, shape, lambda *_: zero, flat=True))
         return array
     if node is not None and node.placement is Placement.STACK and not zeroed:
         return Memory(
@@ -132,7 +132,7 @@ def in_c_order(c: Lowering, x: Memory, always_copies: bool = False) -> Memory:
     if x.type.c_contiguous and x.type.is_plain and not always_copies:
         return x
     copy = allocate(c, Array.fresh(native(x.type.dtype), x.type.shape), x.shape)
-    fill(Kernel(c.b), copy, x)
+    fill(Nest(c.b), copy, x)
     return copy
 
 
@@ -152,7 +152,7 @@ def place(c: Lowering, node: CNode, array: ArrayValue) -> ArrayValue:
         case Placement.INLINE:
             return array
         case Placement.REGISTERS:
-            k = Kernel(c.b)
+            k = Nest(c.b)
             points = itertools.product(*(range(extent.value) for extent in array.shape))
             elements = {point: array.at(k, [ops.const(i) for i in point]) for point in points}
             return Registers(array.type, array.shape, elements)
@@ -163,7 +163,7 @@ def place(c: Lowering, node: CNode, array: ArrayValue) -> ArrayValue:
     target = allocate(c, array.type, array.shape, node)
     if isinstance(node.placement, Sweep):
         return join_sweep(c, node, _Filling(node, target, array), target)
-    k = Kernel(c.b)
+    k = Nest(c.b)
     if c.has_running_scans and runs_a_scan(node):
         with c.b.count(0, array.size) as k.step:
             target.put(c.b, [k.step], array.at(k, [k.step]))
@@ -178,10 +178,10 @@ class _Filling(Stage):
         self.target = target
 
     def run_alone(self, c: Lowering) -> None:
-        fill(Kernel(c.b), self.target, self.space)
+        fill(Nest(c.b), self.target, self.space)
 
     def run(self, b: Builder, tile: Tile) -> None:
-        k, source = Kernel(b), self.space
+        k, source = Nest(b), self.space
         nest_within(
             b, source, {self.axis: tile.rows}, lambda i: self.target.put(b, i, source.at(k, i))
         )
@@ -192,13 +192,13 @@ def _by_rows(c: Lowering, array: ArrayValue, rows: int) -> Lazy:
     shape = array.shape[rows:]
     scratch = _scratch(c, byte_size(c, kind, shape))
 
-    def compute(k: Kernel, lead: Index) -> Memory:
+    def compute(k: Nest, lead: Index) -> Memory:
         row = Memory(kind, shape, scratch(), dense_strides(kind, shape), ops.NO_REF)
         like = Lazy(kind, shape, row.at, weight=array.cost)
         nest(k.b, like, lambda rest: row.put(k.b, rest, array.at(k, (*lead, *rest))))
         return row
 
-    def element(k: Kernel, index: Index) -> Number:
+    def element(k: Nest, index: Index) -> Number:
         lead = index[:rows]
         # Not `at`, which could hoist the load above the loop that fills the row.
         return k.once((array, "row"), lead, lambda: compute(k, lead)).get(k.b, index[rows:])
@@ -218,7 +218,7 @@ def _in_window(c: Lowering, array: ArrayValue, size: int) -> Lazy:
     def in_ring(index: Index) -> Index:
         return _with(index, axis, ops.remainder(index[axis], ops.const(size)))
 
-    def slide(k: Kernel, band: Band) -> Memory:
+    def slide(k: Nest, band: Band) -> Memory:
         b, band.shared_rows = k.b, max(band.shared_rows, size - 1)
         with b.at_depth(b.depth - 1):
             ring = Memory(kind, shape, scratch(), dense_strides(kind, shape), ops.NO_REF)
@@ -237,7 +237,7 @@ def _in_window(c: Lowering, array: ArrayValue, size: int) -> Lazy:
             nest(b, like, put)
         return ring
 
-    def element(k: Kernel, index: Index) -> Number:
+    def element(k: Nest, index: Index) -> Number:
         if (band := k.band) is not None:
             ahead = Substitution(dict.fromkeys(band.counters, ops.ZERO))(index[axis])
             if ahead is not index[axis] and ahead.lo >= 0 and ahead.hi < size:

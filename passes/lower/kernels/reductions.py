@@ -21,9 +21,9 @@ from anfjit.passes.fusion.demands import runs_a_scan
 from anfjit.passes.lower.array_values import (
     ArrayValue,
     Index,
-    Kernel,
     Lazy,
     Memory,
+    Nest,
     dense_strides,
     scattered,
 )
@@ -92,7 +92,7 @@ class _Plan:
             self.columns = self._merged(self.columns, moving)
 
     def values(
-        self, k: Kernel, indices: Sequence[Index], ranges: list[Range], simd: bool
+        self, k: Nest, indices: Sequence[Index], ranges: list[Range], simd: bool
     ) -> list[Number]:
         """For each index of the results in turn, the element of each."""
 
@@ -115,7 +115,7 @@ class _Plan:
         order = tuple(self.kept.index(axis) for axis in source.type.order if axis in self.kept)
         kind = Array.fresh(source.type.dtype, tuple(source.type.shape[a] for a in self.kept), order)
 
-        def element(k: Kernel, index: Index) -> Number:
+        def element(k: Nest, index: Index) -> Number:
             return self.values(k, [index], self.ranges, self.simd)[0]
 
         shape = [self.shape[axis] for axis in self.kept]
@@ -136,7 +136,7 @@ class _Plan:
         self, b: Builder, parts: Mapping[int, Part], put: Callable[[_Total, Index, Number], None]
     ) -> None:
         """Compute the results, of only the given parts of the source's axes."""
-        k, like, group = Kernel(b), self.result(), self._group()
+        k, like, group = Nest(b), self.result(), self._group()
         spans = {axis: (part.first, part.first + part.count) for axis, part in parts.items()}
         ranges = [(axis, *spans.get(axis, (start, stop))) for axis, start, stop in self.ranges]
         within = {self.kept.index(axis): part for axis, part in parts.items() if axis in self.kept}
@@ -249,10 +249,10 @@ class _Reducing(Stage):
                 final = _Plan([_Total(total.op, total.partials)], [0])
                 final.simd = False
                 if total.target is None:
-                    _deliver(c, total, (), final.result().at(Kernel(c.b), ()))
+                    _deliver(c, total, (), final.result().at(Nest(c.b), ()))
                 elif (many := self.chunks > 1) is not ops.FALSE:
                     with c.b.when(ops.TRUE if _is_always_copied(total.target) else many):
-                        fill(Kernel(c.b), total.target, final.result())
+                        fill(Nest(c.b), total.target, final.result())
 
 
 def _is_as_large(memory: Memory, space: ArrayValue) -> bool:
@@ -298,7 +298,7 @@ def reduce_all(c: Lowering, primitive: Elementwise, source: ArrayValue) -> Numbe
     return total.number
 
 
-def _in_order(k: Kernel, total: _Total) -> Number:
+def _in_order(k: Nest, total: _Total) -> Number:
     def terms(at: dict[int, Expr]) -> list[Number]:
         k.step = at[0]
         return [total.source.at(k, [k.step])]
@@ -314,7 +314,7 @@ def _reduce(c: Lowering, node: CNode, _: None, source: ArrayValue, __: Any) -> A
         c.fail_if(ops.any_of(source.shape[axis].eq(0) for axis in axes), ValueError(message))
     total = _Total(Operation(primitive, source.type.dtype), source, node)
     if c.has_running_scans and not isinstance(node.type, Array) and runs_a_scan(node):
-        return _in_order(Kernel(c.b), total)
+        return _in_order(Nest(c.b), total)
     is_shared = isinstance(node.placement, Sweep)
     if not is_shared and (decided := reduce_booleans(c, node, source)) is not None:
         return decided

@@ -12,7 +12,7 @@ from anfjit.ir.loops.numbers import Number
 from anfjit.ir.placement import Placement
 from anfjit.ir.types.abstract import Array
 from anfjit.ir.types.values import known_value
-from anfjit.passes.lower.array_values import ArrayValue, Index, Kernel, Lazy, scattered
+from anfjit.passes.lower.array_values import ArrayValue, Index, Lazy, Nest, scattered
 from anfjit.passes.lower.context import Lowering, lowers
 from anfjit.passes.lower.kernels.elementwise import rounded
 from anfjit.passes.lower.kernels.folds import Accumulator
@@ -38,7 +38,7 @@ def _scan(c: Lowering, node: CNode, _: None, source: ArrayValue, __: None) -> Ar
         running.set(combined)
         return combined
 
-    def element(k: Kernel, _: Index) -> Number:
+    def element(k: Nest, _: Index) -> Number:
         step, running = k.step, k.once((node, "total"), (), lambda: Accumulator(b, start))
         assert step is not None, "`fuse` lets a scan run along only in a serial loop"
         return k.once(node, [step], lambda: advance(running, source.at(k, [step]), step))
@@ -46,7 +46,7 @@ def _scan(c: Lowering, node: CNode, _: None, source: ArrayValue, __: None) -> Ar
     if node.placement is Placement.RUNNING:
         c.has_running_scans = True
         return Lazy(node.type, source.shape, element, scattered(source), source.cost + 1)
-    target, k = allocate(c, node.type, source.shape, node), Kernel(b)
+    target, k = allocate(c, node.type, source.shape, node), Nest(b)
 
     def line(index: Index) -> None:
         running = Accumulator(b, start)

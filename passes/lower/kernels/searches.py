@@ -19,7 +19,7 @@ from anfjit.ir.loops.types import I64, number_type
 from anfjit.ir.placement import Placement
 from anfjit.ir.types.abstract import Array, Scalar
 from anfjit.ir.types.values import known_value
-from anfjit.passes.lower.array_values import ArrayValue, Index, Kernel, Lazy, scattered
+from anfjit.passes.lower.array_values import ArrayValue, Index, Lazy, Nest, scattered
 from anfjit.passes.lower.context import Lowering, lowers
 from anfjit.passes.lower.kernels.folds import Operation, fold
 from anfjit.passes.lower.kernels.nests import UNROLL_COST, place
@@ -55,11 +55,11 @@ class _Search:
     def _rows(self, size: int) -> Expr:
         return ops.maximum(ops.quotient(ops.const(size), self._row_bytes), 1)
 
-    def test(self, k: Kernel, at: dict[int, Expr]) -> Any:
+    def test(self, k: Nest, at: dict[int, Expr]) -> Any:
         value: Any = self.source.at(k, [at.get(a, ops.ZERO) for a in range(self.source.type.ndim)])
         return value if self.wanted else ~value
 
-    def _any(self, k: Kernel, at: dict[int, Expr], depth: int, start: Expr, stop: Expr) -> Expr:
+    def _any(self, k: Nest, at: dict[int, Expr], depth: int, start: Expr, stop: Expr) -> Expr:
         b, zero, is_last = k.b, ops.const(0, self.lane), depth + 1 == len(self.loops)
         found = b.variable_of(zero)
         reductions = (Reduction(found, operator.or_, zero),) if is_last else ()
@@ -72,7 +72,7 @@ class _Search:
             b.set(found, b.get(found) | term)
         return b.get(found)
 
-    def between(self, k: Kernel, at: dict[int, Expr], start: Expr, stop: Expr) -> Expr:
+    def between(self, k: Nest, at: dict[int, Expr], start: Expr, stop: Expr) -> Expr:
         """Where the first block that has the element starts, or the length if none does."""
         b = k.b
         found = b.variable_of(self.length)
@@ -84,7 +84,7 @@ class _Search:
                 b.exit(done)
         return b.get(found)
 
-    def in_threads(self, k: Kernel) -> Expr:
+    def in_threads(self, k: Nest) -> Expr:
         """As `between`, for all of the source. It goes through ever longer windows, so that no
         thread starts on a chunk far beyond the element."""
         b, chunk_rows = k.b, self._rows(CHUNK_BYTES // max(self.source.cost // 8, 1))
@@ -102,7 +102,7 @@ class _Search:
                 first = start + chunk * each
                 # A chunk is skipped only once an earlier one has found the element.
                 last = ops.select(b.load(I64, hint) < first, first, ops.minimum(first + each, stop))
-                own = self.between(Kernel(b), {}, first, last)
+                own = self.between(Nest(b), {}, first, last)
                 b.store(ops.offset(results, chunk * 8), own)
                 with b.when(own < self.length):
                     b.store(hint, own)
@@ -117,16 +117,16 @@ def _each_line(
     c: Lowering,
     node: CNode,
     search: _Search,
-    finish: Callable[[Kernel, dict[int, Expr], Expr], Expr],
+    finish: Callable[[Nest, dict[int, Expr], Expr], Expr],
 ) -> Any:
     """`finish` makes the result from where the search has stopped."""
     if not isinstance(node.type, Array):
-        k = Kernel(c.b)
+        k = Nest(c.b)
         return finish(k, {}, search.in_threads(k))
     source = search.source
     kept = [axis for axis in range(source.type.ndim) if axis != search.loops[0][0]]
 
-    def element(k: Kernel, index: Index) -> Expr:
+    def element(k: Nest, index: Index) -> Expr:
         at = dict(zip(kept, index, strict=True))
         return finish(k, at, search.between(k, at, ops.ZERO, search.length))
 
@@ -144,7 +144,7 @@ def _count(b: Builder, flags: ArrayValue) -> Expr:
     with b.count(
         0, chunks, independent=True, grain=None if chunks is ops.ONE else ops.ONE
     ) as chunk:
-        k, own = Kernel(b), b.variable_of(ops.ZERO)
+        k, own = Nest(b), b.variable_of(ops.ZERO)
 
         def term(at: dict[int, Expr]) -> list[Any]:
             return [
@@ -190,7 +190,7 @@ def reduce_booleans(c: Lowering, node: CNode, source: ArrayValue) -> Any:
         return None
     search = _Search(source, _DECIDERS[primitive], loops)
 
-    def finish(_k: Kernel, _at: dict[int, Expr], block: Expr) -> Expr:
+    def finish(_k: Nest, _at: dict[int, Expr], block: Expr) -> Expr:
         return block < search.length if search.wanted else block >= search.length
 
     return _each_line(c, node, search, finish)
@@ -201,7 +201,7 @@ def _first_true(c: Lowering, node: CNode, source: ArrayValue, _: Any) -> Any:
     axis = known_value(node.inputs[2].type)
     search = _Search(source, True, [(axis, source.shape[axis])])
 
-    def finish(k: Kernel, at: dict[int, Expr], block: Expr) -> Expr:
+    def finish(k: Nest, at: dict[int, Expr], block: Expr) -> Expr:
         found = k.b.variable_of(search.length)
         with k.b.block() as done, k.b.count(block, search.length) as i:
             is_found = search.test(k, at | {axis: i})

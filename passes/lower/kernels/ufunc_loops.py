@@ -22,7 +22,7 @@ from anfjit.ir.prim.ufunc_loops import Errors, loop_of
 from anfjit.ir.types.abstract import Array, Tuple
 from anfjit.ir.types.values import known_value
 from anfjit.passes.lower import locks
-from anfjit.passes.lower.array_values import ArrayValue, Kernel, Memory, load_number
+from anfjit.passes.lower.array_values import ArrayValue, Memory, Nest, load_number
 from anfjit.passes.lower.boundary import gil
 from anfjit.passes.lower.context import Lowering, lowers
 from anfjit.passes.lower.exceptions import holding_the_gil, record_python_error
@@ -49,7 +49,7 @@ def _ufunc_loop(c: Lowering, node: CNode, _ufunc: None, _errors: None, *given: A
     if isinstance(kinds[0], Array):
         results = _on_arrays(c, node, loop, Errors(errors), operands, kinds)
     else:
-        elements = [x.at(Kernel(c.b), ()) if isinstance(x, ArrayValue) else x for x in operands]
+        elements = [x.at(Nest(c.b), ()) if isinstance(x, ArrayValue) else x for x in operands]
         if errors == Errors.NEVER and len(outputs) == 1 and outputs[0].kind != "c":
             inputs = tuple(element_type(kind).dtype for kind in node.operand_types[2:])
             parts = [part for element in elements for part in numbers.parts(element)]
@@ -115,12 +115,12 @@ def _strand(c: Lowering, x: Any, like: Memory) -> Strand:
     if not isinstance(x, ArrayValue):
         return _cell(c.b, x)
     if x.size is ops.ONE:
-        return _cell(c.b, x.at(Kernel(c.b), [ops.ZERO] * len(x.shape)))
+        return _cell(c.b, x.at(Nest(c.b), [ops.ZERO] * len(x.shape)))
     is_alike = x.is_flat and list(x.shape) == list(like.shape) and x.type.order == like.type.order
     if not isinstance(x, Memory) or not (is_alike or like.type.ndim == 1):
         kind = Array.fresh(x.type.dtype, like.type.shape, like.type.order)
         source, x, is_alike = broadcast(x, kind, like.shape), allocate(c, kind, like.shape), True
-        fill(Kernel(c.b), x, source)
+        fill(Nest(c.b), x, source)
     if x.owner is not ops.NO_REF:
         c.b.variable_of(x.owner)
     if is_alike:

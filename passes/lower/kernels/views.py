@@ -21,9 +21,9 @@ from anfjit.passes.lower.array_values import (
     EXTENT_BOUNDS,
     ArrayValue,
     Index,
-    Kernel,
     Lazy,
     Memory,
+    Nest,
     View,
     dense_strides,
     scattered,
@@ -79,7 +79,7 @@ def check_writeable(c: Lowering, array: Memory) -> None:
 
 @lowers(prim.load)
 def _load(c: Lowering, node: CNode, array: ArrayValue, *_: Any) -> Number:
-    return array.at(Kernel(c.b), _position(c, array, node.inputs[2:]))
+    return array.at(Nest(c.b), _position(c, array, node.inputs[2:]))
 
 
 @lowers(prim.store)
@@ -229,5 +229,5 @@ def _mapped(
     if node.placement is not Placement.SNAPSHOT:
         return view
     copy = allocate(c, Array.fresh(kind.dtype, kind.shape, kind.order), shape)
-    fill(Kernel(c.b), copy, view)
+    fill(Nest(c.b), copy, view)
     return Lazy(kind, shape, copy.at)
