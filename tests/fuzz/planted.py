@@ -111,10 +111,11 @@ def arguments_never_overlap(original, found):
     return ops.TRUE, original(found)[1]
 
 
-@fault(parallel_regions._ParallelRegion, "_expand")
-def threads_lose_a_sum(original, region, total, address):
-    original(region, total, address)
-    region.loop.body[-1].value = ops.convert(total.neutral, region.loop.body[-1].value.type)
+@fault(parallel_regions, "_leaving_term")
+def threads_lose_a_sum(original, body, total, buffer, position):
+    *work, store = original(body, total, buffer, position)
+    store.value = ops.convert(total.neutral, store.value.type)
+    return [*work, store]
 
 
 @fault(nests, "check_tiles")
