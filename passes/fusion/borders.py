@@ -58,7 +58,9 @@ def _interior_of_zeros(node: CNode) -> tuple[CNode, tuple[int, ...]] | None:
         return None
     kind, filling = zeros.type, zeros.inputs[1].type
     assert isinstance(kind, Array) and isinstance(view.type, Array)
-    if not (kind.size and values.size and is_known(filling)) or any(known_value(filling).tobytes()):
+    if not (kind.ndim and kind.size and values.size):
+        return None
+    if not is_known(filling) or any(known_value(filling).tobytes()):
         return None
     is_alike = (values.dtype, values.order, values.shape) == (
         kind.dtype,
