@@ -28,12 +28,17 @@ class Kernel:
     @property
     def loops(self) -> dict[str, st.For]:
         """By name, outer and earlier ones first."""
-        return {s.name: s for s in st.walk(self.body) if isinstance(s, st.For) and s.name}
+        return {loop.name: loop for loop in loops_in(self.body) if loop.name}
 
     def __str__(self) -> str:
         from anfjit.ir.kernels.text import to_text
 
         return to_text(self)
+
+
+def loops_in(body: st.Body) -> list[st.For]:
+    """At any depth, outer and earlier ones first."""
+    return [statement for statement in st.walk(body) if isinstance(statement, st.For)]
 
 
 def element_of(statement: st.Statement) -> Expr | None:

@@ -12,7 +12,7 @@ import anfjit
 from anfjit.ir.loops.hardware import Hardware
 from anfjit.passes.lower.kernels import movement
 from anfjit.passes.schedule import parallelize, vectorize_nests
-from anfjit.passes.schedule.kernels import choosing, finding, sweeps
+from anfjit.passes.schedule.kernels import choosing, finding, split_tiling
 from fuzz import differential, kernels, nests, objects, programs, smooth, worlds
 from fuzz.differential import Difference, load, observe_call
 from support.derivatives import direction_like, moved, slope
@@ -67,7 +67,7 @@ def check_kernels(program, folder, pipelines):
         mock.patch.object(finding, "MIN_ITERATIONS", 0),
         mock.patch.object(movement, "_LARGE", 0),
         mock.patch.multiple(
-            sweeps,
+            split_tiling,
             BAND_BYTES=0,
             MIN_BANDS=1,
             ROWS_PER_EDGE=0,

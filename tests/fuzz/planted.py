@@ -16,7 +16,7 @@ from anfjit.passes.lower.boundary import attributes, committing, fetching, journ
 from anfjit.passes.lower.kernels import movement, reductions, views
 from anfjit.passes.optimize import cse, licm
 from anfjit.passes.schedule import dependence, parallel_regions, split_ranges
-from anfjit.passes.schedule.kernels import nests, sweeps, wavefronts
+from anfjit.passes.schedule.kernels import nests, split_tiling, wavefronts
 from anfjit.passes.split import variables
 
 FAULTS = {}
@@ -119,9 +119,9 @@ def threads_lose_a_sum(original, body, total, buffer, position):
 
 
 @fault(nests, "check_tiles")
-def any_nest_may_be_tiled(original, band, tiled):
+def any_nest_may_be_tiled(original, nest, tiled):
     with mock.patch.object(nests, "never_backward", lambda gap: True):
-        return original(band, tiled)
+        return original(nest, tiled)
 
 
 @fault(wavefronts.Rows, "least_skew")
@@ -129,7 +129,7 @@ def a_wavefront_is_skewed_too_little(original, rows):
     return max(original(rows) - 1, 0)
 
 
-@fault(sweeps.Sweeps, "_shift")
+@fault(split_tiling.Stages, "_shift")
 def time_steps_do_not_trail_each_other(original, plan):
     original(plan)
     plan.lag = 0

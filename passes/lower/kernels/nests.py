@@ -35,7 +35,7 @@ from anfjit.passes.lower.array_values import (
 )
 from anfjit.passes.lower.context import Lowering
 from anfjit.passes.lower.kernels.bands import count_rows
-from anfjit.passes.lower.kernels.sweeps import Part, Stage, Tile, join_sweep
+from anfjit.passes.lower.kernels.sweeps import Part, RowBlock, Stage, join_sweep
 
 UNROLL_ELEMENTS, UNROLL_COST, UNROLL_AXIS = 16, 400, 4
 MAX_STACK_ROW = 1 << 14
@@ -180,7 +180,7 @@ class _Filling(Stage):
     def run_alone(self, c: Lowering) -> None:
         fill(Nest(c.b), self.target, self.space)
 
-    def run(self, b: Builder, tile: Tile) -> None:
+    def run(self, b: Builder, tile: RowBlock) -> None:
         k, source = Nest(b), self.space
         nest_within(
             b, source, {self.axis: tile.rows}, lambda i: self.target.put(b, i, source.at(k, i))

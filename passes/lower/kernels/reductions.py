@@ -32,7 +32,7 @@ from anfjit.passes.lower.kernels import sweeps
 from anfjit.passes.lower.kernels.folds import SERIAL_BLOCK, Operation, Range, fold
 from anfjit.passes.lower.kernels.nests import UNROLL_COST, allocate, fill, nest_within, place
 from anfjit.passes.lower.kernels.searches import reduce_booleans
-from anfjit.passes.lower.kernels.sweeps import ROW_GROUP, Part, Stage, Tile, pieces, quotient
+from anfjit.passes.lower.kernels.sweeps import ROW_GROUP, Part, RowBlock, Stage, pieces, quotient
 
 MAX_CHUNKS, MAX_CHUNKED_OUTPUT = 64, 1 << 12
 STRIP_BYTES = 16 << 10  # of partial sums, which stay in the first cache
@@ -196,7 +196,7 @@ class _Reducing(Stage):
         self.prepare(c, chunks)
         with c.b.count(0, chunks, independent=True) as chunk:
             first = chunk * (length := pieces(rows, chunks))
-            self.run(c.b, Tile(chunk, Part(first, ops.minimum(first + length, rows) - first)))
+            self.run(c.b, RowBlock(chunk, Part(first, ops.minimum(first + length, rows) - first)))
         self.finish(c)
 
     def _run_down_the_rows(self, c: Lowering) -> None:
@@ -228,7 +228,7 @@ class _Reducing(Stage):
         for total in self.totals if self.axis in self.axes else ():
             total.partials = _partials(c, total, chunks)
 
-    def run(self, b: Builder, tile: Tile) -> None:
+    def run(self, b: Builder, tile: RowBlock) -> None:
         def put(total: _Total, index: Index, value: Number) -> None:
             if total.partials is None:
                 assert total.target is not None

@@ -85,8 +85,8 @@ class _Search:
         return b.get(found)
 
     def in_threads(self, k: Nest) -> Expr:
-        """As `between`, for all of the source. It goes through ever longer windows, so that no
-        thread starts on a chunk far beyond the element."""
+        """As `between`, for all of the source. It goes through ever longer stretches, so that
+        no thread starts on a chunk far beyond the element."""
         b, chunk_rows = k.b, self._rows(CHUNK_BYTES // max(self.source.cost // 8, 1))
         if (self.length <= chunk_rows * 2) is ops.TRUE:
             return self.between(k, {}, ops.ZERO, self.length)

@@ -30,7 +30,7 @@ class Part(NamedTuple):
     count: Expr  # type: ignore[assignment]
 
 
-class Tile(NamedTuple):
+class RowBlock(NamedTuple):
     chunk: Expr
     rows: Part
     resumes: Expr = ops.FALSE  # whether an earlier block of the chunk has left partial results
@@ -54,7 +54,7 @@ class Stage:
     def prepare(self, c: Lowering, chunks: Expr) -> None:
         pass
 
-    def run(self, b: Builder, tile: Tile) -> None:
+    def run(self, b: Builder, tile: RowBlock) -> None:
         raise NotImplementedError
 
     def finish(self, c: Lowering) -> None:
@@ -141,7 +141,7 @@ def sweep(
         strip = part_of(*strips, task - chunk * across) if strips else None
         own = part_of(rows, blocks * height, chunk)
         with b.count(0, ops.minimum(pieces(own.count, height), blocks)) as block:
-            tile = Tile(chunk, part_of(own.count, height, block, own.first), block > 0, strip)
+            tile = RowBlock(chunk, part_of(own.count, height, block, own.first), block > 0, strip)
             for stage in stages:
                 b.span = stage.span or outer
                 stage.run(b, tile)

@@ -8,7 +8,7 @@ from contextlib import suppress
 from dataclasses import replace
 
 from anfjit.ir.kernels import Fuse, Jam, Kernel, Reorder, Tile, TimeTile, Transpose, Wavefront
-from anfjit.ir.kernels.kernel import buffers_in, elements_in
+from anfjit.ir.kernels.kernel import buffers_in, elements_in, loops_in
 from anfjit.ir.kernels.schedule import Step
 from anfjit.ir.loops import linear, ops
 from anfjit.ir.loops import statements as st
@@ -18,10 +18,10 @@ from anfjit.ir.loops.node import Expr, cost_of, leaves, postorder
 from anfjit.ir.loops.opcodes import Op
 from anfjit.passes.schedule.accumulators import accumulators
 from anfjit.passes.schedule.dependence import MissedOptimization
-from anfjit.passes.schedule.kernels import nests, staging, sweeps
+from anfjit.passes.schedule.kernels import nests, transposing
 from anfjit.passes.schedule.kernels.distances import IllegalSchedule, distances
 from anfjit.passes.schedule.kernels.lowering import apply_schedule, is_bounded
-from anfjit.passes.schedule.kernels.sweeps import Sweeps, once, row_bytes
+from anfjit.passes.schedule.kernels.split_tiling import MAX_STEPS, Stages, once, row_bytes
 from anfjit.passes.schedule.kernels.wavefronts import MAX_SKEW, Rows
 
 MIN_STEPS, STEPS, MAX_SLOPE = 8, 8, 12  # of a tile along rows; of one in time; its rows per step
@@ -66,10 +66,10 @@ def _transposed(kernel: Kernel) -> list[Step]:
 
 def _is_worth_a_copy(kernel: Kernel, nest: list[st.For]) -> bool:
     *around, loop = nest
-    stored, inner = elements_in(loop.body, st.Store), _loops_in(loop.body)
+    stored, inner = elements_in(loop.body, st.Store), loops_in(loop.body)
     if _trips(loop) < MIN_TRIPS or not stored or any(_stride_cost(x, loop) != 1 for x in stored):
         return False
-    buffers = {buffer for buffer, _ in staging.columns(kernel, loop)}
+    buffers = {buffer for buffer, _ in transposing.columns(kernel, loop)}
     read = [x for x in elements_in(loop.body) if x.value in buffers and _stride_cost(x, loop) > 1]
     if not read or any(own.independent or own.reductions for own in inner) or distances([loop]):
         return False
@@ -81,9 +81,9 @@ def _is_worth_a_copy(kernel: Kernel, nest: list[st.For]) -> bool:
     return True
 
 
-def _has_many_rows(plan: Sweeps) -> bool:
+def _has_many_rows(plan: Stages) -> bool:
     """Threads share the rows, and nothing within them."""
-    return all(sweep.loop and _trips(sweep.loop) >= MIN_TRIPS for sweep in plan.sweeps)
+    return all(stage.loop and _trips(stage.loop) >= MIN_TRIPS for stage in plan.stages)
 
 
 def _bytes(buffers: list[Buffer]) -> int:
@@ -93,10 +93,6 @@ def _bytes(buffers: list[Buffer]) -> int:
 
 def _trips(loop: st.For) -> int:
     return (loop.stop - loop.start).hi
-
-
-def _loops_in(body: st.Body) -> list[st.For]:
-    return [statement for statement in st.walk(body) if isinstance(statement, st.For)]
 
 
 def _stride_cost(element: Expr, loop: st.For) -> int:
@@ -120,7 +116,7 @@ class _Chooser:
         found: list[Step] = []
         for statement in body:
             steps: list[Step] = []
-            if isinstance(statement, st.For) and _loops_in(statement.body):
+            if isinstance(statement, st.For) and loops_in(statement.body):
                 for way in (self.in_time, self.for_caches, self.along_rows, self.in_lanes):
                     steps = steps or self.attempt(way, statement)
             found += steps or [step for inner in statement.bodies for step in self.within(inner)]
@@ -138,7 +134,7 @@ class _Chooser:
     def fused(self, time: st.For) -> list[Step]:
         if not self._has_large_temporaries():
             return []
-        return [Fuse()] if _has_many_rows(Sweeps(time)) else []
+        return [Fuse()] if _has_many_rows(Stages(time)) else []
 
     def along_rows(self, time: st.For) -> list[Step]:
         """For steps that each go down a column: a few rows at a time go through all of them."""
@@ -151,10 +147,10 @@ class _Chooser:
             return []
         if _bytes(buffers_in(time.body)) <= self.hardware.core_cache or _trips(time) < MIN_STEPS:
             return []
-        plan = Sweeps(time)
+        plan = Stages(time)
         is_level = plan.shifts(ops.ONE) == (ops.ZERO, ops.ZERO)
         return (
-            [TimeTile(time.name, min(_trips(time), sweeps.MAX_STEPS))]
+            [TimeTile(time.name, min(_trips(time), MAX_STEPS))]
             if is_level and _has_many_rows(plan)
             else []
         )
@@ -166,9 +162,9 @@ class _Chooser:
         is_large = _bytes(buffers_in(time.body)) > 2 * self.hardware.shared_cache
         if not (is_large or self._has_large_temporaries()):
             return []
-        plan = Sweeps(time)
-        has_rows = any(sweep.loop and _trips(sweep.loop) >= MIN_TRIPS for sweep in plan.sweeps)
-        if plan.walks_along_rows or not has_rows or not all(map(is_bounded, _loops_in(time.body))):
+        plan = Stages(time)
+        has_rows = any(stage.loop and _trips(stage.loop) >= MIN_TRIPS for stage in plan.stages)
+        if plan.walks_along_rows or not has_rows or not all(map(is_bounded, loops_in(time.body))):
             return []
         slab = sum(len(x.data) * (row_bytes(x).constant or 0) for x in buffers_in(time.body))
         steps = min(self.hardware.shared_cache // max(slab * max(plan.lag, 1), 1), STEPS)
@@ -179,24 +175,24 @@ class _Chooser:
 
     def for_caches(self, outer: st.For) -> list[Step]:
         """Interchange for adjacent elements; then tiles, in caches and registers, for reuse."""
-        band, elements = nests.band_at(outer), elements_in(outer.body)
-        is_plain = all(loop.is_user_loop or loop.independent for loop in _loops_in([outer]))
-        if not is_plain or any(loop.reductions for loop in _loops_in([outer])):
+        nest, elements = nests.perfect_nest(outer), elements_in(outer.body)
+        is_plain = all(loop.is_user_loop or loop.independent for loop in loops_in([outer]))
+        if not is_plain or any(loop.reductions for loop in loops_in([outer])):
             return []
-        if _bytes(buffers_in(outer.body)) <= self.hardware.core_cache or len(band) < 2:
+        if _bytes(buffers_in(outer.body)) <= self.hardware.core_cache or len(nest) < 2:
             return []
-        found = distances(band)
-        free = [loop for at, loop in enumerate(band) if all(own[at] == 0 for own in found)]
-        if _loops_in(band[-1].body):
-            return self._checked(self._around_sums(band, free))
-        order = self._by_strides(band, free, elements)
-        steps: list[Step] = [Reorder(tuple(x.name for x in order))] if order != band else []
+        found = distances(nest)
+        free = [loop for at, loop in enumerate(nest) if all(own[at] == 0 for own in found)]
+        if loops_in(nest[-1].body):
+            return self._checked(self._around_sums(nest, free))
+        order = self._by_strides(nest, free, elements)
+        steps: list[Step] = [Reorder(tuple(x.name for x in order))] if order != nest else []
         inner = order[-1]
         if inner in free:
-            steps += self._for_reuse(order, free, band[-1].body, elements) or self._across(
+            steps += self._for_reuse(order, free, nest[-1].body, elements) or self._across(
                 order, free, elements
             )
-        if len(steps) == 1 and order != band and order[0] not in free and inner in free:
+        if len(steps) == 1 and order != nest and order[0] not in free and inner in free:
             steps.append(Tile({inner.name: ROW_TILE // 8}))  # for the threads
         return self._checked(steps)
 
@@ -214,16 +210,16 @@ class _Chooser:
         return kept
 
     def _by_strides(
-        self, band: list[st.For], free: list[st.For], elements: list[Expr]
+        self, nest: list[st.For], free: list[st.For], elements: list[Expr]
     ) -> list[st.For]:
         def cost(loop: st.For) -> int:
             return sum(_stride_cost(element, loop) for element in elements)
 
-        last = band[-1]
-        able = [x for x in band if _trips(x) >= MIN_TRIPS and (x in free or last not in free)]
+        last = nest[-1]
+        able = [x for x in nest if _trips(x) >= MIN_TRIPS and (x in free or last not in free)]
         best = min(able, key=lambda loop: (cost(loop), loop not in free), default=last)
         is_better = cost(best) + SCATTERED // 2 <= cost(last)
-        return [*(loop for loop in band if loop is not best), best] if is_better else band
+        return [*(loop for loop in nest if loop is not best), best] if is_better else nest
 
     def _for_reuse(
         self, order: list[st.For], free: list[st.For], body: st.Body, elements: list[Expr]
@@ -258,9 +254,9 @@ class _Chooser:
             return [Tile({inner.name: ROW_TILE})] if along[-1] is order[0] else []
         return [Tile({along[-1].name: SQUARE, inner.name: SQUARE})]
 
-    def _around_sums(self, band: list[st.For], free: list[st.For]) -> list[Step]:
+    def _around_sums(self, nest: list[st.For], free: list[st.For]) -> list[Step]:
         """Rows that each go through the same matrix, in a serial loop, do so together."""
-        (i, j), (k, *deeper) = band[-2:], _loops_in(band[-1].body)
+        (i, j), (k, *deeper) = nest[-2:], loops_in(nest[-1].body)
         if deeper or not (i in free and j in free and k.is_user_loop):
             return []
         loaded = [x for x in elements_in(k.body) if _stride_cost(x, j) and _stride_cost(x, k)]
@@ -271,7 +267,7 @@ class _Chooser:
 
     def in_lanes(self, outer: st.For) -> list[Step]:
         """For a serial loop in a serial loop: neither would get lanes by itself."""
-        inner, *deeper = _loops_in(outer.body)
+        inner, *deeper = loops_in(outer.body)
         if deeper or not (outer.is_user_loop and inner.is_user_loop):
             return []
         if min(_trips(inner), 2 * _trips(outer)) < MIN_TRIPS:

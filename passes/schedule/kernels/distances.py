@@ -177,14 +177,14 @@ def _forward(vector: tuple[int | None, ...]) -> Iterator[Distance]:
             return
 
 
-def distances(band: Sequence[st.For]) -> set[Distance]:
+def distances(nest: Sequence[st.For]) -> set[Distance]:
     """Between the iterations of nested loops, within one iteration of all the loops around them."""
-    found = references(band[0].body, [loop.index for loop in band], [band[0].index])
-    vectors = {own.distance for own in dependences(found, Ranges(band[0]))}
-    return {own for own in vectors if not _is_promised(band[carrier(own)])}
+    found = references(nest[0].body, [loop.index for loop in nest], [nest[0].index])
+    vectors = {own.distance for own in dependences(found, Ranges(nest[0]))}
+    return {own for own in vectors if not _carries_nothing(nest[carrier(own)])}
 
 
-def _is_promised(loop: st.For) -> bool:
+def _carries_nothing(loop: st.For) -> bool:
     return loop.independent and not loop.reductions
 
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 
 from anfjit.ir.kernels import Kernel
+from anfjit.ir.kernels.kernel import loops_in
 from anfjit.ir.loops import ops
 from anfjit.ir.loops import statements as st
 from anfjit.ir.loops.node import Expr, leaves
@@ -27,7 +28,7 @@ def _search(body: st.Body, found: dict[Kernel, Site]) -> None:
     while position < len(body):
         statement = body[position]
         site = _run_at(body, position) if allocates(statement) else None
-        if isinstance(statement, st.For) and _has_loops(statement.body):
+        if isinstance(statement, st.For) and loops_in(statement.body):
             site = Site(body, [statement], [statement])
         if site is not None and _iterations(site.replaced) >= MIN_ITERATIONS:
             try:
@@ -40,10 +41,6 @@ def _search(body: st.Body, found: dict[Kernel, Site]) -> None:
             for inner in statement.bodies:
                 _search(inner, found)
         position += 1
-
-
-def _has_loops(body: st.Body) -> bool:
-    return any(isinstance(statement, st.For) for statement in st.walk(body))
 
 
 def _iterations(body: st.Body) -> float:

@@ -8,7 +8,7 @@ from collections import Counter, defaultdict
 from dataclasses import dataclass, field
 
 from anfjit.ir.kernels import Kernel
-from anfjit.ir.kernels.kernel import buffers_in, element_of, elements_in
+from anfjit.ir.kernels.kernel import buffers_in, element_of, elements_in, loops_in
 from anfjit.ir.loops import ops
 from anfjit.ir.loops import statements as st
 from anfjit.ir.loops.buffers import Buffer
@@ -19,8 +19,8 @@ from anfjit.ir.loops.types import BOOL, PTR, REF
 from anfjit.passes.schedule.checks import conjuncts, hoist_checks
 from anfjit.passes.schedule.copying import Copier, is_check, walk_usual
 from anfjit.passes.schedule.dependence import MissedOptimization, allocates
+from anfjit.passes.schedule.kernels.split_tiling import once
 from anfjit.passes.schedule.kernels.subscripts import Rotation, Subscripting
-from anfjit.passes.schedule.kernels.sweeps import once
 from anfjit.passes.schedule.prune import prune_body
 from anfjit.passes.schedule.ranges import Ranges, Unbounded
 from anfjit.passes.schedule.versions import check_shape
@@ -61,7 +61,7 @@ class _Lifter:
         self.dropped: set[st.Statement] = set()
         # Lowering has seen to the overlaps within the nest of one array operation.
         loops = (s for s in [self.loop, *self.inside] if isinstance(s, st.For))
-        self.is_promised = all(loop.independent for loop in loops)
+        self.is_array_operation = all(loop.independent for loop in loops)
         self.copier = Subscripting(self.dropped, by_rows=not self.loop.independent)
 
     def kernel(self) -> Kernel:
@@ -70,7 +70,7 @@ class _Lifter:
         check_shape(self.loop)
         self._set_aside()
         self._read_variables()
-        if not self.is_promised:
+        if not self.is_array_operation:
             self._assume_no_overlap()
         loop = self._without_checks(self.copier.copy([self.loop])[0])  # type: ignore[arg-type]
         parts = (x for own in buffers_in(loop.body) for x in (*own.data, *own.shape, *own.strides))
@@ -170,7 +170,7 @@ class _Lifter:
         copier, ranges = Copier(hoisted), Ranges(loop)
         for expr in postorder(x for element in elements_in(loop.body) for x in element.args):
             if expr.op is Op.CONVERT and expr.args[0].type is BOOL and not ranges.varies(expr):
-                if not self.is_promised and _is_extent_test(expr.args[0]):
+                if not self.is_array_operation and _is_extent_test(expr.args[0]):
                     self.tests.append(expr.args[0])
                     copier.expr.done[expr] = ops.ONE
         if hoisted or copier.expr.done:
@@ -205,7 +205,7 @@ class _Lifter:
             exposed = leaves(x for x in statement.operands if x.op is not Op.ELEMENT)
             if isinstance(statement, st.Call) or REF in kinds or not outside.isdisjoint(exposed):
                 raise MissedOptimization("it calls a routine, or keeps an array")
-        if not self.is_promised:
+        if not self.is_array_operation:
             self._separate(scopes, written, set(kernel.temporaries))
 
     def _separate(
@@ -221,9 +221,8 @@ class _Lifter:
                     continue
                 for a, b in itertools.product(buffer.byte_ranges(), other.byte_ranges()):
                     bases = frozenset((_base(a[0]), _base(b[0])))
-                    is_apart = 0 not in scopes[buffer] | scopes[other] and scopes[
-                        buffer
-                    ].isdisjoint(scopes[other])
+                    own, theirs = scopes[buffer], scopes[other]
+                    is_apart = 0 not in own | theirs and own.isdisjoint(theirs)
                     if len(bases) == 1 or not (is_apart or bases & fresh):
                         self.tests.append(~ops.overlaps(*a, *b))
                     covered.add(bases)
@@ -298,6 +297,5 @@ def _open_blocks(body: st.Body) -> None:
 def _name_loops(kernel: Kernel) -> None:
     letters = "ijklmn" + string.ascii_lowercase[15:21]
     names = (f"{letter}{'_' * turn}" for turn in itertools.count() for letter in letters)
-    for loop in st.walk(kernel.body):
-        if isinstance(loop, st.For):
-            loop.name = next(names)
+    for loop in loops_in(kernel.body):
+        loop.name = next(names)

@@ -7,7 +7,7 @@ from dataclasses import replace
 from typing import Any
 
 from anfjit.ir.kernels import Fuse, Jam, Kernel, Reorder, Tile, TimeTile, Transpose, Wavefront
-from anfjit.ir.kernels.kernel import element_of, elements_in
+from anfjit.ir.kernels.kernel import element_of, elements_in, loops_in
 from anfjit.ir.loops import ops
 from anfjit.ir.loops import statements as st
 from anfjit.ir.loops.builder import Builder
@@ -15,7 +15,7 @@ from anfjit.ir.loops.node import leaves
 from anfjit.passes.schedule.accumulators import accumulators
 from anfjit.passes.schedule.copying import Copier
 from anfjit.passes.schedule.dependence import MissedOptimization
-from anfjit.passes.schedule.kernels import nests, staging, sweeps, wavefronts
+from anfjit.passes.schedule.kernels import nests, split_tiling, transposing, wavefronts
 from anfjit.passes.schedule.kernels.distances import IllegalSchedule, dependences, references
 from anfjit.passes.schedule.kernels.lifting import Site
 from anfjit.passes.schedule.ranges import Ranges
@@ -25,10 +25,10 @@ _STEPS: dict[type, Callable[[Kernel, Any], None]] = {
     Reorder: nests.reorder,
     Tile: nests.tile,
     Jam: nests.jam,
-    Transpose: staging.transpose,
+    Transpose: transposing.transpose,
     Wavefront: wavefronts.wavefront,
-    Fuse: sweeps.fuse,
-    TimeTile: sweeps.time_tile,
+    Fuse: split_tiling.fuse,
+    TimeTile: split_tiling.time_tile,
 }
 _SHORT = 64  # iterations
 
@@ -58,8 +58,8 @@ def lower_kernels(module: st.Module) -> None:
 
 
 def _in_place(kernel: Kernel, site: Site) -> st.Body:
-    for loop in st.walk(kernel.body):
-        if isinstance(loop, st.For) and loop.is_user_loop:
+    for loop in loops_in(kernel.body):
+        if loop.is_user_loop:
             _mark(loop)
     _add_polls(kernel.body, site.poll)
     for statement in st.walk(kernel.body):
@@ -77,9 +77,8 @@ def _in_place(kernel: Kernel, site: Site) -> st.Body:
             b.emit(replace(call, result=owner, arguments=[kernel.temporaries[owner], ops.ZERO]))
             b.bodies[-1] += copier.copy(check)
         b.bodies[-1] += [*Copier().copy(site.notes), *kernel.body, *site.after]
-    for loop in st.walk(site.fallback):
-        if isinstance(loop, st.For):
-            loop.is_fallback, loop.is_user_loop = True, False
+    for loop in loops_in(site.fallback):
+        loop.is_fallback, loop.is_user_loop = True, False
     b.branch(~test, site.fallback, quick, rare=True)
     return [*site.before, *b.function.body]
 
@@ -94,7 +93,7 @@ def _mark(loop: st.For) -> None:
         loop.is_dependence_free = next(dependences(in_memory, Ranges(loop)), None) is None
     except MissedOptimization:
         loop.is_prange = False
-    is_innermost = not any(isinstance(s, st.For) for s in st.walk(loop.body))
+    is_innermost = not loops_in(loop.body)
     loop.is_user_loop = is_innermost and not loop.is_dependence_free
 
 
@@ -110,6 +109,5 @@ def _add_polls(body: st.Body, poll: st.Body) -> None:
             for inner in statement.bodies:
                 _add_polls(inner, poll)
             if isinstance(statement, st.For) and (statement.stop - statement.start).hi > 2:
-                has_loops = any(isinstance(s, st.For) for s in st.walk(statement.body))
-                if has_loops or not is_bounded(statement):
+                if loops_in(statement.body) or not is_bounded(statement):
                     statement.body += Copier().copy(poll)

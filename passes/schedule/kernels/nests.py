@@ -7,7 +7,7 @@ from contextlib import ExitStack
 from dataclasses import replace
 
 from anfjit.ir.kernels import Jam, Kernel, Reorder, Tile
-from anfjit.ir.kernels.kernel import buffers_in, element_of
+from anfjit.ir.kernels.kernel import buffers_in, element_of, loops_in
 from anfjit.ir.loops import ops
 from anfjit.ir.loops import statements as st
 from anfjit.ir.loops.builder import Builder, loop_index
@@ -35,95 +35,95 @@ def put_in_place(kernel: Kernel, loop: st.For, new: st.Body) -> None:
     body[position : position + 1] = new
 
 
-def band_at(outer: st.For) -> list[st.For]:
-    """The perfect nest that it starts. Between its loops may be loads of what it never writes."""
-    band, written = [outer], buffers_in(outer.body, st.Store)
-    while band[-1].body:
-        *between, inner = band[-1].body
+def perfect_nest(outer: st.For) -> list[st.For]:
+    """The one that it starts. Between its loops may be loads of what it never writes."""
+    nest, written = [outer], buffers_in(outer.body, st.Store)
+    while nest[-1].body:
+        *between, inner = nest[-1].body
         loaded = (element_of(s) if isinstance(s, st.Load) else None for s in between)
         if not isinstance(inner, st.For) or any(x is None or x.value in written for x in loaded):
             break
-        band.append(inner)
-    return band
+        nest.append(inner)
+    return nest
 
 
-def _band_of(kernel: Kernel, names: Sequence[str]) -> list[st.For]:
+def _nest_of(kernel: Kernel, names: Sequence[str]) -> list[st.For]:
     """From the outermost of the named loops to the innermost."""
     named = {loop_named(kernel, name) for name in names}
-    band = band_at(next(loop for loop in kernel.loops.values() if loop in named))
-    if not named.issubset(band) or len(named) < len(names):
+    nest = perfect_nest(next(loop for loop in kernel.loops.values() if loop in named))
+    if not named.issubset(nest) or len(named) < len(names):
         raise IllegalSchedule("the loops are not one perfect nest")
-    band = band[: 1 + max(map(band.index, named))]
-    if may_raise(band[0].body) or any(loop.reductions for loop in band):
+    nest = nest[: 1 + max(map(nest.index, named))]
+    if may_raise(nest[0].body) or any(loop.reductions for loop in nest):
         raise IllegalSchedule("the nest may raise, or regroups a reduction")
-    return band
+    return nest
 
 
 def _bounds_use(loop: st.For, values: set[Expr]) -> bool:
     return not values.isdisjoint(leaves([loop.start, loop.stop]))
 
 
-def check_order(band: list[st.For], order: list[st.For]) -> set[Distance]:
+def check_order(nest: list[st.For], order: list[st.For]) -> set[Distance]:
     """Returns the distances in the new order."""
-    loaded = st.defined_in([s for loop in band[:-1] for s in loop.body[:-1]])
+    loaded = st.defined_in([s for loop in nest[:-1] for s in loop.body[:-1]])
     for position, loop in enumerate(order):
         if _bounds_use(loop, loaded | {inner.index for inner in order[position:]}):
             raise IllegalSchedule(f"the range of `{loop.name}` depends on a loop inside it")
-    moved = {tuple(own[band.index(loop)] for loop in order) for own in distances(band)}
+    moved = {tuple(own[nest.index(loop)] for loop in order) for own in distances(nest)}
     if not all(never_backward(own[carrier(own)]) for own in moved):
         raise IllegalSchedule("an iteration would run before one that it depends on")
     return moved
 
 
 def reorder(kernel: Kernel, step: Reorder) -> None:
-    band = _band_of(kernel, step.loops)
+    nest = _nest_of(kernel, step.loops)
     named = iter([loop_named(kernel, name) for name in step.loops])
-    order = [next(named) if loop.name in step.loops else loop for loop in band]
-    carriers = set(map(carrier, check_order(band, order)))
+    order = [next(named) if loop.name in step.loops else loop for loop in nest]
+    carriers = set(map(carrier, check_order(nest, order)))
     bodies: list[st.Body] = [[] for _ in order]
-    for position, loop in enumerate(band):  # a load stays inside all the loops that it was in
-        deepest = max(map(order.index, band[: position + 1]))
-        bodies[deepest] += loop.body if loop is band[-1] else loop.body[:-1]
-    put_in_place(kernel, band[0], [order[0]])
+    for position, loop in enumerate(nest):  # a load stays inside all the loops that it was in
+        deepest = max(map(order.index, nest[: position + 1]))
+        bodies[deepest] += loop.body if loop is nest[-1] else loop.body[:-1]
+    put_in_place(kernel, nest[0], [order[0]])
     for position, loop in enumerate(order):
         loop.body = [*bodies[position], *order[position + 1 : position + 2]]
         loop.independent &= position not in carriers
 
 
-def check_tiles(band: list[st.For], tiled: list[st.For]) -> set[Distance]:
-    if any(_bounds_use(loop, st.defined_in([band[0]])) for loop in tiled):
+def check_tiles(nest: list[st.For], tiled: list[st.For]) -> set[Distance]:
+    if any(_bounds_use(loop, st.defined_in([nest[0]])) for loop in tiled):
         raise IllegalSchedule("the range of a tiled loop differs within the nest")
-    found = distances(band)
-    if not all(never_backward(own[band.index(loop)]) for own in found for loop in tiled):
+    found = distances(nest)
+    if not all(never_backward(own[nest.index(loop)]) for own in found for loop in tiled):
         raise IllegalSchedule("a tile would run before one that it depends on")
     return found
 
 
 def tile(kernel: Kernel, step: Tile) -> None:
-    band = _band_of(kernel, list(step.sizes))
+    nest = _nest_of(kernel, list(step.sizes))
     tiled = [loop_named(kernel, name) for name in step.sizes]
     if min(step.sizes.values()) < 1:
         raise IllegalSchedule("a tile must have at least one iteration")
-    found, b = check_tiles(band, tiled), Builder.scratch()
+    found, b = check_tiles(nest, tiled), Builder.scratch()
     with ExitStack() as loops:
         for loop, size in zip(tiled, step.sizes.values(), strict=True):
             b.span = loop.span
-            is_free = all(own[band.index(loop)] == 0 for own in found)
+            is_free = all(own[nest.index(loop)] == 0 for own in found)
             count = ops.ceiling_quotient(ops.maximum(loop.stop - loop.start, 0), size)
             number = loops.enter_context(b.count(0, count, is_dependence_free=is_free))
             loop.start += number * size
             loop.stop = ops.minimum(loop.start + size, loop.stop)
-        b.emit(band[0])
-    put_in_place(kernel, band[0], b.function.body)
+        b.emit(nest[0])
+    put_in_place(kernel, nest[0], b.function.body)
 
 
 def check_jam(loop: st.For) -> None:
     if may_raise(loop.body) or loop.reductions:
         raise IllegalSchedule("the loop may raise, or regroups a reduction")
-    band = band_at(loop)
+    nest = perfect_nest(loop)
     if distances([loop]):
-        is_perfect = not any(isinstance(s, st.For) for s in st.walk(band[-1].body))
-        if not is_perfect or any(own[0] != 0 and any(own[1:]) for own in distances(band)):
+        is_perfect = not loops_in(nest[-1].body)
+        if not is_perfect or any(own[0] != 0 and any(own[1:]) for own in distances(nest)):
             raise IllegalSchedule("its iterations depend on each other across the inner loops")
 
 
@@ -143,9 +143,8 @@ def jam(kernel: Kernel, step: Jam) -> None:
         rest = Copier().copy([loop])[0]
         assert isinstance(rest, st.For)
         rest.start += groups * factor
-        for inner in st.walk([rest]):
-            if isinstance(inner, st.For):
-                inner.name = ""
+        for inner in loops_in([rest]):
+            inner.name = ""
         b.emit(rest)
     put_in_place(kernel, loop, b.function.body)
 

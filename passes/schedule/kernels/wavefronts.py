@@ -11,7 +11,7 @@ from contextlib import contextmanager
 from functools import reduce
 
 from anfjit.ir.kernels import Kernel, Wavefront
-from anfjit.ir.kernels.kernel import buffers_in, element_of, elements_in
+from anfjit.ir.kernels.kernel import buffers_in, element_of, elements_in, loops_in
 from anfjit.ir.loops import ops
 from anfjit.ir.loops import statements as st
 from anfjit.ir.loops.builder import Builder, loop_index
@@ -41,7 +41,7 @@ class Rows:
     def __init__(self, loop: st.For) -> None:
         self.outer: st.For = Copier().copy([loop])[0]  # type: ignore[assignment]
         body = self.outer.body
-        loops = [s for s in st.walk(body) if isinstance(s, st.For)]
+        loops = loops_in(body)
         if len(loops) != 1 or loops[0] not in body or loops[0].reductions:
             raise IllegalSchedule("it does not hold exactly one loop, on single elements")
         self.inner, position = loops[0], body.index(loops[0])
@@ -176,16 +176,16 @@ class _Writer:
                 first, left = outer.start + band * height, inner.start + reached - band * pitch
                 yield first, ops.minimum(first + height, outer.stop), (left, left + width)
 
-    def _groups(self, first: Expr, last: Expr, window: tuple[Expr, Expr] | None) -> None:
+    def _groups(self, first: Expr, last: Expr, limits: tuple[Expr, Expr] | None) -> None:
         b, rows, skew, lanes = self.b, self.rows, self.skew, self.lanes
 
         def steps_of(row: Expr) -> tuple[Expr, Expr]:
             start, stop = map(
                 Substitution({rows.outer.index: row}), (rows.inner.start, rows.inner.stop)
             )
-            if window is None:
+            if limits is None:
                 return start, stop
-            left, right = (end - (row - first) * skew for end in window)
+            left, right = (end - (row - first) * skew for end in limits)
             return ops.maximum(start, left), ops.minimum(stop, right)
 
         with b.count(0, ops.ceiling_quotient(ops.maximum(last - first, 0), lanes)) as group:

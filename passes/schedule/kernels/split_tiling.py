@@ -1,6 +1,6 @@
 """Runs consecutive nests, and consecutive time steps, over a few rows before it moves on.
 
-Each nest is a *sweep* over rows, and trails the sweeps that it depends on. For the threads the rows
+Each nest is a *stage* over rows, and trails the stages that it depends on. For the threads the rows
 are cut into bands, by split tiling: first each band does all that needs no other band, which is a
 trapezoid in rows and time, and then the triangles between the trapezoids are filled in.
 """
@@ -30,7 +30,7 @@ from anfjit.passes.schedule.kernels.nests import loop_named, put_in_place
 from anfjit.passes.schedule.ranges import Ranges
 
 MAX_SHIFT, MAX_STEPS = 64, 1 << 16  # rows, and iterations of a time loop
-BLOCK_BYTES = 4 << 10  # that a sweep advances by at a time, in whole rows
+BLOCK_BYTES = 4 << 10  # that a stage advances by at a time, in whole rows
 COLUMN_BLOCK = 8  # rows, if it does one element of each: enough chains to keep the core busy
 BAND_BYTES = 512 << 10  # the least, over all its steps, that is worth a thread's while
 MIN_BANDS, MAX_BANDS = 4, 256
@@ -39,7 +39,7 @@ MIN_FOLDED_ROW = 128  # bytes
 
 
 @dataclass
-class Sweep:
+class Stage:
     """A loop over rows; or statements on one `row`. In a band it starts `lead` rows late, and
     ends `lag` rows early."""
 
@@ -63,8 +63,8 @@ def row_bytes(buffer: Buffer) -> Expr:
     return reduce(ops.multiply, buffer.shape[:0:-1], ops.const(buffer.type.size))
 
 
-class Sweeps:
-    """The body of a `time` loop as sweeps, with their shifts. Each step adds `lead` and `lag`."""
+class Stages:
+    """The body of a `time` loop as stages, with their shifts. Each step adds `lead` and `lag`."""
 
     def __init__(self, time: st.For) -> None:
         self.time, self.ranges = time, Ranges(time)
@@ -72,7 +72,7 @@ class Sweeps:
             raise IllegalSchedule("the nests may raise")
         self.written = buffers_in(time.body, st.Store)
         self.inputs: st.Body = []  # loads of what is never written
-        self.sweeps: list[Sweep] = []
+        self.stages: list[Stage] = []
         self._split()
         self.lead = self.lag = 0
         self._shift()
@@ -89,30 +89,30 @@ class Sweeps:
                 continue
             pending.append(statement)
             if stored := elements_in([statement], st.Store):
-                self.sweeps.append(self._sweep(pending, stored[0]))
+                self.stages.append(self._stage(pending, stored[0]))
                 pending = []
-        defined = [st.defined_in(sweep.body) for sweep in self.sweeps]
-        for position, sweep in enumerate(self.sweeps):
-            used = leaves(x for s in st.walk(sweep.body) for x in s.operands)
+        defined = [st.defined_in(stage.body) for stage in self.stages]
+        for position, stage in enumerate(self.stages):
+            used = leaves(x for s in st.walk(stage.body) for x in s.operands)
             if not all(earlier.isdisjoint(used) for earlier in defined[:position]):
                 raise IllegalSchedule("one nest hands a value to another")
-        if pending or not self.sweeps:
+        if pending or not self.stages:
             raise IllegalSchedule("not all its statements store to rows of arrays")
 
-    def _sweep(self, body: st.Body, stored: Expr) -> Sweep:
+    def _stage(self, body: st.Body, stored: Expr) -> Stage:
         loop, row = body[0], row_of(stored)
         is_over_rows = isinstance(loop, st.For) and loop.index in leaves([row])
-        found = Sweep(loop.body, loop.index, loop) if is_over_rows else Sweep(body, row)  # type: ignore[attr-defined,arg-type]
+        found = Stage(loop.body, loop.index, loop) if is_over_rows else Stage(body, row)  # type: ignore[attr-defined,arg-type]
         if any(map(self.ranges.varies, found.range)):
             raise IllegalSchedule("the rows of a nest differ from step to step")
         return found
 
     def _shift(self) -> None:
-        """Each sweep keeps within what the sweeps before it have done, at both ends of a band."""
-        found = [references(own.body, [self.time.index, own.row], [own.row]) for own in self.sweeps]
-        across: list[tuple[Sweep, Sweep, int]] = []  # from one step to a later one
-        for later, sink in enumerate(self.sweeps):
-            for earlier, source in enumerate(self.sweeps):
+        """Each stage keeps within what the stages before it have done, at both ends of a band."""
+        found = [references(own.body, [self.time.index, own.row], [own.row]) for own in self.stages]
+        across: list[tuple[Stage, Stage, int]] = []  # from one step to a later one
+        for later, sink in enumerate(self.stages):
+            for earlier, source in enumerate(self.stages):
                 for _, _, (steps, rows) in conflicts(found[earlier], found[later], self.ranges):
                     if rows is None or len(rows) > 1 or abs(gap := min(rows)) > MAX_SHIFT:
                         raise IllegalSchedule("a row may depend on any other")
@@ -134,20 +134,20 @@ class Sweeps:
 
     @property
     def is_down_columns(self) -> bool:
-        inner = (s for sweep in self.sweeps for s in st.walk(sweep.body))
+        inner = (s for stage in self.stages for s in st.walk(stage.body))
         return self.walks_along_rows and not any(isinstance(s, st.For) for s in inner)
 
     def shifts(self, step: Expr) -> tuple[Expr, Expr]:
         """The largest lead and lag up to a step."""
-        lead, lag = max(s.lead for s in self.sweeps), max(s.lag for s in self.sweeps)
+        lead, lag = max(s.lead for s in self.stages), max(s.lag for s in self.stages)
         return step * self.lead + lead, step * self.lag + lag
 
-    def offsets(self, buffer: Buffer) -> list[tuple[Sweep, int]] | None:
-        """How far from its own row each sweep accesses the buffer, if that is known of all."""
+    def offsets(self, buffer: Buffer) -> list[tuple[Stage, int]] | None:
+        """How far from its own row each stage accesses the buffer, if that is known of all."""
         found = [
-            (sweep, (row_of(element) - sweep.row).constant)
-            for sweep in self.sweeps
-            for element in elements_in(sweep.body)
+            (stage, (row_of(element) - stage.row).constant)
+            for stage in self.stages
+            for element in elements_in(stage.body)
             if element.value == buffer
         ]
         return None if any(gap is None or abs(gap) > MAX_SHIFT for _, gap in found) else found
@@ -159,20 +159,20 @@ def once(body: st.Body) -> st.For:
 
 
 def fuse(kernel: Kernel, _: Fuse) -> None:
-    kernel.body = _Bands(kernel, Sweeps(once(kernel.body)), 1).write()
+    kernel.body = _Bands(kernel, Stages(once(kernel.body)), 1).write()
 
 
 def time_tile(kernel: Kernel, step: TimeTile) -> None:
     time = loop_named(kernel, step.loop)
     if not 1 <= step.steps <= MAX_STEPS:
         raise IllegalSchedule(f"the steps must be from 1 to {MAX_STEPS}")
-    put_in_place(kernel, time, _Bands(kernel, Sweeps(time), step.steps).write())
+    put_in_place(kernel, time, _Bands(kernel, Stages(time), step.steps).write())
 
 
 class _Bands:
-    def __init__(self, kernel: Kernel, plan: Sweeps, steps: int) -> None:
+    def __init__(self, kernel: Kernel, plan: Stages, steps: int) -> None:
         self.kernel, self.plan, self.b = kernel, plan, Builder.scratch()
-        starts, stops = zip(*(sweep.range for sweep in plan.sweeps), strict=True)
+        starts, stops = zip(*(stage.range for stage in plan.stages), strict=True)
         self.first, self.last = reduce(ops.minimum, starts), reduce(ops.maximum, stops)
         rows = ops.maximum(self.last - self.first, 0)
         widest = reduce(ops.maximum, map(row_bytes, plan.written))
@@ -198,7 +198,7 @@ class _Bands:
         self.bands = ops.maximum(bands & -2, 1)
         self.height = ops.quotient(rows, self.bands)
 
-    def _foldable(self, kernel: Kernel) -> dict[Buffer, list[tuple[Sweep, int]]]:
+    def _foldable(self, kernel: Kernel) -> dict[Buffer, list[tuple[Stage, int]]]:
         """The temporaries that nothing else in the kernel uses."""
         inside = set(st.walk(self.plan.time.body))
         others = (element_of(s) for s in st.walk(kernel.body) if s not in inside)
@@ -245,23 +245,23 @@ class _Bands:
                 copier, step = Copier(forwards=False), time - start
                 copier.expr.done[plan.time.index] = time
                 b.bodies[-1] += copier.copy(plan.inputs)
-                for sweep in plan.sweeps:
-                    slope, lag = low + step * plan.lead + sweep.lead, step * plan.lag + sweep.lag
-                    first = ops.maximum(front - lag, sweep.range[0])
-                    last = ops.minimum(ops.minimum(front + block, end) - lag, sweep.range[1])
+                for stage in plan.stages:
+                    slope, lag = low + step * plan.lead + stage.lead, step * plan.lag + stage.lag
+                    first = ops.maximum(front - lag, stage.range[0])
+                    last = ops.minimum(ops.minimum(front + block, end) - lag, stage.range[1])
                     first = ops.select(is_triangle | band.eq(0), first, ops.maximum(first, slope))
                     last = ops.select(is_triangle, ops.minimum(last, slope), last)
-                    self._rows(sweep, copier, first, last)
+                    self._rows(stage, copier, first, last)
                 self._fold(band, low, high, step)
 
-    def _rows(self, sweep: Sweep, copier: Copier, first: Expr, last: Expr) -> None:
-        if sweep.loop is None:
+    def _rows(self, stage: Stage, copier: Copier, first: Expr, last: Expr) -> None:
+        if stage.loop is None:
             with self.b.when(first < last):
-                self.b.bodies[-1] += copier.copy(sweep.body)
+                self.b.bodies[-1] += copier.copy(stage.body)
             return
-        index = copier.fresh(sweep.row)
+        index = copier.fresh(stage.row)
         self.b.emit(
-            replace(sweep.loop, index=index, start=first, stop=last, body=copier.copy(sweep.body))
+            replace(stage.loop, index=index, start=first, stop=last, body=copier.copy(stage.body))
         )
 
     def _fold(self, band: Expr, low: Expr, high: Expr, step: Expr) -> None:
@@ -270,7 +270,7 @@ class _Bands:
         statements, edge = list(st.walk(self.b.bodies[-1])), self.edge
         change = Substitution({})
         for buffer, offsets in self.folded.items():
-            ages = [sweep.lag - gap for sweep, gap in offsets]
+            ages = [stage.lag - gap for stage, gap in offsets]
             ring = 1 << (max(ages) - min(ages) + self.block - 1).bit_length()
             # Steps that do not trail each other never need their rows at the same time.
             is_trailing = self.plan.lag or max(ages) > min(ages)
