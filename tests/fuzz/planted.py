@@ -24,11 +24,11 @@ FAULTS = {}
 
 def fault(owner, name):
     """The decorated function replaces `owner.name`, and gets the original as its first argument."""
+    original = getattr(owner, name)  # so that a stale name fails on import, in the quick tests too
 
     def register(wrong):
         @contextlib.contextmanager
         def plant():
-            original = getattr(owner, name)
             with mock.patch.object(owner, name, lambda *args: wrong(original, *args)):
                 yield
 
