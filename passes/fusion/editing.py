@@ -3,7 +3,13 @@
 from __future__ import annotations
 
 from anfjit.ir.graph import CNode, FuncGraph, Node, local_graphs
+from anfjit.ir.types.abstract import Array
 from anfjit.passes.emitter import Emitter
+
+
+def array_type(node: Node) -> Array:
+    assert isinstance(node.type, Array)
+    return node.type
 
 
 def substitute(graph: FuncGraph, first: int, changes: dict[Node, Node]) -> None:

@@ -6,6 +6,7 @@ from anfjit.ir import prim
 from anfjit.ir.graph import CNode, FuncGraph, Node, ValueNode, all_nodes
 from anfjit.ir.types.abstract import Array
 from anfjit.passes.emitter import Emitter
+from anfjit.passes.fusion.editing import array_type
 from anfjit.passes.fusion.hoisting import hoist_products
 from anfjit.passes.optimize.rewriting import functions_of, rewrite
 
@@ -24,7 +25,7 @@ def expand_vector_products(top: FuncGraph) -> set[Node]:
         e.span, (a, b) = node.span, node.operands
         if node.traits.may_raise(node.operand_types):
             _check_sizes(e, a, b)
-        if _matrix(b).shape[1] == 1:
+        if array_type(b).shape[1] == 1:
             terms = e.emit(prim.multiply, a, e.emit(prim.transpose, b, (1, 0)))
             axis, key = 1, [_WHOLE, None]
         else:
@@ -46,18 +47,13 @@ def expand_vector_products(top: FuncGraph) -> set[Node]:
     return sums
 
 
-def _matrix(node: Node) -> Array:
-    assert isinstance(node.type, Array)
-    return node.type
-
-
 def _has_a_vector(node: CNode) -> bool:
     """Complex numbers are left to BLAS, which has better vector code for them."""
     if node.traits not in (prim.matmul, prim.scaled_matmul) or not all(
         isinstance(x, Array) for x in node.operand_types
     ):
         return False
-    a, b = map(_matrix, node.operands)
+    a, b = map(array_type, node.operands)
     inner = {n for n in (a.shape[-1], b.shape[-2]) if isinstance(n, int)}
     is_plain = a.ndim == b.ndim == 2 and a.dtype.kind == "f" and len(inner) < 2
     return is_plain and 1 in (a.shape[0], b.shape[1])

@@ -24,12 +24,18 @@ from anfjit.ir.graph import (
     local_graphs,
 )
 from anfjit.ir.prim.elementwise import Elementwise
-from anfjit.ir.types.abstract import INT, Array
+from anfjit.ir.types.abstract import INT
 from anfjit.ir.types.values import known_value
 from anfjit.passes.analysis.selections import Selections, is_elementwise
 from anfjit.passes.emitter import Emitter
 from anfjit.passes.fusion.axes import is_at_most
-from anfjit.passes.fusion.editing import emitter_at, replace_node, substitute, write_before
+from anfjit.passes.fusion.editing import (
+    array_type,
+    emitter_at,
+    replace_node,
+    substitute,
+    write_before,
+)
 from anfjit.passes.optimize.cse import cse
 from anfjit.passes.optimize.rewriting import forget_effect_edges
 
@@ -42,11 +48,6 @@ def unpack_selections(top: FuncGraph) -> None:
     _forward_updates(top)
     _Unpacker(top).run()
     cse(top)
-
-
-def _array(node: Node) -> Array:
-    assert isinstance(node.type, Array)
-    return node.type
 
 
 def _use_counts(top: FuncGraph) -> Counter[Node]:
@@ -68,7 +69,7 @@ def _forward_updates(top: FuncGraph) -> None:
         both = [node for node in earlier if node in (old, new) and found.holds_at(node, update)]
         if len(both) == 2 and only_read:
             e = emitter_at(update)
-            value = new if new.type == old.type else e.emit(prim.astype, new, _array(old).dtype)
+            value = new if new.type == old.type else e.emit(prim.astype, new, array_type(old).dtype)
             if value.type == old.type:
                 masks[value] = masks[old]
                 graph.order.remove(update)
@@ -151,7 +152,7 @@ class _Unpacker:
             return is_same and self.found.holds_at(selection, user)
         if user.callee is not prim.reduce or known_value(user.inputs[3].type) != (0,):
             return False
-        is_complex = _array(selection).dtype.kind == "c"
+        is_complex = array_type(selection).dtype.kind == "c"
         if is_complex and known_value(user.inputs[1].type) is not prim.add:
             return False
         cost = sum(x.traits.cost_for(x.operand_types) for x in self.found.chain(selection))
@@ -175,7 +176,7 @@ class _Unpacker:
         if origin not in self.counts:
             e, mask = emitter_at(origin), origin.inputs[2]
             ones = e.emit(prim.astype, mask, INT.dtype)
-            total = e.emit(prim.reduce, prim.add, ones, tuple(range(_array(mask).ndim)))
+            total = e.emit(prim.reduce, prim.add, ones, tuple(range(array_type(mask).ndim)))
             # As an extent, and not just any integer, it is known not to overflow.
             self.counts[origin] = e.emit(prim.extent, e.emit(prim.iota, total), 0)
             write_before(origin.graph, origin.graph.order.index(origin), e)
@@ -205,12 +206,12 @@ class _Unpacker:
 
     def _reduce(self, e: Emitter, operation: Elementwise, selection: CNode) -> Node:
         assert operation.identity is not None and operation.ufunc is not None
-        mask, dtype = self.masks[selection], _array(selection).dtype
+        mask, dtype = self.masks[selection], array_type(selection).dtype
         neutral = np.array(operation.identity(dtype)).astype(dtype)[()]
 
         def of_all() -> Node:
             terms = e.emit(prim.where, mask, self._unpacked(e, selection, {}), neutral)
-            return e.emit(prim.reduce, operation, terms, tuple(range(_array(mask).ndim)))
+            return e.emit(prim.reduce, operation, terms, tuple(range(array_type(mask).ndim)))
 
         def of_few() -> Node:
             terms = e.emit(prim.select_masked, self._unpacked(e, selection, {}), mask)
@@ -231,10 +232,10 @@ class _Unpacker:
         mask, chain = self.masks[selection], self.found.chain(selection)
         arrays = [x for node in chain if node.callee is prim.select_masked for x in node.operands]
         is_computed = any(isinstance(x, CNode) and is_elementwise(x) for x in arrays)
-        if is_computed or is_at_most(_array(mask), MIN_SPARSE):
+        if is_computed or is_at_most(array_type(mask), MIN_SPARSE):
             return None
         size: Node = ValueNode(np.int64(1))
-        for axis in range(_array(mask).ndim):
+        for axis in range(array_type(mask).ndim):
             size = e.emit(prim.multiply, size, e.emit(prim.extent, mask, axis))
         is_few = e.emit(prim.less, self._count(selection), e.emit(prim.floor_divide, size, SPARSE))
         return e.emit(prim.as_python, is_few, bool)

@@ -12,7 +12,7 @@ from anfjit.ir.types.abstract import INT, NONE, Array, Const
 from anfjit.ir.types.kinds import Kind
 from anfjit.ir.types.values import known_value
 from anfjit.passes.analysis.effects import Effects
-from anfjit.passes.fusion.editing import emitter_at, replace_node, write_before
+from anfjit.passes.fusion.editing import array_type, emitter_at, replace_node, write_before
 from anfjit.passes.fusion.lookahead.blocks import BLOCK, at_first_of_block, has_fewer_iterations
 
 MIN_EXTENT, MIN_MATRIX = 8, 2048  # elements
@@ -36,11 +36,6 @@ def stack_row_products(loop: CNode, effects: Effects) -> bool:
     stacker = _Stacker(loop, effects)
     products = [x for x in stacker.body.order if x.traits in (prim.matmul, prim.scaled_matmul)]
     return sum(map(stacker.stack, products)) > 0
-
-
-def _kind(node: Node) -> Array:
-    assert isinstance(node.type, Array)
-    return node.type
 
 
 class _Stacker:
@@ -67,7 +62,7 @@ class _Stacker:
         row, *key = vector.operands
         if not all(x.type == NONE or is_whole_slice(x.type) for x in key):
             return None
-        if not (isinstance(row, CNode) and row.callee is prim.view and _kind(row).ndim == 1):
+        if not (isinstance(row, CNode) and row.callee is prim.view and array_type(row).ndim == 1):
             return None
         others = [x for x in row.operands if x is not self.index]
         is_plain = len(others) == len(row.operands) - 1 and NONE not in row.operand_types
@@ -99,12 +94,17 @@ class _Stacker:
         for side in (0, 1):
             vector, other = product.operands[side], product.operands[1 - side]
             row, matrix = self._row(vector), self._matrix(other, 1 - side)
-            if row and matrix and _kind(vector).shape[side] == 1 and _is_large(_kind(matrix.whole)):
+            if (
+                row
+                and matrix
+                and array_type(vector).shape[side] == 1
+                and _is_large(array_type(matrix.whole))
+            ):
                 return self._rewrite(product, side, row, matrix)
         return False
 
     def _rewrite(self, product: CNode, side: int, row: CNode, matrix: _Matrix) -> bool:
-        ahead, e, dtype = emitter_at(product), emitter_at(product), _kind(product).dtype
+        ahead, e, dtype = emitter_at(product), emitter_at(product), array_type(product).dtype
         width = ahead.emit(prim.extent, matrix.whole, matrix.across)
         buffer = ahead.emit(prim.empty, dtype, (0, 1), BLOCK, width)
 
