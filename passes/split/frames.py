@@ -37,8 +37,7 @@ def may_read_frame(tree: ast.AST, callees: Callees) -> bool:
         return True
     # The class of a method's owner may be out of sight, and an attribute may hold any function.
     methods = {x.attr for x in called if type(x) is ast.Attribute and callees.value(x) is MISSING}
-    readers = _users_readers() if methods else set()
-    return bool(readers and (methods - _COMMON_METHODS or methods & readers))
+    return bool(methods) and _may_be_readers(methods)
 
 
 def _leads_to_a_reader(called: list[ast.expr], callees: Callees) -> bool:
@@ -60,10 +59,13 @@ def _leads_to_a_reader(called: list[ast.expr], callees: Callees) -> bool:
     return False
 
 
-def _users_readers() -> set[str]:
+def _may_be_readers(methods: set[str]) -> bool:
     """Every function refers to the builtins, so the collector finds all that exist."""
-    found = (x for x in gc.get_referrers(vars(builtins)) if type(x) is types.FunctionType)
-    return {x.__name__ for x in found if _is_reader(x) and not is_installed(x)}
+    found = [x for x in gc.get_referrers(vars(builtins)) if type(x) is types.FunctionType]
+    if types.new_class not in found:  # `gc.freeze` has hidden the older ones
+        return True
+    readers = {x.__name__ for x in found if _is_reader(x) and not is_installed(x)}
+    return bool(readers and (methods - _COMMON_METHODS or methods & readers))
 
 
 def _is_reader(function: types.FunctionType) -> bool:

@@ -373,3 +373,19 @@ def peek(name):
 def test_what_looks_into_the_frame_finds_no_stale_variable(pipeline):
     jitted = anfjit.jit(peeks_after_a_loop, pipeline)
     assert [jitted(5000) for _ in range(4)] == [peeks_after_a_loop(5000)] * 4
+
+
+def calls_a_hook(holders, n):
+    for i in range(n):
+        last = 2 * i  # noqa: F841
+    return next(iter(holders)).hook("LAST".lower())
+
+
+@pytest.mark.parametrize("hide", [lambda: None, gc.freeze], ids=["seen", "frozen"])
+def test_a_hook_in_an_attribute_finds_the_frames_variables(hide):
+    jitted, holders = anfjit.jit(calls_a_hook), [types.SimpleNamespace(hook=peek)]
+    hide()
+    try:
+        assert [jitted(holders, 5000) for _ in range(3)] == [9998] * 3
+    finally:
+        gc.unfreeze()
