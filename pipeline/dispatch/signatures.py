@@ -46,7 +46,7 @@ def generalize(old: Signature, new: Signature) -> Signature:
 
     def merge(a: Abstract, b: Abstract, in_list: bool) -> Abstract:
         match a, b:
-            case _, Const(value=str()):
+            case (Const(value=str()), _) | (_, Const(value=str())):
                 return a if a == b else STR
             case Array(), Array():
                 shape = tuple(

@@ -106,6 +106,13 @@ def test_extents_that_stop_being_equal_are_noticed(pipeline):
 
 
 @BACKENDS
+def test_a_long_string_may_follow_a_short_one(pipeline):
+    jitted = anfjit.jit(lambda text: text[::-1], pipeline, strict=True)
+    for text in ("short", "long " * 20, "short"):
+        assert jitted(text) == text[::-1]
+
+
+@BACKENDS
 def test_many_strings_compile_twice(pipeline):
     def vowels(word):
         return sum(letter in "aeiou" for letter in word)
