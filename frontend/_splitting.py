@@ -18,6 +18,7 @@ from anfjit._jit import Jitted
 from anfjit.ir.errors import CompileError
 from anfjit.ir.types.origins import is_foreign
 from anfjit.passes.parse.source import is_library
+from anfjit.passes.split.frames import may_read_callers_frame
 from anfjit.passes.split.host import Place, make_host
 from anfjit.pipeline import Resource
 from anfjit.pipeline.dispatch.arbiter import Site
@@ -181,6 +182,7 @@ class HelperSite:
     def __init__(self, owner: Fallback) -> None:
         self._owner = owner
         self.callees: dict[types.FunctionType, Callee] = {}
+        self._frame_readers: set[types.CodeType] = set()
         self.rest: Iterator[None] = iter(())
 
     def pick(self, callee: Any) -> Any:
@@ -199,10 +201,13 @@ class HelperSite:
     def _meet(self, function: Any) -> Callee | None:
         if type(function) is not types.FunctionType or is_foreign(function):
             return None
-        if len(self.callees) >= _MAX_CALLEES:
+        if len(self.callees) >= _MAX_CALLEES or function.__code__ in self._frame_readers:
             return None
         parts = self._owner.parts
         if function not in parts:
+            if may_read_callers_frame(function):
+                self._frame_readers.add(function.__code__)
+                return None
             parts[function] = Part(function, self._owner)
         return self.callees.setdefault(function, Callee(parts[function], self._owner))
 

@@ -31,6 +31,13 @@ _ROUTINES = (types.BuiltinFunctionType, np.ufunc, type(np.sum), type(np.random.d
 _LONG_FORMULA = 6  # operators in a helper that has no loop
 
 
+def codes_within(outer: types.CodeType) -> list[types.CodeType]:
+    codes = [outer]
+    for code in codes:
+        codes += [item for item in code.co_consts if isinstance(item, types.CodeType)]
+    return codes
+
+
 class Callees:
     def __init__(
         self, function: types.FunctionType, local_names: Names, arguments: Mapping[str, Any]
@@ -132,9 +139,7 @@ class Callees:
             return False
         if function not in self._has_work:
             self._has_work[function] = True  # which is the answer if it is met again
-            codes = [function.__code__]
-            for code in codes:
-                codes += [item for item in code.co_consts if isinstance(item, types.CodeType)]
+            codes = codes_within(function.__code__)
             steps = [step.opname for code in codes for step in dis.get_instructions(code)]
             self._has_work[function] = (
                 any("BACKWARD" in step for step in steps)

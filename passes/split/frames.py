@@ -6,20 +6,24 @@ import ast
 import builtins
 import functools
 import gc
+import sys
 import types
+from collections.abc import Iterator
+from typing import Any
 
 import numpy as np
 
 from anfjit.ir.types.classes import class_member
 from anfjit.ir.types.origins import is_foreign, is_installed
-from anfjit.passes.parse.scopes import walk
+from anfjit.passes.parse.scopes import NOTHING, walk
 from anfjit.passes.resolve.symbols import MISSING
-from anfjit.passes.split.callees import Callees
+from anfjit.passes.split.callees import Callees, codes_within
 
 _READERS = frozenset(
     {"breakpoint", "set_trace", "embed", "interact", "currentframe", "_getframe", "locals"}
     | {"query", "eval", "evaluate"}  # of pandas and numexpr
 )
+_FRAME_GETTERS = frozenset({"_getframe", "currentframe", "f_back", "f_locals"})
 _COMMON_METHODS = frozenset().union(*map(dir, (list, dict, set, str, np.ndarray)))
 
 
@@ -33,17 +37,26 @@ def may_read_frame(tree: ast.AST, callees: Callees) -> bool:
         is_named = isinstance(callee, ast.Name | ast.Attribute)
         if not is_named or (callees.is_local(callee) and ast.unparse(callee) not in nested):
             return True
-    if _leads_to_a_reader(called, callees):
+    reached = [callees.value(callee) for callee in called]
+    reached += [x for own in called for x in callees.methods(getattr(own, "attr", "__call__"))]
+    if _leads_to_a_reader(reached, callees):
         return True
     # The class of a method's owner may be out of sight, and an attribute may hold any function.
     methods = {x.attr for x in called if type(x) is ast.Attribute and callees.value(x) is MISSING}
     return bool(methods) and _may_be_readers(methods)
 
 
-def _leads_to_a_reader(called: list[ast.expr], callees: Callees) -> bool:
-    reached = [callees.value(callee) for callee in called]
-    reached += [x for own in called for x in callees.methods(getattr(own, "attr", "__call__"))]
+def may_read_callers_frame(function: types.FunctionType) -> bool:
+    """Such a function counts the frames above it, so none may come between it and its caller."""
+    return _leads_to_a_reader([function], Callees(function, NOTHING, {}))
+
+
+def _leads_to_a_reader(reached: list[Any], callees: Callees) -> bool:
+    seen: set[int] = set()
     for callee in reached:
+        if id(callee) in seen:
+            continue
+        seen.add(id(callee))
         if issubclass(type(callee), type):
             reached.append(class_member(callee, "__init__"))
         elif type(callee) is types.MethodType:
@@ -54,9 +67,21 @@ def _leads_to_a_reader(called: list[ast.expr], callees: Callees) -> bool:
             if _is_reader(callee):
                 return True
             if not is_foreign(callee):
-                named = callees.named_by(callee, [callee.__code__])
-                reached += [x for x in named if not any(x is known for known in reached)]
+                reached += _named(callee, callees)
     return False
+
+
+def _named(function: types.FunctionType, callees: Callees) -> Iterator[Any]:
+    """What it may call: by name, as a default, or as a member of one of the user's modules."""
+    codes = codes_within(function.__code__)
+    names = {name for code in codes for name in code.co_names}
+    values = [*callees.named_by(function, codes), *(function.__defaults__ or ())]
+    yield from (*values, *(function.__kwdefaults__ or {}).values())
+    if is_installed(function):
+        return  # its modules would lead through the whole package
+    for module in (*values, *map(sys.modules.get, names)):
+        if type(module) is types.ModuleType and not is_foreign(module):
+            yield from map(vars(module).get, names)
 
 
 def _may_be_readers(methods: set[str]) -> bool:
@@ -64,9 +89,14 @@ def _may_be_readers(methods: set[str]) -> bool:
     found = [x for x in gc.get_referrers(vars(builtins)) if type(x) is types.FunctionType]
     if types.new_class not in found:  # `gc.freeze` has hidden the older ones
         return True
-    readers = {x.__name__ for x in found if _is_reader(x) and not is_installed(x)}
+    found = [x for x in found if not _FRAME_GETTERS.isdisjoint(x.__code__.co_names)]
+    readers = {x.__name__ for x in found if not is_installed(x)}
     return bool(readers and (methods - _COMMON_METHODS or methods & readers))
 
 
 def _is_reader(function: types.FunctionType) -> bool:
-    return "f_locals" in function.__code__.co_names
+    names = {name for code in codes_within(function.__code__) for name in code.co_names}
+    if _FRAME_GETTERS.isdisjoint(names):
+        return False
+    # A library mostly wants just its caller's line or module, for a warning or a log.
+    return "f_locals" in names or not is_installed(function)

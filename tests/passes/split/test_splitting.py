@@ -377,7 +377,7 @@ def test_what_looks_into_the_frame_finds_no_stale_variable(pipeline):
 
 def calls_a_hook(holders, n):
     for i in range(n):
-        last = 2 * i  # noqa: F841
+        last = 2 * i
     return next(iter(holders)).hook("LAST".lower())
 
 
@@ -389,3 +389,59 @@ def test_a_hook_in_an_attribute_finds_the_frames_variables(hide):
         assert [jitted(holders, 5000) for _ in range(3)] == [9998] * 3
     finally:
         gc.unfreeze()
+
+
+def peek_at_all(names):
+    found = []
+    for name in names:
+        found.append(sys._getframe(1).f_locals.get(name))
+    return found
+
+
+def peek_in_a_generator(names):
+    frame = sys._getframe(1)
+    return list(frame.f_locals.get(name) for name in names)
+
+
+def peek_above(name):
+    return sys._getframe(2).f_locals.get(name)
+
+
+config.look_up = peek_above
+
+
+def peek_through_a_module(names):
+    return config.look_up(names[0])
+
+
+def peek_through_a_default(names, reader=peek_above):
+    return reader(names[0])
+
+
+def name_the_caller(names):
+    frame = sys._getframe()
+    for _ in names:
+        frame = frame.f_back
+    return frame.f_code.co_name
+
+
+@BACKENDS
+@pytest.mark.parametrize(
+    "reader",
+    [
+        peek_at_all,
+        peek_in_a_generator,
+        peek_through_a_module,
+        peek_through_a_default,
+        name_the_caller,
+    ],
+)
+def test_a_helper_finds_its_callers_frame_just_above_its_own(reader, pipeline):
+    def peeks(n):
+        total = Fraction(0)
+        for i in range(n):
+            last = 2 * i
+        return reader(["last"]), total
+
+    jitted = anfjit.jit(peeks, pipeline)
+    assert [jitted(5000) for _ in range(4)] == [peeks(5000)] * 4
