@@ -101,13 +101,20 @@ def _box(x: Memory, starts: Sequence[Expr], extents: Sequence[Expr]) -> Memory:
     )
 
 
+def _with_axes(array: Memory, axes: Sequence[tuple[Expr, ...]]) -> Memory:
+    """A view with these extents and strides."""
+    shape, strides = zip(*axes, strict=True)
+    kind = replace(Array.fresh(array.type.dtype, tuple(n.constant for n in shape)), dense=False)
+    return replace(array, type=kind, shape=shape, strides=strides, view=None)
+
+
 def _sum_per_group(
     c: Lowering, result: Memory, x: Memory, w: Memory, rows: list[Axis], terms: list[Axis]
 ) -> None:
     """With one output in each group there is no product to gain from, so groups fill the lanes."""
     b, dtype = c.b, x.type.dtype
-    windows = replace(x, strides=[x.strides[1], *(axis[1] for axis in (*rows, *terms))])
-    weights = replace(w, strides=[w.strides[0], *(axis[2] for axis in terms)])
+    windows = _with_axes(x, [(x.shape[1], x.strides[1]), *(axis[:2] for axis in (*rows, *terms))])
+    weights = _with_axes(w, [(w.shape[0], w.strides[0]), *(axis[::2] for axis in terms)])
 
     def element(index: Index) -> None:
         batch, group, _, *position = index
