@@ -11,6 +11,7 @@ from peers import CONTENDERS, PEERS
 from results import Found, Results, Row, figure, generalised_cost, lead, load
 
 MEMORY_NOISE = 1 << 19  # bytes: the kernel counts resident pages in batches
+CHARTED = "speed", "more_speed", "speed_kernels"  # the sets that every peer runs
 Rows = dict[str, Row]
 Ratio = Callable[[Row], float | None]
 
@@ -95,8 +96,10 @@ def _details(rows: Rows) -> str:
 
 
 def _table(header: list[str], lines: list[Iterable[str]]) -> str:
-    head, *body = (f"| {' | '.join(cells)} |" for cells in (header, *lines))
-    return "\n".join([head, "|---|" + "--:|" * (len(header) - 1), *body])
+    """Without the columns that are empty."""
+    columns = [column for column in zip(header, *lines, strict=True) if any(column[1:])]
+    head, *body = (f"| {' | '.join(cells)} |" for cells in zip(*columns))
+    return "\n".join([head, "|---|" + "--:|" * (len(columns) - 1), *body])
 
 
 def _number(value: float | None) -> str:
@@ -146,7 +149,7 @@ def main() -> None:
     environment, results = load(options.json)
     print(markdown(environment, results))
     if options.chart:
-        draw(results, options.chart)
+        draw({group: results[group] for group in CHARTED if group in results}, options.chart)
 
 
 if __name__ == "__main__":
