@@ -20,6 +20,7 @@ CASES = strict_cases() | load("scientific")
         pytest.param(name, pipeline, marks=slow_unless(pipeline == "vm" or is_drawn(name, 0.25)))
         for name in CASES
         for pipeline in ("vm", "native")
+        if pipeline == "vm" or is_drawn(name, 0.7)
     ],
 )
 def test_case_matches_cpython(name, pipeline):

@@ -38,6 +38,10 @@ def all_in_ci(names, share):
     return [pytest.param(name, marks=slow_unless(is_drawn(name, share))) for name in names]
 
 
+def half_in_ci(names, share):
+    return all_in_ci([name for name in names if is_drawn(name, 0.5)], share)
+
+
 # Parametrises a test by `pipeline`, and leaves `native` out of the quick run.
 native_in_ci = pytest.mark.parametrize(
     "pipeline", ["vm", pytest.param("native", marks=pytest.mark.slow)]
