@@ -3,3 +3,5 @@
 
 class MachineFunction:
     """The class of compiled functions, which can be tested for without loading LLVM."""
+
+    takes_tables = True  # a dispatch table may call its machine code directly

@@ -156,9 +156,11 @@ class Jitted(Dispatching, Wrapper):
         if self._has_imports_to_run:
             import_ahead(self._source)
             self._has_imports_to_run = False
+        visitors = self._pipeline._visitors(values)
         for tries_left in reversed(range(_TRIES)):
             try:
-                resource = self._obtain(self._executor.resource, values)
+                typed = values if visitors is None else visitors.stand_ins
+                resource = self._obtain(self._executor.resource, typed)
             except CompileError as error:
                 if not self._fallback.is_allowed:
                     raise error.with_traceback(None) from None
@@ -166,13 +168,16 @@ class Jitted(Dispatching, Wrapper):
                 break
             if resource.fallbacks:
                 self._fallback.warn(resource.fallbacks[0], "that part runs in Python", values)
-            if resource.is_native and caller._wants_table(resource):
+            takes_tables = resource.takes_tables and visitors is None
+            if takes_tables and caller._wants_table(resource):
                 self._add_table(resource, args, kwargs, caller, named)
-            elif resource.is_native and caller._is_out_of_tries(resource):
+            elif takes_tables and caller._is_out_of_tries(resource):
                 crossing.value += now() - start  # finding the types is part of crossing
                 self._fallback.arbitrate()
             crossed = crossing.value
             try:
+                if visitors is not None:
+                    return visitors.call(resource.results["output"], resource.results["compiled"])
                 return resource.results["output"](*values)
             except LeavesNativeRange as escape:
                 # Another thread has changed a global or an item since its type was taken.
@@ -231,7 +236,7 @@ class Jitted(Dispatching, Wrapper):
 
         If part of it needs Python, the graph has calls of Python in those places.
         """
-        values = self._binder.values(self._receiver + args, kwargs)
+        values = self._examples(args, kwargs)
         self._forget_tables()
         try:
             return self._obtain(self._executor.compile, values)
@@ -245,7 +250,7 @@ class Jitted(Dispatching, Wrapper):
         from anfjit._explaining import explain_host
         from anfjit.pipeline.inspect.explain import explain
 
-        values = self._binder.values(self._receiver + args, kwargs)
+        values = self._examples(args, kwargs)
         self._forget_tables()
         try:
             return explain(self._obtain(self._executor.compile, values))
@@ -254,6 +259,11 @@ class Jitted(Dispatching, Wrapper):
                 raise error.with_traceback(None) from None
             self._fallback.split(values, error)
             return explain_host(self.__qualname__, self._fallback, error)
+
+    def _examples(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> tuple[Any, ...]:
+        values = self._binder.values(self._receiver + args, kwargs)
+        visitors = self._pipeline._visitors(values)
+        return values if visitors is None else visitors.stand_ins
 
     def _obtain(self, request: Callable[..., Resource], values: tuple[Any, ...]) -> Resource:
         """Where Python cannot help, long strings are tried as constants too."""

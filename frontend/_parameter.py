@@ -35,7 +35,13 @@ class Parameter(Weight, NDArrayOperatorsMixin):
         for name, value in state.items():
             setattr(self, name, value)
 
+    def __getstate__(self) -> dict[str, Any]:
+        self.at_home()
+        return vars(self)
+
     def __getattr__(self, name: str) -> Any:
+        if name == "value" and (array := self.at_home()) is not None:
+            return array
         if name.startswith("_") or name == "value" or not hasattr(np.ndarray, name):
             raise AttributeError(f"'{type(self).__name__}' object has no attribute '{name}'")
         return getattr(self.value, name)

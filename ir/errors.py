@@ -88,3 +88,7 @@ class LeavesNativeRange(BaseException):
 
 class TypeMismatch(LeavesNativeRange, TypeError):
     """A value is not of the type that the code was compiled for. The call has had no effect."""
+
+
+class DeviceError(RuntimeError):
+    """A device, or the software that reaches it, is missing or has failed."""

@@ -8,7 +8,7 @@ from anfjit.ir import prim
 from anfjit.ir.graph import FuncGraph, all_nodes
 from anfjit.ir.loops.statements import Module
 from anfjit.passes.analysis.alias import annotate_aliases
-from anfjit.passes.fusion.fuse import fuse
+from anfjit.passes.fusion.fuse import fuse, fuse_for_device
 from anfjit.passes.optimize.constant_fold import constant_fold
 from anfjit.passes.optimize.cse import cse
 from anfjit.passes.optimize.dce import dce
@@ -59,6 +59,7 @@ GRAPH_PASSES: dict[str, Callable[[FuncGraph], None]] = {
     **{run.__name__: invalidating_fusion(run) for run in _REWRITES},
     "alias": annotate_aliases,
     "fuse": fuse,
+    "fuse_for_device": fuse_for_device,
 }
 KERNEL_PASSES: dict[str, Callable[[Module], None]] = {
     run.__name__: run for run in (find_kernels, schedule_kernels)
@@ -91,3 +92,4 @@ DEFAULT_PASSES = (
     "schedule",
 )
 DEFAULT_LOWERING = ("fuse", *KERNEL_PASSES, *LOOP_PASSES)
+DEVICE_LOWERING = ("fuse_for_device", *LOOP_PASSES)

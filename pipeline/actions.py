@@ -122,10 +122,10 @@ def task_emit(
     backend: str = NATIVE.name,
     passes: Sequence[str] | None = None,
     provider: str | None = None,
-    device: str | None = None,
+    device: str | int | None = None,
 ) -> None:
     _expand_derivatives(resource)
-    job = Emission(passes, provider or device, run_graph_passes)
+    job = Emission(passes, provider or (None if device is None else str(device)), run_graph_passes)
     resource.results["compiled"] = backend_named(backend).emit(resource, job)
 
 

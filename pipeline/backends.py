@@ -48,6 +48,14 @@ class Backend:
             raise PipelineError(f"the back end `{self.name}` must return a callable")
         return compiled
 
+    def ready(self, function: Any, resource: Resource) -> Any:
+        """What to call in place of its machine code, which may be from the disk cache."""
+        return function
+
+    def visitors(self, values: tuple[Any, ...]) -> Any:
+        """If some of a call's arguments are on its device: see `backends/gpu/visitors.py`."""
+        return None
+
 
 class Vm(Backend):
     def emit(self, resource: Resource, job: Emission) -> Callable[..., Any]:
@@ -69,32 +77,80 @@ class Native(Backend):
 
     def emit(self, resource: Resource, job: Emission) -> Callable[..., Any]:
         from anfjit.backends.native import compile_loops
-        from anfjit.backends.native.target import host
-        from anfjit.ir.loops.hardware import Hardware
-        from anfjit.passes.catalog import DEFAULT_LOWERING, KERNEL_PASSES, LOOP_PASSES
-        from anfjit.passes.lower import lower
-        from anfjit.passes.schedule.kernels.lowering import lower_kernels
-        from anfjit.passes.schedule.references import count_references
+        from anfjit.passes.catalog import DEFAULT_LOWERING
 
-        seen = resource.bindings.looked_up, resource.bindings.containers
         names = DEFAULT_LOWERING if job.passes is None else job.passes
-        on_loops = [name for name in names if name in LOOP_PASSES]
-        others = [name for name in names if name not in LOOP_PASSES]
-        first = others.index("find_kernels") if "find_kernels" in others else len(others)
-        job.run_graph_passes(resource, others[:first])
-        with running_pass(resource, "lower"):
-            module = lower(resource.graph, *seen, resource.undoes, resource.fastmath)
-            resource.results["loops"] = module
+        return compile_loops(_scheduled(resource, job, names))
+
+
+class Device(Native):
+    """Native code on the host, which launches its parallel loops on a device."""
+
+    def emit(self, resource: Resource, job: Emission) -> Callable[..., Any]:
+        from anfjit.backends.gpu import attach, open_device
+        from anfjit.backends.native import compile_loops
+        from anfjit.passes.catalog import DEVICE_LOWERING
+        from anfjit.passes.schedule.device.offload import offload
+
+        open_device(self.name, job.hardware)  # first, as it says what is missing
+        names = DEVICE_LOWERING if job.passes is None else job.passes
+        module = _scheduled(resource, job, names, offload)
+        resource.results[self.name] = attach(module, self.name, job.hardware)
+        return self.ready(compile_loops(module), resource)  # type: ignore[no-any-return]
+
+    def ready(self, function: Any, resource: Resource) -> Any:
+        from anfjit.backends.gpu import device_of
+        from anfjit.backends.gpu.weights import KeepingWeights
+
+        known = {own.read: symbol.weight for symbol, own in resource.bindings.externals.items()}
+        found = enumerate(map(known.get, function.externals))
+        weights = {position: weight for position, weight in found if weight is not None}
+        device = device_of(function.objects)
+        return KeepingWeights(function, device, weights) if weights else function
+
+
+class Cuda(Device):
+    def visitors(self, values: tuple[Any, ...]) -> Any:
+        from anfjit.backends.gpu.visitors import Visitors
+
+        return Visitors.among(values)
+
+
+def _scheduled(
+    resource: Resource,
+    job: Emission,
+    names: Sequence[str],
+    offload: Callable[[Any], None] | None = None,
+) -> Any:
+    """The graph as a module of the loop IR, after all its passes."""
+    from anfjit.backends.native.target import host
+    from anfjit.ir.loops.hardware import Hardware
+    from anfjit.passes.catalog import KERNEL_PASSES, LOOP_PASSES
+    from anfjit.passes.lower import lower
+    from anfjit.passes.schedule.kernels.lowering import lower_kernels
+    from anfjit.passes.schedule.references import count_references
+
+    seen = resource.bindings.looked_up, resource.bindings.containers
+    on_loops = [(name, LOOP_PASSES[name]) for name in names if name in LOOP_PASSES]
+    others = [name for name in names if name not in LOOP_PASSES]
+    first = others.index("find_kernels") if "find_kernels" in others else len(others)
+    job.run_graph_passes(resource, others[:first])
+    with running_pass(resource, "lower"):
+        modes = resource.undoes, resource.fastmath, offload is not None
+        module = resource.results["loops"] = lower(resource.graph, *seen, *modes)
+        verify_loops(module)
+    module.hardware = Hardware(host().vector_bytes)
+    passes = [(name, KERNEL_PASSES.get(name) or _on_kernels(name)) for name in others[first:]]
+    passes += [("lower_kernels", lower_kernels)] * bool(passes)
+    if offload is not None:  # once the independent loops are known, and before any is rewritten
+        on_loops.insert(
+            [name for name, _ in on_loops[:1]] == ["version_loops"], ("offload", offload)
+        )
+    for name, run in [*passes, *on_loops, ("count_references", count_references)]:
+        with running_pass(resource, name):
+            run(module)
             verify_loops(module)
-        module.hardware = Hardware(host().vector_bytes)
-        passes = [(name, KERNEL_PASSES.get(name) or _on_kernels(name)) for name in others[first:]]
-        passes += [("lower_kernels", lower_kernels)] * bool(passes)
-        passes += [(name, LOOP_PASSES[name]) for name in on_loops]
-        for name, run in [*passes, ("count_references", count_references)]:
-            with running_pass(resource, name):
-                run(module)
-                verify_loops(module)
-        return compile_loops(module)
+    return module
 
 
 def _on_kernels(name: str) -> Callable[[Any], None]:
@@ -131,7 +187,10 @@ class Engine(Vm):
 NATIVE = Native("native")
 BACKENDS: dict[str, Backend] = {
     own.name: own
-    for own in (NATIVE, Vm("vm"), Engine("onnxruntime", "provider"), Engine("openvino", "device"))
+    for own in (
+        *(NATIVE, Vm("vm"), Cuda("cuda", "device"), Device("opencl", "device")),
+        *(Engine("onnxruntime", "provider"), Engine("openvino", "device")),
+    )
 }
 
 

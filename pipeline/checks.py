@@ -6,7 +6,7 @@ import time
 from collections.abc import Iterator
 from typing import Any
 
-from anfjit.ir.errors import CompileError, PipelineError
+from anfjit.ir.errors import CompileError, DeviceError, PipelineError
 from anfjit.pipeline.resource import Resource
 
 
@@ -40,10 +40,10 @@ def running_pass(resource: Resource, name: str) -> Iterator[None]:
 
 @contextlib.contextmanager
 def blame(culprit: str, hint: str = "") -> Iterator[None]:
-    """Turn any exception but a CompileError, which is about the user's program, into ours."""
+    """Turn any exception into ours, unless it is about the user's program or their machine."""
     try:
         yield
-    except CompileError:
+    except (CompileError, DeviceError):
         raise
     except Exception as error:
         reason = str(error)

@@ -104,6 +104,9 @@ class Pipeline:
         """Whether it ends in machine code."""
         return self._backend.is_native
 
+    def _visitors(self, values: tuple[Any, ...]) -> Any:
+        return self._backend.visitors(values)
+
     def insert(
         self,
         action: _Action,

@@ -100,6 +100,10 @@ class Resource:
         return isinstance(self.results.get("output"), MachineFunction)
 
     @property
+    def takes_tables(self) -> bool:
+        return self.is_native and self.results["output"].takes_tables
+
+    @property
     def name(self) -> str:
         """What to call the function in messages."""
         for attribute in ("__qualname__", "name"):

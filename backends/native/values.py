@@ -22,7 +22,7 @@ from anfjit.backends.native.wide_tests import WideTests
 from anfjit.ir.loops.lanes import Lanes
 from anfjit.ir.loops.node import Expr
 from anfjit.ir.loops.opcodes import ACROSS_LANES, Op
-from anfjit.ir.loops.ops import RELAXED, c_name
+from anfjit.ir.loops.ops import c_name, fused_product
 from anfjit.ir.loops.types import BOOL, F32, F64, I32, I64, Type, number_type
 
 _Key = tuple[Expr, int]  # an expression, and in how many lanes
@@ -78,19 +78,8 @@ def _fits_i32(expr: Expr) -> bool:
     return expr.type is I64 and I32.lowest <= expr.lo and expr.hi <= I32.highest
 
 
-def _fused_product(expr: Expr) -> Expr | None:
-    """The operand that a relaxed sum multiplies in the same step.
-
-    LLVM's own choice would depend on the code around, so that a value which is computed in two
-    places might not equal itself.
-    """
-    if expr.op not in (Op.ADD, Op.SUB) or expr.value != RELAXED or expr.args[0] is expr.args[1]:
-        return None
-    return next((x for x in expr.args[::-1] if x.op is Op.MUL and x.value == RELAXED), None)
-
-
 def _operands_of(expr: Expr) -> tuple[Expr, ...]:
-    if expr.value is None or (product := _fused_product(expr)) is None:
+    if expr.value is None or (product := fused_product(expr)) is None:
         return expr.args
     return *product.args, expr.args[expr.args[0] is product]
 
@@ -235,7 +224,7 @@ class ValueWriter(Builder):
         op, emit, result = expr.op, self.instruction, llvm_type(expr.type, lanes)
         if op in ACROSS_LANES:
             return self._across_lanes(expr, *operands)
-        if (product := _fused_product(expr)) is not None:
+        if (product := fused_product(expr)) is not None:
             return self._multiply_add(expr, lanes, list(operands), product is expr.args[0])
         typed = [f"{llvm_type(arg.type, lanes)} {x}" for arg, x in zip(expr.args, operands)]
         listed = ", ".join(typed)

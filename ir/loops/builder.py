@@ -142,11 +142,11 @@ class Builder:
         self.branch(test, body, [], rare)
 
     @contextmanager
-    def block(self) -> Iterator[Label]:
+    def block(self, catches: bool = False) -> Iterator[Label]:
         label = Label()
         with self.nested() as body:
             yield label
-        self.emit(st.Block(label, body))
+        self.emit(st.Block(label, body, catches))
 
     @contextmanager
     def cold_block(self, is_poll: bool) -> Iterator[None]:

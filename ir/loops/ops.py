@@ -112,6 +112,17 @@ def relaxed(op: Op, a: Expr, b: Expr) -> Expr:
     return make(op, a.type, (a, b), RELAXED)
 
 
+def fused_product(expr: Expr) -> Expr | None:
+    """The operand that a relaxed sum multiplies in the same step.
+
+    A back end's own choice would depend on the code around, so that a value which is computed in
+    two places might not equal itself.
+    """
+    if expr.op not in (Op.ADD, Op.SUB) or expr.value != RELAXED or expr.args[0] is expr.args[1]:
+        return None
+    return next((x for x in expr.args[::-1] if x.op is Op.MUL and x.value == RELAXED), None)
+
+
 def negate(a: Expr) -> Expr:
     if a.type.kind != "f":
         return 0 - a

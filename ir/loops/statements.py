@@ -4,12 +4,15 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
-from typing import Any, ClassVar, TypeAlias
+from typing import TYPE_CHECKING, Any, ClassVar, TypeAlias
 
 from anfjit.ir.loops.hardware import Hardware
 from anfjit.ir.loops.node import Expr
 from anfjit.ir.loops.types import Type
 from anfjit.ir.source import Span
+
+if TYPE_CHECKING:
+    from anfjit.ir.kernels.device import Offloading
 
 Body: TypeAlias = "list[Statement]"
 
@@ -217,6 +220,7 @@ class Loop(Statement):
 class Block(Statement):
     label: Label
     body: Body
+    catches: bool = False  # an exception inside leaves by its label
     BODIES = ("body",)
 
 
@@ -276,6 +280,7 @@ class Module:
     crossings: list[str] = field(default_factory=list)  # with Python, in words
     kernels: dict[Any, Any] = field(default_factory=dict)  # each `Kernel`, and where it stands
     has_kernels_pending: bool = False  # they have been found, and not yet lowered
+    device: Offloading | None = None
     hardware: Hardware = field(default_factory=Hardware)
     # What a pass left undone and why, by source line and outcome.
     remarks: dict[tuple[Span, str], str] = field(default_factory=dict)

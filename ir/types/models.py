@@ -11,6 +11,7 @@ from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
 MODE = "training"  # the attribute of a cell whose values are separate phases
+AWAY = "_residence"  # what a weight has in place of its `value` while that is on a device
 _LOOKED_AT = 8  # items, and levels of nesting
 
 
@@ -27,6 +28,12 @@ class Weight(Model):
     value: Any
     name: str
     trainable: bool
+
+    def at_home(self, default: Any = None) -> Any:
+        """Its array, with the present numbers in it."""
+        if (residence := vars(self).get(AWAY)) is not None:
+            residence.recall(self)
+        return vars(self).get("value", default)
 
 
 def holds_models(value: Any, depth: int = _LOOKED_AT) -> bool:

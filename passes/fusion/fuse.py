@@ -47,21 +47,28 @@ CHEAP = 4  # operations and loads that are better repeated than stored
 CHEAP_BESIDE_MEMORY = 14
 MAX_REPEATS = 2
 COMPLEX_FACTOR = 4  # real operations in a complex one
+MAX_DEVICE_ROW_BYTES, CHEAP_ON_A_DEVICE = 8 << 10, 100
+_SHARED = "it is used several times"
 _MASKED = (prim.select_masked, prim.spread_masked)
 _COMBINING = (prim.reduce, prim.scan)
 _ALGEBRA = (prim.matmul, prim.scaled_matmul, prim.solve, prim.reduce)
 
 
-def fuse(top: FuncGraph) -> None:
-    is_rewritten = _prepare(top)
-    planner = _Planner(top, expand_vector_products(top))
+def fuse_for_device(top: FuncGraph) -> None:
+    """Without what serves one core's caches and would keep iterations from running side by side."""
+    fuse(top, for_device=True)
+
+
+def fuse(top: FuncGraph, for_device: bool = False) -> None:
+    is_rewritten = _prepare(top, for_device)
+    planner = _Planner(top, expand_vector_products(top), for_device)
     for graph in reversed(all_graphs(top)):
         planner.plan(graph)
     if top.explicit_effects and (is_rewritten or planner.has_changed_graph):
         order_effects(top)
 
 
-def _prepare(top: FuncGraph) -> bool:
+def _prepare(top: FuncGraph, for_device: bool) -> bool:
     """The rewrites that only native code gains by. Most are imported only if they may apply."""
     is_rewritten = embed_interiors(top)
     if any(node.traits in _MASKED for node in all_nodes(top)):
@@ -69,7 +76,7 @@ def _prepare(top: FuncGraph) -> bool:
 
         unpack_selections(top)
         is_rewritten = True
-    loops = [node for node in all_nodes(top) if node.callee is prim.for_range]
+    loops = [node for node in all_nodes(top) if node.callee is prim.for_range and not for_device]
     if loops := [x for x in loops if any(node.traits in _ALGEBRA for node in x.regions[0].order)]:
         from anfjit.passes.fusion.lookahead import compute_ahead
 
@@ -89,8 +96,8 @@ def _arrays(nodes: list[Node]) -> list[tuple[Node, Array]]:
 
 
 class _Planner:
-    def __init__(self, top: FuncGraph, products: set[Node]) -> None:
-        self.effects = Effects(top)
+    def __init__(self, top: FuncGraph, products: set[Node], for_device: bool) -> None:
+        self.effects, self.for_device = Effects(top), for_device
         self.products = products  # the sums that stand for products with a vector
         self.has_changed_graph = bool(products)
         self.roots: dict[CNode, CNode] = {}  # of siblings: the last, whose loops they all use
@@ -150,7 +157,7 @@ class _Planner:
                 self.pinned.update(node.operands)
             elif callee is not prim.extent:
                 self._leak(node.operands)
-        self.sweeps.mark(graph, units)
+        self.sweeps.mark(graph, units, only_siblings=self.for_device)
         self.has_changed_graph |= graph.order != given
 
     def _plan_masked(self, node: CNode) -> None:
@@ -269,7 +276,8 @@ class _Planner:
             return stored("it is returned, passed on or carried by a loop")
         if node in self.pinned:
             return stored("it is indexed, changed in place, or given to a routine")
-        if node.callee is prim.scan and not small and self._can_run_along(node, kind, demands):
+        may_run_along = node.callee is prim.scan and not (small or self.for_device)
+        if may_run_along and self._can_run_along(node, kind, demands):
             return Placement.RUNNING
         if not node.traits.is_fusible:
             return stored("each element needs the one before" if node.callee is prim.scan else None)
@@ -295,10 +303,14 @@ class _Planner:
         ):
             return Placement.INLINE
         rows = _shared_rows(kind, demands)
+        if self.for_device:
+            # An element that the demands want at one index is computed ahead of their loops.
+            repeats = len({replace(demand, loops=()) for demand in demands}) - 1
+            return _on_a_device(kind, rows, repeats * self.weight[node]) or stored(_SHARED)
         if rows:
             return Row(rows)
         window = None if node.graph in self.time_steps else window_for(kind, demands)
-        return window or stored("it is used several times")
+        return window or stored(_SHARED)
 
     def _can_run_along(self, scan: CNode, kind: Array, demands: set[Demand]) -> bool:
         """Whether one light loop reads a vector's scan in order. That loop then loses its lanes."""
@@ -334,6 +346,14 @@ class _Planner:
         stop = bisect.bisect_left(self.writers, last, key=place)
         reads = frozenset().union(*map(self.effects.aliases.roots, node.operands))
         return all(reads.isdisjoint(self.effects[w].writes) for w in self.writers[first:stop])
+
+
+def _on_a_device(kind: Array, rows: int, repeated_cost: int) -> AnyPlacement | None:
+    """Arithmetic is cheap there, and a row must fit a work-group's own memory."""
+    row = Array.fresh(kind.dtype, kind.shape[rows:]).size
+    if rows and row is not None and row * kind.dtype.itemsize <= MAX_DEVICE_ROW_BYTES:
+        return Row(rows)
+    return Placement.INLINE if repeated_cost <= CHEAP_ON_A_DEVICE else None
 
 
 def _worth_repeating(kind: Array, demands: set[Demand]) -> int:

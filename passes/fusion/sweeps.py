@@ -154,11 +154,12 @@ class Sweeps:
         self.numbers = itertools.count(1)
         self.reads: defaultdict[CNode, dict[Node, bool]] = defaultdict(dict)
 
-    def mark(self, graph: FuncGraph, units: list[Unit]) -> None:
+    def mark(self, graph: FuncGraph, units: list[Unit], only_siblings: bool) -> None:
         for unit in units:
             if len(unit) > 1:
                 self._label(unit)
-        if not any(_is_regrouped(node) and is_uncached(_source(node)) for node in graph.order):
+        large = (_is_regrouped(node) and is_uncached(_source(node)) for node in graph.order)
+        if only_siblings or not any(large):
             return
         self._note_reads()
         for start in [unit for unit in units if self._can_join(unit) and self._matrices(unit)]:

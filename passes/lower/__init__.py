@@ -18,7 +18,7 @@ from anfjit.ir.types.abstract import Tuple
 from anfjit.ir.types.values import External, Held
 from anfjit.passes.analysis.outside import input_place
 from anfjit.passes.loading import load_modules
-from anfjit.passes.lower import control, interrupts, kernels, locks, objects, values
+from anfjit.passes.lower import control, device, interrupts, kernels, locks, objects, values
 from anfjit.passes.lower.boundary import committing, costs, fetching, gil, journal, ledger, touching
 from anfjit.passes.lower.context import (
     BOXED_VIEWS,
@@ -56,6 +56,7 @@ def lower(
     checked: Collection[ValueNode] = (),
     undoes: bool = False,
     fastmath: bool = False,
+    for_device: bool = False,
 ) -> Module:
     """`looked_up` has the attributes that each class was asked about, and `checked` the constants
     whose types must hold even if no code is left that uses them. With `undoes`, a call that gives
@@ -63,6 +64,8 @@ def lower(
     unit = Unit(top, looked_up or {}, checked, undoes, fastmath)
     unit.proxy_of = fetching.proxy_of
     unit.before_touch = touching.before if unit.crossing.uses else None
+    if for_device:
+        device.link(unit)
     b = Builder(top.name, [PTR, PTR, I64], PTR)
     own, arguments, count = b.function.parameters
     record = b.stack(unit.record_size)
@@ -72,6 +75,7 @@ def lower(
     c.is_entry, b.span = True, top.span
     interrupts.prepare(c)
     locks.prepare(c)
+    device.prepare(c)
     b.store(c.field(OBJECTS), ops.offset(own, cpython.TUPLE_ITEMS))
     if calls:
         b.store(c.field(STACK_LIMIT), b.call(PTR, "anfjit_stack_limit"))
@@ -116,7 +120,7 @@ def lower(
     externals = [_reader(node) for node, _ in unit.captures.values()]
     module = Module([b.function, *unit.functions.values()], unit.objects, externals)
     module.has_handlers, module.private_scopes = unit.has_handlers, unit.private_scopes
-    module.crossings = list(costs.describe(unit))
+    module.crossings, module.device = list(costs.describe(unit)), unit.device
     return module
 
 
@@ -153,6 +157,7 @@ def _run_and_box(c: Lowering, top: FuncGraph, arguments: list[Any]) -> None:
     b, kind = c.b, top.output.type
     with b.block() as finished:
         with c.catching():
+            device.begin(c)
             start = len(b.bodies[-1])
             if top in recursive_graphs(top):
                 signature = Tuple(tuple(parameter.type for parameter in top.parameters))
@@ -165,6 +170,7 @@ def _run_and_box(c: Lowering, top: FuncGraph, arguments: list[Any]) -> None:
                 with b.nested() as release, b.when(~journal.has_copies(c)):
                     gil.release(c)
                 b.bodies[-1][start:start] = release
+            device.finish(c, has_failed=False)
             _end(c)
             boxed = Boxer(c).box(result, kind)
             committing.commit(c)
@@ -173,6 +179,7 @@ def _run_and_box(c: Lowering, top: FuncGraph, arguments: list[Any]) -> None:
                 b.run("Py_DecRef", boxed)
                 b.set(b.function.output, ops.NULL)
             b.exit(finished)
+        device.finish(c, has_failed=True)
         _end(c)
         _fail(c)
 

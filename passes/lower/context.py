@@ -7,7 +7,7 @@ import sys
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from anfjit.ir import prim
 from anfjit.ir.abi.failures import Failure, Template
@@ -32,6 +32,9 @@ from anfjit.passes.analysis.outside import OutsideEffects
 from anfjit.passes.lower import values
 from anfjit.passes.lower.array_values import Memory
 from anfjit.passes.lower.objects.lookups import repeated_lookups
+
+if TYPE_CHECKING:
+    from anfjit.ir.kernels.device import Offloading
 
 # The call record, which every function of one call shares.
 OBJECTS, SITE, PAYLOAD, EXCEPTION, STACK_LIMIT, NO_MEMORY = 0, 8, 16, 40, 48, 56
@@ -73,6 +76,7 @@ class Unit:
         fastmath: bool,
     ) -> None:
         self.fastmath = fastmath
+        self.device: Offloading | None = None
         self.objects: list[Any] = []
         self._positions: dict[int, int] = {}
         self.functions: dict[object, Function] = {}
@@ -336,7 +340,7 @@ class Lowering:
     def catching(self) -> Iterator[None]:
         """An exception raised inside goes on after the `with`."""
         outer = self.handler
-        with self.b.block() as self.handler:
+        with self.b.block(catches=True) as self.handler:
             yield
         self.handler = outer
 

@@ -59,7 +59,10 @@ class Guards:
             if symbol.read() is not value and not (in_any_mode and symbol.is_mode):
                 return False
         for symbol, external in self.externals.items():
-            if (value := symbol.read()) is MISSING or not _has_type(value, external.abstract):
+            # Code that assigns a variable reads it from its owner's dict, and not through us.
+            is_assigned = self.assigned and symbol.place in self.assigned
+            value = symbol.read() if is_assigned else symbol.read_for_type()
+            if value is MISSING or not _has_type(value, external.abstract):
                 return False
         is_kept = all(_has_type(value, kind) for value, kind in self.defaults.values())
         return is_kept and self.definitions_hold(in_any_mode)

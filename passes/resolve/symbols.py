@@ -12,7 +12,7 @@ from anfjit.ir.abi.ufuncs import scipy_is_quiet
 from anfjit.ir.types.abstract import Marker
 from anfjit.ir.types.classes import class_member
 from anfjit.ir.types.markers import Wrapper
-from anfjit.ir.types.models import MODE, Model, Weight
+from anfjit.ir.types.models import AWAY, MODE, Model, Weight
 
 MISSING = Marker("missing")
 Owner: TypeAlias = (
@@ -76,8 +76,19 @@ class Symbol:
     @property
     def label(self) -> str:
         """For people."""
-        is_weight = isinstance(self.owner, Weight) and self.name == "value"
-        return (is_weight and self.owner.name) or str(self.name)  # type: ignore[union-attr]
+        return (self.weight is not None and self.weight.name) or str(self.name)
+
+    @property
+    def weight(self) -> Weight | None:
+        """The one whose array it names."""
+        return self.owner if self.name == "value" and isinstance(self.owner, Weight) else None
+
+    def read_for_type(self) -> Any:
+        """As `read`, but a weight that is on a device stays there, so its numbers may be old."""
+        if self.weight is not None and "value" not in (table := vars(self.weight)):
+            if (residence := table.get(AWAY)) is not None:
+                return residence.array
+        return self.read()
 
     def read(self) -> Any:
         """The value that it has now, or MISSING."""
@@ -86,6 +97,8 @@ class Symbol:
             return class_member(owner, name, MISSING)
         if isinstance(owner, list):
             return owner[name] if name < len(owner) else MISSING
+        if name == "value" and isinstance(owner, Weight):
+            return owner.at_home(MISSING)
         if isinstance(owner, Model | enum.Enum | dict):
             table = owner if isinstance(owner, dict) else vars(owner)
             if isinstance(name, str):

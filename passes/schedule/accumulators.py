@@ -7,8 +7,10 @@ from dataclasses import dataclass
 
 from anfjit.ir.loops import linear, ops
 from anfjit.ir.loops import statements as st
+from anfjit.ir.loops.builder import Builder
 from anfjit.ir.loops.node import Expr, Substitution, postorder
 from anfjit.ir.loops.opcodes import Op
+from anfjit.ir.loops.types import BOOL, U8, Type
 from anfjit.passes.schedule.copying import walk_usual
 from anfjit.passes.schedule.dependence import MissedOptimization
 
@@ -168,3 +170,28 @@ class _Web:
             inner = max(map(self._most_additions, statement.bodies), default=0)
             total += 2 * inner if isinstance(statement, st.For | st.Loop) else inner
         return total
+
+
+def leaving_term(body: st.Body, total: Accumulator, buffer: Expr, position: Expr) -> st.Body:
+    """`body` with a variable of its own for the total, whose term it leaves in the buffer."""
+    b, own = Builder.scratch(), st.Variable(total.variable.type)
+    for statement in st.walk(body):
+        if isinstance(statement, st.Get | st.Set) and statement.variable is total.variable:
+            statement.variable = own
+    b.emit(st.Declare(own))
+    b.set(own, total.neutral)
+    b.bodies[-1] += body
+    b.store(ops.offset(buffer, position * own.type.size), ops.convert(b.get(own), _stored(total)))
+    return b.function.body
+
+
+def add_terms(b: Builder, totals: list[Accumulator], buffers: list[Expr], count: Expr) -> None:
+    with b.count(0, count) as position:
+        for total, buffer in zip(totals, buffers, strict=True):
+            kind = total.variable.type
+            term = b.load(_stored(total), ops.offset(buffer, position * kind.size))
+            b.set(total.variable, total.combine(b.get(total.variable), ops.convert(term, kind)))
+
+
+def _stored(total: Accumulator) -> Type:
+    return U8 if total.variable.type is BOOL else total.variable.type

@@ -92,3 +92,13 @@ class Copier:
         for name in new.BODIES:
             setattr(new, name, self._body(getattr(new, name)))
         return [new]
+
+
+def read_ahead(loop: st.For) -> st.Body:
+    """Takes out the reads of variables that the loop never sets, which other threads cannot see."""
+    inside = list(walk_usual(loop.body))
+    changing = {s.variable for s in inside if isinstance(s, st.Declare | st.Set)}
+    reads: st.Body = [s for s in inside if isinstance(s, st.Get) and s.variable not in changing]
+    for body in st.all_bodies(loop.body):
+        body[:] = [statement for statement in body if statement not in reads]
+    return reads

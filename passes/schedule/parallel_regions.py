@@ -15,11 +15,11 @@ from anfjit.ir.loops import ops
 from anfjit.ir.loops import statements as st
 from anfjit.ir.loops.builder import Builder
 from anfjit.ir.loops.node import Expr, Substitution
-from anfjit.ir.loops.types import BOOL, I64, PTR, U8, Type
+from anfjit.ir.loops.types import I64, PTR
 from anfjit.passes.lower import context
 from anfjit.passes.schedule import cancellation, vectorize_nests
-from anfjit.passes.schedule.accumulators import Accumulator, accumulators
-from anfjit.passes.schedule.copying import is_check, walk_usual
+from anfjit.passes.schedule.accumulators import accumulators, add_terms, leaving_term
+from anfjit.passes.schedule.copying import is_check, read_ahead, walk_usual
 from anfjit.passes.schedule.dependence import MissedOptimization, shared_accesses
 from anfjit.passes.schedule.parallelize import LIGHT, grain_of, work_of
 
@@ -107,21 +107,12 @@ class _ParallelRegion:
                 effects = [s for s in body if isinstance(s, st.ColdBlock) and not s.is_poll]
                 b.bodies[-1] += effects
                 body[:] = [s for s in body if s not in effects]
-            self._read_ahead()
+            b.bodies[-1] += read_ahead(loop)
             if self.has_terms:
                 self._in_strips(loop.start, loop.stop)
             else:
                 self._in_chunks(loop.start, loop.stop)
         return b.function.body[0]
-
-    def _read_ahead(self) -> None:
-        """Other threads cannot see our variables. Those that the loop only reads are read here."""
-        inside = list(walk_usual(self.loop.body))
-        changing = {s.variable for s in inside if isinstance(s, st.Declare | st.Set)}
-        reads = [s for s in inside if isinstance(s, st.Get) and s.variable not in changing]
-        self.b.bodies[-1] += reads
-        for body in st.all_bodies(self.loop.body):
-            body[:] = [statement for statement in body if statement not in reads]
 
     def _in_strips(self, start: Expr, stop: Expr) -> None:
         b, loop = self.b, self.loop
@@ -130,23 +121,15 @@ class _ParallelRegion:
             first = start + strip * STRIP
             last = first + ops.minimum(stop - first, STRIP)
             for total, buffer in zip(self.sums, buffers, strict=True):
-                loop.body = _leaving_term(loop.body, total, buffer, loop.index - first)
+                loop.body = leaving_term(loop.body, total, buffer, loop.index - first)
             self._launch(first, last)
-            self._combine(buffers, last - first)
+            add_terms(self.b, self.sums, buffers, last - first)
 
     def _in_chunks(self, start: Expr, stop: Expr) -> None:
         buffers = [self.b.stack(_MAX_CHUNKS * total.variable.type.size) for total in self.sums]
         count = self._launch(start, stop, buffers)
         if buffers:
-            self._combine(buffers, count)
-
-    def _combine(self, buffers: list[Expr], count: Expr) -> None:
-        b = self.b
-        with b.count(0, count) as position:
-            for total, buffer in zip(self.sums, buffers, strict=True):
-                kind = total.variable.type
-                term = b.load(_stored(total), ops.offset(buffer, position * kind.size))
-                b.set(total.variable, total.combine(b.get(total.variable), ops.convert(term, kind)))
+            add_terms(self.b, self.sums, buffers, count)
 
     def _launch(self, start: Expr, stop: Expr, buffers: Sequence[Expr] = ()) -> Expr:
         """Returns the number of chunks. Each leaves its term of each sum in the `buffers`."""
@@ -162,7 +145,7 @@ class _ParallelRegion:
             with b.nested() as body:
                 self._watched(region, chunk, count) if is_watched else b.emit(loop)
             for total, buffer in zip(self.sums, buffers):
-                body = _leaving_term(body, total, buffer, chunk)
+                body = leaving_term(body, total, buffer, chunk)
             b.bodies[-1] += body
         chunks = b.bodies[-1][-1]
         assert isinstance(chunks, st.For)
@@ -208,20 +191,3 @@ class _ParallelRegion:
                 b.exit(done)
             if self.handler is not None:
                 b.call(I64, "anfjit_report", region, chunk, ops.offset(own, context.SITE))
-
-
-def _leaving_term(body: st.Body, total: Accumulator, buffer: Expr, position: Expr) -> st.Body:
-    """`body` with a variable of its own for the total, whose term it leaves in the buffer."""
-    b, own = Builder.scratch(), st.Variable(total.variable.type)
-    for statement in st.walk(body):
-        if isinstance(statement, st.Get | st.Set) and statement.variable is total.variable:
-            statement.variable = own
-    b.emit(st.Declare(own))
-    b.set(own, total.neutral)
-    b.bodies[-1] += body
-    b.store(ops.offset(buffer, position * own.type.size), ops.convert(b.get(own), _stored(total)))
-    return b.function.body
-
-
-def _stored(total: Accumulator) -> Type:
-    return U8 if total.variable.type is BOOL else total.variable.type

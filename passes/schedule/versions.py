@@ -43,6 +43,7 @@ def version_loops(module: st.Module) -> None:
 class _Versioner:
     def __init__(self, module: st.Module, function: st.Function) -> None:
         self.module, self.record = module, function.record
+        self.wants_lanes = module.device is None  # a device needs whole, independent loops
 
     def visit(self, body: st.Body, disjoint: Pairs, known: frozenset[Expr]) -> None:
         changed: st.Body = []
@@ -63,7 +64,7 @@ class _Versioner:
         if len(inside) > MAX_STATEMENTS or (is_short and not is_innermost):
             self.visit(loop.body, disjoint, known)
             return [loop]
-        if is_innermost and not is_short and not loop.is_prange:
+        if is_innermost and not is_short and not loop.is_prange and self.wants_lanes:
             if ahead := take_invariant_start(loop, disjoint):
                 runs = loop.start < loop.stop
                 return [st.If(runs, [*ahead, *self._loop(loop, disjoint, known)])]
@@ -110,7 +111,7 @@ class _Versioner:
         accumulators(loop)
         _check_calls(loop)
         dependence = Dependence(loop, self.record, disjoint)
-        lockstep = _lockstep(loop, dependence) if is_innermost else None
+        lockstep = _lockstep(loop, dependence) if is_innermost and self.wants_lanes else None
         independent = dependence.independence() if lockstep is None else ops.TRUE
         separate, disjoint = dependence.separation()
         loop.is_dependence_free, loop.lockstep = lockstep is None, lockstep

@@ -20,6 +20,7 @@ from anfjit.ir.types.kinds import Kind
 from anfjit.ir.types.values import External, abstract_of
 from anfjit.passes.resolve.guards import Guards
 from anfjit.passes.resolve.symbols import MISSING, Fact, Symbol
+from anfjit.pipeline.backends import backend_named
 from anfjit.pipeline.cache.codec import NotStorable, decode, encode
 from anfjit.pipeline.cache.world import World
 from anfjit.pipeline.resource import Resource
@@ -83,7 +84,8 @@ class Entry:
         known = resource.bindings.externals
         places = {known[symbol].read: place for place, symbol in enumerate(guards.externals)}
         readers = tuple(places.get(read, read) for read in function.externals)
-        parts = None, resource.span, tuple(resource.fallbacks), tuple(function.objects), readers
+        code = resource.backend, tuple(function.objects), readers
+        parts = None, resource.span, tuple(resource.fallbacks), *code
         return json.dumps(encode(parts, world)).encode() + b"\n" + function.code.object_code
 
     def _unpack(self, blob: bytes, world: World, guards: Guards) -> CompileError | bool:
@@ -94,7 +96,7 @@ class Entry:
         refusal, *parts = decode(json.loads(text), world)
         resource = self._resource
         if refusal is None:
-            span, fallbacks, objects, readers = parts
+            span, fallbacks, backend, objects, readers = parts
             reads = [external.read for external in guards.externals.values()]
             readers = [reads[read] if isinstance(read, int) else read for read in readers]
             try:
@@ -102,6 +104,8 @@ class Entry:
             except LLVMError:
                 return False
             resource.span, resource.fallbacks = span, list(fallbacks)
+            resource.backend, resource.bindings = backend, guards
+            function = backend_named(backend).ready(function, resource)
             resource.results["compiled"] = resource.results["output"] = function
         resource.bindings = guards
         return refusal or True

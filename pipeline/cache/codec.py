@@ -17,7 +17,7 @@ from typing import TYPE_CHECKING, Any, cast
 
 import numpy as np
 
-from anfjit.ir.abi import failures
+from anfjit.ir.abi import devices, failures
 from anfjit.ir.errors import CompileError
 from anfjit.ir.source import Span
 from anfjit.ir.types import abstract, bit_sources, classes, contents
@@ -48,6 +48,7 @@ _RECORDS: dict[str, Any] = {
             contents.ContainerSubclass,
         ),
         *(failures.Failure, failures.Thrower, failures.Template, failures.Assembly, Span, Held),
+        *(devices.Operand, devices.Signature, devices.Program),
     )
 }
 # What has no name of its own to be found by.
@@ -151,7 +152,7 @@ def name_of(value: Any) -> list[str] | None:
 
 def _look_up(module: str, path: str) -> Any:
     # Some of the library runs in Python, as `print` does.
-    is_ours = module.startswith(("anfjit.passes.", "anfjit.ir."))
+    is_ours = module.startswith(("anfjit.passes.", "anfjit.ir.", "anfjit.backends.gpu."))
     found = importlib.import_module(module) if is_ours else sys.modules[module]
     if not is_foreign(found):
         raise KeyError(module)

@@ -160,10 +160,13 @@ def _options(
     if backend not in BACKENDS and not plugins.names_code("back end", backend):
         valid = [*BACKENDS, *plugins.installed("back end")]
         raise document.error((*address, "backend"), unknown("back end", backend, valid))
-    for engine, own in BACKENDS.items():
-        key = own.hardware_option
-        if key and backend != engine and options.pop(key, None) is not None and key in given:
-            raise document.error((*address, key), f"only `backend: {engine}` takes `{key}`")
+    for key in ("provider", "device"):
+        takers = [name for name, own in BACKENDS.items() if own.hardware_option == key]
+        is_inherited = key not in given and backend != inherited.get("backend")
+        if (backend not in takers or is_inherited) and options.pop(key, None) is not None:
+            if key in given:
+                listed = " or ".join(f"`backend: {name}`" for name in takers)
+                raise document.error((*address, key), f"only {listed} takes `{key}`")
     lowers = action == "task_emit" and backend_named(backend).is_native
     _check_passes(options.get("passes") or [], lowers, document, (*address, "passes"))
     return options

@@ -38,7 +38,7 @@ class OptimizeOptions(Section):
 class EmitOptions(Section):
     backend: str = "native"
     provider: str | None = None
-    device: str | None = None
+    device: str | int | None = None
     passes: list[str] | None = None
 
 

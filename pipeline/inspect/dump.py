@@ -17,12 +17,14 @@ from anfjit.pipeline.resource import Resource
 _PRODUCTS = {
     ".kernels": ("loops", "kernels_text"),
     ".loops": ("loops", "__str__"),
+    ".cl": ("opencl", "__str__"),
+    ".cu": ("cuda", "__str__"),
     ".ll": ("compiled", "llvm_ir"),
     ".opt.ll": ("compiled", "optimized_ir"),
     ".s": ("compiled", "assembly"),
 }
 _LOCATED = {".ll": "LLVM IR", ".s": "assembly"}
-_OUR_FILE = re.compile(r"index\.html|\d{2,}_[\w.-]+\.(ir|dot|kernels|loops|ll|s|error)")
+_OUR_FILE = re.compile(r"index\.html|\d{2,}_[\w.-]+\.(ir|dot|kernels|loops|cl|cu|ll|s|error)")
 
 # Closures made by one `def` agree in all that a folder's name is made from, so they are numbered.
 _sources_by_folder: dict[Path, list[Any]] = {}
@@ -66,6 +68,10 @@ class Dump:
             self._save(f"{stem}.dot", to_dot(self.resource.graph))
         for suffix, text in self._new_products():
             self._save(stem + suffix, text())
+            if suffix in (".cl", ".cu"):
+                self.page.add_text(
+                    "device source", "product", [(x, None) for x in text().split("\n")]
+                )
             if suffix in _LOCATED and hasattr(compiled := resource.results["compiled"], "located"):
                 self.page.add_text(_LOCATED[suffix], "product", compiled.located(suffix == ".s"))
         self._own_seconds = 0.0

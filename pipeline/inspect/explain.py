@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 
 from anfjit.ir import prim
+from anfjit.ir.abi.devices import Content
 from anfjit.ir.abi.layout import ALGEBRA
 from anfjit.ir.errors import CompileError
 from anfjit.ir.graph import CNode, Node, all_nodes
@@ -37,7 +38,7 @@ def survey(resource: Resource) -> tuple[list[Span], list[Note]]:
     if (module := resource.results.get("loops")) is not None:
         loops = _Survey(module)
         notes += [*_placements(nodes), *loops.calls(nodes), *loops.loops(), *_whiles(nodes)]
-        notes += _kernels(module)
+        notes += [*_kernels(module), *_on_device(module, start)]
         if start is not None:
             notes += [Note(start, "crosses", text) for text in module.crossings]
     return [span for span in (start, *(node.span for node in nodes)) if span], notes
@@ -85,6 +86,25 @@ def _kernels(module: st.Module) -> Iterator[Note]:
             yield Note(kernel.span, "kernel", steps, quoted(kernel.span))
 
 
+def _on_device(module: st.Module, start: Span | None) -> Iterator[Note]:
+    if (device := module.device) is None:
+        return
+    for kernel in device.kernels:
+        if kernel.span is not None:
+            text = f"{kernel.signature.name}: {kernel.code.mapping}"
+            yield Note(kernel.span, "device", text, quoted(kernel.span))
+            if count := sum(own.content == Content.KEPT for own in kernel.signature.operands):
+                text = f"{count} of its arrays must be on the device"
+                yield Note(kernel.span, "transfer", text, quoted(kernel.span))
+    offloaded = {kernel.span for kernel in device.kernels}
+    for (span, outcome), reason in module.remarks.items():
+        if outcome == "host" and span not in offloaded:
+            yield Note(span, outcome, reason, quoted(span))
+    yield from (Note(span, "transfer", text, quoted(span)) for span, text in device.transfers)
+    if device.kernels and start is not None:
+        yield Note(start, "transfer", "what it returns or has changed comes back at its end")
+
+
 def _whiles(nodes: list[CNode]) -> Iterator[Note]:
     for node in nodes:
         if node.callee is prim.while_loop and node.span and _is_statement(node.span, "while"):
@@ -116,7 +136,7 @@ class _Survey:
     """The loops and calls on the usual path. Spare versions and failures are left out."""
 
     def __init__(self, module: st.Module) -> None:
-        self.remarks = module.remarks
+        self.remarks, self.device = module.remarks, module.device
         self.nests: dict[Span, _Nest] = {}
         self.found: list[tuple[st.Call, Span]] = []
         for function in module.functions:
@@ -138,7 +158,7 @@ class _Survey:
                     around.has_threads or statement.grain is not None,
                     around.has_lanes or statement.simd is not None,
                 )
-            for inner in statement.bodies:
+            for inner in self.device.usual_bodies(statement) if self.device else statement.bodies:
                 self._visit(inner, inside)
 
     def calls(self, nodes: list[CNode]) -> Iterator[Note]:

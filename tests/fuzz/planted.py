@@ -111,7 +111,7 @@ def arguments_never_overlap(original, found):
     return ops.TRUE, original(found)[1]
 
 
-@fault(parallel_regions, "_leaving_term")
+@fault(parallel_regions, "leaving_term")
 def threads_lose_a_sum(original, body, total, buffer, position):
     *work, store = original(body, total, buffer, position)
     store.value = ops.convert(total.neutral, store.value.type)

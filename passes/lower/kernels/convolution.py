@@ -16,6 +16,7 @@ from anfjit.ir.types.abstract import Array
 from anfjit.ir.types.values import known_value
 from anfjit.passes.lower.array_values import Index, Lazy, Memory, Nest
 from anfjit.passes.lower.context import Lowering, lowers
+from anfjit.passes.lower.device import Product, unless_offloaded
 from anfjit.passes.lower.kernels.linalg import Axis, contract
 from anfjit.passes.lower.kernels.nests import UNROLL_COST, allocate, checked_extents, fill, nest
 
@@ -59,7 +60,15 @@ def _correlate(c: Lowering, node: CNode, x: Memory, w: Memory, *_: Any) -> Memor
         contract(c, kind.dtype, (left, right, out), pitch, rows, terms, columns)
 
     groups = Array.fresh(kind.dtype, kind.shape[1:2])
-    nest(c.b, Lazy(groups, result.shape[1:2], result.at, weight=UNROLL_COST + 1), multiply)
+    product = Product(
+        *(x.data, w.data, result.data, ops.const(0, machine_type(kind.dtype)), ops.FALSE),
+        [(w.shape[0], x.strides[1], w.strides[0], result.strides[1])],
+        [(*axis, step) for axis, step in zip(rows, (result.strides[0], *result.strides[3:]))],
+        [(*axis, ops.ZERO) for axis in terms],
+        [(w.shape[1], ops.ZERO, w.strides[1], result.strides[2])],
+    )
+    with unless_offloaded(c, product):
+        nest(c.b, Lazy(groups, result.shape[1:2], result.at, weight=UNROLL_COST + 1), multiply)
     return result
 
 

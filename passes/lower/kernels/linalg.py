@@ -12,10 +12,11 @@ from anfjit.ir.abi import layout
 from anfjit.ir.graph import CNode
 from anfjit.ir.loops import ops
 from anfjit.ir.loops.node import Expr
-from anfjit.ir.loops.types import I64
+from anfjit.ir.loops.types import BOOL, I64, machine_type
 from anfjit.ir.types.abstract import Array
 from anfjit.passes.lower.array_values import Index, Lazy, Memory, Nest
 from anfjit.passes.lower.context import Lowering, lowers
+from anfjit.passes.lower.device import Product, unless_offloaded
 from anfjit.passes.lower.kernels.elementwise import broadcast_shape
 from anfjit.passes.lower.kernels.nests import UNROLL_COST, allocate, fill, nest
 
@@ -108,8 +109,32 @@ def _matmul(c: Lowering, node: CNode, a: Memory, b: Memory) -> Memory:
                 contract(c, kind.dtype, (left[0], right[0], out), pitch, *axes, scales=scales)
 
     stack = Lazy(Array.fresh(kind.dtype, kind.shape[:-2]), batch, result.at, weight=UNROLL_COST + 1)
-    nest(c.b, stack, multiply)
+    with unless_offloaded(c, _as_product(a, b, result, scales)):
+        nest(c.b, stack, multiply)
     return result
+
+
+def _as_product(a: Memory, b: Memory, result: Memory, scales: bool) -> Product | None:
+    if result.type.dtype.kind != "f":
+        return None
+
+    def step(x: Memory, axis: int) -> Expr:
+        is_there = -axis <= x.type.ndim
+        return x.strides[axis] * ops.convert(x.shape[axis].ne(1), I64) if is_there else ops.ZERO
+
+    batch = [
+        (result.shape[axis], step(a, axis), step(b, axis), result.strides[axis])
+        for axis in range(-result.type.ndim, -2)
+    ]
+    return Product(
+        *(a.data, b.data, result.data),
+        ops.const(0, machine_type(result.type.dtype)),
+        ops.const(scales, BOOL),
+        batch,
+        [(a.shape[-2], a.strides[-2], ops.ZERO, result.strides[-2])],
+        [(a.shape[-1], a.strides[-1], b.strides[-2], ops.ZERO)],
+        [(b.shape[-1], ops.ZERO, b.strides[-1], result.strides[-1])],
+    )
 
 
 @lowers(prim.solve)

@@ -92,6 +92,8 @@ class _Selection:
     def visit(self, body: Callable[[Nest, Expr, Expr], None], cost: int) -> None:
         """Run `body` on the position and the rank of each."""
         b = self.c.b
+        if self.c.unit.device is not None:
+            return self._test_each(body)
         table = b.words([ops.const(_places_of(bits), U64) for bits in range(1 << GROUP)])
         with b.count(0, self.blocks, independent=True) as block:
             part, rank = part_of(self.size, ops.const(BLOCK), block), self._rank(block)
@@ -105,6 +107,22 @@ class _Selection:
                 place = ops.convert(b.load(_PLACE, ops.offset(places, 2 * i)), I64)
                 body(Nest(b), part.first + place, rank + i)
             b.branch(count.eq(BLOCK) if cost <= LIGHT else ops.FALSE, all_of_them, some)
+
+    def _test_each(self, body: Callable[[Nest, Expr, Expr], None]) -> None:
+        """A branch costs a device little."""
+        b = self.c.b
+        if self.ranks is None:
+            with b.count(0, self.size, independent=True) as i, b.when(self._flag(Nest(b), i)):
+                body(Nest(b), i, ops.ZERO)
+            return
+        with b.count(0, self.blocks, independent=True) as block:
+            first, count = part_of(self.size, ops.const(BLOCK), block)
+            next_rank, stop = b.variable_of(self._rank(block)), self._rank(block + 1)
+            with b.count(first, first + count) as i:
+                rank = b.get(next_rank)
+                with b.when(self._flag(Nest(b), i) & (rank < stop)):
+                    body(Nest(b), i, rank)
+                    b.set(next_rank, rank + 1)
 
     def _list(self, b: Builder, block: Part, table: Expr) -> tuple[Expr, Expr]:
         """The address of the places in a block that are selected, and their number."""

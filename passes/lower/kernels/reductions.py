@@ -14,11 +14,12 @@ from anfjit.ir.loops.node import Expr
 from anfjit.ir.loops.numbers import Number
 from anfjit.ir.placement import Placement, Sweep
 from anfjit.ir.prim.elementwise import Elementwise
-from anfjit.ir.types.abstract import Array
+from anfjit.ir.types.abstract import INT, Array
 from anfjit.ir.types.values import known_value
-from anfjit.passes.fusion.axes import UNROLLED_TERMS, is_at_most, short_axis
+from anfjit.passes.fusion.axes import FEW_TERMS, UNROLLED_TERMS, is_at_most, short_axis
 from anfjit.passes.fusion.demands import runs_a_scan
 from anfjit.passes.lower.array_values import (
+    EXTENT_BOUNDS,
     ArrayValue,
     Index,
     Lazy,
@@ -31,11 +32,13 @@ from anfjit.passes.lower.context import Lowering, lowers
 from anfjit.passes.lower.kernels import sweeps
 from anfjit.passes.lower.kernels.folds import SERIAL_BLOCK, Operation, Range, fold
 from anfjit.passes.lower.kernels.nests import UNROLL_COST, allocate, fill, nest_within, place
-from anfjit.passes.lower.kernels.searches import reduce_booleans
+from anfjit.passes.lower.kernels.searches import first_true, reduce_booleans
 from anfjit.passes.lower.kernels.sweeps import ROW_GROUP, Part, RowBlock, Stage, pieces, quotient
 
 MAX_CHUNKS, MAX_CHUNKED_OUTPUT = 64, 1 << 12
 STRIP_BYTES = 16 << 10  # of partial sums, which stay in the first cache
+# On a device: the work-items that fill it, those of a group, the most chunks, and an item's terms.
+DEVICE_ITEMS, DEVICE_GROUP, DEVICE_CHUNKS, DEVICE_TERMS = 1 << 18, 128, 2048, 32
 LIGHT = 8  # the cost of a term, up to which its loads set the pace
 
 
@@ -181,18 +184,23 @@ class _Reducing(Stage):
 
     def run_alone(self, c: Lowering) -> None:
         plan = self.plan = _Plan(self.totals, self.axes)
+        if c.unit.device is not None:
+            return self._run_in_chunks(c, _chunks_on_a_device(plan))
         is_long = plan.terms.hi > 2 * sweeps.MIN_HEIGHT and len(plan.ranges) == 1
         is_small = is_at_most(self.space.type, sweeps.BLOCK_BYTES)
         if plan.is_across_rows and plan.short is None and is_long and not is_small:
             return self._run_down_the_rows(c)
         outputs, chunks = plan.result().size, ops.ONE
         if plan.is_outermost:
-            self.axis, _, rows = plan.ranges[0]
-            chunks = sweeps.wanted_chunks(plan.terms * outputs, quotient(rows, 16), MAX_CHUNKS)
+            most = quotient(plan.ranges[0][2], 16)
+            chunks = sweeps.wanted_chunks(plan.terms * outputs, most, MAX_CHUNKS)
             chunks = ops.select(outputs <= MAX_CHUNKED_OUTPUT, chunks, 1)
-        if chunks is ops.ONE:
-            plan.run(c.b, {}, lambda total, index, value: _deliver(c, total, index, value))
-            return
+        self._run_in_chunks(c, None if chunks is ops.ONE else chunks)
+
+    def _run_in_chunks(self, c: Lowering, chunks: Expr | None) -> None:
+        if chunks is None:
+            return self.plan.run(c.b, {}, lambda *found: _deliver(c, *found))
+        self.axis, _, rows = self.plan.ranges[0]
         self.prepare(c, chunks)
         with c.b.count(0, chunks, independent=True) as chunk:
             first = chunk * (length := pieces(rows, chunks))
@@ -253,6 +261,17 @@ class _Reducing(Stage):
                 elif (many := self.chunks > 1) is not ops.FALSE:
                     with c.b.when(ops.TRUE if _is_always_copied(total.target) else many):
                         fill(Nest(c.b), total.target, final.result())
+
+
+def _chunks_on_a_device(plan: _Plan) -> Expr | None:
+    """Enough to fill it. Even one chunk of a number makes a loop, which can then be offloaded."""
+    if plan.terms.hi <= FEW_TERMS or plan.totals[0].op.keeps_order:
+        return None
+    items = plan.result().size * (DEVICE_GROUP if plan.simd else 1)
+    most = quotient(plan.terms, DEVICE_TERMS * (DEVICE_GROUP if plan.simd else 2))
+    most = ops.minimum(ops.minimum(most, plan.ranges[0][2]), DEVICE_CHUNKS)
+    chunks = ops.maximum(ops.minimum(quotient(ops.const(DEVICE_ITEMS), items), most), 1)
+    return None if chunks is ops.ONE and plan.columns else chunks
 
 
 def _is_as_large(memory: Memory, space: ArrayValue) -> bool:
@@ -316,7 +335,8 @@ def _reduce(c: Lowering, node: CNode, _: None, source: ArrayValue, __: Any) -> A
     if c.has_running_scans and not isinstance(node.type, Array) and runs_a_scan(node):
         return _in_order(Nest(c.b), total)
     is_shared = isinstance(node.placement, Sweep)
-    if not is_shared and (decided := reduce_booleans(c, node, source)) is not None:
+    stops_early = not is_shared and c.unit.device is None
+    if stops_early and (decided := reduce_booleans(c, node, source)) is not None:
         return decided
     if isinstance(node.type, Array):
         result = replace(_Plan([total], axes).result(), type=node.type)
@@ -328,3 +348,17 @@ def _reduce(c: Lowering, node: CNode, _: None, source: ArrayValue, __: Any) -> A
         return sweeps.join_sweep(c, node, stage, total.target)
     stage.run_alone(c)
     return total.number if total.target is None else total.target
+
+
+@lowers(prim.first_true)
+def _first_true(c: Lowering, node: CNode, source: ArrayValue, _: Any) -> Any:
+    axis = known_value(node.inputs[2].type)
+    if c.unit.device is None or isinstance(node.type, Array):
+        return first_true(c, node, source, axis)
+
+    def position(k: Nest, index: Index) -> Expr:
+        return ops.select(numbers.parts(source.at(k, index))[0], index[axis], source.shape[axis])
+
+    kind = replace(source.type, dtype=INT.dtype)  # a device looks at all the elements at once
+    least = reduce_all(c, prim.minimum, Lazy(kind, source.shape, position, scattered(source)))
+    return ops.assume(ops.minimum(source.shape[axis], *numbers.parts(least)), *EXTENT_BOUNDS)

@@ -20,7 +20,7 @@ from anfjit.ir.placement import Placement
 from anfjit.ir.types.abstract import Array, Scalar
 from anfjit.ir.types.values import known_value
 from anfjit.passes.lower.array_values import ArrayValue, Index, Lazy, Nest, scattered
-from anfjit.passes.lower.context import Lowering, lowers
+from anfjit.passes.lower.context import Lowering
 from anfjit.passes.lower.kernels.folds import Operation, fold
 from anfjit.passes.lower.kernels.nests import UNROLL_COST, place
 
@@ -196,9 +196,7 @@ def reduce_booleans(c: Lowering, node: CNode, source: ArrayValue) -> Any:
     return _each_line(c, node, search, finish)
 
 
-@lowers(prim.first_true)
-def _first_true(c: Lowering, node: CNode, source: ArrayValue, _: Any) -> Any:
-    axis = known_value(node.inputs[2].type)
+def first_true(c: Lowering, node: CNode, source: ArrayValue, axis: int) -> Any:
     search = _Search(source, True, [(axis, source.shape[axis])])
 
     def finish(k: Nest, at: dict[int, Expr], block: Expr) -> Expr:

@@ -108,7 +108,7 @@ def test_refused_export_leaves_the_old_file(tmp_path):
         ("openvino", "device: CPU", None),
         ("onnxruntime", "provider: Abacus", "no provider `Abacus`.*CPUExecutionProvider"),
         ("openvino", "device: Abacus", "no device `Abacus`.*CPU"),
-        ("onnxruntime", "device: CPU", "mine.yaml:2: only `backend: openvino` takes `device`"),
+        ("onnxruntime", "device: CPU", "mine.yaml:2: only .* `backend: openvino` takes `device`"),
     ],
 )
 def test_hardware_is_chosen_in_yaml(tmp_path, engine, option, problem):

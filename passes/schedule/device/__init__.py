@@ -1,0 +1,1 @@
+"""Moves loop nests to a device, and keeps its memory and the host's in step."""

@@ -1,0 +1,68 @@
+"""Which arrays a statement on the host reads and writes."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from typing import TypeAlias
+
+from anfjit.ir.loops import ops
+from anfjit.ir.loops import statements as st
+from anfjit.ir.loops.node import Expr, leaves
+from anfjit.ir.loops.types import PTR
+from anfjit.passes.schedule.dependence import allocates
+from anfjit.passes.schedule.device.memory import BOOKKEEPING, Owners
+
+EVERYTHING = ops.NULL  # as an owner
+Needs: TypeAlias = dict[Expr, bool]  # each owner, and whether its memory is written
+
+# Any other routine of CPython's may run code that can reach any array.
+_BLIND = ("PyGILState_", "PyEval_", "PyErr_", "PyLong_", "PyFloat_", "Py_IncRef", "Py_DecRef")
+
+
+class Accesses:
+    def __init__(self, function: st.Function, summaries: dict[st.Function, bool]) -> None:
+        """`summaries` says of some functions whether they touch arrays; it gets more entries."""
+        self.function, self.summaries, self.owners = function, summaries, Owners(function)
+        self._given = {function.record, *function.parameters}
+        self._tables: dict[Expr, list[Expr]] = {}  # scratch memory that holds arrays' addresses
+        for store in st.walk(function.body):
+            if isinstance(store, st.Store) and (held := self.owners.of_all([store.value])):
+                for table in self.owners.of(store.address):
+                    self._tables.setdefault(table, []).extend(held)
+
+    def needs(self, statement: st.Statement) -> Needs:
+        """In terms of the values that there are ahead of it."""
+        inside = list(st.walk([statement]))
+        later = st.defined_in([statement])
+        new = {s.defines for s in inside if isinstance(s, st.Stack) or allocates(s)}
+        found: Needs = {}
+        for owner, writes in (pair for own in inside for pair in self._touched(own)):
+            if owner not in new:
+                owner = owner if later.isdisjoint(leaves([owner])) else EVERYTHING
+                found[owner] = found.get(owner, False) or writes
+        return found
+
+    def _touched(self, statement: st.Statement) -> Iterator[tuple[Expr, bool]]:
+        if isinstance(statement, st.Load | st.Store):
+            value = statement.result if isinstance(statement, st.Load) else statement.value
+            if statement.alias_scope not in BOOKKEEPING and value.type.kind != "p":
+                is_given = ops.base_and_offset(statement.address)[0] in self._given
+                for owner in self.owners.of(statement.address) or [EVERYTHING] * (not is_given):
+                    yield owner, isinstance(statement, st.Store)
+        elif isinstance(statement, st.Call):
+            given = self.owners.of_all(x for x in statement.arguments if x.type is PTR)
+            given += [owner for table in given for owner in self._tables.get(table, ())]
+            yield from ((owner, True) for owner in given)
+            if self._reaches_further(statement.callee):
+                yield EVERYTHING, True
+
+    def _reaches_further(self, callee: st.Function | str) -> bool:
+        if isinstance(callee, str):
+            return callee.startswith(("Py", "_Py")) and not callee.startswith(_BLIND)
+        if callee.is_cold or callee.is_crossing:
+            return False
+        if callee not in self.summaries:
+            self.summaries[callee] = True  # for a recursion
+            needs = Accesses(callee, self.summaries).needs(st.Block(st.Label(), callee.body))
+            self.summaries[callee] = bool(needs)
+        return self.summaries[callee]
