@@ -12,6 +12,7 @@ import pytest
 
 import anfjit
 from anfjit.pipeline import Pipeline
+from support.devices import device
 
 ROOT = Path(__file__).resolve().parent.parent
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
@@ -27,7 +28,9 @@ def blocks(language):
 
 @pytest.mark.parametrize("code", list(blocks("python")))
 @pytest.mark.filterwarnings("error::anfjit.FallbackWarning")
-def test_python_example_runs(code, tmp_path, monkeypatch):
+def test_python_example_runs(code, request, tmp_path, monkeypatch):
+    if '"opencl"' in code:
+        request.getfixturevalue(device.__name__)
     monkeypatch.chdir(tmp_path)
     monkeypatch.setattr(sys, "path", list(sys.path))
     (tmp_path / "example.py").write_text(code)

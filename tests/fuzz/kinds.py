@@ -1,6 +1,7 @@
 """The kinds of generated program, each with its way of being checked."""
 
 import collections
+import contextlib
 import random
 from collections.abc import Callable
 from typing import NamedTuple
@@ -9,13 +10,16 @@ from unittest import mock
 import numpy as np
 
 import anfjit
+from anfjit.backends.gpu import mirrors
 from anfjit.ir.loops.hardware import Hardware
-from anfjit.passes.lower.kernels import movement
+from anfjit.passes.lower.kernels import movement, reductions
 from anfjit.passes.schedule import parallelize, vectorize_nests
+from anfjit.passes.schedule.device import mapping
 from anfjit.passes.schedule.kernels import choosing, finding, split_tiling
 from fuzz import differential, kernels, nests, objects, programs, smooth, worlds
 from fuzz.differential import Difference, load, observe_call
 from support.derivatives import direction_like, moved, slope
+from support.devices import PIPELINE, counting, eager
 
 FLOAT_ARGUMENTS = (0, 1, 2, 3, 8)  # of a smooth program
 
@@ -78,6 +82,25 @@ def check_kernels(program, folder, pipelines):
         return check_nests(program, folder, pipelines) + used
 
 
+def any_program(seed, attempt):
+    return (programs, nests, programs, nests, kernels)[seed % 5].generate(seed, attempt)
+
+
+def check_on_device(program, folder, pipelines):
+    """Even the smallest nests go there. Half of the programs get groups and chunks as readily."""
+    rng = random.Random(f"device {program.seed}")
+    with contextlib.ExitStack() as patches, counting(pipelines[0]) as counts:
+        patches.enter_context(eager(rng.choice([0, 0, 0, 300])))
+        if rng.random() < 0.5:
+            patches.enter_context(mock.patch.object(mapping, "MIN_SHARED_TRIPS", 3))
+            patches.enter_context(
+                mock.patch.multiple(reductions, FEW_TERMS=2, DEVICE_TERMS=1, DEVICE_GROUP=2)
+            )
+            patches.enter_context(mock.patch.object(mirrors, "SMALL", 0))
+        found = differential.check(program, folder, pipelines)
+    return found + collections.Counter({"compiled with a launch": int(counts["launches"] > 0)})
+
+
 def check_derivatives(program, folder, pipelines):
     """Both modes agree on the slope along a direction, and with finite differences in CPython."""
     fn, compared = load(program, folder), 0
@@ -131,6 +154,7 @@ KINDS = {
     "arrays": Kind(programs.generate, differential.pipelines_for, differential.check),
     "nests": Kind(nests.generate, lambda *_: ["native"], check_nests),
     "kernels": Kind(kernels.generate, lambda *_: ["native"], check_kernels),
+    "device": Kind(any_program, lambda *_: [PIPELINE], check_on_device),
     "gradients": Kind(smooth.generate, lambda *_: ["vm", "native"], check_derivatives),
     "objects": Kind(
         objects.generate,

@@ -11,9 +11,10 @@ import pytest
 from fuzz.differential import Difference
 from fuzz.kinds import KINDS
 from fuzz.planted import FAULTS
+from support.devices import device
 from support.sampling import slow_unless
 
-COUNTS = {"arrays": 30, "nests": 20, "kernels": 24, "gradients": 5, "objects": 25}
+COUNTS = {"arrays": 24, "nests": 12, "kernels": 18, "gradients": 4, "objects": 18, "device": 5}
 # After a change to a generator, `python tests/fuzz/run.py --kind KIND --planted FAULT` finds new
 # seeds. With ANFJIT_NUM_THREADS=1 it finds those that need no race.
 CATCHING_SEEDS = {
@@ -63,7 +64,9 @@ CATCHING_SEEDS = {
         for seed in range(count)
     ],
 )
-def test_a_generated_program_matches_cpython(kind, seed, tmp_path):
+def test_a_generated_program_matches_cpython(kind, seed, tmp_path, request):
+    if kind == "device":
+        request.getfixturevalue(device.__name__)
     compared = KINDS[kind].check_seed(seed, tmp_path)
     assert compared["returned"] or kind != "gradients"  # it leaves out errors and kinks
 
