@@ -143,7 +143,7 @@ class _Trial:
                 outcomes = (compare.Outcome((), [], [], result) for result in (expected, actual))
                 compare.assert_outcomes_match(*outcomes, exact=False)
             else:
-                _assert_similar_values(expected, actual)
+                assert_similar_values(expected, actual)
 
 
 def time_calls(compiled: Function, make_args: Function, seconds: float) -> list[float]:
@@ -177,12 +177,12 @@ def _peak_of(function: Function, args: tuple) -> int:
     return max(peak - before, 0)
 
 
-def _assert_similar_values(expected: Any, actual: Any) -> None:
+def assert_similar_values(expected: Any, actual: Any) -> None:
     """A peer need not keep types or aliasing, and need only get half of the digits right."""
     if isinstance(expected, tuple):
         assert isinstance(actual, tuple) and len(actual) == len(expected), "not the same tuple"
         for pair in zip(expected, actual):
-            _assert_similar_values(*pair)
+            assert_similar_values(*pair)
         return
     expected, actual = np.asarray(expected), np.asarray(actual)
     assert expected.shape == actual.shape, f"shape {actual.shape}, not {expected.shape}"
