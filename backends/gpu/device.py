@@ -7,6 +7,7 @@ import os
 import threading
 import weakref
 from collections.abc import Iterator
+from dataclasses import dataclass
 from typing import Any
 
 from numpy.lib.array_utils import byte_bounds
@@ -19,7 +20,17 @@ from anfjit.backends.gpu.owners import Extent, extent_of, word_at, words_at
 from anfjit.ir.abi.devices import Answer, Program, Request
 from anfjit.ir.errors import DeviceError
 
+_MAX_DOUBLINGS = 10
 _FREE_LAUNCHES, _BYTES_PER_LAUNCH = 200, 100_000  # that go there and back in the time of one
+
+
+@dataclass
+class _Kernel:
+    """One that keeps failing, as a histogram's claims do, sits out ever more of its launches."""
+
+    handle: Any
+    failures: int = 0  # in a row
+    rest: int = 0
 
 
 class Device:
@@ -31,7 +42,9 @@ class Device:
         self._calls: list[int] = []  # their records. Python that one runs may make another
         self._small_launches = 0  # in a row
         self._visit_depth = 0  # the place among them of one that has visitors, from 1
-        self._kernels: weakref.WeakKeyDictionary[Program, list[Any]] = weakref.WeakKeyDictionary()
+        self._kernels: weakref.WeakKeyDictionary[Program, list[_Kernel]] = (
+            weakref.WeakKeyDictionary()
+        )
         # The arrays that the present call would have stay, by id, and where each then lives.
         self.wanted: dict[int, weakref.ref[Any]] = {}
 
@@ -71,16 +84,16 @@ class Device:
         self.check_process()
         self.mirrors.evict(self.mirrors.within(*byte_bounds(array)))
 
-    def kernels_of(self, program: Program) -> list[Any]:
+    def kernels_of(self, program: Program) -> list[_Kernel]:
         if (found := self._kernels.get(program)) is None:
             found = self._kernels[program] = self._load(program) if program.kernels else []
         return found
 
-    def _load(self, program: Program) -> list[Any]:
+    def _load(self, program: Program) -> list[_Kernel]:
         key = store.key("device", self.driver.identity, program.source)
         if (binary := store.read(key)) is None:
             store.write(key, binary := self.driver.compile(program.source))
-        return self.driver.load(binary, [kernel.name for kernel in program.kernels])
+        return list(map(_Kernel, self.driver.load(binary, [own.name for own in program.kernels])))
 
     def answer(self, program: Program, call: int, request: int, words: int) -> int:
         if request == Request.BEGIN and not (self.wanted or self._visit_depth):
@@ -120,7 +133,14 @@ class Device:
             self._small_launches = 0
             mirrors.evict(mirrors.all)
             return Answer.AT_HOME
-        return Answer.DONE if launch.run(self.kernels_of(program)[number]) else Answer.DECLINED
+        kernel = self.kernels_of(program)[number]
+        if kernel.rest:
+            kernel.rest -= 1
+            return Answer.DECLINED
+        has_run = launch.run(kernel.handle)
+        kernel.failures = 0 if has_run else kernel.failures + 1
+        kernel.rest = 2 ** min(kernel.failures, _MAX_DOUBLINGS) // 4
+        return Answer.DONE if has_run else Answer.DECLINED
 
     def _finish(self, has_failed: bool) -> None:
         """A failed call may yet be undone, which the host does."""

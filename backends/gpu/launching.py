@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import ctypes
 import struct
 from typing import Any
@@ -49,7 +50,11 @@ class Launch:
         words += ctypes.string_at(self.own_words, 8 * signature.words)
         has_run = True
         if signature.may_fail:
-            has_run = self._run_checked(kernel, buffers, words, {mirror for mirror, _ in written})
+            with contextlib.ExitStack() as scratch:
+                claims = self._claims(used, scratch)
+                has_run = claims is not None and self._run_checked(
+                    kernel, [*buffers, *claims], words, {mirror for mirror, _ in written}, scratch
+                )
         elif not (signature.is_product and self.driver.multiply(self._matrices(buffers, offsets))):
             self.driver.launch(kernel, self.groups, signature.group_size, buffers, words)
         self.mirrors.counts.update(launches=1, failures=not has_run)
@@ -78,30 +83,42 @@ class Launch:
         found = (Matrix(buffers[n], offsets[n] + offset, *steps) for n, offset, *steps in own)
         return Matrices(words[0], words[1:5], *found)
 
-    def _run_checked(
-        self, kernel: Any, buffers: list[Any], words: bytes, written: set[Mirror]
-    ) -> bool:
-        driver, mirrors, flag = self.driver, self.mirrors, self.mirrors.spare.buffer
-        saved: dict[Mirror, Block] = {}
-        has_failed = ctypes.c_int32(1)
-        try:
-            for mirror in (own for own in written if own.newer):
-                saved[mirror] = mirrors.take(mirror.block.capacity)
-                driver.copy(saved[mirror].buffer, *mirror.block)
-            driver.clear(flag, 4)
-            try:
-                driver.launch(
-                    kernel, self.groups, self.signature.group_size, [*buffers, flag], words
+    def _scratch(self, size: int, scratch: contextlib.ExitStack) -> Block:
+        scratch.callback(self.mirrors.pool.give_back, block := self.mirrors.take(size))
+        return block
+
+    def _claims(self, used: list[Mirror | None], scratch: contextlib.ExitStack) -> list[Any] | None:
+        """None if a claimed array could be reached unclaimed, through another operand."""
+        blocks = []
+        for mirror, operand in zip(used, self.signature.operands, strict=True):
+            if operand.is_claimed:
+                if mirror is None or used.count(mirror) > 1:
+                    return None
+                blocks.append(
+                    self._scratch(mirror.block.capacity // operand.alignment * 4, scratch)
                 )
-                driver.download(flag, 0, ctypes.addressof(has_failed), 4)
-            finally:
-                for mirror in written if has_failed else ():
-                    mirror.is_valid = mirror in saved
-                    if mirror in saved:
-                        driver.copy(
-                            mirror.block.buffer, saved[mirror].buffer, mirror.block.capacity
-                        )
+                self.driver.clear(*blocks[-1])
+        return [block.buffer for block in blocks]
+
+    def _run_checked(
+        self,
+        kernel: Any,
+        buffers: list[Any],
+        words: bytes,
+        written: set[Mirror],
+        scratch: contextlib.ExitStack,
+    ) -> bool:
+        driver, flag, has_failed = self.driver, self.mirrors.spare.buffer, ctypes.c_int32(1)
+        saved = {x: self._scratch(x.block.capacity, scratch).buffer for x in written if x.newer}
+        for mirror, copy in saved.items():
+            driver.copy(copy, *mirror.block)
+        driver.clear(flag, 4)
+        try:
+            driver.launch(kernel, self.groups, self.signature.group_size, [*buffers, flag], words)
+            driver.download(flag, 0, ctypes.addressof(has_failed), 4)
         finally:
-            for block in saved.values():
-                mirrors.pool.give_back(block)
+            for mirror in written if has_failed else ():
+                mirror.is_valid = mirror in saved
+                if mirror in saved:
+                    driver.copy(mirror.block.buffer, saved[mirror], mirror.block.capacity)
         return not has_failed

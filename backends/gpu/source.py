@@ -16,7 +16,7 @@ from anfjit.ir.loops import statements as st
 from anfjit.ir.loops.node import Expr, postorder
 from anfjit.ir.loops.opcodes import Op
 from anfjit.ir.loops.ops import fused_product
-from anfjit.ir.loops.types import BOOL, PTR, Type
+from anfjit.ir.loops.types import BOOL, I32, PTR, Type
 
 
 class Source(NamedTuple):
@@ -150,6 +150,10 @@ class _Writer:
                 self._line(f"{self._place(address, stored.type)} = {value(stored)};")
             case st.Stack(result=result, size=size):
                 self._scratch(result, size)
+            case st.Call(result=Expr() as result, arguments=[address, claimant]):
+                place, own, old = self._place(address, I32), value(claimant), self._fresh("x")
+                self._line(f"i32 {old} = {self.spellings.exchange}(&{place}, {own});")
+                self._define(result, f"{old} == 0 || {old} == {own}")
             case st.Call():
                 self._line(f"{self.spellings.barrier};")
             case st.If(test=test, then=then, otherwise=otherwise):

@@ -19,6 +19,7 @@ class Spellings:
     item: str
     group: str
     barrier: str
+    exchange: str  # atomically, of 32 bits
     high_product: str  # the upper half of that of two signed integers of 64 bits
     reinterpret: dict[tuple[str, str], str]  # by the names of the two types
 
@@ -37,6 +38,7 @@ SPELLINGS = {
         item="get_local_id(0)",
         group="get_group_id(0)",
         barrier="barrier(CLK_LOCAL_MEM_FENCE | CLK_GLOBAL_MEM_FENCE)",
+        exchange="atomic_xchg",
         high_product="mul_hi",
         reinterpret={
             ("f32", "i32"): "as_int",
@@ -58,6 +60,7 @@ SPELLINGS = {
         item="threadIdx.x",
         group="blockIdx.x",
         barrier="__syncthreads()",
+        exchange="atomicExch",
         high_product="__mul64hi",
         reinterpret={
             ("f32", "i32"): "__float_as_int",

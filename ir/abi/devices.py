@@ -47,12 +47,14 @@ class Operand:
     writes: bool
     alignment: int
     content: int
+    is_claimed: bool  # see `passes/schedule/device/claims.py`
 
 
 @dataclass(frozen=True)
 class Signature:
-    """A kernel takes a buffer for each operand, a flag if it `may_fail`, and a structure of words:
-    each operand's offset in its buffer, and then `words` more."""
+    """A kernel takes a buffer for each operand; zeros, 4 bytes to an element, for each that is
+    claimed; a flag if it `may_fail`; and a structure of words: each operand's offset in its buffer,
+    and then `words` more."""
 
     name: str
     group_size: int

@@ -10,7 +10,8 @@ from anfjit.ir.loops.statements import Body, Function, If, Statement
 from anfjit.ir.loops.types import I64, PTR
 from anfjit.ir.source import Span
 
-BARRIER = "barrier"  # the one routine that a work-item may call
+# All that a work-item may call. CLAIM swaps a number into a word, and says if it had 0 or that.
+BARRIER, CLAIM = "barrier", "claim"
 MAX_GROUPS = 2**31 - 1
 
 

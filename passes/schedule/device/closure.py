@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from functools import reduce
 from operator import or_
 
-from anfjit.ir.kernels.device import BARRIER, ItemCode
+from anfjit.ir.kernels.device import BARRIER, CLAIM, ItemCode
 from anfjit.ir.loops import linear, ops
 from anfjit.ir.loops import statements as st
 from anfjit.ir.loops.node import Expr, leaves, postorder, temporary
@@ -23,7 +23,7 @@ def check_statements(body: st.Body) -> None:
     for statement in st.walk(body):
         if allocates(statement):
             raise MissedOptimization("each iteration allocates an array")
-        if isinstance(statement, st.Call) and statement.callee != BARRIER:
+        if isinstance(statement, st.Call) and statement.callee not in (BARRIER, CLAIM):
             raise MissedOptimization("it calls a routine of the host")
         held = getattr(statement, "variable", statement.defines)
         is_pointer = (
@@ -40,6 +40,7 @@ class Closure:
         self.code, self.owners = code, owners
         self.arrays: dict[Expr, tuple[Expr, Expr]] = {}  # each address: its buffer and its offset
         self.values: dict[Expr, Expr] = {}  # the host's word, and the kernel's
+        self.claims: dict[Expr, Expr] = {}  # the buffer of those of each claimed address
         self.written: set[Expr] = set()
         self.alignments: dict[Expr, int] = {}
         self._own = st.defined_in(code.body) | {code.item, code.group, code.failed}
@@ -53,8 +54,16 @@ class Closure:
             raise MissedOptimization("its elements are not aligned")
         for statement in statements:
             statement.rewrite(self._rewritten)
-        if 2 * len(self.arrays) + len(self.values) > MAX_PARAMETERS:
+            if isinstance(statement, st.Call) and statement.callee == CLAIM:
+                statement.arguments[0] = self._claim_of(statement.arguments[0])
+        if 3 * len(self.arrays) + len(self.values) > MAX_PARAMETERS:
             raise MissedOptimization("it has too many operands")
+
+    def _claim_of(self, address: Expr) -> Expr:
+        buffer, offset = ops.base_and_offset(address)
+        [pointer] = (own for own, (found, _) in self.arrays.items() if found is buffer)
+        element = offset >> self.alignments[pointer].bit_length() - 1
+        return ops.offset(self.claims.setdefault(pointer, temporary(PTR, 0)), element * I32.size)
 
     def varies(self, root: Expr) -> bool:
         for expr in postorder([root], self._varies):

@@ -190,9 +190,8 @@ class Coherence:
         for pointer in closure.arrays:
             contents = {known.untouched.get(x, Content.KEPT) for x in owners.of(pointer)}
             content = contents.pop() if len(contents) == 1 else Content.KEPT
-            operands.append(
-                Operand(pointer in closure.written, closure.alignments[pointer], int(content))
-            )
+            writes, is_claimed = pointer in closure.written, pointer in closure.claims
+            operands.append(Operand(writes, closure.alignments[pointer], int(content), is_claimed))
         known.touch(list(closure.arrays))
         number = len(self.device.kernels)
         signature = Signature(
@@ -205,6 +204,7 @@ class Coherence:
             is_product=bool(launch.matrices),
         )
         buffers, offsets = ([pair[at] for pair in closure.arrays.values()] for at in (0, 1))
+        buffers += [closure.claims[own] for own in closure.arrays if own in closure.claims]
         words = [*offsets, *closure.values.values()]
         self.device.kernels.append(DeviceKernel(launch.code, buffers, words, signature, b.span))
 

@@ -21,7 +21,7 @@ from anfjit.passes.lower.device import PRODUCT, Product
 from anfjit.passes.schedule.accumulators import accumulators, add_terms, leaving_term
 from anfjit.passes.schedule.copying import Copier, read_ahead, walk_usual
 from anfjit.passes.schedule.dependence import MissedOptimization
-from anfjit.passes.schedule.device import mapping, products
+from anfjit.passes.schedule.device import claims, mapping, products
 from anfjit.passes.schedule.device.closure import Closure, check_statements
 from anfjit.passes.schedule.device.memory import Owners
 from anfjit.passes.schedule.parallelize import work_of
@@ -76,8 +76,9 @@ class Launches:
         if isinstance(statement, st.Call) and statement.callee == PRODUCT:
             self._product(statement)
         elif isinstance(statement, st.For) and not statement.reductions:
-            if statement.independent or statement.is_dependence_free or statement.is_prange:
-                self._nest(statement)
+            is_free = statement.independent or statement.is_dependence_free or statement.is_prange
+            if is_free or claims.scatters(statement):
+                self._nest(statement, needs_claims=not is_free)
 
     def _product(self, call: st.Call) -> None:
         assert call.result is not None
@@ -90,7 +91,7 @@ class Launches:
         self.b.emit(st.Get(call.result, self.b.variable_of(is_done)))
         self.device.outcomes.add(call.result)
 
-    def _nest(self, loop: st.For) -> None:
+    def _nest(self, loop: st.For, needs_claims: bool) -> None:
         b = self.b
         sums = [] if loop.independent else accumulators(loop)
         effects = [
@@ -99,6 +100,9 @@ class Launches:
         own: st.For = Copier().copy([loop])[0]  # type: ignore[assignment]
         count, buffers = mapping.trips(loop), []
         has_room = ops.TRUE
+        if needs_claims:
+            claims.add_claims(own)
+            has_room = count <= claims.MAX_ITERATIONS
         for total in sums:  # each iteration leaves its term, and the host adds them in order
             owner = b.call(
                 REF, "anfjit_buffer", ops.minimum(count, 2**56) * total.variable.type.size, 0

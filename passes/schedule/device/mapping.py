@@ -50,13 +50,16 @@ def trips(loop: st.For) -> Expr:
 
 
 def simplify(body: st.Body) -> None:
-    """Whatever is rare becomes a failure, which leaves it to the host. Bookkeeping goes."""
+    """What is rare mostly becomes a failure, which leaves it to the host. Bookkeeping goes."""
+    variables = {s.variable for s in st.walk(body) if isinstance(s, st.Declare)}
     for own in reversed(st.all_bodies(body)):
         kept: st.Body = []
         for statement in own:
             match statement:
                 case st.ColdBlock():
                     pass
+                case st.If(rare=True, otherwise=[]) if _only_computes(statement.then, variables):
+                    kept.append(st.If(statement.test, statement.then))
                 case st.If(rare=True):
                     kept += [st.If(statement.test, [st.Exit(_FAIL)], rare=True)]
                     kept += statement.otherwise
@@ -66,6 +69,16 @@ def simplify(body: st.Body) -> None:
                     kept.append(statement)
         own[:] = kept
     prune_body(body, ())
+
+
+def _only_computes(body: st.Body, variables: set[st.Variable]) -> bool:
+    """As the wrapping of a negative index does."""
+    return any(isinstance(s, st.Set) for s in body) and all(
+        isinstance(s, st.Get | st.If | st.Declare)
+        or (isinstance(s, st.Set) and s.variable in variables)
+        or (isinstance(s, st.Exit) and s.label is _FAIL)
+        for s in st.walk(body)
+    )
 
 
 def _is_left(block: st.Block) -> bool:
@@ -191,7 +204,7 @@ class _Writer:
 
     def _barrier(self) -> None:
         last = self.b.bodies[-1][-1:]
-        if not (last and isinstance(last[0], st.Call)):
+        if not (last and getattr(last[0], "callee", None) == BARRIER):
             self.b.run(BARRIER)
 
     @contextmanager

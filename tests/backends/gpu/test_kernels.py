@@ -56,7 +56,13 @@ def fills_a_triangle(x):
     return out
 
 
+def scatters(x, rows, places):
+    x[places] = rows
+    np.add.at(x[:, 0], places, 0.1)
+
+
 EXACT = {
+    "scatters": (scatters, floats(99, 40), floats(50, 40), np.arange(50) * 7 % 99 - 20),
     "broadcasts": (lambda a, b: a * b + a / b - np.sqrt(b * b), floats(30, 1, 7), floats(9, 7)),
     "float32": (lambda a: np.sqrt(abs(a)) / (a * a + 0.1) + np.rint(a), floats(99, dtype="f")),
     "wraps": (

@@ -82,6 +82,27 @@ def test_an_index_out_of_range_raises_and_leaves_what_cpython_leaves(bad):
     assert (counts["launches"], counts["failures"]) == (2, bool(bad))
 
 
+def test_a_scatter_whose_iterations_meet_keeps_their_order_and_is_seldom_tried_again():
+    def tallies(out, places, x):
+        for _ in range(20):
+            for i in range(len(x)):
+                out[places[i]] = out[places[i]] * 0.5 + x[i]
+
+    counts = assert_matches_on_device(tallies, lambda: (ramp(50), np.arange(99) % 50, ramp(99)))
+    assert 1 < counts["failures"] == counts["launches"] < 8
+
+
+def test_a_scatter_may_read_its_target_under_another_name():
+    def shifts(out, places, x):
+        for i in range(len(places)):
+            out[places[i]] = x[i] + 1
+
+    def make():
+        return (x := ramp(100)), np.arange(1, 100), x[:99]
+
+    assert assert_matches_on_device(shifts, make)["failures"] == 1
+
+
 def test_a_check_that_fails_in_a_group_stops_all_its_items():
     def looks_up(table, places):
         out = np.zeros(places.shape)

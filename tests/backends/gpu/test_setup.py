@@ -126,7 +126,7 @@ def under_oclgrind(tmp_path, *arguments):
 
 @pytest.mark.slow
 def test_kernels_have_no_race_and_stay_in_bounds(tmp_path):
-    chosen = "triangle or stores_to_what or float32_products or argmax or in_a_group or overlap"
+    chosen = "scatter or triangle or stores_to_what or float32_products or argmax or in_a_group"
     files = HERE / "test_kernels.py", HERE / "test_meaning.py"
     chosen = "not loses_few_digits" if EXHAUSTIVE else chosen
     assert under_oclgrind(tmp_path, "-m", "pytest", "-q", *files, "-k", chosen) == ""
