@@ -25,10 +25,14 @@ class Accesses:
         self.function, self.summaries, self.owners = function, summaries, Owners(function)
         self._given = {function.record, *function.parameters}
         self._tables: dict[Expr, list[Expr]] = {}  # scratch memory that holds arrays' addresses
-        for store in st.walk(function.body):
-            if isinstance(store, st.Store) and (held := self.owners.of_all([store.value])):
-                for table in self.owners.of(store.address):
-                    self._tables.setdefault(table, []).extend(held)
+        for body in st.all_bodies(function.body):
+            made_here = {s.result for s in body if isinstance(s, st.Stack)}
+            for store in (s for s in body if isinstance(s, st.Store)):
+                held = self.owners.of_all([store.value])
+                for table in self.owners.of(store.address) if held else ():
+                    if table in self.owners.stack_sizes:
+                        own = held if table in made_here else [EVERYTHING]  # still in scope
+                        self._tables.setdefault(table, []).extend(own)
 
     def needs(self, statement: st.Statement) -> Needs:
         """In terms of the values that there are ahead of it."""
