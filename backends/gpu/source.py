@@ -33,7 +33,9 @@ def write_source(kernels: Sequence[DeviceKernel], spellings: Spellings) -> Sourc
     for bits, name in ((8, "char"), (16, "short"), (32, "int"), (64, spellings.long)):
         types |= {f"i{bits}": f"signed {name}", f"u{bits}": f"unsigned {name}"}
     opening = spellings.opening + spellings.for_float64 * needs_float64
-    opening += "".join(f"typedef {own} {name};\n" for name, own in types.items())
+    # Views of one array may differ in dtype, which C's rule of strict aliasing forbids.
+    aliasing = "__attribute__((may_alias))"
+    opening += "".join(f"typedef {own} {aliasing} {name};\n" for name, own in types.items())
     return Source(f"{opening}\n{code}", needs_float64)
 
 
