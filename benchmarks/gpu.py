@@ -18,9 +18,11 @@ import anfjit
 
 # No peer takes a loop over elements: CuPy would launch a kernel for each, and the others unroll it.
 LOOPS = ("escape_counts", "sparse_matvec", "gravity", "blur")
+# `maximum.accumulate` is such a loop in JAX, and the others lack it.
+LOOPS += ("worst_drawdown",)
 STEPS = ("heat", "life", "eliminate")  # which only CuPy takes in time
 ARRAYS = ("option_prices", "great_circle", "softmax", "standardize_columns", "nearest_centre")
-ARRAYS += ("attention", "worst_drawdown")
+ARRAYS += ("attention",)
 
 
 def copied(a: Any) -> Any:
