@@ -77,8 +77,8 @@ def _start() -> None:
     has, needs = _call(driver.cuDriverGetVersion) // 1000, _nvrtc_version()[0]
     if has < needs:
         raise DeviceError(
-            f"the driver runs CUDA {has}, but NVRTC compiles for CUDA {needs}\n  hint: update the "
-            f'driver, or pip install "cuda-bindings=={has}.*" nvidia-cuda-nvrtc-cu{has}'
+            f"the driver runs CUDA {has}, but NVRTC compiles for CUDA {needs}\n"
+            '  hint: update the driver, or use `pipeline="opencl"`'
         )
 
 

@@ -78,10 +78,11 @@ def layout_of(array: Any) -> Layout:
     if tensor.code not in _KINDS or tensor.lanes != 1:
         raise TypeError(f"NumPy has no dtype for the {array.dtype} of an array on a device")
     dtype = np.dtype(f"{_KINDS[tensor.code]}{tensor.bits // 8}")
-    shape, steps = tuple(tensor.shape[: tensor.ndim]), tensor.strides
-    strides = (
-        tuple(n * dtype.itemsize for n in steps[: tensor.ndim]) if steps else _dense(shape, dtype)
-    )
+    shape = tuple(tensor.shape[: tensor.ndim])
+    strides = _dense(shape, dtype)
+    if tensor.strides:  # they wrap, as some releases of CuPy divide a negative one as unsigned
+        steps = tensor.strides[: tensor.ndim]
+        strides = tuple(ctypes.c_int64(n * dtype.itemsize).value for n in steps)
     return Layout(tensor.data + tensor.byte_offset, dtype, shape, strides, is_writeable, capsule)
 
 
@@ -94,11 +95,12 @@ class Exported:
 
     def __init__(self, layout: Layout, device: int) -> None:
         self._layout, self._device = layout, device
+        self._address = layout.address if all(layout.shape) else 0  # as both protocols ask
 
     @property
     def __cuda_array_interface__(self) -> dict[str, Any]:
         own = self._layout
-        data = own.address if all(own.shape) else 0, not own.is_writeable
+        data = self._address, not own.is_writeable
         layout = {"shape": own.shape, "strides": own.strides, "typestr": own.dtype.str}
         return {**layout, "data": data, "version": 3, "stream": None}
 
@@ -113,6 +115,7 @@ class Exported:
         capsule = view_of(own.address, own.dtype, own.shape, own.strides, own.keeper).__dlpack__()
         tensor = _Tensor.from_address(_pointer_in(capsule, b"dltensor"))
         tensor.device_type, tensor.device = self.__dlpack_device__()
+        tensor.data = self._address
         return capsule
 
     def like(self, example: Any) -> Any:

@@ -6,6 +6,8 @@ work to do on it, and its mirror is the argument's own memory.
 
 from __future__ import annotations
 
+import operator
+import sys
 import weakref
 from collections.abc import Callable, Iterator
 from typing import Any
@@ -38,8 +40,13 @@ class _Stretch:
         self.size = max(own.bounds[1] for own in layouts) - self.low
         room = np.empty(self.size + ALIGNMENT, np.uint8)
         self.memory = room[(self.low - room.ctypes.data) % ALIGNMENT :][: self.size]
+        self.stand_ins = [self._stand_in(own) for own in layouts]
 
-    def stand_in(self, own: Layout) -> Any:
+    def references(self) -> int:
+        """To the host's memory. It grows if a call keeps an argument, or a view of one."""
+        return sum(map(sys.getrefcount, (self.memory, self.memory.base, *self.stand_ins)))
+
+    def _stand_in(self, own: Layout) -> Any:
         array: Any = np.ndarray(
             own.shape, own.dtype, self.memory, own.address - self.low, own.strides
         )
@@ -55,6 +62,16 @@ class _Stretch:
         return mirror
 
 
+def _overlapping(layouts: list[Layout]) -> list[list[Layout]]:
+    """In groups that share no byte. An empty array is alone, wherever it lies."""
+    groups: list[list[Layout]] = []
+    for layout in sorted((own for own in layouts if all(own.shape)), key=lambda own: own.bounds):
+        if not groups or layout.bounds[0] >= max(own.bounds[1] for own in groups[-1]):
+            groups.append([])
+        groups[-1].append(layout)
+    return groups + [[own] for own in layouts if not all(own.shape)]
+
+
 class _Keeper:
     """Of a block that results have taken with them."""
 
@@ -66,19 +83,15 @@ class Visitors:
         return Visitors(values, list(found.values())) if found else None
 
     def __init__(self, values: tuple[Any, ...], arrays: list[Any]) -> None:
-        groups: list[list[tuple[Any, Layout]]] = []
-        for pair in sorted(((x, layout_of(x)) for x in arrays), key=lambda pair: pair[1].bounds):
-            low, high = pair[1].bounds
-            if not groups or low == high or low >= max(own.bounds[1] for _, own in groups[-1]):
-                groups.append([])
-            groups[-1].append(pair)
-        self._stretches = [_Stretch([own for _, own in group]) for group in groups]
-        stand_ins = {
-            id(array): stretch.stand_in(own)
-            for group, stretch in zip(groups, self._stretches, strict=True)
-            for array, own in group
+        layouts = [layout_of(array) for array in arrays]
+        self._stretches = [_Stretch(group) for group in _overlapping(layouts)]
+        by_layout = {
+            id(layout): stand_in
+            for stretch in self._stretches
+            for layout, stand_in in zip(stretch.layouts, stretch.stand_ins, strict=True)
         }
-        self._example = arrays[0]
+        stand_ins = {id(x): by_layout[id(own)] for x, own in zip(arrays, layouts, strict=True)}
+        self._example, self._is_immutable = arrays[0], not layouts[0].is_writeable
         self._originals = {id(stand_ins[id(array)]): array for array in arrays}
         self.stand_ins: tuple[Any, ...] = _mapped(values, lambda x: stand_ins.get(id(x), x), ())
 
@@ -89,12 +102,19 @@ class Visitors:
         stretches, mirrors = [own for own in self._stretches if own.size], device.mirrors
         for layout in (own for stretch in stretches for own in stretch.layouts):
             driver.admit(layout.address, layout.stream)
-        with device.lock, device.visit([own.mirror() for own in stretches]) as lent:
-            mirrors.evict([] if function is compiled else lent)
-            result = function(*self.stand_ins)
-            given = [id(x) for x in _leaves(self.stand_ins)]
-            result = _mapped(result, lambda x: self._export(x, device), (list, dict), given)
-        driver.wait()
+        given = [id(x) for x in _leaves(self.stand_ins)]
+        references = [own.references() for own in stretches]
+        lent = [own.mirror() for own in stretches]
+        try:
+            with device.lock, device.visit(lent):
+                mirrors.evict([] if function is compiled else lent)
+                result = function(*self.stand_ins)
+                result = _mapped(result, lambda x: self._export(x, device), (list, dict), given)
+        finally:
+            driver.wait()  # the arguments' own library may go on with them, on any stream
+            for stretch, before, mirror in zip(stretches, references, lent, strict=True):
+                if stretch.references() > before:
+                    mirrors.to_host(mirror)
         return _mapped(result, self._in_library, (list, dict), given)
 
     def _in_library(self, value: Any) -> Any:
@@ -110,6 +130,10 @@ class Visitors:
             return value
         driver: Any = device.driver
         mirrors, address, keeper = device.mirrors, 0, None
+        if self._is_immutable and (value.ctypes.data % ALIGNMENT or not value.flags.c_contiguous):
+            for mirror in mirrors.within(*byte_bounds(value)):
+                mirrors.to_host(mirror)
+            value = value.copy()  # JAX has no views
         if value.size:
             low, high = byte_bounds(value)
             found = [x for x in mirrors.within(low, high) if x.low <= low and high <= x.high]
@@ -134,6 +158,8 @@ def _mapped(
     kind = type(value)
     if kind is not tuple and (kind not in opens or id(value) in but):
         return change(value)
-    if kind is dict:
-        return {key: _mapped(item, change, opens, but) for key, item in value.items()}
-    return kind(_mapped(item, change, opens, but) for item in value)
+    items = value.values() if kind is dict else value
+    changed = [_mapped(item, change, opens, but) for item in items]
+    if all(map(operator.is_, changed, items)):
+        return value
+    return kind(zip(value, changed, strict=True) if kind is dict else changed)

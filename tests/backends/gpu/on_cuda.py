@@ -1,5 +1,6 @@
 """cuBLAS, and other libraries' arrays. `test_cuda.py` and `tools/check_gpu` run these tests."""
 
+import collections
 import gc
 import sys
 
@@ -8,7 +9,7 @@ import pytest
 
 import anfjit
 from anfjit.backends.gpu import open_device
-from anfjit.backends.gpu.exchange import Exported, Layout, layout_of
+from anfjit.backends.gpu.exchange import Exported, Layout, _pointer_in, _Tensor, layout_of
 from support.devices import counting
 
 driver = open_device("cuda", None).driver
@@ -136,6 +137,58 @@ def test_a_result_that_is_also_kept_has_its_numbers_on_the_host():
     assert download(jit(keeps)(*upload(np.ones(99)), kept)) == list(kept[1]) == [2] * 99
 
 
+Pair = collections.namedtuple("Pair", "first second")
+
+
+def test_an_argument_that_is_kept_has_its_numbers_on_the_host():
+    def keeps(x, kept):
+        x += 1
+        kept.append(x[1:])
+
+    kept, expected = [np.ones(3)], list(range(1, 100))
+    jit(keeps)(*upload(np.arange(99.0)), kept)
+    assert list(kept[1]) == expected[1:]
+    assert list(jit(lambda x: Pair(x, 0))(*upload(np.arange(1, 100))).first) == expected
+
+
+def test_an_empty_argument_does_not_part_two_that_overlap():
+    def changes(a, empty, b):
+        for i in range(1, len(a)):
+            a[i] = a[i - 1] + 1
+        return b.sum() + len(empty)
+
+    a, empty, b = upload(np.zeros(99), np.s_[:60], np.s_[10:11], np.s_[39:], kind=ByInterface)
+    layout = layout_of(empty)._replace(shape=(0,))
+    described = {"data": (layout.address, False), "shape": (0,), "typestr": layout.dtype.str}
+    empty = type("Empty", (), {"__cuda_array_interface__": described})()
+    assert jit(changes)(a, empty, b) == sum(range(39, 60))
+
+
+def test_a_negative_stride_that_was_divided_as_unsigned_is_understood():
+    class Unsigned(ByDLPack):
+        def __dlpack__(self, stream):
+            capsule = super().__dlpack__(stream)
+            _Tensor.from_address(_pointer_in(capsule, b"dltensor")).strides[0] = (2**64 - 8) // 8
+            return capsule
+
+    assert download(*upload(np.arange(3.0), np.s_[::-1], kind=Unsigned)) == [2, 1, 0]
+
+
+def test_a_library_of_immutable_arrays_gets_compact_and_aligned_results():
+    x = np.arange(99.0)
+    found = jit(lambda x: (x[1:], (x + 1)[::2], x[:0]))(
+        *upload(x, kind=ByInterface, is_writeable=False)
+    )
+    assert [download(own) for own in found[:2]] == [list(x[1:]), list(x[::2] + 1)]
+    assert all(own.address % 16 == 0 and own.strides == (8,) for own in map(layout_of, found[:2]))
+    assert layout_of(found[2]).address == 0
+
+
+def test_a_list_with_no_array_in_it_is_returned_as_itself():
+    box = {"log": [1]}
+    assert jit(lambda x, box: box["log"])(*upload(np.ones(99)), box) is box["log"]
+
+
 @pytest.mark.parametrize("name", ["cupy", "torch", "jax.numpy"])
 def test_on_hardware_a_librarys_arrays_come_back_as_its_own(name):
     library = pytest.importorskip(name)
@@ -144,3 +197,4 @@ def test_on_hardware_a_librarys_arrays_come_back_as_its_own(name):
         found = jit(lambda x: x[::-1] * 2)(x + 1)
     assert type(found) is type(x) and found.tolist() == list(range(198, 0, -2))
     assert counts == {"launches": 1}
+    assert jit(lambda x: x[1::2])(x).tolist() == list(range(1, 99, 2))
