@@ -105,7 +105,11 @@ class Device:
             case Request.BEGIN:
                 return Answer.DECLINED
             case Request.LAUNCH:
-                return self._launch(program, words)
+                try:
+                    return self._launch(program, words)
+                except MemoryError:
+                    self.mirrors.pool.empty()  # a driver's own needs do not go through it
+                    raise
             case Request.SYNC:
                 found = words_at(words + 8, 3 * word_at(words))
                 for owner, size, writes in zip(found[::3], found[1::3], found[2::3], strict=True):

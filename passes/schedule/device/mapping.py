@@ -10,7 +10,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from anfjit.ir.kernels.device import BARRIER, ItemCode
+from anfjit.ir.kernels.device import BARRIER, CLAIM, ItemCode
 from anfjit.ir.loops import linear, ops
 from anfjit.ir.loops import statements as st
 from anfjit.ir.loops.builder import Builder
@@ -100,6 +100,9 @@ class Grid:
         self.loops.sort(key=self._neighbouring_accesses)
         self.points = ops.product(map(trips, self.loops))
         self.shared_loops = list(_loops_to_share(self.body))
+        shared = set(st.walk([*self.shared_loops]))
+        if any(getattr(s, "callee", None) == CLAIM for s in st.walk(self.body) if s not in shared):
+            self.shared_loops = []  # the items could disagree on it, and part ahead of a barrier
 
     def _neighbouring_accesses(self, loop: st.For) -> int:
         """Neighbouring items should touch neighbouring elements, so that accesses coalesce."""

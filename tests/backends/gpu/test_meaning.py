@@ -92,6 +92,15 @@ def test_a_scatter_whose_iterations_meet_keeps_their_order_and_is_seldom_tried_a
     assert 1 < counts["failures"] == counts["launches"] < 8
 
 
+def test_a_scatter_of_sums_leaves_no_item_waiting_for_the_others():
+    def sums(out, places, x):
+        for i in range(len(places)):
+            out[places[i]] = x[i].sum()
+
+    counts = assert_matches_on_device(sums, lambda: (ramp(20), np.arange(20) // 2, ramp(20, 60)))
+    assert counts["failures"] == 1
+
+
 def test_a_scatter_may_read_its_target_under_another_name():
     def shifts(out, places, x):
         for i in range(len(places)):
