@@ -16,7 +16,20 @@ EVERYTHING = ops.NULL  # as an owner
 Needs: TypeAlias = dict[Expr, bool]  # each owner, and whether its memory is written
 
 # Any other routine of CPython's may run code that can reach any array.
-_BLIND = ("PyGILState_", "PyEval_", "PyErr_", "PyLong_", "PyFloat_", "Py_IncRef", "Py_DecRef")
+_BLIND = ("PyGILState_", "PyEval_", "PyErr_", "PyException_", "PyLong_", "PyFloat_")
+_COUNTING = ("Py_IncRef", "Py_DecRef")  # not even the object that they are given
+
+
+def stretches(body: st.Body) -> Iterator[st.Body]:
+    """Each statement alone, but together those that hold the GIL. No request may come among them:
+    Python's error may be set there, and one that failed would leave without giving the GIL back."""
+    start = depth = 0
+    for stop, statement in enumerate(body, 1):
+        callee = getattr(statement, "callee", None)
+        depth += (callee == "PyGILState_Ensure") - (callee == "PyGILState_Release")
+        if not depth or stop == len(body):
+            yield body[start:stop]
+            start = stop
 
 
 class Accesses:
@@ -53,7 +66,7 @@ class Accesses:
                 is_given = ops.base_and_offset(statement.address)[0] in self._given
                 for owner in self.owners.of(statement.address) or [EVERYTHING] * (not is_given):
                     yield owner, isinstance(statement, st.Store)
-        elif isinstance(statement, st.Call):
+        elif isinstance(statement, st.Call) and statement.callee not in _COUNTING:
             given = self.owners.of_all(x for x in statement.arguments if x.type is PTR)
             given += [owner for table in given for owner in self._tables.get(table, ())]
             yield from ((owner, True) for owner in given)

@@ -20,7 +20,7 @@ from anfjit.ir.loops.node import Expr, leaves
 from anfjit.ir.loops.types import I64
 from anfjit.passes.lower.context import POLL_SCOPE
 from anfjit.passes.schedule.dependence import allocates
-from anfjit.passes.schedule.device.accesses import EVERYTHING, Accesses, Needs
+from anfjit.passes.schedule.device.accesses import EVERYTHING, Accesses, Needs, stretches
 from anfjit.passes.schedule.device.launches import Launch
 
 MAX_SINGLE_ELEMENTS = 4  # of one array between two launches; for more, all of it comes back
@@ -66,9 +66,14 @@ class Coherence:
 
     def _body(self, body: st.Body, known: _Known, handler: st.Label | None) -> None:
         with self.b.nested() as written:
-            for statement in body:
-                self.b.span = getattr(statement, "span", None) or statement.origin
-                self._statement(statement, known, handler)
+            for stretch in stretches(body):
+                self.b.span = getattr(stretch[0], "span", None) or stretch[0].origin
+                if len(stretch) == 1:
+                    self._statement(stretch[0], known, handler)
+                else:
+                    whole = st.Block(st.Label(), stretch)
+                    self._on_host(whole, self._missing(whole, known), known, handler)
+                    written[-1:] = stretch
         body[:] = written
 
     def _launches(self, statement: st.Statement) -> bool:

@@ -22,6 +22,7 @@ from anfjit.passes.schedule.accumulators import accumulators, add_terms, leaving
 from anfjit.passes.schedule.copying import Copier, read_ahead, walk_usual
 from anfjit.passes.schedule.dependence import MissedOptimization
 from anfjit.passes.schedule.device import claims, mapping, products
+from anfjit.passes.schedule.device.accesses import stretches
 from anfjit.passes.schedule.device.closure import Closure, check_statements
 from anfjit.passes.schedule.device.memory import Owners
 from anfjit.passes.schedule.parallelize import work_of
@@ -52,7 +53,10 @@ class Launches:
         """Returns whether there is any."""
         placed: st.Body = []
         has_any = False
-        for statement in body:
+        for statement, *others in stretches(body):
+            if others:
+                placed += [statement, *others]
+                continue
             self.b.span = getattr(statement, "span", None) or statement.origin
             try:
                 with self.b.nested() as instead:

@@ -188,6 +188,24 @@ def test_python_sees_and_changes_the_present_numbers():
     assert counts["launches"] and list(found) == list(ramp(99)[::-1] * 2 + 2) == list(held)
 
 
+def test_an_exception_may_be_raised_again_after_a_kernel():
+    def cleans_up(x):
+        x += 1
+        try:
+            raise ValueError(3)
+        finally:
+            x *= 2
+
+    assert assert_matches_on_device(cleans_up, lambda: (ramp(99),))["launches"] == 2
+
+
+def test_a_list_of_arrays_may_be_sorted_by_what_kernels_find():
+    def ranks(rows):
+        return sorted(rows, key=lambda row: row.max())
+
+    assert assert_matches_on_device(ranks, lambda: ([ramp(99) + 1, ramp(99)],))["launches"]
+
+
 def test_a_call_that_overflows_is_undone_on_the_device_too():
     def grows(x, n):
         x += 1
