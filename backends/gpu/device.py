@@ -10,14 +10,16 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
+import numpy as np
 from numpy.lib.array_utils import byte_bounds
 
 from anfjit.backends import store
 from anfjit.backends.gpu.driver import Driver
 from anfjit.backends.gpu.launching import Launch
 from anfjit.backends.gpu.mirrors import Mirror, Mirrors
-from anfjit.backends.gpu.owners import Extent, extent_of, word_at, words_at
+from anfjit.backends.gpu.owners import Extent, extent_of, object_at, word_at, words_at
 from anfjit.ir.abi.devices import Answer, Program, Request
+from anfjit.ir.abi.undo import Saved
 from anfjit.ir.errors import DeviceError
 
 _MAX_DOUBLINGS = 10
@@ -103,6 +105,7 @@ class Device:
             self._calls.append(call)
         match request:
             case Request.BEGIN:
+                self._copy_again(object_at(words) or [])
                 return Answer.DECLINED
             case Request.LAUNCH:
                 try:
@@ -125,6 +128,17 @@ class Device:
                     self._calls.remove(call)
                     self.lock.release()
         return Answer.UNUSED
+
+    def _copy_again(self, saved: Saved) -> None:
+        """The call has copied the host's bytes, which are old if an array lives on the device."""
+        for array, copy in saved:
+            found = (
+                self.mirrors.within(*byte_bounds(array)) if isinstance(array, np.ndarray) else []
+            )
+            for mirror in found:
+                self.mirrors.to_host(mirror)
+            if found:
+                copy[...] = array
 
     def _launch(self, program: Program, words: int) -> Answer:
         """Little work goes to where its arrays are, until moving those would have cost less."""

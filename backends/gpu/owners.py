@@ -28,6 +28,11 @@ def word_at(address: int) -> int:
     return ctypes.c_int64.from_address(address).value
 
 
+def object_at(address: int) -> Any:
+    """The Python object that a word points to, or None for null."""
+    return ctypes.py_object.from_address(address).value if word_at(address) else None
+
+
 def words_at(address: int, count: int) -> tuple[int, ...]:
     return struct.unpack(f"{count}q", ctypes.string_at(address, 8 * count))
 
@@ -52,9 +57,8 @@ def extent_of(owner: int, size: int) -> Extent | None:
     if word_at(owner + layout.REF_DESTROY) == _address("anfjit_destroy_buffer"):
         data = owner + layout.BUFFER_DATA
         return Extent(data, data + word_at(owner + layout.BUFFER_BYTES), ref=owner)
-    if not word_at(owner + layout.REF_OBJECT):
+    if (held := object_at(owner + layout.REF_OBJECT)) is None:
         return None
-    held: Any = ctypes.py_object.from_address(owner + layout.REF_OBJECT).value
     if not isinstance(held, np.ndarray):
         try:
             held = np.asarray(memoryview(held))

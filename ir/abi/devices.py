@@ -15,7 +15,7 @@ ALIGNMENT = 16  # modulo this, a byte has the same address on the device as on t
 
 
 class Request(IntEnum):
-    BEGIN = 0  # no words
+    BEGIN = 0  # the list of copies by which the call may be undone, or null: see `undo.py`
     FINISH = 1  # whether the call has failed. It ends, and the host gets what it can still reach
     # A kernel's number, whether it is worth launching even if its arrays are on the host, and the
     # number of work-groups. Then an address and its owner for each operand, and the kernel's words.

@@ -13,7 +13,7 @@ from anfjit.ir.loops.builder import Builder
 from anfjit.ir.loops.node import Expr
 from anfjit.ir.loops.types import BOOL, I64, PTR
 from anfjit.passes.lower import locks
-from anfjit.passes.lower.context import POLL_SCOPE, Lowering, Unit
+from anfjit.passes.lower.context import POLL_SCOPE, SAVED, Lowering, Unit
 from anfjit.passes.lower.exceptions import holding_the_gil, record_python_error
 
 PRODUCT = "device product"  # a call that `offload` replaces; no C function has such a name
@@ -92,7 +92,7 @@ def prepare(c: Lowering) -> None:
 def begin(c: Lowering) -> None:
     """A weight, or another library's array, may be on the device already."""
     if (device := c.unit.device) is not None:
-        status = c.b.call(I64, device.request, c.record, Request.BEGIN, ops.NULL)
+        status = c.b.call(I64, device.request, c.record, Request.BEGIN, c.field(SAVED))
         c.b.store(c.field(device.state), status, POLL_SCOPE)
         c.b.exit_if(status < 0, c.handler, rare=True)
 

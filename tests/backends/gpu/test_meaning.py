@@ -216,6 +216,20 @@ def test_a_call_that_overflows_is_undone_on_the_device_too():
         assert_same_outcome(grows, compiled, lambda: (ramp(99), 2**40))
 
 
+def test_a_call_that_is_undone_keeps_what_earlier_calls_left_on_the_device():
+    counts = anfjit.Parameter(np.zeros(99))
+
+    @anfjit.jit(pipeline=PIPELINE)
+    def counts_up(n):
+        counts.value += 1
+        return n * n
+
+    counts_up.compile(1)
+    with pytest.warns(anfjit.FallbackWarning), counting() as moved:
+        assert [counts_up(n) for n in (1, 2, 2**40)] == [1, 4, 2**80]
+    assert moved["launches"] >= 2 and (counts.value == 3).all()
+
+
 def test_an_array_that_is_not_aligned_stays_on_the_host():
     def make():
         packed = np.zeros(99, [("flag", "u1"), ("x", "f8")])
