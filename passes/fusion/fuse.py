@@ -45,6 +45,7 @@ MAX_ROW_BYTES = 1 << 19
 MAX_CHAIN = 40  # operations between a root and an operand; bounds the recursion in lowering
 CHEAP = 4  # operations and loads that are better repeated than stored
 CHEAP_BESIDE_MEMORY = 14
+SIMPLE = 8  # the cost of a square root, and under half that of any elementary function
 MAX_REPEATS = 2
 COMPLEX_FACTOR = 4  # real operations in a complex one
 MAX_DEVICE_ROW_BYTES, CHEAP_ON_A_DEVICE = 8 << 10, 100
@@ -296,6 +297,8 @@ class _Planner:
         is_reduction = reduced_axes(node) is not None and bool(demands)
         if is_reduction and (self._has_own_nest(node) or not all(d.used for d in demands)):
             return stored("the reduction is faster in a loop of its own")
+        if self.for_device and len({d.root for d in demands}) > 1 and not _is_exact(node):
+            return stored("the host and a device would not round it alike")
         repeats = len(demands) - 1
         if repeats <= 0 or (
             repeats <= MAX_REPEATS
@@ -346,6 +349,13 @@ class _Planner:
         stop = bisect.bisect_left(self.writers, last, key=place)
         reads = frozenset().union(*map(self.effects.aliases.roots, node.operands))
         return all(reads.isdisjoint(self.effects[w].writes) for w in self.writers[first:stop])
+
+
+def _is_exact(node: CNode) -> bool:
+    """Whether it surely has no sum and no elementary function in it."""
+    kinds = {kind.dtype.kind for _, kind in _arrays([node, *node.operands])}
+    is_simple = reduced_axes(node) is None and operation_cost(node) <= SIMPLE
+    return "c" not in kinds and (is_simple or "f" not in kinds)
 
 
 def _on_a_device(kind: Array, rows: int, repeated_cost: int) -> AnyPlacement | None:

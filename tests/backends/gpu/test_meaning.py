@@ -278,6 +278,19 @@ def test_ctrl_c_in_a_request_leaves_the_device_free(request_, device, monkeypatc
     assert not device.is_busy and compiled(x)[0] == 11
 
 
+def test_a_value_that_both_sides_use_equals_itself(monkeypatch):
+    def at_the_top(x):
+        y = np.tanh(x)
+        return (y == y.max()) * np.cos(y) * np.exp(y)
+
+    monkeypatch.setattr(launches, "MIN_WORK", 100_000)
+    compiled = anfjit.jit(at_the_top, PIPELINE, strict=True)
+    with counting() as counts:
+        for x in np.random.default_rng(0).normal(size=(40, 2000)) / 4:
+            assert np.flatnonzero(compiled(x)) == x.argmax()
+    assert counts["launches"]
+
+
 def test_threads_may_fill_rows_of_one_array():
     @anfjit.jit(pipeline=PIPELINE, strict=True)
     def fill(out, row):
