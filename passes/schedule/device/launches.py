@@ -43,6 +43,16 @@ class Launch(st.Statement):
     matrices: list[Expr]  # the words that describe a plain product
 
 
+def leave_products_to_the_host(body: st.Body) -> None:
+    """Those that have got no launch, as on a path that is rarely taken."""
+    for own in st.all_bodies(body):
+        for position, call in reversed(list(enumerate(own))):
+            if isinstance(call, st.Call) and call.callee == PRODUCT and call.result is not None:
+                b = Builder.scratch()
+                b.emit(st.Get(call.result, b.variable_of(ops.FALSE)))
+                own[position : position + 1] = b.function.body
+
+
 class Launches:
     def __init__(self, module: st.Module, function: st.Function) -> None:
         self.module, self.owners, self.b = module, Owners(function), Builder.scratch()
@@ -88,10 +98,7 @@ class Launches:
         assert call.result is not None
         product = Product.of(call.arguments)
         work = reduce(mul, (ops.convert(products.count(axes), F64) for axes in product.groups))
-        try:
-            is_done = self._launch(products.product_code(product), work, product=product)
-        except MissedOptimization:
-            is_done = ops.FALSE
+        is_done = self._launch(products.product_code(product), work, product=product)
         self.b.emit(st.Get(call.result, self.b.variable_of(is_done)))
         self.device.outcomes.add(call.result)
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 from anfjit.ir.loops import statements as st
 from anfjit.passes.schedule.device.accesses import Accesses
 from anfjit.passes.schedule.device.coherence import Coherence
-from anfjit.passes.schedule.device.launches import Launches
+from anfjit.passes.schedule.device.launches import Launches, leave_products_to_the_host
 from anfjit.passes.schedule.prune import prune
 
 
@@ -16,6 +16,8 @@ def offload(module: st.Module) -> None:
     launching = {own for own in program if Launches(module, own).place(own.body)}
     while callers := {own for own in program if _calls(own, launching)} - launching:
         launching |= callers
+    for function in program:
+        leave_products_to_the_host(function.body)
     summaries: dict[st.Function, bool] = {}
     for function in program:
         if function is entry or function in launching:

@@ -151,6 +151,18 @@ def test_what_has_no_device_form_runs_on_the_host_in_the_same_call():
     assert (counts["uploads"], counts["downloads"]) == (2, 2)
 
 
+def test_a_product_on_the_way_to_an_exception_is_the_hosts():
+    def complains(a):
+        a += 1
+        if a[0, 0] > 0:
+            raise ValueError((a @ a)[1, 1])
+
+    compiled = anfjit.jit(complains, PIPELINE, strict=True)
+    with pytest.raises(ValueError) as caught:
+        compiled(np.zeros((30, 30)))
+    assert caught.value.args == (30,)
+
+
 def test_one_element_moves_alone():
     def steers(x):
         for step in range(5):
