@@ -144,7 +144,7 @@ def _block(arrays: Any) -> Any:
 def _joined(blocks: Any, depth: int, ndim: int, dtype: Any) -> Any:
     if depth == 0:
         return np.array(blocks, dtype, copy=None, ndmin=ndim)
-    return concatenate(each(_joined, blocks, depth - 1, ndim, dtype), -depth)
+    return concatenate(each(_joined, blocks, depth - 1, ndim, dtype), -depth, dtype=dtype)
 
 
 def range_of(part: Any) -> Any:
