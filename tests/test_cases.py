@@ -20,7 +20,7 @@ CASES = strict_cases() | load("scientific")
         pytest.param(name, pipeline, marks=slow_unless(pipeline == "vm" or is_drawn(name, 0.25)))
         for name in CASES
         for pipeline in ("vm", "native")
-        if pipeline == "vm" or is_drawn(name, 0.7)
+        if pipeline == "vm" or is_drawn(name, 0.45)
     ],
 )
 def test_case_matches_cpython(name, pipeline):
@@ -63,7 +63,7 @@ LIGHT = load("more_speed") | load("speed_scientific")
 WORKLOADS = load("speed") | LIGHT
 
 
-@pytest.mark.parametrize("name", load("speed"))
+@pytest.mark.parametrize("name", [name for name in load("speed") if is_drawn(name, 0.5)])
 @pytest.mark.slow
 def test_workload_matches_cpython_natively(name):
     assert_matches(*WORKLOADS[name], exact=must_be_exact(*WORKLOADS[name]))

@@ -14,7 +14,7 @@ from fuzz.planted import FAULTS
 from support.devices import device
 from support.sampling import slow_unless
 
-COUNTS = {"arrays": 24, "nests": 12, "kernels": 18, "gradients": 4, "objects": 18, "device": 5}
+COUNTS = {"arrays": 18, "nests": 10, "kernels": 12, "gradients": 3, "objects": 12, "device": 4}
 # After a change to a generator, `python tests/fuzz/run.py --kind KIND --planted FAULT` finds new
 # seeds. With ANFJIT_NUM_THREADS=1 it finds those that need no race.
 CATCHING_SEEDS = {

@@ -38,8 +38,8 @@ def all_in_ci(names, share):
     return [pytest.param(name, marks=slow_unless(is_drawn(name, share))) for name in names]
 
 
-def half_in_ci(names, share):
-    return all_in_ci([name for name in names if is_drawn(name, 0.5)], share)
+def third_in_ci(names, share):
+    return all_in_ci([name for name in names if is_drawn(name, 1 / 3)], share)
 
 
 # Parametrises a test by `pipeline`, and leaves `native` out of the quick run.

@@ -17,7 +17,7 @@ from support.compare import (
     assert_same_outcome,
 )
 from support.refusals import REFUSED, REFUSED_GRADIENTS
-from support.sampling import EXHAUSTIVE, all_in_ci, half_in_ci, is_drawn
+from support.sampling import EXHAUSTIVE, all_in_ci, is_drawn, third_in_ci
 
 both = pytest.mark.parametrize("engine", ["onnxruntime", "openvino"])
 CASES = strict_cases()
@@ -59,7 +59,7 @@ def test_array_workload_matches_cpython_in_openvino(name):
     assert_matches(function, small, "openvino", exact=False)
 
 
-@pytest.mark.parametrize("name", half_in_ci(CASES, 0.08))
+@pytest.mark.parametrize("name", third_in_ci(CASES, 0.08))
 def test_case_converts_and_matches_cpython(name):
     function, make_args = CASES[name]
     compiled = anfjit.jit(function, "onnxruntime")

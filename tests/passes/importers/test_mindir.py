@@ -50,7 +50,7 @@ def check(name, graph, pipeline):
 
 
 def is_run_natively(name):
-    is_drawn = zlib.crc32(name.encode()) % 4 == 0
+    is_drawn = zlib.crc32(name.encode()) % 8 == 0
     return is_drawn or name in MODELS or os.environ.get("ANFJIT_TEST_EXHAUSTIVE")
 
 

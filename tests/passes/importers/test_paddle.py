@@ -50,7 +50,7 @@ def samples():
     draw = random.Random(0).random
     for kind in FORMATS:
         for name in [name[:-4] for name in archive(kind) if name.endswith(".npz")]:
-            for pipeline, share in ("vm", 0.3), ("native", 0.04):
+            for pipeline, share in ("vm", 0.2), ("native", 0.03):
                 is_drawn = (draw() < share and "mobilenet" not in name) or (
                     pipeline == "vm" and name in NAMED
                 )

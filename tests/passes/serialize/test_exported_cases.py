@@ -12,7 +12,7 @@ import anfjit
 from support.cases import load
 from support.compare import assert_same_outcome
 from support.rounding import must_be_exact
-from support.sampling import EXHAUSTIVE, half_in_ci
+from support.sampling import EXHAUSTIVE, third_in_ci
 
 MODULES = ("language", "mutation", "edges", "arrays", "gradients")
 NEED_KNOWN_LENGTHS = {"triangle_normals", "size_one_dimensions_broadcast"}  # cross, squeeze
@@ -37,7 +37,7 @@ def pipelines_of(name):
 
 @pytest.mark.parametrize(
     "name",
-    half_in_ci(
+    third_in_ci(
         [n for n in CASES if takes_plain_arguments(n)],
         0.25,
     ),

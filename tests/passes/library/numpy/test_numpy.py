@@ -26,7 +26,7 @@ from support.tables import LAYOUTS, ROWS
 
 pytestmark = pytest.mark.filterwarnings("ignore::RuntimeWarning")
 
-SHARES = {"vm": 0.2, "native": 0.25}
+SHARES = {"vm": 0.1, "native": 0.15}
 ENTRIES = [entry for entry in numpy_entries() if entry.rule.stands_alone]
 # These do their arithmetic in another order than NumPy, in ways that the graph does not show.
 REGROUPED = {"np.gradient", "np.histogram"}

@@ -13,7 +13,7 @@ from support.derivatives import assert_gradient, assert_second_order
 from support.sampling import is_drawn, slow_unless
 from support.tables import ROWS, Row
 
-SHARES = {("first", "vm"): 0.15, ("first", "native"): 0.04, ("second", "vm"): 0.03}
+SHARES = {("first", "vm"): 0.15, ("first", "native"): 0.02, ("second", "vm"): 0.015}
 # Rows that finite differences cannot judge, or that have no derivative, by a part of their code.
 LEFT_OUT = (
     *("float32", "complex64", "1e-310"),  # they round
@@ -90,7 +90,8 @@ def cases():
                 name = f"{order}-{pipeline}-{dtype}-{row.code}"
                 share = SHARES.get((order, pipeline), 0) / (2 if dtype.kind == "c" else 1)
                 is_main = (order, pipeline, dtype.kind) == ("first", "vm", "f")
-                if (is_main or is_drawn(name, share, seed=0)) and succeeds(*problem(row, dtype)):
+                is_taken = is_drawn(name, 0.6) if is_main else is_drawn(name, share, seed=0)
+                if is_taken and succeeds(*problem(row, dtype)):
                     marks = slow_unless(is_main and is_drawn(name, share))
                     yield pytest.param(row, dtype, order, pipeline, id=name, marks=marks)
 

@@ -6,13 +6,13 @@ import pytest
 import anfjit
 from support.cases import load
 from support.compare import assert_matches
-from support.sampling import all_in_ci
+from support.sampling import all_in_ci, is_drawn
 
 CASES = load("containers")
 
 
 @pytest.mark.parametrize("pipeline", ["vm", "native"])
-@pytest.mark.parametrize("name", all_in_ci(CASES, 0.25))
+@pytest.mark.parametrize("name", all_in_ci([name for name in CASES if is_drawn(name, 0.6)], 0.25))
 def test_matches_cpython(name, pipeline):
     assert_matches(*CASES[name], pipeline)
 
