@@ -236,7 +236,7 @@ NUMERICS = [
 METHODS = "inverted_cdf averaged_inverted_cdf closest_observation interpolated_inverted_cdf"
 OTHERS = [
     ("np.block([[a, b], [v, w]]), np.block([v, 1, k]), np.block([[t], [t]]), np.block(a)", ALL),
-    ("np.block([a, i])", FLOATS),
+    ("np.block([v, i])", FLOATS),
     ("[y.copy() for y in np.broadcast_arrays(t, v, k)], np.broadcast_arrays(a, b)", ALL),
     ("as_strided(x, (5, k), (3 * x.strides[0], x.strides[0]), writeable=False)", ALL),
     ("np.arange(0.1, k, 0.3, dtype=np.float32), np.arange(0.5, k, dtype=float)", ONCE),
