@@ -55,6 +55,7 @@ def box_column(buffer, flags=BOX_WRITEABLE):
 @pytest.fixture(autouse=True)
 def nothing_leaks():
     gc.collect()
+    gc.collect()  # or what earlier tests have left could go meanwhile
     before = runtime.live_allocations()
     yield
     assert runtime.live_allocations() == before
@@ -100,6 +101,7 @@ def test_threads_never_get_the_same_block():
 
 def test_the_last_release_frees_a_held_object():
     value = np.zeros(1)
+    gc.collect()  # or what earlier tests have left could go meanwhile
     alive, before = weakref.ref(value), runtime.live_allocations()
     ref = hold(value)
     del value
@@ -153,6 +155,7 @@ def test_a_whole_buffer_boxes_as_one_array_that_owns_its_data():
 
 
 def test_a_view_shares_its_buffer_and_keeps_it_alive():
+    gc.collect()  # or what earlier tests have left could go meanwhile
     before = runtime.live_allocations()
     buffer = call("buffer", 48, 1)
     view, frozen, whole = box_column(buffer), box_column(buffer, flags=0), box_whole(buffer)

@@ -158,6 +158,7 @@ def thread_beads(rounds, count, closed):
 def test_long_chains_and_cycles_are_freed():
     jitted = anfjit.jit(thread_beads, strict=True)
     jitted(1, 1, False)
+    gc.collect()  # or what earlier tests have left could go meanwhile
     before = live_allocations()
     assert jitted(2, 400_000, False) == jitted(2, 400_000, True) == 2
     assert jitted(1000, 5, False) == 1000

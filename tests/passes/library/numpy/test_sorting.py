@@ -1,5 +1,7 @@
 """Sorts and selections at the sizes that get threads. The tables have the small ones."""
 
+import gc
+
 import numpy as np
 import pytest
 
@@ -69,6 +71,7 @@ def test_a_call_that_keeps_the_gil_can_partition():
 
 def test_a_partition_leaves_no_allocation_behind():
     compiled = anfjit.jit(lambda x, k: x[np.argpartition(x, k)[k]], strict=True)
+    gc.collect()  # or what earlier tests have left could go meanwhile
     before = live_allocations()
     assert compiled(np.arange(9.0), 4) == 4
     with pytest.raises(ValueError, match="kth is out of bounds"):

@@ -226,6 +226,7 @@ def test_trees_and_linked_lists_go_in_and_out(pipeline):
 def test_a_long_chain_needs_no_recursion_and_leaks_nothing():
     build, turn = (anfjit.jit(f, strict=True) for f in (chain, reverse))
     turn(build(3))
+    gc.collect()  # or what earlier tests have left could go meanwhile
     before, probe = live_allocations(), build(100_000)
     count = sys.getrefcount(probe)
     assert turn(turn(probe)) is probe and probe.right.key == 99_998
