@@ -51,14 +51,14 @@ class Device:
         self.wanted: dict[int, weakref.ref[Any]] = {}
 
     @contextlib.contextmanager
-    def visit(self, visitors: list[Mirror]) -> Iterator[list[Mirror]]:
+    def visit(self, visitors: list[Mirror]) -> Iterator[None]:
         """Around a call of arrays that live on the device. Its results stay there until the end."""
         mirrors, depth = self.mirrors, self._visit_depth
         for mirror in visitors:
             mirrors.add(mirror)
         self._visit_depth = len(self._calls) + 1
         try:
-            yield visitors
+            yield
         finally:
             self._visit_depth = depth
             with contextlib.ExitStack() as cleanup:
@@ -166,9 +166,9 @@ class Device:
         for mirror in self.mirrors.all if is_last else ():
             if mirror.is_valid and len(mirror.arrays) == 1 and not mirror.refs:
                 mirror.residence = self.wanted.get(next(iter(mirror.arrays)), mirror.residence)
+            elif mirror.is_on_stack:
+                mirror.newer = None  # nothing will read it
         stays = is_last and not has_failed
-        for mirror in self.mirrors.all if is_last else ():
-            mirror.newer = None if mirror.is_on_stack else mirror.newer  # nothing will read it
         may_be_results = not has_failed and len(self._calls) == self._visit_depth
         self.mirrors.evict(
             own

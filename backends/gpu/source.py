@@ -29,7 +29,7 @@ def write_source(kernels: Sequence[DeviceKernel], spellings: Spellings) -> Sourc
     texts = [_Writer(spellings, functions).kernel(kernel) for kernel in kernels]
     code = "\n".join([*(text for _, text in functions.values()), *texts])
     needs_float64 = re.search(r"\bf64\b", code) is not None
-    types = {"f32": "float"} | {"f64": "double"} if needs_float64 else {"f32": "float"}
+    types = {"f32": "float"} | ({"f64": "double"} if needs_float64 else {})
     for bits, name in ((8, "char"), (16, "short"), (32, "int"), (64, spellings.long)):
         types |= {f"i{bits}": f"signed {name}", f"u{bits}": f"unsigned {name}"}
     opening = spellings.opening + spellings.for_float64 * needs_float64

@@ -97,8 +97,8 @@ class Symbol:
             return class_member(owner, name, MISSING)
         if isinstance(owner, list):
             return owner[name] if name < len(owner) else MISSING
-        if name == "value" and isinstance(owner, Weight):
-            return owner.at_home(MISSING)
+        if (weight := self.weight) is not None:
+            return weight.at_home(MISSING)
         if isinstance(owner, Model | enum.Enum | dict):
             table = owner if isinstance(owner, dict) else vars(owner)
             if isinstance(name, str):

@@ -32,11 +32,17 @@ def is_parallel(statement: st.Statement) -> bool:
         return False
     if statement.independent:
         return True
-    inside = list(st.walk(statement.body))
-    own = {s.variable for s in inside if isinstance(s, st.Declare)}
-    carries = any(isinstance(s, st.Set) and s.variable not in own for s in inside)
     leaves_it = any(isinstance(s, st.Exit) and s.label is not _FAIL for s in _escapes(statement))
-    return (statement.is_dependence_free or statement.is_prange) and not (carries or leaves_it)
+    return (statement.is_dependence_free or statement.is_prange) and not (
+        leaves_it or _carries(statement)
+    )
+
+
+def _carries(loop: st.For) -> bool:
+    """Whether it sets a variable that outlives an iteration."""
+    inside = list(st.walk(loop.body))
+    own = {s.variable for s in inside if isinstance(s, st.Declare)}
+    return any(isinstance(s, st.Set) and s.variable not in own for s in inside)
 
 
 def _escapes(loop: st.For) -> list[st.Exit]:
@@ -282,10 +288,7 @@ def _only_stores(statement: st.Statement) -> bool:
     """Whether it is a short loop whose one effect is on memory, so that one item can run it."""
     if not isinstance(statement, st.For) or _escapes(statement):
         return False
-    inside = list(st.walk(statement.body))
-    own = {s.variable for s in inside if isinstance(s, st.Declare)}
-    carries = any(isinstance(s, st.Set) and s.variable not in own for s in inside)
-    return not carries and not any(_loops_to_share(statement.body))
+    return not _carries(statement) and not any(_loops_to_share(statement.body))
 
 
 def _check_scratch(code: ItemCode) -> None:
