@@ -62,8 +62,9 @@ class Device:
         finally:
             self._visit_depth = depth
             with contextlib.ExitStack() as cleanup:
-                others = (own for own in mirrors.all if not (own.residence or own.is_visitor))
-                cleanup.callback(mirrors.evict, others)
+                for _ in range(2):  # Ctrl-C may strike the first
+                    others = (own for own in mirrors.all if not (own.residence or own.is_visitor))
+                    cleanup.callback(mirrors.evict, others)
                 for mirror in visitors:
                     cleanup.callback(mirrors.drop, mirror)
                     cleanup.callback(mirrors.to_device, mirror)
@@ -101,8 +102,9 @@ class Device:
         if request == Request.BEGIN and not (self.wanted or self._visit_depth):
             return Answer.UNUSED
         if call not in self._calls:
-            self.lock.acquire()
-            self._calls.append(call)
+            with self.lock:  # no call comes between the next two steps, so no Ctrl-C does
+                self._calls += [call]
+                self.lock.acquire()
         match request:
             case Request.BEGIN:
                 self._copy_again(object_at(words) or [])
@@ -125,7 +127,7 @@ class Device:
                 try:
                     self._finish(has_failed=bool(word_at(words)))
                 finally:
-                    self._calls.remove(call)
+                    del self._calls[-1]
                     self.lock.release()
         return Answer.UNUSED
 

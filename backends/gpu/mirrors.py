@@ -19,6 +19,7 @@ from anfjit.backends.gpu.driver import Driver
 from anfjit.backends.gpu.owners import Extent
 from anfjit.backends.gpu.pool import Block, Pool
 from anfjit.ir.abi.devices import ALIGNMENT
+from anfjit.ir.errors import DeviceError
 
 SMALL = 64 << 10  # bytes that take little longer to move than one does
 _FEW = 32  # mirrors, which are looked through ahead of every allocation
@@ -121,9 +122,17 @@ class Mirrors:
         """The host takes these back. Each goes, even if the device fails on another."""
         with contextlib.ExitStack() as cleanup:
             for mirror in list(mirrors):
-                cleanup.callback(self._give_up, mirror)
-                if not mirror.is_garbage:
-                    cleanup.callback(self.to_host, mirror)
+                cleanup.callback(self._bring_home, mirror)
+
+    def _bring_home(self, mirror: Mirror) -> None:
+        """If Ctrl-C strikes it, the mirror stays, and its numbers come with the next try."""
+        try:
+            if not mirror.is_garbage:
+                self.to_host(mirror)
+        except (DeviceError, MemoryError):
+            self._give_up(mirror)
+            raise
+        self._give_up(mirror)
 
     def _give_up(self, mirror: Mirror) -> None:
         mirror.is_valid = False

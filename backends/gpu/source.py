@@ -57,6 +57,7 @@ class _Writer:
         self.shared = code.shared
         pointers = [*kernel.buffers, *[code.failed] * signature.may_fail]
         self.spaces |= dict.fromkeys(pointers, spellings.in_global)
+        self.spaces[code.failed] = f"volatile {spellings.in_global}"  # other items may set it
         parameters = [self._typed(pointer) for pointer in pointers]
         self.values |= {word: f"words.at[{at}]" for at, word in enumerate(kernel.words)}
         self._define(code.item, spellings.item)

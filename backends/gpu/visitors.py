@@ -6,9 +6,10 @@ work to do on it, and its mirror is the argument's own memory.
 
 from __future__ import annotations
 
-import operator
+import copy
 import sys
 import weakref
+from collections import defaultdict
 from collections.abc import Callable, Iterator
 from typing import Any
 
@@ -151,15 +152,25 @@ class Visitors:
         return Exported(layout, driver.number)
 
 
-def _mapped(
-    value: Any, change: Callable[[Any], Any], opens: tuple[type, ...], but: Any = ()
-) -> Any:
-    """It looks into tuples, and into what it `opens` unless the id of that is in `but`."""
-    kind = type(value)
-    if kind is not tuple and (kind not in opens or id(value) in but):
-        return change(value)
-    items = value.values() if kind is dict else value
-    changed = [_mapped(item, change, opens, but) for item in items]
-    if all(map(operator.is_, changed, items)):
-        return value
-    return kind(zip(value, changed, strict=True) if kind is dict else changed)
+def _mapped(root: Any, change: Callable[[Any], Any], opens: tuple[type, ...], but: Any = ()) -> Any:
+    """It looks into tuples, and into what it `opens` unless the id of that is in `but`.
+
+    Whatever leads to a changed leaf is copied, once, so sharing and cycles are kept.
+    """
+    mapped: dict[int, Any] = {}
+    holders: defaultdict[int, list[int]] = defaultdict(list)
+    pending, changed = [root], []
+    for value in pending:
+        if id(value) in mapped:
+            continue
+        mapped[id(value)], kind = value, type(value)
+        if kind is tuple or (kind in opens and id(value) not in but):
+            for item in (*value, *value.values()) if kind is dict else value:
+                holders[id(item)].append(id(value))
+                pending.append(item)
+        elif (new := change(value)) is not value:
+            mapped[id(value)] = new
+            changed.append(id(value))
+    for key in changed:
+        changed += [own for own in holders[key] if mapped.pop(own, None) is not None]
+    return copy.deepcopy(root, mapped)

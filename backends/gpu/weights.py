@@ -57,8 +57,11 @@ class KeepingWeights(MachineFunction):
                 return self._function.entry(*arguments, *self._externals(own))
             finally:
                 device.wanted = {}
-                for weight, home in own.items():
-                    self._settle(weight, home)
+                try:
+                    self._settle_all(own)
+                except BaseException:  # such as Ctrl-C, which must not leave `value` out of date
+                    self._settle_all(own)
+                    raise
 
     def _residence(self, weight: Weight) -> Residence:
         home = vars(weight).get(AWAY)
@@ -71,6 +74,10 @@ class KeepingWeights(MachineFunction):
             own[self._weights[position]].array if position in self._weights else read()
             for position, read in enumerate(self._function.externals)
         ]
+
+    def _settle_all(self, own: Mapping[Weight, Residence]) -> None:
+        for weight, home in own.items():
+            self._settle(weight, home)
 
     def _settle(self, weight: Weight, home: Residence) -> None:
         table = vars(weight)

@@ -23,6 +23,7 @@ from anfjit.passes.schedule.prune import prune_body
 WARP, MAX_GROUP = 32, 256  # items
 MIN_SHARED_TRIPS, USUAL_TRIPS, ITERATIONS_PER_ITEM = WARP, 1024, 8  # of a loop that a group shares
 MAX_PRIVATE_BYTES, MAX_SHARED_BYTES = 4 << 10, 32 << 10
+WATCH_PERIOD = 4096  # iterations of an open-ended loop between two looks at the launch's flag
 _FAIL = st.Label()  # stands for the end of the kernel until it is written
 
 
@@ -163,6 +164,13 @@ def _loops_to_share(body: st.Body) -> Iterator[st.For]:
         yield from inside
 
 
+def _may_not_end(statement: st.Statement) -> bool:
+    """A `while`, or a `for` that counts on a `break` to end it."""
+    if isinstance(statement, st.For) and trips(statement).hi > 1 << 32:
+        return any(own.label is not _FAIL for own in _escapes(statement))
+    return isinstance(statement, st.Loop)
+
+
 class _Writer:
     def __init__(self, grid: Grid, code: ItemCode) -> None:
         self.grid, self.code, self.b = grid, code, Builder.scratch()
@@ -171,6 +179,8 @@ class _Writer:
 
     def write(self) -> None:
         b, grid, code = self.b, self.grid, self.code
+        if any(isinstance(s, st.Exit) and s.label is _FAIL for s in st.walk(grid.body)):
+            self._watch_for_failure()
         with b.block() as self.end:
             if grid.shared_loops:
                 self._locate(code.group)
@@ -186,6 +196,22 @@ class _Writer:
                 b.bodies[-1] += self._in_item(grid.body, self.end)
         code.body = b.function.body
         _check_scratch(code)
+
+    def _watch_for_failure(self) -> None:
+        """An iteration that follows one that raises never runs in Python, so it need not end."""
+        b = self.b
+        for body in st.all_bodies(self.grid.body):
+            with b.nested() as watched:
+                for statement in body:
+                    if _may_not_end(statement):
+                        count = b.variable_of(ops.const(0, I32))
+                        with b.nested() as head:
+                            b.set(count, (b.get(count) + 1) & (WATCH_PERIOD - 1))
+                            with b.when(b.get(count).eq(0)):
+                                b.exit_if(b.load(I32, self.code.failed).ne(0), _FAIL)
+                        statement.bodies[0][:0] = head
+                    b.emit(statement)
+            body[:] = watched
 
     def _locate(self, point: Expr) -> None:
         point = ops.assume(point, 0, max(self.grid.points.hi - 1, 0))
@@ -230,6 +256,11 @@ class _Writer:
                 self._share(statement)
             elif isinstance(statement, st.Exit):
                 b.bodies[-1] += self._in_item([statement], self.end)
+            elif isinstance(statement, st.Load) and statement.address is self.code.failed:
+                statement.address = self._shared(I32.size)  # so that the items agree on it
+                with self._between_barriers(), b.when(self.code.item.eq(0)):
+                    b.store(statement.address, b.load(I32, self.code.failed))
+                b.emit(statement)
             elif isinstance(statement, st.Store) or _only_stores(statement):
                 with self._between_barriers(), b.when(self.code.item.eq(0)):
                     b.emit(statement)

@@ -10,6 +10,7 @@ import pytest
 import anfjit
 from anfjit.backends.gpu import open_device
 from anfjit.backends.gpu.exchange import Exported, Layout, _pointer_in, _Tensor, layout_of
+from anfjit.backends.gpu.visitors import _mapped
 from support.devices import counting
 
 driver = open_device("cuda", None).driver
@@ -187,6 +188,28 @@ def test_a_library_of_immutable_arrays_gets_compact_and_aligned_results():
 def test_a_list_with_no_array_in_it_is_returned_as_itself():
     box = {"log": [1]}
     assert jit(lambda x, box: box["log"])(*upload(np.ones(99)), box) is box["log"]
+
+
+def test_a_result_may_hold_itself_or_one_object_twice():
+    ring, deep = [], None
+    ring.append(ring)
+    for _ in range(5000):
+        deep = [deep]
+
+    def ties(x):
+        y = x + 1
+        return (rows := [y]), rows, y, ring, deep
+
+    first, second, y, same_ring, same_deep = jit(ties, strict=False)(*upload(np.ones(99)))
+    assert first is second and first[0] is y and download(y) == [2] * 99
+    assert same_ring is ring and same_deep is deep
+
+
+def test_a_list_that_holds_itself_and_an_array_is_copied_with_its_cycle():
+    ring = [0]
+    ring.append({"back": (ring,)})
+    found = _mapped(ring, lambda x: 1 if x == 0 else x, (list, dict))
+    assert (ring[0], found[0]) == (0, 1) and found[1]["back"][0] is found
 
 
 @pytest.mark.parametrize("name", ["cupy", "torch", "jax.numpy"])

@@ -125,6 +125,36 @@ def test_a_check_that_fails_in_a_group_stops_all_its_items():
     assert assert_matches_on_device(looks_up, lambda: (ramp(3), places))["failures"] == 1
 
 
+def collatz(starts, out):
+    for i in range(len(starts)):
+        if starts[i] < 0:
+            raise ValueError("a negative start")
+        n, steps = starts[i], 0.0
+        while n != 1:
+            n, steps = n // 2 if n % 2 == 0 else 3 * n + 1, steps + 1
+        out[i] = steps
+
+
+def counts_down(starts, out):
+    for i in range(len(starts)):
+        if starts[i] < 0:
+            raise ValueError("a negative start")
+        n = starts[i]
+        for _ in range(2**62):
+            if n == 1:
+                break
+            n //= 2
+            for j in range(out.shape[1]):
+                out[i, j] += 1
+
+
+@pytest.mark.parametrize(("function", "shape"), [(collatz, 99), (counts_down, (99, 40))])
+def test_an_endless_iteration_after_one_that_raises_does_not_hang(function, shape):
+    starts = np.arange(1, 100)
+    starts[3], starts[5], starts[70] = -1, 0, 0
+    assert assert_matches_on_device(function, lambda: (starts, np.zeros(shape)))["failures"] == 1
+
+
 def test_a_full_device_raises_memory_error_and_the_next_call_works(device):
     def table(x, n):
         x += 1

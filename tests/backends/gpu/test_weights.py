@@ -82,6 +82,30 @@ def test_an_array_that_is_held_elsewhere_is_kept_up_to_date(step, hold):
         assert held[0] == count
 
 
+def interrupt_once(monkeypatch, owner, name):
+    def interrupted(*_):
+        monkeypatch.undo()
+        raise KeyboardInterrupt
+
+    monkeypatch.setattr(owner, name, interrupted)
+    return pytest.raises(KeyboardInterrupt)
+
+
+def test_ctrl_c_while_a_weight_comes_back_loses_nothing(step, device, monkeypatch):
+    cell = Counter()
+    step(cell)
+    with interrupt_once(monkeypatch, device.driver, "download"):
+        cell.counts.value.sum()
+    assert (cell.counts.value == 1).all()
+
+
+def test_ctrl_c_at_the_end_of_a_call_leaves_no_weight_out_of_date(step, device, monkeypatch):
+    cell = Counter()
+    with interrupt_once(monkeypatch, device, "holds"):
+        step(cell)
+    assert (cell.counts.value == 1).all()
+
+
 def test_a_weight_that_is_gone_frees_its_memory(device):
     cell, step = Counter(), anfjit.jit(lambda cell: cell(), PIPELINE, strict=True)
     step(cell)
