@@ -70,8 +70,11 @@ class Jax(OnGpu):
 
         jax.config.update("jax_enable_x64", True)
         jax.config.update("jax_default_matmul_precision", "highest")
-        self.jax, self.place, self.wait = jax, jax.device_put, jax.block_until_ready
-        self.fetch = np.asarray
+        self.jax, self.wait, self.fetch = jax, jax.block_until_ready, np.asarray
+        self.gpu = jax.devices("gpu")[0]  # by default, a JAX with no GPU would time the processor
+
+    def place(self, array: np.ndarray) -> Any:
+        return self.jax.device_put(array, self.gpu)
 
     def compile(self, fn: Function, args: tuple) -> Function:
         static = [i for i, arg in enumerate(args) if isinstance(arg, int)]

@@ -53,7 +53,8 @@ def compile_source(source: str, architecture: str) -> tuple[bytes, str]:
         return bytes(found)
 
     _nvrtc_version()
-    flags = f"--gpu-architecture={architecture}", "--fmad=false", "-w", "--ptxas-options=-v"
+    flags = [f"--gpu-architecture={architecture}", "--fmad=false", "-w", "--ptxas-options=-v"]
+    flags.append("--no-cache")  # NVRTC's own would start the driver, and we keep the code anyway
     program = call(nvrtc.nvrtcCreateProgram, source.encode(), b"kernels.cu", 0, [], [])
     try:
         [status] = nvrtc.nvrtcCompileProgram(program, len(flags), [x.encode() for x in flags])
