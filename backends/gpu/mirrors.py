@@ -119,7 +119,7 @@ class Mirrors:
         mirror.arrays.clear()
 
     def evict(self, mirrors: Iterable[Mirror]) -> None:
-        """The host takes these back. Each goes, even if the device fails on another."""
+        """The host takes these back. A failure on one does not hold up the others."""
         with contextlib.ExitStack() as cleanup:
             for mirror in list(mirrors):
                 cleanup.callback(self._bring_home, mirror)
@@ -129,8 +129,9 @@ class Mirrors:
         try:
             if not mirror.is_garbage:
                 self.to_host(mirror)
-        except (DeviceError, MemoryError):
-            self._give_up(mirror)
+        except (DeviceError, MemoryError, RecursionError):  # which that try would meet too
+            if mirror.residence is None:  # a weight cannot be read without another
+                self._give_up(mirror)
             raise
         self._give_up(mirror)
 

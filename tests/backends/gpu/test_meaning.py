@@ -1,6 +1,7 @@
 """Mutation, views, exceptions and Python's part are as on the host, with few transfers."""
 
 import threading
+from unittest import mock
 
 import numpy as np
 import pytest
@@ -318,6 +319,15 @@ def test_ctrl_c_in_a_request_leaves_the_device_free(request_, device, monkeypatc
         compiled(x)
     x[0] = 10
     assert not device.is_busy and compiled(x)[0] == 11
+
+
+def test_an_array_that_cannot_come_back_leaves_no_old_copy_on_the_device(device, monkeypatch):
+    compiled, x = anfjit.jit(lambda x: np.add(x, 1, out=x), PIPELINE, strict=True), ramp(99)
+    with monkeypatch.context() as patch, pytest.raises(RecursionError):
+        patch.setattr(device.driver, "download", mock.Mock(side_effect=RecursionError))
+        compiled(x)
+    x[0] = 10
+    assert compiled(x)[0] == 11
 
 
 def test_a_value_that_both_sides_use_equals_itself(monkeypatch):

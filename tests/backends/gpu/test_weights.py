@@ -82,19 +82,20 @@ def test_an_array_that_is_held_elsewhere_is_kept_up_to_date(step, hold):
         assert held[0] == count
 
 
-def interrupt_once(monkeypatch, owner, name):
+def interrupt_once(monkeypatch, owner, name, error=KeyboardInterrupt):
     def interrupted(*_):
         monkeypatch.undo()
-        raise KeyboardInterrupt
+        raise error
 
     monkeypatch.setattr(owner, name, interrupted)
-    return pytest.raises(KeyboardInterrupt)
+    return pytest.raises(error)
 
 
-def test_ctrl_c_while_a_weight_comes_back_loses_nothing(step, device, monkeypatch):
+@pytest.mark.parametrize("error", [KeyboardInterrupt, MemoryError])
+def test_an_error_while_a_weight_comes_back_loses_nothing(step, device, monkeypatch, error):
     cell = Counter()
     step(cell)
-    with interrupt_once(monkeypatch, device.driver, "download"):
+    with interrupt_once(monkeypatch, device.driver, "download", error):
         cell.counts.value.sum()
     assert (cell.counts.value == 1).all()
 
