@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 import linecache
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import PurePath
 
 # The texts of files that came from another process, with functions that are defined in them.
 RECEIVED: dict[str, None] = {}
+_MOST_CALLERS = 8
 
 
 @dataclass(frozen=True, slots=True)
@@ -36,10 +37,16 @@ class Span:
         return self.text.encode()[self.column : stop].decode(errors="replace")
 
     def called_from(self, caller: Span | None) -> Span:
-        """This span, with `caller` at the outer end of its chain of callers."""
+        """This span, with `caller` at the outer end of its chain. A long chain loses its middle."""
         if caller is None:
             return self
-        return replace(self, caller=self.caller.called_from(caller) if self.caller else caller)
+        chain = [self]
+        while chain[-1].caller is not None and len(chain) < _MOST_CALLERS:
+            chain.append(chain[-1].caller)
+        for own in reversed(chain):
+            stretch = own.line, own.column, own.end_line, own.end_column
+            caller = Span(own.file, *stretch, own.function, caller)
+        return caller
 
     def excerpt(self) -> str:
         """The place, the chain of callers, and the line with this span underlined."""

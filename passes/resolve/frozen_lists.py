@@ -106,7 +106,7 @@ def _is_of_ranks(node: Node) -> bool:
     if any(_calls(node, callee) for callee in (range, prim.add, prim.subtract)):
         assert isinstance(node, CNode)
         rest = [operand for operand in node.operands if not _is_literal_int(operand)]
-        return bool(rest) and all(map(_is_of_ranks, rest))
+        return bool(rest) and all(map(_is_of_ranks, reversed(rest)))  # a long sum leans to the left
     return _is_attribute(node, "ndim") or (_calls(node, len) and _is_shape(node.inputs[-1]))
 
 

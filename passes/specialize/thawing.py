@@ -22,7 +22,7 @@ _Evaluate = Callable[[Interpreter, CNode, Environment], Node]
 
 
 def takes_frozen(call: CNode) -> bool:
-    return any(map(holds_frozen, call.operands)) and takes_sequences(call)
+    return takes_sequences(call) and any(map(holds_frozen, call.operands))
 
 
 def evaluate(s: Interpreter, call: CNode, values: Environment, plainly: _Evaluate) -> Node:

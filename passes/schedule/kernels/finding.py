@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import functools
 import math
+from collections.abc import Callable
 
 from anfjit.ir.kernels import Kernel
 from anfjit.ir.kernels.kernel import loops_in
@@ -24,10 +26,10 @@ def find_kernels(module: st.Module) -> None:
 
 
 def _search(body: st.Body, found: dict[Kernel, Site]) -> None:
-    position = 0
+    position, last_uses = 0, functools.cache(functools.partial(_last_uses, body))
     while position < len(body):
         statement = body[position]
-        site = _run_at(body, position) if allocates(statement) else None
+        site = _run_at(body, position, last_uses) if allocates(statement) else None
         if isinstance(statement, st.For) and loops_in(statement.body):
             site = Site(body, [statement], [statement])
         if site is not None and _iterations(site.replaced) >= MIN_ITERATIONS:
@@ -58,7 +60,11 @@ def _mentions(statement: st.Statement) -> set[Expr]:
     return set(leaves(x for own in st.walk([statement]) for x in own.operands))
 
 
-def _run_at(body: st.Body, first: int) -> Site | None:
+def _last_uses(body: st.Body) -> dict[Expr, int]:
+    return {leaf: at for at, statement in enumerate(body) for leaf in _mentions(statement)}
+
+
+def _run_at(body: st.Body, first: int, last_uses: Callable[[], dict[Expr, int]]) -> Site | None:
     """The nests from the allocation of a temporary to its last use.
 
     Checks between them, and allocations that last, go ahead. So the nests that they pass must
@@ -71,11 +77,9 @@ def _run_at(body: st.Body, first: int) -> Site | None:
         stop += 1
     if sum(map(_is_array_nest, body[first:stop])) < 2:
         return None
-    used = [_mentions(statement) for statement in body[first:]]
-    uses = {
-        s.defines: max(at for at, own in enumerate(used, first) if s.defines in own)
-        for s in body[first:stop]
-        if allocates(s) and any(s.defines in own for own in used)
+    owners = (s.defines for s in body[first:stop] if allocates(s) and s.defines is not None)
+    uses: dict[Expr | None, int] = {
+        owner: last_uses()[owner] for owner in owners if owner in last_uses()
     }
     temporaries = {owner for owner, last in uses.items() if last < stop}
     if body[first].defines not in temporaries:
