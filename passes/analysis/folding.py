@@ -30,6 +30,8 @@ def evaluate_constant(primitive: Primitive, operands: Sequence[Abstract]) -> Con
     if grows and values[-1] > _MAX_EXPONENT:
         return None
     try:
+        if all(type(value) is int for value in values):  # as most are, and they never warn
+            return Const(primitive(*values))
         with np.errstate(all="ignore"), warnings.catch_warnings(action="ignore"):
             return Const(primitive(*values))
     except (ArithmeticError, TypeError, ValueError) as error:

@@ -21,6 +21,10 @@ from anfjit.passes.resolve.reads import Reader
 T = TypeVar("T")
 
 
+class Global:
+    """The base of the notes that say nothing of a place or a node: see `Specializer.state`."""
+
+
 class Specializer(Emitter, ABC):
     """A macro gets this, and builds its result with it. One serves one round of inference."""
 
@@ -33,10 +37,12 @@ class Specializer(Emitter, ABC):
         self.path: list[object] = []  # the untyped nodes under way, outermost first
         self.copies = 1  # that unrolling makes of the code under way, within its function
         self.blame = Blame()
+        self.local_questions = 0  # so far; their answers may differ from place to place
         self._states: dict[type, Any] = {}
 
     def state(self, cls: type[T]) -> T:
         """This round's one instance of a class, in which a module keeps its own notes."""
+        self.local_questions += not issubclass(cls, Global)
         if cls not in self._states:
             self._states[cls] = cls()
         return self._states[cls]

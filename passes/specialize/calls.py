@@ -123,6 +123,9 @@ def _arguments(s: Interpreter, operands: list[Node]) -> tuple[list[Node], Keywor
     positional: list[Node] = []
     keywords: Keywords = {}
     for operand in operands:
+        if type(operand.abstract) is not Tuple:
+            positional.append(operand)
+            continue
         if _kind(operand) == Kind.STARRED and models.has_models(operand.type):
             operand = s.record(Kind.STARRED, None, models.opened(s, s.item(operand, 0)))
         if _kind(operand) == Kind.KEYWORDS:

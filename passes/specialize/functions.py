@@ -13,12 +13,14 @@ from anfjit.ir.types.kinds import Kind
 from anfjit.ir.types.lattice import family, join, widen
 from anfjit.ir.types.typed_dicts import is_typed_dict
 from anfjit.passes.library.autodiff.levels import Derivatives
+from anfjit.passes.library.interface import Global
 from anfjit.passes.library.meta import kind_of
 from anfjit.passes.library.numba.dialect import Dialect
 from anfjit.passes.library.python import strings
 from anfjit.passes.parse import intrinsics
 from anfjit.passes.resolve.arguments import bind_arguments
 from anfjit.passes.specialize.declared import admit
+from anfjit.passes.specialize.expansions import Expansions, expand
 from anfjit.passes.specialize.interpreter import Interpreter
 
 MAX_NESTED_INSTANCES = 12
@@ -35,7 +37,7 @@ class Instance:
 
 
 @dataclass
-class Instances:
+class Instances(Global):
     by_key: dict[object, Instance] = field(default_factory=dict)
     active: list[Instance] = field(default_factory=list)
 
@@ -43,9 +45,13 @@ class Instances:
         """The calls of a function that are under way."""
         return [instance for instance in self.active if instance.source is source]
 
-    def forget(self, keep: int) -> None:
-        for key in list(self.by_key)[keep:]:
-            del self.by_key[key]
+
+def _forget(s: Interpreter, keep: int) -> None:
+    """All but the first instances, and the expansions that may call them."""
+    known = s.state(Instances).by_key
+    for key in list(known)[keep:]:
+        del known[key]
+    s.state(Expansions).made.clear()
 
 
 @dataclass(frozen=True)
@@ -87,7 +93,7 @@ def call_graph(
     if source.derivative is not None:
         return _call_whole(s, source, arguments)
     if source.is_library:
-        return s.run(source, arguments, {})
+        return expand(s, source, arguments)
     above = [instance.signature for instance in s.state(Instances).above(source)]
     for position, *earlier in zip(range(len(arguments)), *above[-2:], strict=True):
         if len(above) > 1 and arguments[position].type not in earlier:  # a new string at each level
@@ -243,10 +249,10 @@ def _memoised(
                 instance.result = join(instance.result, widen(result))
                 rounds.observe([(None, instance.result)])
                 graph.order = []
-                known.forget(older + 1)
+                _forget(s, older + 1)
         raise refusal
     except CompileError:
-        known.forget(older)
+        _forget(s, older)
         raise
     finally:
         known.active.pop()

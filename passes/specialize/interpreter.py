@@ -161,6 +161,7 @@ class Interpreter(Specializer):
             result = results.get(key, NEVER)
         site = CallSite(name, self.span, key, result or OBJECT)
         self.bindings.calls_python = True
+        self.local_questions += 1
         call = self.emit(prim.py_call, site, keywords, callee, *arguments)
         if reason is not None:
             self.state(PythonCalls).reasons[call] = reason
@@ -209,6 +210,7 @@ class Interpreter(Specializer):
         return super().record(kind, label, *items)
 
     def site(self, *key: object) -> Site:
+        self.local_questions += 1
         return self.heap.site(*key)
 
     def outside(self, node: Node) -> Node:

@@ -13,6 +13,7 @@ from anfjit.ir.source import Span
 from anfjit.ir.types.abstract import Array, Const, Tuple, members_of, scalar_of
 from anfjit.ir.types.kinds import Kind
 from anfjit.ir.types.values import known_value
+from anfjit.passes.library.interface import Global
 from anfjit.passes.library.meta import S, name_of
 from anfjit.passes.library.registry import macro
 
@@ -28,7 +29,7 @@ class Level:
 
 
 @dataclass
-class Derivatives:
+class Derivatives(Global):
     levels: tuple[Level, ...] = ()  # those that are being taken, outermost first
     omits_rules: bool = False  # see `FuncGraph`
 

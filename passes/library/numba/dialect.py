@@ -18,6 +18,7 @@ from anfjit.ir.graph import Node, ValueNode
 from anfjit.ir.types import bit_sources, numba
 from anfjit.ir.types.abstract import DTYPES, Const, members_of, scalar_of
 from anfjit.ir.types.kinds import Kind
+from anfjit.passes.library.interface import Global
 from anfjit.passes.library.meta import (
     S,
     class_of,
@@ -36,7 +37,7 @@ Keywords = dict[str, Node]
 
 
 @dataclass
-class Dialect:
+class Dialect(Global):
     """That of the user's code which is being compiled."""
 
     is_numbas: bool = False

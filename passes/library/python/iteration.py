@@ -93,6 +93,8 @@ _opened = macro()(lambda s, x: buffers.of(s, opened(s, x)))
 def start(x: Any) -> Any:
     x = _opened(x)
     what = kind(x)
+    if what in (Kind.TUPLE, Kind.RANGE, Kind.LIST):  # as most are
+        return x
     if what == Kind.ITERATOR:
         return _take_cursor(x, True)
     if what == Kind.SET:

@@ -107,6 +107,8 @@ def _needs_of(target: Any) -> str | None:
 
 
 def _is_wanted(target: Any, operands: list[Node], position: int, kind: Abstract) -> bool:
+    if not any(type(x) is Const and isinstance(x.value, _HOLDERS) for x in parts_of(kind)):
+        return False  # far sooner than by asking what the target needs
     if (needs := _needs_of(target)) is None or (target, position) == (operator.contains, 1):
         return False
     if target is operator.setitem and hasattr(operands[0].type, "kind"):

@@ -9,11 +9,12 @@ from typing import Any
 import numpy as np
 
 from anfjit.ir.errors import LeavesNativeRange
-from anfjit.ir.types.abstract import Container, Scalar, members_of, parts_of
+from anfjit.ir.graph import Node, ValueNode
+from anfjit.ir.types.abstract import Container, Scalar, Tuple, members_of, parts_of
 from anfjit.ir.types.kinds import Kind
-from anfjit.passes.library.meta import kind, typeof, unrolled
+from anfjit.passes.library.meta import S, kind, kind_of, typeof, unrolled
 from anfjit.passes.library.numpy.wrapping import wrapping
-from anfjit.passes.library.registry import compile_time, expands, outlined
+from anfjit.passes.library.registry import compile_time, expands, macro, outlined
 
 _RUN = 8  # stretches this short are sorted by insertion
 
@@ -119,13 +120,32 @@ def _merge(order: Any, spare: Any, keys: Any, left: int, middle: int, stop: int)
         order[position + right - middle] = spare[position]
 
 
+@macro()
+def _are_two_numbers(s: S, first: Node, others: Node) -> Node:
+    """As in most calls, which then take a short cut."""
+    rest = others.type.items if isinstance(others.type, Tuple) else ()
+    kinds = list(map(kind_of, (first.type, *rest)))
+    return ValueNode(kinds == [Kind.NUMBER] * 2)
+
+
+def _check_options(others: Any, options: Any) -> None:
+    if len(options) > ("default" in options and not others):
+        raise TypeError("the keywords are `key` and, for one iterable, `default`")
+
+
 @expands(min)
 def _min(first: Any, *others: Any, key: Any = None, **default: Any) -> Any:
+    _check_options(others, default)
+    if key is None and _are_two_numbers(first, others):
+        return others[0] if others[0] < first else first
     return _extreme((first, *others) if others else first, key, False, default)
 
 
 @expands(max)
 def _max(first: Any, *others: Any, key: Any = None, **default: Any) -> Any:
+    _check_options(others, default)
+    if key is None and _are_two_numbers(first, others):
+        return others[0] if others[0] > first else first
     return _extreme((first, *others) if others else first, key, True, default)
 
 

@@ -11,7 +11,7 @@ import numpy as np
 from anfjit.ir import prim
 from anfjit.ir.errors import CompileError
 from anfjit.ir.graph import Node, ValueNode
-from anfjit.ir.types.abstract import UNBOUND, Const, Union, members_of
+from anfjit.ir.types.abstract import UNBOUND, Const, Tuple, Union, members_of
 from anfjit.ir.types.kinds import Kind
 from anfjit.ir.types.lattice import join_all
 from anfjit.ir.types.values import is_known, known_value
@@ -69,7 +69,16 @@ def _is_mapping(subject: Any) -> bool:
     return isinstance(subject, Mapping)
 
 
-@expands(intrinsics.unpack)
+@macro(intrinsics.unpack)
+def _unpack_any(s: S, values: Node, count: Node) -> Node:
+    """Most are of a plain tuple of the right length, which takes a short cut."""
+    given = values.type
+    if isinstance(given, Tuple) and (given.kind, given.label) == (Kind.TUPLE, None):
+        if count.type == Const(len(given.items)):
+            return values
+    return s.call(_unpack, values, count)
+
+
 def _unpack(values: Any, count: int) -> Any:
     if kind(values) not in (Kind.TUPLE, Kind.SEQUENCE, Kind.ARRAY, Kind.LIST, Kind.RANGE):
         return _unpack([item for _, item in zip(range(count + 1), values)], count)

@@ -52,3 +52,11 @@ def test_a_list_is_spread_over_a_library_function(pipeline):
         return grid, shared, np.linspace(*limits, 3), np.clip(x, *limits), np.hypot(*limits)
 
     assert_matches(spread, lambda: (np.arange(3.0), [0.5, 1.5]), pipeline, exact=False)
+
+
+@pytest.mark.parametrize(
+    "function",
+    [lambda x: min(x, 2, default=0), lambda x: max([x], other=0), lambda x: max(x, 2, a=1)],
+)
+def test_min_and_max_refuse_other_keywords(function, pipeline):
+    assert_matches(function, lambda: (1,), pipeline)
