@@ -52,6 +52,24 @@ def join_tuples(*parts: tuple[Any, ...]) -> tuple[Any, ...]:
     return tuple(itertools.chain(*parts))
 
 
+@dataclass(frozen=True, eq=False)
+class Display:
+    """A list, set or dict as it is written. Its items, or pairs, are constants and displays."""
+
+    cls: type
+    items: tuple[Any, ...]
+
+
+def literal(value: Any) -> Any:
+    if type(value) is Display:
+        return value.cls(map(literal, value.items))
+    return tuple(map(literal, value)) if type(value) is tuple else value
+
+
+def store_entry(table: dict[Any, Any], entry: tuple[Any, Any]) -> None:
+    table[entry[0]] = entry[1]
+
+
 def frozen_list(items: Iterable[Any]) -> tuple[Any, ...]:
     """A list that only NumPy sees, as a tuple."""
     return tuple(items)

@@ -23,6 +23,7 @@ from anfjit.passes.emitter import drop_unused
 from anfjit.passes.library.registry import DERIVATIVES
 from anfjit.passes.parse import intrinsics, parse
 from anfjit.passes.parse.source import is_library
+from anfjit.passes.resolve.displays import fold_displays
 from anfjit.passes.resolve.frozen_lists import freeze_displays, freeze_named_list, takes_sequences
 from anfjit.passes.resolve.reads import Reader
 from anfjit.passes.resolve.symbols import MISSING, Symbol
@@ -137,6 +138,7 @@ def resolve_symbols(top: FuncGraph, bindings: Bindings | None) -> None:
     for graph in reversed(graphs):
         for node in graph.order[::-1]:
             freeze_named_list(node, manager)
+        fold_displays(graph, manager)
         drop_unused(graph)
 
 

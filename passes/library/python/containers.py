@@ -23,10 +23,12 @@ from anfjit.passes.library.meta import (
     unrolled,
     unsupported,
 )
+from anfjit.passes.library.python import literals
 from anfjit.passes.library.python.wide_integers import as_signed, is_wide
 from anfjit.passes.library.registry import compile_time, expands, macro
 from anfjit.passes.parse import intrinsics
 
+_MOST_CASES = 256  # up to which the strings of a tuple stay constants, to name attributes, say
 _BUILT_IN = (
     Kind.NUMBER,
     Kind.NONE,
@@ -64,7 +66,8 @@ def as_index(s: S, value: Node) -> Node:
 def _as_index(value: Any) -> Any:
     if kind(value) == Kind.ARRAY and value.ndim == 0:
         return as_index(value[()])
-    if kind(value) != Kind.ARRAY and not is_plain(value):
+    # Where NumPy takes an integer or several, the library tells them apart by `Kind.TUPLE`.
+    if kind(value) == Kind.SEQUENCE or (kind(value) != Kind.ARRAY and not is_plain(value)):
         unsupported("{} as an integer", value)
     if kind(value) != Kind.NUMBER or (dtype_of(value).kind not in "iu" and type(value) is not bool):
         raise TypeError("the object cannot be interpreted as an integer")
@@ -85,15 +88,11 @@ def tuple_item(s: S, items: Node, key: Node) -> Node:
             raise AlwaysRaises(error.with_traceback(None)) from None
         return s.pack(*found) if isinstance(found, tuple) else found
     position = s.call(_position_in, s.call(as_index, key), len(nodes), "tuple")
-
-    def pick(first: int, stop: int) -> Node:
-        if stop - first == 1:
-            return nodes[first]
-        middle = (first + stop) // 2
-        test = s.emit(prim.less, position, middle)
-        return s.branch(test, lambda: pick(first, middle), lambda: pick(middle, stop))
-
-    return pick(0, len(nodes)) if nodes else s.fail(IndexError("tuple index out of range"))
+    if not nodes:
+        s.fail(IndexError("tuple index out of range"))
+    if (column := literals.Column.of(nodes, _MOST_CASES)) is not None:
+        return column.at(s, position)
+    return literals.pick(s, position, [lambda node=node: node for node in nodes])  # type: ignore[misc]
 
 
 def _position_in(index: int, length: int, name: str) -> int:

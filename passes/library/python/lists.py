@@ -8,7 +8,8 @@ from typing import Any
 from anfjit.ir import prim
 from anfjit.ir.graph import Node
 from anfjit.ir.types.kinds import Kind
-from anfjit.passes.library.meta import S, kind
+from anfjit.passes.library.meta import S, kind, kind_of
+from anfjit.passes.library.python import literals
 from anfjit.passes.library.python.containers import as_index
 from anfjit.passes.library.python.matching import matches
 from anfjit.passes.library.python.strings import stored
@@ -20,7 +21,9 @@ _MAX_ITEMS = 2**40
 @macro(list, keeps_unions=True)
 def _list(s: S, items: Node | None = None) -> Node:
     result = s.new_container(Kind.LIST)
-    if items is not None:
+    if items is not None and kind_of(items.type) == Kind.TUPLE:
+        literals.add_all(s, result, list.append, s.items(items))
+    elif items is not None:
         s.call(list.extend, result, items)
     return result
 

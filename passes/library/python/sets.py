@@ -8,6 +8,7 @@ from anfjit.ir import prim
 from anfjit.ir.graph import Node, is_call
 from anfjit.ir.types.kinds import Kind
 from anfjit.passes.library.meta import S, kind, kind_of
+from anfjit.passes.library.python import literals
 from anfjit.passes.library.python.tables import as_key
 from anfjit.passes.library.registry import expands, macro
 
@@ -19,8 +20,7 @@ _RECENT = 32  # nodes
 def _set(s: S, items: Node | None = None) -> Node:
     result = s.new_container(Kind.SET)
     if items is not None and kind_of(items.type) == Kind.TUPLE:
-        for key in s.items(items):
-            s.call(_add, result, key)
+        literals.add_all(s, result, _add, s.items(items))
     elif items is not None:
         s.call(set.update, result, items)
     return result

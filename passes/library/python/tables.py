@@ -13,7 +13,7 @@ from anfjit.ir.types.kinds import Kind
 from anfjit.ir.types.typed_dicts import is_typed_dict
 from anfjit.ir.types.values import is_hashable, is_known, known_value
 from anfjit.passes.library.meta import S, class_of, kind, kind_of, name_of
-from anfjit.passes.library.python import buffers, typed_dicts
+from anfjit.passes.library.python import buffers, literals, typed_dicts
 from anfjit.passes.library.python.matching import matches
 from anfjit.passes.library.python.strings import stored
 from anfjit.passes.library.registry import expands, macro
@@ -84,9 +84,13 @@ def _make_dict(s: S, *entries: Node) -> Node:
         if typed := typed_dicts.make(s, {known_value(key.type): value for key, value in pairs}):
             return typed
     table = s.new_container(Kind.DICT)
-    for key, value in pairs:
-        s.call(prim.dict_set, table, s.call(as_key, key), s.call(stored, value))
-    return table
+    return literals.add_all(s, table, _store_entry, [s.pack(*pair) for pair in pairs])
+
+
+@macro(intrinsics.store_entry, keeps_unions=True)
+def _store_entry(s: S, table: Node, entry: Node) -> Node:
+    key, value = s.items(entry)
+    return s.call(prim.dict_set, table, s.call(as_key, key), s.call(stored, value))
 
 
 @expands(dict)

@@ -1,0 +1,73 @@
+"""Finds the large displays that nest others and hold only constants, and makes data of them."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from typing import Any
+
+from anfjit.ir import prim
+from anfjit.ir.graph import CNode, FuncGraph, Node, ValueNode, is_call
+from anfjit.ir.manager import Manager
+from anfjit.passes.library.python.literals import LONG
+from anfjit.passes.parse import intrinsics
+from anfjit.passes.parse.intrinsics import Display
+
+_BUILDERS = (list, set, intrinsics.make_dict, prim.make_tuple, prim.negative)
+_PLAIN = (type(None), bool, int, float, complex, str)
+
+
+def fold_displays(graph: FuncGraph, manager: Manager) -> None:
+    """`[[1, 2], [3], ...]` becomes one call of `literal`, which makes all the lists anew."""
+    values: dict[Node, Any] = {}
+    for node in graph.order:
+        if not any(node.callee is builder for builder in _BUILDERS):
+            continue
+        inner = [x for x in node.operands if isinstance(x, CNode)]
+        if all(x in values and manager.users(x) == [node] for x in inner):
+            operands = [values[x] if x in values else _constant(x) for x in node.operands]
+            if (value := _value(node, operands)) is not NotImplemented:
+                values[node] = value
+    dropped: set[CNode] = set()
+    for node in reversed(graph.order):  # outer ones first
+        if (
+            node not in dropped
+            and type(value := values.get(node)) is Display
+            and _size(value) > LONG
+        ):
+            if any(type(values[part]) is Display for part in _parts(node)):
+                dropped.update(_parts(node))
+                node.inputs = [ValueNode(intrinsics.literal), ValueNode(value)]
+    graph.order = [node for node in graph.order if node not in dropped]
+
+
+def _parts(node: CNode) -> Iterator[CNode]:
+    for operand in node.operands:
+        if isinstance(operand, CNode):
+            yield from (operand, *_parts(operand))
+
+
+def _constant(node: Node) -> Any:
+    return (
+        node.value if isinstance(node, ValueNode) and type(node.value) in _PLAIN else NotImplemented
+    )
+
+
+def _value(node: CNode, operands: list[Any]) -> Any:
+    if any(operand is NotImplemented for operand in operands):
+        return NotImplemented
+    callee = node.callee
+    if callee is prim.make_tuple:
+        return tuple(operands)
+    if callee is prim.negative and type(operands[0]) in (int, float, complex):
+        return -operands[0]
+    if callee is intrinsics.make_dict:
+        return Display(dict, tuple(zip(operands[::2], operands[1::2])))
+    is_display = len(operands) == 1 and is_call(node.inputs[1], prim.make_tuple)
+    if is_display and callee is not prim.negative:
+        return Display(callee, operands[0])
+    return NotImplemented
+
+
+def _size(value: Any) -> int:
+    items = value.items if type(value) is Display else value if type(value) is tuple else ()
+    return 1 + sum(map(_size, items))
