@@ -176,10 +176,10 @@ class Engine(Vm):
         engine = runtimes.ENGINES[self.name](job.hardware)
         from anfjit.backends.onnx.program import Program
         from anfjit.backends.onnx.walker import converts_whole
-        from anfjit.passes.optimize.inline import inline
+        from anfjit.passes.optimize.inline import expand_calls
 
         with running_pass(resource, "inline"):
-            inline(resource.graph, keep=converts_whole)
+            expand_calls(resource.graph, keep=converts_whole)
         reference = super().emit(resource, job)
         return Program(resource.graph, engine, reference)
 

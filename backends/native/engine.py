@@ -12,6 +12,8 @@ from collections.abc import Iterator, Mapping, Sequence
 import llvmlite.binding as llvm
 
 from anfjit.backends import store
+from anfjit.backends.native.module import SPLIT
+from anfjit.backends.native.outlining import has_many_branches
 from anfjit.backends.native.runtime import parts
 from anfjit.backends.native.target import Target, host, target_machine
 from anfjit.ir.abi import libraries
@@ -28,15 +30,12 @@ _runtime: dict[parts.Part, "MachineCode"] = {}
 _RUNTIME_NAME = re.compile(rb"anfjit_\w+(?=\0)")
 _LIBRARY_NAME = re.compile(rb"(?:scipy|random|libm|pocketfft|npysort)_\w+(?=\0)")
 _HELPER_NAME = re.compile(rb"__[a-z]+(?:[sdt]i|[hsd][fc])[234]?(?=\0)")
+_INTERNAL_NAME = re.compile(r"internal [^@]*@([\w.]+)")
 _DECLARED_NAME = re.compile(r'(?:declare [^@]*@"?|@"?(?=[\w."]+ = external))([\w.]+)')
 
 
 class LLVMError(RuntimeError):
     """A module that does not parse, verify or link."""
-
-
-# LLVM's usual passes take time quadratic in the branches, so beyond this it runs only a few.
-_MAX_BRANCHES = 700
 
 
 _Source = tuple[str, Target, int, bool]  # the text, the target, the speed level, and `brief`
@@ -94,7 +93,8 @@ def compile_module(text: str, target: Target | None = None, speed_level: int = 2
     """Parse, verify, optimise, emit and load a module."""
     if speed_level not in range(4):
         raise ValueError(f"speed_level must be 0, 1, 2 or 3; got {speed_level!r}")
-    source = text, target or host(), speed_level, text.count(" br i1 ") > _MAX_BRANCHES
+    is_brief = text.startswith(SPLIT) or has_many_branches(text)
+    source = text, target or host(), speed_level, is_brief
     return MachineCode(*_emit(source), source=source)
 
 
@@ -150,13 +150,14 @@ def _optimized(
             module.verify()
         except RuntimeError as error:
             raise LLVMError(str(error)) from None
-        _run_passes(module, machine, speed_level, brief)
+        _run_passes(module, machine, speed_level, brief, text)
         yield module, machine
 
 
 def _run_passes(
-    module: llvm.ModuleRef, machine: llvm.TargetMachine, speed_level: int, brief: bool
+    module: llvm.ModuleRef, machine: llvm.TargetMachine, speed_level: int, brief: bool, text: str
 ) -> None:
+    """If `brief`, the whole gets a few. The small functions of a split module then get the rest."""
     with llvm.create_pipeline_tuning_options(speed_level) as options:
         options.loop_vectorization = options.slp_vectorization = options.loop_interleaving = False
         with llvm.create_pass_builder(machine, options) as builder:
@@ -167,10 +168,27 @@ def _run_passes(
                 manager.add_simplify_cfg_pass()
             else:
                 manager = builder.getModulePassManager()
-            manager.run(module, builder)
-            # `close` finds the empty `_dispose` of another base class first, and leaks the passes.
-            llvm.NewPassManager._dispose(manager)
-            manager.detach()
+            _run(manager, module, builder)
+        small = _small_functions(text) if text.startswith(SPLIT) else set()
+        for function in module.functions if small else ():
+            if function.name in small:
+                with llvm.create_pass_builder(machine, options) as builder:
+                    _run(builder.getFunctionPassManager(), function, builder)
+
+
+def _run(manager: llvm.NewPassManager, code: object, builder: llvm.PassBuilder) -> None:
+    manager.run(code, builder)
+    # `close` finds the empty `_dispose` of another base class first, and leaks the passes.
+    llvm.NewPassManager._dispose(manager)
+    manager.detach()
+
+
+def _small_functions(text: str) -> set[str]:
+    """The entry is never one: what is left of it only allocates, checks and calls."""
+    found = (
+        _INTERNAL_NAME.match(own) for own in text.split("\ndefine ") if not has_many_branches(own)
+    )
+    return {match[1] for match in found if match}
 
 
 def _imports_of(object_code: bytes, exports: Sequence[str]) -> dict[str, int]:

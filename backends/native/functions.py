@@ -7,13 +7,20 @@ from contextlib import contextmanager
 
 from anfjit.backends.native.compiled import ENTRY
 from anfjit.backends.native.llvm_text import UNALIGNED
-from anfjit.backends.native.module import ModuleWriter
+from anfjit.backends.native.module import UNNAMED, ModuleWriter
+from anfjit.backends.native.outlining import (
+    Outlined,
+    has_many_branches,
+    is_large,
+    is_worth_outlining,
+)
+from anfjit.backends.native.releasing import Releases
 from anfjit.backends.native.target import Target
 from anfjit.backends.native.values import ValueWriter, llvm_type
 from anfjit.backends.native.vectors import write_vector_loop
 from anfjit.ir.loops import ops
 from anfjit.ir.loops import statements as st
-from anfjit.ir.loops.node import Expr, leaves
+from anfjit.ir.loops.node import Expr
 from anfjit.ir.loops.opcodes import Op
 from anfjit.ir.loops.types import I64, REF
 from anfjit.ir.source import Span
@@ -25,7 +32,13 @@ _TINY, _FRAME_SHARE, _LINE = 128, 8 << 10, 64
 
 def write_module(module: st.Module, target: Target, places: dict[Span, int] | None = None) -> str:
     """The places in the source that the text refers to by number are added to `places`."""
-    writer = ModuleWriter(target, places)
+    if not is_large(*(function.body for function in module.functions)):
+        if not has_many_branches(text := _write(module, ModuleWriter(target, places))):
+            return text
+    return _write(module, ModuleWriter(target, places, is_large=True))
+
+
+def _write(module: st.Module, writer: ModuleWriter) -> str:
     writer.add(FunctionWriter(writer).whole(module.functions[0], f"@{ENTRY}", ""))
     for function in writer.pending:
         writer.add(FunctionWriter(writer).whole(function, writer.function(function), "internal "))
@@ -33,8 +46,8 @@ def write_module(module: st.Module, target: Target, places: dict[Span, int] | No
 
 
 class FunctionWriter:
-    def __init__(self, module: ModuleWriter) -> None:
-        self.module = module
+    def __init__(self, module: ModuleWriter, outlined: Outlined | None = None) -> None:
+        self.module, self._outlined = module, outlined
         self.values = ValueWriter(module)
         self.line, self.instruction = self.values.line, self.values.instruction
         self.alloca = self.values.alloca
@@ -42,15 +55,17 @@ class FunctionWriter:
         # Inside a vector loop: writes a statement if that differs by lane, and says so.
         self.in_lanes: Callable[[st.Statement], bool] | None = None
         self._in_frame = self._overflow = 0
-        self._ends: dict[st.Label, str] = {}
-        self._cleanups: dict[tuple[str, str, bool], str] = {}
-        self._cleanup_lines: list[str] = []
+        self.ends: dict[st.Label, str] = {}
+        self.releases = Releases(self.values, self.slots)
+        self._shared, self._shared_words = "", 0  # where its threads find the values they need
 
     def finish(self, header: str, result: str, attributes: str = "") -> str:
         if self._overflow:
             self._allocate_overflow()
+        if self._shared:
+            self.values.frame.append(f"  {self._shared} = alloca [{self._shared_words} x i64]")
         self.line(f"ret {result}")
-        self.values.lines += self._cleanup_lines
+        self.values.lines += self.releases.lines
         return self.values.definition(f"{header} {attributes}#0")
 
     def _allocate_overflow(self) -> None:
@@ -84,6 +99,7 @@ class FunctionWriter:
             self.values.define(parameter, f"%p{position}")
         result = llvm_type(function.result)
         self.slots[function.output] = self.alloca(result)
+        self.releases.open_table(function.body)
         self.body(function.body)
         value = self.instruction(f"load {result}, ptr {self.slots[function.output]}")
         parameters = ", ".join(map(self.values.typed, function.parameters))
@@ -99,12 +115,16 @@ class FunctionWriter:
             span = None if statement.BODIES else own
             if self.in_lanes is None or not self.in_lanes(statement):
                 self.statement(statement)
+                self.releases.take(statement.defines)
+
+    def alias_scope(self, number: int) -> str:
+        return self.module.alias_scope(self._outlined.scope(number) if self._outlined else number)
 
     def _pointer(self, access: st.Load | st.Store) -> str:
         """An access that is masked off goes to a spare word."""
         pointer = self.values.typed(access.address)
         if access.mask is None:
-            return pointer + UNALIGNED + self.module.alias_scope(access.alias_scope)
+            return pointer + UNALIGNED + self.alias_scope(access.alias_scope)
         test = self.values.typed(ops.across_lanes(Op.ANY, access.mask))
         chosen = self.instruction(f"select {test}, {pointer}, ptr {self.alloca('i64')}")
         return f"ptr {chosen}{UNALIGNED}"
@@ -135,24 +155,21 @@ class FunctionWriter:
                 self._call(result, callee, arguments)
             case st.Retain(value=value):
                 self._call(None, "anfjit_retain", [value])
-            case st.Drop(owner=owner, moves=moves):
-                values.lines += [] if moves else self._drop(*self._operand_of(owner))
+            case st.Drop():
+                self.releases.drop(statement)
             case st.If():
                 self._if(statement)
-            case st.For():
-                self._for(statement)
-            case st.Loop(body=body):
-                with values.scope(repeats=True):
-                    top = self.values.start_block()
-                    self.body(body)
-                    self.values.jump(top)
+            case st.For() | st.Loop():
+                self.loop(statement)
             case st.Block(label=label, body=body):
-                self._ends[label] = end = values.fresh("end")
+                self.ends[label] = end = values.fresh("end")
                 with values.scope():
                     self.body(body)
                 self.values.start_block(end)
-            case st.Exit(label=label, drops=drops):
-                self.values.jump(self._cleanup(self._ends[label], drops))
+            case st.Exit(label=label, drops=drops) if label in self.ends:
+                self.releases.leave(self.ends[label], drops)
+            case st.Exit() if self._outlined is not None:
+                self._outlined.leave(self, statement)
             case _:
                 raise AssertionError(f"no code for {statement}")
 
@@ -167,28 +184,6 @@ class FunctionWriter:
             self.line(call)
         else:
             self.values.define(result, self.instruction(call))
-
-    def _operand_of(self, owner: Expr | st.Variable) -> tuple[str, bool]:
-        if isinstance(owner, st.Variable):
-            return self.slots[owner], True
-        return self.values.value(owner), False
-
-    def _drop(self, operand: str, is_slot: bool) -> list[str]:
-        release = self.module.external("anfjit_release", "void", ["ptr"])
-        if not is_slot:
-            return [f"  call void {release}(ptr {operand})"]
-        held = self.values.fresh()
-        return [f"  {held} = load ptr, ptr {operand}", f"  call void {release}(ptr {held})"]
-
-    def _cleanup(self, target: str, drops: tuple[Expr | st.Variable, ...]) -> str:
-        """A chain of blocks that drop one reference each. Exits share the common tail."""
-        for owner in reversed(drops):
-            key = target, *self._operand_of(owner)
-            if key not in self._cleanups:
-                self._cleanups[key] = name = self.values.fresh("cleanup")
-                self._cleanup_lines += [f"{name}:", *self._drop(*key[1:]), f"  br label %{target}"]
-            target = self._cleanups[key]
-        return target
 
     def _if(self, statement: st.If) -> None:
         with self.when(self.values.value(statement.test), statement.rare) as otherwise:
@@ -222,12 +217,21 @@ class FunctionWriter:
             self.line(f"br label %{top}{self.module.not_unrolled if step > 1 else ''}")
             values.label(end)
 
-    def _for(self, loop: st.For) -> None:
-        start, stop = self.values.value(loop.start), self.values.value(loop.stop)
-        if loop.grain is None:
-            self.run_range(loop, start, stop)
+    def loop(self, loop: st.For | st.Loop) -> None:
+        is_outermost = self._outlined is None and self.in_lanes is None
+        if isinstance(loop, st.For) and loop.grain is not None:
+            self._on_threads(loop, *map(self.values.value, (loop.start, loop.stop)))
+        elif self.module.is_large and is_outermost and is_worth_outlining(loop):
+            outlined = Outlined(loop, self.module.is_large)
+            definition = outlined.define(FunctionWriter(self.module, outlined))
+            outlined.call(self, self.module.add_loop("loop", definition))
+        elif isinstance(loop, st.For):
+            self.run_range(loop, *map(self.values.value, (loop.start, loop.stop)))
         else:
-            self._on_threads(loop, start, stop)
+            with self.values.scope(repeats=True):
+                top = self.values.start_block()
+                self.body(loop.body)
+                self.values.jump(top)
 
     def run_range(self, loop: st.For, start: str, stop: str) -> None:
         counter = self.alloca("i64")
@@ -240,12 +244,10 @@ class FunctionWriter:
 
     def _on_threads(self, loop: st.For, start: str, stop: str) -> None:
         """The loop becomes a function of a range, which finds the values it needs in memory."""
-        inner = st.defined_in(loop.body) | {loop.index}
-        used = [expr for statement in st.walk(loop.body) for expr in statement.operands]
-        used += [x for x in (loop.start, loop.stop, loop.grain, loop.simd) if x is not None]
-        shared = [leaf for leaf in leaves(used) if leaf not in inner]
-
-        chunk, memory = FunctionWriter(self.module), self.alloca(f"[{len(shared)} x i64]")
+        outlined = Outlined(loop, self.module.is_large)
+        shared, chunk = outlined.values, FunctionWriter(self.module, outlined)
+        memory = self._shared = self._shared or self.values.fresh("%s")
+        self._shared_words = max(self._shared_words, len(shared))
         for position, leaf in enumerate(shared):
             place = self.instruction(f"getelementptr i64, ptr {memory}, i64 {position}")
             self.line(f"store {self.values.typed(leaf)}, ptr {place}")
@@ -256,9 +258,8 @@ class FunctionWriter:
         first = chunk.values.value(loop.start)
         bounds = [chunk.instruction(f"add i64 {first}, {end}") for end in ("%low", "%high")]
         chunk.run_range(loop, *bounds)
-        name = self.module.unique("chunk")
-        header = f"internal i64 {name}(ptr %shared, i64 %low, i64 %high)"
-        self.module.add(chunk.finish(header, "i64 0", "noinline "))
+        header = f"internal i64 {UNNAMED}(ptr %shared, i64 %low, i64 %high)"
+        name = self.module.add_loop("chunk", chunk.finish(header, "i64 0", "noinline "))
 
         assert loop.grain is not None and loop.grain.type is I64
         count, grain = self.instruction(f"sub i64 {stop}, {start}"), self.values.typed(loop.grain)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import re
 
 from anfjit.backends.native import mathlib
@@ -11,12 +12,19 @@ from anfjit.ir.loops.statements import Function
 from anfjit.ir.loops.types import Type
 from anfjit.ir.source import Span
 
+SPLIT = "; its loops are functions of their own"
+UNNAMED = "@unnamed"
+_MARKS = re.compile(rf"^ *{MARK}\d+\n", re.MULTILINE)
+
 
 class ModuleWriter:
     """Functions, declarations and metadata are added as the code asks for them."""
 
-    def __init__(self, target: Target, places: dict[Span, int] | None = None) -> None:
-        self.target = target
+    def __init__(
+        self, target: Target, places: dict[Span, int] | None = None, is_large: bool = False
+    ) -> None:
+        self.target, self.is_large = target, is_large
+        self._loops: dict[str, str] = {}
         self._places = {} if places is None else places
         self._definitions: list[str] = []
         self._names: dict[Function, str] = {}
@@ -36,7 +44,7 @@ class ModuleWriter:
         self._metadata.append(f"{name} = {prefix}!{{{contents}}}")
         return name
 
-    @property
+    @functools.cached_property
     def not_unrolled(self) -> str:
         own = f"!{len(self._metadata)}"
         return f", !llvm.loop {self._node(f'{own}, {self._no_unrolling}', 'distinct ')}"
@@ -59,6 +67,14 @@ class ModuleWriter:
     def add(self, definition: str) -> None:
         self._definitions.append(definition)
 
+    def add_loop(self, hint: str, definition: str) -> str:
+        """The name of a function that is defined as `UNNAMED`, or of an earlier one like it."""
+        code = _MARKS.sub("", definition)
+        if not (self.is_large and code in self._loops):
+            self._loops[code] = self.unique(hint)
+            self.add(definition.replace(UNNAMED, self._loops[code], 1))
+        return self._loops[code]
+
     def function(self, function: Function) -> str:
         if function not in self._names:
             self._names[function] = self.unique(function.name)
@@ -76,6 +92,7 @@ class ModuleWriter:
     def finish(self) -> str:
         math = mathlib.definitions(self._math, self.target)  # it declares what it calls of libm
         sections = [
+            *[SPLIT] * self.is_large,
             *self._definitions,
             math,
             "\n".join(line for line in self._declarations.values() if line not in math),

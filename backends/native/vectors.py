@@ -257,7 +257,7 @@ class _VectorLoop:
         if self.values.mask is not None or access.mask is not None or stride is None:
             return None
         count = 1 if self.lanes.adjacent(address, size) is not ops.FALSE else self.width
-        tag, first = self.f.module.alias_scope(access.alias_scope), self._lowest(address, size)
+        tag, first = self.f.alias_scope(access.alias_scope), self._lowest(address, size)
         places = (ops.offset(first, stride * k) for k in range(count))
         return [self.values.typed(place) + UNALIGNED + tag for place in places]
 
@@ -267,7 +267,7 @@ class _VectorLoop:
         if (pointers := self._pointers(load, kind.size)) is None:
             name, place = self._masked(kind, address, ("load", "gather"))
             mask = self._mask(load.mask, address, kind.size)
-            tag = self.f.module.alias_scope(load.alias_scope)
+            tag = self.f.alias_scope(load.alias_scope)
             found = emit(f"call {wide} {name}({place}, {mask}, {wide} zeroinitializer){tag}")
         elif len(pointers) == 1:
             found = emit(f"load {wide}, {pointers[0]}")
@@ -284,7 +284,7 @@ class _VectorLoop:
         """Whole vectors, from which the lanes pick. The last ends at the last lane's element."""
         emit, kind, width = self.f.instruction, load.result.type, self.width
         wide, found = llvm_type(kind, width), "poison"
-        tag = UNALIGNED + self.f.module.alias_scope(load.alias_scope)
+        tag = UNALIGNED + self.f.alias_scope(load.alias_scope)
         for part in range(step):
             first = min(part * width, (step - 1) * (width - 1))
             pointer = self.values.typed(ops.offset(load.address, first * kind.size))
@@ -302,7 +302,7 @@ class _VectorLoop:
         if (pointers := self._pointers(store, kind.size)) is None:
             name, place = self._masked(kind, address, ("store", "scatter"))
             mask = self._mask(store.mask, address, kind.size)
-            tag = f.module.alias_scope(store.alias_scope)
+            tag = f.alias_scope(store.alias_scope)
             f.line(f"call void {name}({data}, {place}, {mask}){tag}")
         elif len(pointers) == 1:
             f.line(f"store {data}, {pointers[0]}")

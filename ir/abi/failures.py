@@ -25,8 +25,8 @@ class Failure:
     build: Callable[..., BaseException]
     span: Span | None
 
-    def __call__(self, payload: bytes) -> BaseException:
-        return _located(self.build(*struct.unpack(f"{MAX_PAYLOAD}q", payload)), self.span)
+    def __call__(self, payload: bytes, caller: Span | None) -> BaseException:
+        return _located(self.build(*struct.unpack(f"{MAX_PAYLOAD}q", payload)), self.span or caller)
 
 
 @dataclass(frozen=True)

@@ -19,7 +19,7 @@ from anfjit.passes.autodiff.shadows import Shadowing
 from anfjit.passes.optimize.constant_fold import constant_fold
 from anfjit.passes.optimize.cse import cse
 from anfjit.passes.optimize.dce import dce
-from anfjit.passes.optimize.inline import inline
+from anfjit.passes.optimize.inline import expand_calls
 from anfjit.passes.optimize.licm import licm
 from anfjit.passes.optimize.rewriting import (
     forget_effect_edges,
@@ -60,7 +60,7 @@ def _expand(top: FuncGraph, is_outermost: bool) -> FuncGraph:
     top.order.remove(marker)
     mode, runs_again, budget = (known_value(operand.type) for operand in marker.operands)
     _expand_within(top, is_outermost=False)
-    inline(top, keep=lambda graph: graph.derivative is not None)
+    expand_calls(top, keep=lambda graph: graph.derivative is not None)
     if tracks := weights.track_weights(top):
         _pass_shared_values(top)
         weights.write_back(top, tracks)

@@ -23,6 +23,7 @@ from anfjit.passes.lower.boundary import committing, costs, fetching, gil, journ
 from anfjit.passes.lower.context import (
     BOXED_VIEWS,
     CROSSING,
+    FAILED_CALL,
     HAS_CALLED_PYTHON,
     HAS_HAD_EFFECT,
     HAS_LARGE_INPUT,
@@ -92,6 +93,7 @@ def lower(
     if unit.numbered_views:
         b.store(c.field(LAST_VIEW), ops.ZERO, POLL_SCOPE)
         b.store(c.field(BOXED_VIEWS), views := b.call(PTR, "PyDict_New"))
+    b.store(c.field(FAILED_CALL), ops.const(unit.position(None)))
     c.has_had_effect = b.variable_of(ops.ZERO)
     b.set(b.function.output, ops.NULL)
 

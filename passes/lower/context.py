@@ -41,7 +41,9 @@ OBJECTS, SITE, PAYLOAD, EXCEPTION, STACK_LIMIT, NO_MEMORY = 0, 8, 16, 40, 48, 56
 LAST_SIGNAL_CHECK, COUNTDOWN, HAS_HAD_EFFECT, REGISTRY = 64, 72, 96, 104
 # Of the boundary with Python: see `boundary/`.
 THREAD, CROSSING, HAS_CALLED_PYTHON, HAS_LARGE_INPUT, SAVED, JOURNAL, LEDGER = range(112, 168, 8)
-LAST_VIEW, BOXED_VIEWS, CAPTURES = 168, 176, 184
+LAST_VIEW, BOXED_VIEWS = 168, 176
+FAILED_CALL = 184  # which of the objects is the span of the call of a routine that has failed
+CAPTURES = 192
 RAISED_IN_PYTHON = -2  # a value of SITE; any other is 2 * the index of a `Failure` + is_fatal
 UNDOABLE, LASTING = 1, 2  # HAS_HAD_EFFECT: whether saving covers the latest store
 

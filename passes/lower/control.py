@@ -17,7 +17,7 @@ from anfjit.ir.types.abstract import BOOL, NEVER, Abstract, Scalar, Tuple, Union
 from anfjit.ir.types.lattice import family
 from anfjit.ir.types.values import known_value
 from anfjit.passes.lower import interrupts, values
-from anfjit.passes.lower.context import STACK_LIMIT, Lowering, lowers, store_value
+from anfjit.passes.lower.context import FAILED_CALL, STACK_LIMIT, Lowering, lowers, store_value
 
 _TOO_DEEP = RecursionError("maximum recursion depth exceeded")
 _UNROLLED_NODES = 80  # that the inlined calls of a function may add to it
@@ -225,7 +225,10 @@ def call(c: Lowering, callee: FuncGraph, arguments: list[Expr]) -> Any:
     b, result = c.b, callee.output.type
     out = b.stack(8 * len(values.slots(result)))
     status = b.call(I64, _function(c, callee), c.record, c.budget - 1, out, *arguments)
-    b.exit_if(status.ne(0), c.handler, rare=True)
+    with b.when(status.ne(0), rare=True):
+        if callee.is_library and b.span is not None:  # its own code has no place in the source
+            b.store(c.field(FAILED_CALL), ops.const(c.unit.position(b.span)))
+        b.exit(c.handler)
     return c.load_value(out, result, takes=True)
 
 
@@ -255,7 +258,7 @@ def _function(caller: Lowering, graph: FuncGraph) -> st.Function:
     unit.functions[graph] = b.function
     record, budget, out, *given = b.function.parameters
     c = Lowering(unit, b, record, budget)
-    b.span, b.function.polls = graph.span, True
+    b.span, b.function.polls = None if graph.is_library else graph.span, True
     c.unrolled = graph if _is_worth_unrolling(graph) else None
     b.set(b.function.output, 1)
     with c.catching():

@@ -13,6 +13,7 @@ from anfjit.ir.loops.statements import Function
 from anfjit.ir.loops.types import I32, I64, PTR
 from anfjit.passes.lower.context import (
     EXCEPTION,
+    FAILED_CALL,
     PAYLOAD,
     RAISED_IN_PYTHON,
     SITE,
@@ -67,7 +68,9 @@ def _build_exception(c: Lowering) -> Expr:
             PTR, "PyBytes_FromStringAndSize", c.field(PAYLOAD), 8 * failures.MAX_PAYLOAD
         )
         with b.when(payload.ne(ops.NULL)):
-            b.set(error, b.call(PTR, "PyObject_CallOneArg", c.object_at(site >> 1), payload))
+            failure = c.object_at(site >> 1)
+            given = b.words([payload, c.object_at(b.load(I64, c.field(FAILED_CALL)))])
+            b.set(error, b.call(PTR, "PyObject_Vectorcall", failure, given, 2, ops.NULL))
             b.run("Py_DecRef", payload)
         with b.when(b.get(error).eq(ops.NULL)):
             b.set(error, _fetch_error(b))

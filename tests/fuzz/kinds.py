@@ -20,6 +20,7 @@ from fuzz import differential, kernels, nests, objects, programs, smooth, worlds
 from fuzz.differential import Difference, load, observe_call
 from support.derivatives import direction_like, moved, slope
 from support.devices import PIPELINE, counting, eager
+from support.large import as_if_large
 
 FLOAT_ARGUMENTS = (0, 1, 2, 3, 8)  # of a smooth program
 
@@ -101,6 +102,11 @@ def check_on_device(program, folder, pipelines):
     return found + collections.Counter({"compiled with a launch": int(counts["launches"] > 0)})
 
 
+def check_as_large(program, folder, pipelines):
+    with as_if_large():
+        return differential.check(program, folder, pipelines)
+
+
 def check_derivatives(program, folder, pipelines):
     """Both modes agree on the slope along a direction, and with finite differences in CPython."""
     fn, compared = load(program, folder), 0
@@ -155,6 +161,7 @@ KINDS = {
     "nests": Kind(nests.generate, lambda *_: ["native"], check_nests),
     "kernels": Kind(kernels.generate, lambda *_: ["native"], check_kernels),
     "device": Kind(any_program, lambda *_: [PIPELINE], check_on_device),
+    "large": Kind(any_program, lambda *_: ["native"], check_as_large),
     "gradients": Kind(smooth.generate, lambda *_: ["vm", "native"], check_derivatives),
     "objects": Kind(
         objects.generate,

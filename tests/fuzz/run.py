@@ -2,7 +2,8 @@
 
 Programs run in worker processes, so a crash or a hang is reported with its seed.
 `--kind` chooses array programs, nests of loops over elements, kernels with schedules, programs to
-differentiate, programs on a device, or programs on Python's objects, whose world changes.
+differentiate, programs on a device, programs that are compiled as large ones are, or programs on
+Python's objects, whose world changes.
 `--show SEED` prints one program, cut down to the statements that its failure needs.
 `--planted FAULT ...` plants miscompilations, and names the first seed that catches each.
 """

@@ -11,9 +11,10 @@ import numpy as np
 
 from anfjit.ir.abi import cpython, layout
 from anfjit.ir.loops import ops
+from anfjit.ir.loops.builder import Builder
 from anfjit.ir.loops.node import Expr, Operand
 from anfjit.ir.loops.opcodes import Op
-from anfjit.ir.loops.statements import Label
+from anfjit.ir.loops.statements import Function, Label
 from anfjit.ir.loops.types import BOOL, I32, I64, PTR, REF, U8, U64
 from anfjit.ir.types import bit_sources, contents, records
 from anfjit.ir.types.abstract import (
@@ -53,6 +54,19 @@ _RECORD_CLASSES = {
     Kind.STR: str,
 }
 _IMMORTAL = 2**62
+_MANY_INPUTS = 16  # beyond this, as with a network's weights, arrays of one type share their test
+
+
+def _array_test(c: Lowering, kind: Array) -> Function:
+    if (_array_test, kind) not in c.unit.functions:
+        b = Builder("is_array_of_type", [PTR, PTR], I64)
+        c.unit.functions[_array_test, kind] = b.function
+        record, obj = b.function.parameters
+        b.set(b.function.output, 0)
+        with b.block() as mismatch:
+            Unboxer(Lowering(c.unit, b, record, ops.ZERO), mismatch, True)._checked_array(obj, kind)
+            b.set(b.function.output, 1)
+    return c.unit.functions[_array_test, kind]
 
 
 class Unboxer:
@@ -128,6 +142,26 @@ class Unboxer:
 
     def _array(self, obj: Expr, kind: Array, label: Wrapping | None = None) -> Memory:
         """With a `label`, the core of a wrapped array."""
+        is_fixed = label is None and kind.dense and kind.size is not None
+        if is_fixed and kind.writeable is not None and len(self.c.unit.inputs) > _MANY_INPUTS:
+            self.require(self.b.call(I64, _array_test(self.c, kind), self.c.record, obj).ne(0))
+            shape = list(map(ops.const, kind.shape))
+            array = self._memory(obj, kind, shape, dense_strides(kind, shape), ops.FALSE)
+        else:
+            array = self._checked_array(obj, kind, label)
+        journal.note_input(self.c, obj, self.place)
+        return array
+
+    def _memory(
+        self, obj: Expr, kind: Array, shape: list[Expr], strides: list[Expr], writeable: Expr
+    ) -> Memory:
+        owner = self._hold(obj)
+        data = ops.anchor(self.field(PTR, obj, cpython.ARRAY_DATA), owner)
+        if kind.writeable is not None:
+            writeable = ops.const(kind.writeable, BOOL)
+        return Memory(kind, shape, data, strides, owner, writeable, WHOLE)
+
+    def _checked_array(self, obj: Expr, kind: Array, label: Wrapping | None = None) -> Memory:
         self.require_class(obj, label.cls if label else np.ndarray)
         dtype, flags = (
             self.field(PTR, obj, cpython.ARRAY_DTYPE),
@@ -167,17 +201,12 @@ class Unboxer:
         self.require(fits)
         if label is not None and label.is_structured:
             shape, strides = [*shape, ops.const(label.dtype.itemsize)], [*strides, ops.ONE]
-        owner = self._hold(obj)
-        data = ops.anchor(self.field(PTR, obj, cpython.ARRAY_DATA), owner)
-        if kind.writeable is not None:
-            writeable = ops.const(kind.writeable, BOOL)
-        array = Memory(kind, shape, data, strides, owner, writeable, WHOLE)
+        array = self._memory(obj, kind, shape, strides, writeable)
         if kind.dense:
             self.require(is_dense(array, kind.order))
             array.strides = dense_strides(kind, shape)
         elif label or not self.borrowed:  # the dispatcher has not seen it
             self._require_plain_strides(obj, array)
-        journal.note_input(self.c, obj, self.place)
         return array
 
     def _require_wrapping(self, obj: Expr, dtype: Expr, label: Wrapping) -> None:
