@@ -26,7 +26,7 @@ from anfjit.ir.types.values import is_known, known_value
 from anfjit.passes import library
 from anfjit.passes.emitter import Diverged
 from anfjit.passes.library.meta import is_opaque, kind_of, name_of
-from anfjit.passes.library.numpy import overrides
+from anfjit.passes.library.numpy import confirming, overrides
 from anfjit.passes.library.numpy.attributes import READ_FLAT
 from anfjit.passes.library.registry import Rule, RuleKind
 from anfjit.passes.specialize import (
@@ -48,7 +48,19 @@ def follow(s: Interpreter, rule: Rule, target: Any, positional: list[Node], kw: 
     ):
         usual = functools.partial(_unless_opaque, s, rule, target, parts)
         return overrides.call(s, target, positional, kw, usual)
-    return _unless_opaque(s, rule, target, parts, positional, kw)
+    graph, written = s.graph, len(s.graph.order)
+    try:
+        return _unless_opaque(s, rule, target, parts, positional, kw)
+    except (Diverged, AlwaysRaises) as failure:
+        is_asked = is_numpy or any(kind_of(part) == Kind.SEQUENCE for part in parts)
+        if s.in_library or not is_asked:
+            raise
+        known = [type(failure.error)] if isinstance(failure, AlwaysRaises) else []
+        errors = {*known, *confirming.raised_by(graph.order[written:])}
+        if not confirming.is_doubtful(target, kinds, tuple(kw), errors, s.can_redo or not s.strict):
+            raise
+    del graph.order[written:]
+    raise CompileError(f"cannot compile `{library.describe(target)}` with arguments of these types")
 
 
 def _unless_opaque(

@@ -92,6 +92,16 @@ def as_tuple(x: Any) -> Any:
     return x if kind(x) == Kind.TUPLE else (x,)
 
 
+def one_or_several(x: Any) -> Any:
+    """An operand that may be an integer or any sequence of them. Only a tuple's length is known."""
+    if kind(x) in _OF_ANY_LENGTH or (kind(x) == Kind.ARRAY and x.ndim):
+        unsupported("several integers as {}, and not as a tuple of known length", x)
+    return x
+
+
+_OF_ANY_LENGTH = Kind.LIST, Kind.SEQUENCE, Kind.RANGE, Kind.DEQUE
+
+
 def product(extents: Any) -> Any:
     size = 1
     for extent in extents:

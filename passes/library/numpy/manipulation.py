@@ -12,6 +12,7 @@ from anfjit.ir.types.abstract import Array
 from anfjit.ir.types.kinds import Kind
 from anfjit.passes.library.meta import (
     all_axes,
+    dtype_of,
     kind,
     one_axis,
     typeof,
@@ -19,7 +20,14 @@ from anfjit.passes.library.meta import (
     unsupported,
     with_new_axes,
 )
-from anfjit.passes.library.numpy.common import as_tuple, common_dtype, each, picked, product
+from anfjit.passes.library.numpy.common import (
+    as_tuple,
+    common_dtype,
+    each,
+    one_or_several,
+    picked,
+    product,
+)
 from anfjit.passes.library.numpy.reshaping import flat
 from anfjit.passes.library.python.containers import as_index, positions
 from anfjit.passes.library.registry import compile_time, expands, implements
@@ -167,9 +175,10 @@ def flip(m: Any, axis: Any = None) -> Any:
 
 @implements(np.roll)
 def roll(a: Any, shift: Any, axis: Any = None) -> Any:
-    a = np.asarray(a)
+    a, shift, axis = np.asarray(a), one_or_several(shift), one_or_several(axis)
     if axis is None:
-        rolled = prim.rotate(flat(a), as_index(shift), 0)
+        total = sum(shift) if kind(shift) == Kind.TUPLE else shift
+        rolled = prim.rotate(flat(a), _as_shift(total), 0)
         return rolled if a.ndim == 1 else prim.reshape(rolled, *a.shape)
     axes, shifts = as_tuple(axis), as_tuple(shift)
     axes = axes * len(shifts) if len(axes) == 1 else axes
@@ -177,8 +186,16 @@ def roll(a: Any, shift: Any, axis: Any = None) -> Any:
     if len(axes) != len(shifts) or not axes:
         unsupported("`roll` with different numbers of shifts and axes")
     for position in positions(axes):
-        a = prim.rotate(a, as_index(shifts[position]), one_axis(axes[position], a.ndim))
+        a = prim.rotate(a, _as_shift(shifts[position]), one_axis(axes[position], a.ndim))
     return a
+
+
+def _as_shift(shift: Any) -> int:
+    if (
+        kind(shift) in (Kind.NUMBER, Kind.ARRAY) and dtype_of(shift).kind == "f"
+    ):  # NumPy's versions differ on those
+        unsupported("`roll` by {}", shift)
+    return as_index(shift)
 
 
 @implements(np.ndarray.fill)

@@ -22,6 +22,7 @@ from anfjit.passes.library.numpy.common import (
     common_dtype,
     deliver,
     dtype_from,
+    one_or_several,
     operand,
     reduced_shape,
     unwrapped,
@@ -158,7 +159,7 @@ for _function in (np.quantile, np.percentile, np.nanquantile, np.nanpercentile):
 def _average(
     a: Any, axis: Any = None, weights: Any = None, returned: bool = False, *, keepdims: bool = False
 ) -> Any:
-    a = np.asarray(a)
+    a, axis = np.asarray(a), one_or_several(axis)
     if weights is None:
         result = np.mean(a, axis, keepdims=keepdims)
         scale = cast(a.size / result.size, result.dtype) if returned else None

@@ -164,7 +164,7 @@ def _count(text: Any, part: Any, start: Any = None, end: Any = None, /) -> int:
 
 @expands(str.startswith)
 def _startswith(text: Any, prefix: Any, start: Any = None, end: Any = None, /) -> bool:
-    if kind(prefix) == Kind.TUPLE:
+    if kind(prefix) in (Kind.TUPLE, Kind.SEQUENCE):
         return any(tuple(text.startswith(option, start, end) for option in prefix))
     (points, first), wanted = _searched(text, start, end), codes(prefix)
     return first >= 0 and prim.text_equal(points[: len(wanted)], wanted)
@@ -172,7 +172,7 @@ def _startswith(text: Any, prefix: Any, start: Any = None, end: Any = None, /) -
 
 @expands(str.endswith)
 def _endswith(text: Any, suffix: Any, start: Any = None, end: Any = None, /) -> bool:
-    if kind(suffix) == Kind.TUPLE:
+    if kind(suffix) in (Kind.TUPLE, Kind.SEQUENCE):
         return any(tuple(text.endswith(option, start, end) for option in suffix))
     (points, first), wanted = _searched(text, start, end), codes(suffix)
     return first >= 0 and prim.text_equal(points[max(len(points) - len(wanted), 0) :], wanted)
