@@ -8,6 +8,7 @@ TUPLE_ITEMS = 24  # the items themselves
 LIST_ITEMS = 24  # a pointer to them
 BYTES_DATA = 32
 CELL_CONTENTS = 16
+FUNCTION_CODE, FUNCTION_DEFAULTS, FUNCTION_KEYWORD_DEFAULTS = 48, 56, 64
 # The flag of a class whose instances have their `__dict__` ahead of them, and where. It is null,
 # or odd, until something asks for the dict.
 HAS_MANAGED_DICT, MANAGED_DICT = 1 << 4, -24

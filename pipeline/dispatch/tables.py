@@ -131,7 +131,7 @@ class _Checks:
         t = self.t
         for fact, answer in guards.facts.items():
             if fact.question is type:
-                word = t.load(ZERO, t.address(fact.subjects[0]) + cpython.OBJECT_TYPE)
+                word = self._field(fact.subjects[0], cpython.OBJECT_TYPE)
             else:
                 ask = functools.partial(fact.question, *fact.subjects)
                 if fact.question is issubclass and type(fact.subjects[1]) is abc.ABCMeta:
@@ -144,12 +144,12 @@ class _Checks:
         """Returns the word of each external, by its `read`."""
         t, found, places = self.t, {}, set()
         for function, (code, defaults, keywords, *values) in guards.code.items():
-            word = t.object(function)
-            self._is(t.call("PyFunction_GetCode", word), code)
+            self._is(self._field(function, cpython.FUNCTION_CODE), code)
             if code.co_argcount:
-                t.require(t.call("PyFunction_GetDefaults", word), self._or_null(defaults))
+                t.require(self._field(function, cpython.FUNCTION_DEFAULTS), self._or_null(defaults))
             if code.co_kwonlyargcount:
-                t.require(t.call("PyFunction_GetKwDefaults", word), self._or_null(keywords))
+                word = self._field(function, cpython.FUNCTION_KEYWORD_DEFAULTS)
+                t.require(word, self._or_null(keywords))
             for name, value in zip(keywords or (), values):
                 self._is(self._item(t.object(keywords), name), value)
         for value, kind in guards.defaults.values():
@@ -163,6 +163,9 @@ class _Checks:
             t.require(word, 0, UNEQUAL)
             self._has_type(word, symbol.read(), external.abstract)
         return found
+
+    def _field(self, owner: Any, offset: int) -> int:
+        return self.t.load(ZERO, self.t.address(owner) + offset)
 
     def _or_null(self, value: Any) -> int:
         return 0 if value is None else self.t.address(value)
@@ -179,7 +182,7 @@ class _Checks:
         if isinstance(owner, type):
             return t.call("_PyType_Lookup", t.object(owner), t.address(sys.intern(name)))
         if isinstance(home := symbol.home, types.CellType):
-            return t.load(t.object(home), cpython.CELL_CONTENTS)
+            return self._field(home, cpython.CELL_CONTENTS)
         if isinstance(name, int):
             return self._at_position(home, name)
         if type(home) is not dict:

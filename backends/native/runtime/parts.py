@@ -52,7 +52,7 @@ _PARTS = [
             ),
         ),
     ),
-    Part("boxing", ("anfjit_box_array", "anfjit_box_scalar"), speed_level=0),
+    Part("boxing", ("anfjit_box_array", "anfjit_box_scalar")),
     Part("threads", ("anfjit_parallel_for", "anfjit_watched_for", "anfjit_report"), speed_level=0),
     Part("dispatch", ("anfjit_dispatch",)),
     Part(
