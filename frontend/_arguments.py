@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 import inspect
+import operator
 import types
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 from anfjit.ir.errors import CompileError
@@ -13,14 +14,20 @@ from anfjit.ir.types.abstract import Abstract, has_memory
 from anfjit.ir.types.opaque import with_arguments
 from anfjit.ir.types.values import abstract_of, constant_type
 from anfjit.passes.resolve.guards import Guards
+from anfjit.pipeline.dispatch.signatures import Signature, with_free_axes
+
+Dynamic = Mapping[str | int, int | Iterable[int] | bool] | bool
 
 
 class Binder:
-    def __init__(self, source: Any, static: Iterable[str | int] | str | int) -> None:
+    def __init__(
+        self, source: Any, static: Iterable[str | int] | str | int, dynamic: Dynamic = False
+    ) -> None:
         self.source = source
         self._read_parameters()
         given = [static] if isinstance(static, str | int) else static
-        self._declared = self._static = frozenset(map(self._position, given))
+        self._declared = self._static = frozenset(self._position(x, "static") for x in given)
+        self._free_axes = self._axes(dynamic)
 
     @property
     def declared_names(self) -> list[str]:
@@ -44,12 +51,26 @@ class Binder:
         numbered = [inspect.Parameter(f"x{i}", kind) for i in range(len(self.source.parameters))]
         return self.source.signature or inspect.Signature(numbered)
 
-    def _position(self, parameter: str | int) -> int:
+    def _position(self, parameter: str | int, option: str) -> int:
         if parameter in self.names:
             return self.names.index(str(parameter))
         if isinstance(parameter, int) and 0 <= parameter < len(self.names):
             return parameter
-        raise ValueError(f"`static` names {parameter!r}, but the parameters are {self.names}")
+        raise ValueError(f"`{option}` names {parameter!r}, but the parameters are {self.names}")
+
+    def _axes(self, dynamic: Dynamic) -> dict[int, tuple[int, ...] | bool]:
+        if dynamic is None or isinstance(dynamic, bool):
+            return dict.fromkeys(range(len(self.names)), bool(dynamic))
+        if not isinstance(dynamic, Mapping):
+            raise TypeError("`dynamic` is True, or maps parameters to axes, as {'x': 0} does")
+        return {self._position(key, "dynamic"): _as_axes(axes) for key, axes in dynamic.items()}
+
+    def loosened(self, signature: Signature) -> Signature:
+        """With unknown extents along the axes that `dynamic` names."""
+        return tuple(
+            with_free_axes(kind, self._free_axes.get(position, False), name)
+            for position, (kind, name) in enumerate(zip(signature, self.names))
+        )
 
     def values(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> tuple[Any, ...]:
         if not self._guards.definitions_hold():
@@ -89,3 +110,9 @@ class Binder:
                 f"a function, a dtype or a tuple of these, not {type(value).__name__}"
             )
         return constant_type(value)
+
+
+def _as_axes(axes: int | Iterable[int] | bool) -> tuple[int, ...] | bool:
+    if isinstance(axes, bool):
+        return axes
+    return tuple(map(operator.index, axes if isinstance(axes, Iterable) else (axes,)))

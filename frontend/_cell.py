@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 import types
-from typing import TYPE_CHECKING, Any, Self
+from typing import TYPE_CHECKING, Any, Self, cast
 
-from anfjit._jit import DEFAULT_OPTIONS, Jitted
+from anfjit._jit import DEFAULT_OPTIONS, Jitted, jit
 from anfjit._pickling import Sources
 from anfjit.ir.types import models
 from anfjit.ir.types.markers import recognised
@@ -14,6 +14,13 @@ from anfjit.pipeline import Resource
 if TYPE_CHECKING:
     from anfjit._typing import Constructs, P, R
     from anfjit.pipeline.inspect.explanation import Explanation
+
+
+class _Compilations:
+    """Not a property, so that a cell may have an attribute of its own by that name."""
+
+    def __get__(self, cell: Cell | None, owner: type | None = None) -> Any:
+        return self if cell is None else cell._compiled().compilations
 
 
 class Cell(models.Model):
@@ -25,6 +32,7 @@ class Cell(models.Model):
     _jitted: tuple[Any, Jitted | None]  # the class's `construct` then, and what was made of it
     _options: tuple[Any, ...]
     training: bool
+    compilations = _Compilations()
 
     def __init_subclass__(cls, **options: Any) -> None:
         super().__init_subclass__(**options)
@@ -53,7 +61,7 @@ class Cell(models.Model):
                 member._options if has_own and self._options is DEFAULT_OPTIONS else self._options
             )
             method = types.MethodType(member.__wrapped__ if has_own else member, self)
-            jitted = Jitted(method, *options)
+            jitted = cast(Jitted, jit(method, *options))
             self._jitted = member, jitted
         return jitted
 

@@ -20,7 +20,8 @@ from anfjit.ir.errors import (
     TypeMismatch,
 )
 from anfjit.pipeline import Pipeline, Resource
-from anfjit.pipeline.dispatch.executor import compiler_lock
+from anfjit.pipeline.dispatch.compiling import compiler_lock
+from anfjit.pipeline.inspect.compilations import Compilation
 
 _EXACT_DETOURS = 4
 _ESCAPE = 40_000  # nanoseconds that it costs to leave compiled code halfway
@@ -33,6 +34,7 @@ class Settings(NamedTuple):
     dump: Any
     fastmath: bool
     cache: bool
+    compilations: list[Compilation]
 
 
 class Hosting(Protocol):

@@ -13,7 +13,7 @@ from time import perf_counter_ns as now
 from typing import TYPE_CHECKING, Any, Unpack, overload
 
 from anfjit import _pickling
-from anfjit._arguments import Binder
+from anfjit._arguments import Binder, Dynamic
 from anfjit._dispatching import Dispatching
 from anfjit._fallback import Fallback, Hosting, Settings
 from anfjit._importing import import_ahead
@@ -28,6 +28,7 @@ from anfjit.ir.types.values import CACHE_WRAPPER, longest_option
 from anfjit.pipeline import Executor, Pipeline, Resource
 from anfjit.pipeline.dispatch import errstate
 from anfjit.pipeline.dispatch.signatures import extents_of
+from anfjit.pipeline.inspect.compilations import Compilation
 
 if TYPE_CHECKING:
     from anfjit._typing import Compiled, Decorator, M, Options, P, R
@@ -35,7 +36,7 @@ if TYPE_CHECKING:
     from anfjit.pipeline.inspect.explanation import Explanation
 
 _Path = str | os.PathLike[str]
-DEFAULT_OPTIONS: tuple[Any, ...] = None, False, (), None, False, True
+DEFAULT_OPTIONS: tuple[Any, ...] = None, False, (), None, False, True, False
 # With these, `inspect` can tell a generator function or a coroutine function.
 _LIKE_A_FUNCTION = *functools.WRAPPER_ASSIGNMENTS, "__code__", "__defaults__", "__kwdefaults__"
 _TRIES = 4
@@ -58,6 +59,7 @@ def jit(  # type: ignore[misc]
     dump: _Path | None = None,
     fastmath: bool = False,
     cache: bool = True,
+    dynamic: Dynamic = False,
 ) -> Any:
     """Compile a function when it is called. Use it as `@jit`, `@jit(...)` or `jit(fn, ...)`.
 
@@ -67,8 +69,9 @@ def jit(  # type: ignore[misc]
     dump: a folder for every stage of each compilation; `ANFJIT_DUMP` if omitted
     fastmath: let the function's own float arithmetic be regrouped, fused and done by reciprocals
     cache: keep the machine code on disk, in `ANFJIT_CACHE_DIR` or the user's cache folder
+    dynamic: the axes whose lengths are run-time values at once, as `{"x": 0}`; or True for all
     """
-    options = pipeline, strict, static, dump, fastmath, cache
+    options = pipeline, strict, static, dump, fastmath, cache, dynamic
     if fn is None:
         return lambda function: jit(function, *options)
     if isinstance(fn, staticmethod | classmethod):
@@ -82,7 +85,7 @@ def jit(  # type: ignore[misc]
     if isinstance(fn, type) and issubclass(fn, Model):
         fn._class_options = options  # type: ignore[attr-defined]
         return fn
-    return Jitted(fn, *options)
+    return Jitted(fn, pipeline, strict, static, dump, fastmath, cache, dynamic=dynamic)
 
 
 def _new_host(owner: Fallback, arguments: dict[str, Any], is_split: bool) -> Hosting:
@@ -105,7 +108,9 @@ class Jitted(Dispatching, Wrapper):
         dump: _Path | None,
         fastmath: bool,
         cache: bool = True,
-        subject: Any = None,
+        subject: Any = None,  # it has no effect
+        dynamic: Dynamic = False,
+        compilations: list[Compilation] | None = None,
         fallback: Callable[..., Fallback] = Fallback,
     ) -> None:
         fn = fn.__wrapped__ if isinstance(fn, Jitted) else fn
@@ -115,20 +120,27 @@ class Jitted(Dispatching, Wrapper):
         if not isinstance(self._source, types.FunctionType | FuncGraph):
             raise TypeError(f"jit takes a Python function or a FuncGraph, not {type(fn).__name__}")
         functools.update_wrapper(self, fn, _LIKE_A_FUNCTION, updated=())
-        self._binder = Binder(self._source, static)
+        self._binder = Binder(self._source, static, dynamic)
         if isinstance(fn, FuncGraph):
             self.__name__, self.__signature__ = fn.name, self._binder.signature
         self._pipeline = Pipeline.load(pipeline or os.environ.get("ANFJIT_PIPELINE") or "native")
-        self._options = pipeline, strict, static, dump, fastmath, cache
+        self._options = pipeline, strict, static, dump, fastmath, cache, dynamic
         strict = strict or self._pipeline.is_for_engine
         is_graph = isinstance(fn, FuncGraph)  # Python cannot run one
-        settings = Settings(self._pipeline, dump, fastmath, cache)
+        self.compilations = [] if compilations is None else compilations
+        settings = Settings(self._pipeline, dump, fastmath, cache, self.compilations)
         self._fallback = fallback(
             self, fn, self._binder, settings, not strict and not is_graph, _new_host
         )
         self._gives_way = self._fallback.gives_way
         self._new_executor = functools.partial(
-            Executor, strict=strict, fastmath=fastmath, dump=dump, cache=cache, subject=subject
+            Executor,
+            strict=strict,
+            fastmath=fastmath,
+            dump=dump,
+            cache=cache,
+            loosen=self._binder.loosened if dynamic else None,
+            compilations=self.compilations,
         )
         self._executor = self._new_executor(whole=self._gives_way, undoes=self._fallback.is_allowed)
         if is_graph:
@@ -300,8 +312,8 @@ class Jitted(Dispatching, Wrapper):
     def __reduce__(self) -> Any:
         """Code is compiled anew, or comes from the disk cache."""
         if _pickling.named(self) is not self:
-            return Jitted, (self.__wrapped__, *self._options)
-        return _pickling.restore, (self._twin, self.__qualname__, Jitted, self._options)
+            return jit, (self.__wrapped__, *self._options)
+        return _pickling.restore, (self._twin, self.__qualname__, jit, self._options)
 
     @functools.cached_property
     def _twin(self) -> types.FunctionType:

@@ -5,10 +5,9 @@ from __future__ import annotations
 import inspect
 import os
 import types
-from collections.abc import Iterable, Mapping
 from typing import Any
 
-from anfjit._arguments import Binder
+from anfjit._arguments import Binder, Dynamic
 from anfjit._cell import Cell
 from anfjit._jit import Jitted
 from anfjit._transformed import Transformed
@@ -18,10 +17,8 @@ from anfjit.ir.types.abstract import Abstract
 from anfjit.ir.types.kinds import Kind
 from anfjit.ir.types.values import External, Held, abstract_of
 
-_Dynamic = Mapping[str | int, int | Iterable[int] | bool] | bool
 
-
-def export(f: Any, /, *args: Any, path: str | os.PathLike[str], dynamic: _Dynamic = False) -> None:
+def export(f: Any, /, *args: Any, path: str | os.PathLike[str], dynamic: Dynamic = False) -> None:
     """Save a function, a cell or a graph, with the arrays that it reads, for arguments like `args`.
 
     dynamic: the axes that may have other lengths, as `{"x": 0}` or `{"x": (0, 1)}`; or True for all
@@ -32,8 +29,8 @@ def export(f: Any, /, *args: Any, path: str | os.PathLike[str], dynamic: _Dynami
     write(graph_for(f, args, dynamic), path, args)
 
 
-def graph_for(f: Any, args: tuple[Any, ...], dynamic: _Dynamic) -> FuncGraph:
-    from anfjit.pipeline.exporting import loosened, standalone_graph
+def graph_for(f: Any, args: tuple[Any, ...], dynamic: Dynamic) -> FuncGraph:
+    from anfjit.pipeline.exporting import standalone_graph, with_any_flags
 
     if isinstance(f, Transformed):
         f = f._jitted(len(args))
@@ -43,15 +40,14 @@ def graph_for(f: Any, args: tuple[Any, ...], dynamic: _Dynamic) -> FuncGraph:
     source, static = jitted._source, jitted._binder.declared_names
     if jitted._receiver:
         source = _bound(source, *jitted._receiver)
-    binder = Binder(source, static)
-    axes = _axes(dynamic, binder.names)
+    binder = Binder(source, static, dynamic)
     declared = [p.abstract for p in source.parameters] if isinstance(source, FuncGraph) else [None]
     any_layout = True
     while True:
         signature: Any = declared
         if args or None in declared:
-            given = zip(binder.types(binder.values(args, {})), axes, binder.names)
-            signature = [loosened(*triple, any_layout) for triple in given]
+            given = binder.loosened(binder.types(binder.values(args, {})))
+            signature = [with_any_flags(kind, any_layout) for kind in given]
         elif dynamic:
             raise TypeError("`dynamic` needs example arguments")
         try:
@@ -62,23 +58,6 @@ def graph_for(f: Any, args: tuple[Any, ...], dynamic: _Dynamic) -> FuncGraph:
             if not any_layout:
                 raise error.with_traceback(None) from None
             any_layout = False  # a few operations, such as `ravel("K")`, must know the layout
-
-
-def _axes(dynamic: _Dynamic, names: list[str]) -> list[tuple[int, ...] | bool]:
-    if isinstance(dynamic, bool):
-        return [dynamic] * len(names)
-    if not isinstance(dynamic, Mapping):
-        raise TypeError("`dynamic` is True, or maps parameters to axes, as {'x': 0} does")
-    found: list[tuple[int, ...] | bool] = [False] * len(names)
-    for key, axes in dynamic.items():
-        if key not in names and key not in range(len(names)):
-            raise ValueError(f"`dynamic` names {key!r}, but the parameters are {names}")
-        position = names.index(key) if isinstance(key, str) else key
-        if isinstance(axes, bool):
-            found[position] = axes
-        else:
-            found[position] = tuple(axes) if isinstance(axes, Iterable) else (axes,)
-    return found
 
 
 def _bound(method: types.FunctionType, receiver: Any) -> FuncGraph:

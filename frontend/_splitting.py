@@ -123,8 +123,18 @@ class Part(Jitted):
         owner: Fallback,
         fallback: Callable[..., Fallback] = PartFallback,
     ) -> None:
-        pipeline, dump, fastmath, cache = owner.settings
-        super().__init__(function, pipeline, False, (), dump, fastmath, cache, fallback=fallback)
+        pipeline, dump, fastmath, cache, compilations = owner.settings
+        super().__init__(
+            function,
+            pipeline,
+            False,
+            (),
+            dump,
+            fastmath,
+            cache,
+            compilations=compilations,
+            fallback=fallback,
+        )
         self._executor.max_compilations = _MAX_COMPILATIONS
         self._fallback.parts, self._disabled = owner.parts, False
 

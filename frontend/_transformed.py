@@ -7,11 +7,11 @@ import functools
 import inspect
 import threading
 import types
-from collections.abc import Callable, Hashable
+from collections.abc import Callable, Hashable, Mapping
 from typing import TYPE_CHECKING, Any
 
 from anfjit._dispatching import Dispatching
-from anfjit._jit import DEFAULT_OPTIONS, Jitted
+from anfjit._jit import DEFAULT_OPTIONS, Jitted, jit
 from anfjit.ir.graph import FuncGraph
 from anfjit.ir.source import Span
 from anfjit.ir.types.kinds import Kind
@@ -19,6 +19,7 @@ from anfjit.ir.types.markers import Transformation
 from anfjit.pipeline import Resource
 
 if TYPE_CHECKING:
+    from anfjit.pipeline.inspect.compilations import Compilation
     from anfjit.pipeline.inspect.explanation import Explanation
 
 _REMEMBERED = 64
@@ -39,6 +40,7 @@ class Transformed(Dispatching, Transformation):
             setattr(self, f"operand{position}", _compilable(operand) if operand is fn else operand)
         self._options = options or getattr(fn, "_options", DEFAULT_OPTIONS)
         self._by_call: dict[Hashable, Jitted] = {}
+        self.compilations: list[Compilation] = []
         super().__init__(self._call)
 
     def with_options(self, options: tuple[Any, ...]) -> Transformed:
@@ -60,22 +62,31 @@ class Transformed(Dispatching, Transformation):
 
     def _jitted(self, count: int, *keywords: str) -> Jitted:
         if (found := self._by_call.get((count, keywords))) is None:
-            pipeline, strict, static, *rest = self._options
+            pipeline, strict, static, dump, fastmath, cache, dynamic = _padded(self._options)
             names = [*self._positional_names(count), *keywords]
             wanted = [static] if isinstance(static, str | int) else static
             places = [i for i, name in enumerate(names) if i in wanted or name in wanted]
             graph = self._graph(names, count)
-            subject = self, tuple(names), count, graph.name, graph.span
-            found = Jitted(graph, pipeline, strict, places, *rest, subject=subject)  # type: ignore[misc]
+            if isinstance(dynamic, Mapping):  # a parameter that is left to its default has none
+                left = {key for pair in enumerate(self._parameter_names()) for key in pair}
+                left -= {*names, *range(len(names))}
+                at = {name: place for place, name in enumerate(names)}
+                dynamic = {at.get(x, x): axes for x, axes in dynamic.items() if x not in left}
+            options = pipeline, strict, places, dump, fastmath, cache
+            found = Jitted(graph, *options, dynamic=dynamic, compilations=self.compilations)
             self._by_call[count, keywords] = found
         return found
 
-    def _positional_names(self, count: int) -> list[str]:
-        known = []
+    def _parameter_names(self) -> list[str]:
+        """Of those that may be given by position."""
         with contextlib.suppress(TypeError, ValueError):
             function = getattr(self.__wrapped__, "construct", self.__wrapped__)
             parameters = inspect.signature(function).parameters.values()
-            known = [p.name for p in parameters if p.kind < p.VAR_POSITIONAL]
+            return [p.name for p in parameters if p.kind < p.VAR_POSITIONAL]
+        return []
+
+    def _positional_names(self, count: int) -> list[str]:
+        known = self._parameter_names()
         return [*known, *(f"x{position}" for position in range(len(known), count))][:count]
 
     def _graph(self, names: list[str], count: int) -> FuncGraph:
@@ -110,6 +121,11 @@ class Transformed(Dispatching, Transformation):
         return f"<{self.maker.__name__} of {self.__wrapped__!r}>"
 
 
+def _padded(options: tuple[Any, ...]) -> tuple[Any, ...]:
+    """A pickle from an earlier release has fewer."""
+    return *options, *DEFAULT_OPTIONS[len(options) :]
+
+
 def _compilable(fn: Any) -> Any:
     """A bound method or a `partial`, in a form whose parts compiled code can read."""
     if isinstance(fn, Jitted) and isinstance(fn.__wrapped__, types.MethodType):
@@ -129,7 +145,7 @@ _lock = threading.Lock()
 def transformed(maker: Callable[..., Any], fn: Any, *operands: Any) -> Any:
     """Asking again gives the same object, so `grad(f)(x)` in a loop compiles once."""
     if isinstance(graph := fn, FuncGraph):
-        fn = Jitted(graph, *DEFAULT_OPTIONS)
+        fn = jit(graph)
         operands = tuple(fn if operand is graph else operand for operand in operands)
     if not callable(fn):
         raise TypeError(f"a function is needed, not {type(fn).__name__}")

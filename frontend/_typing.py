@@ -6,8 +6,10 @@ import os
 from collections.abc import Callable, Iterable
 from typing import Any, Concatenate, ParamSpec, Protocol, Self, TypedDict, TypeVar, overload
 
+from anfjit._arguments import Dynamic
 from anfjit.ir.types.models import Model
 from anfjit.pipeline import Pipeline, Resource
+from anfjit.pipeline.inspect.compilations import Compilation
 from anfjit.pipeline.inspect.explanation import Explanation
 
 P = ParamSpec("P")
@@ -24,10 +26,12 @@ class Options(TypedDict, total=False):
     dump: str | os.PathLike[str] | None
     fastmath: bool
     cache: bool
+    dynamic: Dynamic
 
 
 class Compiled(Protocol[P, R]):
     __name__: str
+    compilations: list[Compilation]
 
     @property
     def __wrapped__(self) -> Callable[..., Any]: ...

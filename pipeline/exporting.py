@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import functools
 import os
-from collections.abc import Collection, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -14,29 +14,33 @@ from anfjit.ir.types.abstract import OUTSIDE, Abstract, Array, Container, Tuple,
 from anfjit.ir.types.contents import recursive_type_of
 from anfjit.ir.types.kinds import Kind
 from anfjit.pipeline import actions
-from anfjit.pipeline.dispatch.executor import compiler_lock
+from anfjit.pipeline.dispatch.compiling import run_compiler
 from anfjit.pipeline.resource import Resource
 
 
 def standalone_graph(source: Any, signature: tuple[Abstract, ...]) -> FuncGraph:
     """Library calls are expanded, but for those that have a derivative of their own."""
+    work = functools.partial(_standalone_graph, source, signature)
+    return run_compiler(work, Resource(source, signature).name)
+
+
+def _standalone_graph(source: Any, signature: tuple[Abstract, ...]) -> FuncGraph:
     from anfjit.passes.catalog import GRAPH_PASSES
-    from anfjit.passes.optimize.inline import inline
+    from anfjit.passes.optimize.inline import expand_calls
 
     resource = Resource(source, signature, strict=True)
     resource.bindings.prefers_plain_dicts = True
-    with compiler_lock():
-        actions.parse(resource)
-        actions.symbol_resolve(resource)
-        actions.inference_opt_prepare(resource)
-        declared = resource.graph.signature
-        actions.abstract_specialize(resource)
-        graph = resource.graph
-        _refuse_linked_inputs(graph)
-        GRAPH_PASSES["autodiff"](graph)
-        inline(graph, keep=lambda callee: callee.derivative is not None)
-        for name in ("constant_fold", "cse", "dce"):
-            GRAPH_PASSES[name](graph)
+    actions.parse(resource)
+    actions.symbol_resolve(resource)
+    actions.inference_opt_prepare(resource)
+    declared = resource.graph.signature
+    actions.abstract_specialize(resource)
+    graph = resource.graph
+    _refuse_linked_inputs(graph)
+    GRAPH_PASSES["autodiff"](graph)
+    expand_calls(graph, keep=lambda callee: callee.derivative is not None)
+    for name in ("constant_fold", "cse", "dce"):
+        GRAPH_PASSES[name](graph)
     graph.signature = declared
     return graph
 
@@ -80,26 +84,13 @@ def _write_onnx(graph: FuncGraph, path: str, examples: Sequence[Any]) -> None:
                 model.save(file, data, f"{os.path.basename(path)}.data")
 
 
-def loosened(
-    abstract: Abstract, axes: Collection[int] | bool, name: str, any_layout: bool
-) -> Abstract:
-    """The type whose arrays may have any length along the `axes`."""
-    again = functools.partial(loosened, axes=axes, name=name, any_layout=any_layout)
+def with_any_flags(abstract: Abstract, any_layout: bool) -> Abstract:
+    """The type whose arrays may be read-only or not, and with `any_layout` have any strides."""
+    again = functools.partial(with_any_flags, any_layout=any_layout)
     match abstract:
         case Array(shape=shape):
-            count = len(shape)
-            chosen = range(count * axes) if isinstance(axes, bool) else axes
-            if wrong := [axis for axis in chosen if not -count <= axis < count]:
-                raise ValueError(
-                    f"`dynamic` names axis {wrong[0]} of `{name}`, which is {abstract}"
-                )
-            free = {axis % count for axis in chosen}
-            extents = tuple(None if axis in free else n for axis, n in enumerate(shape))
-            if not any_layout:
-                return replace(abstract, shape=extents, writeable=None)
-            return Array(
-                abstract.dtype, extents, tuple(range(count)), not shape, None, abstract.aligned
-            )
+            layout: Any = {"order": tuple(range(len(shape))), "dense": not shape}
+            return replace(abstract, writeable=None, **(layout if any_layout else {}))
         case Tuple(kind=Kind.TUPLE, items=items):
             return replace(abstract, items=tuple(map(again, items)))
         case Union(members=members):

@@ -49,6 +49,10 @@ class Resource:
         self.fastmath = fastmath
         self.dump = None if dump is None else Path(dump)
         self.keep_snapshots = keep_snapshots or dump is not None
+        self.start_over(bindings)
+
+    def start_over(self, bindings: Bindings | None) -> None:
+        """Forget all that actions have made."""
         self.backend = "native"
         self.results: dict[str, Any] = {}
         self.fallbacks: list[CompileError] = []

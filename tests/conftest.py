@@ -18,7 +18,7 @@ os.environ["ANFJIT_VERIFY"] = "1"
 os.environ["ORT_DISABLE_TELEMETRY"] = "1"  # for the tests that import ONNX Runtime themselves
 # No folder can be made there. A hit would hide a fault that a test has planted in the compiler.
 os.environ["ANFJIT_CACHE_DIR"] = os.devnull
-for variable in ("ANFJIT_PIPELINE", "ANFJIT_DUMP", "ANFJIT_DISABLE"):
+for variable in ("ANFJIT_PIPELINE", "ANFJIT_DUMP", "ANFJIT_DISABLE", "ANFJIT_LOG"):
     os.environ.pop(variable, None)
 
 

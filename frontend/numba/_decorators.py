@@ -37,8 +37,8 @@ class Dispatcher(Jitted):
         py_func = py_func.py_func if isinstance(py_func, Dispatcher) else py_func
         self.py_func, self._recipe = py_func, (options, build, *settings)
         ours = options.get("pipeline"), options.get("strict", False), (), None
-        plain = Jitted(py_func, *ours, bool(options.get("fastmath")))
-        super().__init__(build(plain, *settings), *plain._options)
+        fastmath = bool(options.get("fastmath"))
+        super().__init__(build(Jitted(py_func, *ours, fastmath), *settings), *ours, fastmath)
 
     def __reduce__(self) -> Any:
         if _pickling.named(self) is not self:

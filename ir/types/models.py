@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import itertools
 from collections.abc import Callable, Iterable, Iterator
-from typing import Any
+from typing import Any, ClassVar
 
 MODE = "training"  # the attribute of a cell whose values are separate phases
 AWAY = "_residence"  # what a weight has in place of its `value` while that is on a device
@@ -19,6 +19,7 @@ class Model:
     """The base of `Cell` and of `Parameter`."""
 
     __slots__ = ("__dict__", "__weakref__")
+    _never_compiled_in: ClassVar[tuple[str, ...]] = ()  # attributes, while they are floats
 
 
 class Weight(Model):

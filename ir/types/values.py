@@ -367,6 +367,14 @@ def may_overlap_itself(array: np.ndarray[Any, Any]) -> bool:
 _MUTABLE = {np.ndarray, list, dict, set, *contents.SUBCLASSES, *bit_sources.CLASSES} - {frozenset}
 
 
+FEW_ELEMENTS = 32
+
+
+def may_be_compiled_in(value: Any) -> bool:
+    """Whether it is an array whose numbers the compiler may read, when it stands in a graph."""
+    return type(value) is np.ndarray and not value.flags.writeable and value.size <= FEW_ELEMENTS
+
+
 def constant_type(value: Any) -> Abstract:
     """The type of a value that stands in a graph. Mutable values are read at run time."""
     kind = type(value)

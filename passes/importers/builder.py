@@ -21,9 +21,10 @@ from anfjit.ir.source import Span
 from anfjit.ir.text.names import plain_signature
 from anfjit.ir.types.abstract import DTYPE_NAMES, Array, has_memory
 from anfjit.ir.types.kinds import Kind
+from anfjit.ir.types.values import FEW_ELEMENTS
 from anfjit.passes.importers import MALFORMED
 from anfjit.passes.library.nn import arithmetic, operands, shapes
-from anfjit.passes.library.nn.tracking import MAX_ELEMENTS, on_shapes
+from anfjit.passes.library.nn.tracking import on_shapes
 
 # The formats leave open in which precision an operator on float16 accumulates.
 _DTYPES = DTYPE_NAMES.keys() - {np.dtype(np.float16)}
@@ -60,7 +61,7 @@ class Builder:
         if array.ndim == 0:
             return ValueNode(array[()])
         array = np.require(array, requirements=["C", "A", "W"])
-        if array.size <= MAX_ELEMENTS and not (is_weight and array.dtype.kind in "fc"):
+        if array.size <= FEW_ELEMENTS and not (is_weight and array.dtype.kind in "fc"):
             array = array.copy()
             array.flags.writeable = False
         return ValueNode(array)
@@ -69,7 +70,7 @@ class Builder:
     def literal(node: Any) -> Any:
         """A small constant vector as a tuple, a constant scalar as a number, and else the node."""
         value = node.value if isinstance(node, ValueNode) else None
-        if not isinstance(value, np.ndarray | np.generic) or value.size > MAX_ELEMENTS:
+        if not isinstance(value, np.ndarray | np.generic) or value.size > FEW_ELEMENTS:
             return node
         return tuple(value.ravel().tolist()) if value.ndim else value.item()
 

@@ -17,7 +17,4 @@ def parse(source: Any) -> FuncGraph:
         return clone(source)
     if not isinstance(source, types.FunctionType):
         raise CompileError(f"cannot compile {source!r}, which is not a Python function")
-    try:
-        return parse_function(source)
-    except RecursionError:
-        raise CompileError(f"`{source.__qualname__}` is nested too deeply to compile") from None
+    return parse_function(source)

@@ -55,27 +55,35 @@ class Guards:
 
     def hold(self, in_any_mode: bool = False) -> bool:
         """Whether everything is still as it was when it was compiled."""
+        return self.change(in_any_mode) is None
+
+    def definitions_hold(self, in_any_mode: bool = False) -> bool:
+        return self._changed_definition(in_any_mode) is None
+
+    def change(self, in_any_mode: bool = False) -> str | None:
+        """Names the first thing that is not as it was."""
         for symbol, value in self.constants.items():
             if symbol.read() is not value and not (in_any_mode and symbol.is_mode):
-                return False
+                return symbol.description
         for symbol, external in self.externals.items():
             # Code that assigns a variable reads it from its owner's dict, and not through us.
             is_assigned = self.assigned and symbol.place in self.assigned
             value = symbol.read() if is_assigned else symbol.read_for_type()
             if value is MISSING or not _has_type(value, external.abstract):
-                return False
-        is_kept = all(_has_type(value, kind) for value, kind in self.defaults.values())
-        return is_kept and self.definitions_hold(in_any_mode)
+                return f"the type of {symbol.description}"
+        if not all(_has_type(value, kind) for value, kind in self.defaults.values()):
+            return "the type of a default value"
+        return self._changed_definition(in_any_mode)
 
-    def definitions_hold(self, in_any_mode: bool = False) -> bool:
+    def _changed_definition(self, in_any_mode: bool) -> str | None:
         for fact, answer in self.facts.items():
             if fact.read() is not answer and not (in_any_mode and fact.is_mode):
-                return False
+                return f"the answer of `{fact.question.__name__}`"
         for function, code in self.code.items():
             now = _code_of(function)
             if len(now) != len(code) or not all(map(operator.is_, code, now)):
-                return False
-        return True
+                return f"the definition of `{function.__qualname__}`"
+        return None
 
     def changed_data(self) -> frozenset[Symbol]:
         """The numbers that have been rebound, and the dicts that have other keys or strings."""

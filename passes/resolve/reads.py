@@ -53,9 +53,8 @@ class Reader(Guards):
         abstract = abstract_of(value)
         if symbol in self.changing:
             abstract = without_typed_dicts(abstract)
-        if value is not MISSING and (
-            symbol in self.changing or (has_memory(abstract) and type(value) is not int)
-        ):
+        is_data = symbol in self.changing or symbol.is_varying
+        if value is not MISSING and (is_data or (has_memory(abstract) and type(value) is not int)):
             self.externals[symbol] = External(symbol.label, symbol.read, abstract)
             return self.externals[symbol]
         self.constants[symbol] = value

@@ -79,6 +79,23 @@ class Symbol:
         return (self.weight is not None and self.weight.name) or str(self.name)
 
     @property
+    def description(self) -> str:
+        if isinstance(self.name, int):
+            return f"what a `{type(self.owner).__name__}` holds"
+        is_attribute = isinstance(self.owner, Model) and self.weight is None
+        return f"`{type(self.owner).__name__}.{self.name}`" if is_attribute else f"`{self.label}`"
+
+    @property
+    def is_varying(self) -> bool:
+        """Whether it is a float that is meant to be changed, as a learning rate is."""
+        owner = self.owner
+        return (
+            isinstance(owner, Model)
+            and self.name in type(owner)._never_compiled_in
+            and type(self.read()) is float
+        )
+
+    @property
     def weight(self) -> Weight | None:
         """The one whose array it names."""
         return self.owner if self.name == "value" and isinstance(self.owner, Weight) else None

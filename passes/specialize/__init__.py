@@ -142,8 +142,6 @@ def _settle(
             except HoldsItself as found:
                 heap.break_cycle(found, source.span)
                 return _settle(source, abstracts, bindings, strict, whole, choices)
-            except RecursionError:
-                raise CompileError(f"`{source.name}` is nested too deeply to compile") from None
             if heap.is_settled:
                 return interpreter, graph
             rounds.observe((site, site.item) for site in sites.values())

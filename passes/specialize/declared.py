@@ -64,8 +64,7 @@ def _as_declared(s: Interpreter, parameter: Parameter, argument: Node) -> Node:
 
 
 def _complaint(parameter: Parameter) -> str:
-    function, wanted = parameter.graph.name, _shown(parameter.type)
-    return f"{function}(): the parameter `{parameter.name}` takes {wanted}"
+    return f"the parameter `{parameter.name}` takes {_shown(parameter.type)}"
 
 
 def _shown(abstract: Abstract) -> str:

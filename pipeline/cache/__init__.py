@@ -33,12 +33,10 @@ _Recipe = list[list[Any]]  # what is guarded, the encoded owner, and the name
 
 
 class Entry:
-    """The place in the cache of one compilation. `subject` is all that is known of it at first."""
+    """The place in the cache of one compilation."""
 
-    def __init__(
-        self, resource: Resource, subject: Any, pipeline: Hashable, changing: frozenset[Symbol]
-    ) -> None:
-        self._resource, self._subject = resource, subject
+    def __init__(self, resource: Resource, pipeline: Hashable, changing: frozenset[Symbol]) -> None:
+        self._resource = resource
         names = sorted(str(symbol.name) for symbol in changing)
         modes = resource.strict, resource.whole, resource.undoes, resource.fastmath
         self._options = pipeline, *modes, names
@@ -46,7 +44,7 @@ class Entry:
 
     def _start(self) -> tuple[World, str]:
         world = World(self._resource.source)
-        described = world.describe((self._subject, self._resource.abstracts))
+        described = world.describe((self._resource.source, self._resource.abstracts))
         return world, store.key("recipes", described, self._options)
 
     def restore(self) -> CompileError | bool:

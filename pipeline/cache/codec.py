@@ -165,6 +165,9 @@ def encode(value: Any, world: World) -> Any:
     inner = functools.partial(encode, world=world)
     if (number := world.number_of(value)) is not None:
         return ["met", number]
+    if type(value) is Span and value.file in world.files:
+        rest = map(inner, (getattr(value, own.name) for own in dataclasses.fields(value)[1:]))
+        return ["Span", ["file", world.files.index(value.file)], *rest]
     if (plain := encode_plain(value, inner)) is not None:
         return plain
     if (name := name_of(value)) is not None:
@@ -193,6 +196,8 @@ def decode(data: Any, world: World) -> Any:
     tag, *parts = data
     if tag == "met":
         return world.objects[parts[0]]
+    if tag == "file":
+        return world.files[parts[0]]
     if tag in _LEAVES:
         return _LEAVES[tag](*parts)
     return _BRANCHES[tag](*(decode(part, world) for part in parts))

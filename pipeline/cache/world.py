@@ -9,11 +9,20 @@ from typing import Any
 
 import numpy as np
 
+from anfjit.ir.graph import FuncGraph
+from anfjit.ir.primitive import Primitive
 from anfjit.ir.types import bit_sources, classes, contents, numba
 from anfjit.ir.types.markers import Transformation, Wrapper
 from anfjit.ir.types.models import Model, holds_models
-from anfjit.ir.types.values import CACHE_WRAPPER, STATIC_TYPES, abstract_of
+from anfjit.ir.types.values import (
+    CACHE_WRAPPER,
+    STATIC_TYPES,
+    External,
+    abstract_of,
+    may_be_compiled_in,
+)
 from anfjit.pipeline.cache.codec import NotStorable, encode_plain, name_of
+from anfjit.pipeline.cache.graphs import structure_of
 
 _READ_AT_RUN_TIME = (np.ndarray, list, dict, set, *contents.SUBCLASSES, *bit_sources.CLASSES)
 _CODE_PARTS = (
@@ -31,6 +40,7 @@ class World:
         self._source = source  # compiled even if it is a library's
         self.objects: list[Any] = []
         self._numbers: dict[int, int] = {}
+        self.files: list[str] = []  # that graphs come from
 
     def number_of(self, value: Any) -> int | None:
         return self._numbers.get(id(value))
@@ -49,12 +59,22 @@ class World:
             return [self.describe(getattr(value, part)) for part in _CODE_PARTS]
         if (number := self.number_of(value)) is not None:
             return ["met", number]
+        if type(value) is FuncGraph:
+            self._meet(value)
+            return structure_of(value, self.describe, self._describe_file)
+        if isinstance(value, Primitive) and _is_built_in(value):
+            return ["primitive", value.name]
         if value is not self._source and not isinstance(value, Wrapper):
             if (name := name_of(value)) is not None:
                 package = vars(sys.modules[name[0].partition(".")[0]])
                 return ["named", *name, type(value).__name__, str(package.get("__version__"))]
         self._meet(value)
         return [self.describe(part) for part in self._parts(value)]
+
+    def _describe_file(self, name: str) -> int:
+        """By its number alone, so that the code of one file's graph serves for another's."""
+        self.files += [name] * (name not in self.files)
+        return self.files.index(name)
 
     def describe_member(self, value: Any) -> Any:
         """Of a class or a module. One with memory is used only through a guard of its own."""
@@ -110,7 +130,9 @@ class World:
         elif kind is CACHE_WRAPPER:
             return "cache", value.__wrapped__, _items(value.cache_parameters())
         elif kind in _READ_AT_RUN_TIME:
-            return "mutable", abstract_of(value)
+            return "mutable", abstract_of(value), may_be_compiled_in(value) and value.tobytes()
+        elif kind is External:
+            return "external", value.key, value.read, value.abstract
         raise NotStorable(value)
 
     def _class_parts(self, cls: Any) -> tuple[Any, ...]:
@@ -122,6 +144,12 @@ class World:
         )
         extras = fields, classes.is_frozen(cls), _items(own.get("_member_map_", {}))
         return "class", cls.__module__, cls.__name__, cls.__qualname__, cls.__mro__, members, extras
+
+
+def _is_built_in(primitive: Primitive) -> bool:
+    from anfjit.ir import prim  # which whoever made the graph has loaded
+
+    return prim.BY_NAME.get(primitive.name) is primitive
 
 
 def _items(table: Any) -> tuple[Any, ...]:

@@ -4,12 +4,10 @@ from __future__ import annotations
 
 import copy
 import functools
-import gc
 import os
-import threading
+import time
 import types
-from collections.abc import Callable, Hashable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Hashable
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -21,7 +19,15 @@ from anfjit.ir.types.models import holds_models
 from anfjit.ir.types.values import abstract_of
 from anfjit.pipeline.cache import Entry
 from anfjit.pipeline.checks import verifying
-from anfjit.pipeline.dispatch.signatures import Signature, generalize, outline
+from anfjit.pipeline.dispatch.compiling import (
+    compiler_lock,
+    is_too_deep,
+    run_compiler,
+    too_deep,
+    without_cycle_collection,
+)
+from anfjit.pipeline.dispatch.signatures import Signature, difference, generalize, outline
+from anfjit.pipeline.inspect.compilations import Compilation, log, showing_progress
 from anfjit.pipeline.pipeline import Pipeline
 from anfjit.pipeline.resource import Resource
 
@@ -29,47 +35,10 @@ MAX_SPECIALIZATIONS = 64  # compilations of one function for one pipeline
 MAX_HOT_SHAPES = 8  # further ones, for shapes that keep its general code busy
 _MAX_REMEMBERED_SIGNATURES = 4096
 _MAX_REMEMBERED_MODELS = 64
+_MAX_REMEMBERED_COMPILATIONS = 1000
 
 # What the bound on compilations applies to: a function, a pipeline, and the cells that it is given.
 _Owner = tuple[Any, Hashable, tuple[Const, ...]]
-
-# The compiler shares interned expressions and cached graphs, so it runs in one thread at a time.
-_compiling = threading.RLock()
-
-
-def compiler_lock() -> threading.RLock:
-    return _compiling
-
-
-_pausing_collector: set[int] = set()  # the thread that has turned the collector off, if one has
-
-
-def _after_fork() -> None:
-    """The thread that was compiling does not go on in the child."""
-    global _compiling
-    _compiling = threading.RLock()
-    if _pausing_collector:
-        _pausing_collector.clear()
-        gc.enable()
-
-
-if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=_after_fork)
-
-
-@contextmanager
-def _without_cycle_collection() -> Iterator[None]:
-    """Graphs are many small objects, which the collector would scan over and over as they grow."""
-    if not gc.isenabled():
-        yield
-        return
-    _pausing_collector.add(threading.get_ident())
-    gc.disable()
-    try:
-        yield
-    finally:
-        gc.enable()
-        _pausing_collector.clear()
 
 
 class PhaseKey(NamedTuple):
@@ -109,10 +78,16 @@ class Executor:
         subject: Any = None,
         whole: bool = False,
         undoes: bool = False,
+        loosen: Callable[[Signature], Signature] | None = None,
+        compilations: list[Compilation] | None = None,
     ) -> None:
-        """`subject` stands for a graph in the disk cache, which can describe only functions."""
-        self._cache, self._subject, self._whole, self._undoes = cache, subject, whole, undoes
-        self.max_compilations, self.max_hot_shapes = MAX_SPECIALIZATIONS, MAX_HOT_SHAPES
+        """`loosen` gives a signature the extents that are run-time values from the start; no shape
+        then gets code of its own for being hot. `subject` has no effect."""
+        self._loosen = loosen
+        self.compilations = [] if compilations is None else compilations
+        self._cache, self._whole, self._undoes = cache, whole, undoes
+        self.max_compilations = MAX_SPECIALIZATIONS
+        self.max_hot_shapes = 0 if loosen else MAX_HOT_SHAPES
         self._strict, self._fastmath, self._dump = strict, fastmath, dump
         self._phases: dict[PhaseKey, dict[Hashable, _Phase]] = {}  # then by their modes
         self._hot: list[tuple[PhaseKey, _Phase]] = []  # only dispatch tables lead to these
@@ -120,7 +95,7 @@ class Executor:
         self._general: dict[PhaseKey, Signature] = {}  # by outline
         self._troubles: dict[PhaseKey, frozenset[Any]] = {}  # by outline
         self._changing: dict[Any, frozenset[Any]] = {}  # the globals that were seen to change
-        self._compilations: dict[_Owner, int] = {}
+        self._counts: dict[_Owner, int] = {}
         # The resource for some arguments. With it, results from Python may come back in.
         self.obtain: Callable[[tuple[Any, ...]], Resource] | None = None
         self._results: dict[PhaseKey, dict[Hashable, Any]] = {}  # their types, by outline
@@ -148,7 +123,7 @@ class Executor:
         call = source, signature, pipeline.key
         phase = self._by_call.get(call)
         if phase is None or not phase.is_current():
-            with _compiling:
+            with compiler_lock():
                 phase = self._find_or_compile(self._key(source, signature, pipeline), pipeline)
                 if phase.trouble:
                     # What stands in the way may be just what generalising made unknown.
@@ -162,9 +137,9 @@ class Executor:
 
     def compile(self, source: Any, signature: Signature, pipeline: Pipeline) -> Resource:
         """Run every action, and keep a snapshot of each. Later calls use the result."""
-        with _compiling:
+        with compiler_lock():
             key = self._key(source, signature, pipeline)
-            self._run(key, pipeline, keep_snapshots=True)
+            self._run(key, pipeline, "`compile` or `explain` was called", keep_snapshots=True)
             self._by_call.clear()
             return self.resource(source, signature, pipeline)
 
@@ -173,7 +148,7 @@ class Executor:
     ) -> Resource | None:
         """Machine code for just these shapes, if it can be had. General code takes them too."""
         key = PhaseKey(source, signature, pipeline.key)
-        with _compiling:
+        with compiler_lock():
             known = [*self._phases.get(key, {}).values(), *(p for k, p in self._hot if k == key)]
             phase = next((own for own in known if own.is_current()), None)
             if phase is None and len(self._hot) < self.max_hot_shapes:
@@ -182,11 +157,13 @@ class Executor:
         return phase.resource if phase and not phase.trouble and phase.resource.is_native else None
 
     def _hot_phase(self, key: PhaseKey, pipeline: Pipeline, may_compile: bool) -> _Phase | None:
-        changing = self._changing.get(key.source, frozenset())
+        start, changing = time.perf_counter(), self._changing.get(key.source, frozenset())
         resource = self._new_resource(key, keep_snapshots=False)
         entry = self._entry(resource, pipeline, changing)
-        with store.switched(self._cache), _without_cycle_collection():
+        why = "these shapes take much of the time"
+        with store.switched(self._cache), without_cycle_collection():
             if entry and (found := entry.restore()):
+                self._record(resource, start, why, from_cache=True)
                 return _Phase(resource, found if isinstance(found, CompileError) else None)
             if not may_compile:
                 return None
@@ -196,6 +173,7 @@ class Executor:
                 if verifying():
                     raise
                 return _Phase(resource, CompileError(str(error)))  # the general code still serves
+            self._record(resource, start, why)
             if resource.bindings.calls_python:
                 refusal = CompileError("the code for these shapes would call Python")
             if entry and refusal is None:
@@ -207,7 +185,8 @@ class Executor:
         if exact in self._phases:
             return exact
         family = exact._replace(signature=outline(signature))
-        self._general[family] = generalize(self._general.get(family, signature), signature)
+        first = self._loosen(signature) if self._loosen else signature
+        self._general[family] = generalize(self._general.get(family, first), signature)
         return exact._replace(signature=self._general[family])
 
     def _exact_instead(self, general: _Phase, key: PhaseKey, pipeline: Pipeline) -> _Phase:
@@ -216,9 +195,11 @@ class Executor:
             self._troubles.setdefault(family, general.trouble)
         if self._troubles.get(family) == general.trouble:
             return general  # the first, exact compilation met the same
-        return self._find_or_compile(key, pipeline)
+        exact = self._find_or_compile(key, pipeline, "the code for any size met an obstacle")
+        self._troubles.setdefault(family, exact.trouble)
+        return exact
 
-    def _find_or_compile(self, key: PhaseKey, pipeline: Pipeline) -> _Phase:
+    def _find_or_compile(self, key: PhaseKey, pipeline: Pipeline, why: str = "") -> _Phase:
         source, phases = key.source, self._phases.get(key, {}).values()
         if current := [phase for phase in phases if phase.is_current()]:
             return current[-1]
@@ -226,25 +207,35 @@ class Executor:
             rebound = phase.resource.bindings.changed_data()
             self._changing[source] = self._changing.get(source, frozenset()) | rebound
         owner = _owner_of(key)
-        count = self._compilations.pop(owner, 0)
-        self._compilations[owner] = min(count + 1, self.max_compilations)
-        if len(self._compilations) > _MAX_REMEMBERED_MODELS:
-            self._forget(next(iter(self._compilations)))
+        count = self._counts.pop(owner, 0)
+        self._counts[owner] = min(count + 1, self.max_compilations)
+        if len(self._counts) > _MAX_REMEMBERED_MODELS:
+            self._forget(next(iter(self._counts)))
         if count >= self.max_compilations:
             raise CompileError(
                 f"the function has been compiled {count} times, for ever new types or globals",
                 hint="pass values that change as ordinary arguments, and keep their types the same",
             )
-        phase = self._run(key, pipeline, keep_snapshots=False)
+        why = why or self._why(key)
+        phase = self._run(key, pipeline, why)
         changing = self._changing.get(source, frozenset())
         if phase.refusal and (dicts := {x for x in changing if has_memory(abstract_of(x.read()))}):
             self._changing[source] = changing - dicts  # each key may need a type of its own
-            return self._run(key, pipeline, keep_snapshots=False)
+            return self._run(key, pipeline, why)
         return phase
+
+    def _why(self, key: PhaseKey) -> str:
+        """How a call differs from those that there is code for."""
+        if phases := list(self._phases.get(key, {}).values()):
+            return f"{phases[-1].resource.bindings.change()} has changed"
+        if key._replace(signature=outline(key.signature)) in self._results:
+            return "a call of Python has given a new type"
+        earlier = [own.signature for own in self._phases if own.source is key.source]
+        return difference(earlier, key.signature) if earlier else "the first call"
 
     def _forget(self, owner: _Owner) -> None:
         """Its code would keep the cells alive, with all their weights."""
-        del self._compilations[owner]
+        del self._counts[owner]
         self._by_call.clear()
         for table in (self._phases, self._general, self._troubles):
             for key in [k for k in table if _owner_of(k) == owner]:
@@ -269,32 +260,43 @@ class Executor:
         is_extended = pipeline.has_user_actions or IMPLEMENTATIONS
         if not self._cache or resource.keep_snapshots or is_extended:
             return None
-        return Entry(resource, self._subject or resource.source, pipeline.key, changing)
+        return Entry(resource, pipeline.key, changing)
 
-    def _run(self, key: PhaseKey, pipeline: Pipeline, keep_snapshots: bool) -> _Phase:
-        changing = self._changing.get(key.source, frozenset())
+    def _run(
+        self, key: PhaseKey, pipeline: Pipeline, why: str, keep_snapshots: bool = False
+    ) -> _Phase:
+        start, changing = time.perf_counter(), self._changing.get(key.source, frozenset())
         resource = self._new_resource(key, keep_snapshots)
         family = key._replace(signature=outline(key.signature))
         results = self._results.get(family)
         entry = self._entry(resource, pipeline, changing) if results is None else None
-        with store.switched(self._cache), _without_cycle_collection():
+        with store.switched(self._cache), without_cycle_collection():
             if entry and (found := entry.restore()):
                 refusal = found if isinstance(found, CompileError) else None
+                self._record(resource, start, why, from_cache=True)
             else:
                 refusal = _compile(resource, pipeline, changing, results)
+                self._record(resource, start, why)
                 if resource.bindings.calls_python:
                     if refusal is None:
                         self._observe(resource, key, results)
                     elif results is None and self.obtain and not refusal.wants_constant:
                         # The cause may be just that a result from Python is opaque.
                         self._results[family] = {}
-                        return self._run(key, pipeline, keep_snapshots)
+                        return self._run(key, pipeline, why, keep_snapshots)
                 elif entry:
                     entry.save(refusal)
         phases, phase = self._phases.setdefault(key, {}), _Phase(resource, refusal)
         phases.pop(modes := resource.bindings.modes, None)
         phases[modes] = phase
         return phase
+
+    def _record(self, resource: Resource, start: float, why: str, from_cache: bool = False) -> None:
+        seconds = time.perf_counter() - start
+        record = Compilation(resource.name, resource.signature, seconds, from_cache, why)
+        self.compilations.append(record)
+        del self.compilations[:-_MAX_REMEMBERED_COMPILATIONS]
+        log(record)
 
     def _observe(
         self, resource: Resource, key: PhaseKey, results: dict[Hashable, Any] | None
@@ -308,11 +310,11 @@ class Executor:
     def _recompile(self, key: PhaseKey, arguments: tuple[Any, ...]) -> Resource:
         """Python has given a new type. That does not count towards the bound on compilations."""
         assert self.obtain is not None
-        with _compiling:
+        with compiler_lock():
             self._by_call.clear()
             self._troubles.clear()
             self._phases.pop(key, None)
-            self._compilations.pop(_owner_of(key), None)
+            self._counts.pop(_owner_of(key), None)
             return self.obtain(arguments)
 
 
@@ -327,16 +329,22 @@ def _compile(
 ) -> CompileError | None:
     from anfjit.passes.resolve.bindings import Bindings
 
-    resource.bindings = Bindings(changing)
-    resource.bindings.results = results
-    if isinstance(resource.source, types.FunctionType):
-        resource.bindings.watch(resource.source)
+    def attempt() -> None:
+        resource.start_over(Bindings(changing))
+        resource.bindings.results = results
+        if isinstance(resource.source, types.FunctionType):
+            resource.bindings.watch(resource.source)
+        pipeline.run(resource)
+
     # A copy has no traceback, which would keep the variables of all the callers alive.
     try:
-        pipeline.run(resource)
+        with showing_progress(resource, pipeline):
+            run_compiler(attempt, resource.name)
     except CompileError as error:
         return copy.copy(error)
     except PipelineError as error:
+        if is_too_deep(error) and not pipeline.has_user_actions:
+            return too_deep(resource.name)
         if verifying() or not resource.whole or resource.keep_snapshots:
             raise
         reason, _, hint = str(error).partition("\n  hint: ")

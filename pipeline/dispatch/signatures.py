@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+import functools
+from collections.abc import Collection, Sequence
 from dataclasses import replace
 from typing import Any, TypeAlias
 
@@ -40,20 +41,23 @@ def generalize(old: Signature, new: Signature) -> Signature:
     """The narrowest signature that takes both, which have one outline.
 
     A string that differs becomes a run-time value, and so do keys. An extent that differs gets a
-    name. Extents that were equal and still are share it.
+    name. Extents that were equal and still are share it, and one that was unknown gets its own.
     """
-    names: dict[tuple[Extent, Extent], str] = {}
+    names: dict[object, str] = {}
+
+    def extent(was: Extent, now: Extent, in_list: bool) -> Extent:
+        if was == now or now == 1:
+            return now
+        key = object() if was is None else (was, now)
+        return None if in_list else names.setdefault(key, f"n{len(names)}")
 
     def merge(a: Abstract, b: Abstract, in_list: bool) -> Abstract:
         match a, b:
             case (Const(value=str()), _) | (_, Const(value=str())):
                 return a if a == b else STR
             case Array(), Array():
-                shape = tuple(
-                    x if x == y else None if in_list else names.setdefault((x, y), f"n{len(names)}")
-                    for x, y in zip(a.shape, b.shape, strict=True)
-                )
-                return replace(a, shape=shape)
+                pairs = zip(a.shape, b.shape, strict=True)
+                return replace(a, shape=tuple(extent(*pair, in_list) for pair in pairs))
             case Tuple(), Tuple():
                 return replace(a, items=tuple(merge(*p, in_list) for p in zip(a.items, b.items)))
             case Union(), Union():
@@ -67,6 +71,40 @@ def generalize(old: Signature, new: Signature) -> Signature:
         for pair in zip(old, new, strict=True)
     )
     return tuple(merge(a, b, False) for a, b in pairs)
+
+
+def difference(earlier: Sequence[Signature], new: Signature) -> str:
+    """In words, from the nearest of the earlier signatures."""
+    changes = (
+        [
+            f"argument {number} is {now}, and was {was}"
+            for number, (was, now) in enumerate(zip(old, new), 1)
+            if was != now
+        ]
+        for old in reversed(earlier)
+    )
+    nearest = min(changes, key=len)
+    return "; ".join(nearest) or "another pipeline"
+
+
+def with_free_axes(kind: Abstract, axes: Collection[int] | bool, name: str) -> Abstract:
+    """The type whose arrays may have any length along the `axes`. `name` is its parameter's."""
+    again = functools.partial(with_free_axes, axes=axes, name=name)
+    match kind:
+        case Array(shape=shape):
+            count = len(shape)
+            chosen = range(count * axes) if isinstance(axes, bool) else axes
+            if wrong := [axis for axis in chosen if not -count <= axis < count]:
+                raise ValueError(f"`dynamic` names axis {wrong[0]} of `{name}`, which is {kind}")
+            free = {axis % count for axis in chosen}
+            return replace(kind, shape=tuple(None if x in free else n for x, n in enumerate(shape)))
+        case Tuple(kind=Kind.TUPLE, items=items):
+            return replace(kind, items=tuple(map(again, items)))
+        case Union(members=members):
+            return Union(tuple(map(again, members)))
+        case Container(item=item):
+            return replace(kind, item=again(item))
+    return kind
 
 
 def extents_of(signature: Signature, values: Sequence[Any]) -> Extents:

@@ -44,7 +44,8 @@ def _entries(name, value):
         for own in {own for base in value.__mro__ if _is_ours(base) for own in vars(base)}:
             if not own.startswith("_"):
                 member = getattr(value, own)
-                yield f"{name}.{own}", parameters(member) if inspect.isroutine(member) else None
+                is_method = inspect.isroutine(member) and callable(member)
+                yield f"{name}.{own}", parameters(member) if is_method else None
 
 
 def _identity(x):

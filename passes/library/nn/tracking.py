@@ -17,11 +17,10 @@ from anfjit.ir.prim.elementwise import Elementwise
 from anfjit.ir.primitive import Primitive
 from anfjit.ir.types.abstract import INT, Array, Const, Tuple, has_memory, scalar_of
 from anfjit.ir.types.kinds import Kind
-from anfjit.ir.types.values import is_known, known_value
+from anfjit.ir.types.values import FEW_ELEMENTS, is_known, known_value, may_be_compiled_in
 from anfjit.passes.library.meta import S
 from anfjit.passes.library.registry import macro
 
-MAX_ELEMENTS = 32
 _CASTS = (prim.astype, prim.as_element)
 _UNKNOWN: Any = object()
 
@@ -86,8 +85,8 @@ def _pattern(values: list[Any]) -> tuple[Any, list[Node]]:
 
 def elements_of(s: S, array: Node) -> Any:
     """An array with the node of each element, or None. A constant counts only if read-only."""
-    value = array.value if isinstance(array, ValueNode) else None
-    if isinstance(value, np.ndarray) and not value.flags.writeable and value.size <= MAX_ELEMENTS:
+    value: Any = array.value if isinstance(array, ValueNode) else None
+    if may_be_compiled_in(value):
         return _table([ValueNode(element) for element in value.flat], value.shape)
     return s.state(_Followed).elements.get(array)
 
@@ -224,7 +223,7 @@ class _Follower:
 
 
 def _is_small(array: Array) -> bool:
-    return array.size is not None and array.size <= MAX_ELEMENTS
+    return array.size is not None and array.size <= FEW_ELEMENTS
 
 
 def _known(value: Any) -> Any:

@@ -19,7 +19,7 @@ import pytest
 
 import anfjit
 from anfjit.ir.types.origins import is_foreign
-from anfjit.pipeline.dispatch import executor
+from anfjit.pipeline.dispatch import compiling
 from support.compare import assert_matches
 
 WORLD = """
@@ -148,7 +148,7 @@ def test_a_fork_while_another_thread_compiles_leaves_the_collector_on():
     started, finish = threading.Event(), threading.Event()
 
     def compile_slowly():
-        with executor._without_cycle_collection():
+        with compiling.without_cycle_collection():
             started.set()
             finish.wait()
 

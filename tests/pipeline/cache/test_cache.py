@@ -249,3 +249,55 @@ def test_processes_share_a_cache_and_a_hit_imports_no_compiler(tmp_path):
     assert passes == {f"anfjit.passes.resolve{name}" for name in ("", ".guards", ".symbols")}
     heavy = ("anfjit.ir.prim", "anfjit.backends.native.runtime.builder")
     assert modules.isdisjoint({*heavy, "pydantic", "yaml", "rich", "networkx"})
+
+
+def saved_model(path, weights, shift=1.0):
+    anfjit.export(lambda x, i: (x @ weights)[i] + shift, np.ones(2), 0, path=path)
+    return anfjit.load(path)
+
+
+def test_a_graph_is_cached_by_its_structure_and_not_by_its_weights(tmp_path):
+    x, found = np.array([1.0, 2.0]), []
+    for name, scale, shift in [("a", 1.0, 1.0), ("b", 5.0, 1.0), ("c", 5.0, 2.0)]:
+        weights = scale * np.arange(80.0).reshape(2, 40)
+        model = anfjit.jit(saved_model(tmp_path / f"{name}.anf", weights, shift))
+        assert model(x, 3) == (x @ weights)[3] + shift
+        found.append(model.compilations[0].from_cache)
+    assert found == [False, True, False]
+
+
+def imported_model(path, weights, shape):
+    from onnx import TensorProto, helper, numpy_helper, save
+
+    nodes = [
+        helper.make_node("MatMul", ["x", "w"], ["h"]),
+        helper.make_node("Reshape", ["h", "s"], ["y"]),
+    ]
+    ends = [[helper.make_tensor_value_info(name, TensorProto.DOUBLE, None)] for name in "xy"]
+    constants = [
+        numpy_helper.from_array(weights, "w"),
+        numpy_helper.from_array(np.array(shape), "s"),
+    ]
+    save(helper.make_model(helper.make_graph(nodes, "model", *ends, constants)), path)
+    return anfjit.jit(anfjit.load(path))
+
+
+def test_an_imported_model_shares_code_with_another_file_and_names_its_own(tmp_path):
+    found = []
+    for name, scale, shape in [("a", 1.0, (2, 3)), ("b", 5.0, (2, 3)), ("c", 5.0, (3, 2))]:
+        weights = scale * np.arange(12.0).reshape(2, 6)
+        model = imported_model(tmp_path / f"{name}.onnx", weights, shape)
+        assert model(np.ones(2)).tolist() == weights.sum(0).reshape(shape).tolist()
+        with pytest.raises(ValueError) as caught:
+            model(np.ones(3))
+        assert f"{name}.onnx" in caught.value.__notes__[0]
+        found.append([own.from_cache for own in model.compilations])
+    assert found == [[False] * 2, [True] * 2, [False] * 2]
+
+
+def test_an_edited_graph_does_not_get_the_old_code(tmp_path):
+    graph = saved_model(tmp_path / "model.anf", np.ones((2, 40)))
+    assert anfjit.jit(graph)(np.ones(2), 0) == 3
+    manager = anfjit.ir.manage(graph)
+    manager.set_input(manager.find("add")[-1], 0, anfjit.ir.prim.subtract)
+    assert anfjit.jit(graph)(np.ones(2), 0) == 1
