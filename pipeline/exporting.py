@@ -10,11 +10,11 @@ from typing import Any
 
 from anfjit.ir.errors import CompileError
 from anfjit.ir.graph import CNode, FuncGraph, all_nodes
-from anfjit.ir.types.abstract import OUTSIDE, Abstract, Array, Container, Tuple, Union, parts_of
+from anfjit.ir.types.abstract import OUTSIDE, Abstract, Array, Container, parts_of
 from anfjit.ir.types.contents import recursive_type_of
-from anfjit.ir.types.kinds import Kind
 from anfjit.pipeline import actions
 from anfjit.pipeline.dispatch.compiling import run_compiler
+from anfjit.pipeline.dispatch.signatures import map_arrays
 from anfjit.pipeline.resource import Resource
 
 
@@ -86,15 +86,9 @@ def _write_onnx(graph: FuncGraph, path: str, examples: Sequence[Any]) -> None:
 
 def with_any_flags(abstract: Abstract, any_layout: bool) -> Abstract:
     """The type whose arrays may be read-only or not, and with `any_layout` have any strides."""
-    again = functools.partial(with_any_flags, any_layout=any_layout)
-    match abstract:
-        case Array(shape=shape):
-            layout: Any = {"order": tuple(range(len(shape))), "dense": not shape}
-            return replace(abstract, writeable=None, **(layout if any_layout else {}))
-        case Tuple(kind=Kind.TUPLE, items=items):
-            return replace(abstract, items=tuple(map(again, items)))
-        case Union(members=members):
-            return Union(tuple(map(again, members)))
-        case Container(item=item):
-            return replace(abstract, item=again(item))
-    return abstract
+
+    def loosened(array: Array) -> Array:
+        layout: Any = {"order": tuple(range(array.ndim)), "dense": not array.shape}
+        return replace(array, writeable=None, **(layout if any_layout else {}))
+
+    return map_arrays(abstract, loosened)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Collection, Sequence
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import replace
 from typing import Any, TypeAlias
 
@@ -87,17 +87,12 @@ def difference(earlier: Sequence[Signature], new: Signature) -> str:
     return "; ".join(nearest) or "another pipeline"
 
 
-def with_free_axes(kind: Abstract, axes: Collection[int] | bool, name: str) -> Abstract:
-    """The type whose arrays may have any length along the `axes`. `name` is its parameter's."""
-    again = functools.partial(with_free_axes, axes=axes, name=name)
+def map_arrays(kind: Abstract, change: Callable[[Array], Array]) -> Abstract:
+    """Also those in plain tuples, unions and containers."""
+    again = functools.partial(map_arrays, change=change)
     match kind:
-        case Array(shape=shape):
-            count = len(shape)
-            chosen = range(count * axes) if isinstance(axes, bool) else axes
-            if wrong := [axis for axis in chosen if not -count <= axis < count]:
-                raise ValueError(f"`dynamic` names axis {wrong[0]} of `{name}`, which is {kind}")
-            free = {axis % count for axis in chosen}
-            return replace(kind, shape=tuple(None if x in free else n for x, n in enumerate(shape)))
+        case Array():
+            return change(kind)
         case Tuple(kind=Kind.TUPLE, items=items):
             return replace(kind, items=tuple(map(again, items)))
         case Union(members=members):
@@ -105,6 +100,21 @@ def with_free_axes(kind: Abstract, axes: Collection[int] | bool, name: str) -> A
         case Container(item=item):
             return replace(kind, item=again(item))
     return kind
+
+
+def with_free_axes(kind: Abstract, axes: Collection[int] | bool, name: str) -> Abstract:
+    """The type whose arrays may have any length along the `axes`. `name` is its parameter's."""
+
+    def freed(array: Array) -> Array:
+        count = array.ndim
+        chosen = range(count * axes) if isinstance(axes, bool) else axes
+        if wrong := [axis for axis in chosen if not -count <= axis < count]:
+            raise ValueError(f"`dynamic` names axis {wrong[0]} of `{name}`, which is {array}")
+        free = {axis % count for axis in chosen}
+        shape = tuple(None if axis in free else n for axis, n in enumerate(array.shape))
+        return replace(array, shape=shape)
+
+    return map_arrays(kind, freed)
 
 
 def extents_of(signature: Signature, values: Sequence[Any]) -> Extents:
