@@ -12,8 +12,7 @@ from collections.abc import Iterator, Mapping, Sequence
 import llvmlite.binding as llvm
 
 from anfjit.backends import store
-from anfjit.backends.native.module import SPLIT
-from anfjit.backends.native.outlining import has_many_branches
+from anfjit.backends.native.module import SPLIT, has_many_branches
 from anfjit.backends.native.runtime import parts
 from anfjit.backends.native.target import Target, host, target_machine
 from anfjit.ir.abi import libraries

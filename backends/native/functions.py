@@ -7,10 +7,9 @@ from contextlib import contextmanager
 
 from anfjit.backends.native.compiled import ENTRY
 from anfjit.backends.native.llvm_text import UNALIGNED
-from anfjit.backends.native.module import UNNAMED, ModuleWriter
+from anfjit.backends.native.module import UNNAMED, ModuleWriter, has_many_branches
 from anfjit.backends.native.outlining import (
     Outlined,
-    has_many_branches,
     is_large,
     is_worth_outlining,
 )

@@ -12,9 +12,14 @@ from anfjit.ir.loops.statements import Function
 from anfjit.ir.loops.types import Type
 from anfjit.ir.source import Span
 
+MAX_BRANCHES = 700  # see `outlining.py`
 SPLIT = "; its loops are functions of their own"
 UNNAMED = "@unnamed"
 _MARKS = re.compile(rf"^ *{MARK}\d+\n", re.MULTILINE)
+
+
+def has_many_branches(text: str) -> bool:
+    return text.count(" br i1 ") > MAX_BRANCHES
 
 
 class ModuleWriter:

@@ -8,7 +8,7 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
-from anfjit.backends.native.module import UNNAMED
+from anfjit.backends.native.module import MAX_BRANCHES, UNNAMED
 from anfjit.backends.native.values import llvm_type
 from anfjit.ir.loops import statements as st
 from anfjit.ir.loops.node import Expr, leaves
@@ -16,15 +16,10 @@ from anfjit.ir.loops.node import Expr, leaves
 if TYPE_CHECKING:
     from anfjit.backends.native.functions import FunctionWriter
 
-MAX_BRANCHES = 700
 _WORTH_A_CALL = 16  # iterations
 _WAY, _LEAVING = "%way", "leaving"
 
 _Way = tuple[st.Label, tuple[Expr | st.Variable, ...]]  # out of a loop: its end, and what it drops
-
-
-def has_many_branches(text: str) -> bool:
-    return text.count(" br i1 ") > MAX_BRANCHES
 
 
 def is_large(*bodies: st.Body) -> bool:
