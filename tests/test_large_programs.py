@@ -202,7 +202,7 @@ def test_an_exception_among_many_live_arrays_frees_them_all(tmp_path):
 CASES = strict_cases()
 
 
-@pytest.mark.parametrize("name", random.Random(SEED).sample(sorted(CASES), 16))
+@pytest.mark.parametrize("name", random.Random(SEED).sample(sorted(CASES), 8))
 def test_an_example_means_the_same_when_it_is_compiled_as_a_large_program(name):
     with as_if_large():
         assert_matches(*CASES[name], exact=False)

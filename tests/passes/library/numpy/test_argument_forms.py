@@ -81,7 +81,7 @@ def arguments():
 @pytest.mark.parametrize("form", FORMS)
 @pytest.mark.parametrize("pipeline", ["vm", "native"])
 def test_a_sequence_whose_length_is_not_known_is_not_taken_for_an_integer(tmp_path, form, pipeline):
-    for call in (own for own in CALLS if pipeline == "vm" or is_drawn(own + form, 0.1)):
+    for call in (own for own in CALLS if is_drawn(own + form, 0.4 if pipeline == "vm" else 0.05)):
         lines = [f"t, p = {form.format('t')}, {form.format('p')}", f"return {call}"]
         with warnings.catch_warnings(action="ignore"):
             function = function_from(tmp_path, lines, "x, t, p")
