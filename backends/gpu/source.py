@@ -57,7 +57,7 @@ class _Writer:
         self.shared = code.shared
         pointers = [*kernel.buffers, *[code.failed] * signature.may_fail]
         self.spaces |= dict.fromkeys(pointers, spellings.in_global)
-        self.spaces[code.failed] = f"volatile {spellings.in_global}"  # other items may set it
+        self.failed = code.failed  # all the items share it, so it is read and set atomically
         parameters = [self._typed(pointer) for pointer in pointers]
         self.values |= {word: f"words.at[{at}]" for at, word in enumerate(kernel.words)}
         self._define(code.item, spellings.item)
@@ -147,6 +147,10 @@ class _Writer:
                 self._define(result, names[variable])
             case st.Set(variable=variable):
                 self._line(f"{names[variable]} = {value(statement.value)};")
+            case st.Load(result=result, address=address) if address is self.failed:
+                self._define(result, f"{self.spellings.atomic_or}(&{self._place(address, I32)}, 0)")
+            case st.Store(address=address) if address is self.failed:
+                self._line(f"{self.spellings.atomic_or}(&{self._place(address, I32)}, 1);")
             case st.Load(result=result, address=address):
                 self._define(result, self._place(address, result.type))
             case st.Store(address=address, value=stored):

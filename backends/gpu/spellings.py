@@ -20,6 +20,7 @@ class Spellings:
     group: str
     barrier: str
     exchange: str  # atomically, of 32 bits
+    atomic_or: str
     high_product: str  # the upper half of that of two signed integers of 64 bits
     reinterpret: dict[tuple[str, str], str]  # by the names of the two types
 
@@ -39,6 +40,7 @@ SPELLINGS = {
         group="get_group_id(0)",
         barrier="barrier(CLK_LOCAL_MEM_FENCE | CLK_GLOBAL_MEM_FENCE)",
         exchange="atomic_xchg",
+        atomic_or="atomic_or",
         high_product="mul_hi",
         reinterpret={
             ("f32", "i32"): "as_int",
@@ -61,6 +63,7 @@ SPELLINGS = {
         group="blockIdx.x",
         barrier="__syncthreads()",
         exchange="atomicExch",
+        atomic_or="atomicOr",
         high_product="__mul64hi",
         reinterpret={
             ("f32", "i32"): "__float_as_int",

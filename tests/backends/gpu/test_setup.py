@@ -127,8 +127,10 @@ def under_oclgrind(tmp_path, *arguments):
 @pytest.mark.slow
 def test_kernels_have_no_race_and_stay_in_bounds(tmp_path):
     chosen = "scatter or triangle or stores_to_what or float32_products or argmax or in_a_group"
+    chosen += " or endless"
     files = HERE / "test_kernels.py", HERE / "test_meaning.py"
-    chosen = "not loses_few_digits" if EXHAUSTIVE else chosen
+    if EXHAUSTIVE:  # oclgrind lacks `llvm.abs`, and runs out of memory with another message
+        chosen = "not (loses_few_digits or wraps_wide or a_full_device)"
     assert under_oclgrind(tmp_path, "-m", "pytest", "-q", *files, "-k", chosen) == ""
 
 

@@ -14,6 +14,7 @@
 #define __double_as_longlong(x) __builtin_bit_cast(long long, (double)(x))
 #define __longlong_as_double(x) __builtin_bit_cast(double, (long long)(x))
 #define atomicExch(place, value) std::exchange(*(place), value)
+#define atomicOr(place, value) std::exchange(*(place), *(place) | (value))
 #define __mul64hi(a, b) (long long)((__int128)(a) * (b) >> 64)
 
 static struct { unsigned x; } threadIdx, blockIdx;
