@@ -191,6 +191,8 @@ def _frequency_step(n: Any, d: Any) -> Any:
 
 @implements(np.fft.fftfreq)
 def _fftfreq(n: Any, d: Any = 1.0) -> Any:
+    if kind(n) == Kind.NUMBER and dtype_of(n).kind == "u":  # NumPy negates it, and it wraps
+        unsupported("`fftfreq` of {}", n)
     step, k = _frequency_step(n, d), prim.iota(int(n))
     return np.where(k < (int(n) + 1) // 2, k, k - int(n)) * step
 

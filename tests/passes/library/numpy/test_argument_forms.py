@@ -102,6 +102,7 @@ OTHER_FORMS = [
     "'abc'.startswith(tuple([str(k) for k in t] + ['ab'])), 'abc'.endswith(tuple(map(str, t)))",
     "np.concatenate((x, x.T))",
     "np.zeros(2.5)",
+    "np.fft.fftfreq(np.uint8(t[1]))",
 ]
 
 
