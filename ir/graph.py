@@ -223,12 +223,7 @@ def all_graphs(top: FuncGraph) -> list[FuncGraph]:
     """`top` and every region and callee that it reaches, each after the first that uses it."""
     graphs, seen = [top], {top}
     for graph in graphs:
-        found = [
-            item.value
-            for node in graph.order
-            for item in node.inputs
-            if type(item) is ValueNode and type(item.value) is FuncGraph
-        ]
+        found = [inner for node in graph.order for inner in node.graphs]
         if isinstance(graph.output, ValueNode) and isinstance(graph.output.value, FuncGraph):
             found.append(graph.output.value)
         for inner in found:

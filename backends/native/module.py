@@ -74,11 +74,15 @@ class ModuleWriter:
 
     def add_loop(self, hint: str, definition: str) -> str:
         """The name of a function that is defined as `UNNAMED`, or of an earlier one like it."""
-        code = _MARKS.sub("", definition)
-        if not (self.is_large and code in self._loops):
-            self._loops[code] = self.unique(hint)
-            self.add(definition.replace(UNNAMED, self._loops[code], 1))
+        if not self.is_large:  # each keeps its own places in the source
+            return self._add_named(hint, definition)
+        if (code := _MARKS.sub("", definition)) not in self._loops:
+            self._loops[code] = self._add_named(hint, definition)
         return self._loops[code]
+
+    def _add_named(self, hint: str, definition: str) -> str:
+        self.add(definition.replace(UNNAMED, name := self.unique(hint), 1))
+        return name
 
     def function(self, function: Function) -> str:
         if function not in self._names:

@@ -23,7 +23,7 @@ _Way = tuple[st.Label, tuple[Expr | st.Variable, ...]]  # out of a loop: its end
 
 
 def is_large(*bodies: st.Body) -> bool:
-    """Whether their LLVM text is sure to have many."""
+    """Whether their LLVM text is sure to have more than `MAX_BRANCHES` branches."""
     statements = (s for body in bodies for s in st.walk(body))
     branching = (s for s in statements if isinstance(s, st.If | st.For | st.Loop))
     return sum(1 + (getattr(s, "simd", None) is not None) for s in branching) > MAX_BRANCHES

@@ -191,9 +191,8 @@ def roll(a: Any, shift: Any, axis: Any = None) -> Any:
 
 
 def _as_shift(shift: Any) -> int:
-    if (
-        kind(shift) in (Kind.NUMBER, Kind.ARRAY) and dtype_of(shift).kind == "f"
-    ):  # NumPy's versions differ on those
+    """NumPy's versions differ on a float."""
+    if kind(shift) in (Kind.NUMBER, Kind.ARRAY) and dtype_of(shift).kind == "f":
         unsupported("`roll` by {}", shift)
     return as_index(shift)
 
