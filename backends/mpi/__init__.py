@@ -9,6 +9,7 @@ from __future__ import annotations
 import atexit
 import functools
 import hashlib
+import math
 import os
 import sys
 import threading
@@ -21,6 +22,8 @@ from anfjit.ir.abi.collectives import Job
 from anfjit.ir.errors import describe_array
 
 _ENDED = "has ended"
+# What one call of MPI moves at most. Before version 4, which Open MPI lacks, counts are C `int`s.
+CHUNK_BYTES = 1 << 28
 
 
 class _MpiJob(Job):
@@ -34,7 +37,8 @@ class _MpiJob(Job):
     def reduce(self, x: Any, operation: str) -> None:
         with self._lock:
             self._agree(f"takes the {operation} of {describe_array(x)}")
-            self._ranks.Allreduce(self._mpi.IN_PLACE, x.reshape(-1), self._mpi.SUM)
+            for chunk in _chunks(x.reshape(-1)):
+                self._ranks.Allreduce(self._mpi.IN_PLACE, chunk, self._mpi.SUM)
         if operation == "mean":
             x /= self.size
 
@@ -42,14 +46,21 @@ class _MpiJob(Job):
         with self._lock:
             self._agree(f"gathers {describe_array(x)}")
             result = np.empty((self.size, *x.shape), x.dtype)
-            self._ranks.Allgather(_bytes(x), _bytes(result))
+            rows = _bytes(result).reshape(self.size, x.nbytes)
+            rows[self.rank] = _bytes(x)
+            for columns in _chunks(rows):
+                dense = np.ascontiguousarray(columns)
+                self._ranks.Allgather(self._mpi.IN_PLACE, dense)
+                if dense is not columns:
+                    columns[...] = dense
         return result
 
     def broadcast(self, x: Any, root: int) -> None:
         with self._lock:
             self._agree(f"broadcasts {describe_array(x)} from rank {root}")
             self._check_rank(root)
-            self._ranks.Bcast(_bytes(x), root)
+            for chunk in _chunks(_bytes(x)):
+                self._ranks.Bcast(chunk, root)
 
     def _agree(self, plan: str) -> None:
         if self._is_broken or os.getpid() != self._process:
@@ -81,6 +92,12 @@ def _bytes(x: Any) -> Any:
     return x.reshape(-1).view(np.uint8)
 
 
+def _chunks(x: Any) -> list[Any]:
+    """Views that cut the last axis, so that none is larger than `CHUNK_BYTES`."""
+    step = max(CHUNK_BYTES // (x.itemsize * math.prod(x.shape[:-1])), 1)
+    return [x[..., start : start + step] for start in range(0, x.shape[-1], step)]
+
+
 @functools.cache
 def join() -> Job:
     if "mpi4py.MPI" not in sys.modules and launch.rank() is None:
@@ -89,9 +106,12 @@ def join() -> Job:
         from mpi4py import MPI
     except ImportError as error:
         raise ImportError(
-            'a job under mpiexec needs mpi4py: run `pip install ".[mpi]"` in anfjit\'s folder'
+            'a job of several ranks needs mpi4py: run `pip install ".[mpi]"` in anfjit\'s folder'
         ) from error
-    launched = int(os.environ.get("PMI_SIZE") or os.environ.get("OMPI_COMM_WORLD_SIZE") or 1)
-    if launched > MPI.COMM_WORLD.size:
-        raise RuntimeError("this mpiexec belongs to another MPI than the one that mpi4py loads")
+    if launch.size() > MPI.COMM_WORLD.size:
+        raise RuntimeError(
+            f"{launch.size()} ranks were started, but MPI sees {MPI.COMM_WORLD.size}: the launcher "
+            "belongs to another MPI than the one that mpi4py loads; `srun` may need `--mpi=pmix` "
+            "or `--mpi=pmi2`"
+        )
     return _MpiJob(MPI) if MPI.COMM_WORLD.size > 1 else Job()

@@ -1,12 +1,10 @@
 """The few words that Python and the runtime both read: the thread count, flags and counters."""
 
 import ctypes
-import math
 import operator
 import os
-from pathlib import Path
 
-from anfjit.backends.mpi.launch import ranks_on_this_machine
+from anfjit.backends.native.runtime.cpus import usable_cpus
 from anfjit.ir.abi.layout import WORD
 
 MAX_THREADS = 256
@@ -75,36 +73,7 @@ def _default_threads() -> int:
                 f"ANFJIT_NUM_THREADS must be an integer from 1 to {MAX_THREADS}; got {text!r}"
             )
         return int(text)
-    cpus = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
-    quota = cgroup_quota(Path("/sys/fs/cgroup"), _read(Path("/proc/self/cgroup")))
-    share = (quota or os.cpu_count() or 1) // ranks_on_this_machine()
-    return max(min(cpus or 1, share, MAX_THREADS), 1)
-
-
-def cgroup_quota(root: Path, membership: str) -> int | None:
-    """Return the tightest CPU quota, rounded up, on this process's cgroups and their ancestors."""
-    quotas = []
-    for line in membership.splitlines():
-        controllers, _, group = line.partition(":")[2].partition(":")
-        if not controllers:
-            mount, files = root, ["cpu.max"]
-        elif "cpu" in controllers.split(","):
-            mount, files = root / "cpu", ["cpu.cfs_quota_us", "cpu.cfs_period_us"]
-        else:
-            continue
-        own = Path(group.lstrip("/"))
-        for folder in (own, *own.parents):
-            match " ".join(_read(mount / folder / name) for name in files).split():
-                case [quota, period] if quota.isdecimal() and period.isdecimal():
-                    quotas.append(math.ceil(int(quota) / int(period)))
-    return min(quotas, default=None)
-
-
-def _read(path: Path) -> str:
-    try:
-        return path.read_text(errors="replace")
-    except OSError:
-        return ""
+    return min(usable_cpus(), MAX_THREADS)
 
 
 def _forget_workers() -> None:

@@ -1,4 +1,7 @@
-"""Real jobs under mpiexec, and pools of workers."""
+"""Real jobs under mpiexec, and pools of workers.
+
+They run on the `mpich` package, or on Debian's `openmpi-bin` under `ANFJIT_TEST_OPEN_MPI=1`.
+"""
 
 import os
 import shutil
@@ -24,6 +27,14 @@ import numpy as np
 import anfjit
 from anfjit import distributed, nn, optim
 """
+OPEN_MPI = {
+    "MPI4PY_LIBMPI": "libmpi.so.40",
+    "OMPI_MCA_rmaps_base_oversubscribe": "1",
+    "OMPI_MCA_pml": "ob1",  # shared memory alone, so that it looks for no network
+    "OMPI_MCA_btl": "self,vader",
+    "OMPI_ALLOW_RUN_AS_ROOT": "1",
+    "OMPI_ALLOW_RUN_AS_ROOT_CONFIRM": "1",
+}
 
 
 @pytest.fixture
@@ -32,6 +43,8 @@ def run(tmp_path):
         (tmp_path / "job.py").write_text(prelude + textwrap.dedent(body))
         # The launcher that came with the `mpich` package, beside the library that mpi4py finds.
         mpiexec = shutil.which("mpiexec", path=Path(sys.executable).parent) or "mpiexec"
+        if os.environ.get("ANFJIT_TEST_OPEN_MPI"):
+            mpiexec, variables = "mpiexec.openmpi", OPEN_MPI | variables
         launcher = [mpiexec, "-n", str(ranks)] if ranks else []
         command = [*launcher, sys.executable, "job.py"]
         options = {"env": os.environ | variables, "capture_output": True, "text": True}
@@ -116,6 +129,38 @@ def test_collectives_and_their_derivatives_on_three_ranks(run):
     assert result.stdout.count("checked") == 3
 
 
+CHUNKS = """
+    from anfjit.backends import mpi
+
+    class Limited:
+        def __init__(self, ranks):
+            self.ranks = ranks
+
+        def __getattr__(self, name):
+            def call(*given):
+                assert all(x.nbytes <= 64 for x in given if isinstance(x, np.ndarray)), name
+                return getattr(self.ranks, name)(*given)
+
+            return call
+
+    mpi.CHUNK_BYTES, job = 64, mpi.join()
+    job._ranks = Limited(job._ranks)
+    for dtype in (np.int8, np.float32, np.complex128):
+        for shape in ((), (0, 3), (2,), (16,), (7, 19)):
+            both = np.random.default_rng(0).integers(50, size=(2, *shape)).astype(dtype)
+            own = both[distributed.rank()]
+            np.testing.assert_array_equal(distributed.all_gather(own), both, strict=True)
+            np.testing.assert_array_equal(distributed.broadcast(own, 1), both[1])
+            np.testing.assert_array_equal(distributed.all_reduce(own), both[0] + both[1])
+    print("checked")
+"""
+
+
+def test_no_call_of_mpi_moves_more_than_a_chunk(run):
+    assert_succeeds(result := run(CHUNKS, ranks=2))
+    assert result.stdout.count("checked") == 2
+
+
 @pytest.mark.parametrize(
     ("trouble", "words"),
     [
@@ -142,8 +187,8 @@ def test_a_rank_that_strays_ends_the_job_with_a_message(run, trouble, words):
 
 def test_a_rank_that_raises_before_its_first_step_ends_the_job(run):
     body = """
-        import os
-        if os.environ["PMI_RANK"] == "1":
+        from anfjit.backends.mpi import launch
+        if launch.rank() == 1:
             raise KeyError("no data here")
         net = nn.Dense(2, 1)
         anfjit.grad(lambda x: net(x).sum(), None, net.parameters())(np.ones(2))

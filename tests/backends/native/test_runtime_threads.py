@@ -12,7 +12,7 @@ import pytest
 
 from anfjit.backends.native import runtime
 from anfjit.backends.native.engine import compile_module, runtime_address
-from anfjit.backends.native.runtime.settings import cgroup_quota, unthrottled
+from anfjit.backends.native.runtime.settings import unthrottled
 
 I64 = ctypes.c_int64
 Body = ctypes.CFUNCTYPE(I64, I64, I64, I64)
@@ -154,18 +154,3 @@ def test_a_bad_thread_count_is_refused(n, error):
     with pytest.raises(error, match="number of threads"):
         runtime.set_num_threads(n)
     assert runtime.get_num_threads() == 4
-
-
-def test_the_tightest_cgroup_quota_counts(tmp_path):
-    files = {
-        "a/cpu.max": "250000 100000",
-        "a/b/cpu.max": "max 100000",
-        "cpu/cpu.cfs_quota_us": "50000",
-        "cpu/cpu.cfs_period_us": "100000",
-    }
-    for name, text in files.items():
-        (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
-        (tmp_path / name).write_text(text + "\n")
-    assert cgroup_quota(tmp_path, "0::/a/b\n") == 3
-    assert cgroup_quota(tmp_path, "3:cpu,cpuacct:/elsewhere\n") == 1
-    assert cgroup_quota(tmp_path, "0::/\n4:memory:/a\n") is None
