@@ -5,6 +5,7 @@ import functools
 import importlib
 import importlib.util
 import os
+import re
 import sys
 from pathlib import Path
 from typing import Any
@@ -118,3 +119,12 @@ def openblas() -> ctypes.CDLL:
             os.putenv(variable, os.environ[variable])
         else:
             os.unsetenv(variable)
+
+
+@functools.cache
+def openblas_threads() -> int:
+    """How many threads that OpenBLAS was built for."""
+    describe = openblas()[f"{OPENBLAS_PREFIX}openblas_get_config"]
+    describe.restype = ctypes.c_char_p
+    found = re.search(rb"MAX_THREADS=(\d+)", describe())
+    return int(found[1]) if found else 1

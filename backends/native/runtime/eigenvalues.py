@@ -62,7 +62,7 @@ def define(module: Module) -> None:
 
     def call(f: Function, name: str, *given: Operand | float, returns: ir.Type = I64) -> Word:
         pairs = zip(_SIGNATURES[name], given, strict=True)
-        return f.call(blas[name], *(_as_kind(kind, x) for kind, x in pairs), returns=returns)
+        return blas[name](f, *(_as_kind(kind, x) for kind, x in pairs), returns=returns)
 
     def multiply(f: Function, job: Word, first: Word, end: Word) -> None:
         """By the column ahead of the trailing matrix."""
@@ -110,7 +110,7 @@ def define(module: Module) -> None:
         f.return_if(top == n)
         v, w, length = own + WORD, _at(job, _W, top, done), n - top
         count, step, cell = by_reference(f, length, 1, 0)
-        f.call(lapack["larfg"], count, v, v + WORD, step, cell)
+        lapack["larfg"](f, count, v, v + WORD, step, cell)
         beside[column * WORD], v[0], tau = v[0], _REAL(1.0), cell.load(0, _REAL)
 
         f.call("in_strips", job, top, f.address("multiply"))
@@ -137,7 +137,7 @@ def define(module: Module) -> None:
         """Returns whether it has, which takes a matrix that needs no scaling, and memory."""
         n, job = size.load(0, I32).sign_extend(), f.stack(_JOB_BYTES // WORD)
         norm, side = by_reference(f, ord("M"), ord("L"))
-        largest = f.call(lapack["lansy"], norm, side, size, a, size, 0, 1, 1, returns=_REAL)
+        largest = lapack["lansy"](f, norm, side, size, a, size, 0, 1, 1, returns=_REAL)
         bits = largest.convert("bitcast", I64)
         f.return_if((bits < _TINY) | (bits > _HUGE))
         buffer = f.call("anfjit_buffer", n * ((_PANEL + _MAX_STRIPS + 1) * WORD), 0)
@@ -149,7 +149,7 @@ def define(module: Module) -> None:
             with f.when((column > 0) & (column % _PANEL == 0)):
                 f.call("in_strips", job, column, f.address("update"))
             f.call("reflect", job, column, values, beside)
-        f.call(lapack["sterf"], size, values, beside, info)
+        lapack["sterf"](f, size, values, beside, info)
         f.call("anfjit_release", buffer)
         return 1
 
@@ -175,7 +175,7 @@ def define(module: Module) -> None:
         with f.when(suits & (free_threads(f) > 1)):
             f.return_if(f.call("reduce_and_solve", size, a, values, info) != 0)
         workspaces = work, room, integers, count
-        f.call(lapack["syevd"], wanted, side, size, a, lda, values, *workspaces, info, 1, 1)
+        lapack["syevd"](f, wanted, side, size, a, lda, values, *workspaces, info, 1, 1)
 
     for body in (multiply, update, in_strips, reflect, reduce_and_solve):
         module.define(body)

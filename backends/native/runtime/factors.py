@@ -64,10 +64,10 @@ class _Routines:
         for name, value in (("plus", 1), ("minus", -1)) if self.is_complex else ():
             module.words(name, as_words(struct.pack(2 * code, value, 0)))
 
-    def lapack(self, name: str) -> str:
+    def lapack(self, name: str) -> openblas.Routine:
         return openblas.link(self.module, f"{self.letter}{name}_")
 
-    def blas(self, name: str) -> str:
+    def blas(self, name: str) -> openblas.Routine:
         return openblas.link(self.module, f"cblas_{self.letter}{name}")
 
     def signs(self, f: Function) -> tuple[Operand, Operand]:
@@ -100,12 +100,12 @@ def _define_lu(r: _Routines) -> None:
 
     def swap_rows(f: Function, job: Word, column: Word, width: Operand, *rows: Word) -> None:
         count, first, last, step = by_reference(f, width, rows[0] + 1, rows[1], 1)
-        f.call(laswp, count, at(job, 0, column), job + _LEADING, first, last, job[_PIVOTS], step)
+        laswp(f, count, at(job, 0, column), job + _LEADING, first, last, job[_PIVOTS], step)
 
     def factor(f: Function, job: Word, column: Word) -> None:
         height, pivots = job[_N] - column, job[_PIVOTS] + column * _INT
         *shape, info = by_reference(f, height, height.min(_BLOCK), 0)
-        f.call(getrf, *shape, at(job, column, column), job + _LEADING, pivots, info)
+        getrf(f, *shape, at(job, column, column), job + _LEADING, pivots, info)
         with f.range(0, height.min(_BLOCK)) as row:
             pivots[row * _INT] = (_integer(pivots + row * _INT) + column).narrow()
         with f.when((_integer(info) > 0) & (job[_INFO] == 0)):
@@ -116,10 +116,10 @@ def _define_lu(r: _Routines) -> None:
         below, top = panel + _BLOCK, (at(job, panel, column), leading)
         swap_rows(f, job, column, width, panel, below)
         options = map(I32, (_BY_COLUMNS, _LEFT, _LOWER, _PLAIN, _UNIT, _BLOCK))
-        f.call(trsm, *options, width.narrow(), plus, at(job, panel, panel), leading, *top)
+        trsm(f, *options, width.narrow(), plus, at(job, panel, panel), leading, *top)
         shape = (*map(I32, (_BY_COLUMNS, _PLAIN, _PLAIN)), *_narrow(job[_N] - below, width))
         left, result = (at(job, below, panel), leading), (at(job, below, column), leading)
-        f.call(gemm, *shape, I32(_BLOCK), minus, *left, *top, plus, *result)
+        gemm(f, *shape, I32(_BLOCK), minus, *left, *top, plus, *result)
 
     def swap_earlier(f: Function, job: Word, first: Word, end: Word) -> None:
         with f.range(first, end) as block:
@@ -127,7 +127,7 @@ def _define_lu(r: _Routines) -> None:
 
     def entry(f: Function, m: Word, n: Word, a: Word, lda: Word, pivots: Word, info: Word) -> None:
         with f.when((_integer(m) != _integer(n)) | _is_serial(f, _integer(n))):
-            f.ret(f.call(getrf, m, n, a, lda, pivots, info))
+            f.ret(getrf(f, m, n, a, lda, pivots, info))
         job = f.stack(_JOB_BYTES // WORD)
         job[_A], job[_N], job[_LEADING], job[_PIVOTS] = a, _integer(n), _integer(lda), pivots
         _run_steps(f, job, "factor", "update", stops=False)
@@ -156,27 +156,27 @@ def _define_cholesky(r: _Routines) -> None:
     def factor(f: Function, job: Word, column: Word) -> None:
         width, corner = (job[_N] - column).min(_BLOCK), at(job, column, column)
         size, info = by_reference(f, width, 0)
-        f.call(potrf, job + _SIDE, size, corner[0], job + _LEADING, info, 1)
+        potrf(f, job + _SIDE, size, corner[0], job + _LEADING, info, 1)
         with f.when(_integer(info) != 0):
             job[_INFO] = _integer(info) + column
             f.ret()
         options = order(job), *map(I32, (_RIGHT, _LOWER, _ADJOINT, _NOT_UNIT))
         shape = _narrow(job[_N] - column - width, width)
-        f.call(trsm, *options, *shape, r.signs(f)[0], *corner, *at(job, column + width, column))
+        trsm(f, *options, *shape, r.signs(f)[0], *corner, *at(job, column + width, column))
 
     def apply(f: Function, job: Word, column: Word, width: Word) -> None:
         panel, below, (plus, minus) = job[_PANEL], column + width, r.signs(f)
         own, shape = at(job, column, panel), (width.narrow(), I32(_BLOCK))
         options = order(job), I32(_LOWER), I32(_PLAIN)
-        f.call(herk, *options, *shape, r.real(-1), *own, r.real(1), *at(job, column, column))
+        herk(f, *options, *shape, r.real(-1), *own, r.real(1), *at(job, column, column))
         options, height = (order(job), I32(_PLAIN), I32(_ADJOINT)), (job[_N] - below).narrow()
         factors = *at(job, below, panel), *own
-        f.call(gemm, *options, height, *shape, minus, *factors, plus, *at(job, below, column))
+        gemm(f, *options, height, *shape, minus, *factors, plus, *at(job, below, column))
 
     def entry(f: Function, side: Word, n: Word, a: Word, lda: Word, info: Word, _: Word) -> None:
         letter = side.load(0, ir.IntType(8)).sign_extend()
         with f.when(((letter != ord("L")) & (letter != ord("U"))) | _is_serial(f, _integer(n))):
-            f.ret(f.call(potrf, side, n, a, lda, info, 1))
+            f.ret(potrf(f, side, n, a, lda, info, 1))
         job = f.stack(_JOB_BYTES // WORD)
         job[_A], job[_N], job[_LEADING], job[_SIDE] = a, _integer(n), _integer(lda), letter
         _run_steps(f, job, "factor", "update", stops=True)

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from llvmlite import ir
 
-from anfjit.backends.native.runtime import openblas, settings
+from anfjit.backends.native.runtime import openblas
 from anfjit.backends.native.runtime.builder import I32, Function, Module, Operand, Word, as_words
 from anfjit.ir.abi.layout import BUFFER_DATA, MAX_BYTES, OK, OUT_OF_MEMORY, WORD
 
@@ -150,7 +150,7 @@ def choose_tiles(f: Function, product: Word) -> Word:
     product[_TILE_ROWS], product[_TILE_COLUMNS] = m, n
     work = (m * n).min(openblas.MAX_EXTENT) * k
     worth = (m.min(n) == 1).choose(work // _VECTOR_WORK_PER_THREAD, work // _MATRIX_WORK_PER_THREAD)
-    threads = f.address(settings.SYMBOL).atomic_load(settings.THREADS).min(worth)
+    threads = openblas.threads(f).min(worth)
     f.return_if(threads <= 1, 1)
     with f.range(1, threads + 1) as bands, f.when(threads % bands == 0):
         rows = m.divide_up(bands).round_up(_TILE_MULTIPLE).min(m)
@@ -184,14 +184,14 @@ def _define_tiles(module: Module, element: _Element) -> None:
         def times_vector(is_plain: Word, outputs: Word, *operands: Word, step: Word) -> None:
             order = is_plain.choose(_PLAIN, _TRANSPOSED).narrow()
             stored = (is_plain.choose(outputs, k).narrow(), is_plain.choose(k, outputs).narrow())
-            f.call(gemv, I32(_ROW_MAJOR), order, *stored, one, *operands, zero, c, step.narrow())
+            gemv(f, I32(_ROW_MAJOR), order, *stored, one, *operands, zero, c, step.narrow())
             f.ret()
 
         with f.when((m == 1) & (n == 1)):
             if element.is_complex:
-                f.call(dot, k.narrow(), *row, *column, c)
+                dot(f, k.narrow(), *row, *column, c)
             else:
-                c[0] = f.call(dot, k.narrow(), *row, *column, returns=element.real)
+                c[0] = dot(f, k.narrow(), *row, *column, returns=element.real)
             f.ret()
         with f.when(n == 1):
             times_vector(left[_ORDER] == _PLAIN, m, *left_matrix, *column, step=c_step)
@@ -199,7 +199,7 @@ def _define_tiles(module: Module, element: _Element) -> None:
             times_vector(right[_ORDER] != _PLAIN, n, *right_matrix, *row, step=f.word(1))
         shape = [word.narrow() for word in (left[_ORDER], right[_ORDER], m, n, k)]
         result = (c, c_step.narrow())
-        f.call(gemm, I32(_ROW_MAJOR), *shape, one, *left_matrix, *right_matrix, zero, *result)
+        gemm(f, I32(_ROW_MAJOR), *shape, one, *left_matrix, *right_matrix, zero, *result)
 
     def multiply_tiles(f: Function, product: Word, first: Word, end: Word) -> None:
         m, n, rows, columns = (product[field] for field in (_M, _N, _TILE_ROWS, _TILE_COLUMNS))
@@ -219,7 +219,7 @@ def choose_squares(f: Function, product: Word) -> Word:
     """Cut a symmetric result into squares that share out evenly, and return how many there are."""
     n = product[_N]
     worth = (n * n).min(openblas.MAX_EXTENT) * product[_K] // (4 * _MATRIX_WORK_PER_THREAD)
-    threads = f.address(settings.SYMBOL).atomic_load(settings.THREADS).min(worth).max(1)
+    threads = openblas.threads(f).min(worth).max(1)
     bands = f.variable(1)
     with f.loop():
         f.break_if((bands * bands % threads == 0) | (bands * bands >= threads * 4))
@@ -260,7 +260,7 @@ def _define_squares(module: Module, element: _Element) -> None:
             with f.when(down == across):
                 shape = [word.narrow() for word in (product[_A + _ORDER], width, product[_K])]
                 operands = one, a, product[_A + _LEADING].narrow(), zero, c, n.narrow()
-                f.call(syrk, I32(_ROW_MAJOR), I32(_UPPER), *shape, *operands)
+                syrk(f, I32(_ROW_MAJOR), I32(_UPPER), *shape, *operands)
             with f.when(down != across):
                 f.call("multiply_tile", product, height, width, a, b, c)
             f.call("mirror", product, top, top + height, left, left + width)

@@ -17,7 +17,7 @@ def define(module: Module, letter: str) -> None:
     def solve_columns(f: Function, job: Word, first: Word, end: Word) -> None:
         n, b = job + _N, job[_B] + first * job[_N] * _SIZES[letter]
         untransposed, columns, info = by_reference(f, ord("N"), end - first, 0)
-        f.call(solve, untransposed, n, columns, job[_A], n, job[_PIVOTS], b, n, info, 1)
+        solve(f, untransposed, n, columns, job[_A], n, job[_PIVOTS], b, n, info, 1)
 
     def gesv(f: Function, n: Word, nrhs: Word, a: Word, b: Word) -> Word:
         f.return_if(n <= 0, OK)

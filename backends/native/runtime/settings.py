@@ -17,6 +17,7 @@ WORKERS_STARTED = 16
 UNTHROTTLED = 24
 POOL_BUSY = 128
 THROTTLE = 136  # four words, of the thread that holds the pool
+BLAS_CALLERS = 192
 LIVE = 256
 CROSSING = 320
 
@@ -77,7 +78,7 @@ def _default_threads() -> int:
 
 
 def _forget_workers() -> None:
-    _word(WORKERS_STARTED).value = _word(POOL_BUSY).value = 0
+    _word(WORKERS_STARTED).value = _word(POOL_BUSY).value = _word(BLAS_CALLERS).value = 0
 
 
 # A child has only the thread that forked, so it starts workers of its own.

@@ -3,12 +3,14 @@
 import ctypes
 import itertools
 import os
+from concurrent.futures import ThreadPoolExecutor, wait
 
 import numpy as np
 import pytest
 
 from anfjit.backends.native import runtime
 from anfjit.backends.native.engine import runtime_address
+from anfjit.backends.native.runtime import settings
 from anfjit.ir.abi import layout, libraries
 
 I64 = ctypes.c_int64
@@ -109,3 +111,26 @@ def test_openblas_is_private_and_single_threaded():
     assert not hasattr(ctypes.CDLL(None), "scipy_cblas_dgemm")
     getenv = ctypes.CFUNCTYPE(ctypes.c_char_p, ctypes.c_char_p)(("getenv", ctypes.CDLL(None)))
     assert getenv(b"OPENBLAS_NUM_THREADS") == os.environb.get(b"OPENBLAS_NUM_THREADS")
+
+
+def solve(a):
+    factors, b = np.asfortranarray(a), np.asfortranarray(a @ a)
+    assert call("gesv_d", len(a), len(a), factors.ctypes.data, b.ctypes.data) == layout.OK
+    return b
+
+
+@pytest.mark.parametrize(
+    ("compute", "expected"),
+    [(lambda a: gemm("d", a, a.copy()), 4), (lambda a: gemm("d", a, a.T), 4), (solve, 2)],
+    ids=["product", "gram", "solve"],
+)
+def test_a_large_pool_waits_while_openblas_has_all_the_callers_it_can_take(compute, expected):
+    a, callers = 2 * np.eye(3), I64.from_address(settings.ADDRESS + settings.BLAS_CALLERS)
+    compute(a)  # builds the code
+    runtime.set_num_threads(libraries.openblas_threads() + 1)
+    with ThreadPoolExecutor(1) as pool:
+        callers.value = libraries.openblas_threads()
+        has_waited = not wait([future := pool.submit(compute, a)], 0.05).done
+        callers.value = 0
+    assert has_waited and callers.value == 0
+    np.testing.assert_array_equal(future.result(), expected * np.eye(3))
