@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import json
 import os
+import zlib
 from typing import Any
 
 import numpy as np
@@ -17,6 +19,7 @@ from anfjit.passes.serialize.container import replacing
 __all__ = ["load", "save"]
 
 _VERSION_KEY, _VERSION = "anfjit.checkpoint", 1
+_CHECKSUM_KEY, _COMPLEX_KEY = "anfjit.crc32", "anfjit.complex"
 _OPTIMIZER = "optimizer"
 _LISTED = 10  # problems in one message
 
@@ -25,12 +28,33 @@ _Path = str | os.PathLike[str]
 
 def save(path: _Path, model: Cell, optimizer: Cell | None = None) -> None:
     """Write every parameter, trainable or not. A reader finds the old file or the whole new one."""
-    arrays = {
-        name: np.asarray(own.value, order="C") for name, own in _state(model, optimizer).items()
-    }
-    data = safetensors.numpy.save(arrays, {_VERSION_KEY: str(_VERSION)})
+    state = {name: own.value for name, own in _state(model, optimizer).items()}
+    arrays = {name: _storable(name, array) for name, array in state.items()}
+    metadata = {_VERSION_KEY: str(_VERSION)}
+    if paired := [name for name, array in state.items() if array.dtype.kind == "c"]:
+        metadata[_COMPLEX_KEY] = json.dumps(paired)
+    metadata[_CHECKSUM_KEY] = _checksum(arrays)
+    data = safetensors.numpy.save(arrays, metadata)
     with replacing(path) as file:
         file.write(data)
+
+
+def _storable(name: str, array: Any) -> Any:
+    """Safetensors lacks `complex128`, so a complex number is a pair along a new last axis."""
+    stored = np.asarray(array, array.dtype.newbyteorder("<"), order="C")
+    if stored.dtype.kind == "c":
+        stored = stored[..., None].view(stored.real.dtype)
+    if stored.itemsize > 8:
+        raise TypeError(f"cannot save {name!r}: safetensors has no type for {array.dtype}")
+    return stored
+
+
+def _checksum(arrays: dict[str, Any]) -> str:
+    total = 0
+    for name, array in sorted(arrays.items()):
+        label = json.dumps([name, array.dtype.name, array.shape])
+        total = zlib.crc32(array.reshape(-1).view(np.uint8), zlib.crc32(label.encode(), total))
+    return f"{total:08x}"
 
 
 def load(path: _Path, model: Cell, optimizer: Cell | None = None) -> None:
@@ -64,15 +88,31 @@ def _read(path: _Path) -> dict[str, Any]:
         pass
     try:
         with safetensors.safe_open(os.fspath(path), "numpy") as file:
-            version = (file.metadata() or {}).get(_VERSION_KEY, str(_VERSION))
+            metadata = file.metadata() or {}
+            version = metadata.get(_VERSION_KEY, str(_VERSION))
             if version != str(_VERSION):
                 raise FormatError(
                     f"{os.fspath(path)!r} is a checkpoint of version {version!r}; "
                     f"this anfjit reads version {_VERSION}"
                 )
-            return {name: file.get_tensor(name) for name in file.keys()}  # noqa: SIM118
+            arrays = {name: file.get_tensor(name) for name in file.keys()}  # noqa: SIM118
     except (safetensors.SafetensorError, TypeError, AttributeError) as error:
         raise FormatError(f"cannot read {os.fspath(path)!r} as safetensors: {error}") from None
+    if _CHECKSUM_KEY in metadata and metadata[_CHECKSUM_KEY] != _checksum(arrays):
+        raise FormatError(
+            f"{os.fspath(path)!r} is damaged: its tensors do not match its checksum. If you have "
+            f"edited it, leave {_CHECKSUM_KEY!r} out of its metadata"
+        )
+    try:
+        for name in json.loads(metadata.get(_COMPLEX_KEY, "[]")):
+            pairs = arrays[name]
+            dtype = {"float32": np.complex64, "float64": np.complex128}[pairs.dtype.name]
+            arrays[name] = pairs.view(dtype).squeeze(-1)
+    except (LookupError, TypeError, ValueError, RecursionError):
+        raise FormatError(
+            f"{os.fspath(path)!r} is damaged: {_COMPLEX_KEY!r} must list tensors of pairs of floats"
+        ) from None
+    return arrays
 
 
 def _state(model: Cell, optimizer: Cell | None) -> dict[str, models.Weight]:

@@ -122,3 +122,46 @@ def test_a_save_that_fails_leaves_the_old_file(tmp_path, monkeypatch):
     with pytest.raises(OSError, match="No space"):
         checkpoint.save(path, make(1)[0])
     assert path.read_bytes() == before and list(tmp_path.iterdir()) == [path]
+
+
+class Holder(anfjit.Cell):
+    def __init__(self, *values):
+        self.held = [anfjit.Parameter(value) for value in values]
+
+
+@pytest.mark.parametrize("dtype", [np.complex64, np.complex128])
+def test_complex_parameters_come_back_bit_for_bit_and_open_as_pairs(tmp_path, dtype):
+    z = np.array([[1 + 2j, complex(-0.0, np.inf)], [complex(np.nan, -0.0), 1e-30j]], dtype)
+    values = z.T, z[0, 0], z[:0], z.real
+    checkpoint.save(path := tmp_path / "c", net := Holder(*values))
+    checkpoint.load(path, other := Holder(*map(np.zeros_like, values)))
+    assert state(other) == state(net)
+    pairs = safetensors.numpy.load_file(path)["held.0"]
+    np.testing.assert_array_equal(pairs, np.stack([z.T.real, z.T.imag], -1), strict=True)
+
+
+@pytest.mark.skipif(np.longdouble().itemsize == 8, reason="it is a double here")
+@pytest.mark.parametrize("dtype", [np.longdouble, np.clongdouble])
+def test_a_dtype_that_safetensors_lacks_is_named(tmp_path, dtype):
+    with pytest.raises(TypeError, match=f"'held.1'.*{np.dtype(dtype)}"):
+        checkpoint.save(tmp_path / "c", Holder(1.0, np.ones(2, dtype)))
+    assert not list(tmp_path.iterdir())
+
+
+def test_no_flipped_bit_loads_other_values(tmp_path):
+    values = np.float32([1, 2]), np.float32([3, 4]), np.complex64(5j)
+    checkpoint.save(path := tmp_path / "c", net := Holder(*values))
+    whole, refused = path.read_bytes(), []
+    for place in range(len(whole)):
+        damaged = bytearray(whole)
+        damaged[place] ^= 1 << place % 8
+        path.write_bytes(damaged)
+        before = state(other := Holder(*map(np.zeros_like, values)))
+        try:
+            checkpoint.load(path, other)
+        except ValueError as error:
+            refused.append(str(error))
+            assert state(other) == before
+        else:
+            assert state(other) == state(net)
+    assert all("do not match its checksum" in message for message in refused[-24:])
