@@ -15,7 +15,7 @@ from anfjit.ir.errors import PipelineError
 from anfjit.pipeline.actions import ACTIONS, settle_types
 from anfjit.pipeline.backends import BACKENDS, NATIVE, Backend, backend_named
 from anfjit.pipeline.checks import blame, verify_graph
-from anfjit.pipeline.config import plugins
+from anfjit.pipeline.config import numerals, plugins
 from anfjit.pipeline.config.builtin import builtin_paths, looks_like_path
 from anfjit.pipeline.config.steps import IN_CODE, Step, check_order, unknown
 from anfjit.pipeline.resource import Resource
@@ -157,8 +157,7 @@ class Pipeline:
 
     def to_yaml(self) -> str:
         """A file that lists every action."""
-        import yaml
-
+        from anfjit.pipeline.config.document import write_document
         from anfjit.pipeline.config.loading import VERSION
 
         if given := [step.action for step in self._steps if step.function]:
@@ -168,7 +167,7 @@ class Pipeline:
         entries = [{s.action: dict(s.options)} if s.options else s.action for s in self._steps]
         file = {"version": VERSION, "name": self.name, "plugins": list(self._plugins)}
         kept = {key: value for key, value in file.items() if value}
-        return yaml.safe_dump(kept | {"actions": entries}, sort_keys=False, allow_unicode=True)
+        return write_document(kept | {"actions": entries})
 
     def __repr__(self) -> str:
         return f"<Pipeline {self.name}: {', '.join(self.actions)}>"
@@ -222,8 +221,9 @@ class Pipeline:
         elif self._given_steps is None:
             hint = "this is a bug in anfjit; `dump=DIR` saves the stages that led to it"
         with blame(culprit, hint):
+            options = numerals.arguments(function, step.options) if step.is_users else step.options
             start = time.perf_counter()
-            answer = function(resource, **step.options)
+            answer = function(resource, **options)
             resource.timings[label] = time.perf_counter() - start
             if answer is False or answer is np.False_:
                 raise PipelineError("it returned False")

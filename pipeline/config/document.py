@@ -1,4 +1,4 @@
-"""Reads a YAML file as plain data, within limits, and remembers the line of each value."""
+"""Reads a YAML file as plain data, within limits and with each value's line, and writes one."""
 
 import json
 from dataclasses import dataclass
@@ -8,6 +8,7 @@ from typing import Any
 import yaml
 
 from anfjit.ir.errors import PipelineError
+from anfjit.pipeline.config import numerals
 from anfjit.pipeline.config.steps import IN_CODE
 
 MAX_BYTES = 1_000_000
@@ -52,6 +53,14 @@ def read_document(path: Path) -> Document:
         mark = error.problem_mark or error.context_mark
         message = error.problem if isinstance(error, _Refused) else _explain(error, text)
         raise PipelineError(f"{path}:{mark.line + 1 if mark else 1}: {message}") from None
+
+
+def write_document(data: Any) -> str:
+    """Text that reads back as the same data."""
+    try:
+        return yaml.dump(data, Dumper=_Dumper, sort_keys=False, allow_unicode=True)
+    except yaml.representer.RepresenterError as error:
+        raise PipelineError(f"YAML cannot hold the option {error.args[-1]!r}") from None
 
 
 def _explain(error: yaml.MarkedYAMLError, text: str) -> str:
@@ -107,12 +116,44 @@ class _Loader(yaml.SafeLoader):
         self.depth -= 1
         return node
 
+    def fetch_more_tokens(self) -> None:
+        try:
+            super().fetch_more_tokens()
+        except (ValueError, OverflowError):  # from an escape, or the version in `%YAML`
+            problem = f"broken YAML: the number `{self.prefix(8)}` is out of range"
+            raise _Refused(f"{problem}; `\\U` goes up to 0010FFFF", self.get_mark()) from None
+
     def construct_object(self, node: Any, deep: bool = False) -> Any:
         try:
-            return super().construct_object(node, deep)
-        except (ValueError, LookupError, AttributeError, OverflowError):  # such as 2020-13-45
+            value = super().construct_object(node, deep)
+            if isinstance(value, int):
+                str(value)  # Python refuses to print one of thousands of digits
+            return value
+        except (ValueError, LookupError, AttributeError, OverflowError, TypeError):  # as 2020-13-45
             kind = node.tag.rpartition(":")[2]
             raise _Refused(f"not a valid {kind}; put text in quotes", node.start_mark) from None
+
+    def construct_numeral(self, node: Any) -> numerals.Numeral:
+        if not numerals.PATTERN.match(text := self.construct_scalar(node)):
+            raise ValueError(text)
+        return numerals.Numeral(text)
+
+
+class _Dumper(yaml.SafeDumper):
+    def represent_numeral(self, text: numerals.Numeral) -> yaml.ScalarNode:
+        return self.represent_scalar(numerals.TAG, str(text))
+
+    def represent_str(self, data: str) -> yaml.ScalarNode:
+        # Only double quotes keep every kind of line break as it is.
+        style = None if data.isprintable() else '"'
+        return self.represent_scalar(self.DEFAULT_SCALAR_TAG, data, style)
+
+
+for _side in (_Loader, _Dumper):
+    _side.add_implicit_resolver(numerals.TAG, numerals.PATTERN, list("+-.0123456789"))
+_Loader.add_constructor(numerals.TAG, _Loader.construct_numeral)
+_Dumper.add_representer(numerals.Numeral, _Dumper.represent_numeral)
+_Dumper.add_representer(str, _Dumper.represent_str)
 
 
 def _index_lines(root: yaml.Node) -> dict[Address, int]:
