@@ -275,4 +275,4 @@ def _resize_nearest(
     alignment = _alignment(align_corners, half_pixel_centers, "tf_half_pixel_for_nn")
     rounding = "round_prefer_ceil" if align_corners else "floor"
     options = "nearest", alignment, rounding
-    return b.apply(resizing.resize, x, None, None, size, *options, axes=(2, 3))
+    return b.apply(resizing.resize, x, None, None, size, *options, axes=(2, 3), exact_sizes=True)

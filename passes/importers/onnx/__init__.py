@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import warnings
 from pathlib import Path
 from typing import Any
 
@@ -13,15 +14,26 @@ from anfjit.passes.importers.onnx.converters import TABLE
 
 __all__ = ["TABLE", "control", "load"]
 
+NEWEST_OPSET = 29
+
 
 def load(path: Path) -> FuncGraph:
     model = schema.SCHEMA.decode("Model", path.read_bytes())
     if not model.HasField("graph"):
         raise FormatError("the file has no graph: it is cut short, or is not an ONNX model")
     functions = {(scopes.name_of(own, own.name), own.overload): own for own in model.functions}
+    version = scopes.opset_of(model.opsets)
+    newest = max([version, *(scopes.opset_of(own.opsets, version) for own in model.functions)])
+    if newest > NEWEST_OPSET:
+        warnings.warn(
+            f"{path} uses ONNX opset {newest}, but anfjit knows only those up to {NEWEST_OPSET}. "
+            "An operator whose meaning has changed since will give wrong results; upgrade anfjit, "
+            f"or export the model for opset {NEWEST_OPSET}",
+            stacklevel=4,  # the caller of `anfjit.load`
+        )
     TABLE.check(_operators(model.graph.nodes, dict(functions), set(functions)))
     b = Builder(path)
-    scope = scopes.Scope(b, TABLE, path, functions, scopes.opset_of(model.opsets))
+    scope = scopes.Scope(b, TABLE, path, functions, version)
     parameters = [_parameter(b, value) for value in scopes.open_inputs(model.graph)]
     return b.finish(scope.run(model.graph, parameters))
 

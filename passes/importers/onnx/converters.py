@@ -188,7 +188,6 @@ _PLAIN = COMMON | {
 TABLE = Table({name: calling(function) for name, function in _PLAIN.items()})
 TABLE.update(
     Attention=calling(attention.attention, "softmax_precision"),
-    BatchNormalization=calling(normalization.batch_norm),
     CausalConvWithState=calling(windows.causal_conv, results=2),
     Conv=calling(windows.conv, "kernel_shape"),
     ConvInteger=calling(quantization.integer_conv, "kernel_shape"),
@@ -286,6 +285,13 @@ def _pad(b: Builder, call: Call) -> Node:
 @TABLE.converts("Resize")
 def _resize(b: Builder, call: Call) -> Node:
     return calling(resizing.upsample if call.scope.version < 11 else resizing.resize)(b, call)
+
+
+@TABLE.converts("BatchNormalization")
+def _batch_normalization(b: Builder, call: Call) -> Node:
+    if call.scope.version < 9 and not call.attributes.pop("spatial", 1):
+        return calling(normalization.batch_norm_by_element, "momentum")(b, call)
+    return calling(normalization.batch_norm)(b, call)
 
 
 @TABLE.converts("AveragePool")

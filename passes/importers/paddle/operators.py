@@ -269,7 +269,8 @@ def interpolate(x: Any, sizes: Any, factors: Any, mode: str, alignment: str) -> 
             for axis in axes:
                 sizes += (int(x.shape[axis] * factors[axis - 2]),)
     rounding = "round_prefer_ceil" if alignment == "align_corners" else "floor"
-    return resize(x, None, None if sizes else factors, sizes, mode, alignment, rounding, axes=axes)
+    scales = None if sizes else factors
+    return resize(x, None, scales, sizes, mode, alignment, rounding, axes=axes, exact_sizes=True)
 
 
 def gates(parts: Any, order: Any) -> Any:

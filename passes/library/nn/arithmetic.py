@@ -10,6 +10,7 @@ from anfjit.ir import prim
 from anfjit.passes.library.meta import is_constant, typeof
 from anfjit.passes.library.nn.operands import like, one_of
 from anfjit.passes.library.numpy.common import product
+from anfjit.passes.library.registry import compile_time
 
 
 def identity(x: Any) -> Any:
@@ -50,11 +51,32 @@ def modulo(a: Any, b: Any, fmod: int = 0) -> Any:
 def power(x: Any, y: Any) -> Any:
     """The result has the dtype of the base."""
     if x.dtype.kind == "f":
-        return x ** cast(y, x.dtype)
+        if _holds_all(x.dtype, y.dtype) or (is_constant(y) and _holds(x.dtype, y)):
+            return x ** cast(y, x.dtype)
+        exponent = cast(y, np.dtype(np.float64))
+        result = cast(cast(x, exponent.dtype) ** exponent, x.dtype)
+        if y.dtype.kind == "f" or y.dtype.itemsize < 8:
+            return result
+        # From 2**53 on all floats are even, so an odd exponent has lost the sign.
+        is_lost = np.signbit(x) & (y % 2 == 1) & (np.absolute(exponent) >= 2.0**53)
+        return np.where(is_lost, -result, result)[()]
     if y.dtype.kind == "f":
         return cast(cast(x, np.dtype(np.float64)) ** y, x.dtype)
-    whole = x ** cast(np.absolute(y), x.dtype)
+    wide = x.dtype if _holds_all(x.dtype, y.dtype) else np.dtype(np.uint64)
+    whole = cast(cast(x, wide) ** cast(np.absolute(y), wide), x.dtype)
     return np.where((y < 0) & (np.absolute(x) != 1), like(0, x), whole)[()]
+
+
+@compile_time
+def _holds_all(dtype: np.dtype[Any], other: np.dtype[Any]) -> bool:
+    """NumPy calls it safe to turn an int64 into a float64, which rounds."""
+    return dtype == other or (np.can_cast(other, dtype) and other.itemsize < dtype.itemsize)
+
+
+@compile_time
+def _holds(dtype: np.dtype[Any], value: Any) -> bool:
+    with np.errstate(over="ignore"):
+        return np.asarray(value).astype(dtype).tolist() == np.asarray(value).tolist()
 
 
 def bit_shift(x: Any, y: Any, direction: str) -> Any:

@@ -68,6 +68,20 @@ def batch_norm(
     return result if outputs == 1 else (result,) + running
 
 
+def batch_norm_by_element(
+    x: Any,
+    scale: Any,
+    bias: Any,
+    mean: Any,
+    variance: Any,
+    epsilon: float = 1e-5,
+    outputs: int = 1,
+) -> Any:
+    """Each element of a sample has statistics of its own, and not only each channel."""
+    one_of("number of outputs", outputs, 1)
+    return _affine(x - mean, scale / np.sqrt(variance + epsilon), bias)
+
+
 def instance_norm(x: Any, scale: Any = None, bias: Any = None, epsilon: float = 1e-5) -> Any:
     found = standardized(x, unrolled(2, x.ndim), epsilon)[0]
     return _affine(found, _by_channel(scale, x), _by_channel(bias, x))

@@ -16,6 +16,7 @@ _ALIGNMENTS = (
     *("half_pixel", "half_pixel_symmetric", "pytorch_half_pixel", "tf_half_pixel_for_nn"),
     *("align_corners", "asymmetric", "tf_crop_and_resize"),
 )
+_TIE = 1e-6  # a point this near to the middle of two elements counts as on it, as in ONNX Runtime
 
 
 def resize(
@@ -32,7 +33,13 @@ def resize(
     extrapolation_value: float = 0.0,
     axes: Any = None,
     keep_aspect_ratio_policy: str = "stretch",
+    exact_sizes: bool = False,
 ) -> Any:
+    """Which element is nearest, and what lies outside a crop, is decided in float32.
+
+    Scales are stored so, and ONNX Runtime computes so: 1 / float32(1 / 3) is 3 only in float32.
+    With `exact_sizes`, the quotient of a given size and the old one is not rounded like that.
+    """
     alignment = one_of("alignment", coordinate_transformation_mode, *_ALIGNMENTS)
     crops = alignment == "tf_crop_and_resize"
     axes, roi = all_axes(axes, x.ndim), numbers(roi) if crops else None
@@ -45,17 +52,19 @@ def resize(
         length = x.shape[axis]
         if crops or not is_same(count, length) or not is_same(ratio[0], ratio[1]):
             window = (roi[place], roi[place + len(axes)]) if roi else (0.0, 1.0)
-            points = _sources(length, count, ratio, window, alignment)
+            real = np.float64 if exact_sizes and sizes is not None else np.float32
+            coarse = _sources(length, count, ratio, window, alignment, real)
             if is_nearest:
-                nearest = _rounded(points, nearest_mode).astype(np.int64)
+                nearest = _rounded(coarse, nearest_mode, ratio[0] < ratio[1]).astype(np.int64)
                 result = np.take(result, np.clip(nearest, 0, length - 1), axis)
             else:
+                points = _sources(length, count, ratio, window, alignment, np.float64)
                 scale = min(ratio[0] / ratio[1], 1.0) if antialias else 1.0
                 options = mode == "cubic", cubic_coeff_a, exclude_outside, antialias
                 result = _filtered(result, axis, points, scale, *options)
             if crops:
                 is_outside = is_outside | on_axis(
-                    (points < 0) | (points > length - 1), axis, x.ndim
+                    (coarse < 0) | (coarse > length - 1), axis, x.ndim
                 )
     if crops:
         result = prim.where(is_outside, like(extrapolation_value, result), result)
@@ -70,12 +79,12 @@ def _targets(shape: Any, axes: Any, scales: Any, sizes: Any, policy: str) -> Any
         raise ValueError("a resize needs a size or a scale for each axis")
     found: Any = ()
     if sizes and one_of("policy", policy, "stretch", "not_larger", "not_smaller") != "stretch":
-        common = sizes[0] / shape[axes[0]]
+        common = np.float32(sizes[0]) / np.float32(shape[axes[0]])
         for place in unrolled(1, len(axes)):
-            own = sizes[place] / shape[axes[place]]
+            own = np.float32(sizes[place]) / np.float32(shape[axes[place]])
             common = min(common, own) if policy == "not_larger" else max(common, own)
         for axis in axes:
-            found += ((int(common * shape[axis] + 0.5), (common, 1.0)),)
+            found += ((int(float(common * np.float32(shape[axis])) + 0.5), (float(common), 1.0)),)
         return found
     for place in unrolled(len(axes)):
         length = shape[axes[place]]
@@ -89,31 +98,38 @@ def _targets(shape: Any, axes: Any, scales: Any, sizes: Any, policy: str) -> Any
     return found
 
 
-def _sources(length: int, count: int, ratio: Any, window: Any, alignment: str) -> Any:
-    """Where in the operand each element of the result lies."""
-    steps, (above, below) = np.arange(count).astype(np.float64), ratio
+def _sources(length: int, count: int, ratio: Any, window: Any, alignment: str, real: Any) -> Any:
+    """Where in the operand each element of the result lies, computed in the type `real`."""
+    steps, last = np.arange(count).astype(real), real(length - 1)
     if alignment == "align_corners":
-        return steps * (length - 1) / max(count - 1, 1)
+        return steps * last / real(max(count - 1, 1))
     if alignment == "tf_crop_and_resize":
-        start, end = window
+        start, end = real(window[0]), real(window[1])
         if count == 1:
-            return steps + (start + end) * (length - 1) / 2
-        return steps * (end - start) * (length - 1) / (count - 1) + start * (length - 1)
+            return steps + (start + end) * last / 2
+        return steps * (end - start) * last / real(count - 1) + start * last
+    above, below = real(ratio[0]), real(ratio[1])
+    if real is np.float32:
+        above, below = above / below, real(1)
     if alignment == "asymmetric":
         return steps * below / above
+    if alignment == "half_pixel_symmetric":
+        offset = real(length) / 2 * (1 - real(count) * below / (above * real(length)))
+        return (offset + (steps.astype(np.float64) + 0.5) * below / above - 0.5).astype(real)
     centres = (steps + 0.5) * below / above
     if alignment == "tf_half_pixel_for_nn":
-        return centres
-    if alignment == "half_pixel_symmetric":
-        return centres - 0.5 + length / 2 * (1 - count * below / (above * length))
+        return steps if above == below else centres
     return (centres - 0.5) * float(count > 1 or alignment == "half_pixel")
 
 
-def _rounded(points: Any, mode: str) -> Any:
-    one_of("rounding", mode, "floor", "ceil", "round_prefer_floor", "round_prefer_ceil")
-    if mode == "floor" or mode == "round_prefer_ceil":
-        return np.floor(points if mode == "floor" else points + 0.5)
-    return np.ceil(points if mode == "ceil" else points - 0.5)
+def _rounded(points: Any, mode: str, shrinks: bool) -> Any:
+    one_of("rounding", mode, "floor", "ceil", "round_prefer_floor", "round_prefer_ceil", "simple")
+    below = np.floor(points)
+    if mode == "round_prefer_floor":
+        return below + (points - below - 0.5 > _TIE)
+    if mode == "round_prefer_ceil":
+        return below + (points - below - 0.5 >= -_TIE)
+    return np.ceil(points) if mode == "ceil" or (mode == "simple" and shrinks) else below
 
 
 def _weight(distance: Any, is_cubic: bool, a: float) -> Any:
@@ -150,7 +166,8 @@ def _filtered(
 
 
 def upsample(x: Any, scales: Any, mode: str = "nearest") -> Any:
-    return resize(x, None, scales, None, mode, "asymmetric", "floor")
+    """Before opset 11, the nearest element is the one below, or above if the axis shrinks."""
+    return resize(x, None, scales, None, mode, "asymmetric", "simple")
 
 
 def affine_grid(theta: Any, size: Any, align_corners: int = 0) -> Any:
