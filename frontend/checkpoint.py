@@ -34,9 +34,14 @@ def save(path: _Path, model: Cell, optimizer: Cell | None = None) -> None:
     if paired := [name for name, array in state.items() if array.dtype.kind == "c"]:
         metadata[_COMPLEX_KEY] = json.dumps(paired)
     metadata[_CHECKSUM_KEY] = _checksum(arrays)
-    data = safetensors.numpy.save(arrays, metadata)
+    data = memoryview(safetensors.numpy.save(arrays))
+    # The library would write the metadata in a random order, and equal states in unequal files.
+    end = 8 + int.from_bytes(data[:8], "little")
+    header = json.dumps({"__metadata__": metadata} | json.loads(bytes(data[8:end]))).encode()
+    header += b" " * (-len(header) % 8)
     with replacing(path) as file:
-        file.write(data)
+        file.write(len(header).to_bytes(8, "little") + header)
+        file.write(data[end:])
 
 
 def _storable(name: str, array: Any) -> Any:

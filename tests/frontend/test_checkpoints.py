@@ -165,3 +165,9 @@ def test_no_flipped_bit_loads_other_values(tmp_path):
         else:
             assert state(other) == state(net)
     assert all("do not match its checksum" in message for message in refused[-24:])
+
+
+def test_equal_states_give_equal_files(tmp_path):
+    for name in "abcdef":
+        checkpoint.save(tmp_path / name, Holder(1j, 2.0))
+    assert len({path.read_bytes() for path in tmp_path.iterdir()}) == 1
