@@ -149,7 +149,8 @@ def _build() -> str | None:
     files = _first_sources()
     if not files or any(changed > _IMPORTED_AT for _, changed, _ in files):
         return None
-    versions = FORMAT, sys.version, sys.flags.optimize, np.__version__, llvmlite.__version__
+    numpy = np.__version__, np.__file__  # two builds of one version may export other routines
+    versions = FORMAT, sys.version, sys.flags.optimize, numpy, llvmlite.__version__
     return hashlib.sha256(ascii((versions, files)).encode()).hexdigest()
 
 

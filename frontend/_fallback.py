@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import sys
 import types
 import warnings
@@ -11,6 +12,7 @@ from typing import Any, NamedTuple, Protocol
 from anfjit._arguments import Binder
 from anfjit._dispatching import Dispatching
 from anfjit.backends import store
+from anfjit.backends.native.availability import why_not_native
 from anfjit.backends.native.runtime.settings import crossing
 from anfjit.ir.errors import (
     CompileError,
@@ -118,7 +120,7 @@ class Fallback:
         has_parts = self.host is not None and self.host.has_sites
         if not isinstance(cause, Precaution):
             self.warn(cause, f"{'that part' if has_parts else 'the whole function'} runs in Python")
-        if self.settings.pipeline.is_native and entry._wants_table(None):
+        if self.settings.pipeline.is_native and not why_not_native() and entry._wants_table(None):
             from anfjit.pipeline.dispatch.tables import make_detour
 
             given, is_exact = (*args, *kwargs.values()), entry._calls[None] <= _EXACT_DETOURS
@@ -155,6 +157,13 @@ class Fallback:
                 ", or drop strict=True", ""
             )
             warnings.warn(message, FallbackWarning, stacklevel=_callers_level())
+
+
+@functools.cache
+def warn_of_no_native_code() -> None:
+    """Once in a process, since no function is the cause."""
+    outcome = "functions run in Python, and derivatives and graphs on `vm`"
+    warnings.warn(f"{why_not_native()}; {outcome}", FallbackWarning, stacklevel=_callers_level())
 
 
 def _callers_level() -> int:

@@ -6,6 +6,7 @@ import dis
 import types
 
 _HARMLESS = ("RESUME", "NOP", "MAKE_CELL", "COPY_FREE_VARS", "EXTENDED_ARG", "POP_TOP", "SWAP")
+_CONSTANTS = ("LOAD_CONST", "LOAD_SMALL_INT", "LOAD_COMMON_CONSTANT")
 _BINDING = ("IMPORT_FROM", "STORE_FAST", "STORE_DEREF")
 
 
@@ -16,7 +17,7 @@ def import_ahead(function: types.FunctionType) -> None:
     for step in code:
         if any(step.offset >= start for start in handled):
             return
-        if step.opname == "LOAD_CONST":
+        if step.opname in _CONSTANTS:
             constants.append(step.argval)
         elif step.opname == "IMPORT_NAME":
             level, names = constants[-2:]

@@ -15,9 +15,10 @@ from typing import TYPE_CHECKING, Any, Unpack, overload
 from anfjit import _pickling
 from anfjit._arguments import Binder, Dynamic
 from anfjit._dispatching import Dispatching
-from anfjit._fallback import Fallback, Hosting, Settings
+from anfjit._fallback import Fallback, Hosting, Settings, warn_of_no_native_code
 from anfjit._importing import import_ahead
 from anfjit.backends import store
+from anfjit.backends.native.availability import why_not_native
 from anfjit.backends.native.runtime.settings import crossing
 from anfjit.ir.cloning import clone
 from anfjit.ir.errors import CompileError, LeavesNativeRange, TypeMismatch
@@ -127,6 +128,9 @@ class Jitted(Dispatching, Wrapper):
         self._options = pipeline, strict, static, dump, fastmath, cache, dynamic
         strict = strict or self._pipeline.is_for_engine
         is_graph = isinstance(fn, FuncGraph)  # Python cannot run one
+        self._lacks_native = not strict and self._pipeline.is_native and bool(why_not_native())
+        if self._lacks_native:  # for `compile`, and for the calls that Python cannot take
+            self._pipeline = self._pipeline._on_vm()
         self.compilations = [] if compilations is None else compilations
         settings = Settings(self._pipeline, dump, fastmath, cache, self.compilations)
         self._fallback = fallback(
@@ -162,6 +166,11 @@ class Jitted(Dispatching, Wrapper):
         """A call that `caller` had no table for. It was given the last `args` by `named`."""
         if self._disabled:
             return self.__wrapped__(*args, **kwargs)
+        if self._lacks_native:
+            warn_of_no_native_code()
+            if self._gives_way:
+                self.__call__ = self.__wrapped__
+                return self.__wrapped__(*args, **kwargs)
         if self._gives_way and not errstate.is_quiet():
             return self._fallback.uncompiled()(*args, **kwargs)
         start, values = now(), self._binder.values(self._receiver + args, kwargs)

@@ -7,6 +7,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any, ClassVar
 
+from anfjit.backends.native.availability import require_native
 from anfjit.ir.errors import PipelineError
 from anfjit.ir.primitive import Primitive
 from anfjit.pipeline.checks import running_pass, verify_loops
@@ -123,6 +124,7 @@ def _scheduled(
     offload: Callable[[Any], None] | None = None,
 ) -> Any:
     """The graph as a module of the loop IR, after all its passes."""
+    require_native()
     from anfjit.backends.native.target import host
     from anfjit.ir.loops.hardware import Hardware
     from anfjit.passes.catalog import KERNEL_PASSES, LOOP_PASSES

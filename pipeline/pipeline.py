@@ -107,6 +107,17 @@ class Pipeline:
     def _visitors(self, values: tuple[Any, ...]) -> Any:
         return self._backend.visitors(values)
 
+    def _on_vm(self) -> Pipeline:
+        """The same, with `vm` as its back end."""
+        if self._given_steps is None and self.keeps_meaning:
+            return _builtin("vm")
+        steps, emit = list(self._steps), _step("task_emit", {"backend": "vm"})
+        if "task_emit" not in self.actions and "execute" in self.actions:
+            steps.insert(self.actions.index("execute"), emit)
+        return self._with(
+            [emit if x.action == emit.action and not x.function else x for x in steps]
+        )
+
     def insert(
         self,
         action: _Action,

@@ -12,6 +12,7 @@ from collections.abc import Iterator, Mapping, Sequence
 import llvmlite.binding as llvm
 
 from anfjit.backends import store
+from anfjit.backends.native.availability import require_native
 from anfjit.backends.native.module import SPLIT, has_many_branches
 from anfjit.backends.native.runtime import parts
 from anfjit.backends.native.target import Target, host, target_machine
@@ -50,6 +51,7 @@ class MachineCode:
         imports: Mapping[str, int] | None = None,
         source: _Source | None = None,
     ) -> None:
+        require_native()
         self.object_code, self._source = object_code, source
         with _lock:
             imports = {**_imports_of(object_code, exports), **(imports or {})}

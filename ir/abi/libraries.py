@@ -20,6 +20,8 @@ LIBM_ROUTINES = {
     LIBM_PREFIX + name for name in ("acos", "cos", "exp", "log", "log1p", "pow", "sin")
 }
 SCIPY_OWN = "own_"  # after the first of those, for a routine of the LAPACK or BLAS that SciPy uses
+# After the name of a routine of the LAPACK that NumPy uses. Its integers may have 32 bits or 64.
+NUMPY_OWN = "_64"
 # OpenBLAS's extents and strides are C `int`s.
 MAX_EXTENT = 2**31 - 1
 LARGE_MATRIX = 320  # rows, from which a factorisation gets threads
@@ -38,12 +40,17 @@ def routine(name: str) -> Any:
     if not name.startswith((OPENBLAS_PREFIX, SAMPLER_PREFIX)):
         return None
     if name.startswith(SAMPLER_PREFIX):
-        library = _extension("numpy.random._generator")
-    elif name.endswith("_64_"):  # NumPy's wheels bring an OpenBLAS with 64-bit integers
-        library = _extension("numpy.linalg._umath_linalg")
-    else:
-        library = openblas()
-    return library[name] if hasattr(library, name) else None
+        return _first_of(_extension("numpy.random._generator"), name)
+    if name.endswith(NUMPY_OWN + "_"):
+        # NumPy's wheels bring an OpenBLAS with 64-bit integers; other builds use the system's.
+        plain = name.removeprefix(OPENBLAS_PREFIX)
+        spellings = name, plain, plain.replace(NUMPY_OWN, "")
+        return _first_of(_extension("numpy.linalg._umath_linalg"), *spellings)
+    return _first_of(openblas(), name)
+
+
+def _first_of(library: ctypes.CDLL, *names: str) -> Any:
+    return next((library[name] for name in names if hasattr(library, name)), None)
 
 
 def scipy_module(name: str) -> Any:

@@ -1,6 +1,7 @@
 """Makes NumPy arrays and scalars from native values. Everything here runs under the GIL."""
 
 from anfjit.backends.native.runtime.builder import I32, Function, Module, Operand, Word, as_words
+from anfjit.ir.abi import cpython
 from anfjit.ir.abi.layout import (
     BOX_WHOLE,
     BOX_WRITEABLE,
@@ -11,11 +12,6 @@ from anfjit.ir.abi.layout import (
     WORD,
 )
 
-# NumPy 2's ABI: fields of an array and a dtype, and array flags.
-_OBJECT_COUNT = 0
-_ARRAY_FLAGS, _ARRAY_HANDLER = 64, 88
-_DTYPE_ITEMSIZE = 40
-_OWNDATA, _WRITEABLE = 0x4, 0x400
 _KEEP_ORDER = 2
 
 # An array owns a buffer through a `PyDataMem_Handler`, which is followed here by its capsule.
@@ -71,7 +67,7 @@ def new_array(
     f: Function, data: Word, dtype: Word, ndim: Word, shape: Word, strides: Word, flags: Word
 ) -> Word:
     f.call("Py_IncRef", dtype)
-    numpy_flags = (flags & BOX_WRITEABLE != 0).choose(_WRITEABLE, 0).narrow()
+    numpy_flags = (flags & BOX_WRITEABLE != 0).choose(cpython.WRITEABLE, 0).narrow()
     layout = (ndim.narrow(), shape, strides, data, numpy_flags)
     return f.call("PyArray_NewFromDescr", f.address("PyArray_Type"), dtype, *layout, 0)
 
@@ -87,15 +83,16 @@ def adopt(f: Function, array: Word, buffer: Word, handler: Word) -> Word:
         f.ret(0)
     f.call("Py_IncRef", capsule)
     f.call("anfjit_retain", buffer)
-    array[_ARRAY_HANDLER] = capsule
-    array.store(_ARRAY_FLAGS, array.load(_ARRAY_FLAGS, I32) | I32(_OWNDATA))
+    array[cpython.ARRAY_HANDLER] = capsule
+    flags = array.load(cpython.ARRAY_FLAGS, I32)
+    array.store(cpython.ARRAY_FLAGS, flags | I32(cpython.OWNS_DATA))
     return array
 
 
 def _return_known_object(f: Function, owner: Word) -> None:
     known = owner[REF_OBJECT]
     # A dying array runs its weak references' callbacks before it lets go of its buffer.
-    with f.when(known != 0), f.when(known[_OBJECT_COUNT] != 0):
+    with f.when(known != 0), f.when(known[cpython.OBJECT_COUNT] != 0):
         f.call("Py_IncRef", known)
         f.ret(known)
 
@@ -104,7 +101,7 @@ def base_for_view(f: Function, owner: Word, dtype: Word) -> Word:
     """Return the owner's own array if it has one, and otherwise a flat array of its buffer."""
     _return_known_object(f, owner)
     shape = f.stack(1)
-    shape[0] = owner[BUFFER_BYTES] // dtype[_DTYPE_ITEMSIZE].max(1)
+    shape[0] = owner[BUFFER_BYTES] // dtype[cpython.DTYPE_ITEMSIZE].max(1)
     flat = f.call("new_array", owner + BUFFER_DATA, dtype, 1, shape, 0, BOX_WRITEABLE)
     return f.call("adopt", flat, owner, f.address("flat_handler"))
 

@@ -9,8 +9,6 @@ from anfjit.ir.abi import cpython
 from anfjit.ir.abi.layout import BUFFER_DATA, OK, OUT_OF_BOUNDS, OUT_OF_MEMORY, WORD
 
 _WORK_PER_THREAD = 1 << 15  # elements
-# NumPy 2's ABI: a dtype's flags and the size of its items, and the flag of a writeable array.
-_DTYPE_FLAGS, _DTYPE_ITEMSIZE, _NEEDS_THE_GIL, _WRITEABLE = 32, 40, 0x10, 0x400
 _INT64 = 7  # NPY_LONG
 
 # A job.
@@ -26,7 +24,7 @@ def define(module: Module) -> None:
 def wrap(f: Function, dtype: Word, data: Word, ndim: Word, shape: Word) -> Word:
     """An array on the caller's memory. It takes over the reference to its dtype."""
     f.return_if(dtype == 0)
-    layout = (ndim.narrow(), shape, 0, data, I32(_WRITEABLE))
+    layout = (ndim.narrow(), shape, 0, data, I32(cpython.WRITEABLE))
     return f.call("PyArray_NewFromDescr", f.address("PyArray_Type"), dtype, *layout, 0)
 
 
@@ -37,7 +35,7 @@ def call_numpy(
     state = f.call("PyGILState_Ensure", returns=I32)
     dtype = f.call("PyArray_DescrNew", job[_DTYPE])
     with f.when((dtype != 0) & (job[_KEEPS_THE_GIL] != 0)):
-        dtype[_DTYPE_FLAGS] |= _NEEDS_THE_GIL
+        dtype[cpython.DTYPE_FLAGS] |= cpython.NEEDS_THE_GIL
     array = f.call("wrap", dtype, data, ndim, shape)
     integers = f.call("PyArray_DescrFromType", I32(_INT64))
     ranks = f.call("wrap", integers, job[_RANKS], 1, job + _RANK_COUNT)
@@ -59,7 +57,7 @@ def call_numpy(
 
 def partition_rows(f: Function, job: Word, first: Word, end: Word) -> Operand:
     start, count = first * job[_LENGTH], (end - first) * job[_LENGTH]
-    size, places = job[_DTYPE][_DTYPE_ITEMSIZE], f.stack(1)
+    size, places = job[_DTYPE][cpython.DTYPE_ITEMSIZE], f.stack(1)
     source, shape = job[_SOURCE] + start * size, f.stack(2)
     shape[0], shape[WORD] = end - first, job[_LENGTH]
     with f.when(job[_GIVES_PLACES] == 0):
@@ -106,7 +104,7 @@ def anfjit_partition(
         out[0] = f.call("anfjit_hold", places[0])
         f.call("PyGILState_Release", state)
         f.ret((out[0] == 0).choose(OUT_OF_MEMORY, OK))
-    size = (gives_places != 0).choose(WORD, dtype[_DTYPE_ITEMSIZE])
+    size = (gives_places != 0).choose(WORD, dtype[cpython.DTYPE_ITEMSIZE])
     out[0] = owner = f.call("anfjit_buffer", count * size, 0)
     f.return_if(owner == 0, OUT_OF_MEMORY)
     out[WORD] = job[_TARGET] = owner + BUFFER_DATA
