@@ -29,7 +29,7 @@ class Fold(NamedTuple):
 
 FOLDS = {
     "tuple": Fold((), intrinsics.growable, intrinsics.extended, tuple),
-    "sum": Fold((0, 0.0, True), None, intrinsics.add_to_sum, intrinsics.finish_sum),
+    "sum": Fold((0, 0.0, 0.0, True), None, intrinsics.add_to_sum, intrinsics.finish_sum),
 }
 
 

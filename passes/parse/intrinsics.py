@@ -176,7 +176,7 @@ settled_field = Step("settled_field")  # of an f-string: (template, value), safe
 options = Step("options")  # as `make_dict`, for a display that is only ever spread by `**`
 # `tuple(x for ...)` gathers a tuple while its loops unroll, and a list once one does not.
 unrollable, growable, extended = map(Step, ("unrollable", "growable", "extended"))
-# `sum(x for ...)` carries the total, its rounding error, and whether it still compensates.
+# `sum(x for ...)` carries the state of `library.python.summing`.
 add_to_sum, finish_sum = Step("add_to_sum"), Step("finish_sum")
 # A loop that can be paused: see `library.python.iteration`.
 cursor, has_more, item_at, successor = map(Step, ("cursor", "has_more", "item_at", "successor"))

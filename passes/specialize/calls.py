@@ -34,7 +34,14 @@ from anfjit.passes import library
 from anfjit.passes.analysis.passable import check_exception_arguments
 from anfjit.passes.library.meta import class_of, is_opaque, kind_of, name_of
 from anfjit.passes.library.numba import dialect
-from anfjit.passes.library.python import instances, models, strings, undefined, wide_integers
+from anfjit.passes.library.python import (
+    instances,
+    mixed_complex,
+    models,
+    strings,
+    undefined,
+    wide_integers,
+)
 from anfjit.passes.library.python.containers import is_built_in
 from anfjit.passes.specialize import (
     caching,
@@ -276,6 +283,8 @@ def _apply(s: Interpreter, primitive: Primitive, operands: list[Node]) -> Node:
         and not all(map(is_numeric, kinds))
     ):
         return library.operate_on_objects(s, primitive, operands)
+    if mixed := mixed_complex.rule_for(primitive, operands):
+        return s.call(mixed, *operands)
     return s.emit(primitive, *operands)
 
 

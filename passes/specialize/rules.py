@@ -26,7 +26,7 @@ from anfjit.ir.types.values import is_known, known_value
 from anfjit.passes import library
 from anfjit.passes.emitter import Diverged
 from anfjit.passes.library.meta import is_opaque, kind_of, name_of
-from anfjit.passes.library.numpy import confirming, overrides
+from anfjit.passes.library.numpy import confirming, overrides, versions
 from anfjit.passes.library.numpy.attributes import READ_FLAT
 from anfjit.passes.library.registry import Rule, RuleKind
 from anfjit.passes.specialize import (
@@ -99,6 +99,8 @@ def _by_rule(s: Interpreter, rule: Rule, target: Any, positional: list[Node], kw
     if kw or not rule.takes(len(positional)):
         _check_arguments(rule.signature, target, positional, kw)
     if rule.stands_alone and not s.in_library:
+        if installed := versions.installed_signature(target):
+            _check_arguments(installed, target, positional, kw)
         if s.can_redo and _has_bool_axis(rule, positional, kw):  # only some of NumPy takes one
             raise CompileError("cannot compile a `bool` as an axis")
         if not rule.changes_lists:  # a deque is read like a list

@@ -8,6 +8,7 @@ import numpy as np
 
 from anfjit.ir import prim
 from anfjit.passes.library.meta import all_axes, along, one_axis, unrolled, unsupported
+from anfjit.passes.library.numpy import versions
 from anfjit.passes.library.numpy.common import (
     accumulator,
     common_dtype,
@@ -92,6 +93,13 @@ def _gradient(f: Any, *varargs: Any, axis: Any = None, edge_order: int = 1) -> A
     return slopes[0] if len(slopes) == 1 else slopes
 
 
+def _widths(places: Any) -> Any:
+    if places.dtype.kind not in "iu" or not versions.gradient_subtracts_integers():
+        return diff(inexact(places))
+    rises = diff(places.astype(np.uint64))
+    return np.where(places[1:] < places[:-1], -inexact(-rises), inexact(rises))
+
+
 def _differentiate(result: Any, f: Any, spacing: Any, edge_order: int) -> None:
     """Along the last axis, from the slopes of the chords, and at the ends from their change."""
     if edge_order > 2 or f.shape[-1] < edge_order + 1:
@@ -102,7 +110,7 @@ def _differentiate(result: Any, f: Any, spacing: Any, edge_order: int) -> None:
     else:
         if np.shape(spacing) != f.shape[-1:]:
             raise ValueError("distances must be numbers, or as long as their dimension")
-        widths = diff(inexact(spacing))
+        widths = _widths(np.asarray(spacing))
         chords, shares = diff(f) / widths, widths[:-1] / (widths[:-1] + widths[1:])
         result[..., 1:-1] = chords[..., :-1] * (1 - shares) + chords[..., 1:] * shares
         first, last = (0.5, 0.5) if edge_order == 1 else (shares[0], 1 - shares[-1])

@@ -32,6 +32,7 @@ from anfjit.passes.library.meta import (
     typeof,
     unsupported,
 )
+from anfjit.passes.library.numpy import versions
 from anfjit.passes.library.numpy.common import check_cast, common_dtype, replaced
 from anfjit.passes.library.python.containers import as_index, positions, range_length
 from anfjit.passes.library.registry import compile_time, expands, implements, macro
@@ -41,6 +42,13 @@ from anfjit.passes.parse import intrinsics
 def cast(x: Any, dtype: Any) -> Any:
     """`x` in `dtype`, with no copy if it is there already."""
     return x if dtype_of(x) == dtype and not is_python_number(x) else prim.astype(x, dtype)
+
+
+def cast_weak(x: Any, dtype: Any, wraps: bool) -> Any:
+    """As `cast`. Unless it `wraps`, a Python int that the dtype cannot hold is an error."""
+    if type(x) is int and dtype.kind in "iu" and not wraps:
+        return prim.as_element(x, dtype)
+    return cast(x, dtype)
 
 
 def as_shape(shape: Any) -> Any:
@@ -110,8 +118,8 @@ def _ndarray(shape: Any, dtype: Any = None, *, order: Any = None) -> Any:
 
 def _filled(extents: Any, value: Any, dtype: Any, order: Any) -> Any:
     if kind(value) == Kind.NUMBER:
-        is_int = type(value) is int
-        element = prim.as_element(value, dtype) if is_int else prim.astype(value, dtype)
+        is_checked = type(value) is int and not versions.fills_wrap()
+        element = prim.as_element(value, dtype) if is_checked else prim.astype(value, dtype)
         return prim.full(element, order, *extents)
     result = prim.empty(dtype, order, *extents)
     prim.assign(result, np.asarray(value))
@@ -254,6 +262,8 @@ def _has_order(a: Any, order: Any) -> Any:
 
 @implements(np.astype)
 def _astype_function(x: Any, dtype: Any, /, *, copy: bool = True) -> Any:
+    if kind(x) == Kind.NUMBER and not versions.astype_takes_scalars():
+        raise TypeError("Input should be a NumPy array.")
     return astype(x, dtype, copy=copy) if kind(x) == Kind.ARRAY else x.astype(dtype)
 
 

@@ -11,6 +11,7 @@ from numpy.lib import _function_base_impl
 from anfjit.ir import prim
 from anfjit.ir.types.kinds import Kind
 from anfjit.passes.library.meta import as_dtype, kind, typeof, unrolled, unsupported
+from anfjit.passes.library.numpy import versions
 from anfjit.passes.library.numpy.common import dtype_from, each, inexact, operand
 from anfjit.passes.library.numpy.creation import as_shape, cast
 from anfjit.passes.library.numpy.joining import range_of
@@ -39,6 +40,8 @@ def linspace(
     working = dtype_from(np.linspace, typeof(operand(start)), typeof(operand(stop)))
     origin, end = cast(operand(start), working), cast(operand(stop), working)
     gaps, width = count - 1 if endpoint else count, end - origin
+    if versions.linspace_spans_infinity():
+        width = prim.where(end == origin, 0, width)
     places = prim.iota(count)[(slice(None),) + (None,) * width.ndim]
     steps, spacing = prim.astype(places, working), width / max(gaps, 1)
     underflows = (spacing == 0).any()
@@ -195,7 +198,8 @@ def i0(x: Any) -> Any:
         raise TypeError("i0 not supported for complex values")
     x = np.abs(inexact(x))
     near = np.exp(x) * _chebyshev_series(x / 2.0 - 2, _BESSEL_NEAR)
-    return np.where(x <= 8.0, near, _far_i0(x))
+    far = prim.where(x == np.inf, x, _far_i0(x)) if versions.i0_reaches_infinity() else _far_i0(x)
+    return np.where(x <= 8.0, near, far)
 
 
 def _far_i0(x: Any) -> Any:

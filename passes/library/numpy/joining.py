@@ -21,6 +21,7 @@ from anfjit.passes.library.meta import (
     typeof,
     unsupported,
 )
+from anfjit.passes.library.numpy import versions
 from anfjit.passes.library.numpy.common import (
     check_cast,
     checked_out,
@@ -182,7 +183,7 @@ def _index_expression(builder: Any, key: Any) -> Any:
 @implements(np.array_split)
 def array_split(ary: Any, indices_or_sections: Any, axis: int = 0) -> Any:
     if not -ary.ndim <= axis < ary.ndim:
-        raise IndexError("the axis to split is out of range")
+        raise versions.split_error()("the axis to split is out of range")
     lead, length = along(one_axis(axis, ary.ndim)), ary.shape[axis]
     pieces, start = [], 0
     if np.ndim(indices_or_sections) == 0:
@@ -229,7 +230,7 @@ def _dsplit(ary: Any, indices_or_sections: Any) -> Any:
     return _split_along(ary, indices_or_sections, 2, 3)
 
 
-@implements(np.unstack)
+@implements(*versions.if_present("unstack"))
 def _unstack(x: Any, /, *, axis: int = 0) -> Any:
     if x.ndim == 0:
         raise ValueError("Input array must be at least 1-d.")

@@ -117,9 +117,9 @@ def _eigvalsh(a: Any, UPLO: str = "L") -> Any:
 @compile_time
 def _numpys_own(name: str, is_needed: bool) -> str:
     """The order of eigenvalues and the signs of eigenvectors turn on the last bit of rounding, so
-    only NumPy's own copy of LAPACK gives NumPy's. Its wheels have one."""
-    has_own = libraries.routine(lapack_symbol(f"{name}_64")) is not None
-    return f"{name}_64" if is_needed or has_own else name
+    only NumPy's own copy of LAPACK gives NumPy's. A build without any LAPACK hides its stand-in."""
+    own = name + libraries.NUMPY_OWN
+    return own if is_needed or libraries.routine(lapack_symbol(own)) is not None else name
 
 
 def eigenproblem(a: Any, job: str) -> Any:

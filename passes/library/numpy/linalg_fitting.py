@@ -9,6 +9,7 @@ import numpy as np
 from anfjit.ir import prim
 from anfjit.ir.types.kinds import Kind
 from anfjit.passes.library.meta import kind, unsupported
+from anfjit.passes.library.numpy import versions
 from anfjit.passes.library.numpy.common import flag
 from anfjit.passes.library.numpy.lapack import (
     adjoint,
@@ -71,6 +72,8 @@ def pinv(a: Any, rcond: Any = None, hermitian: bool = False, *, rtol: Any = ...)
     a = matrices(a)
     if rcond is not None and rtol is not ...:
         raise ValueError("`rtol` and `rcond` can't be both set.")
+    if a.dtype.kind in "biu" and versions.pinv_promotes_first():
+        a = a.astype(float)
     if rtol is None:
         rcond = max(a.shape[-2], a.shape[-1]) * epsilon(a.dtype)
     elif rcond is None:
@@ -96,10 +99,11 @@ def _matrix_rank(A: Any, tol: Any = None, hermitian: bool = False, *, rtol: Any 
     values = svd(a, compute_uv=False, hermitian=hermitian)
     if tol is not None:
         return np.sum(values > np.asarray(tol)[..., None], -1)
+    top = _largest(values) if versions.rank_takes_empty() else np.max(values, -1, keepdims=True)
     if rtol is not None:
-        return np.sum(values > np.max(values, -1, keepdims=True) * np.asarray(rtol)[..., None], -1)
+        return np.sum(values > top * np.asarray(rtol)[..., None], -1)
     relative = max(a.shape[-2], a.shape[-1]) * epsilon(values.dtype)
-    return np.sum(values > np.max(values, -1, keepdims=True) * relative, -1)
+    return np.sum(values > top * relative, -1)
 
 
 @implements(np.polyfit)

@@ -9,6 +9,7 @@ import numpy as np
 from anfjit.ir import prim
 from anfjit.ir.types.kinds import Kind
 from anfjit.passes.library.meta import all_axes, kind, with_new_axes
+from anfjit.passes.library.numpy import versions
 from anfjit.passes.library.numpy.lapack import (
     by_columns,
     integers,
@@ -35,7 +36,7 @@ def _euclidean(x: Any, axis: Any, keepdims: bool) -> Any:
 
 def _largest(x: Any, axis: Any, keepdims: bool = False) -> Any:
     """The largest of some magnitudes, or 0 if there are none."""
-    if x.size == 0:
+    if versions.norm_takes_empty() and x.size == 0:
         return np.sum(x, axis, keepdims=keepdims)
     return np.max(x, axis, keepdims=keepdims)
 
@@ -117,8 +118,14 @@ def _cond(x: Any, p: Any = None) -> Any:
         top, bottom = values[..., 0], values[..., -1]
         ratio = bottom / top if p is not None and p == -2 else top / bottom
     else:
-        product = norm(square(x), p, (-2, -1)) * norm(_inverse_or_nan(x), p, (-2, -1))
-        ratio = prim.astype(product, real_dtype(precisions(x.dtype)[1]))
+        size, inverse = norm(square(x), p, (-2, -1)), _inverse_or_nan(x)
+        if isinstance(p, str) and p == "nuc" and versions.cond_takes_singular():
+            is_lost = ~np.isfinite(inverse)  # which would stop the SVD
+            size = np.where(is_lost.any((-2, -1)), np.nan, size)
+            inverse = np.where(is_lost, 0, inverse)
+        dtype = precisions(x.dtype)[1]
+        product = size * norm(inverse, p, (-2, -1))
+        ratio = prim.astype(product, real_dtype(dtype) if versions.cond_is_real() else dtype)
     is_singular = (ratio != ratio) & ~np.any(x != x, (-2, -1))
     result = np.where(is_singular, np.inf, ratio)
     return result[()] if x.ndim == 2 else result

@@ -20,6 +20,7 @@ from anfjit.passes.library.meta import (
     unsupported,
     with_new_axes,
 )
+from anfjit.passes.library.numpy import versions
 from anfjit.passes.library.numpy.common import (
     as_tuple,
     common_dtype,
@@ -48,6 +49,8 @@ def _ndim(a: Any) -> Any:
 @expands(np.size)
 def _size(a: Any, axis: Any = None) -> Any:
     a = np.asarray(a)
+    if isinstance(axis, tuple) and not versions.size_takes_axes():
+        raise TypeError("the axis must be an integer")
     return a.size if axis is None else product(picked(a.shape, all_axes(axis, a.ndim)))
 
 

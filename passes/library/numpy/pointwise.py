@@ -17,6 +17,7 @@ from anfjit.passes.library.meta import (
     unrolled,
     unsupported,
 )
+from anfjit.passes.library.numpy import versions
 from anfjit.passes.library.numpy.common import (
     deliver,
     function_and_method,
@@ -80,6 +81,8 @@ def _round(a: Any, decimals: Any = 0, out: Any = None) -> Any:
         return deliver(prim.from_parts(*parts), out)
     if a.dtype.kind == "f":
         return deliver(_rounded(a, decimals), out)
+    if out is None and a.ndim > 0 and not versions.round_copies() and decimals >= 0:
+        return a
     return deliver(+a if decimals >= 0 else cast(_rounded(a, decimals), a.dtype), out)
 
 
@@ -91,6 +94,8 @@ def _fix(x: Any) -> Any:
 @implements(np.sinc)
 def _sinc(x: Any) -> Any:
     angle = np.pi * np.asarray(x)
+    if angle.dtype == np.float16 and not versions.sinc_of_halves_is_whole():
+        return np.sin(angle) / angle
     return prim.where(angle == 0, 1, np.sin(angle) / angle)
 
 

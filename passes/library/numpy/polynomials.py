@@ -83,7 +83,11 @@ def _roots(p: Any) -> Any:
         return np.zeros(len(from_leading) - len(p))
     companion = np.eye(len(p) - 1, k=-1, dtype=p.dtype)
     companion[0] = -p[1:] / p[0]
-    return np.pad(np.linalg.eigvals(companion), (0, len(from_leading) - len(p)))
+    roots = np.pad(np.linalg.eigvals(companion), (0, len(from_leading) - len(p)))
+    # Only some releases' `eigvals` have made them real already.
+    if roots.dtype.kind == "c" and p.dtype.kind != "c" and (roots.imag == 0).all():
+        return roots.real.copy()
+    return roots
 
 
 @implements(np.poly)

@@ -15,6 +15,7 @@ from anfjit.passes.library.meta import (
     unrolled,
     unsupported,
 )
+from anfjit.passes.library.numpy import versions
 from anfjit.passes.library.numpy.common import (
     accumulator,
     common_dtype,
@@ -51,21 +52,18 @@ def _vecdot(x1: Any, x2: Any, /, *, axis: int = -1) -> Any:
     return cast((cast(conjugated(a), accumulator(dtype)) * b).sum(-1, accumulator(dtype)), dtype)
 
 
+@implements(*versions.if_present("matvec"))
 def _matvec(x1: Any, x2: Any, /) -> Any:
     if np.ndim(x1) < 2 or np.ndim(x2) < 1:
         raise ValueError("matvec: an operand does not have enough dimensions")
     return np.matmul(x1, np.asarray(x2)[..., None])[..., 0]
 
 
+@implements(*versions.if_present("vecmat"))
 def _vecmat(x1: Any, x2: Any, /) -> Any:
     if np.ndim(x1) < 1 or np.ndim(x2) < 2:
         raise ValueError("vecmat: an operand does not have enough dimensions")
     return np.matmul(conjugated(np.asarray(x1))[..., None, :], x2)[..., 0, :]
-
-
-if hasattr(np, "matvec"):  # since NumPy 2.2
-    implements(np.matvec)(_matvec)
-    implements(np.vecmat)(_vecmat)
 
 
 @implements(np.tensordot, np.linalg.tensordot)

@@ -16,6 +16,7 @@ from anfjit.passes.library.meta import (
     unsupported,
     with_new_axes,
 )
+from anfjit.passes.library.numpy import versions
 from anfjit.passes.library.numpy.common import (
     accumulator,
     deliver,
@@ -242,14 +243,14 @@ def _cumulative(ufunc: Any, x: Any, axis: Any, dtype: Any, include_initial: bool
     return np.concatenate((first, result), own)
 
 
-@implements(np.cumulative_sum)
+@implements(*versions.if_present("cumulative_sum"))
 def _cumulative_sum(
     x: Any, /, *, axis: Any = None, dtype: Any = None, include_initial: bool = False
 ) -> Any:
     return _cumulative(np.add, x, axis, dtype, include_initial)
 
 
-@implements(np.cumulative_prod)
+@implements(*versions.if_present("cumulative_prod"))
 def _cumulative_prod(
     x: Any, /, *, axis: Any = None, dtype: Any = None, include_initial: bool = False
 ) -> Any:

@@ -9,6 +9,7 @@ from numpy.lib._arraysetops_impl import UniqueAllResult, UniqueCountsResult, Uni
 
 from anfjit.ir import prim
 from anfjit.passes.library.meta import as_dtype, is_constant, one_axis, unsupported
+from anfjit.passes.library.numpy import versions
 from anfjit.passes.library.numpy.common import (
     common_dtype,
     flag,
@@ -19,7 +20,7 @@ from anfjit.passes.library.numpy.common import (
 from anfjit.passes.library.numpy.creation import cast
 from anfjit.passes.library.numpy.reshaping import flat
 from anfjit.passes.library.numpy.sorting import precedes
-from anfjit.passes.library.registry import implements
+from anfjit.passes.library.registry import compile_time, implements
 
 _BLOCK = 256  # values that are searched for together
 _FEW_KNOWN = 8  # up to so many, a pass of comparisons for each is quicker than a search
@@ -55,6 +56,8 @@ def _count_nonzero(a: Any, axis: Any = None, *, keepdims: bool = False) -> Any:
     # Narrow counts fit more lanes into a vector.
     is_narrow = a.itemsize < 8 and is_constant(a.size) and a.size < 2**31
     counts = np.sum(a != 0, axis, np.int32 if is_narrow else np.int64, keepdims=keepdims)
+    if axis is None and not keepdims and versions.count_is_an_int():
+        return int(counts)
     return cast(counts, as_dtype(np.int64))
 
 
@@ -138,6 +141,8 @@ def _digitize(x: Any, bins: Any, right: bool = False) -> Any:
     side = "left" if right else "right"
     if bins.ndim != 1:
         raise ValueError("bins must be a vector")
+    if not versions.digitize_takes_nan() and len(bins) > 1 and (bins != bins).any():
+        raise ValueError("bins must be monotonically increasing or decreasing")
     # The first step decides the direction, and one to or from a NaN counts as down.
     steps = np.flatnonzero(bins[1:] != bins[:1])
     rising = len(steps) == 0 or bool(bins[0] < bins[steps[0] + 1])
@@ -181,7 +186,9 @@ def unique(
         if return_index or return_inverse:
             order = prim.argsort(flat(a), flag(return_index))
         ordered = flat(a)[order] if return_index or return_inverse else np.sort(a, None)
-        starts = _starts_of_runs(ordered, equal_nan)
+        starts = _starts_of_runs(
+            ordered, equal_nan and (axis is None or versions.unique_joins_nan())
+        )
     firsts = flatnonzero(starts)
     results: Any = (np.moveaxis(ordered[firsts], 0, axis) if by_rows else ordered[firsts],)
     if return_index:
@@ -189,6 +196,8 @@ def unique(
     if return_inverse:
         inverse = np.empty(len(order), np.int64)
         inverse[order] = np.cumsum(starts) - 1
+        if by_rows and not versions.inverse_is_flat():
+            inverse = np.moveaxis(inverse[(slice(None),) + (None,) * (a.ndim - 1)], 0, axis)
         results += (inverse if by_rows else prim.reshape(inverse, *a.shape),)
     if return_counts:
         results += (np.diff(firsts, append=len(starts)),)
@@ -257,10 +266,18 @@ def _union1d(ar1: Any, ar2: Any) -> Any:
     return unique(np.append(ar1, ar2))
 
 
+@compile_time
+def _is_signed_and_wide(*dtypes: np.dtype[Any]) -> bool:
+    return {own.kind for own in dtypes} == {"i", "u"} and np.uint64 in dtypes
+
+
 @implements(np.intersect1d)
 def _intersect1d(
     ar1: Any, ar2: Any, assume_unique: bool = False, return_indices: bool = False
 ) -> Any:
+    if _is_signed_and_wide(np.asarray(ar1).dtype, np.asarray(ar2).dtype):
+        if versions.intersects_as_integers():
+            unsupported("`intersect1d` of signed integers with `uint64`")
     if not flag(return_indices):
         both = np.sort(np.append(_as_set(ar1, assume_unique), _as_set(ar2, assume_unique)))
         return both[:-1][both[1:] == both[:-1]]

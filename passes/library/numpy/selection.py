@@ -21,6 +21,7 @@ from anfjit.passes.library.meta import (
     unsupported,
     with_new_axes,
 )
+from anfjit.passes.library.numpy import versions
 from anfjit.passes.library.numpy.common import (
     check_cast,
     coordinates,
@@ -33,7 +34,7 @@ from anfjit.passes.library.numpy.common import (
     product,
     unwrapped,
 )
-from anfjit.passes.library.numpy.creation import as_shape, cast, natural_dtype
+from anfjit.passes.library.numpy.creation import as_shape, cast, cast_weak, natural_dtype
 from anfjit.passes.library.numpy.overlapping import overlaps, store_run_by_run
 from anfjit.passes.library.numpy.reshaping import flat
 from anfjit.passes.library.registry import expands, implements
@@ -178,7 +179,9 @@ def _putmask(a: Any, /, mask: Any, values: Any) -> None:
 def _copyto(dst: Any, src: Any, casting: str = "same_kind", where: Any = True) -> None:
     source = operand(src)
     if is_python_number(source):
-        source = dtype_from(np.result_type, typeof(dst), typeof(source)).type(source)
+        dtype = dtype_from(np.result_type, typeof(dst), typeof(source))
+        wraps = dtype.kind in "iu" and versions.fills_wrap()
+        source = cast(source, dtype) if wraps else dtype.type(source)
     check_cast(dtype_of(source), dst.dtype, casting)
     if kind(source) == Kind.NUMBER and dst.ndim > 0 and overlaps(dst, where):
         if where.shape == dst.shape:
@@ -203,6 +206,7 @@ def _choose(a: Any, choices: Any, out: Any = None, mode: str = "raise") -> Any:
         raise ValueError("invalid entry in choice array")
     if kind(options) == Kind.TUPLE:
         dtype = dtype_from(np.result_type, *each(typeof, options))
+        options = each(cast_weak, options, dtype, versions.choose_wraps())
     else:
         dtype = options.dtype
     result = np.asarray(prim.where(index == 0, cast(options[0], dtype), dtype.type(0)))

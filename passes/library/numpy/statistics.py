@@ -17,6 +17,7 @@ from anfjit.passes.library.meta import (
     typeof,
     unsupported,
 )
+from anfjit.passes.library.numpy import versions
 from anfjit.passes.library.numpy.common import (
     accumulator,
     common_dtype,
@@ -91,7 +92,8 @@ def _pick(position: Any, method: str) -> int:
     if method in ("lower", "nearest"):
         return int(np.floor(position) if method == "lower" else np.rint(position))
     above = int(np.ceil(position))
-    return above + int(method == "closest_observation" and above == position and above % 2 == 0)
+    is_tie = method == "closest_observation" and above == position
+    return above + int(is_tie and (above % 2 == 0) == versions.closest_is_even())
 
 
 def _between(row: Any, is_sorted: bool, count: int, fraction: Any, method: str, weak: bool) -> Any:
@@ -192,6 +194,8 @@ def _variables(x: Any, rowvar: bool) -> Any:
     x = np.asarray(x)
     if x.ndim > 2:
         raise ValueError("the observations have more than 2 dimensions")
+    if x.ndim == 2 and not versions.cov_turns_one_row() and len(x) == 1:
+        return x
     return x.T if x.ndim == 2 and not rowvar else np.atleast_2d(x)
 
 
@@ -219,9 +223,8 @@ def cov(
     x = _variables(m, rowvar)
     if y is not None:
         other = _variables(y, rowvar)
-        x = np.concatenate(
-            (x, other.T if not rowvar and np.ndim(y) == 2 and len(y) == 1 else other)
-        )
+        is_turned = versions.cov_turns_one_row() and not rowvar and np.ndim(y) == 2 and len(y) == 1
+        x = np.concatenate((x, other.T if is_turned else other))
     if ddof is not None and ddof != int(ddof):
         raise ValueError("ddof must be integer")
     x = cast(x, common_dtype(x.dtype, float))

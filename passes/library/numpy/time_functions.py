@@ -10,7 +10,9 @@ from typing import Any
 import numpy as np
 
 from anfjit.ir import prim
+from anfjit.ir.errors import LeavesNativeRange
 from anfjit.passes.library.meta import all_axes, along, one_axis, typeof, unsupported
+from anfjit.passes.library.numpy import versions
 from anfjit.passes.library.numpy.common import as_tuple, picked, product, unwrapped
 from anfjit.passes.library.numpy.structured import sorted_order
 from anfjit.passes.library.numpy.times import NAT, counts_in, is_time
@@ -108,21 +110,27 @@ def _diff(a: Any, n: int = 1, axis: int = -1) -> Any:
     return a[(*lead, slice(1, None))] - a[(*lead, slice(None, -1))]
 
 
-def _durations(a: Any) -> Any:
+def _durations(a: Any, axis: Any) -> Any:
     if a.dtype.kind != "m":
         unsupported("a sum of {}", a)
-    return counts_of(a)
+    counts = counts_of(a)
+    if not versions.times_wrap():
+        if np.any(
+            np.sum(np.abs(prim.where(counts == NAT, 0, counts) * 1.0), axis) > 0.99 * 2.0**63
+        ):
+            raise LeavesNativeRange("a sum of durations may not fit in 64 bits")
+    return counts
 
 
 @provides("sum")
 def _sum(a: Any, axis: Any = None) -> Any:
-    counts = _durations(a)
+    counts = _durations(a, axis)
     return wrap(prim.where(np.any(counts == NAT, axis), NAT, np.sum(counts, axis)), a.dtype)
 
 
 @provides("cumsum")
 def _cumsum(a: Any, axis: Any = None) -> Any:
-    counts = _durations(a)
+    counts = _durations(a, axis)
     totals = np.cumsum(counts, axis)
     if np.any(counts == NAT):
         totals[np.cumsum(counts == NAT, axis) > 0] = NAT

@@ -13,11 +13,12 @@ from anfjit.ir.prim.elementwise import element_type, is_numeric, weak_type
 from anfjit.ir.types.abstract import Abstract, Tuple
 from anfjit.ir.types.kinds import Kind
 from anfjit.passes.library.meta import dtype_of, is_constant, kind, name_of, typeof, unsupported
+from anfjit.passes.library.numpy import versions
 from anfjit.passes.library.numpy.creation import cast
 from anfjit.passes.library.numpy.wrapping import core, label_of, wrap, wrapping
 from anfjit.passes.library.registry import compile_time, expands
 
-NAT = np.int64(-(2**63))
+NAT, _LARGEST = np.int64(-(2**63)), np.int64(2**63 - 1)
 _COUNT = np.dtype(np.int64)
 _DAYS, _MONTHS = np.dtype("M8[D]"), np.dtype("M8[M]")
 _IN_MONTHS = {"Y": Fraction(12), "M": Fraction(1)}
@@ -63,6 +64,11 @@ def _first_day_of(months: Any) -> Any:
     return 365 * year + year // 4 - year // 100 + year // 400 + (153 * month + 2) // 5 - _EPOCH_DAY
 
 
+def _check_range(overflows: Any) -> None:
+    if np.any(overflows):
+        raise OverflowError("a date or a duration does not fit in 64 bits")
+
+
 def _in_units(counts: Any, source: Any, target: Any) -> Any:
     scale = _scale(source, target)
     if scale is not None:
@@ -83,8 +89,11 @@ def counts_in(x: Any, dtype: Any) -> Any:
     if not is_time(x) or label_of(x).dtype.kind != dtype.kind:
         unsupported("{} as a date or a duration", x)
     counts, source = cast(core(x), _COUNT), label_of(x).dtype
-    if _scale(source, dtype) == (1, 1):
+    scale = _scale(source, dtype)
+    if scale == (1, 1):
         return counts
+    if scale is not None and scale[0] > 1 and not versions.times_wrap():
+        _check_range((counts != NAT) & (abs(counts) > _LARGEST // scale[0]))
     return prim.where(counts == NAT, NAT, _in_units(counts, source, dtype))
 
 
@@ -154,7 +163,11 @@ def _unless_missing(a: Any, b: Any, result: Any, otherwise: Any) -> Any:
 
 
 def _combine(ufunc: Any, dtypes: Any, a: Any, b: Any) -> Any:
-    return _unless_missing(a, b, ufunc(a, b), NAT)
+    result = ufunc(a, b)
+    if (ufunc is np.add or ufunc is np.subtract) and not versions.times_wrap():
+        wraps = (a ^ result) & ((b ^ result) if ufunc is np.add else (a ^ b)) < 0
+        _check_range((wraps | (result == NAT)) & (a != NAT) & (b != NAT))
+    return _unless_missing(a, b, result, NAT)
 
 
 def _compare(ufunc: Any, dtypes: Any, a: Any, b: Any) -> Any:
@@ -168,6 +181,9 @@ def _truncated(real: Any) -> Any:
 def _multiply(ufunc: Any, dtypes: Any, a: Any, b: Any) -> Any:
     counts, factor = (a, b) if dtypes[0].kind == "m" else (b, a)
     product = counts * factor
+    if product.dtype.kind != "f" and not versions.times_wrap():
+        limit = prim.where(factor == NAT, 0, _LARGEST // np.maximum(abs(factor), 1))
+        _check_range((counts != NAT) & (abs(counts) > limit))
     return prim.where(
         counts == NAT, NAT, _truncated(product) if product.dtype.kind == "f" else product
     )

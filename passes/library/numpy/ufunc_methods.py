@@ -22,7 +22,7 @@ from anfjit.passes.library.meta import (
     unsupported,
     with_new_axes,
 )
-from anfjit.passes.library.numpy import indexing
+from anfjit.passes.library.numpy import indexing, versions
 from anfjit.passes.library.numpy.common import (
     check_cast,
     deliver,
@@ -187,10 +187,17 @@ def _update_at(s: S, target: Node, key: Node, ufunc: Node, operands: Node) -> No
     return indexing.update_at(s, target, key, ufunc, operands)
 
 
+@compile_time
+def _as_weak_operand(ufunc: np.ufunc, dtype: np.dtype[Any], cls: type) -> np.dtype[Any]:
+    return ufunc.resolve_dtypes((dtype, cls, None))[1]
+
+
 @implements(np.ufunc.at)
 def _at(ufunc: Any, a: Any, indices: Any, /, *b: Any) -> None:
     if kind(a) != Kind.ARRAY:
         raise TypeError("first operand must be array")
     if len(b) != ufunc.nin - 1:
         raise ValueError("`at` needs a second operand exactly if the ufunc has one")
+    if len(b) == 1 and type(b[0]) in (int, float, complex) and not versions.at_wraps():
+        b = (_as_weak_operand(ufunc, a.dtype, type(b[0])).type(b[0]),)
     _update_at(a, indices, ufunc, each(np.asarray, b))

@@ -20,8 +20,9 @@ from anfjit.passes.library.meta import (
     typeof,
     unrolled,
 )
+from anfjit.passes.library.numpy import versions
 from anfjit.passes.library.numpy.common import dtype_from, operand, replaced
-from anfjit.passes.library.numpy.creation import cast
+from anfjit.passes.library.numpy.creation import cast, cast_weak
 from anfjit.passes.library.numpy.selection import assign_where
 from anfjit.passes.library.python.containers import as_index
 from anfjit.passes.library.python.wide_integers import as_uint64
@@ -142,8 +143,8 @@ def _where(condition: Any, /, *choices: Any) -> Any:
         raise ValueError("either both or neither of x and y should be given")
     x, y = operand(choices[0]), operand(choices[1])
     dtype = dtype_of(prim.where(True, _stand_in(x), _stand_in(y)))
-    # Unlike a ufunc, `where` wraps a Python int that the dtype cannot hold.
-    return np.asarray(prim.where(operand(condition), cast(x, dtype), cast(y, dtype)))
+    x, y = cast_weak(x, dtype, versions.where_wraps()), cast_weak(y, dtype, versions.where_wraps())
+    return np.asarray(prim.where(operand(condition), x, y))
 
 
 def _stand_in(x: Any) -> Any:
@@ -174,8 +175,11 @@ def _clip_method(a: Any, min: Any = None, max: Any = None, out: Any = None) -> A
 
 def _clipped(a: Any, a_min: Any, a_max: Any) -> Any:
     if a.dtype.kind in "iu" and a.dtype != np.int64 and int in (type(a_min), type(a_max)):
-        a_min, a_max = _within(a_min, a.dtype, max, 0), _within(a_max, a.dtype, min, 1)
+        if versions.clip_takes_any_integer():
+            a_min, a_max = _within(a_min, a.dtype, max, 0), _within(a_max, a.dtype, min, 1)
     if a_min is None and a_max is None:
+        if not versions.clip_needs_no_bound():
+            raise ValueError("One of max or min must be given")
         return +a
     if a_min is None or a_max is None:
         return np.minimum(a, a_max) if a_min is None else np.maximum(a, a_min)

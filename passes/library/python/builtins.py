@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import enum
 import math
+import sys
 from typing import Any
 
 import numpy as np
@@ -36,7 +37,6 @@ from anfjit.passes.library.python import (
 )
 from anfjit.passes.library.python.containers import as_index
 from anfjit.passes.library.registry import expands, macro
-from anfjit.passes.parse import intrinsics
 
 
 def _as_length(given: Any) -> int:
@@ -234,47 +234,16 @@ def _is_integer(x: float) -> bool:
     return bool(prim.isfinite(x) & (prim.floor(x) == x))
 
 
+if sys.version_info >= (3, 12):
+
+    @expands(int.is_integer)
+    def _is_whole(n: int) -> bool:
+        return True
+
+
 @expands(divmod)
 def _divmod(a: Any, b: Any) -> Any:
     return a // b, a % b
-
-
-@expands(sum)
-def _sum(items: Any, /, start: Any = 0) -> Any:
-    state = start, 0.0, type(start) in (int, float)
-    for item in items:
-        state = _add_to_sum(state, item)
-    return _finish_sum(state)
-
-
-@expands(intrinsics.add_to_sum)
-def _add_to_sum(state: Any, item: Any) -> Any:
-    """Since Python 3.12, `sum` compensates the rounding errors of a run of Python floats."""
-    total, error, compensating = state
-    if not COMPENSATES:
-        return total + item, error, compensating
-    return _add_with_care(total, error, compensating, item)
-
-
-def _add_with_care(total: Any, error: float, compensating: bool, item: Any) -> Any:
-    if type(item) not in (int, bool, float):
-        return _corrected(total, error) + item, 0.0, False
-    if type(total) is float and type(item) is float and compensating:
-        large, small = (total, item) if abs(total) >= abs(item) else (item, total)
-        error += (large - (total + item)) + small
-    return total + item, error, compensating
-
-
-@expands(intrinsics.finish_sum)
-def _finish_sum(state: Any) -> Any:
-    return _corrected(state[0], state[1]) if COMPENSATES else state[0]
-
-
-def _corrected(total: Any, error: float) -> Any:
-    return total + error if type(total) is float and error and prim.isfinite(error) else total
-
-
-COMPENSATES = sum([1e100, 1.0, -1e100]) == 1.0
 
 
 @expands(any)

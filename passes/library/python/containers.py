@@ -23,6 +23,7 @@ from anfjit.passes.library.meta import (
     unrolled,
     unsupported,
 )
+from anfjit.passes.library.numpy import versions
 from anfjit.passes.library.python import literals
 from anfjit.passes.library.python.wide_integers import as_signed, is_wide
 from anfjit.passes.library.registry import compile_time, expands, macro
@@ -69,6 +70,9 @@ def _as_index(value: Any) -> Any:
     # Where NumPy takes an integer or several, the library tells them apart by `Kind.TUPLE`.
     if kind(value) == Kind.SEQUENCE or (kind(value) != Kind.ARRAY and not is_plain(value)):
         unsupported("{} as an integer", value)
+    if kind(value) == Kind.NUMBER and dtype_of(value).kind == "b" and type(value) is not bool:
+        if versions.bool_is_an_index():
+            unsupported("{} as an integer", value)  # Python takes it, but little of NumPy does
     if kind(value) != Kind.NUMBER or (dtype_of(value).kind not in "iu" and type(value) is not bool):
         raise TypeError("the object cannot be interpreted as an integer")
     return int(value)

@@ -26,11 +26,11 @@ from anfjit.passes.library.meta import (
     name_of,
     unsupported,
 )
-from anfjit.passes.library.numpy import wrapped_access
+from anfjit.passes.library.numpy import versions, wrapped_access
 from anfjit.passes.library.numpy.wrapping import as_ndarray
 from anfjit.passes.library.python import buffers, instances, lists, sets, wide_integers
 from anfjit.passes.library.python.object_operators import by_special_method
-from anfjit.passes.library.registry import expands, macro
+from anfjit.passes.library.registry import compile_time, expands, macro
 
 
 def _register_operator(primitive: Elementwise) -> None:
@@ -147,6 +147,13 @@ def _pow(base: Any, exp: Any, mod: Any = None) -> Any:
     return result
 
 
+@compile_time
+def _widens(base: np.dtype[Any], exponent: np.dtype[Any]) -> bool:
+    """Otherwise than from integers to `float64`, on which all releases agree."""
+    is_agreed = base.kind in "iu" and exponent == np.float64
+    return not is_agreed and np.result_type(base, exponent) != np.result_type(base)
+
+
 def power(base: Any, exponent: Any) -> Any:
     if is_constant(base) and is_constant(exponent):
         return prim.power(base, exponent)
@@ -155,6 +162,9 @@ def power(base: Any, exponent: Any) -> Any:
         Kind.ARRAY,
     ):
         unsupported("`**` on {} and {}", base, exponent)
+    if kind(base) == Kind.ARRAY and not is_python_number(exponent) and np.ndim(exponent) == 0:
+        if _widens(base.dtype, dtype_of(exponent)) and not versions.powers_promote():
+            unsupported("`**` by {}, whose value decides the dtype in this NumPy", exponent)
     if dtype_of(base).kind in "biu" and dtype_of(exponent).kind in "biu":
         if is_python_number(base) and is_python_number(exponent):
             if exponent < 0:
@@ -208,6 +218,8 @@ def _as_truth(given: Any) -> bool:
 def _truth_of_collection(x: Any) -> bool:
     if kind(x) != Kind.ARRAY:
         return len(x) != 0
+    if versions.empty_is_false() and x.size == 0:
+        return False
     if x.size != 1:
         raise ValueError("The truth value of an array with other than one element is ambiguous")
     return bool(x[(0,) * x.ndim])

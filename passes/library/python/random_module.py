@@ -22,6 +22,7 @@ from anfjit.passes.library.registry import expands
 _KINDERMAN_MONAHAN = 4 * math.exp(-0.5) / math.sqrt(2)
 _LOG_4, _CHENG = math.log(4), 1 + math.log(4.5)
 _HAS_DEFAULT_RATE = sys.version_info >= (3, 12)
+_ADDS_ONE = "randrange" in Random.randint.__code__.co_names  # until Python 3.14
 
 
 def _as_seed(seed: Any) -> Any:
@@ -83,7 +84,7 @@ def _below(rng: Any, count: int) -> int:
 
 @expands(Random.randint)
 def _randint(rng: Any, /, a: Any, b: Any) -> int:
-    if not is_python_number(b):  # the sum has its dtype, and may wrap
+    if _ADDS_ONE and not is_python_number(b):  # the sum has its dtype, and may wrap
         return _randrange(rng, a, b + 1)
     low, high = _bound(a), _bound(b)
     if low > high:

@@ -1,5 +1,7 @@
 """Calls of NumPy's array functions, whose names `support/tables.py` explains."""
 
+import numpy as np
+
 ALL, REAL, NUMBERS, ORDERED = "biufc", "biuf", "iufc", "iuf"
 INTEGERS, FLOATS, INEXACT, ONCE = "iu", "f", "fc", "b"
 
@@ -48,7 +50,7 @@ UFUNCS = [
 
 POINTWISE = [
     ("np.where(m, a, v), np.where(m, a, 0), np.where(m)", ALL),
-    ("np.clip(a, 1, 3), a.clip(max=v), np.clip(a, min=2), np.clip(a, w, 5, out=b)", ORDERED),
+    ("np.clip(a, 1, 3), a.clip(max=v), np.clip(a, w, 5, out=b)", ORDERED),
     ("np.real(a), np.imag(a), a.real, a.imag, a.conj(), a.conjugate()", ALL),
     ("np.angle(a), np.angle(a, deg=True), np.sinc(a)", INEXACT),
     ("np.round(a / 3, 2), np.around(a * 7, -1), a.round(), np.round(v[0], k)", NUMBERS),
@@ -131,7 +133,7 @@ SHAPES = [
     ("np.stack((a, b), -1), np.vstack((a, v)), np.hstack((v, k)), np.hstack((a, b))", ALL),
     ("np.dstack((a, b)), np.column_stack((v, a.T)), np.append(a, k), np.append(a, b, 1)", ALL),
     ("np.r_[v, 1, w], np.c_[v, w], np.r_[0:k, v], np.r_[0:1:3j], a[np.s_[1:, ::2]]", ALL),
-    ("np.split(a, 2, 1), np.array_split(v, 3), np.split(v, [1, k]), np.unstack(a)", ALL),
+    ("np.split(a, 2, 1), np.array_split(v, 3), np.split(v, [1, k])", ALL),
     ("np.hsplit(a, k), np.vsplit(a, 3), np.dsplit(t, i[:1])", ALL),
     ("np.split(v, k + 1)", FLOATS),
     ("np.tile(a, k), np.tile(v, (2, 1, 2)), np.repeat(a, k), a.repeat(i[:4] % 3, 1)", ALL),
@@ -190,7 +192,6 @@ STATISTICS = [
     ("np.any(a, 0), a.any(where=m), np.all(a), a.all(1, keepdims=True)", ALL),
     ("np.argmax(g), a.argmax(0), np.argmin(t, 1), a.argmin(keepdims=True)", ALL),
     ("np.cumsum(a), a.cumsum(1), np.cumprod(v), a.cumprod(0)", ALL),
-    ("np.cumulative_sum(a, axis=1, include_initial=True), np.cumulative_prod(v)", ALL),
     ("np.mean(a), t.mean((0, 1)), np.mean(a, 1, where=m), np.ptp(a * 1, 0)", ALL),
     ("np.var(a, 0, ddof=1), a.var(where=m), np.std(t, (0, 2), keepdims=True), a.std()", ALL),
     (each("np.{}(n, 1)", "nansum nanprod nancumsum nancumprod nanmax nanmin"), ALL),
@@ -221,7 +222,7 @@ NUMERICS = [
     ("np.correlate(s, v), np.correlate(v, s, 'same'), np.correlate(s, v, 'same')", ALL),
     ("np.unwrap(a * 2), np.unwrap(a, axis=0, period=3)", FLOATS),
     ("np.vdot(a, b), np.inner(a, b), np.inner(v, w), np.vecdot(a, v), np.kron(a, v)", ALL),
-    ("np.matvec(a, v), np.vecmat(v, a.T), np.tensordot(t, a), np.tensordot(t, a, (1, 0))", ALL),
+    ("np.tensordot(t, a), np.tensordot(t, a, (1, 0))", ALL),
     ("np.cross(a[:, 1:], v[:3]), np.cross(a, b, axis=0)", NUMBERS),
     ("np.einsum('ij,kj', a, b), np.einsum('bij,j,ij->bi', t, v, a), np.einsum('i,i', v, w)", ALL),
     ("np.einsum('ii->i', a[:, 1:]), np.einsum('...j->j...', t)", ALL),
@@ -297,3 +298,11 @@ OTHERS = [
 
 ROWS = UFUNCS + POINTWISE + CREATION + SHAPES + SELECTION + SORTING + STATISTICS + NUMERICS
 ROWS += OTHERS
+if np.lib.NumpyVersion(np.__version__) >= "2.1.0":
+    ROWS += [
+        ("np.unstack(a)", ALL),
+        ("np.clip(a, min=2)", ORDERED),
+        ("np.cumulative_sum(a, axis=1, include_initial=True), np.cumulative_prod(v)", ALL),
+    ]
+if np.lib.NumpyVersion(np.__version__) >= "2.2.0":
+    ROWS += [("np.matvec(a, v), np.vecmat(v, a.T)", ALL)]

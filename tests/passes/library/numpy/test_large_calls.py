@@ -124,6 +124,7 @@ def test_large_factors_are_numpys(dtype):
             compiled(given)
 
 
+@pytest.mark.skipif(not hasattr(np, "unstack"), reason="it came with NumPy 2.1")
 def test_many_rows_are_unstacked_into_a_tuple():
     assert_matches(lambda x: np.unstack(x), lambda: (np.eye(300, 2),))
 
