@@ -1,7 +1,7 @@
 """The disk cache's folder: checked blobs under keys, for this user and this build of anfjit.
 
 What is read from here is run as machine code. So the folder is used only while nobody else can
-reach into it, and every file is opened through the descriptor on which that was checked.
+reach into it, and every file is opened through the handle on which that was checked.
 """
 
 from __future__ import annotations
@@ -14,10 +14,12 @@ import sys
 import time
 from collections.abc import Iterator
 from contextvars import ContextVar
+from typing import IO, NamedTuple
 
 import numpy as np
 
 import anfjit.ir
+from anfjit.ir.abi.system import host
 
 FORMAT = 1
 MAX_BYTES = 256 << 20
@@ -27,6 +29,36 @@ _CHECKSUM_BYTES = 32
 
 _IMPORTED_AT = time.time_ns()
 _is_on = ContextVar("is_on", default=True)
+
+
+class _Folder(NamedTuple):
+    """As `private_folder` gives it."""
+
+    descriptor: int | None
+    path: str
+
+    def _at(self, name: str) -> str:
+        return os.path.join(self.path, name)
+
+    def names(self) -> list[str]:
+        return os.listdir(self.path or self.descriptor)
+
+    def open(self, name: str, mode: str) -> IO[bytes]:
+        opener = functools.partial(os.open, mode=0o600, dir_fd=self.descriptor)
+        return open(self._at(name), mode, opener=opener)
+
+    def status(self, name: str) -> os.stat_result:
+        return os.stat(self._at(name), dir_fd=self.descriptor)
+
+    def touch(self, name: str) -> None:
+        os.utime(self._at(name), dir_fd=self.descriptor)
+
+    def rename(self, old: str, new: str) -> None:
+        here = self.descriptor
+        os.replace(self._at(old), self._at(new), src_dir_fd=here, dst_dir_fd=here)
+
+    def remove(self, name: str) -> None:
+        os.unlink(self._at(name), dir_fd=self.descriptor)
 
 
 @contextlib.contextmanager
@@ -46,11 +78,11 @@ def key(*parts: object) -> str:
 def read(name: str) -> bytes | None:
     """None if there is no such entry, or it is damaged."""
     with contextlib.suppress(OSError), _folder(create=False) as folder:
-        with open(name, "rb", opener=functools.partial(os.open, dir_fd=folder)) as file:
+        with folder.open(name, "rb") as file:
             checksum, blob = file.read(_CHECKSUM_BYTES), file.read(MAX_BYTES // _SHARDS)
         if checksum == _checksum(name, blob):
             with contextlib.suppress(OSError):
-                os.utime(name, dir_fd=folder)  # what goes first is what was used longest ago
+                folder.touch(name)  # what goes first is what was used longest ago
             return blob
     return None
 
@@ -67,13 +99,12 @@ def write(name: str, blob: bytes) -> None:
     with contextlib.suppress(OSError), _folder(create=True) as folder:
         if _sources() != _first_sources():
             return  # the code may be that of neither version
-        opener = functools.partial(os.open, mode=0o600, dir_fd=folder)
         try:
-            with open(draft, "xb", opener=opener) as file:
+            with folder.open(draft, "xb") as file:
                 file.write(_checksum(name, blob) + blob)
-            os.replace(draft, name, src_dir_fd=folder, dst_dir_fd=folder)
+            folder.rename(draft, name)
         except BaseException:
-            os.unlink(draft, dir_fd=folder)
+            folder.remove(draft)
             raise
         _trim(folder, name[0])
 
@@ -82,9 +113,9 @@ def sizes() -> dict[str, int]:
     """Of the entries, by key. Raises `OSError` if the folder is there but is not private."""
     found = {}
     with contextlib.suppress(FileNotFoundError, NotADirectoryError), _folder(False) as folder:
-        for name in os.listdir(folder):
+        for name in folder.names():
             with contextlib.suppress(FileNotFoundError):
-                found[name] = os.stat(name, dir_fd=folder).st_size
+                found[name] = folder.status(name).st_size
     return found
 
 
@@ -92,53 +123,47 @@ def clear() -> int:
     """Returns how many entries there were."""
     for name in (names := sizes()):
         with contextlib.suppress(FileNotFoundError), _folder(create=False) as folder:
-            os.unlink(name, dir_fd=folder)
+            folder.remove(name)
     return len(names)
 
 
 def location() -> str:
     """A folder of its own, since `ANFJIT_CACHE_DIR` may name one that holds other things."""
     if not (root := os.environ.get("ANFJIT_CACHE_DIR")):
-        root = os.path.join(os.environ.get("XDG_CACHE_HOME") or "~/.cache", "anfjit")
+        root = os.path.join(host.cache_home(), "anfjit")
     if (root := os.path.expanduser(root)).startswith("~"):
         raise FileNotFoundError("the user has no home folder")
-    return os.path.join(root, f"v{FORMAT}-user{os.geteuid()}")
+    return os.path.join(root, f"v{FORMAT}-user{host.user()}")
 
 
 @contextlib.contextmanager
-def _folder(create: bool) -> Iterator[int]:
+def _folder(create: bool) -> Iterator[_Folder]:
     if not _is_on.get() or _build() is None:
         raise PermissionError("the cache is off")
     path = location()
     if create and not os.path.isdir(path):
         os.makedirs(os.path.dirname(path), 0o700, exist_ok=True)
         os.makedirs(path, 0o700, exist_ok=True)
-    folder = os.open(path, os.O_RDONLY | os.O_DIRECTORY | os.O_NOFOLLOW)
-    try:
-        status = os.fstat(folder)
-        if status.st_uid != os.geteuid() or status.st_mode & 0o077:
-            raise PermissionError("the cache is not private")
-        yield folder
-    finally:
-        os.close(folder)
+    with host.private_folder(path) as held:
+        yield _Folder(*held)
 
 
 def _checksum(name: str, blob: bytes) -> bytes:
     return hashlib.sha256(name.encode() + blob).digest()
 
 
-def _trim(folder: int, shard: str) -> None:
+def _trim(folder: _Folder, shard: str) -> None:
     files = []
-    for name in os.listdir(folder):
+    for name in folder.names():
         if name.startswith(shard):
             with contextlib.suppress(FileNotFoundError):  # another process may be trimming too
-                status = os.stat(name, dir_fd=folder)
+                status = folder.status(name)
                 files.append((status.st_mtime_ns, max(status.st_size, _BLOCK), name))
     room = MAX_BYTES // _SHARDS
     for _, size, name in sorted(files, reverse=True):
         if (room := room - size) < 0:
             with contextlib.suppress(FileNotFoundError):
-                os.unlink(name, dir_fd=folder)
+                folder.remove(name)
 
 
 @functools.cache
@@ -155,7 +180,7 @@ def _build() -> str | None:
 
 
 def _sources() -> list[tuple[str, int, int]]:
-    """Each of anfjit's files, with the time of its last change, which no tool can set back."""
+    """Each of anfjit's files, with the time of its last change."""
     package = os.path.dirname(os.path.dirname(anfjit.ir.__file__))
     layers = ("backends", "configs", "ir", "passes", "pipeline")
     # In a checkout the front end is a folder beside the others, and in a wheel it is their parent.
@@ -167,7 +192,7 @@ def _sources() -> list[tuple[str, int, int]]:
             for entry in list(os.scandir(folder)):
                 if entry.name.endswith((".py", ".yaml")):
                     status = entry.stat()
-                    found.append((entry.path, status.st_ctime_ns, status.st_size))
+                    found.append((entry.path, host.changed_at(status), status.st_size))
                 elif entry.name != "__pycache__" and entry.is_dir():
                     folders.append(entry.path)
     except OSError:

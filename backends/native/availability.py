@@ -8,7 +8,7 @@ import sys
 
 import numpy as np
 
-from anfjit.ir.abi import cpython, probing
+from anfjit.ir.abi import cpython, probing, system
 from anfjit.ir.errors import CompileError
 
 
@@ -17,7 +17,9 @@ def why_not_native() -> str | None:
     """None if it can. Each check may count on those before it."""
     if sys.implementation.name != "cpython" or sys.maxsize != 2**63 - 1:
         cause = "it needs a 64-bit build of CPython"
-    elif "t" in getattr(sys, "abiflags", ""):
+    elif unknown := system.why_unknown():
+        cause = unknown
+    elif "free-threading" in sys.version:
         cause = "it needs the GIL, and this build of Python is free-threaded"
     elif lacking := [x for x in cpython.PRIVATE_FUNCTIONS if not hasattr(ctypes.pythonapi, x)]:
         cause = f"{_versions()} lack `{lacking[0]}`"

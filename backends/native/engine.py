@@ -1,10 +1,8 @@
 """Turns LLVM text into machine code that is loaded in this process."""
 
 import contextlib
-import ctypes
 import functools
 import itertools
-import os
 import re
 import threading
 from collections.abc import Iterator, Mapping, Sequence
@@ -12,26 +10,20 @@ from collections.abc import Iterator, Mapping, Sequence
 import llvmlite.binding as llvm
 
 from anfjit.backends import store
+from anfjit.backends.native import symbols
 from anfjit.backends.native.availability import require_native
 from anfjit.backends.native.module import SPLIT, has_many_branches
 from anfjit.backends.native.runtime import parts
 from anfjit.backends.native.target import Target, host, target_machine
-from anfjit.ir.abi import libraries
+from anfjit.ir.abi import libraries, system
 
 # Re-entrant, since linking a module may build a part of the runtime.
 _lock = threading.RLock()
-os.register_at_fork(
-    before=_lock.acquire, after_in_parent=_lock.release, after_in_child=_lock.release
-)
+system.at_fork(before=_lock.acquire, after_in_parent=_lock.release, after_in_child=_lock.release)
 _library_numbers = itertools.count()
 _runtime: dict[parts.Part, "MachineCode"] = {}
 
-# Imports are read off the object's string table, so that the bytes alone are enough to load it.
-_RUNTIME_NAME = re.compile(rb"anfjit_\w+(?=\0)")
-_LIBRARY_NAME = re.compile(rb"(?:scipy|random|libm|pocketfft|npysort)_\w+(?=\0)")
-_HELPER_NAME = re.compile(rb"__[a-z]+(?:[sdt]i|[hsd][fc])[234]?(?=\0)")
 _INTERNAL_NAME = re.compile(r"internal [^@]*@([\w.]+)")
-_DECLARED_NAME = re.compile(r'(?:declare [^@]*@"?|@"?(?=[\w."]+ = external))([\w.]+)')
 
 
 class LLVMError(RuntimeError):
@@ -54,14 +46,11 @@ class MachineCode:
         require_native()
         self.object_code, self._source = object_code, source
         with _lock:
-            imports = {**_imports_of(object_code, exports), **(imports or {})}
+            found = _imports_of(object_code, imports or {})
             try:
-                self._library = _load(object_code, exports, imports)
+                self._library = _load(object_code, exports, found)
             except RuntimeError as error:
-                declared = _DECLARED_NAME.findall(source[0]) if source else []
-                missing = [name for name in declared if name not in imports and _is_missing(name)]
-                reason = f"undefined symbol {', '.join(missing)}" if missing else str(error)
-                raise LLVMError(f"cannot link the module: {reason}") from None
+                raise LLVMError(f"cannot link the module: {error}") from None
         self._addresses = {name: self._library[name] for name in exports}
 
     def address(self, name: str) -> int:
@@ -120,7 +109,7 @@ def _runtime_part(part: parts.Part) -> MachineCode:
     source = text, host(), part.speed_level, True
     object_code, _ = _emit(source)
     # Another process finds the imports by their names alone, or not at all.
-    if own_imports.items() <= (imports | _imports_of(object_code, part.exports)).items():
+    if all(imports.get(name, _address(name)) == own for name, own in own_imports.items()):
         store.write(key, object_code)
     return MachineCode(object_code, part.exports, imports | own_imports, source)
 
@@ -192,37 +181,28 @@ def _small_functions(text: str) -> set[str]:
     return {match[1] for match in found if match}
 
 
-def _imports_of(object_code: bytes, exports: Sequence[str]) -> dict[str, int]:
-    imports = {}
-    for name in {match.decode() for match in _RUNTIME_NAME.findall(object_code)} - set(exports):
-        if name in parts.PART_OF:
-            imports[name] = runtime_address(name)
-    for name in {match.decode() for match in _HELPER_NAME.findall(object_code)} - set(exports):
-        if helper := getattr(_compiler_helpers(), name, None):
-            imports[name] = parts.address_of(helper)
-    for name in {match.decode() for match in _LIBRARY_NAME.findall(object_code)} - set(exports):
-        if (routine := libraries.routine(name)) is not None:
-            imports[name] = parts.address_of(routine)
-    return imports
+def _imports_of(object_code: bytes, given: Mapping[str, int]) -> dict[str, int]:
+    found = {name: given.get(name) or _address(name) for name in symbols.undefined(object_code)}
+    if missing := [name for name, address in found.items() if not address]:
+        raise LLVMError(f"cannot link the module: undefined symbol {', '.join(missing)}")
+    return found
 
 
-@functools.cache
-def _compiler_helpers() -> ctypes.CDLL:
-    """Return the library that has `__modti3` and its like, which code generation may call."""
-    try:
-        return ctypes.CDLL("libgcc_s.so.1")
-    except OSError:
-        return ctypes.CDLL(None)  # macOS keeps them in its C library.
-
-
-def _is_missing(name: str) -> bool:
-    return not name.startswith("llvm.") and not hasattr(ctypes.CDLL(None), name)
+def _address(name: str) -> int:
+    """0 if nothing has that name."""
+    if name in host().system.stand_ins:
+        return runtime_address(f"anfjit_{name}")
+    if name in parts.PART_OF:
+        return runtime_address(name)
+    if (routine := libraries.routine(name)) is not None:
+        return parts.address_of(routine)
+    return system.c_routine(name) or 0
 
 
 def _load(
     object_code: bytes, exports: Sequence[str], imports: Mapping[str, int]
 ) -> llvm.ResourceTracker:
-    builder = llvm.JITLibraryBuilder().add_object_img(object_code).add_current_process()
+    builder = llvm.JITLibraryBuilder().add_object_img(object_code)
     for name, address in imports.items():
         builder.import_symbol(name, address)
     for name in exports:
@@ -232,5 +212,4 @@ def _load(
 
 @functools.cache
 def _linker() -> llvm.LLJIT:
-    # JITLink places a module's sections together, which the small code model relies on.
-    return llvm.create_lljit_compiler(use_jit_link=True, suppress_errors=True)
+    return llvm.create_lljit_compiler(use_jit_link=host().system.has_jit_link, suppress_errors=True)

@@ -1,10 +1,13 @@
 """Describes the CPU that native code is built for."""
 
+import contextlib
 import functools
 import os
 from dataclasses import dataclass
 
 import llvmlite.binding as llvm
+
+from anfjit.ir.abi.system import LINUX, System, of_triple
 
 # LLVM cannot be asked what a CPU name implies, and it aborts on a name that it does not know.
 # So each accepted name is listed, with the features that the host needs to run its code.
@@ -45,6 +48,19 @@ class Target:
         return self.triple.startswith("x86_64")
 
     @property
+    def system(self) -> System:
+        return of_triple(self.triple)
+
+    @property
+    def vector_registers(self) -> int:
+        return 16 if self.is_x86 and not self.has_masks else 32
+
+    @property
+    def packs_complex(self) -> bool:
+        """Whether a C routine takes a `float complex` in one register, rather than in two."""
+        return self.is_x86 and self.system is LINUX
+
+    @property
     def function_attributes(self) -> str:
         """The body of an attribute group, without which LLVM splits 512-bit vectors in two."""
         bits = self.vector_bytes * 8
@@ -61,21 +77,26 @@ def named(cpu: str) -> Target:
     """Return the target for an LLVM CPU name that this machine can run; "" is the machine's own."""
     llvm.initialize_native_target()
     llvm.initialize_native_asmprinter()
-    triple = llvm.get_process_triple()
-    architecture = triple.partition("-")[0]
-    detected = llvm.get_host_cpu_features()
+    triple, own = llvm.get_process_triple(), llvm.get_host_cpu_name()
+    detected = llvm.FeatureMap()
+    with contextlib.suppress(RuntimeError):  # on macOS, the CPU's name has to tell
+        detected = llvm.get_host_cpu_features()
     present = {name for name, enabled in detected.items() if enabled}
-    if cpu in ("", llvm.get_host_cpu_name()):
-        cpu, features = llvm.get_host_cpu_name(), detected.flatten()
-    else:
-        present, features = _features_of(cpu, architecture, present), ""
+    if cpu in ("", own):
+        return described(triple, own, present, detected.flatten())
+    return described(triple, cpu, _features_of(cpu, triple.partition("-")[0], present))
+
+
+def described(triple: str, cpu: str, present: set[str], features: str = "") -> Target:
+    """Return the target for a CPU that has the features `present`, whether or not it is here."""
+    triple += "" if of_triple(triple).has_jit_link else "-elf"
     has_masks = {"avx512bw", "avx512vl"} <= present
     return Target(
         triple=triple,
         cpu=cpu,
         features=features,
         vector_bytes=64 if has_masks else 32 if "avx2" in present else 16,
-        has_fma="fma" in present or architecture in ("aarch64", "arm64"),
+        has_fma="fma" in present or not triple.startswith("x86_64"),
         has_masks=has_masks,
         data_layout=str(target_machine(triple, cpu, features, 2).target_data),
     )
@@ -92,7 +113,8 @@ def _features_of(cpu: str, architecture: str, present: set[str]) -> set[str]:
 
 @functools.cache
 def target_machine(triple: str, cpu: str, features: str, speed_level: int) -> llvm.TargetMachine:
-    """Return LLVM's code generator, set to emit position-independent objects."""
+    """Return LLVM's code generator, set to emit objects that may be loaded anywhere."""
+    reloc, model = ("pic", "small") if of_triple(triple).has_jit_link else ("static", "large")
     return llvm.Target.from_triple(triple).create_target_machine(
-        cpu=cpu, features=features, opt=speed_level, reloc="pic", codemodel="small"
+        cpu=cpu, features=features, opt=speed_level, reloc=reloc, codemodel=model
     )

@@ -254,6 +254,9 @@ class ValueWriter(Builder):
                     f"call {pair} @llvm.s{expr.value}.with.overflow.{suffix(kind, lanes)}({listed})"
                 )
                 return emit(f"extractvalue {pair} {both}, 1")
+            case Op.WIDE_REM if not self.module.target.system.divides_128_bits:
+                helper = self.module.external("anfjit_product_modulo", "i64", ["i64"] * 3)
+                return emit(f"call i64 {helper}({listed}) willreturn memory(none)")
             case Op.WIDE_REM:
                 a, b, modulus = (emit(f"zext {operand} to i128") for operand in typed)
                 rest = emit(f"urem i128 {emit(f'mul i128 {a}, {b}')}, {modulus}")
@@ -318,8 +321,7 @@ class ValueWriter(Builder):
         emit, item = self.instruction, llvm_type(kind)
         result = item if part is None else f"{{{item}, {item}}}"
         parameters = [item] * len(typed)
-        # x86 packs a `float complex` in one register. Otherwise each part has its own.
-        is_packed = part is not None and kind is F32 and self.module.target.is_x86
+        is_packed = part is not None and kind is F32 and self.module.target.packs_complex
         if is_packed:
             result = llvm_type(kind, 2)
             lows = [emit(f"insertelement {result} poison, {x}, i32 0") for x in typed[::2]]

@@ -10,7 +10,7 @@ import sys
 from pathlib import Path
 from typing import Any
 
-from anfjit.ir.abi import sorts, ufuncs
+from anfjit.ir.abi import sorts, system, ufuncs
 from anfjit.ir.errors import CompileError
 
 OPENBLAS_PREFIX, SAMPLER_PREFIX, FOURIER_PREFIX = "scipy_", "random_", "pocketfft_"
@@ -35,22 +35,16 @@ def routine(name: str) -> Any:
         return sorts.routine(name)
     if name.startswith(FOURIER_PREFIX):
         return _fourier_loop(*name.removeprefix(FOURIER_PREFIX).rsplit("_", 1))
-    if name in LIBM_ROUTINES or name == "clock_gettime":
-        return ctypes.CDLL(None)[name.removeprefix(LIBM_PREFIX)]
+    if name in LIBM_ROUTINES:
+        return system.exported(system.host.c_libraries(), name.removeprefix(LIBM_PREFIX))
     if not name.startswith((OPENBLAS_PREFIX, SAMPLER_PREFIX)):
         return None
     if name.startswith(SAMPLER_PREFIX):
-        return _first_of(_extension("numpy.random._generator"), name)
+        return system.exported(_extension("numpy.random._generator"), name)
     if name.endswith(NUMPY_OWN + "_"):
-        # NumPy's wheels bring an OpenBLAS with 64-bit integers; other builds use the system's.
-        plain = name.removeprefix(OPENBLAS_PREFIX)
-        spellings = name, plain, plain.replace(NUMPY_OWN, "")
-        return _first_of(_extension("numpy.linalg._umath_linalg"), *spellings)
-    return _first_of(openblas(), name)
-
-
-def _first_of(library: ctypes.CDLL, *names: str) -> Any:
-    return next((library[name] for name in names if hasattr(library, name)), None)
+        spellings = system.numpy_lapack_spellings(name.split("_")[1])
+        return system.exported(_extension("numpy.linalg._umath_linalg"), *spellings)
+    return system.exported([openblas()], name)
 
 
 def scipy_module(name: str) -> Any:
@@ -98,8 +92,8 @@ def _fourier_loop(name: str, letter: str = "") -> Any:
 
 
 @functools.cache
-def _extension(module: str) -> ctypes.CDLL:
-    return ctypes.CDLL(importlib.import_module(module).__file__)
+def _extension(module: str) -> list[ctypes.CDLL]:
+    return system.host.with_dependencies(str(importlib.import_module(module).__file__))
 
 
 @functools.cache
@@ -111,8 +105,7 @@ def openblas() -> ctypes.CDLL:
     paths = [
         path
         for folder in folders or ()
-        for path in sorted(Path(folder, "lib").glob("libscipy_openblas*"))
-        if path.suffix in (".so", ".dylib")
+        for path in system.shared_libraries(Path(folder, "lib"), "scipy_openblas")
     ]
     if not paths:
         raise ImportError("matrix products and solves need the package scipy-openblas32")

@@ -15,6 +15,7 @@ from typing import Any
 import numpy as np
 
 from anfjit.ir.abi import libraries
+from anfjit.ir.abi.system import clocks
 from anfjit.ir.errors import CompileError, PipelineError
 from anfjit.ir.primitive import Primitive
 from anfjit.ir.types.abstract import INT, NONE, SCALAR_TYPES, Abstract, Array, extent_of
@@ -105,8 +106,16 @@ def _seed_pcg(source: Any, words: Any) -> None:
     weakref.finalize(source, id, bits)
 
 
-# A derivative expands `default_rng` into calls of these, also on `vm`.
-_IN_PYTHON: dict[str, Any] = {"getentropy": _entropy, "anfjit_seed_pcg": _seed_pcg}
+def _read_clock(clock: int, reading: Any) -> None:
+    reading[:] = divmod(clocks.IN_PYTHON[clock](), 10**9)
+
+
+# A derivative expands `default_rng` and the clocks into calls of these, also on `vm`.
+_IN_PYTHON: dict[str, Any] = {
+    "getentropy": _entropy,
+    "anfjit_seed_pcg": _seed_pcg,
+    "clock_gettime": _read_clock,
+}
 
 
 def _c_call(arguments: tuple[Any, ...], name: str, result: type | None) -> Any:

@@ -7,8 +7,7 @@ let Python run its signal handlers.
 
 from __future__ import annotations
 
-import time
-
+from anfjit.ir.abi.system import clocks
 from anfjit.ir.loops import ops
 from anfjit.ir.loops import statements as st
 from anfjit.ir.loops.builder import Builder
@@ -88,7 +87,7 @@ def _pacer(caller: Lowering) -> st.Function:
     record, pace = b.function.parameters
     c = Lowering(caller.unit, b, record, ops.ZERO)
     clock = b.stack(16)
-    b.call(I32, "clock_gettime", ops.const(time.CLOCK_MONOTONIC, I32), clock)
+    b.call(I32, "clock_gettime", ops.const(clocks.MONOTONIC, I32), clock)
     now = b.load(I64, clock) * 1_000_000_000 + b.load(I64, ops.offset(clock, 8))
     last, is_quick = b.load(I64, pace), now - b.load(I64, ops.offset(pace, 8)) < _LOOK_EVERY
     budget = ops.select(is_quick, ops.minimum(last * 4 + _FIRST_BUDGET, _MAX_BUDGET), last >> 1)

@@ -1,7 +1,6 @@
 """Array memory: small blocks come straight from `malloc`, and large ones through a pool."""
 
-import mmap
-
+from anfjit.backends.native.runtime import systems
 from anfjit.backends.native.runtime.builder import I32, Function, Module, Word
 from anfjit.backends.native.runtime.refs import begin_life, end_life
 from anfjit.ir.abi.layout import BUFFER_BYTES, BUFFER_DATA, BUFFER_TEXT_END, MAX_BYTES, WORD
@@ -14,7 +13,6 @@ _COUNTED = 48
 _LINE = 64
 # From about here `free` hands pages back to the system, and the next use faults them in again.
 _LARGE = 64 << 10
-_HUGE = 4 << 20
 # Loads wait on earlier stores whose addresses agree modulo this, so blocks start at spread offsets.
 _ALIAS_PERIOD = 4096
 _COLOUR_STEP = 17 * _LINE
@@ -95,9 +93,7 @@ def fresh_block(f: Function, capacity: Word, zeroed: Word) -> Word:
     with f.when(zeroed == 0):
         block.set(f.call("malloc", size))
     f.return_if(block == 0)
-    if advice := getattr(mmap, "MADV_HUGEPAGE", None):
-        with f.when(capacity >= _HUGE):
-            f.call("madvise", block.round_up(mmap.PAGESIZE), size - mmap.PAGESIZE, I32(advice))
+    systems.of(f.module.target).advise_huge_pages(f, block, size)
     colour = f.address("pool").atomic("add", _COLOUR, _COLOUR_STEP) & (_ALIAS_PERIOD - 1)
     ref = block.round_up(_ALIAS_PERIOD) + colour
     ref[_BLOCK] = block

@@ -210,7 +210,7 @@ class Function(Builder):
         """Tell the core that this is a spin loop."""
         if self.module.target.is_x86:
             self.call("llvm.x86.sse2.pause", returns=VOID)
-        elif self.module.target.triple.startswith(("aarch64", "arm64")):
+        else:
             self.call("llvm.aarch64.hint", I32(1), returns=VOID)
 
     def ret(self, value: Operand = 0) -> None:
@@ -270,15 +270,21 @@ class Module:
         return "\n".join([*self._definitions.values(), *declared])
 
     def define(
-        self, body: Body, name: str = "", returns: ir.Type = I64, is_kernel: bool = False
+        self,
+        body: Body,
+        name: str = "",
+        returns: ir.Type = I64,
+        is_kernel: bool = False,
+        takes: Sequence[ir.Type] = (),
     ) -> None:
         """Generate `body(f, *words)` under its own name, exported if that starts with `anfjit_`.
 
         It returns a word, so callers that expect a pointer or nothing agree with it. A kernel
-        is never inlined, and gets the widest vectors.
+        is never inlined, and gets the widest vectors. `takes` types the first parameters.
         """
         name, f = name or body.__name__, Function(self)
-        words = [Word(f, "i64", f"%p{i}") for i in range(body.__code__.co_argcount - 1)]
+        types = [*takes, *[I64] * (body.__code__.co_argcount - 1 - len(takes))]
+        words = [Word(f, str(type), f"%p{i}") for i, type in enumerate(types)]
         result = body(f, *words)
         f.line(f"ret {_typed(0 if result is None else result)}")
         linkage = "" if name.startswith("anfjit_") else "internal"

@@ -1,66 +1,13 @@
 """How many CPUs this process should keep busy: its affinity, its quota and its share of a job."""
 
-import contextlib
-import math
-import os
-from pathlib import Path
-
 from anfjit.backends.mpi import launch
-
-_PROCESSES, _CGROUPS = Path("/proc"), Path("/sys/fs/cgroup")
+from anfjit.ir.abi.system import cpus
 
 
 def usable_cpus() -> int:
-    own, ranks = _affinity(0), launch.ranks_on_this_machine()
+    own, ranks = cpus.affinity(0), launch.ranks_on_this_machine()
     shared = len(own)
     if ranks > 1:
         # A rank that is bound to cores of its own has its share already. Its launcher has them all.
-        shared = launch.allotted_cpus() or len(own | _launchers_affinity())
-    quota = cgroup_quota(_CGROUPS, _read(_PROCESSES / "self/cgroup"))
-    return max(min(len(own), min(shared, quota or shared) // ranks), 1)
-
-
-def _affinity(process: int) -> set[int]:
-    if hasattr(os, "sched_getaffinity"):
-        return os.sched_getaffinity(process)
-    return set(range(os.cpu_count() or 1))
-
-
-def _launchers_affinity() -> set[int]:
-    """A launcher starts each rank as a process group, which takes in any script that wraps it."""
-    with contextlib.suppress(OSError, IndexError):
-        group = _status("self")[2]
-        return _affinity(int(_status(group)[1]))
-    return set()
-
-
-def _status(process: str) -> list[str]:
-    """The state of a process, its parent, its group and more."""
-    return _read(_PROCESSES / process / "stat").rpartition(")")[2].split()
-
-
-def cgroup_quota(root: Path, membership: str) -> int | None:
-    """Return the tightest CPU quota, rounded up, on this process's cgroups and their ancestors."""
-    quotas = []
-    for line in membership.splitlines():
-        controllers, _, group = line.partition(":")[2].partition(":")
-        if not controllers:
-            mounts, files = {root}, ["cpu.max"]
-        elif "cpu" in controllers.split(","):
-            mounts = {root / "cpu", root / controllers}
-            files = ["cpu.cfs_quota_us", "cpu.cfs_period_us"]
-        else:
-            continue
-        own = Path(group.lstrip("/"))
-        for folder in (mount / level for mount in mounts for level in (own, *own.parents)):
-            match " ".join(_read(folder / name) for name in files).split():
-                case [quota, period] if quota.isdecimal() and period.isdecimal():
-                    quotas.append(math.ceil(int(quota) / int(period)))
-    return min(quotas, default=None)
-
-
-def _read(path: Path) -> str:
-    try:
-        return path.read_text(errors="replace")
-    except OSError:
-        return ""
+        shared = launch.allotted_cpus() or len(own | cpus.launchers_affinity())
+    return max(min(len(own), min(shared, cpus.quota() or shared) // ranks), 1)

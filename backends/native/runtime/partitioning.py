@@ -3,13 +3,15 @@
 A call takes the GIL, and NumPy lets go of it while it works. So threads can share out the rows.
 """
 
+import numpy as np
+
 from anfjit.backends.native.runtime import settings
 from anfjit.backends.native.runtime.builder import I32, Function, Module, Operand, Word
 from anfjit.ir.abi import cpython
 from anfjit.ir.abi.layout import BUFFER_DATA, OK, OUT_OF_BOUNDS, OUT_OF_MEMORY, WORD
 
 _WORK_PER_THREAD = 1 << 15  # elements
-_INT64 = 7  # NPY_LONG
+_INT64 = np.dtype(np.int64).num
 
 # A job.
 _SOURCE, _TARGET, _DTYPE, _LENGTH, _RANKS, _RANK_COUNT = range(0, 6 * WORD, WORD)

@@ -5,9 +5,15 @@ import importlib
 from dataclasses import dataclass
 from typing import Any
 
+import numpy as np
+
 from anfjit.backends.native.runtime import settings
 from anfjit.backends.native.target import Target
-from anfjit.ir.abi import sorts
+from anfjit.ir.abi import sorts, system
+
+COMPLEX_UFUNCS: dict[str, np.ufunc] = {"cpow": np.power} | {
+    f"ca{name}": getattr(np, f"arc{name}") for name in ("sin", "cos", "tan", "sinh", "cosh", "tanh")
+}
 
 
 @dataclass(frozen=True)
@@ -24,7 +30,8 @@ class Part:
         """Ready this process for the part's code. Return the imports that have no library."""
         if self.file == "threads":
             settings.get_num_threads()  # Settles the default, which native code cannot work out.
-        return {settings.SYMBOL: settings.ADDRESS, **_numpy_api()}
+        ufuncs = {f"numpy_{ufunc.__name__}": id(ufunc) for ufunc in COMPLEX_UFUNCS.values()}
+        return {settings.SYMBOL: settings.ADDRESS, **_numpy_api(), **ufuncs}
 
     def generate(self, target: Target) -> tuple[str, dict[str, int]]:
         """Return the part's LLVM text, and the addresses of the routines that it links."""
@@ -34,6 +41,10 @@ class Part:
         module = Module(target)
         importlib.import_module(f"{__package__}.{self.file}").define(module, *self.arguments)
         return str(module), module.imports
+
+
+def _standing_in(*routines: str) -> tuple[str, ...]:
+    return tuple(f"anfjit_{name}" for name in routines)
 
 
 _PARTS = [
@@ -88,6 +99,10 @@ _PARTS = [
     ),
     Part("eigenvalues", ("anfjit_syevd_d",), speed_level=0),
     *(Part("gesv", (f"anfjit_gesv_{letter}",), (letter,)) for letter in "sdcz"),
+    Part("systems", _standing_in("clock_gettime"), speed_level=0),
+    Part("systems.windows", _standing_in(*system.WINDOWS_STAND_INS), speed_level=0),
+    Part("systems.portable", (*_standing_in(*system.STRING_STAND_INS), "anfjit_product_modulo")),
+    Part("systems.complex_loops", _standing_in(*system.COMPLEX_ROUTINES), speed_level=0),
 ]
 PART_OF = {name: part for part in _PARTS for name in part.exports}
 

@@ -5,6 +5,7 @@ import operator
 import os
 
 from anfjit.backends.native.runtime.cpus import usable_cpus
+from anfjit.ir.abi import system
 from anfjit.ir.abi.layout import WORD
 
 MAX_THREADS = 256
@@ -24,8 +25,8 @@ CROSSING = 320
 
 def _allocate() -> int:
     """Return zeroed memory that outlives the interpreter's own clean-up, as the workers do."""
-    prototype = ctypes.CFUNCTYPE(ctypes.c_void_p, ctypes.c_size_t, ctypes.c_size_t)
-    return prototype(("calloc", ctypes.CDLL(None)))(1, LIVE + 16 * WORD)
+    prototype = ctypes.PYFUNCTYPE(ctypes.c_void_p, ctypes.c_size_t, ctypes.c_size_t)
+    return prototype(("PyMem_RawCalloc", ctypes.pythonapi))(1, LIVE + 16 * WORD)
 
 
 ADDRESS = _allocate()
@@ -82,4 +83,4 @@ def _forget_workers() -> None:
 
 
 # A child has only the thread that forked, so it starts workers of its own.
-os.register_at_fork(after_in_child=_forget_workers)
+system.at_fork(after_in_child=_forget_workers)

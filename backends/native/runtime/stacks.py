@@ -5,37 +5,21 @@ bits hold the number of pages that are left above it for the C routines that com
 """
 
 import contextlib
-import sys
 from collections.abc import Iterator
 
+from anfjit.backends.native.runtime import systems
 from anfjit.backends.native.runtime.builder import I32, Function, Module, Word
 
 _PAGE = 4096
 _MAX_MARGIN = 256 << 10
 _MAX_STACK = 1 << 30  # one with no limit would otherwise grow until memory ran out
-_ASSUMED_STACK = 512 << 10  # where the system will not say
 _ROOMY = 1 << 20  # scratch goes on the stack only if it leaves so much
-_ATTRIBUTE_WORDS = 16  # room for a `pthread_attr_t`
 
 
 def define(module: Module) -> None:
     module.zeros("key", 8)  # plus 1
     for body in (measure, anfjit_stack_limit, anfjit_stack_is_spent, anfjit_scratch):
         module.define(body)
-
-
-def _bounds(f: Function) -> tuple[Word, Word]:
-    """The lowest address and the size."""
-    thread = f.call("pthread_self")
-    if sys.platform == "darwin":
-        own = f.call("pthread_get_stacksize_np", thread)
-        return f.call("pthread_get_stackaddr_np", thread) - own, own
-    attributes, low, size = f.stack(_ATTRIBUTE_WORDS), f.stack(1), f.stack(1)
-    low[0], size[0] = low - _ASSUMED_STACK, _ASSUMED_STACK
-    with f.when(f.call("pthread_getattr_np", thread, attributes, returns=I32) == I32(0)):
-        f.call("pthread_attr_getstack", attributes, low, size)
-        f.call("pthread_attr_destroy", attributes)
-    return low[0], size[0]
 
 
 def measure(f: Function) -> Word:
@@ -47,7 +31,7 @@ def measure(f: Function) -> Word:
         f.when(~key.try_swap(0, 0, made[0] + 1)),
     ):
         f.call("pthread_key_delete", made[0])
-    low, size = _bounds(f)
+    low, size = systems.of(f.module.target).stack_bounds(f)
     end = (low + (size - _MAX_STACK).max(0)).round_up(_PAGE)
     word = end | (size >> 1).min(_MAX_MARGIN) // _PAGE
     with f.when(key.atomic_load(0) != 0):
@@ -63,7 +47,7 @@ def _room_and_margin(f: Function) -> tuple[Word, Word]:
         word.set(f.call("measure"))
     room = f.stack(1) - (word & -_PAGE)
     # A coroutine library may have switched to a stack of its own.
-    return (room < 0).choose(_ASSUMED_STACK, room), (word & _PAGE - 1) * _PAGE
+    return (room < 0).choose(systems.ASSUMED_STACK, room), (word & _PAGE - 1) * _PAGE
 
 
 def anfjit_stack_limit(f: Function) -> Word:

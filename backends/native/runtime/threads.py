@@ -6,10 +6,8 @@ after it has claimed a chunk, and the job lasts until every chunk is reported do
 turn up arbitrarily late, and the caller never waits for one that holds no chunk.
 """
 
-import signal
-
-from anfjit.backends.native.runtime import settings, throttle
-from anfjit.backends.native.runtime.builder import I32, Function, Module, Operand, Word
+from anfjit.backends.native.runtime import settings, systems, throttle
+from anfjit.backends.native.runtime.builder import Function, Module, Operand, Word
 from anfjit.ir.abi import layout
 from anfjit.ir.abi.layout import WORD
 
@@ -18,8 +16,6 @@ _STACK_BYTES = 8 << 20
 _SPIN_NANOSECONDS, _YIELD_NANOSECONDS = 150_000, 20_000
 _SPINS_PER_CHECK = 32
 _SPINS_BEFORE_YIELDING = 2000
-# Room for a `pthread_attr_t` or a `sigset_t` on any platform.
-_OPAQUE_WORDS = 16
 
 # The job. `_DONE` is written by every thread, so it has a cache line to itself.
 _BODY, _ENV, _COUNT, _GRAIN, _GRAINS, _CHUNKS, _WIDTH, _FIRST_FAILED = range(0, 8 * WORD, WORD)
@@ -124,22 +120,16 @@ def worker(f: Function, own: Word) -> None:
 def start_workers(f: Function, width: Word) -> None:
     """Start as many of the missing workers as the system allows."""
     shared = f.address(settings.SYMBOL)
-    attributes, every_signal, saved = (f.stack(_OPAQUE_WORDS) for _ in range(3))
-    f.call("pthread_attr_init", attributes)
-    f.call("pthread_attr_setstacksize", attributes, _STACK_BYTES)
-    # Workers inherit this mask, which leaves signals to Python's own threads.
-    f.call("sigfillset", every_signal)
-    f.call("pthread_sigmask", I32(int(signal.SIG_SETMASK)), every_signal, saved)
-    with f.range(shared[settings.WORKERS_STARTED] + 1, width) as index:
+    with (
+        systems.of(f.module.target).starting_threads(f, _STACK_BYTES) as start,
+        f.range(shared[settings.WORKERS_STARTED] + 1, width) as index,
+    ):
         seat = _seat(f, index)
         seat[_SHARE] = seat[_TICKET] = seat[_ASLEEP] = 0
         f.call("pthread_mutex_init", seat + _MUTEX, 0)
         f.call("pthread_cond_init", seat + _CONDITION, 0)
-        arguments = (f.stack(1), attributes, f.address("worker"), index)
-        f.break_if(f.call("pthread_create", *arguments, returns=I32) != I32(0))
+        f.break_if(start(f.address("worker"), index))
         shared[settings.WORKERS_STARTED] = index
-    f.call("pthread_sigmask", I32(int(signal.SIG_SETMASK)), saved, 0)
-    f.call("pthread_attr_destroy", attributes)
 
 
 def anfjit_report(f: Function, region: Word, chunk: Word, failure: Word) -> None:

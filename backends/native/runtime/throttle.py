@@ -5,11 +5,10 @@ each job is compared with what the caller would have taken alone, and the pool k
 When that falls below zero the pool narrows, for so long that the loss is a small share of the time.
 """
 
-import time
-
 from anfjit.backends.native.runtime import settings
 from anfjit.backends.native.runtime.builder import Function, Word
 from anfjit.ir.abi.layout import WORD
+from anfjit.ir.abi.system import clocks
 
 # In nanoseconds.
 _ALLOWANCE, _MOST_SAVED = 300_000, 10_000_000  # the balance at the start of a trial, and its cap
@@ -32,7 +31,7 @@ def _read_clock(f: Function, clock: Word) -> Word:
 
 
 def now(f: Function) -> Word:
-    return _read_clock(f, f.word(time.CLOCK_MONOTONIC))
+    return _read_clock(f, f.word(clocks.MONOTONIC))
 
 
 def limited(f: Function, threads: Word, at: Word) -> Word:
@@ -60,7 +59,7 @@ class Timing:
         return limited(self.f, wanted, self.start)
 
     def clock(self) -> Word:
-        kind = self._is_wary.choose(time.CLOCK_THREAD_CPUTIME_ID, time.CLOCK_MONOTONIC)
+        kind = self._is_wary.choose(clocks.THREAD_TIME, clocks.MONOTONIC)
         return _read_clock(self.f, kind)
 
     def settle(self, alone: Word, idle_since: Word, width: Word) -> None:

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from anfjit.ir import prim
+from anfjit.ir.abi.system import clocks
 from anfjit.ir.graph import Node
 from anfjit.ir.types.abstract import STR
 from anfjit.passes.library.meta import S
@@ -26,10 +27,10 @@ def _register(in_seconds: Any, in_nanoseconds: Any, clock: int) -> None:
     expands(in_seconds)(lambda: float(nanoseconds()) / _SECOND)
 
 
-_register(time.perf_counter, time.perf_counter_ns, time.CLOCK_MONOTONIC)
-_register(time.monotonic, time.monotonic_ns, time.CLOCK_MONOTONIC)
-_register(time.time, time.time_ns, time.CLOCK_REALTIME)
-_register(time.process_time, time.process_time_ns, time.CLOCK_PROCESS_CPUTIME_ID)
+_register(time.perf_counter, time.perf_counter_ns, clocks.MONOTONIC)
+_register(time.monotonic, time.monotonic_ns, clocks.OF_TIME_MONOTONIC)
+_register(time.time, time.time_ns, clocks.REALTIME)
+_register(time.process_time, time.process_time_ns, clocks.PROCESS_TIME)
 
 
 @macro(time.strftime)

@@ -169,7 +169,7 @@ def _counted(c: Lowering, node: CNode) -> ArrayValue | None:
         return None
     if not isinstance(terms, CNode) or terms.callee is not prim.astype:
         return None
-    flags, is_exact = c.value(terms.inputs[1]), node.type.dtype.char in "ilILd"
+    flags, is_exact = c.value(terms.inputs[1]), node.type.dtype.char in "ilqILQd"
     is_long = flags.type.dtype.kind == "b" and flags.is_flat and flags.size.hi > COUNTED
     return flags if is_exact and is_long and terms.placement is Placement.INLINE else None
 

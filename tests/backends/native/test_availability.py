@@ -9,10 +9,10 @@ import pytest
 import anfjit
 from anfjit import _fallback, nn
 from anfjit.backends.native.availability import why_not_native
-from anfjit.ir.abi import cpython, probing
+from anfjit.ir.abi import cpython, probing, system
 from anfjit.pipeline import Pipeline
 
-IS_FREE_THREADED = "t" in getattr(sys, "abiflags", "")
+IS_FREE_THREADED = "free-threading" in sys.version
 OWNERS = "OBJECT NUMBER TIME SEQUENCE TUPLE LIST BYTES CELL FUNCTION MANAGED ARRAY DTYPE"
 OFFSETS = [name for name in vars(cpython) if name.partition("_")[0] in OWNERS.split()]
 # One of these could lead the probe through a word that is no pointer. They move only together.
@@ -58,6 +58,19 @@ def test_plain_jit_warns_once_and_runs_python(cause):
     assert results == ([[2.0, 2.0]] * 3, 2**120)
     assert [own.filename for own in caught] == [__file__]
     assert doubled.compilations == cubed.compilations == []
+
+
+@pytest.mark.parametrize(
+    ("name", "answer", "words"),
+    [("processor", "riscv64", "no code for .* on riscv64"), ("can_run_new_code", False, "forbids")],
+)
+def test_an_unknown_or_locked_system_runs_python(name, answer, words, monkeypatch, request):
+    request.addfinalizer(_forget)
+    monkeypatch.setattr(system.host, name, lambda: answer)
+    _forget()
+    with pytest.warns(anfjit.FallbackWarning, match=words) as caught:
+        assert [anfjit.jit(function)(3) for function in (double, cube)] == [6, 27]
+    assert len(caught) == 1
 
 
 def test_strict_jit_names_the_cause(cause):

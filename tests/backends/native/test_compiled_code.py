@@ -1,6 +1,5 @@
 """What machine code must do beyond giving the answer: not trap, not leak, not lose accuracy."""
 
-import dataclasses
 import itertools
 import math
 import operator
@@ -11,9 +10,7 @@ import numpy as np
 import pytest
 
 import anfjit
-from anfjit.backends.native import engine, runtime
-from anfjit.backends.native.functions import write_module
-from anfjit.backends.native.target import host
+from anfjit.backends.native import runtime
 from support import cases
 from support.compare import assert_matches, assert_same_outcome
 
@@ -114,14 +111,6 @@ def test_option_prices_runs_on_the_pool():
     assert (
         "call i64 @anfjit_watched_for" in compiled_workload("option_prices")["compiled"].llvm_ir()
     )
-
-
-def test_code_for_512_bit_vectors_builds():
-    target = dataclasses.replace(host(), vector_bytes=64, has_masks=True)
-    if target.is_x86:
-        target = dataclasses.replace(target, cpu="skylake-avx512", features="", has_fma=True)
-    text = write_module(compiled_workload("softmax")["loops"], target)
-    assert ("zmm" if target.is_x86 else "fmul") in engine.compile_module(text, target).assembly()
 
 
 INTS = [0, 1, -1, 3, -7, 2**53 + 1, 2**62, 2**63 - 1, -(2**63)]

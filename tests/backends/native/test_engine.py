@@ -2,7 +2,6 @@
 
 import ctypes
 import gc
-import platform
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
@@ -54,19 +53,6 @@ def test_python_data_links_without_its_address_in_the_object():
         assert address.to_bytes(8, "little") not in code.object_code
 
 
-def test_wide_remainders_find_their_helper():
-    code = compile_module("""
-        define i64 @f(i64 %a, i64 %m) {
-          %wa = sext i64 %a to i128
-          %wm = sext i64 %m to i128
-          %square = mul i128 %wa, %wa
-          %r = srem i128 %square, %wm
-          %narrow = trunc i128 %r to i64
-          ret i64 %narrow
-        }""")
-    assert call(code, "f", 2**62 + 5, 10**18 + 9) == (2**62 + 5) ** 2 % (10**18 + 9)
-
-
 @pytest.mark.parametrize(
     ("text", "message"),
     [
@@ -113,7 +99,7 @@ def test_dumps_show_optimised_code_that_llvm_has_not_vectorised():
     assert "scale:" in code.assembly()
 
 
-@pytest.mark.skipif(platform.machine() != "x86_64", reason="names x86 CPUs")
+@pytest.mark.skipif(not target.host().is_x86, reason="names x86 CPUs")
 def test_the_environment_selects_a_lesser_cpu(monkeypatch):
     monkeypatch.setenv("ANFJIT_CPU", "x86-64")
     lesser = target.host()

@@ -4,7 +4,6 @@ import ctypes
 import functools
 import itertools
 import math
-import platform
 import re
 
 import mpmath
@@ -16,7 +15,7 @@ from anfjit.backends.native.engine import compile_module
 
 DTYPES = {"f32": np.float32, "f64": np.float64}
 # The oldest x86-64 has no FMA.
-CPUS = ["", "x86-64"] if platform.machine() == "x86_64" else [""]
+CPUS = ["", "x86-64"] if target.host().is_x86 else [""]
 NAMES = sorted(mathlib.FUNCTIONS)
 # Units in the last place, from the true value.
 BOUNDS = dict.fromkeys(NAMES, 2.0) | {"exp": 1.0, "log": 1.0, "fmod": 0.0}

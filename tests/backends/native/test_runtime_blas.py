@@ -11,7 +11,7 @@ import pytest
 from anfjit.backends.native import runtime
 from anfjit.backends.native.engine import runtime_address
 from anfjit.backends.native.runtime import settings
-from anfjit.ir.abi import layout, libraries
+from anfjit.ir.abi import layout, libraries, system
 
 I64 = ctypes.c_int64
 DTYPES = {"s": np.float32, "d": np.float64, "c": np.complex64, "z": np.complex128}
@@ -108,9 +108,10 @@ def test_a_singular_matrix_is_reported():
 
 def test_openblas_is_private_and_single_threaded():
     assert libraries.openblas().scipy_openblas_get_num_threads() == 1
-    assert not hasattr(ctypes.CDLL(None), "scipy_cblas_dgemm")
-    getenv = ctypes.CFUNCTYPE(ctypes.c_char_p, ctypes.c_char_p)(("getenv", ctypes.CDLL(None)))
-    assert getenv(b"OPENBLAS_NUM_THREADS") == os.environb.get(b"OPENBLAS_NUM_THREADS")
+    assert system.c_routine("scipy_cblas_dgemm") is None
+    getenv = ctypes.CFUNCTYPE(ctypes.c_char_p, ctypes.c_char_p)(system.c_routine("getenv"))
+    variable = "OPENBLAS_NUM_THREADS"
+    assert (getenv(variable.encode()) or b"").decode() == os.getenv(variable, "")
 
 
 def solve(a):

@@ -5,7 +5,8 @@ import os
 import pytest
 
 from anfjit.backends.mpi import launch
-from anfjit.backends.native.runtime import cpus
+from anfjit.backends.native.runtime.cpus import usable_cpus
+from anfjit.ir.abi.system import cpus
 
 SRUN = {
     "SLURM_STEP_NUM_TASKS": "14",
@@ -71,7 +72,7 @@ def test_ranks_divide_the_cpus_of_their_job(
     monkeypatch.setattr(os, "environ", variables)
     monkeypatch.setattr(cpus, "_PROCESSES", tmp_path)
     monkeypatch.setattr(cpus, "_CGROUPS", tmp_path)
-    assert cpus.usable_cpus() == expected
+    assert usable_cpus() == expected
 
 
 def test_the_tightest_cgroup_quota_counts(tmp_path):

@@ -128,6 +128,7 @@ def test_competing_callers_each_cover_their_range_exactly():
         assert list(pool.map(repeat, [10, 257, 3000])) == [{2000}] * 3
 
 
+@pytest.mark.skipif(not hasattr(os, "fork"), reason="this system cannot fork")
 def test_a_forked_child_has_workers_and_both_processes_exit_cleanly():
     result = run_python(
         f"import os, runpy, sys; meet = runpy.run_path({__file__!r})['two_threads_meet']\n"

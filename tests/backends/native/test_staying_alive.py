@@ -2,6 +2,7 @@
 
 import gc
 import inspect
+import os
 import subprocess
 import sys
 import textwrap
@@ -75,12 +76,12 @@ def last_one_spins(n):
 def test_ctrl_c_stops_native_code(call, tmp_path):
     name = call.partition("(")[0]
     code = inspect.getsource(globals()[name]) + textwrap.dedent(f"""
-    import os, signal, threading
+    import signal, threading
     signal.signal(signal.SIGINT, signal.default_int_handler)
     {name} = anfjit.jit({name}, strict=True)
     {name}(1)
     try:
-        threading.Timer(0.2, os.kill, (os.getpid(), signal.SIGINT)).start()
+        threading.Timer(0.2, signal.raise_signal, [signal.SIGINT]).start()
         {call}
     except KeyboardInterrupt:
         print("stopped")
@@ -96,6 +97,7 @@ def test_first_calls_from_many_threads_agree():
     assert results == [2 * n - 1 for n in sizes]
 
 
+@pytest.mark.skipif(not hasattr(os, "fork"), reason="this system cannot fork")
 def test_a_child_forked_after_the_pool_ran_computes_too(tmp_path):
     code = """
     import os

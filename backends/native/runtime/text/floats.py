@@ -10,6 +10,7 @@ from llvmlite import ir
 
 from anfjit.backends.native.runtime.builder import (
     I8,
+    I32,
     I64,
     Function,
     Module,
@@ -37,7 +38,7 @@ def define(module: Module) -> None:
     module.words("wide_powers", as_words(b"".join(halves)))
     module.words("fixed_format", as_words(b"%.*f\0"))
     module.words("exponent_format", as_words(b"%.*e\0"))
-    module.declarations["snprintf"] = "declare i32 @snprintf(i64, i64, i64, ...)"
+    module.declarations["PyOS_snprintf"] = "declare i32 @PyOS_snprintf(i64, i64, i64, ...)"
     for body in (shortest, exact_digits, anfjit_text_of_float, anfjit_float_of_text):
         module.define(body)
 
@@ -96,12 +97,12 @@ def exact_digits(
     template = (is_fixed != 0).choose(f.address("fixed_format"), f.address("exponent_format"))
     given = out, room, template, precision.narrow(), bits.convert("bitcast", _F64)
     listed = ", ".join(f"{word.type} {word.name}" for word in given)
-    size = f.compute("i32", f"call i32 (i64, i64, i64, ...) @snprintf({listed})").sign_extend()
+    size = f.compute("i32", f"call i32 (i64, i64, i64, ...) @PyOS_snprintf({listed})").sign_extend()
     count = f.variable(0)
     with f.range(0, size) as position:
         letter = out.load(position, I8)
         with f.when(letter.sign_extend() == ord("e")):
-            point[0] = f.call("atol", out + position + 1) + 1
+            point[0] = f.call("atoi", out + position + 1, returns=I32).sign_extend() + 1
             f.ret(count)
         with f.when(_is_digit(letter.sign_extend())):
             out.store(count, letter)
