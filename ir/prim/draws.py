@@ -45,7 +45,7 @@ def _gauss(generator: Any) -> float:
 def _between(generator: Any, low: int, high: int, endpoint: bool) -> int:
     if type(generator) is random.Random:
         return generator.randrange(low, high + endpoint)
-    return generator.randint(low, high + endpoint)
+    return int(generator.randint(low, high + endpoint, dtype=np.int64))
 
 
 def _numpy_state(generator: Any) -> tuple[Any, ...]:

@@ -8,16 +8,18 @@ import numpy as np
 from numpy.random import Generator, RandomState
 
 from anfjit.ir import prim
+from anfjit.ir.errors import LeavesNativeRange
 from anfjit.ir.types.kinds import Kind
 from anfjit.passes.library.meta import as_dtype, kind, unsupported
 from anfjit.passes.library.numpy import libm
 from anfjit.passes.library.numpy.common import each
 from anfjit.passes.library.numpy.lapack import stacked
-from anfjit.passes.library.numpy.random_legacy import frozen_sampler
+from anfjit.passes.library.numpy.random_legacy import LARGEST_LONG, LONG, frozen_sampler
 from anfjit.passes.library.registry import compile_time, implements
 
 _LARGEST_INT = float(np.iinfo(np.int64).max)
 _LARGEST_POISSON_MEAN = _LARGEST_INT - 10 * _LARGEST_INT**0.5
+_LARGEST_LEGACY_MEAN = LARGEST_LONG - 10 * LARGEST_LONG**0.5
 BINOMIAL_CACHE_WORDS = 32  # room for a `binomial_t`
 
 
@@ -63,6 +65,15 @@ def _is_safe(source: np.dtype[Any], target: Any) -> bool:
     return bool(np.can_cast(source, target))
 
 
+def integer_dtype(rng: Any) -> Any:
+    return LONG if type(rng) is RandomState else np.dtype(np.int64)
+
+
+def require_long(rng: Any, count: Any) -> None:
+    if integer_dtype(rng) != np.int64 and np.any(count > LARGEST_LONG):
+        raise LeavesNativeRange("the count does not fit C's `long`")
+
+
 def count_parameter(n: Any) -> Any:
     return parameter(int(n) if kind(n) == Kind.NUMBER else n, np.int64)
 
@@ -102,7 +113,7 @@ def at(parameters: Any, position: Any) -> Any:
 def draw(rng: Any, name: str, result: Any, size: Any, parameters: Any, rest: Any = ()) -> Any:
     if size is None and Kind.ARRAY not in each(kind, parameters):
         return sample(rng, name, result, *parameters, *rest)
-    out = output_for(size, result, parameters)
+    out = output_for(size, integer_dtype(rng) if result is int else result, parameters)
     flat, given = stacked(out, 0), spread(parameters, out.shape)
     for position in range(len(flat)):
         flat[position] = sample(rng, name, result, *at(given, position), *rest)
@@ -252,7 +263,8 @@ def _standard_cauchy(rng: Any, /, size: Any = None) -> Any:
 @implements(Generator.poisson, RandomState.poisson)
 def _poisson(rng: Any, /, lam: Any = 1.0, size: Any = None) -> Any:
     lam = parameter(lam)
-    require((lam >= 0) & (lam <= _LARGEST_POISSON_MEAN), "lam is negative, NaN or too large")
+    largest = _LARGEST_LEGACY_MEAN if type(rng) is RandomState else _LARGEST_POISSON_MEAN
+    require((lam >= 0) & (lam <= largest), "lam is negative, NaN or too large")
     return draw(rng, "poisson", int, size, (lam,))
 
 
@@ -268,6 +280,7 @@ def _binomial(rng: Any, /, n: Any, p: Any, size: Any = None) -> Any:
     n, p = count_parameter(n), parameter(p)
     require((p >= 0) & (p <= 1), "p < 0, p > 1 or p is NaN")
     require(n >= 0, "n < 0")
+    require_long(rng, n)
     cache = (np.zeros(BINOMIAL_CACHE_WORDS),) if type(rng) is Generator else ()
     return draw(rng, "binomial", int, size, (p, n), cache)
 

@@ -12,10 +12,14 @@ from typing import Any
 import numpy as np
 
 from anfjit.ir import prim
+from anfjit.ir.errors import CompileError
 from anfjit.passes.library.numpy.libm import acos, cos, exp, log, log1p, power
 from anfjit.passes.library.registry import compile_time, outlined
 
 _LARGEST_INT = float(np.iinfo(np.int64).max)
+# The integers of `RandomState` are C's `long`, which has 32 bits on Windows.
+LONG, LARGEST_LONG = np.dtype(np.long), int(np.iinfo(np.long).max)
+_NEED_64_BITS = ("geometric", "hypergeometric", "logseries", "negative_binomial", "zipf")
 
 
 def _unit(rng: Any) -> Any:
@@ -358,4 +362,6 @@ _SAMPLERS: dict[str, Callable[..., Any]] = {
 
 @compile_time
 def frozen_sampler(name: str) -> Callable[..., Any] | None:
+    if np.int64 != LONG and name in _NEED_64_BITS:
+        raise CompileError(f"cannot compile `RandomState.{name}` where C's `long` has 32 bits")
     return _SAMPLERS.get(name)

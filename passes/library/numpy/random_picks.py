@@ -22,8 +22,10 @@ from anfjit.passes.library.numpy.creation import fortran_or_c
 from anfjit.passes.library.numpy.lapack import epsilon, stacked
 from anfjit.passes.library.numpy.random_draws import (
     at,
+    integer_dtype,
     output_for,
     parameter,
+    require_long,
     sample,
     shape_for,
     spread,
@@ -88,7 +90,7 @@ def integers(
     dtype: Any = np.int64,
     endpoint: Any = False,
 ) -> Any:
-    element = as_dtype(dtype)
+    element = integer_dtype(rng) if dtype is int else as_dtype(dtype)
     _, least, greatest = _integer_type(element)
     low, high = (_bound(0), _bound(low)) if high is None else (_bound(low), _bound(high))
     last, out = high - (0 if endpoint else 1), output_for(size, element, (low, high))
@@ -142,7 +144,10 @@ def permutation(rng: Any, /, x: Any, axis: int = 0) -> Any:
     if kind(x) == Kind.NUMBER and dtype_of(x).kind in "biu":
         if dtype_of(x) == np.uint64 or dtype_of(x).kind == "b":
             unsupported("`permutation` of {}", x)
-        return _permutation_of(rng, x)
+        order = _permutation_of(rng, x)
+        if integer_dtype(rng) != np.int64:
+            return order.astype(np.result_type(x, integer_dtype(rng)))
+        return order
     x = np.asarray(x)
     axis = one_axis(axis, x.ndim)
     return x[along(axis) + (_permutation_of(rng, x.shape[axis]),)]
@@ -186,10 +191,11 @@ def choice(
     if a.ndim == 0 and a.dtype.kind not in "biu":
         raise ValueError("a must be a sequence or an integer")
     population = int(a[()]) if a.ndim == 0 else a.shape[axis]
-    chosen = np.empty(() if size is None else shape_for(size), np.int64)
+    chosen = np.empty(() if size is None else shape_for(size), integer_dtype(rng))
     flat = stacked(chosen, 0)
     if population <= 0 and len(flat) != 0:
         raise ValueError("a cannot be empty unless no samples are taken")
+    require_long(rng, population - 1)
     weights = None if p is None else _probabilities(p, population)
     if not replace and len(flat) > population:
         raise ValueError("Cannot take a larger sample than population when replace is False")

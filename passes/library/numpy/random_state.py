@@ -14,7 +14,14 @@ from anfjit.ir.types.kinds import Kind
 from anfjit.passes.library.meta import kind, unsupported
 from anfjit.passes.library.numpy import random_legacy, random_picks
 from anfjit.passes.library.numpy.lapack import stacked
-from anfjit.passes.library.numpy.random_draws import count_parameter, draw, parameter, require
+from anfjit.passes.library.numpy.random_draws import (
+    count_parameter,
+    draw,
+    parameter,
+    require,
+    require_long,
+)
+from anfjit.passes.library.numpy.random_legacy import LARGEST_LONG, LONG
 from anfjit.passes.library.numpy.random_vectors import empty_vectors, normalise_gammas
 from anfjit.passes.library.registry import compile_time, expands, implements
 
@@ -108,6 +115,8 @@ def _randint(rng: Any, /, low: Any, high: Any = None, size: Any = None, dtype: A
 def _one_integer(rng: Any, low: int, high: int) -> int:
     if low >= high:
         raise ValueError("low >= high")
+    if np.int64 != LONG and (low < -LARGEST_LONG - 1 or high - 1 > LARGEST_LONG):
+        raise ValueError("low or high is out of bounds for int32")
     return prim.draw_between(rng, low, high, False)
 
 
@@ -181,7 +190,8 @@ def _multinomial(rng: Any, /, n: Any, pvals: Any, size: Any = None) -> Any:
     require((chances >= 0) & (chances <= 1), "pvals < 0, pvals > 1 or pvals contains NaNs")
     if chances[:-1].sum() > 1 + 1e-12 or count < 0:
         raise ValueError("sum(pvals[:-1]) > 1.0, or n < 0")
-    result = empty_vectors(size, len(chances), np.int64)
+    require_long(rng, count)
+    result = empty_vectors(size, len(chances), LONG)
     for row in stacked(result, 1)[: result.size]:
         left, rest = count, np.float64(1)
         for place in range(len(row) - 1):
