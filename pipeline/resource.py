@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import io
 import os
 from collections.abc import Callable
 from pathlib import Path
@@ -125,9 +124,11 @@ class Resource:
     def __str__(self) -> str:
         from rich.console import Console
 
-        text = io.StringIO()
-        Console(file=text, width=100, color_system=None, force_jupyter=False).print(self)
-        return "\n".join(line.rstrip() for line in text.getvalue().splitlines())
+        # It is drawn for the standard output, whose encoding may have no boxes: a pipe on Windows.
+        console = Console(width=100, color_system=None, force_jupyter=False, legacy_windows=False)
+        with console.capture() as captured:
+            console.print(self)
+        return "\n".join(line.rstrip() for line in captured.get().splitlines())
 
     def __rich__(self) -> Table:
         from rich.table import Table
