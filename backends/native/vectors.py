@@ -15,6 +15,7 @@ from anfjit.backends.native.llvm_text import (
     UNALIGNED,
     integers,
 )
+from anfjit.backends.native.target import Target
 from anfjit.backends.native.values import llvm_type, suffix
 from anfjit.backends.native.wide_tests import WideTests
 from anfjit.ir.loops import ops
@@ -66,6 +67,17 @@ def _may_repeat(loop: st.For, lanes: Lanes) -> Expr:
     return ops.all_of(dict.fromkeys(tests))
 
 
+def _registers(target: Target, cost: int, is_chained: bool, reductions: int) -> int:
+    """How many one vector takes. The sums of all reductions get half of the registers at most."""
+    # Chains of dependent operations need several in flight.
+    wanted = 4 if is_chained and cost <= LIGHT else 2
+    if (target.vector_bytes, target.vector_registers) == (16, 32) and cost <= HEAVY:
+        wanted *= 2  # NEON's are half as wide as AVX2's, and it has twice as many
+    while wanted > 2 and wanted * reductions > target.vector_registers // 2:
+        wanted //= 2
+    return wanted
+
+
 class _AnyStride(Lanes):
     def adjacent(self, address: Expr, size: int) -> Expr:
         return ops.const(super().adjacent(address, size) is ops.TRUE, BOOL)
@@ -86,9 +98,8 @@ class _VectorLoop:
         branches = any(isinstance(s, st.If) for s in statements)
         keeps_wide = branches and widest >= 4 and not target.has_masks
         self.tests = WideTests(number_type("i", widest), lanes) if keeps_wide else None
-        # Chains of dependent operations need several in flight, as far as the registers go.
         chained = bool(loop.reductions) or any(isinstance(s, st.For | st.Loop) for s in statements)
-        registers = 4 if chained and cost <= LIGHT and len(loop.reductions) <= 2 else 2
+        registers = _registers(target, cost, chained, len(loop.reductions))
         self.width = min(target.vector_bytes // widest * registers, st.MAX_LANES)
         trips = loop.stop - loop.start
         while self.width > 2 and (self.width >= 2 * trips.hi or self._wastes(trips, widest)):

@@ -6,6 +6,8 @@ from typing import Any
 
 from anfjit.backends.native.runtime.builder import Function, Module, Word
 from anfjit.backends.native.runtime.contraction.lanes import (
+    SHORT,
+    TALL,
     Lanes,
     add,
     fields,
@@ -14,7 +16,6 @@ from anfjit.backends.native.runtime.contraction.lanes import (
 )
 from anfjit.ir.abi.layout import WORD
 
-TALL, SHORT = 6, 4  # rows in a block
 # What a block works on. `in_a` and `in_b` list the terms' offsets; `adds` follows the first strip.
 # `ahead` is the next line of `b` to prefetch. Its row, of `row_bytes`, stops at `row_end`.
 PART = fields(

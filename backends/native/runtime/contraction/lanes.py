@@ -11,6 +11,8 @@ from anfjit.backends.native.runtime.builder import I32, VOID, Word
 from anfjit.backends.native.target import Target
 from anfjit.ir.abi.layout import WORD
 
+TALL, SHORT = 6, 4  # rows in a block
+
 
 def fields(names: str) -> SimpleNamespace:
     """The offsets in a record of words, and their number."""
@@ -41,8 +43,9 @@ class Lanes:
     @staticmethod
     def of(letter: str, target: Target) -> Lanes:
         real, size = (ir.FloatType(), 4) if letter == "s" else (ir.DoubleType(), 8)
-        has_32_registers = target.has_masks or not target.is_x86
-        return Lanes(real, size, target.vector_bytes // size, 4 if has_32_registers else 2)
+        # A block keeps its sums and a row of the panel in registers, beside two for the products.
+        across = (target.vector_registers - 2) // (TALL + 1)
+        return Lanes(real, size, target.vector_bytes // size, across)
 
     @property
     def type(self) -> ir.Type:

@@ -5,8 +5,8 @@ from __future__ import annotations
 from anfjit.backends.native.runtime import stacks
 from anfjit.backends.native.runtime.builder import Function, Module, Word
 from anfjit.backends.native.runtime.contraction import blocks
-from anfjit.backends.native.runtime.contraction.blocks import PART, SHORT, TALL
-from anfjit.backends.native.runtime.contraction.lanes import Lanes, fields
+from anfjit.backends.native.runtime.contraction.blocks import PART
+from anfjit.backends.native.runtime.contraction.lanes import SHORT, TALL, Lanes, fields
 from anfjit.ir.abi.layout import WORD
 
 _AXIS = fields("extent in_a in_b")
