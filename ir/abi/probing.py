@@ -19,7 +19,7 @@ def unknown_layout() -> str | None:
 
 def _field(sample: object, offset: int, kind: Any = ctypes.c_size_t) -> Any:
     """None beyond the object's end, where there may be no memory."""
-    if offset + ctypes.sizeof(kind) > sample.__sizeof__():
+    if offset + ctypes.sizeof(kind) > object.__sizeof__(sample):
         return None
     return kind.from_address(id(sample) + offset).value
 

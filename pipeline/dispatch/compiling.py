@@ -93,19 +93,20 @@ _with_room.__code__ = _with_room.__code__.replace(co_stacksize=_ROOM)
 
 
 def _on_deep_stack(work: Callable[[], T]) -> T:
-    from concurrent.futures import Future
-
-    outcome: Future[T] = Future()
+    """It imports nothing, since this thread's stack may have no room for that."""
+    results: list[T] = []
+    errors: list[BaseException] = []
+    done = threading.Event()
 
     def run() -> None:
         _is_on_deep_stack.set(True)
         try:
             with _more_frames():
-                result = _with_room(work)
+                results.append(_with_room(work))
         except BaseException as error:
-            outcome.set_exception(error)
-        else:
-            outcome.set_result(result)
+            errors.append(error)
+        finally:
+            done.set()
 
     thread = threading.Thread(target=contextvars.copy_context().run, args=(run,))
     usual = threading.stack_size(_DEEP_STACK_BYTES)
@@ -116,12 +117,15 @@ def _on_deep_stack(work: Callable[[], T]) -> T:
     finally:
         threading.stack_size(usual)
     try:
-        return outcome.result()
+        done.wait()
     finally:
-        if not outcome.done():  # Ctrl-C reaches only the main thread
+        if not done.is_set():  # Ctrl-C reaches only the main thread
             interrupt = ctypes.py_object(KeyboardInterrupt)
             ctypes.pythonapi.PyThreadState_SetAsyncExc(ctypes.c_ulong(thread.ident or 0), interrupt)
         thread.join()
+    if errors:
+        raise errors.pop()
+    return results[0]
 
 
 @contextlib.contextmanager

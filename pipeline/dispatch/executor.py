@@ -327,9 +327,10 @@ def _owner_of(key: PhaseKey) -> _Owner:
 def _compile(
     resource: Resource, pipeline: Pipeline, changing: frozenset[Any], results: dict[Any, Any] | None
 ) -> CompileError | None:
-    from anfjit.passes.resolve.bindings import Bindings
-
     def attempt() -> None:
+        # Here, since even this may need more stack than a thread has.
+        from anfjit.passes.resolve.bindings import Bindings
+
         resource.start_over(Bindings(changing))
         resource.bindings.results = results
         if isinstance(resource.source, types.FunctionType):

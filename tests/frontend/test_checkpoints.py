@@ -105,7 +105,7 @@ def test_damaged_and_newer_files_are_refused(tmp_path):
         path.write_bytes(data)
         with pytest.raises(FormatError, match="as safetensors"):
             checkpoint.load(path, net)
-    safetensors.numpy.save_file({}, path, {"anfjit.checkpoint": "2"})
+    safetensors.numpy.save_file({"w": np.ones(1)}, path, {"anfjit.checkpoint": "2"})
     with pytest.raises(FormatError, match="version '2'"):
         checkpoint.load(path, net)
     with pytest.raises(FileNotFoundError, match="absent"):

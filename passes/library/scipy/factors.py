@@ -70,6 +70,10 @@ def _solve_triangular(
     return solution(x, b, overwrite_b)
 
 
+# Since SciPy 1.18, a new factor gets only its own triangle, and one that fails is not cleared.
+_COPIES_A_TRIANGLE = bool(linalg.cho_factor(np.array([[4.0, 2.0], [2.0, 3.0]]))[0][1, 0] == 0)
+
+
 def _attempt_cholesky(a: Any, lower: Any, clears: bool) -> tuple[Any, int]:
     factor, n = by_columns(a, working_dtype(a.dtype)), len(a)
     info = prim.lapack((triangle(lower), n, factor, max(n, 1)), routine(factor.dtype, "potrf"))
@@ -92,11 +96,14 @@ def _factored(given: Any, lower: Any, clears: bool, overwrite: Any, check_finite
     """A failure leaves its working in a matrix that is overwritten."""
     a = square(given, check_finite)
     if not is_overwritten(given, working_dtype(a.dtype), overwrite):
-        return cholesky_factor(a, lower, clears)
+        return cholesky_factor(a, lower, clears or _COPIES_A_TRIANGLE)
     try:
         factor = cholesky_factor(a, lower, clears)
     except np.linalg.LinAlgError:
-        delivered(_attempt_cholesky(prim.stop_gradient(a), lower, clears)[0], given, overwrite)
+        working = _attempt_cholesky(
+            prim.stop_gradient(a), lower, clears and not _COPIES_A_TRIANGLE
+        )[0]
+        delivered(working, given, overwrite)
         raise
     return delivered(factor, given, overwrite)
 

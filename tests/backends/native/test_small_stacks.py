@@ -53,7 +53,8 @@ assert in_thread(runs_away, 0)
 """
 
 
-@pytest.mark.parametrize("kilobytes", [64, 2048])
+# Since 3.14, Python itself cannot import `logging` in a thread of 64 KB.
+@pytest.mark.parametrize("kilobytes", [64 if sys.version_info < (3, 14) else 128, 2048])
 def test_a_small_stack_gives_pythons_results(kilobytes, tmp_path):
     (script := tmp_path / "program.py").write_text(PROGRAM)
     command = [sys.executable, script, str(kilobytes)]

@@ -159,6 +159,7 @@ def test_interp_among_knots_out_of_order_finds_what_numpy_does(knots):
     assert_matches(interpolate, arguments, "native", exact=False)
 
 
+@pytest.mark.skipif(not np.signbit(np.power([-0.0], 0.5)), reason="this NumPy's takes no root")
 def test_a_power_of_one_half_at_run_time_is_a_root():
     def powers(x, k):
         scalars = np.power(x[0], k), np.power(x[1], k), x[0] ** k

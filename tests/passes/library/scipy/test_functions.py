@@ -182,8 +182,12 @@ def test_a_call_matches_scipy(name, pipeline):
         lambda a: linalg.cho_solve((a, False), np.broadcast_to(a[0] + 1, 5), overwrite_b=True),
         lambda a: linalg.cholesky(a, overwrite_a=True),
         lambda a: linalg.solve_banded((1, 1), np.ones((3, 5)), a[:, 0], overwrite_b=True),
+        lambda a: [
+            linalg.cho_factor(np.asfortranarray(a @ a.T + np.eye(5)), overwrite_a=False)[0],
+            linalg.cho_factor(np.asfortranarray(a @ a.T + np.eye(5)), overwrite_a=True)[0],
+        ],
     ],
-    ids=["the matrix", "read-only", "not positive", "singular"],
+    ids=["the matrix", "read-only", "not positive", "singular", "the other triangle"],
 )
 def test_an_awkward_overwrite_leaves_what_scipy_does(function):
     def arguments():
