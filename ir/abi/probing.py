@@ -107,7 +107,7 @@ def _arrays() -> bool:
         and _field(sample, c.ARRAY_FLAGS, ctypes.c_int) == flags
         and _points_to(sample, c.ARRAY_SHAPE, *sample.shape)
         and _points_to(sample, c.ARRAY_STRIDES, *sample.strides)
-        and c.ARRAY_HANDLER < np.ndarray.__basicsize__  # `__sizeof__` counts the elements too
+        and np.ndarray.__basicsize__ > c.ARRAY_HANDLER  # `__sizeof__` counts the elements too
         # Only the owner of the memory has a handler for it.
         and _field(sample, c.ARRAY_HANDLER)
         and _field(sample.T, c.ARRAY_HANDLER) == 0
