@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-import copy
-
 from anfjit.ir.graph import CNode, FuncGraph, Node, ValueNode, all_graphs, local_graphs
 from anfjit.ir.source import Span
 
@@ -27,8 +25,8 @@ def splice(
 
 
 def _empty_copy(graph: FuncGraph) -> FuncGraph:
-    new = copy.copy(graph)
-    new.parameters, new.order = [], []
+    new = FuncGraph.__new__(type(graph))
+    vars(new).update(vars(graph), parameters=[], order=[])
     return new
 
 
@@ -48,7 +46,8 @@ def _fill(
 
     for graph, new in copies.items():
         for parameter in graph.parameters:
-            nodes.setdefault(parameter, new.add_parameter(parameter.name, parameter.abstract))
+            if parameter not in nodes:
+                nodes[parameter] = new.add_parameter(parameter.name, parameter.abstract)
         for node in graph.order:
             span = caller if node.span is None else node.span.called_from(caller)
             twin = CNode(new, node.inputs, node.abstract, span)
@@ -59,5 +58,6 @@ def _fill(
     for graph, new in copies.items():
         for twin in new.order:
             twin.inputs = [mapped(item) for item in twin.inputs]
-            twin.after = tuple(n for n in map(mapped, twin.after) if isinstance(n, CNode))
+            if twin.after:
+                twin.after = tuple(n for n in map(mapped, twin.after) if isinstance(n, CNode))
         new.output = mapped(graph.output)

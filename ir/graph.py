@@ -50,9 +50,9 @@ class ValueNode(Node):
 
     __slots__ = ("value",)
 
-    def __init__(self, value: Any) -> None:
+    def __init__(self, value: Any, abstract: Abstract | None = None) -> None:
         self.value: Any = value.value if type(value) is Kind else value  # as a file holds it
-        self.abstract = constant_type(self.value)
+        self.abstract = abstract or constant_type(self.value)
 
     def __repr__(self) -> str:
         return f"<constant {self.value!r}>"
@@ -123,7 +123,7 @@ class CNode(Node):
     @property
     def graphs(self) -> list[FuncGraph]:
         found = []
-        for node in self.inputs:  # a plain loop, since every walk comes through here
+        for node in self.inputs:  # a plain loop is faster
             if type(node) is ValueNode and type(node.value) is FuncGraph:
                 found.append(node.value)
         return found
@@ -219,11 +219,21 @@ def loop_parts(loop: CNode) -> tuple[FuncGraph, list[Node], list[Node]]:
     return body, [*body.parameters[len(body.parameters) - len(initial) :]], initial
 
 
+def _named_in(graph: FuncGraph) -> list[FuncGraph]:
+    """The `graphs` of all its nodes, without a call for each: every walk comes through here."""
+    return [
+        item.value
+        for node in graph.order
+        for item in node.inputs
+        if type(item) is ValueNode and type(item.value) is FuncGraph
+    ]
+
+
 def all_graphs(top: FuncGraph) -> list[FuncGraph]:
     """`top` and every region and callee that it reaches, each after the first that uses it."""
     graphs, seen = [top], {top}
     for graph in graphs:
-        found = [inner for node in graph.order for inner in node.graphs]
+        found = _named_in(graph)
         if isinstance(graph.output, ValueNode) and isinstance(graph.output.value, FuncGraph):
             found.append(graph.output.value)
         for inner in found:
@@ -272,7 +282,7 @@ def local_graphs(graph: FuncGraph) -> list[FuncGraph]:
     """`graph` and the regions nested in it, outer ones first."""
     graphs = [graph]
     for inner in graphs:
-        graphs.extend(region for node in inner.order for region in node.regions)
+        graphs += [region for region in _named_in(inner) if region.is_region]
     return graphs
 
 

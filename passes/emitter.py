@@ -11,14 +11,16 @@ from anfjit.ir.errors import AlwaysRaises, CompileError
 from anfjit.ir.graph import CNode, FuncGraph, Node, ValueNode, as_node, dependencies
 from anfjit.ir.primitive import Primitive
 from anfjit.ir.source import Span
-from anfjit.ir.types.abstract import DEAD, NEVER, OBJECT, Abstract, Tuple
+from anfjit.ir.types.abstract import DEAD, NEVER, OBJECT, Abstract, Never, Tuple
 from anfjit.ir.types.kinds import Kind
 from anfjit.ir.types.lattice import join
 from anfjit.ir.types.values import is_known, known_value
-from anfjit.passes.analysis.folding import evaluate_constant
+from anfjit.passes.analysis.folding import evaluate_constant, simplify_integers
 
 _CARRY_DEAD_VALUES = (prim.make_tuple, prim.tuple_get)
-_PURE = (prim.make_tuple, prim.make_record, prim.tuple_get, prim.switch, prim.partial)
+_PURE = frozenset(
+    map(id, (prim.make_tuple, prim.make_record, prim.tuple_get, prim.switch, prim.partial))
+)
 
 
 class Diverged(Exception):
@@ -34,18 +36,20 @@ class Emitter:
         """Write a primitive whose operands suit it as they are."""
         nodes = self._operands_of(primitive, [as_node(operand) for operand in operands])
         kinds = [node.type for node in nodes]
-        if NEVER in kinds and primitive not in _CARRY_DEAD_VALUES:
+        if Never in map(type, kinds) and primitive not in _CARRY_DEAD_VALUES:
             self.unreachable()
         if primitive.infer is None:
             raise CompileError(f"`{primitive.name}` is applied to the wrong kind of operands")
         try:
             if (constant := evaluate_constant(primitive, kinds)) is not None:
                 return ValueNode(constant.value)
+            if (simpler := simplify_integers(primitive, nodes)) is not None:
+                return simpler
             result = primitive.infer(*kinds)
         except AlwaysRaises as failure:
             self.fail(failure.error)
         if is_known(result) and not (primitive.writes or primitive.may_raise(kinds)):
-            return ValueNode(known_value(result))
+            return constant_of(result)
         if primitive is prim.tuple_get:
             return self.graph.new_cnode(primitive, *nodes, abstract=result, span=self.span)
         return self.write(result, primitive, *nodes)
@@ -56,7 +60,7 @@ class Emitter:
     def write(self, result: Abstract, *inputs: Any) -> Node:
         """Append a node of a given type."""
         node = self.graph.new_cnode(*inputs, abstract=result, span=self.span)
-        if result == NEVER:
+        if type(result) is Never:
             raise Diverged
         return as_constant(node)
 
@@ -68,7 +72,10 @@ class Emitter:
         self.fail(SystemError("anfjit reached code that it had found unreachable"))
 
     def pack(self, *items: Any) -> Node:
-        return self.emit(prim.make_tuple, *items)
+        nodes = self._operands_of(prim.make_tuple, [as_node(item) for item in items])
+        if is_known(kind := Tuple(tuple([node.type for node in nodes]))):
+            return constant_of(kind)
+        return self.graph.new_cnode(prim.make_tuple, *nodes, abstract=kind, span=self.span)
 
     def record(self, kind: Kind, label: Any, *items: Any) -> Node:
         if kind == Kind.TUPLE and label is None:
@@ -77,9 +84,12 @@ class Emitter:
 
     def item(self, record: Node, position: int) -> Node:
         if isinstance(record, CNode) and record.callee is prim.make_tuple:
-            return record.operands[position]
+            return record.inputs[position + 1]
         if isinstance(record, CNode) and record.callee is prim.make_record:
-            return record.operands[position + 2]
+            return record.inputs[position + 3]
+        kinds = record.type.items if type(record.type) is Tuple else ()
+        if 0 <= position < len(kinds) and is_known(kinds[position]):
+            return constant_of(kinds[position])
         return self.emit(prim.tuple_get, record, position)
 
     def items(self, record: Node) -> list[Node]:
@@ -133,8 +143,13 @@ class Emitter:
         return self.write(kind, prim.try_except, tried, caught)
 
 
+def constant_of(kind: Abstract) -> ValueNode:
+    """The one value of a known type."""
+    return ValueNode(known_value(kind), kind if type(kind) is Tuple else None)
+
+
 def as_constant(node: Node) -> Node:
-    return ValueNode(known_value(node.type)) if is_known(node.type) else node
+    return constant_of(node.type) if is_known(node.type) else node
 
 
 def drop_unused(graph: FuncGraph) -> None:
@@ -142,7 +157,7 @@ def drop_unused(graph: FuncGraph) -> None:
     used: set[Node] = {graph.output}
     kept = []
     for node in reversed(graph.order):
-        if node in used or not any(node.callee is pure for pure in _PURE):
+        if node in used or id(node.callee) not in _PURE:
             kept.append(node)
             used.update(dependencies(node))
     graph.order = kept[::-1]

@@ -72,7 +72,8 @@ class Elementwise(Primitive):
     derivative: Partials | None = None
 
     def __post_init__(self) -> None:
-        self.infer, self.raises, self.reads = self._infer, self._raises, True
+        self.infer, self.raises = map(functools.lru_cache(512), (self._infer, self._raises))
+        self.reads = True
         self.is_fusible = self.is_cheap = self.takes_any_storage = True
         self.evaluate = self.evaluate or self.operator or self.ufunc
         if self.in_math:

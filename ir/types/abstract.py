@@ -296,22 +296,26 @@ def parts_of(abstract: Abstract) -> list[Abstract]:
     """`abstract` and every type nested in it."""
     parts = [abstract]
     for part in parts:
-        match part:
-            case Tuple(items=inner) | Union(members=inner):
-                parts.extend(inner)
-            case Container(item=item):
-                parts.append(item)
+        if type(part) is Tuple:
+            parts += part.items
+        elif type(part) is Union:
+            parts += part.members
+        elif type(part) is Container:
+            parts.append(part.item)
     return parts
+
+
+def has_containers(abstract: Abstract) -> bool:
+    return any(type(part) is Container for part in parts_of(abstract))
 
 
 def has_memory(abstract: Abstract) -> bool:
     """Whether a value of this type can reach mutable memory."""
-    if type(abstract) is Scalar or type(abstract) is Const:
-        return False
-    match abstract:
-        case Tuple(items=inner) | Union(members=inner):
-            return any(map(has_memory, inner))
-    return not isinstance(abstract, Never)
+    if type(abstract) is Tuple:
+        return any(map(has_memory, abstract.items))
+    if type(abstract) is Union:
+        return any(map(has_memory, abstract.members))
+    return type(abstract) not in (Scalar, Const, Never)
 
 
 def extent_of(abstract: Abstract) -> Extent:

@@ -25,6 +25,10 @@ class Global:
     """The base of the notes that say nothing of a place or a node: see `Specializer.state`."""
 
 
+class NeedsPlace(Exception):
+    """What was being written for any place in the program has asked about its own."""
+
+
 class Specializer(Emitter, ABC):
     """A macro gets this, and builds its result with it. One serves one round of inference."""
 
@@ -38,11 +42,19 @@ class Specializer(Emitter, ABC):
         self.copies = 1  # that unrolling makes of the code under way, within its function
         self.blame = Blame()
         self.local_questions = 0  # so far; their answers may differ from place to place
+        self.has_place = True  # or the nodes under way are to serve wherever their types recur
         self._states: dict[type, Any] = {}
+
+    def depend_on_place(self) -> None:
+        """Ahead of whatever may differ from one place or round to the next."""
+        if not self.has_place:
+            raise NeedsPlace
+        self.local_questions += 1
 
     def state(self, cls: type[T]) -> T:
         """This round's one instance of a class, in which a module keeps its own notes."""
-        self.local_questions += not issubclass(cls, Global)
+        if not issubclass(cls, Global):
+            self.depend_on_place()
         if cls not in self._states:
             self._states[cls] = cls()
         return self._states[cls]

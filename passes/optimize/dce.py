@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from anfjit.ir import prim
 from anfjit.ir.graph import CNode, FuncGraph, Node, all_graphs, all_nodes, is_call
+from anfjit.ir.types.abstract import INT
 from anfjit.passes.analysis.effects import Effects
 from anfjit.passes.optimize.copies import elide_copies
 from anfjit.passes.optimize.rewriting import forget_effect_edges, functions_of
@@ -19,7 +20,7 @@ def dce(top: FuncGraph) -> None:
         used.add(graph.output)
         kept = []
         for node in reversed(graph.order):
-            if node in used or not (effects[node].is_removable or node in unread):
+            if node in used or not (effects[node].is_removable or node in unread or _counts(node)):
                 kept.append(node)
                 used.update(node.inputs)
                 for region in node.regions:
@@ -29,6 +30,11 @@ def dce(top: FuncGraph) -> None:
     for function in functions_of(top):
         sweep(function)
     elide_copies(top, effects.aliases)
+
+
+def _counts(node: CNode) -> bool:
+    """Such arithmetic fails only by outgrowing 64 bits, where Python would not."""
+    return node.callee in (prim.add, prim.subtract, prim.multiply) and node.type == INT
 
 
 def _stores_to_unread_sets(top: FuncGraph) -> set[CNode]:

@@ -28,7 +28,7 @@ from anfjit.passes.specialize.calls import RULES
 from anfjit.passes.specialize.functions import instantiate
 from anfjit.passes.specialize.heap import Choices, Heap
 from anfjit.passes.specialize.int128 import drop_masked, use_128_bit_products
-from anfjit.passes.specialize.interpreter import Interpreter, PythonCalls
+from anfjit.passes.specialize.interpreter import Interpreter, Memo, PythonCalls
 
 MAX_ROUNDS = 50
 
@@ -124,12 +124,12 @@ def _settle(
 ) -> tuple[Interpreter, FuncGraph]:
     """What a list holds is learnt from later stores, so interpret until nothing new is learnt."""
     sites: dict[object, Site] = {}
-    budget = Budget()
+    budget, memo = Budget(), Memo()
     refusal = CompileError("cannot settle the types that the containers hold", source.span)
     with budget.fixed_point(MAX_ROUNDS, refusal) as rounds:
         for _ in rounds:
             heap = Heap(bindings, sites, choices)
-            interpreter = Interpreter(RULES, bindings, heap, budget, strict or whole)
+            interpreter = Interpreter(RULES, bindings, heap, budget, memo, strict or whole)
             interpreter.can_redo = whole
             try:
                 graph = instantiate(interpreter, source, tuple(map(heap.adopt, abstracts))).graph

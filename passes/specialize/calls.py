@@ -47,6 +47,7 @@ from anfjit.passes.specialize import (
     caching,
     control,
     declared,
+    expansions,
     fallback,
     functions,
     reshaping,
@@ -87,12 +88,25 @@ def _evaluate(s: Interpreter, node: CNode, values: Environment) -> Node:
         return control.call_switch(s, values, callee, operands)
     if reshaping.assigns_own_shape(s, head, operands):
         return reshaping.assign_shape(s, values, operands[0], operands[2])
+    if s.in_library and node.abstract is None:
+        return _in_library(s, head, callee, operands)
     positional, keywords = _arguments(s, operands)
     if node.abstract is not None:
         return declared.laid_out_as(s, node, _compile(s, callee, positional, keywords))
-    if s.in_library or s.strict or s.state(dialect.Dialect).is_numbas:  # Numba gets it whole
+    if s.strict or s.state(dialect.Dialect).is_numbas:  # Numba gets it whole
         return _compile(s, callee, positional, keywords)
     return _compile_or_leave(s, callee, positional, keywords)
+
+
+def _in_library(s: Interpreter, head: Any, callee: Node, operands: list[Node]) -> Node:
+    """Nearly half of its nodes pack the variables of a region, or unpack them."""
+    if head is prim.tuple_get and type(operands[0].abstract) is Tuple:
+        return s.item(operands[0], known_value(operands[1].type))
+    if head is prim.make_tuple and not any(map(spreading.mark, operands)):
+        return s.pack(*operands)
+    return expansions.answer(
+        s, [callee, *operands], lambda: _compile(s, callee, *_arguments(s, operands))
+    )
 
 
 def _compile(s: Interpreter, callee: Node, positional: list[Node], keywords: Keywords) -> Node:

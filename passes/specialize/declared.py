@@ -30,6 +30,7 @@ def admit(s: Interpreter, source: FuncGraph, arguments: Sequence[Node]) -> list[
     """The arguments, once they are checked."""
     arguments = list(map(functools.partial(_as_declared, s), source.parameters, arguments))
     if source.omits_rules:
+        s.depend_on_place()
         s.state(Derivatives).omits_rules = True
         if s.state(Derivatives).levels:
             raise DerivativeError(

@@ -8,19 +8,19 @@ from dataclasses import dataclass, field, replace
 
 from anfjit.ir.errors import AlwaysRaises, CompileError
 from anfjit.ir.graph import FuncGraph, Node, Reference
-from anfjit.ir.types.abstract import NEVER, Abstract, Tuple
+from anfjit.ir.types.abstract import NEVER, Abstract, Tuple, has_containers
 from anfjit.ir.types.kinds import Kind
 from anfjit.ir.types.lattice import family, join, widen
 from anfjit.ir.types.typed_dicts import is_typed_dict
 from anfjit.passes.library.autodiff.levels import Derivatives
-from anfjit.passes.library.interface import Global
+from anfjit.passes.library.interface import Global, NeedsPlace
 from anfjit.passes.library.meta import kind_of
 from anfjit.passes.library.numba.dialect import Dialect
 from anfjit.passes.library.python import strings
 from anfjit.passes.parse import intrinsics
 from anfjit.passes.resolve.arguments import bind_arguments
 from anfjit.passes.specialize.declared import admit
-from anfjit.passes.specialize.expansions import Expansions, expand
+from anfjit.passes.specialize.expansions import expand
 from anfjit.passes.specialize.interpreter import Interpreter
 
 MAX_NESTED_INSTANCES = 12
@@ -34,6 +34,7 @@ class Instance:
     path: list[object]
     result: Abstract = NEVER
     is_recursive: bool = False
+    depends_on_place: bool = True  # until it is finished, and has asked no local question
 
 
 @dataclass
@@ -47,11 +48,10 @@ class Instances(Global):
 
 
 def _forget(s: Interpreter, keep: int) -> None:
-    """All but the first instances, and the expansions that may call them."""
+    """All but the first instances."""
     known = s.state(Instances).by_key
     for key in list(known)[keep:]:
         del known[key]
-    s.state(Expansions).made.clear()
 
 
 @dataclass(frozen=True)
@@ -218,14 +218,16 @@ def _memoised(
     body: Callable[..., Node],
 ) -> Instance:
     known = s.state(Instances)
-    if (instance := known.by_key.get(key)) is not None:
+    if (instance := known.by_key.get(key) or s.memo.instances.get(key)) is not None:
+        if instance.depends_on_place:
+            s.depend_on_place()
         instance.is_recursive |= instance in known.active
-        return instance
+        return known.by_key.setdefault(key, instance)
     graph = FuncGraph(source.name)
     graph.span = source.span
     for name, abstract in zip(names, signature, strict=True):
         graph.add_parameter(name, abstract)
-    older = len(known.by_key)
+    older, asked = len(known.by_key), s.local_questions
     # The path names the sites of containers. Every level of a recursion shares the first one's.
     saved, copies, s.copies = s.path, s.copies, 1
     s.path = list(next((above.path for above in known.above(source)), saved))
@@ -244,6 +246,9 @@ def _memoised(
                 if not instance.is_recursive:
                     instance.result = result
                 if join(instance.result, result) == instance.result:
+                    instance.depends_on_place = s.local_questions > asked
+                    if not instance.depends_on_place and not any(map(has_containers, signature)):
+                        s.memo.instances[key] = instance
                     return instance
                 # The recursive calls assumed too little, and so did all that was built on them.
                 instance.result = join(instance.result, widen(result))
@@ -251,7 +256,7 @@ def _memoised(
                 graph.order = []
                 _forget(s, older + 1)
         raise refusal
-    except CompileError:
+    except (CompileError, NeedsPlace):
         _forget(s, older)
         raise
     finally:

@@ -24,6 +24,7 @@ from anfjit.ir.types.abstract import (
     Site,
     Tuple,
     Union,
+    has_containers,
     has_memory,
     parts_of,
 )
@@ -167,9 +168,7 @@ class Heap:
         self.site("outside", *link.key).item = NONE
         return replace(instance, item=Const(link), sites=frozenset({OUTSIDE}))
 
-    def outside(self, node: Node) -> Node:
-        if type(node.abstract) is Const or not isinstance(node, ValueNode):
-            return node
+    def outside(self, node: ValueNode) -> Node:
         if not has_memory(node.type):
             return node
         value = node.value
@@ -185,7 +184,7 @@ class Heap:
     def outside_containers(self) -> list[ValueNode]:
         """The constants with containers that this round has met, whether or not code uses them."""
         nodes = (node for _, node in self._outside.values() if isinstance(node, ValueNode))
-        return [x for x in nodes if any(isinstance(part, Container) for part in parts_of(x.type))]
+        return [x for x in nodes if has_containers(x.type)]
 
     def refresh(self, node: Node) -> None:
         """Let a container's node catch up with its sites, so that this round gets further."""

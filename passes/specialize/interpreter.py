@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 from anfjit.ir import prim
 from anfjit.ir.abi.python_calls import CallSite
 from anfjit.ir.errors import CompileError
-from anfjit.ir.graph import CNode, FuncGraph, Node, as_node
+from anfjit.ir.graph import CNode, FuncGraph, Node, ValueNode, as_node
 from anfjit.ir.primitive import Primitive
 from anfjit.ir.source import Span
 from anfjit.ir.types.abstract import (
@@ -26,6 +26,7 @@ from anfjit.ir.types.abstract import (
     Site,
     Tuple,
     Union,
+    has_containers,
 )
 from anfjit.ir.types.contents import RecursiveType, recursive_type_of
 from anfjit.ir.types.kinds import Kind
@@ -71,13 +72,23 @@ class PythonCalls:
     under_derivative: dict[Node, Node] = field(default_factory=dict)  # and their results
 
 
+@dataclass
+class Memo:
+    """What depends on types alone, and so serves all rounds: see `expansions.py`."""
+
+    answers: dict[object, Node] = field(default_factory=dict)
+    expansions: dict[object, FuncGraph | None] = field(default_factory=dict)
+    instances: dict[object, Any] = field(default_factory=dict)
+
+
 class Interpreter(Specializer):
     bindings: Bindings
 
     def __init__(
-        self, rules: Rules, bindings: Bindings, heap: Heap, budget: Budget, strict: bool
+        self, rules: Rules, bindings: Bindings, heap: Heap, budget: Budget, memo: Memo, strict: bool
     ) -> None:
         super().__init__(bindings)
+        self.memo = memo
         self._rules, self.heap, self.budget, self.strict = rules, heap, budget, strict
 
     def run(self, source: FuncGraph, arguments: Sequence[Node], outer: Environment) -> Node:
@@ -104,7 +115,7 @@ class Interpreter(Specializer):
                 raise
             finally:
                 self.path.pop()
-            if source.is_library and node is not source.output and _is_some_array(value.type):
+            if source.is_library and _is_some_array(value.abstract) and node is not source.output:
                 # The array of a list has another dtype and rank if the list is empty. Library code
                 # counts on knowing both, so the rest of it is compiled for each case.
                 def rest(member: Node, node: CNode = node, onward: int = position + 1) -> Node:
@@ -154,6 +165,7 @@ class Interpreter(Specializer):
         result: Abstract | None,
     ) -> Node:
         """Where results come back in, the code ends at a site that has not given one yet."""
+        self.depend_on_place()
         callee, results, key = as_node(function), self.bindings.results, None
         name = _name_of_call(getattr(callee, "value", None), self.span)
         if result is None and results is not None:
@@ -161,7 +173,6 @@ class Interpreter(Specializer):
             result = results.get(key, NEVER)
         site = CallSite(name, self.span, key, result or OBJECT)
         self.bindings.calls_python = True
-        self.local_questions += 1
         call = self.emit(prim.py_call, site, keywords, callee, *arguments)
         if reason is not None:
             self.state(PythonCalls).reasons[call] = reason
@@ -210,10 +221,14 @@ class Interpreter(Specializer):
         return super().record(kind, label, *items)
 
     def site(self, *key: object) -> Site:
-        self.local_questions += 1
+        self.depend_on_place()
         return self.heap.site(*key)
 
     def outside(self, node: Node) -> Node:
+        if type(node.abstract) is Const or type(node) is not ValueNode:
+            return node
+        if has_containers(node.type):
+            self.depend_on_place()
         return self.heap.outside(node)
 
     def new_container(
@@ -263,5 +278,5 @@ def _name_of_call(function: Any, span: Span | None) -> str:
     return (span and span.code) or getattr(function, "__name__", "a call")
 
 
-def _is_some_array(abstract: Abstract) -> bool:
+def _is_some_array(abstract: Abstract | None) -> bool:
     return isinstance(abstract, Union) and all(isinstance(m, Array) for m in abstract.members)

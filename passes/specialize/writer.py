@@ -19,7 +19,7 @@ from anfjit.passes.resolve.bindings import Bindings
 from anfjit.passes.specialize.budget import Budget
 from anfjit.passes.specialize.calls import RULES
 from anfjit.passes.specialize.heap import Choices, Heap
-from anfjit.passes.specialize.interpreter import Interpreter
+from anfjit.passes.specialize.interpreter import Interpreter, Memo
 
 
 def derivative_type(kind: Any) -> Any:
@@ -32,7 +32,8 @@ def derivative_type(kind: Any) -> Any:
 class Writer(Interpreter):
     def __init__(self) -> None:
         bindings = Bindings()
-        super().__init__(RULES, bindings, Heap(bindings, {}, Choices(False)), Budget(), strict=True)
+        heap = Heap(bindings, {}, Choices(False))
+        super().__init__(RULES, bindings, heap, Budget(), Memo(), strict=True)
         self.in_library = True
 
     def call(self, callee: Any, /, *arguments: Any, **keywords: Any) -> Node:

@@ -51,6 +51,7 @@ def call_transformed(
 def call_with_rule(
     s: S, target: CustomRule, positional: list[Node], keywords: dict[str, Node]
 ) -> Node:
+    s.depend_on_place()
     taken = s.state(Derivatives)
     if isinstance(target, FasterRule) and [level.mode for level in taken.levels] != ["reverse"]:
         return s.call(target.__wrapped__, *positional, **keywords)

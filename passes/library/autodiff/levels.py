@@ -56,6 +56,7 @@ def differentiated(
     s: S, mode: Node, again: Node, budget: Node, function: Node, *given: Node
 ) -> Node:
     """`function(*given)`, under `prim.differentiate(mode, again, budget)`."""
+    s.depend_on_place()
     level = Level(known_value(mode.type))
     graph, arguments = FuncGraph(f"{level.mode}_derivative"), []
     graph.span = s.span

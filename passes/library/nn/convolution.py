@@ -24,17 +24,18 @@ def convolve(x: Any, w: Any, strides: Any, pads: Any, dilations: Any, groups: in
         )
     before: Any = ()
     extents: Any = ()
-    for length, taps, stride, pad, dilation in zip(
-        x.shape[2:], w.shape[2:], strides, pads, dilations
-    ):
-        room = length + pad[0] + pad[1] - (taps - 1) * dilation - 1
+    for stride in strides:
+        axis = len(before)
+        pad, span = pads[axis], (w.shape[2 + axis] - 1) * dilations[axis] + 1
+        room = x.shape[2 + axis] + (pad[0] + pad[1] - span)
         if room < 0:
             raise ValueError("the kernel of the convolution is larger than its padded input")
         before, extents = before + (pad[0],), extents + (room // stride + 1,)
     dtype = np.result_type(x.dtype, w.dtype, np.float32)
     image = _split(np.asarray(x, dtype), 1, groups)
     kernel = _split(np.asarray(w, dtype), 0, groups)
-    return _joined(prim.correlate(image, kernel, strides, dilations, *before, *extents))
+    result = prim.correlate(image, kernel, strides, dilations, *before, *extents)
+    return result[:, 0] if groups == 1 else _joined(result)
 
 
 def _split(a: Any, axis: int, groups: int) -> Any:
