@@ -31,7 +31,8 @@ _TINY, _FRAME_SHARE, _LINE = 128, 8 << 10, 64
 
 def write_module(module: st.Module, target: Target, places: dict[Span, int] | None = None) -> str:
     """The places in the source that the text refers to by number are added to `places`."""
-    if not is_large(*(function.body for function in module.functions)):
+    has_repeats = any(function.is_shared for function in module.functions)
+    if not has_repeats and not is_large(*(function.body for function in module.functions)):
         if not has_many_branches(text := _write(module, ModuleWriter(target, places))):
             return text
     return _write(module, ModuleWriter(target, places, is_large=True))
@@ -104,6 +105,7 @@ class FunctionWriter:
         parameters = ", ".join(map(self.values.typed, function.parameters))
         header = f"{linkage}{result} {name}({parameters})"
         attributes = _COLD * function.is_cold + "alwaysinline " * function.draws
+        attributes += "noinline " * function.is_shared
         return self.finish(header, f"{result} {value}", attributes)
 
     def body(self, body: st.Body) -> None:

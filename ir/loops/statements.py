@@ -255,6 +255,7 @@ class Function:
     is_cold: bool = False
     is_crossing: bool = False  # it moves items between Python's objects and their proxies
     draws: bool = False  # a random number; it is short, and is inlined
+    is_shared: bool = False  # its alias scopes are one call's, so it must not be inlined
     polls: bool = False  # for Ctrl-C, whenever it is called
     record: Expr | None = None  # the call record, where failures are noted
 
@@ -282,6 +283,8 @@ class Module:
     has_kernels_pending: bool = False  # they have been found, and not yet lowered
     device: Offloading | None = None
     hardware: Hardware = field(default_factory=Hardware)
+    # The places whose nodes run the code of another, and that one.
+    shared_places: dict[Span, Span | None] = field(default_factory=dict)
     # What a pass left undone and why, by source line and outcome.
     remarks: dict[tuple[Span, str], str] = field(default_factory=dict)
 

@@ -11,11 +11,21 @@ from collections.abc import Iterator
 from typing import TypeAlias
 
 from anfjit.ir import prim
-from anfjit.ir.graph import CNode, FuncGraph, Node, ValueNode, all_graphs, loop_parts, record_items
+from anfjit.ir.graph import (
+    CNode,
+    FuncGraph,
+    Node,
+    Parameter,
+    ValueNode,
+    all_graphs,
+    loop_parts,
+    record_items,
+)
 from anfjit.ir.primitive import Result
 from anfjit.ir.types.abstract import Marker, has_memory
 from anfjit.ir.types.kinds import Kind
 from anfjit.ir.types.values import known_value
+from anfjit.passes.analysis.cache import analysis
 
 CALLER = Marker("caller")
 Roots: TypeAlias = frozenset[CNode | Marker]
@@ -30,13 +40,16 @@ class Aliases:
     def __init__(self, top: FuncGraph) -> None:
         self._targets: dict[Node, _Target] = {}
         self._relevant: dict[FuncGraph, list[CNode]] = {}
-        self._changed = True
         self.kept = self._KEPT_AT_FIRST
+        self._visited: set[FuncGraph] = set()
+        self._open: set[FuncGraph] = set()
+        self._has_recursion = self._has_read_kept = False
+        self._is_stale = True  # something has grown since it was read, so another round is due
         for parameter in top.parameters:
             self._flow(self._from_caller(parameter), parameter)
-        while self._changed:
-            self._changed = False
-            self._visited: set[FuncGraph] = set()
+        while self._is_stale:
+            self._is_stale = self._has_read_kept = False
+            self._visited.clear()
             self._visit(top)
         self.escaping = self.kept | self.roots(top.output)
         nodes = (node for relevant in self._relevant.values() for node in relevant)
@@ -80,16 +93,26 @@ class Aliases:
         if target and has_memory(into.type):
             old = self._target(into)
             if (new := _merge(old, target)) != old:
-                self._targets[into], self._changed = new, True
+                self._targets[into] = new
+                is_late = isinstance(into, Parameter) and into.graph in self._visited
+                self._is_stale |= is_late or self._has_recursion
+
+    def _contents(self) -> Roots:
+        self._has_read_kept = True
+        return self.kept
 
     def _visit(self, graph: FuncGraph) -> _Target:
+        if graph in self._open and not self._has_recursion:
+            self._has_recursion = self._is_stale = True
         if graph not in self._visited:
             self._visited.add(graph)
+            self._open.add(graph)
             if graph not in self._relevant:
                 self._relevant[graph] = [node for node in graph.order if _involves_memory(node)]
             for node in self._relevant[graph]:
                 for target in self._results(node):
                     self._flow(target, node)
+            self._open.remove(graph)
         return self._target(graph.output)
 
     def _results(self, node: CNode) -> Iterator[_Target]:
@@ -98,7 +121,7 @@ class Aliases:
             for operand, parameter in zip(operands, callee.parameters, strict=True):
                 self._flow(self._target(operand), parameter)
             yield self._visit(callee)
-        elif node.traits.is_loop:
+        elif callee.is_loop:
             body, carried, initial = loop_parts(node)
             for operand, state in zip(initial, carried):
                 self._flow(self._target(operand), state)
@@ -109,7 +132,7 @@ class Aliases:
         elif callee in (prim.branch, prim.try_except):
             for region in node.regions:
                 for error in region.parameters:
-                    self._flow(self.kept, error)
+                    self._flow(self._contents(), error)
                 yield self._visit(region)
         elif callee is prim.custom_rule:
             self._visit(node.regions[0])
@@ -121,17 +144,17 @@ class Aliases:
         else:
             if callee.keeps:
                 kept = self.kept.union(*map(self.roots, operands[callee.writes :]))
-                self._changed |= kept != self.kept
+                self._is_stale |= self._has_read_kept and kept != self.kept
                 self.kept = kept
             if callee.result is Result.OPERANDS:
                 yield self._target(operands[0])
             else:
-                yield self.kept if callee.result is Result.CONTENTS else frozenset({node})
+                yield self._contents() if callee.result is Result.CONTENTS else frozenset({node})
 
 
 def _involves_memory(node: CNode) -> bool:
     callee = node.callee
-    return bool(node.graphs) or callee.keeps or callee.writes or has_memory(node.type)
+    return has_memory(node.type) or bool(node.graphs) or callee.keeps or callee.writes
 
 
 def _flatten(target: _Target) -> Roots:
@@ -154,7 +177,7 @@ def _merge(a: _Target, b: _Target) -> _Target:
 
 def annotate_aliases(top: FuncGraph) -> None:
     """The `alias` pass: notes on each node, for dumps, which memory it may point into."""
-    aliases = Aliases(top)
+    aliases = analysis(Aliases, top)
     numbers: dict[object, int] = {}
     for graph in all_graphs(top):
         for node in graph.order:

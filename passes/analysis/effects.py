@@ -11,6 +11,7 @@ from anfjit.ir.graph import CNode, FuncGraph, all_graphs, all_nodes, recursive_g
 from anfjit.ir.primitive import Primitive
 from anfjit.ir.types.abstract import Abstract
 from anfjit.passes.analysis.alias import NO_ROOTS, Aliases, Roots
+from anfjit.passes.analysis.cache import analysis
 
 
 @dataclass(frozen=True, slots=True)
@@ -35,7 +36,7 @@ class Effects:
     """The effect of a node takes in those of its regions and callees."""
 
     def __init__(self, top: FuncGraph) -> None:
-        self.aliases = Aliases(top)
+        self.aliases = analysis(Aliases, top)
         self._recursive = recursive_graphs(top)
         self._of_node: dict[CNode, Effect] = {}
         self._of_graph: dict[FuncGraph, Effect] = {}
@@ -63,13 +64,16 @@ class Effects:
         return self._of_graph[graph]
 
     def _own(self, node: CNode) -> Effect:
-        callee = node.callee
-        if isinstance(callee, FuncGraph):
+        if isinstance(node.callee, FuncGraph):
             return Effect()
-        raises = callee is prim.while_loop or callee.raises
-        if not isinstance(raises, bool):
-            raises = _may_raise(callee, *node.operand_types)
+        raises = node.callee is prim.while_loop or may_raise(node)
         return Effect(self.aliases.reads(node), self.aliases.writes(node), raises)
+
+
+def may_raise(node: CNode) -> bool:
+    """Of its own primitive."""
+    raises = node.traits.raises
+    return raises if isinstance(raises, bool) else _may_raise(node.traits, *node.operand_types)
 
 
 @functools.lru_cache(maxsize=4096)
@@ -79,7 +83,7 @@ def _may_raise(primitive: Primitive, *operands: Abstract) -> bool:
 
 def order_effects(top: FuncGraph) -> None:
     """Give each node an edge to the earlier nodes that it must not overtake."""
-    effects = Effects(top)
+    effects = analysis(Effects, top)
     # After an exception, only a handler can see the function's own arrays.
     has_handler = any(node.callee is prim.try_except for node in all_nodes(top))
     visible = effects.aliases.written if has_handler else effects.aliases.kept

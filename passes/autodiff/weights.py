@@ -9,6 +9,7 @@ from anfjit.ir.errors import DerivativeError
 from anfjit.ir.graph import CNode, FuncGraph, Node, ValueNode, all_graphs, is_call
 from anfjit.ir.types.values import External
 from anfjit.passes.analysis.alias import Aliases
+from anfjit.passes.analysis.cache import analysis
 from anfjit.passes.specialize.writer import Writer
 
 
@@ -46,7 +47,7 @@ def track_weights(top: FuncGraph) -> list[CNode]:
 
 
 def write_back(top: FuncGraph, tracks: list[CNode]) -> None:
-    written, w = Aliases(top).written, Writer()
+    written, w = analysis(Aliases, top).written, Writer()
     with w.writing(top):
         for node in tracks:
             if node in written:

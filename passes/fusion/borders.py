@@ -17,6 +17,7 @@ from anfjit.ir.prim.views import is_slice
 from anfjit.ir.types.abstract import Array
 from anfjit.ir.types.values import is_known, known_value
 from anfjit.passes.analysis.alias import Aliases
+from anfjit.passes.analysis.cache import analysis
 from anfjit.passes.fusion.editing import emitter_at, replace_node, substitute
 from anfjit.passes.optimize.rewriting import forget_effect_edges
 
@@ -29,7 +30,7 @@ def embed_interiors(top: FuncGraph) -> bool:
     if not found:
         return False
     forget_effect_edges(top)
-    aliases, nodes = Aliases(top), list(all_nodes(top))
+    aliases, nodes = analysis(Aliases, top), list(all_nodes(top))
     writes = Counter(root for node in nodes for root in aliases.writes(node))
     uses = Counter(x for node in nodes for x in node.operands)
     for assign, (zeros, starts) in found.items():

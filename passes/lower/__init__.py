@@ -7,16 +7,15 @@ from typing import Any
 
 from anfjit.ir.abi import cpython
 from anfjit.ir.errors import TypeMismatch
-from anfjit.ir.graph import FuncGraph, ValueNode, all_nodes, recursive_graphs
+from anfjit.ir.graph import FuncGraph, ValueNode, all_graphs, all_nodes, recursive_graphs
 from anfjit.ir.loops import ops
 from anfjit.ir.loops.builder import Builder
 from anfjit.ir.loops.node import Expr
-from anfjit.ir.loops.statements import Call, For, Label, Loop, Module, walk
+from anfjit.ir.loops.statements import Call, For, Loop, Module, walk
 from anfjit.ir.loops.types import BOOL, I32, I64, PTR
 from anfjit.ir.primitive import Primitive
 from anfjit.ir.types.abstract import Tuple
 from anfjit.ir.types.values import External, Held
-from anfjit.passes.analysis.outside import input_place
 from anfjit.passes.loading import load_modules
 from anfjit.passes.lower import control, device, interrupts, kernels, locks, objects, values
 from anfjit.passes.lower.boundary import committing, costs, fetching, gil, journal, ledger, touching
@@ -42,7 +41,8 @@ from anfjit.passes.lower.context import (
 from anfjit.passes.lower.exceptions import take_exception
 from anfjit.passes.lower.objects import containers
 from anfjit.passes.lower.objects.boxing import Boxer, error_is_set
-from anfjit.passes.lower.objects.unboxing import Unboxer
+from anfjit.passes.lower.objects.inputs import unbox_inputs
+from anfjit.passes.lower.repeats.weights import may_repeat
 
 load_modules(kernels, objects)
 
@@ -67,6 +67,10 @@ def lower(
     unit.before_touch = touching.before if unit.crossing.uses else None
     if for_device:
         device.link(unit)
+    elif any(map(may_repeat, all_graphs(top))):
+        from anfjit.passes.lower.repeats.planning import plan_repeats
+
+        plan_repeats(top, unit)
     b = Builder(top.name, [PTR, PTR, I64], PTR)
     own, arguments, count = b.function.parameters
     record = b.stack(unit.record_size)
@@ -106,7 +110,7 @@ def lower(
             journal.begin(c)
             with b.block() as mismatch:
                 b.exit_if(count.ne(len(unit.inputs)), mismatch, rare=True)
-                given = _unbox_inputs(c, arguments, mismatch)
+                given = unbox_inputs(c, arguments, mismatch)
                 journal.save(c, is_recursive=calls and bool(recursive_graphs(top)))
                 c.store_captures(given[len(top.parameters) :], shared=calls)
                 _run_and_box(c, top, given[: len(top.parameters)])
@@ -123,24 +127,12 @@ def lower(
     module = Module([b.function, *unit.functions.values()], unit.objects, externals)
     module.has_handlers, module.private_scopes = unit.has_handlers, unit.private_scopes
     module.crossings, module.device = list(costs.describe(unit)), unit.device
+    module.shared_places = unit.shared_places
     return module
 
 
 def _reader(node: ValueNode) -> Callable[[], Any]:
     return node.value.read if isinstance(node.value, External) else Held(node.value)
-
-
-def _unbox_inputs(c: Lowering, arguments: Expr, mismatch: Label) -> list[Any]:
-    given = [
-        Unboxer(c, mismatch, borrowed=True, place=input_place(node)).unbox(
-            c.b.load(PTR, ops.offset(arguments, 8 * position)), node.type
-        )
-        for position, node in enumerate(c.unit.inputs)
-    ]
-    if not c.unit.crossing.is_lazy:
-        linked = (use for use in c.unit.crossing.uses if use.is_linked and use.is_read)
-        ledger.for_each(c, linked, lambda use, proxy: fetching.fetch_all(c, use, proxy))
-    return given
 
 
 def _is_fatal(c: Lowering) -> Expr:

@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
+import functools
 import random
 import sys
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, TypeAlias
 
 from anfjit.ir import prim
 from anfjit.ir.abi.failures import Failure, Template
@@ -22,10 +23,12 @@ from anfjit.ir.loops.statements import Function, Label, Retain, Variable
 from anfjit.ir.loops.types import I64, PTR, REF
 from anfjit.ir.prim.elementwise import Elementwise
 from anfjit.ir.primitive import Primitive
+from anfjit.ir.source import Span
 from anfjit.ir.types.abstract import NEVER, Abstract, Array, scalar_of
 from anfjit.ir.types.kinds import Kind
 from anfjit.ir.types.values import GENERATOR_TYPES, SOURCE, known_value
 from anfjit.passes.analysis.alias import Aliases
+from anfjit.passes.analysis.cache import analysis
 from anfjit.passes.analysis.crossing import Crossing, Use
 from anfjit.passes.analysis.identity import views_handed_out
 from anfjit.passes.analysis.outside import OutsideEffects
@@ -52,6 +55,7 @@ RANDOM_SCOPE = -1  # the state of generators, and what the call knows of their l
 
 Rule = Callable[..., Any]  # (lowering, node, *operand values) -> value
 RULES: dict[Any, Rule] = {}
+Plan: TypeAlias = "list[CNode | Callable[[Lowering], None]]"  # nodes, and calls in place of others
 
 
 def lowers(*keys: Any) -> Callable[[Rule], Rule]:
@@ -82,14 +86,16 @@ class Unit:
         self.objects: list[Any] = []
         self._positions: dict[int, int] = {}
         self.functions: dict[object, Function] = {}
+        self.plans: dict[FuncGraph, Plan] = {}  # of the graphs that have `repeats`
+        self.shared_places: dict[Span, Span | None] = {}
         # Arrays and objects that the graph holds or refers to, and their places in the record.
         self.captures: dict[int, tuple[ValueNode, int]] = {}
         self.record_size = CAPTURES
-        for node in (*_captured(all_graphs(top)), *checked):
+        for node in _by_type([*_captured(all_graphs(top)), *checked]):
             if id(node.value) not in self.captures:
                 self.captures[id(node.value)] = node, self.record_size
                 self.record_size += 8 * len(values.slots(node.type))
-        aliases = Aliases(top)
+        aliases = analysis(Aliases, top)
         self.alias_scopes = _alias_scopes(top, aliases)
         self.has_handlers = any(node.callee is prim.try_except for node in all_nodes(top))
         seen = {
@@ -126,6 +132,12 @@ def _captured(graphs: list[FuncGraph]) -> list[ValueNode]:
     used = [graph.output for graph in graphs]
     used += [item for graph in graphs for node in graph.order for item in node.inputs]
     return [node for node in used if isinstance(node, ValueNode) and values.slots(node.type)]
+
+
+def _by_type(nodes: list[ValueNode]) -> list[ValueNode]:
+    """Those of one type come together, so that one loop can check them."""
+    numbers: dict[Abstract, int] = {}
+    return sorted(nodes, key=lambda node: numbers.setdefault(node.type, len(numbers)))
 
 
 def calls_sampler(node: CNode) -> bool:
@@ -191,8 +203,16 @@ class Lowering:
     def run(self, graph: FuncGraph, arguments: Sequence[Any]) -> Any:
         """Lower a graph in place, and return the value of its output."""
         self.values.update(zip(graph.parameters, arguments, strict=True))
+        self.lower(self.unit.plans.get(graph, graph.order))
+        return self.value(graph.output)
+
+    def lower(self, plan: Sequence[CNode | Callable[[Lowering], None]]) -> None:
         outer = self.b.span
-        for node in graph.order:
+        for node in plan:
+            if not isinstance(node, CNode):
+                self.b.span = outer
+                node(self)
+                continue
             self.b.span = node.span or outer
             rule = rule_for(node.callee)
             assert rule is not None, f"{node!r} has no lowering"
@@ -216,7 +236,6 @@ class Lowering:
             if node.type == NEVER and node.callee not in (prim.tuple_get, prim.raise_):
                 self.fail(SystemError("anfjit reached code that it had found unreachable"))
         self.b.span = outer
-        return self.value(graph.output)
 
     def _note_effect(self, node: CNode) -> None:
         if node in self.unit.effects.calls:
@@ -307,6 +326,10 @@ class Lowering:
         """Of an attribute. CPython finds it soonest if it is interned."""
         return self.object(sys.intern(text))
 
+    def located(self, make: Callable[[Span | None], Any]) -> Expr:
+        """The position among the objects of one that names the present place in the source."""
+        return ops.const(self.unit.position(make(self.b.span)))
+
     def object_at(self, position: Expr) -> Expr:
         items = self.b.load(PTR, self.field(OBJECTS))
         return self.b.load(PTR, ops.offset(items, position * 8))
@@ -322,8 +345,8 @@ class Lowering:
     def fail_with(
         self, build: Callable[..., BaseException], payload: Sequence[Expr], is_fatal: bool
     ) -> None:
-        position = self.unit.position(Failure(build, self.b.span))
-        self.b.store(self.field(SITE), ops.const(2 * position + is_fatal))
+        position = self.located(functools.partial(Failure, build))
+        self.b.store(self.field(SITE), 2 * position + int(is_fatal))
         for place, part in enumerate(payload):
             self.b.store(self.field(PAYLOAD + 8 * place), ops.convert(part, I64))
         self.b.exit(self.handler)

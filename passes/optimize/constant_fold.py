@@ -10,13 +10,14 @@ from anfjit.ir.types.abstract import Const
 from anfjit.ir.types.lattice import is_subtype
 from anfjit.ir.types.values import known_value
 from anfjit.passes.analysis.alias import Aliases
+from anfjit.passes.analysis.cache import analysis
 from anfjit.passes.analysis.folding import evaluate_constant
 from anfjit.passes.optimize.rewriting import functions_of, rewrite
 
 
 def constant_fold(top: FuncGraph) -> None:
     asks = any(node.callee is prim.may_overlap for node in all_nodes(top))
-    aliases = Aliases(top) if asks else None
+    aliases = analysis(Aliases, top) if asks else None
 
     def fold(node: CNode) -> tuple[list[CNode], Node] | None:
         if aliases is not None and node.callee is prim.may_overlap:

@@ -12,6 +12,7 @@ from anfjit.ir.primitive import Primitive
 from anfjit.ir.types.abstract import Const, has_memory, scalar_of
 from anfjit.ir.types.lattice import is_subtype
 from anfjit.passes.analysis.alias import Aliases
+from anfjit.passes.analysis.cache import analysis
 from anfjit.passes.optimize.rewriting import functions_of, rewrite
 
 X = object()
@@ -40,7 +41,7 @@ def apply_rule(top: FuncGraph, patterns: Sequence[Any], rule: Callable[..., Any]
     """A user's rule, which knows of values alone. It is kept away from memory that changes."""
     from anfjit.ir.retyping import infer
 
-    aliases = Aliases(top)
+    aliases = analysis(Aliases, top)
     generations: dict[Node, int] = {}
 
     def is_steady(pattern: Any, node: Node) -> bool:

@@ -13,6 +13,7 @@ from anfjit.ir.primitive import Primitive
 from anfjit.ir.types.abstract import Array, Const, has_memory
 from anfjit.ir.types.values import known_value
 from anfjit.passes.analysis.alias import Aliases
+from anfjit.passes.analysis.cache import analysis
 from anfjit.passes.optimize.patterns import X, match
 from anfjit.passes.optimize.rewriting import functions_of, rewrite
 
@@ -76,7 +77,7 @@ def assign_to_itself(node: CNode, target: Node, source: Node) -> Node | None:
 
 
 def simplify(top: FuncGraph) -> None:
-    aliases = Aliases(top)
+    aliases = analysis(Aliases, top)
 
     def apply(node: CNode) -> tuple[list[CNode], Node] | None:
         for pattern, function in _RULES.get(node.callee, ()):

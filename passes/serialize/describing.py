@@ -23,6 +23,7 @@ from anfjit.ir.types.markers import PRIMITIVES
 from anfjit.ir.types.values import STATIC_TYPES, External, abstract_of
 from anfjit.ir.types.wrapped import Wrapping
 from anfjit.passes.analysis.alias import Aliases
+from anfjit.passes.analysis.cache import analysis
 from anfjit.passes.serialize import container
 from anfjit.passes.serialize.known import GENERATORS, NAMED
 
@@ -168,7 +169,7 @@ def _check_sharing(top: FuncGraph, arrays: list[np.ndarray[Any, Any]]) -> None:
     spans = sorted(byte_bounds(array) for array in arrays if array.size)
     if not any(start < end for (_, end), (start, _) in itertools.pairwise(spans)):
         return
-    aliases = Aliases(top)
+    aliases = analysis(Aliases, top)
     for node in all_nodes(top):
         for item in node.inputs:
             is_weight = isinstance(item, ValueNode) and not isinstance(item.type, Const | Tuple)

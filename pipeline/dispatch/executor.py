@@ -329,13 +329,15 @@ def _compile(
 ) -> CompileError | None:
     def attempt() -> None:
         # Here, since even this may need more stack than a thread has.
+        from anfjit.passes.analysis.cache import keeping_analyses
         from anfjit.passes.resolve.bindings import Bindings
 
         resource.start_over(Bindings(changing))
         resource.bindings.results = results
         if isinstance(resource.source, types.FunctionType):
             resource.bindings.watch(resource.source)
-        pipeline.run(resource)
+        with keeping_analyses():
+            pipeline.run(resource)
 
     # A copy has no traceback, which would keep the variables of all the callers alive.
     try:

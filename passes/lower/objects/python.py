@@ -12,7 +12,7 @@ from anfjit.ir.graph import CNode
 from anfjit.ir.loops import ops
 from anfjit.ir.loops.node import Expr
 from anfjit.ir.loops.types import I32, I64, PTR, REF
-from anfjit.ir.types.abstract import INT, NEVER, Abstract, Const, Tuple, parts_of, scalar_of
+from anfjit.ir.types.abstract import INT, NEVER, OBJECT, Abstract, Const, Tuple, parts_of, scalar_of
 from anfjit.ir.types.values import known_value
 from anfjit.passes.lower import locks, values
 from anfjit.passes.lower.boundary import costs
@@ -23,7 +23,7 @@ from anfjit.passes.lower.context import (
 )
 from anfjit.passes.lower.exceptions import holding_the_gil, record_python_error, take_exception
 from anfjit.passes.lower.objects.boxing import Boxer, object_of
-from anfjit.passes.lower.objects.unboxing import Unboxer
+from anfjit.passes.lower.objects.unboxing import Unboxer, borrowed
 
 
 def _call_python(
@@ -100,7 +100,8 @@ def throw(c: Lowering, error: Any, kind: Abstract) -> None:
         return
     leaves = [part for part in parts_of(kind) if not isinstance(part, Tuple | Const)]
     if len(leaves) > failures.MAX_PAYLOAD or any(scalar_of(leaf) != INT for leaf in leaves):
-        _call_python(c, [None, error], [Const(failures.Thrower(c.b.span)), kind])
+        thrower = borrowed(c.b, c.object_at(c.located(failures.Thrower)))
+        _call_python(c, [thrower, error], [OBJECT, kind])
         c.b.exit(c.handler)
         return
 

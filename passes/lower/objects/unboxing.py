@@ -14,7 +14,7 @@ from anfjit.ir.loops import ops
 from anfjit.ir.loops.builder import Builder
 from anfjit.ir.loops.node import Expr, Operand
 from anfjit.ir.loops.opcodes import Op
-from anfjit.ir.loops.statements import Function, Label
+from anfjit.ir.loops.statements import Label
 from anfjit.ir.loops.types import BOOL, I32, I64, PTR, REF, U8, U64
 from anfjit.ir.types import bit_sources, contents, records
 from anfjit.ir.types.abstract import (
@@ -54,19 +54,16 @@ _RECORD_CLASSES = {
     Kind.STR: str,
 }
 _IMMORTAL = 2**62
-_MANY_INPUTS = 16  # beyond this, as with a network's weights, arrays of one type share their test
 
 
-def _array_test(c: Lowering, kind: Array) -> Function:
-    if (_array_test, kind) not in c.unit.functions:
-        b = Builder("is_array_of_type", [PTR, PTR], I64)
-        c.unit.functions[_array_test, kind] = b.function
-        record, obj = b.function.parameters
-        b.set(b.function.output, 0)
-        with b.block() as mismatch:
-            Unboxer(Lowering(c.unit, b, record, ops.ZERO), mismatch, True)._checked_array(obj, kind)
-            b.set(b.function.output, 1)
-    return c.unit.functions[_array_test, kind]
+def borrowed(b: Builder, obj: Expr) -> Expr:
+    """A reference to an object that outlives it."""
+    return ops.convert(b.words(borrowed_header(obj)), REF)
+
+
+def borrowed_header(obj: Expr) -> list[Expr]:
+    """It stands on the stack, and its count never reaches 0."""
+    return [ops.const(_IMMORTAL), ops.NULL, obj]
 
 
 class Unboxer:
@@ -120,8 +117,8 @@ class Unboxer:
         return None
 
     def _hold(self, obj: Expr) -> Expr:
-        if self.borrowed:  # a header on the stack, whose count never reaches 0
-            return ops.convert(self.b.words([ops.const(_IMMORTAL), ops.NULL, obj]), REF)
+        if self.borrowed:
+            return borrowed(self.b, obj)
         self.b.run("Py_IncRef", obj)
         held = self.b.call(REF, "anfjit_hold", obj)
         self.c.fail_if(held.eq(ops.NO_REF), MemoryError())
@@ -142,13 +139,7 @@ class Unboxer:
 
     def _array(self, obj: Expr, kind: Array, label: Wrapping | None = None) -> Memory:
         """With a `label`, the core of a wrapped array."""
-        is_fixed = label is None and kind.dense and kind.size is not None
-        if is_fixed and kind.writeable is not None and len(self.c.unit.inputs) > _MANY_INPUTS:
-            self.require(self.b.call(I64, _array_test(self.c, kind), self.c.record, obj).ne(0))
-            shape = list(map(ops.const, kind.shape))
-            array = self._memory(obj, kind, shape, dense_strides(kind, shape), ops.FALSE)
-        else:
-            array = self._checked_array(obj, kind, label)
+        array = self._checked_array(obj, kind, label)
         journal.note_input(self.c, obj, self.place)
         return array
 
