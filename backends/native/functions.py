@@ -35,6 +35,7 @@ def write_module(module: st.Module, target: Target, places: dict[Span, int] | No
     if not has_repeats and not is_large(*(function.body for function in module.functions)):
         if not has_many_branches(text := _write(module, ModuleWriter(target, places))):
             return text
+    module.is_split = True
     return _write(module, ModuleWriter(target, places, is_large=True))
 
 

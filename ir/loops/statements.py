@@ -276,6 +276,7 @@ class Module:
     objects: list[Any]
     externals: list[Callable[[], Any]]
     counted: bool = False  # whether reference counts have been added
+    is_split: bool = False  # whether the back end has made a function of each loop
     has_handlers: bool = False  # whether the program can catch an exception
     private_scopes: frozenset[int] = frozenset()  # those that nothing sees after an exception
     crossings: list[str] = field(default_factory=list)  # with Python, in words

@@ -26,7 +26,7 @@ from anfjit.pipeline.dispatch.compiling import (
     too_deep,
     without_cycle_collection,
 )
-from anfjit.pipeline.dispatch.signatures import Signature, difference, generalize, outline
+from anfjit.pipeline.dispatch.signatures import Signature, difference, generalize, opened, outline
 from anfjit.pipeline.inspect.compilations import Compilation, log, showing_progress
 from anfjit.pipeline.pipeline import Pipeline
 from anfjit.pipeline.resource import Resource
@@ -185,7 +185,7 @@ class Executor:
         if exact in self._phases:
             return exact
         family = exact._replace(signature=outline(signature))
-        first = self._loosen(signature) if self._loosen else signature
+        first = self._loosen(signature) if self._loosen else opened(source, signature)
         self._general[family] = generalize(self._general.get(family, first), signature)
         return exact._replace(signature=self._general[family])
 

@@ -9,12 +9,15 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
+from anfjit.ir.graph import FuncGraph, all_nodes
 from anfjit.ir.types.abstract import STR, Abstract, Array, Const, Container, Extent, Tuple, Union
 from anfjit.ir.types.kinds import Kind
 from anfjit.ir.types.typed_dicts import without_typed_dicts
 
 Signature: TypeAlias = tuple[Abstract, ...]
 Extents: TypeAlias = tuple[tuple[str, int], ...]  # names, and their values in one call
+
+LARGE_GRAPH = 2000  # nodes, which take many seconds to compile
 
 
 def outline(signature: Signature) -> Signature:
@@ -115,6 +118,23 @@ def with_free_axes(kind: Abstract, axes: Collection[int] | bool, name: str) -> A
         return replace(array, shape=shape)
 
     return map_arrays(kind, freed)
+
+
+def opened(source: Any, signature: Signature) -> Signature:
+    """A large graph is not compiled for the first sizes of the axes that it declares open.
+
+    `generalize` then names those extents, so that one which stays hot still gets its own code.
+    """
+    if not isinstance(source, FuncGraph) or sum(1 for _ in all_nodes(source)) < LARGE_GRAPH:
+        return signature
+
+    def free(kind: Abstract, declared: Abstract | None) -> Abstract:
+        if isinstance(kind, Array) and isinstance(declared, Array) and kind.ndim == declared.ndim:
+            pairs = zip(kind.shape, declared.shape, strict=True)
+            return replace(kind, shape=tuple(n if type(own) is int else "open" for n, own in pairs))
+        return kind
+
+    return tuple(map(free, signature, (own.abstract for own in source.parameters)))
 
 
 def extents_of(signature: Signature, values: Sequence[Any]) -> Extents:

@@ -22,6 +22,7 @@ from anfjit.pipeline.inspect.explanation import Explanation, Note, quoted
 from anfjit.pipeline.resource import Resource
 
 _SMALL: dict[object, str] = {Placement.REGISTERS: "in registers", Placement.STACK: "on the stack"}
+_SPLIT = "it is large, so only its loops and routines get all of LLVM's optimisations"
 
 
 def explain(resource: Resource) -> Explanation:
@@ -38,9 +39,10 @@ def survey(resource: Resource) -> tuple[list[Span], list[Note]]:
     if (module := resource.results.get("loops")) is not None:
         loops = _Survey(module)
         notes += [*_placements(nodes), *loops.calls(nodes), *loops.loops(), *_whiles(nodes)]
-        notes += [*_kernels(module), *_on_device(module, start)]
+        notes += [*_kernels(module), *_on_device(module, start), *_shared(module)]
         if start is not None:
             notes += [Note(start, "crosses", text) for text in module.crossings]
+            notes += [Note(start, "split", _SPLIT)] * module.is_split
     return [span for span in (start, *(node.span for node in nodes)) if span], notes
 
 
@@ -77,6 +79,13 @@ def _into(root: Span, span: Span) -> str:
     if root.file != span.file:
         return f"into {root}"
     return "" if root.line == span.line else f"into line {root.line}"
+
+
+def _shared(module: st.Module) -> Iterator[Note]:
+    """The notes on such a line's loops stand under the line from which they were written."""
+    for span, model in module.shared_places.items():
+        if model is not None and (span.file, span.line) != (model.file, model.line):
+            yield Note(span, "shared", f"it runs the code of {model}")
 
 
 def _kernels(module: st.Module) -> Iterator[Note]:

@@ -25,6 +25,7 @@ OUTCOMES = {
     "fused": _GOOD,
     "one pass": _GOOD,
     "small": _GOOD,
+    "shared": _GOOD,
     "BLAS": _GOOD,
     "kernel": _GOOD,
     "device": _GOOD,
@@ -36,6 +37,7 @@ OUTCOMES = {
     "scalar": _COSTLY,
     "one thread": _COSTLY,
     "allocates": _COSTLY,
+    "split": _COSTLY,
 }
 _QUOTE_END = 18  # characters kept at each end of a long quotation
 

@@ -102,6 +102,17 @@ def check_on_device(program, folder, pipelines):
     return found + collections.Counter({"compiled with a launch": int(counts["launches"] > 0)})
 
 
+def repetitive_program(seed, attempt):
+    """Mostly one body several times over, whose matrices change places or coincide in between."""
+    if seed % 4 == 0:
+        return any_program(seed // 4, attempt)
+    program, rng = programs.generate(seed, attempt), random.Random(f"repeats {seed}")
+    *body, ending = program.body
+    turns = rng.choices(["pass", "a, b = b, a", "a = a.copy()", "b = a", "i, j = j, i + 1"], k=2)
+    program.body = [*body, *(line for turn in turns for line in (turn, *body)), ending]
+    return program
+
+
 def check_as_large(program, folder, pipelines):
     with as_if_large():
         return differential.check(program, folder, pipelines)
@@ -161,7 +172,7 @@ KINDS = {
     "nests": Kind(nests.generate, lambda *_: ["native"], check_nests),
     "kernels": Kind(kernels.generate, lambda *_: ["native"], check_kernels),
     "device": Kind(any_program, lambda *_: [PIPELINE], check_on_device),
-    "large": Kind(any_program, lambda *_: ["native"], check_as_large),
+    "large": Kind(repetitive_program, lambda *_: ["native"], check_as_large),
     "gradients": Kind(smooth.generate, lambda *_: ["vm", "native"], check_derivatives),
     "objects": Kind(
         objects.generate,

@@ -167,11 +167,13 @@ def _counted(c: Lowering, node: CNode) -> ArrayValue | None:
     operation, terms = node.operands[:2]
     if known_value(operation.type) is not prim.add or not isinstance(node.type, Scalar):
         return None
-    if not isinstance(terms, CNode) or terms.callee is not prim.astype:
+    if not (isinstance(terms, CNode) and terms.placement is Placement.INLINE):
+        return None
+    if terms.callee is not prim.astype:
         return None
     flags, is_exact = c.value(terms.inputs[1]), node.type.dtype.char in "ilqILQd"
     is_long = flags.type.dtype.kind == "b" and flags.is_flat and flags.size.hi > COUNTED
-    return flags if is_exact and is_long and terms.placement is Placement.INLINE else None
+    return flags if is_exact and is_long else None
 
 
 def reduce_booleans(c: Lowering, node: CNode, source: ArrayValue) -> Any:

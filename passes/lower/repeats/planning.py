@@ -58,8 +58,10 @@ def _repeats(program: Steps, graph: FuncGraph) -> list[list[Stretch]]:
     pieces = []
     for run in runs:
         stretch = Stretch(program, run)
-        key = stretch.key if program.can_move(stretch) else stretch  # which never recurs
-        pieces.append(known.get(key) or known.setdefault(key, _piece(stretch)))
+        if not program.can_move(stretch):
+            pieces.append(Piece(1, 0, has_loops=False))  # which never recurs
+        else:
+            pieces.append(known.get(stretch.key) or known.setdefault(stretch.key, _piece(stretch)))
     rest = iter(runs)
     cuts: defaultdict[Piece, list[list[CNode]]] = defaultdict(list)
     for piece in merge_pairs(pieces):

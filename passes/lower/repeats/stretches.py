@@ -23,7 +23,8 @@ from anfjit.passes.lower import values
 from anfjit.passes.lower.context import Unit, calls_sampler
 
 _LARGEST_TREE = 64  # of deferred nodes
-_RECORDS = (prim.make_tuple, prim.make_record, prim.tuple_get)
+# These only hand their operands on. A loop looks for the last among its bounds.
+_HANDING_ON = (prim.make_tuple, prim.make_record, prim.tuple_get, prim.parallel)
 _EAGER = (Placement.RUNNING, Placement.SNAPSHOT)
 _LOOSE = sys.maxsize
 
@@ -40,7 +41,7 @@ class Steps:
 
     def _classify(self, node: CNode) -> None:
         operands, is_view = node.operands, node.traits.is_view
-        is_derived = is_view or node.traits in _RECORDS
+        is_derived = is_view or node.traits in _HANDING_ON
         is_of_registers = is_view and getattr(operands[0], "placement", None) is Placement.REGISTERS
         is_of_lazy = is_of_registers or (is_derived and not self._lazy.isdisjoint(operands))
         if is_fused(node) or node.placement is Placement.SNAPSHOT or is_of_lazy:
