@@ -25,7 +25,7 @@ class Optimizer(Cell):
     """`lr` is a number, or a function of `steps`, which counts the steps so far."""
 
     slots: tuple[str, ...] = ()  # the attributes that hold an array of state for each weight
-    _never_compiled_in = ("lr",)
+    _never_compiled_in = "lr", "momentum", "betas"  # which schedules change
 
     def __init__(self, weights: Iterable[Parameter], lr: _Rate, weight_decay: float) -> None:
         self.weights = tuple(weights) if isinstance(weights, Iterable) else ()

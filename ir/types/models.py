@@ -19,7 +19,7 @@ class Model:
     """The base of `Cell` and of `Parameter`."""
 
     __slots__ = ("__dict__", "__weakref__")
-    _never_compiled_in: ClassVar[tuple[str, ...]] = ()  # attributes, while they are floats
+    _never_compiled_in: ClassVar[tuple[str, ...]] = ()  # attributes, while they hold floats
 
 
 class Weight(Model):

@@ -87,13 +87,12 @@ class Symbol:
 
     @property
     def is_varying(self) -> bool:
-        """Whether it is a float that is meant to be changed, as a learning rate is."""
+        """Whether it is meant to be changed, as a learning rate is, and holds only floats."""
         owner = self.owner
-        return (
-            isinstance(owner, Model)
-            and self.name in type(owner)._never_compiled_in
-            and type(self.read()) is float
-        )
+        if not isinstance(owner, Model) or self.name not in type(owner)._never_compiled_in:
+            return False
+        value = self.read()
+        return all(type(item) is float for item in (value if type(value) is tuple else [value]))
 
     @property
     def weight(self) -> Weight | None:

@@ -50,11 +50,10 @@ class Entry:
     def restore(self) -> CompileError | bool:
         """Fill in the resource if it can be had. A stored refusal is returned."""
         with contextlib.suppress(*_DOUBTS):
-            self._index = self._start()[1]
+            start, self._index = self._start()
             for recipe in _recipes(self._index):
                 with contextlib.suppress(*_DOUBTS):
-                    world, index = self._start()
-                    guards, name = _follow(recipe, world, index)
+                    guards, name = _follow(recipe, world := start.copy(), self._index)
                     if (blob := store.read(name)) is not None:
                         return self._unpack(blob, world, guards)
         return False
@@ -65,8 +64,8 @@ class Entry:
         if not is_worthwhile or guards.assigned or not self._index or not store.can_write():
             return
         with contextlib.suppress(*_DOUBTS):
-            recipe = _recipe(guards, self._start()[0])
             world, index = self._start()
+            recipe = _recipe(guards, world.copy())
             found, name = _follow(recipe, world, index)
             blob = self._pack(world, found, refusal)
             if index == self._index and found.declared == guards.declared and guards.hold():

@@ -42,6 +42,12 @@ class World:
         self._numbers: dict[int, int] = {}
         self.files: list[str] = []  # that graphs come from
 
+    def copy(self) -> World:
+        twin = World(self._source)
+        twin.objects, twin._numbers = self.objects.copy(), self._numbers.copy()
+        twin.files = self.files.copy()
+        return twin
+
     def number_of(self, value: Any) -> int | None:
         return self._numbers.get(id(value))
 
