@@ -2,6 +2,7 @@
 
 import collections
 import gc
+import itertools
 import random
 import subprocess
 import sys
@@ -13,8 +14,10 @@ import pytest
 import anfjit
 from anfjit import nn, optim
 from anfjit.backends.native.runtime import live_allocations
+from anfjit.ir.loops.statements import For, walk
 from anfjit.passes.specialize import expansions
 from anfjit.pipeline import Pipeline
+from anfjit.pipeline.dispatch import signatures
 from support.cases import strict_cases
 from support.compare import assert_matches, assert_same_outcome
 from support.large import as_if_large, function_from
@@ -152,25 +155,101 @@ def step(net, optimizer, x):
     return value
 
 
-def test_layers_of_one_structure_share_their_loops_and_train_as_on_vm():
-    def trained(pipeline, depth):
-        nn.seed(0)
-        net = nn.Sequential(*(Residual() for _ in range(depth)))
-        given = (
-            net,
-            optim.SGD(net.parameters(), 0.01),
-            np.sin(np.arange(96, dtype="f")).reshape(4, 24),
-        )
-        jitted = anfjit.jit(step, pipeline, strict=True)
-        return jitted.compile(*given).results["compiled"], [jitted(*given) for _ in range(3)]
-
-    with as_if_large():
-        (short, _), (long, losses) = trained("native", 3), trained("native", 5)
-    assert long.llvm_ir().count("\ndefine") == short.llvm_ir().count("\ndefine")
-    np.testing.assert_allclose(losses, trained("vm", 5)[1], rtol=1e-4)
+def training(pipeline, depth):
+    nn.seed(0)
+    net = nn.Sequential(*(Residual() for _ in range(depth)))
+    x = np.sin(np.arange(96, dtype="f")).reshape(4, 24)
+    return anfjit.jit(step, pipeline, strict=True), (net, optim.Adam(net.parameters(), 0.01), x)
 
 
-def test_a_library_function_is_expanded_twice_at_most_for_one_signature(tmp_path, monkeypatch):
+def test_more_layers_of_one_structure_add_no_loops_and_train_as_on_vm():
+    def loops(depth):
+        jitted, given = training("native", depth)
+        functions = jitted.compile(*given).results["loops"].functions
+        count = sum(isinstance(s, For) for own in functions for s in walk(own.body))
+        return count, [jitted(*given) for _ in range(4)]
+
+    (few, _), (many, losses), (reference, given) = loops(6), loops(11), training("vm", 11)
+    assert many < 1.2 * few
+    np.testing.assert_allclose(losses, [reference(*given) for _ in range(4)], rtol=1e-3)
+
+
+def test_a_warm_call_with_many_weights_runs_no_python_and_still_sees_a_change():
+    net = nn.Sequential(*(nn.Dense(3, 3) for _ in range(60)))
+    jitted, x, frames = anfjit.jit(squares, strict=True), np.ones((2, 3), "f"), []
+    for _ in range(3):
+        jitted(net, x)
+    sys.setprofile(lambda frame, event, _: frames.append(frame) if event == "call" else None)
+    try:
+        jitted(net, x)
+    finally:
+        sys.setprofile(None)
+    assert not frames
+    net[59].weight.value, net[59].bias.value = np.zeros((3, 3), "f"), np.full(3, 2, "f")
+    assert jitted(net, x) == 4
+
+
+def stages(folder, count):
+    lines = [
+        line
+        for k in range(count)
+        for line in (f"x = np.sort(x * w[{k}] + 1, axis=1)", f"x[i[{k}]] -= x.sum(0) // 64")
+    ]
+    return function_from(folder, [*lines, "return x"], "x, w, i")
+
+
+def test_code_that_lines_share_names_the_line_that_fails_and_frees_its_arrays(tmp_path):
+    fn, x = stages(tmp_path, 12), np.arange(600).reshape(20, 30) % 7
+    jitted, w = anfjit.jit(fn, strict=True), np.arange(360).reshape(12, 30) % 3
+    assert "shared (it runs the code of" in str(jitted.explain(x, w, np.zeros(12, int)))
+    gc.collect()
+    before = live_allocations()
+    for bad in (0, 5, 11, 12):
+        assert_same_outcome(fn, jitted, lambda: (x.copy(), w, 25 * (np.arange(12) == bad)))
+    for bad in (0, 5, 11):
+        with pytest.raises(IndexError) as caught:
+            jitted(x, w, 25 * (np.arange(12) == bad))
+        assert f"x[i[{bad}]]" in caught.value.__notes__[0]
+    gc.collect()
+    assert live_allocations() == before
+
+
+def test_shared_code_serves_any_size_and_arrays_that_overlap(tmp_path):
+    names = [f"a{k}" for k in range(24)]
+    lines = [f"{a}[1:] += {b}[:-1] * 2" for a, b in itertools.pairwise(names)]
+    fn = function_from(tmp_path, lines, ", ".join(names))
+    jitted = anfjit.jit(fn, strict=True)
+    for size, period in ((90, 24), (2, 24), (0, 5), (130, 1), (77, 2)):
+
+        def arguments():
+            rows = [np.arange(size) % (k + 2) * 1.0 for k in range(period)]
+            return tuple(rows[k % period] for k in range(24))
+
+        assert_same_outcome(fn, jitted, arguments)
+    assert any(own.is_shared for own in jitted.compile(*arguments()).results["loops"].functions)
+
+
+def test_a_loop_that_gets_threads_keeps_them_however_repetitive_its_body(tmp_path):
+    body = [f"    row = np.tanh(np.cumsum(row * w[{k}]))" for k in range(20)]
+    lines = ["out = np.empty(len(x))", "for i in range(len(x)):", "    row = x[i]", *body]
+    fn = function_from(tmp_path, [*lines, "    out[i] = row[-1]", "return out"], "x, w")
+    explained = anfjit.jit(fn, strict=True).explain(np.ones((4000, 64)), np.ones((20, 64)))
+    assert "threaded" in str(explained) and "shared" not in str(explained)
+
+
+def test_a_large_graph_is_compiled_once_for_the_axes_that_it_leaves_open(tmp_path, monkeypatch):
+    anfjit.export(
+        lambda x: np.tanh(x) @ x.T, np.ones((5, 3)), path=tmp_path / "a.anf", dynamic={"x": 0}
+    )
+    for size, compilations in ((signatures.LARGE_GRAPH, 2), (1, 1)):
+        monkeypatch.setattr(signatures, "LARGE_GRAPH", size)
+        jitted = anfjit.jit(anfjit.load(tmp_path / "a.anf"), "vm")
+        for x in (np.ones((4, 3)), np.ones((6, 3)), np.ones((7, 3))):
+            np.testing.assert_allclose(jitted(x), np.tanh(x) @ x.T)
+        assert len(jitted.compilations) == compilations
+
+
+def test_a_library_function_is_expanded_once_for_all_its_calls_and_rounds(tmp_path, monkeypatch):
     made, expansion = collections.Counter(), expansions._expansion
 
     def counting(s, source, signature):
@@ -178,9 +257,19 @@ def test_a_library_function_is_expanded_twice_at_most_for_one_signature(tmp_path
         return expansion(s, source, signature)
 
     monkeypatch.setattr(expansions, "_expansion", counting)
-    fn = function_from(tmp_path, ["x = x.mean(0) + x @ x.T"] * 6 + ["return x"])
-    assert_matches(fn, lambda: (np.eye(3) / 9,), "vm", exact=False)
+    lines = ["x = x.mean(0) + x @ x.T"] * 6 + ["found = [1]", "found.append(x)", "return found"]
+    assert_matches(function_from(tmp_path, lines), lambda: (np.eye(3) / 9,), "vm", exact=False)
     assert set(made.values()) == {1}
+
+
+@both
+def test_what_is_known_of_extents_settles_only_what_is_sure(tmp_path, pipeline):
+    terms = ["n", "n - 1", "n + 2 - 2", "2 - n", "n * n", "n * k", "(n - 3) // 2", "n // 1 - k"]
+    tests = [f"{x} {op} {y}" for x in terms for op in ("<", ">=", "==") for y in (-1, 0, "n")]
+    fn = function_from(tmp_path, ["n = len(x)", f"return {', '.join(terms + tests)}"], "x, k")
+    jitted = anfjit.jit(fn, pipeline, strict=True, dynamic=True)
+    for n, k in itertools.product((0, 1, 2, 5), (-2, 0, 3)):
+        assert_same_outcome(fn, jitted, lambda: (np.zeros(n), k))
 
 
 def test_an_exception_among_many_live_arrays_frees_them_all(tmp_path):

@@ -6,6 +6,7 @@ One routine, `runtime/dispatch.py`, reads every table, so a new one costs no com
 from __future__ import annotations
 
 import ctypes
+import functools
 import struct
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -22,12 +23,16 @@ ADD, LOAD = 0, 1
 UNEQUAL, EQUAL, UNTESTED = 0, 1, 2
 # The words that are there before the first step.
 ZERO, COUNT, ARGUMENTS, NAMES, FIRST_WORD = range(5)
-MAX_WORDS = 1024
 
 # Byte offsets in the head of a table, in a step, and in the items of the dispatcher's `self`.
 SIZE, COUNTDOWN, SAMPLER, ENTRY, OBJECTS, REDO, OPERANDS, PARAMETERS, HEAD_BYTES = range(0, 72, 8)
 ACTION, SOURCE, CONSTANT, MASK, TEST, OTHER, EXPECTED, STEP_BYTES = range(0, 64, 8)
 TABLES, GENERAL, ESCAPE, MISMATCH, SETTINGS, QUIET, IS_QUIET = range(0, 56, 8)
+
+
+@functools.cache
+def _routine(name: str) -> int:
+    return address_of(getattr(ctypes.pythonapi, name))
 
 
 class DispatchTable:
@@ -57,7 +62,7 @@ class DispatchTable:
 
     def call(self, function: str, source: int, constant: int = 0, mask: int = -1) -> int:
         """A function of CPython's that runs no Python code, and gives no new reference."""
-        return self._step(address_of(getattr(ctypes.pythonapi, function)), source, constant, mask)
+        return self._step(_routine(function), source, constant, mask)
 
     def require(self, word: int, expected: int = 0, test: int = EQUAL, plus: int = ZERO) -> None:
         is_last = self._steps and word == FIRST_WORD + len(self._steps) - 1
@@ -72,27 +77,23 @@ class DispatchTable:
 
     def finish(
         self, function: CompiledFunction, operands: Sequence[int], redo: Callable[..., Any]
-    ) -> bool:
-        """Returns whether the table is small enough to use.
-
-        `redo` takes a `LeavesNativeRange`, and raises or gives the function to call instead.
-        """
+    ) -> None:
+        """`redo` takes a `LeavesNativeRange`, and raises or gives the function to call instead."""
         for operand in operands:
             self._step(ADD, operand, 0)
         objects = self.address(function.entry.__self__)
         counts = len(operands), len(operands) - len(function.externals)
-        return self._pack(function.address, objects, self.address(redo), *counts)
+        self._pack(function.address, objects, self.address(redo), *counts)
 
-    def finish_in_python(self, function: Callable[..., Any]) -> bool:
+    def finish_in_python(self, function: Callable[..., Any]) -> None:
         """A table with no entry hands the call, as it came, to what stands for the objects."""
         self.is_general = True
-        return self._pack(0, self.address(function), 0, 0, 0)
+        self._pack(0, self.address(function), 0, 0, 0)
 
-    def _pack(self, *head: int) -> bool:
+    def _pack(self, *head: int) -> None:
         words = [word for step in self._steps for word in step]
         size = HEAD_BYTES + 8 * len(words)
         self.packed = struct.pack(f"{size // 8}q", size, *self._sampling, *head, *words)
-        return FIRST_WORD + len(self._steps) <= MAX_WORDS
 
 
 def dispatcher(

@@ -72,7 +72,7 @@ class Elementwise(Primitive):
     derivative: Partials | None = None
 
     def __post_init__(self) -> None:
-        self.infer, self.raises = map(functools.lru_cache(512), (self._infer, self._raises))
+        self.infer, self.raises = functools.lru_cache(512)(self._infer), self._raises
         self.reads = True
         self.is_fusible = self.is_cheap = self.takes_any_storage = True
         self.evaluate = self.evaluate or self.operator or self.ufunc

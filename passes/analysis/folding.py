@@ -116,7 +116,8 @@ def _shifted(node: Node) -> tuple[Node, int]:
         base, step = node.operands
         if not isinstance(step.type, Const) or {*map(scalar_of, node.operand_types)} != {INT}:
             break
-        node, offset = base, offset + _SIGNS[node.traits] * step.type.value
+        offset += _SIGNS[node.traits] * step.type.value
+        node = base
     return node, offset
 
 

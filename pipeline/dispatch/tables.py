@@ -76,8 +76,8 @@ def make_table(
             operands.append(checks.t.object(read.value) if isinstance(read, Held) else found[read])
     except _NeedsPython:
         return None
-    is_usable = checks.t.finish(function, operands, redo)
-    return checks.t if is_usable and resource.bindings.hold() else None
+    checks.t.finish(function, operands, redo)
+    return checks.t if resource.bindings.hold() else None
 
 
 def make_detour(
@@ -86,7 +86,7 @@ def make_detour(
     names: tuple[str, ...],
     python: Callable[..., Any],
     is_exact: bool,
-) -> DispatchTable | None:
+) -> DispatchTable:
     """Sends calls with arguments of these classes and dtypes to `python`, which is never wrong.
 
     If `is_exact`, the strings and functions among them must be the same too.
@@ -99,7 +99,8 @@ def make_detour(
         checks.is_like(word := checks.t.load(ARGUMENTS, 8 * position), value)
         if is_exact and isinstance(value, (str, *STATIC_TYPES)):
             checks.equals(word, value)
-    return checks.t if checks.t.finish_in_python(python) else None
+    checks.t.finish_in_python(python)
+    return checks.t
 
 
 class _Checks:

@@ -3,6 +3,7 @@
 import collections
 import contextlib
 import random
+import re
 from collections.abc import Callable
 from typing import NamedTuple
 from unittest import mock
@@ -103,13 +104,14 @@ def check_on_device(program, folder, pipelines):
 
 
 def repetitive_program(seed, attempt):
-    """Mostly one body several times over, whose matrices change places or coincide in between."""
+    """Mostly one body several times over, with other numbers, and matrices that swap or coincide."""
     if seed % 4 == 0:
         return any_program(seed // 4, attempt)
     program, rng = programs.generate(seed, attempt), random.Random(f"repeats {seed}")
     *body, ending = program.body
     turns = rng.choices(["pass", "a, b = b, a", "a = a.copy()", "b = a", "i, j = j, i + 1"], k=2)
-    program.body = [*body, *(line for turn in turns for line in (turn, *body)), ending]
+    others = [re.sub(r"(?<=[-+*] )[1-9]\b", str(rng.randint(1, 9)), line) for line in body]
+    program.body = [*body, turns[0], *others, turns[1], *body, ending]
     return program
 
 

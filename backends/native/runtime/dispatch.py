@@ -5,6 +5,8 @@ from anfjit.backends.native.runtime.builder import I32, Function, Module, Word, 
 from anfjit.ir.abi.cpython import BYTES_DATA, LIST_ITEMS, OBJECT_COUNT, TUPLE_ITEMS
 from anfjit.ir.abi.layout import WORD
 
+_STACK_BYTES = 8 << 10  # for the words of one table
+
 
 def define(module: Module) -> None:
     module.zeros("running", WORD)
@@ -107,19 +109,30 @@ def follow_tables(f: Function, own: Word, arguments: Word, count: Word, names: W
         f.return_if(f.call("PyErr_Occurred") != 0)
     with f.loop():
         f.break_if((table[d.SIZE] == 0) | (is_open == 0) | (python != items[d.GENERAL]))
-        with f.growing_stack((table[d.SIZE] // d.STEP_BYTES + d.FIRST_WORD) * WORD) as words:
+        size = (table[d.SIZE] // d.STEP_BYTES + d.FIRST_WORD) * WORD
+        is_small, result = size <= _STACK_BYTES, f.variable(0)
+        with f.growing_stack(is_small.choose(size, 0)) as local:
+            words = f.variable(local)
+            with f.when(~is_small):  # as a network's table is
+                words.set(f.call("PyMem_Malloc", size))
+                with f.when(words == 0):
+                    f.ret(f.call("PyErr_NoMemory"))
             for word, value in zip((d.ZERO, d.ARGUMENTS, d.COUNT, d.NAMES), (0, *call)):
                 words[word * WORD] = value
             end = f.call("run_steps", table, words)
-            with f.when((end != 0) & (table[d.ENTRY] == 0)):
-                python.set(table[d.OBJECTS])
-            with f.when((end != 0) & (table[d.ENTRY] != 0)):
-                result = _enter_or_sample(f, table, end, call)
-                f.return_if(result != 0, result)
-                f.return_if(matches(items[d.ESCAPE]) == I32(0))
-                with f.when(matches(items[d.MISMATCH]) == I32(0)):
-                    f.ret(f.call("redo", table, *call))
-                f.call("PyErr_Clear")
+            enters = (end != 0) & (table[d.ENTRY] != 0)
+            with f.when(enters):
+                result.set(_enter_or_sample(f, table, end, call))
+            with f.when(~is_small):
+                f.call("PyMem_Free", words)
+        f.return_if(result != 0, result)
+        with f.when((end != 0) & ~enters):
+            python.set(table[d.OBJECTS])
+        with f.when(enters):
+            f.return_if(matches(items[d.ESCAPE]) == I32(0))
+            with f.when(matches(items[d.MISMATCH]) == I32(0)):
+                f.ret(f.call("redo", table, *call))
+            f.call("PyErr_Clear")
         f.return_if(f.call("PyErr_Occurred") != 0)  # a check that runs Python can be interrupted
         table.set(table + table[d.SIZE])
     return f.call("PyObject_Vectorcall", python, *call)

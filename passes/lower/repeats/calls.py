@@ -6,11 +6,12 @@ which are equal, and the caller knows the shapes of the results in terms of its 
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from typing import Any
 
-from anfjit.ir.graph import Node, ValueNode
+from anfjit.ir.graph import CNode, Node, Parameter, ValueNode
 from anfjit.ir.loops import ops
 from anfjit.ir.loops import statements as st
 from anfjit.ir.loops.builder import Builder
@@ -18,6 +19,8 @@ from anfjit.ir.loops.node import Expr, Substitution, leaves, temporary
 from anfjit.ir.loops.numbers import Complex
 from anfjit.ir.loops.types import I64, PTR
 from anfjit.ir.source import Span
+from anfjit.ir.types.abstract import scalar_of
+from anfjit.passes.lower import values
 from anfjit.passes.lower.array_values import EXTENT_BOUNDS, Memory, Registers
 from anfjit.passes.lower.context import Lowering, store_value
 from anfjit.passes.lower.repeats.stretches import Stretch, place_of
@@ -82,7 +85,7 @@ class _Version:
     function: st.Function
     model: Stretch  # the occurrence from which it was written
     places: list[tuple[Callable[[Span | None], Any], Span | None]]
-    inputs: list[Expr]  # one for each distinct expression. Only those that it uses are parameters
+    inputs: list[Expr]  # for the distinct expressions and the numbers; it takes those it uses
     scratch: list[st.Stack]  # arrays on the stack that outlive it, and so are in the caller's frame
     given: list[Expr]  # what it leaves in memory
     results: tuple[Any, ...]  # in terms of those three
@@ -94,11 +97,17 @@ class Routine:
     def __init__(self, group: list[Stretch], needed: set[Node]) -> None:
         columns = enumerate(zip(*(stretch.nodes for stretch in group), strict=True))
         self._outputs = [place for place, nodes in columns if not needed.isdisjoint(nodes)]
+        numbers = zip(*([user.inputs[at].type for user, at in own.numbers] for own in group))
+        self._varying = [place for place, kinds in enumerate(numbers) if len(set(kinds)) > 1]
         self._versions: dict[object, _Version] = {}
+
+    def _places(self, stretch: Stretch) -> list[tuple[CNode, int]]:
+        return [stretch.numbers[place] for place in self._varying]
 
     def call(self, stretch: Stretch, c: Lowering) -> None:
         b, given = c.b, (tuple(map(c.value, stretch.inputs)), tuple(c.extents.values()))
         slots = _expressions(given)
+        varying = _expressions([c.number(user.inputs[at]) for user, at in self._places(stretch)])
         numbers = {x: number for number, x in enumerate(dict.fromkeys(slots))}
         distinct = [x for x in numbers if not x.is_const]
         pattern = tuple(x if x.is_const else (numbers[x], x.type, _bounds(x)) for x in slots)
@@ -106,7 +115,7 @@ class Routine:
             self._versions[key] = self._write(c, stretch, given, distinct)
         version = self._versions[key]
 
-        known = dict(zip(version.inputs, distinct, strict=True))
+        known = dict(zip(version.inputs, [*distinct, *varying], strict=True))
         known.update((own.result, b.stack(own.size)) for own in version.scratch)
         out, first = b.stack(8 * len(version.given)), _add_places(c, version, stretch)
         arguments = [known[own] for own in version.function.parameters[3:]]
@@ -130,20 +139,39 @@ class Routine:
                 own.captured[id(node.value)] = value
             else:
                 own.values[node] = value
+        variables = list(inputs.values())
         b.set(function.output, 1)
         with own.catching():
-            own.lower(stretch.nodes)
+            with _as_parameters(self._places(stretch)) as parameters:
+                for parameter in parameters:
+                    parts = [temporary(kind, 0) for kind, _ in values.slots(parameter.type)]
+                    own.values[parameter] = own.rebuild(parts, parameter.type)
+                    variables += parts
+                own.lower(stretch.nodes)
             results = tuple(own.values[stretch.nodes[position]] for position in self._outputs)
-            made, body = _made_inside(results, set(inputs.values())), b.bodies[-1]
+            made, body = _made_inside(results, set(variables)), b.bodies[-1]
             scratch = [s for s in body if isinstance(s, st.Stack) and s.result in made]
             body[:] = [s for s in body if s not in scratch]
             stored = [x for x in made if all(x is not s.result for s in scratch)]
             store_value(b, own.out, stored)
             b.set(function.output, 0)
         used = set(leaves(x for statement in st.walk(function.body) for x in statement.operands))
-        function.parameters += [x for x in inputs.values() if x in used]
+        function.parameters += [x for x in variables if x in used]
         function.parameters += [s.result for s in scratch]
-        return _Version(function, stretch, own.places, [*inputs.values()], scratch, stored, results)
+        return _Version(function, stretch, own.places, variables, scratch, stored, results)
+
+
+@contextmanager
+def _as_parameters(places: list[tuple[CNode, int]]) -> Iterator[list[Node]]:
+    """Meanwhile the constants at these places are run-time values."""
+    constants = [user.inputs[at] for user, at in places]
+    for user, at in places:
+        user.inputs[at] = Parameter(user.graph, "number", scalar_of(user.inputs[at].type))
+    try:
+        yield [user.inputs[at] for user, at in places]
+    finally:
+        for (user, at), constant in zip(places, constants, strict=True):
+            user.inputs[at] = constant
 
 
 def _made_inside(results: Any, inputs: set[Expr]) -> dict[Expr, None]:

@@ -16,7 +16,7 @@ from anfjit.ir.graph import CNode, FuncGraph, Node, ValueNode, all_nodes, depend
 from anfjit.ir.placement import Placement, Sweep
 from anfjit.ir.primitive import Primitive
 from anfjit.ir.source import Span
-from anfjit.ir.types.abstract import Abstract, Container, Object, Union, parts_of
+from anfjit.ir.types.abstract import Abstract, Const, Container, Object, Union, parts_of, scalar_of
 from anfjit.passes.analysis.effects import may_raise
 from anfjit.passes.fusion.demands import is_fused
 from anfjit.passes.lower import values
@@ -25,6 +25,7 @@ from anfjit.passes.lower.context import Unit, calls_sampler
 _LARGEST_TREE = 64  # of deferred nodes
 # These only hand their operands on. A loop looks for the last among its bounds.
 _HANDING_ON = (prim.make_tuple, prim.make_record, prim.tuple_get, prim.parallel)
+_TAKE_ANY_NUMBER = (prim.view, prim.load, prim.store, prim.add, prim.subtract, prim.multiply)
 _EAGER = (Placement.RUNNING, Placement.SNAPSHOT)
 _LOOSE = sys.maxsize
 
@@ -106,7 +107,7 @@ def place_of(span: Span | None) -> Hashable:
 
 
 class Stretch:
-    """Two with one `key` are lowered to the same code, given the same values for their `inputs`.
+    """Two with one `key` are lowered to the same code, given the same `inputs` and `numbers`.
 
     So the key has all that lowering asks about a node. What is numbered across the program, such as
     an alias scope, counts by where it first occurs in the stretch.
@@ -117,6 +118,9 @@ class Stretch:
         self.nodes: list[CNode] = []  # the steps, each after the deferred nodes that it needs
         self.inside: list[CNode] = []  # with the nodes of their regions
         self.inputs: list[Node] = []
+        self.numbers: list[
+            tuple[CNode, int]
+        ] = []  # the places of constants that the key leaves out
         self._values: dict[object, int] = {}
         self._labels: dict[object, int] = {}
         self._key: list[Any] = []
@@ -125,8 +129,10 @@ class Stretch:
         self.key = tuple(self._key)
 
     def _add(self, node: CNode, is_outermost: bool = True) -> None:
-        operands, effects = tuple(map(self._operand, node.inputs)), self._unit.effects
-        placement = node.placement
+        operands = tuple(
+            self._number(node, at) or self._operand(x) for at, x in enumerate(node.inputs)
+        )
+        placement, effects = node.placement, self._unit.effects
         self._key.append(
             (
                 operands,
@@ -148,6 +154,15 @@ class Stretch:
 
     def _label(self, thing: Hashable) -> int:
         return self._labels.setdefault(thing, len(self._labels))
+
+    def _number(self, user: CNode, position: int) -> Abstract | None:
+        """The type of a constant that may differ, as in `w[3]` or `x * 0.25`."""
+        given = user.inputs[position]
+        if type(given) is not ValueNode or user.traits not in _TAKE_ANY_NUMBER:
+            return None
+        if (kind := scalar_of(given.type) if type(given.type) is Const else None) is not None:
+            self.numbers.append((user, position))
+        return kind
 
     def _operand(self, node: Node) -> Hashable:
         name: object = node

@@ -130,6 +130,25 @@ def test_a_new_learning_rate_compiles_nothing(pipeline):
     assert reasons(optimizer)[1] == "the type of `SGD.lr` has changed"
 
 
+@both
+def test_a_schedule_of_momentum_or_betas_compiles_nothing(pipeline):
+    def trained(make, name, values, pipeline):
+        weight = anfjit.Parameter(np.zeros(2))
+        optimizer = anfjit.jit(make([weight]), pipeline, strict=True)
+        for value in values:
+            setattr(optimizer, name, value)
+            (optimizer.step if pipeline else optimizer.construct)((np.array([1.0, -3.0]),))
+        return weight.value, len(optimizer.compilations)
+
+    for schedule in (
+        (lambda weights: optim.SGD(weights, 0.1, 0.9), "momentum", [0.9, 0.9, 0.9, 0.5, 0.0]),
+        (optim.Adam, "betas", [(0.9, 0.999)] * 3 + [(0.8, 0.9), (0.0, 0.5)]),
+    ):
+        found, count = trained(*schedule, pipeline)
+        np.testing.assert_allclose(found, trained(*schedule, None)[0], rtol=1e-14)
+        assert count == 1
+
+
 def test_a_cell_may_have_an_attribute_called_compilations():
     class Counting(anfjit.Cell):
         def __init__(self):
