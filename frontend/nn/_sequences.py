@@ -67,8 +67,8 @@ class MultiHeadAttention(Cell):
         queries, keys = by_head(self.query(x), self.heads), by_head(self.key(context), self.heads)
         scores = queries @ keys.transpose(0, 1, 3, 2) * (1 / math.sqrt(width // self.heads))
         if self.causal:
-            own, other = (np.arange(n, dtype=np.int32) for n in (x.shape[1], context.shape[1]))
-            scores = np.where(other <= own[:, None], scores, -np.inf)
+            own = np.arange(x.shape[1], dtype=np.int32)[:, None]
+            scores = np.where(np.arange(context.shape[1], dtype=np.int32) <= own, scores, -np.inf)
         if mask is not None:
             if mask.dtype.kind != "b":
                 raise TypeError("the mask of attention must hold booleans")

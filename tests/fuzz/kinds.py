@@ -104,7 +104,7 @@ def check_on_device(program, folder, pipelines):
 
 
 def repetitive_program(seed, attempt):
-    """Mostly one body several times over, with other numbers, and matrices that swap or coincide."""
+    """Mostly one body thrice over, with other numbers, and matrices that swap or coincide."""
     if seed % 4 == 0:
         return any_program(seed // 4, attempt)
     program, rng = programs.generate(seed, attempt), random.Random(f"repeats {seed}")
