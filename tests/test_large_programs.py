@@ -336,3 +336,10 @@ def test_any_number_of_long_displays_settle(tmp_path):
     lines = [f"total += len({[[k] * 33] * 2}[x])" for k in range(66)]
     fn = function_from(tmp_path, ["total = 0", *lines, "return total"])
     assert_matches(fn, lambda: (1,), "vm")
+
+
+def test_a_kept_analysis_does_not_stop_a_chain_from_being_shared():
+    def twice(d):
+        return np.sqrt(d * d) + np.sqrt(d * d)
+
+    assert anfjit.jit(twice).compile(np.ones(300)).snapshots["optimize"].count("= sqrt(") == 1

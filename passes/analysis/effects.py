@@ -33,7 +33,10 @@ class Effect:
 
 
 class Effects:
-    """The effect of a node takes in those of its regions and callees."""
+    """The effect of a node takes in those of its regions and callees.
+
+    It is that of the node as it stands when first asked about, so each pass makes its own.
+    """
 
     def __init__(self, top: FuncGraph) -> None:
         self.aliases = analysis(Aliases, top)
@@ -83,7 +86,7 @@ def _may_raise(primitive: Primitive, *operands: Abstract) -> bool:
 
 def order_effects(top: FuncGraph) -> None:
     """Give each node an edge to the earlier nodes that it must not overtake."""
-    effects = analysis(Effects, top)
+    effects = Effects(top)
     # After an exception, only a handler can see the function's own arrays.
     has_handler = any(node.callee is prim.try_except for node in all_nodes(top))
     visible = effects.aliases.written if has_handler else effects.aliases.kept

@@ -8,7 +8,6 @@ from anfjit.ir import prim
 from anfjit.ir.graph import CNode, FuncGraph, Node, all_nodes
 from anfjit.ir.prim.elementwise import Elementwise
 from anfjit.ir.types.abstract import NEVER, Array
-from anfjit.passes.analysis.cache import analysis
 from anfjit.passes.analysis.effects import Effects
 
 
@@ -38,7 +37,7 @@ def _masks(top: FuncGraph) -> dict[Node, Node]:
 
 class Selections:
     def __init__(self, top: FuncGraph) -> None:
-        self.effects, self.masks = analysis(Effects, top), _masks(top)
+        self.effects, self.masks = Effects(top), _masks(top)
         self.owners = {region: node for node in all_nodes(top) for region in node.regions}
 
     def families(self) -> list[list[CNode]]:

@@ -16,7 +16,6 @@ from anfjit.ir.graph import CNode, FuncGraph, Node, all_graphs, all_nodes
 from anfjit.ir.placement import AnyPlacement, Placement, Row, Window
 from anfjit.ir.types.abstract import Array, Const
 from anfjit.ir.types.values import known_value
-from anfjit.passes.analysis.cache import analysis
 from anfjit.passes.analysis.effects import Effects, order_effects
 from anfjit.passes.fusion.axes import (
     FEW_TERMS,
@@ -99,7 +98,7 @@ def _arrays(nodes: list[Node]) -> list[tuple[Node, Array]]:
 
 class _Planner:
     def __init__(self, top: FuncGraph, products: set[Node], for_device: bool) -> None:
-        self.effects, self.for_device = analysis(Effects, top), for_device
+        self.effects, self.for_device = Effects(top), for_device
         self.products = products  # the sums that stand for products with a vector
         self.has_changed_graph = bool(products)
         self.roots: dict[CNode, CNode] = {}  # of siblings: the last, whose loops they all use

@@ -9,7 +9,6 @@ from __future__ import annotations
 from anfjit.ir import prim
 from anfjit.ir.graph import CNode, FuncGraph, Node
 from anfjit.ir.types.abstract import Array
-from anfjit.passes.analysis.cache import analysis
 from anfjit.passes.analysis.effects import Effects
 from anfjit.passes.analysis.selections import is_elementwise
 from anfjit.passes.emitter import Emitter
@@ -27,7 +26,7 @@ def hoist_products(top: FuncGraph, products: list[CNode]) -> list[CNode]:
             continue
         between = order[order.index(first) + 1 : order.index(late)]
         if any(node.callee is prim.assign for node in between):
-            effects = effects or analysis(Effects, top)
+            effects = effects or Effects(top)
             if (early := _hoist(late, between, effects)) is not None:
                 found[position], effects = early, None
     return found

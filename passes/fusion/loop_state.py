@@ -20,7 +20,6 @@ from anfjit.ir.graph import (
 from anfjit.ir.primitive import Result
 from anfjit.ir.types.abstract import BOOL, Array, Scalar, Tuple
 from anfjit.ir.types.values import is_known, known_value
-from anfjit.passes.analysis.cache import analysis
 from anfjit.passes.analysis.effects import Effects
 from anfjit.passes.emitter import Emitter
 from anfjit.passes.fusion.editing import emitter_at, replace_node, substitute, write_before
@@ -73,7 +72,7 @@ def carry_elements(top: FuncGraph, loop: CNode, positions: list[int]) -> bool:
     if not (positions := list(filter(is_only_read, positions))):
         return False
     # The first iteration would see a write to the initial array through another name.
-    effects = analysis(Effects, top)
+    effects = Effects(top)
     positions = [
         k for k in positions if not effects.aliases.roots(initial[k]) & effects[loop].writes
     ]

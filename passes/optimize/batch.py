@@ -11,7 +11,6 @@ from anfjit.ir.graph import CNode, FuncGraph, Node, ValueNode, all_graphs, all_n
 from anfjit.ir.prim.elementwise import Elementwise
 from anfjit.ir.types.abstract import Array, scalar_of
 from anfjit.ir.types.values import known_value
-from anfjit.passes.analysis.cache import analysis
 from anfjit.passes.analysis.effects import Effects
 from anfjit.passes.library.autodiff import mapping
 from anfjit.passes.optimize.rewriting import forget_effect_edges, functions_of, rewrite
@@ -22,7 +21,7 @@ _WHOLE = slice(None)
 
 def batch_products(top: FuncGraph) -> None:
     forget_effect_edges(top)
-    effects, w = analysis(Effects, top), Writer()
+    effects, w = Effects(top), Writer()
     replaced: dict[Node, Node] = {}
     for graph in reversed(all_graphs(top)):
         for node in list(graph.order):

@@ -11,7 +11,6 @@ from anfjit.ir.primitive import Primitive, Result
 from anfjit.ir.types.abstract import has_memory
 from anfjit.ir.types.values import is_known
 from anfjit.passes.analysis.alias import Roots
-from anfjit.passes.analysis.cache import analysis
 from anfjit.passes.analysis.effects import Effects
 from anfjit.passes.analysis.identity import views_handed_out
 from anfjit.passes.optimize.rewriting import forget_effect_edges, functions_of
@@ -19,7 +18,7 @@ from anfjit.passes.optimize.rewriting import forget_effect_edges, functions_of
 
 def cse(top: FuncGraph) -> None:
     forget_effect_edges(top)
-    effects = analysis(Effects, top)
+    effects = Effects(top)
     distinct = views_handed_out(top)
     for function in functions_of(top):
         _Eliminator(effects, distinct).visit(function)

@@ -5,7 +5,6 @@ from __future__ import annotations
 from anfjit.ir import prim
 from anfjit.ir.graph import CNode, FuncGraph, Node, all_graphs, all_nodes, is_call
 from anfjit.ir.types.abstract import INT
-from anfjit.passes.analysis.cache import analysis
 from anfjit.passes.analysis.effects import Effects
 from anfjit.passes.optimize.copies import elide_copies
 from anfjit.passes.optimize.rewriting import forget_effect_edges, functions_of
@@ -13,7 +12,7 @@ from anfjit.passes.optimize.rewriting import forget_effect_edges, functions_of
 
 def dce(top: FuncGraph) -> None:
     forget_effect_edges(top)
-    effects = analysis(Effects, top)
+    effects = Effects(top)
     used: set[Node] = set()
     unread = _stores_to_unread_sets(top)
 

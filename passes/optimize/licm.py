@@ -7,7 +7,6 @@ from anfjit.ir.graph import CNode, FuncGraph, Node, ValueNode, all_graphs, all_n
 from anfjit.ir.primitive import Result
 from anfjit.ir.types.abstract import BOOL, Array, Const, Tuple, has_memory
 from anfjit.ir.types.values import is_known, known_value
-from anfjit.passes.analysis.cache import analysis
 from anfjit.passes.analysis.effects import Effects
 from anfjit.passes.analysis.identity import views_handed_out
 from anfjit.passes.optimize.rewriting import forget_effect_edges
@@ -19,7 +18,7 @@ def licm(top: FuncGraph) -> None:
     forget_effect_edges(top)
     if not any(node.traits.is_loop for node in all_nodes(top)):
         return
-    effects, distinct = analysis(Effects, top), views_handed_out(top)
+    effects, distinct = Effects(top), views_handed_out(top)
     for graph in reversed(all_graphs(top)):  # inner loops first, so a node can rise several levels
         order = []
         for node in graph.order:

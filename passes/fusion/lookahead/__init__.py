@@ -10,7 +10,6 @@ from __future__ import annotations
 from anfjit.ir import prim
 from anfjit.ir.graph import CNode, FuncGraph, all_nodes, is_call
 from anfjit.ir.types.abstract import Const, Tuple
-from anfjit.passes.analysis.cache import analysis
 from anfjit.passes.analysis.effects import Effects
 from anfjit.passes.fusion.lookahead.columns import reduce_columns_together
 from anfjit.passes.fusion.lookahead.independent import share_among_threads
@@ -20,7 +19,7 @@ from anfjit.passes.optimize.rewriting import forget_effect_edges
 
 def compute_ahead(top: FuncGraph, loops: list[CNode]) -> bool:
     """Returns whether any of the loops, of which outer ones come first, has changed."""
-    effects, has_changed = analysis(Effects, top), False
+    effects, has_changed = Effects(top), False
     has_handlers = any(node.callee is prim.try_except for node in all_nodes(top))
     for loop in filter(_runs_through, reversed(loops)):
         if (
@@ -29,7 +28,7 @@ def compute_ahead(top: FuncGraph, loops: list[CNode]) -> bool:
             or (not has_handlers and share_among_threads(loop, effects))
         ):
             forget_effect_edges(top)
-            effects, has_changed = analysis(Effects, top), True
+            effects, has_changed = Effects(top), True
     return has_changed
 
 
