@@ -16,6 +16,7 @@ from anfjit.backends.native.module import SPLIT, has_many_branches
 from anfjit.backends.native.runtime import parts
 from anfjit.backends.native.target import Target, host, target_machine
 from anfjit.ir.abi import libraries, system
+from anfjit.ir.errors import CompileError
 
 # Re-entrant, since linking a module may build a part of the runtime.
 _lock = threading.RLock()
@@ -28,6 +29,10 @@ _INTERNAL_NAME = re.compile(r"internal [^@]*@([\w.]+)")
 
 class LLVMError(RuntimeError):
     """A module that does not parse, verify or link."""
+
+
+class MissingRoutine(CompileError, LLVMError):
+    """This system lacks something that the code calls, so Python may run the function instead."""
 
 
 _Source = tuple[str, Target, int, bool]  # the text, the target, the speed level, and `brief`
@@ -184,7 +189,7 @@ def _small_functions(text: str) -> set[str]:
 def _imports_of(object_code: bytes, given: Mapping[str, int]) -> dict[str, int]:
     found = {name: given.get(name) or _address(name) for name in symbols.undefined(object_code)}
     if missing := [name for name, address in found.items() if not address]:
-        raise LLVMError(f"cannot link the module: undefined symbol {', '.join(missing)}")
+        raise MissingRoutine(f"cannot link to `{'`, `'.join(missing)}`, which this system lacks")
     return found
 
 

@@ -19,7 +19,7 @@ def can_run_new_code() -> bool:
     """SELinux, for one, can forbid it."""
     try:
         mmap.mmap(-1, 1, mmap.MAP_PRIVATE, mmap.PROT_READ | mmap.PROT_EXEC).close()
-    except PermissionError:
+    except OSError:
         return False
     return True
 

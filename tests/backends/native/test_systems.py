@@ -2,6 +2,7 @@
 
 import ctypes
 import itertools
+import math
 import random
 import sys
 import warnings
@@ -12,7 +13,7 @@ import pytest
 import anfjit
 from anfjit.backends import store
 from anfjit.backends.native.engine import compile_module, runtime_address
-from anfjit.ir.abi import libraries
+from anfjit.ir.abi import libraries, system
 from support import systems
 from support.compare import assert_matches
 
@@ -67,6 +68,16 @@ def test_only_the_function_that_needs_a_missing_routine_runs_in_python(monkeypat
         assert anfjit.jit(draw)(1) == draw(1)
     with warnings.catch_warnings(action="error"):
         assert anfjit.jit(other_draw)(1) == other_draw(1)
+
+
+def test_a_function_that_the_c_library_cannot_serve_runs_in_python(monkeypatch):
+    def tail(x):
+        return math.erfc(x)
+
+    find = system.c_routine
+    monkeypatch.setattr(system, "c_routine", lambda name: None if name == "erfc" else find(name))
+    with pytest.warns(anfjit.FallbackWarning, match="erfc"):
+        assert anfjit.jit(tail)(0.5) == tail(0.5)
 
 
 def test_the_cache_has_a_private_folder_and_no_use_for_an_open_one(tmp_path, monkeypatch):
