@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from support.sampling import SEED
+from support.sampling import SEED, is_drawn
 
 ROOT = Path(__file__).resolve().parent.parent
 
@@ -20,6 +20,17 @@ os.environ["ORT_DISABLE_TELEMETRY"] = "1"  # for the tests that import ONNX Runt
 os.environ["ANFJIT_CACHE_DIR"] = os.devnull
 for variable in ("ANFJIT_PIPELINE", "ANFJIT_DUMP", "ANFJIT_DISABLE", "ANFJIT_LOG"):
     os.environ.pop(variable, None)
+
+
+def pytest_addoption(parser):
+    parser.addoption("--share", type=float, default=1, help="run a seeded sample of the tests")
+
+
+def pytest_collection_modifyitems(config, items):
+    share = config.getoption("--share")
+    drawn = {item: share == 1 or is_drawn(item.nodeid, share) for item in items}
+    config.hook.pytest_deselected(items=[item for item in items if not drawn[item]])
+    items[:] = [item for item in items if drawn[item]]
 
 
 def pytest_configure():
