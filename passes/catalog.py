@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from typing import TypeVar
 
 from anfjit.ir import prim
 from anfjit.ir.graph import FuncGraph, all_nodes
@@ -27,14 +28,16 @@ from anfjit.passes.schedule.vectorize import vectorize
 from anfjit.passes.schedule.vectorize_nests import widen_loops
 from anfjit.passes.schedule.versions import version_loops
 
+T = TypeVar("T")
 
-def invalidating_fusion(run: Callable[[FuncGraph], None]) -> Callable[[FuncGraph], None]:
+
+def invalidating_fusion(run: Callable[[FuncGraph], T]) -> Callable[[FuncGraph], T]:
     """Placements hold only for the graph that `fuse` saw, so any later rewrite drops them."""
 
-    def apply(top: FuncGraph) -> None:
+    def apply(top: FuncGraph) -> T:
         for node in all_nodes(top):
             node.placement = None
-        run(top)
+        return run(top)
 
     return apply
 

@@ -10,7 +10,7 @@ from anfjit.ir.errors import PipelineError
 from anfjit.ir.primitive import Primitive
 from anfjit.pipeline.backends import NATIVE, Emission, backend_named
 from anfjit.pipeline.checks import running_pass, verify_graph
-from anfjit.pipeline.config import plugins
+from anfjit.pipeline.config.entries import Entry, name_of, users_pass
 from anfjit.pipeline.resource import Resource
 
 
@@ -92,7 +92,7 @@ def auto_monad(resource: Resource) -> None:
 
 
 @_action(needs=("abstract_specialize",), not_after=_EMITTED)
-def optimize(resource: Resource, passes: Sequence[str] | None = None) -> None:
+def optimize(resource: Resource, passes: Sequence[Entry] | None = None) -> None:
     from anfjit.passes.catalog import DEFAULT_PASSES
 
     names = DEFAULT_PASSES if passes is None else passes
@@ -120,13 +120,14 @@ def validate(resource: Resource) -> None:
 def task_emit(
     resource: Resource,
     backend: str = NATIVE.name,
-    passes: Sequence[str] | None = None,
+    passes: Sequence[Entry] | None = None,
     provider: str | None = None,
     device: str | int | None = None,
 ) -> None:
     _expand_derivatives(resource)
-    job = Emission(passes, provider or (None if device is None else str(device)), run_graph_passes)
-    resource.results["compiled"] = backend_named(backend).emit(resource, job)
+    target, hardware = backend_named(backend), provider or (None if device is None else str(device))
+    job = Emission(target.usual_passes if passes is None else passes, hardware, run_graph_passes)
+    resource.results["compiled"] = target.emit(resource, job)
 
 
 @_action(needs=("abstract_specialize",), not_after=("execute",))
@@ -143,19 +144,34 @@ def _expand_derivatives(resource: Resource) -> None:
     autodiff(resource.graph)
 
 
-def run_graph_passes(resource: Resource, names: Sequence[str]) -> None:
+def run_graph_passes(resource: Resource, entries: Sequence[Entry]) -> None:
     from anfjit.ir import verify
     from anfjit.passes.catalog import GRAPH_PASSES, invalidating_fusion
 
-    for name in names:
-        run = GRAPH_PASSES.get(name) or invalidating_fusion(plugins.load("pass", name, "passes"))
-        with running_pass(resource, name):
-            run(resource.graph)
-            if name in GRAPH_PASSES:
+    for entry in entries:
+        if isinstance(entry, str) and entry in GRAPH_PASSES:
+            with running_pass(resource, entry):
+                GRAPH_PASSES[entry](resource.graph)
                 verify_graph(resource)
-            else:
-                settle_types(resource)
-                verify(resource.graph, typed=True)
+            continue
+        run = invalidating_fusion(users_pass(entry))
+        with running_pass(resource, name_of(entry)):
+            adopt(resource, run(resource.graph))
+            settle_types(resource)
+            verify(resource.graph, typed=True)
+
+
+def adopt(resource: Resource, answer: object) -> None:
+    """A user's pass or action may return the graph to go on with."""
+    from anfjit.ir import FuncGraph
+
+    if not isinstance(answer, FuncGraph):
+        return
+    if resource.has_graph:
+        old, new = len(resource.graph.parameters), len(answer.parameters)
+        if old != new:
+            raise PipelineError(f"it returned a graph of {new} parameters, in place of {old}")
+    resource.graph = answer
 
 
 def settle_types(resource: Resource) -> None:

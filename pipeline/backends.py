@@ -12,16 +12,17 @@ from anfjit.ir.errors import PipelineError
 from anfjit.ir.primitive import Primitive
 from anfjit.pipeline.checks import running_pass, verify_loops
 from anfjit.pipeline.config import plugins
+from anfjit.pipeline.config.entries import Entry, name_of, users_pass
 from anfjit.pipeline.resource import Resource
 
-RunPasses = Callable[[Resource, Sequence[str]], None]
+RunPasses = Callable[[Resource, Sequence[Entry]], None]
 
 
 @dataclass(frozen=True)
 class Emission:
     """What `task_emit` asks of a back end."""
 
-    passes: Sequence[str] | None  # None for the usual ones
+    passes: Sequence[Entry]
     hardware: str | None
     run_graph_passes: RunPasses
 
@@ -36,6 +37,10 @@ class Backend:
     is_native: ClassVar[bool] = False  # it makes machine code, by way of the loop IR
     can_call_python: ClassVar[bool] = True  # if not, nothing can be left to Python
 
+    @property
+    def usual_passes(self) -> Sequence[str]:
+        return ()
+
     def supports(self, primitive: Primitive) -> bool:
         """What `vm` can run. A back end that has less is left to say so itself."""
         from anfjit.backends.vm import supports
@@ -44,7 +49,7 @@ class Backend:
 
     def emit(self, resource: Resource, job: Emission) -> Callable[..., Any]:
         make = plugins.load("back end", self.name, "task_emit")
-        job.run_graph_passes(resource, job.passes or ())
+        job.run_graph_passes(resource, job.passes)
         if not callable(compiled := resource.results.setdefault("compiled", make(resource))):
             raise PipelineError(f"the back end `{self.name}` must return a callable")
         return compiled
@@ -63,13 +68,19 @@ class Vm(Backend):
         from anfjit.backends.vm import compile_graph
         from anfjit.passes.analysis.outside import calls_with_effects
 
-        job.run_graph_passes(resource, job.passes or ())
+        job.run_graph_passes(resource, job.passes)
         lasting = calls_with_effects(resource.graph) if resource.undoes else None
         return compile_graph(resource.graph, lasting)
 
 
 class Native(Backend):
     is_native = True
+
+    @property
+    def usual_passes(self) -> Sequence[str]:
+        from anfjit.passes.catalog import DEFAULT_LOWERING
+
+        return DEFAULT_LOWERING
 
     def supports(self, primitive: Primitive) -> bool:
         from anfjit.passes.lower import supports
@@ -78,24 +89,26 @@ class Native(Backend):
 
     def emit(self, resource: Resource, job: Emission) -> Callable[..., Any]:
         from anfjit.backends.native import compile_loops
-        from anfjit.passes.catalog import DEFAULT_LOWERING
 
-        names = DEFAULT_LOWERING if job.passes is None else job.passes
-        return compile_loops(_scheduled(resource, job, names))
+        return compile_loops(_scheduled(resource, job))
 
 
 class Device(Native):
     """Native code on the host, which launches its parallel loops on a device."""
 
+    @property
+    def usual_passes(self) -> Sequence[str]:
+        from anfjit.passes.catalog import DEVICE_LOWERING
+
+        return DEVICE_LOWERING
+
     def emit(self, resource: Resource, job: Emission) -> Callable[..., Any]:
         from anfjit.backends.gpu import attach, open_device
         from anfjit.backends.native import compile_loops
-        from anfjit.passes.catalog import DEVICE_LOWERING
         from anfjit.passes.schedule.device.offload import offload
 
         open_device(self.name, job.hardware)  # first, as it says what is missing
-        names = DEVICE_LOWERING if job.passes is None else job.passes
-        module = _scheduled(resource, job, names, offload)
+        module = _scheduled(resource, job, offload)
         resource.results[self.name] = attach(module, self.name, job.hardware)
         return self.ready(compile_loops(module), resource)  # type: ignore[no-any-return]
 
@@ -118,23 +131,20 @@ class Cuda(Device):
 
 
 def _scheduled(
-    resource: Resource,
-    job: Emission,
-    names: Sequence[str],
-    offload: Callable[[Any], None] | None = None,
+    resource: Resource, job: Emission, offload: Callable[[Any], None] | None = None
 ) -> Any:
     """The graph as a module of the loop IR, after all its passes."""
     require_native()
     from anfjit.backends.native.target import host
     from anfjit.ir.loops.hardware import Hardware
-    from anfjit.passes.catalog import KERNEL_PASSES, LOOP_PASSES
+    from anfjit.passes.catalog import LOOP_PASSES
     from anfjit.passes.lower import lower
     from anfjit.passes.schedule.kernels.lowering import lower_kernels
     from anfjit.passes.schedule.references import count_references
 
     seen = resource.bindings.looked_up, resource.bindings.containers
-    on_loops = [(name, LOOP_PASSES[name]) for name in names if name in LOOP_PASSES]
-    others = [name for name in names if name not in LOOP_PASSES]
+    on_loops = [(x, LOOP_PASSES[x]) for x in job.passes if isinstance(x, str) and x in LOOP_PASSES]
+    others = job.passes[: len(job.passes) - len(on_loops)]
     first = others.index("find_kernels") if "find_kernels" in others else len(others)
     job.run_graph_passes(resource, others[:first])
     with running_pass(resource, "lower"):
@@ -142,7 +152,7 @@ def _scheduled(
         module = resource.results["loops"] = lower(resource.graph, *seen, *modes)
         verify_loops(module)
     module.hardware = Hardware(host().vector_bytes)
-    passes = [(name, KERNEL_PASSES.get(name) or _on_kernels(name)) for name in others[first:]]
+    passes = [(name_of(entry), _kernel_pass(entry)) for entry in others[first:]]
     passes += [("lower_kernels", lower_kernels)] * bool(passes)
     if offload is not None:  # once the independent loops are known, and before any is rewritten
         on_loops.insert(
@@ -155,13 +165,19 @@ def _scheduled(
     return module
 
 
-def _on_kernels(name: str) -> Callable[[Any], None]:
+def _kernel_pass(entry: Entry) -> Callable[[Any], None]:
     """A user's pass takes one kernel at a time."""
-    run = plugins.load("pass", name, "passes")
+    from anfjit.passes.catalog import KERNEL_PASSES
+
+    if isinstance(entry, str) and entry in KERNEL_PASSES:
+        return KERNEL_PASSES[entry]
+    run = users_pass(entry)
 
     def apply(module: Any) -> None:
         for kernel in module.kernels:
-            run(kernel)
+            answer = run(kernel)
+            if isinstance(answer, type(kernel)) and answer is not kernel:
+                raise PipelineError("it returned another kernel; set `kernel.schedule` instead")
 
     return apply
 

@@ -7,18 +7,22 @@ import os
 import time
 from collections.abc import Callable, Hashable, Mapping, Sequence
 from pathlib import Path
-from typing import Any, NoReturn
+from typing import TYPE_CHECKING, Any, NoReturn
 
 import numpy as np
 
 from anfjit.ir.errors import PipelineError
-from anfjit.pipeline.actions import ACTIONS, settle_types
+from anfjit.pipeline.actions import ACTIONS, adopt, settle_types
 from anfjit.pipeline.backends import BACKENDS, NATIVE, Backend, backend_named
 from anfjit.pipeline.checks import blame, verify_graph
 from anfjit.pipeline.config import numerals, plugins
 from anfjit.pipeline.config.builtin import builtin_paths, looks_like_path
+from anfjit.pipeline.config.entries import name_of, split
 from anfjit.pipeline.config.steps import IN_CODE, Step, check_order, unknown
 from anfjit.pipeline.resource import Resource
+
+if TYPE_CHECKING:
+    from anfjit.pipeline.config.passes import PassEdits
 
 _Action = str | Callable[..., object]
 
@@ -39,8 +43,8 @@ class Pipeline:
         self._given_steps = steps
         self.key: Hashable = name
         if steps is not None:
-            parts = ((s.function or s.action, repr(sorted(s.options.items()))) for s in steps)
-            self.key = (*parts, *self._plugins)
+            parts = ((s.function or repr(s.action), repr(sorted(s.options.items()))) for s in steps)
+            self.key = (*parts, *map(repr, self._plugins))
 
     @classmethod
     def from_yaml(cls, path: str | os.PathLike[str]) -> Pipeline:
@@ -126,41 +130,66 @@ class Pipeline:
         after: str | None = None,
         **options: Any,
     ) -> Pipeline:
-        """With a name or a function before the first action of a name, or after the last."""
+        """With a name or a function before the first action of a name, or after the last.
+
+        Beside a pass, such as `optimize.inline`, it is a pass.
+        """
         if (before is None) == (after is None):
             raise PipelineError("give exactly one of `before` and `after`")
+        if edits := self._pass_edits(anchor := before or after or ""):
+            edits.insert({action: options}, "before" if after is None else "after", anchor)
+            return self._with(edits.steps())
         place = self._places(before)[0] if after is None else self._places(after)[-1] + 1
         return self._with([*self._steps[:place], _step(action, options), *self._steps[place:]])
 
     def remove(self, name: str) -> Pipeline:
-        """Without the actions of this name."""
+        """Without the actions or the passes of this name."""
+        if edits := self._pass_edits(name):
+            edits.drop(name)
+            return self._with(edits.steps())
         places = self._places(name)
         return self._with([step for i, step in enumerate(self._steps) if i not in places])
 
     def replace(self, name: str, action: _Action | None = None, /, **options: Any) -> Pipeline:
-        """With another action wherever this one is, or with this one under other options.
+        """With another action or pass wherever this one is, or with this one under other options.
 
         A function takes over the role of the action, for those that need it.
         """
-        places, steps = self._places(name), list(self._steps)
-        for place in places:
-            old = steps[place]
+        from anfjit.pipeline.config.loading import changed
+
+        if edits := self._pass_edits(name):
             if action is None:
-                steps[place] = _step(old.function or old.action, {**old.options, **options}, name)
+                edits.change(name, options)
             else:
-                steps[place] = _step(action, options, name)
+                edits.replace(name, {action: options})
+            return self._with(edits.steps())
+        steps = list(self._steps)
+        for place in self._places(name):
+            old = steps[place]
+            steps[place] = changed(old, options) if action is None else _step(action, options, name)
         return self._with(steps)
 
     def until(self, name: str) -> Pipeline:
-        """One that stops after an action. Use it with `f.compile`, and look at the resource."""
-        steps = self._steps[: self._places(name)[-1] + 1]
+        """One that stops after an action or a pass. Use it with `f.compile`."""
+        edits = self._pass_edits(name)
+        steps = edits.until(name) if edits else self._steps[: self._places(name)[-1] + 1]
         is_whole = self._is_whole and "execute" in [step.action for step in steps]
         return Pipeline(self.name, steps, self._plugins, is_whole)
 
     def _places(self, name: str | None) -> list[int]:
-        if name not in (actions := self.actions):
-            raise PipelineError(unknown("action", name, actions))
-        return [place for place, own in enumerate(actions) if own == name]
+        return [place for place, own in enumerate(self.actions) if own == name]
+
+    def _pass_edits(self, name: str) -> PassEdits | None:
+        """The means to edit the pass of this name, or None if it is an action's."""
+        from anfjit.pipeline.config.document import NO_FILE
+        from anfjit.pipeline.config.passes import PassEdits, unknown_part
+
+        if name in self.actions:
+            return None
+        edits = PassEdits(self._steps, NO_FILE)
+        if not edits.places(name):
+            raise PipelineError(unknown_part(name, self._steps))
+        return edits
 
     def _with(self, steps: list[Step]) -> Pipeline:
         check_order(steps, IN_CODE, self._is_whole)
@@ -170,8 +199,11 @@ class Pipeline:
         """A file that lists every action."""
         from anfjit.pipeline.config.document import write_document
         from anfjit.pipeline.config.loading import VERSION
+        from anfjit.pipeline.config.passes import passes_of
 
-        if given := [step.action for step in self._steps if step.function]:
+        given = [step.action for step in self._steps if step.function]
+        given += [name_of(x) for s in self._steps for x in passes_of(s) if callable(split(x)[0])]
+        if given:
             raise PipelineError(
                 f"`{given[0]}` was given as a function; YAML needs `module:function`"
             )
@@ -238,6 +270,8 @@ class Pipeline:
             resource.timings[label] = time.perf_counter() - start
             if answer is False or answer is np.False_:
                 raise PipelineError("it returned False")
+            if step.is_users:
+                adopt(resource, answer)
             if step.is_users and resource.has_graph and "abstract_specialize" in resource.timings:
                 settle_types(resource)
             verify_graph(resource)
@@ -249,8 +283,7 @@ def _step(action: _Action, options: dict[str, Any], role: str | None = None) -> 
     from anfjit.pipeline.config.loading import step_in_code
 
     if callable(action):
-        name = role or getattr(action, "__name__", type(action).__name__)
-        return Step(name, options, IN_CODE, action)
+        return Step(role or name_of(action), options, IN_CODE, action)
     return step_in_code(action, options)
 
 

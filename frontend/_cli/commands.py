@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import difflib
+import io
 import re
 import sys
 import time
@@ -40,6 +41,13 @@ def _say(*things: Any, stderr: bool = False) -> None:
     console = Console(stderr=stderr, markup=False, emoji=False, highlight=False)
     for thing in things:
         console.print(thing, soft_wrap=isinstance(thing, str | Text))
+
+
+def _write_file(text: str) -> None:
+    """What anfjit may read again is UTF-8 under any locale."""
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(encoding="utf-8")
+    sys.stdout.write(text)
 
 
 def complain(error: Exception) -> None:
@@ -164,7 +172,7 @@ def opt(options: Namespace) -> None:
     if options.output:
         Path(options.output).write_text(str(resource.graph), encoding="utf-8")
     else:
-        sys.stdout.write(str(resource.graph))
+        _write_file(str(resource.graph))
 
 
 def list_(_: Namespace) -> None:
@@ -180,7 +188,7 @@ def list_(_: Namespace) -> None:
 
 def show(options: Namespace) -> None:
     """Print a pipeline as YAML, with all that it inherits."""
-    sys.stdout.write(Pipeline.load(options.pipeline).to_yaml())
+    _write_file(Pipeline.load(options.pipeline).to_yaml())
 
 
 def check(options: Namespace) -> int:

@@ -8,7 +8,7 @@ from typing import Any
 import yaml
 
 from anfjit.ir.errors import PipelineError
-from anfjit.pipeline.config import numerals
+from anfjit.pipeline.config import numerals, plugins
 from anfjit.pipeline.config.steps import IN_CODE
 
 MAX_BYTES = 1_000_000
@@ -35,6 +35,9 @@ class Document:
 
     def error(self, address: Address, message: str) -> PipelineError:
         return PipelineError(f"{self.where(address)}: {message}")
+
+
+NO_FILE = Document(None, None, {})
 
 
 def read_document(path: Path) -> Document:
@@ -146,7 +149,7 @@ class _Dumper(yaml.SafeDumper):
     def represent_str(self, data: str) -> yaml.ScalarNode:
         # Only double quotes keep every kind of line break as it is.
         style = None if data.isprintable() else '"'
-        return self.represent_scalar(self.DEFAULT_SCALAR_TAG, data, style)
+        return self.represent_scalar(self.DEFAULT_SCALAR_TAG, str(data), style)
 
 
 for _side in (_Loader, _Dumper):
@@ -154,6 +157,7 @@ for _side in (_Loader, _Dumper):
 _Loader.add_constructor(numerals.TAG, _Loader.construct_numeral)
 _Dumper.add_representer(numerals.Numeral, _Dumper.represent_numeral)
 _Dumper.add_representer(str, _Dumper.represent_str)
+_Dumper.add_representer(plugins.Reference, _Dumper.represent_str)
 
 
 def _index_lines(root: yaml.Node) -> dict[Address, int]:

@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Mapping
+from dataclasses import replace
 from pathlib import Path
 from types import SimpleNamespace
 from typing import Any
@@ -10,7 +11,15 @@ from anfjit.pipeline.actions import ACTIONS
 from anfjit.pipeline.backends import BACKENDS, NATIVE, backend_named
 from anfjit.pipeline.config import plugins
 from anfjit.pipeline.config.builtin import builtin_paths, looks_like_path
-from anfjit.pipeline.config.document import Address, Document, read_document
+from anfjit.pipeline.config.document import NO_FILE, Address, Document, read_document
+from anfjit.pipeline.config.passes import (
+    PassEdits,
+    check_passes,
+    for_backend,
+    read_pass,
+    unknown_part,
+)
+from anfjit.pipeline.config.slots import Slots
 from anfjit.pipeline.config.steps import Step, check_order, unknown
 
 VERSION = 1
@@ -44,13 +53,21 @@ def read_config(
     for i, name in enumerate(file.plugins or []):
         if not plugins.names_code("plug-in", name):
             raise document.error(("plugins", i), f"`{name}` is neither a module nor an entry point")
-        wanted[name] = document.where(("plugins", i))
+        wanted[plugins.named_in(path, name)] = document.where(("plugins", i))
     return file.name or path.stem, steps, wanted
 
 
 def step_in_code(action: str, options: dict[str, Any]) -> Step:
     """Checked as an entry of a file is."""
-    return _step({action: options}, Document(None, None, {}), ())
+    return _step({action: options}, NO_FILE, ())
+
+
+def changed(step: Step, given: Any, document: Document = NO_FILE, address: Address = ()) -> Step:
+    """Options that are not named keep their values."""
+    if step.function is not None:
+        return replace(step, options={**step.options, **given})
+    options = _options(step.action, given, document, address, step.options)
+    return Step(step.action, options, document.where(address))
 
 
 class _Unchecked(SimpleNamespace):
@@ -94,42 +111,47 @@ def _find_base(name: str, document: Document, chain: tuple[Path, ...]) -> Path:
 
 
 def _edit(base: list[Step], file: Any, document: Document) -> list[Step]:
-    names = [step.action for step in base]
-    dropped = file.drop or []
-    for i, name in enumerate(dropped):
-        if name not in names:
-            raise document.error(("drop", i), unknown("action", name, names))
+    steps, changes = list(base), dict(file.change or {})
+    for name in [name for name in changes if name in [step.action for step in base]]:
+        change = changes.pop(name), document, ("change", name)
+        steps = [changed(step, *change) if step.action == name else step for step in steps]
 
-    steps = list(base)
-    for name, options in (file.change or {}).items():
-        address = ("change", name)
-        if name not in names:
-            raise document.error(address, unknown("action", name, names))
-        for i, step in enumerate(steps):
-            if step.action == name:
-                changed = _options(name, options, document, address, step.options)
-                steps[i] = Step(name, changed, document.where(address))
+    # The slots hold places in `steps`, whose passes are edited alongside.
+    actions: Slots[int | Step] = Slots((step.action, i) for i, step in enumerate(steps))
+    passes = PassEdits(steps, document)
 
-    # A dropped action leaves its slot, so that another can be inserted in its place.
-    slots = [(step.action, [] if step.action in dropped else [step]) for step in steps]
-    inserted_after: dict[str, str] = {}
+    def is_pass(name: str, address: Address) -> bool:
+        if name not in actions.names and not passes.places(name):
+            raise document.error(address, unknown_part(name, steps))
+        return name not in actions.names
+
+    for name, given in changes.items():
+        if is_pass(name, ("change", name)):
+            options = _checked("user", {} if given is None else given, document, ("change", name))
+            passes.change(name, options.root, ("change", name))
+    for i, name in enumerate(file.drop or []):
+        if is_pass(name, ("drop", i)):
+            passes.drop(name, ("drop", i))
+        for held in actions.holding(name):
+            held.clear()
     for i, entry in enumerate(file.insert or []):
         insertion = _checked("insertion", entry, document, ("insert", i))
+        if (insertion.action is None) == (insertion.pass_ is None):
+            raise document.error(("insert", i), "give exactly one of `action` and `pass`")
         if (insertion.before is None) == (insertion.after is None):
             raise document.error(("insert", i), "give exactly one of `before` and `after`")
         side = "before" if insertion.after is None else "after"
         anchor = getattr(insertion, side)
-        step = _step(insertion.action, document, ("insert", i, "action"))
-        places = [place for place, (name, _) in enumerate(slots) if name == anchor]
-        if not places:
-            raise document.error(("insert", i, side), unknown("action", anchor, dict(slots)))
-        place = places[0] if side == "before" else places[-1] + 1
-        if side == "after":  # several after one action keep the order in which they are written
-            while place < len(slots) and inserted_after.get(slots[place][0]) == anchor:
-                place += 1
-            inserted_after[step.action] = anchor
-        slots.insert(place, (step.action, [step]))
-    return [step for _, slot in slots for step in slot]
+        if is_pass(anchor, ("insert", i, side)) != (insertion.pass_ is not None):
+            message = "an `action` goes beside an action, and a `pass` beside a pass"
+            raise document.error(("insert", i, side), f"{message}, such as `optimize.inline`")
+        if insertion.pass_ is None:
+            step = _step(insertion.action, document, ("insert", i, "action"))
+            actions.insert(step.action, step, side, anchor)
+        else:
+            passes.insert(insertion.pass_, side, anchor, ("insert", i, "pass"))
+    steps = passes.steps()
+    return [steps[item] if isinstance(item, int) else item for item in actions.items]
 
 
 def _step(entry: Any, document: Document, address: Address) -> Step:
@@ -143,9 +165,9 @@ def _step(entry: Any, document: Document, address: Address) -> Step:
     if name not in ACTIONS and not plugins.names_code("action", name):
         message = unknown("action", name, [*ACTIONS, *plugins.installed("action")])
         raise document.error(address, f"{message}; write your own as `module:function`")
-    return Step(
-        name, _options(name, options, document, (*address, name), {}), document.where(address)
-    )
+    options = _options(name, options, document, (*address, name), {})
+    name = name if name in ACTIONS else plugins.named_in(document.path, name)
+    return Step(name, options, document.where(address))
 
 
 def _options(
@@ -160,6 +182,8 @@ def _options(
     if backend not in BACKENDS and not plugins.names_code("back end", backend):
         valid = [*BACKENDS, *plugins.installed("back end")]
         raise document.error((*address, "backend"), unknown("back end", backend, valid))
+    if backend not in BACKENDS:
+        options["backend"] = plugins.named_in(document.path, backend)
     for key in ("provider", "device"):
         takers = [name for name, own in BACKENDS.items() if own.hardware_option == key]
         is_inherited = key not in given and backend != inherited.get("backend")
@@ -167,34 +191,13 @@ def _options(
             if key in given:
                 listed = " or ".join(f"`backend: {name}`" for name in takers)
                 raise document.error((*address, key), f"only {listed} takes `{key}`")
-    lowers = action == "task_emit" and backend_named(backend).is_native
-    _check_passes(options.get("passes") or [], lowers, document, (*address, "passes"))
+    old, new = backend_named(inherited.get("backend", NATIVE.name)), backend_named(backend)
+    address += ("passes",)
+    if given.get("passes"):
+        entries = enumerate(given["passes"])
+        options["passes"] = [read_pass(x, document, (*address, i)) for i, x in entries]
+    elif "passes" not in given and options.get("passes") is not None and old != new:
+        options["passes"] = for_backend(options["passes"], old, new)
+    lowers = action == "task_emit" and new.is_native
+    check_passes(options.get("passes") or [], lowers, document, address)
     return options
-
-
-def _check_passes(names: list[str], lowers: bool, document: Document, address: Address) -> None:
-    if not names:
-        return
-    from anfjit.passes.catalog import GRAPH_PASSES, KERNEL_PASSES, LOOP_PASSES, PASS_NAMES
-
-    for i, name in enumerate(names):
-        level = "graph" if name in GRAPH_PASSES else "loop" if name in LOOP_PASSES else "kernel"
-        has_kernels = "find_kernels" in names[:i]
-        if name not in PASS_NAMES:
-            level = "kernel" if has_kernels else "graph"
-        if name not in PASS_NAMES and not plugins.names_code("pass", name):
-            valid = [*(PASS_NAMES if lowers else GRAPH_PASSES), *plugins.installed("pass")]
-            problem = unknown("pass", name, valid)
-        elif level != "graph" and not lowers:
-            problem = (
-                f"`{name}` is a {level} pass: only `task_emit` with `backend: native` runs those"
-            )
-        elif level != "loop" and i and names[i - 1] in LOOP_PASSES:
-            problem = f"the {level} pass `{name}` must come before the loop pass `{names[i - 1]}`"
-        elif level == "graph" and has_kernels:
-            problem = f"the graph pass `{name}` must come before `find_kernels`"
-        elif name in KERNEL_PASSES and (name == "find_kernels") == has_kernels:
-            problem = "`find_kernels` must come once, before the other kernel passes"
-        else:
-            continue
-        raise document.error((*address, i), problem)

@@ -2,7 +2,7 @@
 
 from typing import Any, TypeVar
 
-from pydantic import BaseModel, ConfigDict, RootModel, ValidationError
+from pydantic import BaseModel, ConfigDict, Field, RootModel, ValidationError
 
 from anfjit.pipeline.config.document import Address, Document
 from anfjit.pipeline.config.steps import unknown
@@ -26,20 +26,21 @@ class PipelineFile(Section):
 
 
 class Insertion(Section):
-    action: Any
+    action: Any = None
+    pass_: Any = Field(None, alias="pass")
     before: str | None = None
     after: str | None = None
 
 
 class OptimizeOptions(Section):
-    passes: list[str] | None = None
+    passes: list[Any] | None = None
 
 
 class EmitOptions(Section):
     backend: str = "native"
     provider: str | None = None
     device: str | int | None = None
-    passes: list[str] | None = None
+    passes: list[Any] | None = None
 
 
 class UserOptions(RootModel[dict[str, Any]]):
@@ -55,6 +56,15 @@ MODELS: dict[str, type[BaseModel]] = {
     "task_emit": EmitOptions,
 }
 
+_ELSEWHERE = {
+    **{
+        key: f"the argument `{key}=` of `jit`, which is no part of a pipeline"
+        for key in ("strict", "static", "dump", "fastmath", "cache", "dynamic")
+    },
+    **{key: f"the option `{key}` of `task_emit`" for key in ("backend", "provider", "device")},
+    "passes": "the option `passes` of `optimize` or `task_emit`",
+}
+
 _Model = TypeVar("_Model", bound=BaseModel)
 
 
@@ -63,18 +73,15 @@ def checked(model: type[_Model], value: Any, document: Document, address: Addres
     try:
         return model.model_validate(value)
     except ValidationError as error:
-        # A misspelt key also leaves the right one missing, and the misspelling says more.
-        problem = min(error.errors(), key=lambda problem: problem["type"] == "missing")
+        problem = error.errors()[0]
     address += problem["loc"]
     key = next((part for part in reversed(address) if isinstance(part, str)), None)
+    keys = [field.alias or name for name, field in model.model_fields.items()]
     match problem["type"]:
         case "extra_forbidden" | "invalid_key":
-            message = unknown("key", address[-1], model.model_fields)
-        case "missing":
-            message = f"the key `{key}` is missing"
+            message = unknown("key", address[-1], keys, _ELSEWHERE)
         case "model_type":
-            keys = ", ".join(model.model_fields) or "none"
-            message = f"expected a mapping here (valid keys: {keys})"
+            message = f"expected a mapping here (valid keys: {', '.join(keys) or 'none'})"
         case _:
             found = repr(problem["input"])[:60]
             message = f"in `{key}`: {problem['msg'].lower()}, not {found}"

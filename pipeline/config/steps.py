@@ -30,7 +30,7 @@ class Step:
             return True
         from anfjit.passes.catalog import PASS_NAMES
 
-        return not {*(self.options.get("passes") or ())} <= {*PASS_NAMES}
+        return not all(entry in PASS_NAMES for entry in self.options.get("passes") or ())
 
     def resolve(self) -> Callable[..., object]:
         if not self.is_users:
@@ -38,14 +38,22 @@ class Step:
         return self.function or plugins.load("action", self.action, self.origin)
 
 
-def unknown(kind: str, name: object, valid: Iterable[str]) -> str:
-    """The complaint about a name that is not among the valid ones."""
-    choices = list(dict.fromkeys(valid))
-    shown = str(name)[:80]
-    nearest = difflib.get_close_matches(shown.lower(), choices, n=1, cutoff=0)
-    if not nearest:
-        return f"unknown {kind} `{shown}`; there are none here"
-    return f"unknown {kind} `{shown}`; did you mean `{nearest[0]}`? (valid: {', '.join(choices)})"
+def unknown(
+    kind: str, name: object, valid: Iterable[str], meant: Mapping[str, str] | None = None
+) -> str:
+    """The complaint about a name that is not among the valid ones.
+
+    `meant` has, for names that belong elsewhere, what to suggest in their place.
+    """
+    choices, shown = list(dict.fromkeys(valid)), str(name)[:80]
+    suggestions = {**(meant or {}), **{choice: f"`{choice}`" for choice in choices}}
+    # What follows a dot is compared alone, lest a long common start make all look alike.
+    start = shown[: shown.find(".") + 1] if all("." in choice for choice in choices) else ""
+    by_end = {key.removeprefix(start): told for key, told in suggestions.items()}
+    nearest = difflib.get_close_matches(shown.removeprefix(start).lower(), by_end, 1, cutoff=0.7)
+    listed = f"(valid: {', '.join(choices)})" if choices else "(there are none here)"
+    advice = f"; did you mean {by_end[nearest[0]]}?" if nearest else ""
+    return f"unknown {kind} `{shown}`{advice} {listed}"
 
 
 def check_order(steps: Sequence[Step], origin: str, is_whole: bool = True) -> None:
