@@ -21,6 +21,10 @@ def splice(
     _fill(copies, dict(zip(body.parameters, arguments, strict=True)), caller, inlined=body)
     for node in copies[body].order:
         node.graph = into
+    output = copies[body].output
+    if caller and caller.variable and isinstance(output, CNode) and output.span is not caller:
+        if output in copies[body].order:
+            output.name = caller.variable
     return copies[body].order, copies[body].output
 
 
@@ -52,7 +56,7 @@ def _fill(
             span = caller if node.span is None else node.span.called_from(caller)
             twin = CNode(new, node.inputs, node.abstract, span)
             twin.after, twin.placement = node.after, node.placement
-            twin.is_users_operator = node.is_users_operator
+            twin.is_users_operator, twin.name = node.is_users_operator, node.name
             nodes[node] = twin
             new.order.append(twin)
     for graph, new in copies.items():

@@ -59,6 +59,12 @@ class VerifyError(PipelineError):
         self.node = node
 
 
+def describe_placeholders(names: tuple[str, ...]) -> str:
+    """Why a graph that was read from text may fail."""
+    listed = ", ".join(f"`${name}`" for name in names[:5]) + ", ..." * (len(names) > 5)
+    return f"the text names objects of the program that it was written from ({listed})"
+
+
 def describe_array(array: Any) -> str:
     """Its dtype and shape, as messages give them."""
     return f"{array.dtype.name}{list(array.shape)}"

@@ -63,8 +63,9 @@ class CNode(Node):
 
     `after` holds the effect edges: earlier nodes of the same graph that must run first although
     no value comes from them. `placement` is the `fuse` pass's decision on where an array lives:
-    None means the heap, and `why_stored` then tells the user why. `note` is for dumps. If the node
-    `is_users_operator`, it is a `+ - * /` of the user's own source, which `fastmath` may relax.
+    None means the heap, and `why_stored` then tells the user why. `name` and `note` are for dumps.
+    If the node `is_users_operator`, it is a `+ - * /` of the user's own source, which `fastmath`
+    may relax.
     """
 
     __slots__ = (
@@ -72,6 +73,7 @@ class CNode(Node):
         "graph",
         "inputs",
         "is_users_operator",
+        "name",
         "note",
         "placement",
         "span",
@@ -91,6 +93,7 @@ class CNode(Node):
         self.span = span
         self.after: tuple[CNode, ...] = ()
         self.placement: AnyPlacement | None = None
+        self.name: str | None = None
         self.note: str | None = None
         self.why_stored: str | None = None
         self.is_users_operator = False
@@ -162,6 +165,7 @@ class FuncGraph:
         self.derivative: Any = None  # a library rule that replaces the body's
         self.omits_rules = False  # it has the body of a `custom_vjp` function, but not the rule
         self.explicit_effects = False  # whether `after` edges carry every ordering constraint
+        self.placeholders: tuple[str, ...] = ()  # the `$names` that its text gave no values for
 
     def add_parameter(self, name: str | None = None, abstract: Abstract | None = None) -> Parameter:
         parameter = Parameter(self, name or f"x{len(self.parameters)}", abstract)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import linecache
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import PurePath
 
 # The texts of files that came from another process, with functions that are defined in them.
@@ -13,7 +13,11 @@ _MOST_CALLERS = 8
 
 @dataclass(frozen=True, slots=True)
 class Span:
-    """A stretch of source. Columns count UTF-8 bytes from 0, as in `ast`."""
+    """A stretch of source. Columns count UTF-8 bytes from 0, as in `ast`.
+
+    The last two fields are for people, and tell no two places apart: the `variable` that its
+    value is assigned to, and whether it stands for the backward half of a gradient.
+    """
 
     file: str
     line: int
@@ -22,6 +26,8 @@ class Span:
     end_column: int = 0
     function: str = ""
     caller: Span | None = None
+    variable: str = field(default="", compare=False)
+    is_backward: bool = field(default=False, compare=False)
 
     def __str__(self) -> str:
         return f"{PurePath(self.file).name}:{self.line}"
@@ -45,8 +51,16 @@ class Span:
             chain.append(chain[-1].caller)
         for own in reversed(chain):
             stretch = own.line, own.column, own.end_line, own.end_column
-            caller = Span(own.file, *stretch, own.function, caller)
+            caller = Span(own.file, *stretch, own.function, caller, own.variable, own.is_backward)
         return caller
+
+    def assigned_to(self, variable: str) -> Span:
+        stretch = self.line, self.column, self.end_line, self.end_column
+        return Span(self.file, *stretch, self.function, self.caller, variable)
+
+    def backward(self) -> Span:
+        stretch = self.line, self.column, self.end_line, self.end_column
+        return Span(self.file, *stretch, self.function, self.caller, is_backward=True)
 
     def excerpt(self) -> str:
         """The place, the chain of callers, and the line with this span underlined."""

@@ -12,7 +12,7 @@ from anfjit.ir.loops import statements as st
 from anfjit.ir.loops.buffers import Buffer
 from anfjit.ir.loops.node import Expr, leaves, temporary
 from anfjit.ir.loops.parser import Parser, definitions, reading
-from anfjit.ir.loops.text import Printer
+from anfjit.ir.loops.text import Located, Printer
 from anfjit.ir.loops.types import PTR, REF
 from anfjit.ir.text.tokens import TextError
 
@@ -20,6 +20,10 @@ _STEPS = {step.__name__: step for step in typing.get_args(Step)}
 
 
 def to_text(kernel: Kernel) -> str:
+    return "\n".join(line for line, _ in located(kernel))
+
+
+def located(kernel: Kernel) -> Located:
     printer, statements = Printer(kernel.body), list(st.walk(kernel.body))
     buffers = buffers_in(kernel.body)
     used = [x for own in buffers for x in (*own.data, *own.shape, *own.strides)]
@@ -30,15 +34,12 @@ def to_text(kernel: Kernel) -> str:
     for variable in dict.fromkeys(s.variable for s in statements if isinstance(s, st.Get | st.Set)):
         if variable not in declared:
             parameters.append(f"{printer.name(variable)}: variable({variable.type})")
+    head = [*(f"@{step}" for step in kernel.schedule), f"def kernel({', '.join(parameters)}):"]
     for owner, size in kernel.temporaries.items():
-        printer.lines.append(
-            f"    {printer.name(owner)} = temporary({ast.unparse(printer.value(size))})"
-        )
-    for buffer in buffers:
-        printer.lines.append(f"    {printer.name(buffer)} = buffer({printer.arguments(buffer)})")
+        head.append(f"    {printer.name(owner)} = temporary({ast.unparse(printer.value(size))})")
+    head += [f"    {printer.name(own)} = buffer({printer.arguments(own)})" for own in buffers]
     printer.body(kernel.body, "    ")
-    steps = [f"@{step}" for step in kernel.schedule]
-    return "\n".join([*steps, f"def kernel({', '.join(parameters)}):", *printer.lines, ""])
+    return [*((line, kernel.span) for line in head), *printer.lines, ("", None)]
 
 
 def from_text(text: str) -> Kernel:

@@ -9,6 +9,7 @@ from typing import Any, TypeAlias
 
 from anfjit.ir.loops.opcodes import COSTS, Op
 from anfjit.ir.loops.types import Type
+from anfjit.ir.source import Span
 
 _serials = itertools.count()
 _interned: weakref.WeakValueDictionary[Any, Expr] = weakref.WeakValueDictionary()
@@ -19,6 +20,7 @@ class Expr:
 
     An integer lies in [lo, hi]. `depth` is the nesting depth of the deepest temporary in it.
     The operators build expressions through `ops`, which folds and normalises them.
+    Its `origin` is the place in the source that first asked for it, for dumps and profiles.
     """
 
     __slots__ = (
@@ -29,6 +31,7 @@ class Expr:
         "is_const",
         "lo",
         "op",
+        "origin",
         "serial",
         "type",
         "value",
@@ -49,6 +52,7 @@ class Expr:
         self.lo, self.hi = bounds
         self.depth: int = max([arg.depth for arg in args]) if args else 0
         self.serial = next(_serials)
+        self.origin: Span | None = None
 
     @property
     def constant(self) -> Any:
@@ -166,6 +170,16 @@ def postorder(roots: Iterable[Expr], done: Container[Expr] = ()) -> Iterator[Exp
 
 def leaves(roots: Iterable[Expr]) -> list[Expr]:
     return [expr for expr in postorder(roots) if expr.op is Op.TEMP]
+
+
+def credit(root: Expr, origin: Span | None) -> Expr:
+    """Give an origin to the operations under `root` that have none."""
+    pending = [root] if origin else []
+    while pending:
+        if (expr := pending.pop()).args and expr.origin is None:
+            expr.origin = origin
+            pending += expr.args
+    return root
 
 
 def cost_of(exprs: Iterable[Expr]) -> int:

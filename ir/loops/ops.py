@@ -445,6 +445,13 @@ _CONSTRUCTORS: dict[Op, Callable[..., Expr]] = {
 
 def rebuild(expr: Expr, args: tuple[Expr, ...]) -> Expr:
     """The operation of `expr` on other operands."""
+    rebuilt = _apply(expr, args)
+    if rebuilt.origin is None and rebuilt.args:
+        rebuilt.origin = expr.origin
+    return rebuilt
+
+
+def _apply(expr: Expr, args: tuple[Expr, ...]) -> Expr:
     match expr.op:
         case Op.SUM:
             coefficients, constant = expr.value

@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
+import copy
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any, ClassVar, TypeAlias
+from typing import TYPE_CHECKING, Any, ClassVar, Self, TypeAlias
 
 from anfjit.ir.loops.hardware import Hardware
 from anfjit.ir.loops.node import Expr
@@ -54,6 +55,12 @@ class Statement:
     @property
     def bodies(self) -> list[Body]:
         return [getattr(self, name) for name in self.BODIES]
+
+    def replaced(self, **fields: Any) -> Self:
+        """A copy that keeps its origin."""
+        new = copy.copy(self)
+        vars(new).update(fields)
+        return new
 
     def rewrite(self, change: Callable[[Expr], Expr]) -> None:
         for name in self.USES:

@@ -18,6 +18,7 @@ from anfjit.ir.loops.buffers import Buffer
 from anfjit.ir.loops.node import Expr, postorder, temporary
 from anfjit.ir.loops.opcodes import Op
 from anfjit.ir.loops.types import BOOL, F64, I64, Type
+from anfjit.ir.source import Span
 
 BINARY: dict[Op, type[ast.operator]] = {
     Op.ADD: ast.Add,
@@ -37,9 +38,16 @@ _PREFIXES = {Expr: "x", st.Variable: "v", st.Label: "end", Buffer: "b"}
 _DEEPEST = 4  # operations within each other on one line
 
 
+Located = list[tuple[str, Span | None]]  # lines, each with the place that it comes from
+
+
 def to_text(module: st.Module) -> str:
+    return "\n".join(line for line, _ in located(module))
+
+
+def located(module: st.Module) -> Located:
     functions = {function: f"f{number}" for number, function in enumerate(module.functions)}
-    return "\n".join(Printer(own.body, functions).function(own) for own in module.functions)
+    return [x for own in module.functions for x in Printer(own.body, functions).function(own)]
 
 
 def usual_type(op: Op, args: tuple[Expr, ...]) -> Type:
@@ -53,7 +61,8 @@ def _call(name: str, *args: ast.expr, **keywords: ast.expr) -> ast.expr:
 
 class Printer:
     def __init__(self, body: st.Body, functions: dict[st.Function, str] | None = None) -> None:
-        self.lines: list[str] = []
+        self.lines: Located = []
+        self._place: Span | None = None  # of the statement being printed
         self.names: dict[object, str] = {**(functions or {})}  # type: ignore[dict-item]
         self._numbers: Counter[str] = Counter()
         self._trees: dict[Expr, tuple[ast.expr, int]] = {}  # of those in scope, and their depths
@@ -73,28 +82,31 @@ class Printer:
         is_narrow = kind.kind in "biu" and bounds not in (None, (kind.lowest, kind.highest))
         return f"{self.name(thing)}: {kind}{bounds if is_narrow else ''}"
 
-    def function(self, function: st.Function) -> str:
+    def function(self, function: st.Function) -> Located:
         self.names[function.output] = "result"
         parameters = ", ".join(map(self.typed, function.parameters))
         self.body(function.body, "    ")
         marks = self.arguments(function, but=("parameters", "output", "body"))
         header = f"def {self.name(function)}({parameters}) -> {function.result}:"
-        return "\n".join(
-            [f"@function({function.name!r}{marks and ', '}{marks})", header, *self.lines, ""]
-        )
+        decorator = f"@function({function.name!r}{marks and ', '}{marks})"
+        return [(decorator, None), (header, None), *self.lines, ("", None)]
 
     def body(self, body: st.Body, indent: str) -> None:
         outer = len(self._trees)
         for statement in body:
+            place = getattr(statement, "span", None) or statement.origin or self._place
+            self._place = place
             self.prepare(statement.operands, indent)
             span = statement.span if isinstance(statement, st.For) else None
             where = " ".join(f"  # {span}".splitlines()) if span else ""
-            self.lines.append(f"{indent}{self._statement(statement)}{where}")
+            if isinstance(statement, st.Set):  # which only hands on what a line has computed
+                place = statement.value.origin or place
+            self.lines.append((f"{indent}{self._statement(statement)}{where}", place))
             for position, inner in enumerate(statement.bodies):
                 if inner or not position:
-                    self.lines += [f"{indent}else:"] * position
+                    self.lines += [(f"{indent}else:", place)] * position
                     self.body(inner, indent + "    ")
-        self.lines += [f"{indent}pass"] * (not body)
+        self.lines += [(f"{indent}pass", None)] * (not body)
         while len(self._trees) > outer:
             self._trees.popitem()
 
@@ -105,7 +117,8 @@ class Printer:
             depth = max((1 + self._trees[arg][1] for arg in expr.args), default=0)
             is_shared = self._uses[expr] > 1 and expr.op not in (Op.SUM, Op.ELEMENT)
             if expr.args and expr.op is not Op.ELEMENT and (is_shared or depth > _DEEPEST):
-                self.lines.append(f"{indent}{self.name(expr)} = {ast.unparse(tree)}")
+                line = f"{indent}{self.name(expr)} = {ast.unparse(tree)}"
+                self.lines.append((line, expr.origin or self._place))
                 tree, depth = ast.Name(self.name(expr)), 0
             self._trees[expr] = tree, depth
 

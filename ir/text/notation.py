@@ -148,7 +148,8 @@ def _wish(value: Any) -> str:
             return value.key
         case names.Placeholder() | Primitive() | FuncGraph():
             return value.name
-    return names.own_name(value) or type(value).__name__
+    label = getattr(value, "label", None) if type(value).__module__.startswith("anfjit.") else None
+    return label if isinstance(label, str) else names.own_name(value) or type(value).__name__
 
 
 def _quoted(extent: str) -> str:

@@ -8,7 +8,7 @@ from typing import Any
 
 from anfjit.ir.graph import CNode, FuncGraph, Node, Reference, ValueNode
 from anfjit.ir.placement import parse_placement
-from anfjit.ir.text.names import plain_signature
+from anfjit.ir.text.names import Placeholder, plain_signature
 from anfjit.ir.text.reader import Reader
 from anfjit.ir.text.tokens import Token, Tokens
 from anfjit.ir.types.abstract import Abstract
@@ -47,7 +47,9 @@ class _Parser:
         for graph, mention in self.reader.graphs.values():
             if graph not in defined:
                 raise tokens.error(f"the graph {mention} is not defined", mention)
-        return next(iter(defined))
+        top, constants = next(iter(defined)), self.reader.constants
+        top.placeholders = tuple(x for x in constants if isinstance(constants[x], Placeholder))
+        return top
 
     def graph(self, graph: FuncGraph) -> None:
         tokens = self.tokens
@@ -102,7 +104,7 @@ class _Parser:
         note = tokens.comments.pop(name.line, None)
         tokens.expect("=")
         node = graph.new_cnode(self.callee(), *tokens.listed(self.operand), abstract=abstract)
-        node.note = note
+        node.name, node.note = name.text[1:], note
         if tokens.accept("after"):
             node.after = tuple(tokens.listed(lambda: self.earlier_node(graph)))
         if tokens.accept("in"):

@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 import inspect
-import itertools
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from typing import Any
 
 from anfjit.ir.graph import CNode, FuncGraph, Node, ValueNode, region_of
-from anfjit.ir.text.names import Namer, clean, plain_signature
+from anfjit.ir.text.names import clean, plain_signature
+from anfjit.ir.text.naming import node_names
 from anfjit.ir.text.notation import Notation
 
 
@@ -23,38 +23,27 @@ def to_text(graph: FuncGraph, constants: dict[str, Any] | None = None) -> str:
 
 @dataclass
 class Listing:
-    """A text, and where in it each value is defined and each graph returns."""
+    """A text, and where in it each value is defined, and each graph begins and returns."""
 
     functions: list[FuncGraph]
     lines: list[str] = field(default_factory=list)
     line_of: dict[Node | FuncGraph, int] = field(default_factory=dict)
+    head_of: dict[FuncGraph, int] = field(default_factory=dict)
     names: dict[Node, str] = field(default_factory=dict)
 
 
-def listing(graph: FuncGraph, notation: Notation | None = None) -> Listing:
+def listing(
+    graph: FuncGraph,
+    notation: Notation | None = None,
+    names: Callable[[FuncGraph], dict[Node, str]] = node_names,
+) -> Listing:
     notation = notation or Notation()
     notation.graph_name(graph)
     found = Listing(notation.graphs)
     for function in found.functions:  # printing a graph appends its callees
         found.lines += ["", ""] if found.lines else [""]
-        _Printer(function, notation, found).run()
+        _Printer(function, notation, found, names(function)).run()
     return found
-
-
-def node_names(function: FuncGraph) -> dict[Node, str]:
-    """A name for each value of a function and its regions. Nodes are numbered as they print."""
-    names: dict[Node, str] = {}
-    namer, numbers = Namer(), itertools.count()
-    pending: list[FuncGraph | CNode] = [function]
-    while pending:
-        item = pending.pop()
-        if isinstance(item, FuncGraph):
-            names |= {p: f"%{namer.fresh(p.name)}" for p in item.parameters if p not in names}
-            pending += reversed(item.order)
-        elif item not in names:
-            names[item] = f"%{next(numbers)}"
-            pending += reversed(item.regions)
-    return names
 
 
 def printable(text: str) -> str:
@@ -65,12 +54,14 @@ def printable(text: str) -> str:
 class _Printer:
     """Prints one function. It prints broken graphs too, since dumps of those matter most."""
 
-    def __init__(self, function: FuncGraph, notation: Notation, into: Listing) -> None:
+    def __init__(
+        self, function: FuncGraph, notation: Notation, into: Listing, names: dict[Node, str]
+    ) -> None:
         self.function = function
         self.notation = notation
-        self.names = node_names(function)
-        self.lines, self.line_of = into.lines, into.line_of
-        into.names |= self.names
+        self.names, self.lines = names, into.lines
+        into.names |= names
+        self.line_of, self.head_of = into.line_of, into.head_of
         self.comment = ""  # goes at the end of the line being written
         self.source_line: tuple[str, int] | None = None
         self.printed = {function}
@@ -88,6 +79,7 @@ class _Printer:
         self.lines.append("  " * depth)
 
     def graph(self, graph: FuncGraph, head: str, depth: int) -> None:
+        self.head_of[graph] = len(self.lines) - 1
         parameters = ", ".join(map(self.definition, graph.parameters))
         self.write(" ".join([f"{head}({parameters})", *self.attributes(graph), "{"]))
         for node in graph.order:
@@ -148,7 +140,8 @@ class _Printer:
         if (span := node.span) is not None:
             quoted = "" if (span.file, span.line) == self.source_line else span.text.strip()
             self.source_line = span.file, span.line
-            parts.append(f"{span}: {quoted}" if quoted else str(span))
+            place = f"{span}{' backward' * span.is_backward}"
+            parts.append(f"{place}: {quoted}" if quoted else place)
         if node.note:
             parts.append(node.note)
         return printable("  # ".join(parts)).strip()

@@ -44,7 +44,15 @@ def is_foreign(thing: Any) -> bool:
 def is_installed(thing: type | types.FunctionType) -> bool:
     """Whether a class or function is from some package, large or small."""
     file = getattr(sys.modules.get(thing.__module__), "__file__", None)
-    return is_foreign(thing) or not set(_INSTALLED).isdisjoint(PurePath(file or "").parts)
+    return is_foreign(thing) or _is_in_a_package(file or "")
+
+
+def is_installed_file(file: str) -> bool:
+    return file.startswith("<frozen ") or _is_foreign_file(file) or _is_in_a_package(file)
+
+
+def _is_in_a_package(file: str) -> bool:
+    return not set(_INSTALLED).isdisjoint(PurePath(file).parts)
 
 
 def _methods(cls: type) -> list[types.FunctionType]:

@@ -2,21 +2,24 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 
 from anfjit.ir.graph import CNode, FuncGraph, Node, ValueNode, region_of
+from anfjit.ir.text.naming import node_names
 from anfjit.ir.text.notation import Notation
-from anfjit.ir.text.printer import node_names, printable
+from anfjit.ir.text.printer import printable
 
 MAX_LABEL_WIDTH = 100
 
+_Names = Callable[[FuncGraph], dict[Node, str]]
 
-def to_dot(graph: FuncGraph) -> str:
+
+def to_dot(graph: FuncGraph, names: _Names = node_names) -> str:
     """One box per graph. Solid edges are values, dashed ones effects, dotted ones calls."""
     drawing = _Drawing()
     drawing.notation.graph_name(graph)
     for function in drawing.notation.graphs:  # drawing a graph appends its callees
-        drawing.function(function)
+        drawing.function(function, names(function))
     style = 'node [shape=box, fontname="monospace"];'
     return "\n".join(["digraph anfjit {", style, *drawing.boxes, *drawing.edges, "}\n"])
 
@@ -44,8 +47,8 @@ class _Drawing:
     def id(self, item: Node | FuncGraph) -> str:
         return self.ids.setdefault(item, f"n{len(self.ids)}")
 
-    def function(self, function: FuncGraph) -> None:
-        self.names = node_names(function)
+    def function(self, function: FuncGraph, names: dict[Node, str]) -> None:
+        self.names = names
         drawn: set[FuncGraph] = set()
         pending: list[FuncGraph | None] = [function]  # None closes a cluster
         while pending:

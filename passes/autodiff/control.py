@@ -44,7 +44,8 @@ class Control:
 
     def run_steps(self, scope: Scope) -> None:
         span = self.w.span
-        for self.w.span, step in reversed(scope.steps):
+        for forward, step in reversed(scope.steps):
+            self.w.span = forward and forward.backward()
             step()
         self.w.span = span
 

@@ -58,6 +58,12 @@ class Arm:
 _BUILTINS = dict(vars(builtins))
 
 
+def _name(node: Node, variable: str) -> None:
+    """A value is called after the first variable that holds it."""
+    if isinstance(node, CNode) and node.span and not node.span.variable and variable.isidentifier():
+        node.span = node.span.assigned_to(variable)
+
+
 class Frame:
     def __init__(
         self, function: types.FunctionType, name: str, closures: Callable[[Frame, Any], list[Node]]
@@ -73,6 +79,7 @@ class Frame:
         self.graph.is_library = is_library(function)
         self.variables: dict[str, Node] = {STATUS: _STATUS_NODES[Outcome.NEXT], RESULT: _DEAD}
         self.span: Span | None = None
+        self._symbols: dict[str, Symbol] = {}
         self.maybe_unbound: set[Node] = {_UNBOUND}
         # For each open `try`, the cells that carry variables to its handlers.
         self.handler_cells: list[dict[str, Node]] = []
@@ -93,9 +100,13 @@ class Frame:
         with self.at(tree):
             return self.refuse(what)
 
+    def symbol(self, name: str) -> Symbol:
+        """One object for each name, so that the text form gives it one name."""
+        return self._symbols.setdefault(name, Symbol(name, self.function))
+
     def is_builtin(self, name: str) -> bool:
         shadowed = name in self.local_names or name in self.variables or name in self.cells
-        symbol = Symbol(name, self.function)
+        symbol = self.symbol(name)
         if shadowed or symbol.read() is not _BUILTINS[name]:
             return False
         self.emit(prim.resolve, symbol)  # for its guard, since the name may be shadowed later
@@ -120,7 +131,7 @@ class Frame:
             held = self.emit(prim.list_get, self.cells[name], 0)
             return self.emit(intrinsics.check_bound, held, name, name in self.local_names)
         if name not in self.variables and name not in self.local_names:
-            return self.emit(prim.resolve, Symbol(name, self.function))
+            return self.emit(prim.resolve, self.symbol(name))
         node = self.peek(name)
         if node not in self.maybe_unbound:
             return node
@@ -136,6 +147,7 @@ class Frame:
         return self.variables.get(name, _UNBOUND)
 
     def write(self, name: str, node: Node) -> None:
+        _name(node, name)
         if name in self.cells:
             self.emit(prim.list_set, self.cells[name], 0, node)
             return
@@ -209,6 +221,7 @@ class Frame:
     def take(self, results: Node, names: list[str], unsure: Iterable[str]) -> None:
         for position, name in enumerate(names):
             self.variables[name] = self.emit(prim.tuple_get, results, position)
+            _name(self.variables[name], name)
         self.maybe_unbound.update(self.variables[name] for name in unsure)
 
     def choose(self, test: Node, then: Callable[[], Node], otherwise: Callable[[], Node]) -> Node:

@@ -188,7 +188,8 @@ class Statements:
         ]
 
         def body() -> Outcomes:
-            item = frame.graph.add_parameter("item") if is_for else None
+            target = getattr(tree, "target", None)
+            item = frame.graph.add_parameter(getattr(target, "id", "item")) if is_for else None
             frame.variables.update({name: frame.graph.add_parameter(name) for name in names})
             frame.maybe_unbound.update(frame.variables[name] for name in unsure)
             frame.end(Outcome.NEXT)

@@ -75,11 +75,13 @@ def _loop(
     body: Callable[..., Node],
     source: Node,
     initial: tuple[Node, ...],
+    counts_items: bool = False,
 ) -> Node:
     """A `for_range` if there are bounds, and a `while_loop` if not."""
     parameters = known_value(source.type).parameters
     names = [parameter.name for parameter in parameters[len(parameters) - len(initial) :]]
-    counter: list[tuple[str, Abstract]] = [("index", INT)] if bounds else []
+    index = parameters[0].name if counts_items else "index"
+    counter: list[tuple[str, Abstract]] = [(index, INT)] if bounds else []
     carried = [widen(node.type) for node in initial]
     texts: set[int] = set()  # the carried values whose strings are not kept as constants
 
@@ -149,9 +151,9 @@ def _go_through(
                 s.blame.short_loops[index] = site
                 return step(index, *carried)
 
-            return _loop(s, s.items(items), watched, body, initial)
+            return _loop(s, s.items(items), watched, body, initial, counts_items=True)
         case Tuple(kind=Kind.RANGE):
-            return _loop(s, s.items(items), step, body, initial)
+            return _loop(s, s.items(items), step, body, initial, counts_items=True)
         case Tuple(kind=Kind.TUPLE) if iteration.unrolled_iterations(s, items.type) is not None:
             return _unroll(s, s.items(items), step, list(initial))
         case Const(value=enum.EnumMeta() as members):

@@ -74,6 +74,6 @@ def _canonical(top, constants):
         for parameter in graph.parameters:
             parameter.name = "x"
         for node in graph.order:
-            node.span = node.note = None
+            node.span = node.note = node.name = None
             node.after = tuple(sorted(node.after, key=graph.order.index))
     return to_text(top, dict(constants or {}))

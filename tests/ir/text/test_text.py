@@ -71,7 +71,7 @@ def test_every_construct_is_read_and_prints_as_written():
 def test_the_one_line_form_is_read():
     graph = from_text("graph f(%x: f64) { %a = negative(%x); %b = negative(%a); return %b }")
     assert to_text(graph) == (
-        "graph f(%x: f64) {\n  %0 = negative(%x)\n  %1 = negative(%0)\n  return %1\n}\n"
+        "graph f(%x: f64) {\n  %a = negative(%x)\n  %b = negative(%a)\n  return %b\n}\n"
     )
 
 

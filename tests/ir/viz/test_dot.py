@@ -20,10 +20,10 @@ def test_values_effects_regions_and_calls_are_drawn():
     dot = to_dot(
         from_text("""
             graph f(%x: f64[3]) {
-              %a = negative(1)
-              %b = branch(True, region then() { return %x }) after(%a)
-              %c = @f(%b)
-              return %c
+              %0 = negative(1)
+              %1 = branch(True, region then() { return %x }) after(%0)
+              %2 = @f(%1)
+              return %2
             }
         """)
     )
