@@ -14,6 +14,7 @@ from anfjit.pipeline import Resource
 if TYPE_CHECKING:
     from anfjit._typing import Constructs, P, R
     from anfjit.pipeline.inspect.explanation import Explanation
+    from anfjit.pipeline.inspect.profile import Profile
 
 
 class _Compilations:
@@ -79,6 +80,10 @@ class Cell(models.Model):
     def explain(self, /, *args: Any, **kwargs: Any) -> Explanation:
         """The source of `construct`, with what the compiler makes of each line."""
         return self._compiled().explain(*args, **kwargs)
+
+    def profile(self, /, *args: Any, **kwargs: Any) -> Profile:
+        """Call the cell once, and give the time of each line beside what became of it."""
+        return self._compiled().profile(*args, **kwargs)
 
     @recognised
     def named_parameters(self) -> tuple[tuple[str, Any], ...]:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import inspect
 import weakref
 from collections import Counter
 from collections.abc import Callable
@@ -62,8 +63,9 @@ class Dispatching:
         self._tables = [(resource, table), *kept]
         ordered = sorted(self._tables, key=lambda pair: pair[0] is None)
         watched = errstate.settings, errstate.quiet, errstate.is_quiet
+        code = getattr(inspect.unwrap(self), "__code__", None)
         warm = dispatcher(
-            [x for _, x in ordered], self._general, watched if self._gives_way else None
+            [x for _, x in ordered], self._general, watched if self._gives_way else None, code
         )
         if self._arbiter is None:
             self.__call__ = warm

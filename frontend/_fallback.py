@@ -147,6 +147,9 @@ class Fallback:
         self.arbitrate()
         return instead
 
+    def share_warnings(self, other: Fallback) -> None:
+        self._warned = other._warned
+
     def warn(self, cause: CompileError, outcome: str, values: tuple[Any, ...] = ()) -> None:
         """Once for each reason and place."""
         key = cause.reason, cause.span
@@ -156,6 +159,7 @@ class Fallback:
             message = cause.headed(f"{cause.reason}; {outcome}").replace(
                 ", or drop strict=True", ""
             )
+            message = "\n".join([message, *getattr(cause, "__notes__", ())])
             warnings.warn(message, FallbackWarning, stacklevel=_callers_level())
 
 

@@ -10,7 +10,7 @@ import os
 import types
 from collections.abc import Callable, Iterable
 from time import perf_counter_ns as now
-from typing import TYPE_CHECKING, Any, Unpack, overload
+from typing import TYPE_CHECKING, Any, Unpack, cast, overload
 
 from anfjit import _pickling
 from anfjit._arguments import Binder, Dynamic
@@ -35,6 +35,7 @@ if TYPE_CHECKING:
     from anfjit._typing import Compiled, Decorator, M, Options, P, R
     from anfjit.pipeline.dispatch.hot_shapes import HotShapes
     from anfjit.pipeline.inspect.explanation import Explanation
+    from anfjit.pipeline.inspect.profile import Profile
 
 _Path = str | os.PathLike[str]
 DEFAULT_OPTIONS: tuple[Any, ...] = None, False, (), None, False, True, False
@@ -280,6 +281,17 @@ class Jitted(Dispatching, Wrapper):
                 raise error.with_traceback(None) from None
             self._fallback.split(values, error)
             return explain_host(self.__qualname__, self._fallback, error)
+
+    def profile(self, /, *args: Any, **kwargs: Any) -> Profile:
+        """Call the function once, and give the time of each line beside what became of it."""
+        from anfjit._profiling import profile
+
+        def anew(pipeline: Pipeline) -> Jitted:
+            twin = cast(Jitted, jit(self.__wrapped__, pipeline, *self._options[1:]))
+            twin._fallback.share_warnings(self._fallback)
+            return twin
+
+        return profile(self._pipeline, anew, args, kwargs)
 
     def _examples(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> tuple[Any, ...]:
         values = self._binder.values(self._receiver + args, kwargs)

@@ -21,6 +21,7 @@ from anfjit.pipeline import Resource
 if TYPE_CHECKING:
     from anfjit.pipeline.inspect.compilations import Compilation
     from anfjit.pipeline.inspect.explanation import Explanation
+    from anfjit.pipeline.inspect.profile import Profile
 
 _REMEMBERED = 64
 
@@ -59,6 +60,10 @@ class Transformed(Dispatching, Transformation):
         """The source, with what the compiler makes of each line for these arguments."""
         self._forget_tables()
         return self._jitted(len(args), *kwargs).explain(*args, *kwargs.values())
+
+    def profile(self, /, *args: Any, **kwargs: Any) -> Profile:
+        """Call the function once, and give the time of each line beside what became of it."""
+        return self._jitted(len(args), *kwargs).profile(*args, *kwargs.values())
 
     def _jitted(self, count: int, *keywords: str) -> Jitted:
         if (found := self._by_call.get((count, keywords))) is None:

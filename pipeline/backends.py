@@ -3,9 +3,12 @@
 Each imports its part of the compiler when it runs, so that `import anfjit` stays quick.
 """
 
+from __future__ import annotations
+
 from collections.abc import Callable, Sequence
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
-from typing import Any, ClassVar
+from typing import TYPE_CHECKING, Any, ClassVar
 
 from anfjit.backends.native.availability import require_native
 from anfjit.ir.errors import PipelineError
@@ -14,6 +17,9 @@ from anfjit.pipeline.checks import running_pass, verify_loops
 from anfjit.pipeline.config import plugins
 from anfjit.pipeline.config.entries import Entry, name_of, users_pass
 from anfjit.pipeline.resource import Resource
+
+if TYPE_CHECKING:
+    from anfjit.backends.timers import Timers
 
 RunPasses = Callable[[Resource, Sequence[Entry]], None]
 
@@ -54,6 +60,16 @@ class Backend:
             raise PipelineError(f"the back end `{self.name}` must return a callable")
         return compiled
 
+    def timers(self) -> Timers:
+        """For a profile of its code."""
+        from anfjit.backends.timers import Timers
+
+        return Timers()
+
+    def timing(self, timers: Timers, hardware: str | None) -> AbstractContextManager[None]:
+        """Around the call that is profiled."""
+        return nullcontext()
+
     def ready(self, function: Any, resource: Resource) -> Any:
         """What to call in place of its machine code, which may be from the disk cache."""
         return function
@@ -70,7 +86,7 @@ class Vm(Backend):
 
         job.run_graph_passes(resource, job.passes)
         lasting = calls_with_effects(resource.graph) if resource.undoes else None
-        return compile_graph(resource.graph, lasting)
+        return compile_graph(resource.graph, lasting, resource.timers)
 
 
 class Native(Backend):
@@ -88,9 +104,12 @@ class Native(Backend):
         return supports(primitive)
 
     def emit(self, resource: Resource, job: Emission) -> Callable[..., Any]:
-        from anfjit.backends.native import compile_loops
+        return _machine_code(_scheduled(resource, job), resource)
 
-        return compile_loops(_scheduled(resource, job))
+    def timers(self) -> Timers:
+        from anfjit.backends.native.timing import NativeTimers
+
+        return NativeTimers()
 
 
 class Device(Native):
@@ -104,13 +123,18 @@ class Device(Native):
 
     def emit(self, resource: Resource, job: Emission) -> Callable[..., Any]:
         from anfjit.backends.gpu import attach, open_device
-        from anfjit.backends.native import compile_loops
         from anfjit.passes.schedule.device.offload import offload
 
         open_device(self.name, job.hardware)  # first, as it says what is missing
         module = _scheduled(resource, job, offload)
         resource.results[self.name] = attach(module, self.name, job.hardware)
-        return self.ready(compile_loops(module), resource)  # type: ignore[no-any-return]
+        return self.ready(_machine_code(module, resource), resource)  # type: ignore[no-any-return]
+
+    def timing(self, timers: Timers, hardware: str | None) -> AbstractContextManager[None]:
+        from anfjit.backends.gpu import open_device
+        from anfjit.backends.gpu.timing import timed
+
+        return timed(open_device(self.name, hardware), timers)
 
     def ready(self, function: Any, resource: Resource) -> Any:
         from anfjit.backends.gpu import device_of
@@ -128,6 +152,17 @@ class Cuda(Device):
         from anfjit.backends.gpu.visitors import Visitors
 
         return Visitors.among(values)
+
+
+def _machine_code(module: Any, resource: Resource) -> Callable[..., Any]:
+    from anfjit.backends.native import compile_loops
+    from anfjit.ir import prim
+    from anfjit.ir.graph import all_nodes
+
+    if resource.timers is None:
+        return compile_loops(module)
+    in_python = {node.span for node in all_nodes(resource.graph) if node.callee is prim.py_call}
+    return compile_loops(module, resource.timers, in_python)
 
 
 def _scheduled(
@@ -148,7 +183,7 @@ def _scheduled(
     first = others.index("find_kernels") if "find_kernels" in others else len(others)
     job.run_graph_passes(resource, others[:first])
     with running_pass(resource, "lower"):
-        modes = resource.undoes, resource.fastmath, offload is not None
+        modes = resource.undoes, resource.fastmath, offload is not None, resource.timers is None
         module = resource.results["loops"] = lower(resource.graph, *seen, *modes)
         verify_loops(module)
     module.hardware = Hardware(host().vector_bytes)

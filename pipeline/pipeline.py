@@ -2,16 +2,18 @@
 
 from __future__ import annotations
 
+import copy
 import functools
 import os
 import time
 from collections.abc import Callable, Hashable, Mapping, Sequence
+from contextlib import AbstractContextManager, nullcontext
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NoReturn
 
 import numpy as np
 
-from anfjit.ir.errors import PipelineError
+from anfjit.ir.errors import PipelineError, describe_placeholders
 from anfjit.pipeline.actions import ACTIONS, adopt, settle_types
 from anfjit.pipeline.backends import BACKENDS, NATIVE, Backend, backend_named
 from anfjit.pipeline.checks import blame, verify_graph
@@ -22,7 +24,9 @@ from anfjit.pipeline.config.steps import IN_CODE, Step, check_order, unknown
 from anfjit.pipeline.resource import Resource
 
 if TYPE_CHECKING:
+    from anfjit.backends.timers import Timers
     from anfjit.pipeline.config.passes import PassEdits
+    from anfjit.pipeline.inspect.watch import Watch
 
 _Action = str | Callable[..., object]
 
@@ -41,6 +45,7 @@ class Pipeline:
         # A built-in pipeline has no steps until they are needed: reading them imports YAML and
         # pydantic, which decorating a function should not pay for.
         self._given_steps = steps
+        self._watch: Watch | None = None
         self.key: Hashable = name
         if steps is not None:
             parts = ((s.function or repr(s.action), repr(sorted(s.options.items()))) for s in steps)
@@ -84,6 +89,11 @@ class Pipeline:
         return bool(self._plugins) or any(step.runs_users_code for step in self._given_steps or ())
 
     @property
+    def _is_cacheable(self) -> bool:
+        """Whether its code may be kept on disk. That of a profile holds addresses."""
+        return not self.has_user_actions and self._watch is None
+
+    @property
     def keeps_meaning(self) -> bool:
         """Whether its code is known to do what the source does, so that Python may stand in."""
         # A built-in pipeline that adds an action to `native` is named after that action.
@@ -110,6 +120,17 @@ class Pipeline:
 
     def _visitors(self, values: tuple[Any, ...]) -> Any:
         return self._backend.visitors(values)
+
+    def _watched(self, watch: Watch) -> Pipeline:
+        """The same, but its code is for a profile."""
+        twin = copy.copy(self)
+        twin._watch, twin.key = watch, (self.key, "profile")
+        return twin
+
+    def _timing(self, timers: Timers) -> AbstractContextManager[None]:
+        emits = [step.options for step in self._steps if step.action == "task_emit"]
+        device = emits[-1].get("device") if emits else None
+        return self._backend.timing(timers, None if device is None else str(device))
 
     def _on_vm(self) -> Pipeline:
         """The same, with `vm` as its back end."""
@@ -217,6 +238,10 @@ class Pipeline:
 
     def run(self, resource: Resource) -> Resource:
         """Run every action, leaving the callable in `resource.results["output"]`."""
+        with self._watch.compiling(resource) if self._watch else nullcontext():
+            return self._run(resource)
+
+    def _run(self, resource: Resource) -> Resource:
         for name, origin in self._plugins.items():
             plugins.load("plug-in", name, origin)
         functions = [step.resolve() for step in self._steps]
@@ -239,6 +264,8 @@ class Pipeline:
                 dump.write(position, label)
         if dump:
             dump.finish()
+            if self._watch:
+                self._watch.dumps.append(dump)
         if not self._is_whole:
             resource.results.setdefault("output", self._refuse_call)
         if "output" not in resource.results:
@@ -261,6 +288,8 @@ class Pipeline:
         hint = ""
         if step.is_users:
             culprit += f" ({step.origin})"
+        elif missing := getattr(resource.source, "placeholders", ()):
+            hint = f"{describe_placeholders(missing)}; give them to `from_text` as `constants`"
         elif self._given_steps is None:
             hint = "this is a bug in anfjit; `dump=DIR` saves the stages that led to it"
         with blame(culprit, hint):

@@ -13,6 +13,7 @@ from anfjit.ir.errors import CompileError, PipelineError
 if TYPE_CHECKING:
     from rich.table import Table
 
+    from anfjit.backends.timers import Timers
     from anfjit.ir import FuncGraph
     from anfjit.ir.manager import Manager
     from anfjit.ir.source import Span
@@ -48,6 +49,7 @@ class Resource:
         self.fastmath = fastmath
         self.dump = None if dump is None else Path(dump)
         self.keep_snapshots = keep_snapshots or dump is not None
+        self.timers: Timers | None = None  # if the code is for a profile
         self.start_over(bindings)
 
     def start_over(self, bindings: Bindings | None) -> None:

@@ -115,5 +115,8 @@ class OpenCL:
             kernel.set_arg(position, argument)
         cl.enqueue_nd_range_kernel(self.queue, kernel, (groups * group_size,), (group_size,))
 
+    def wait(self) -> None:
+        self.queue.finish()
+
     def multiply(self, matrices: Matrices) -> bool:
         return False

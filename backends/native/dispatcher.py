@@ -8,6 +8,8 @@ from __future__ import annotations
 import ctypes
 import functools
 import struct
+import sys
+import types
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -27,7 +29,9 @@ ZERO, COUNT, ARGUMENTS, NAMES, FIRST_WORD = range(5)
 # Byte offsets in the head of a table, in a step, and in the items of the dispatcher's `self`.
 SIZE, COUNTDOWN, SAMPLER, ENTRY, OBJECTS, REDO, OPERANDS, PARAMETERS, HEAD_BYTES = range(0, 72, 8)
 ACTION, SOURCE, CONSTANT, MASK, TEST, OTHER, EXPECTED, STEP_BYTES = range(0, 64, 8)
-TABLES, GENERAL, ESCAPE, MISMATCH, SETTINGS, QUIET, IS_QUIET = range(0, 56, 8)
+TABLES, GENERAL, ESCAPE, MISMATCH, SETTINGS, QUIET, IS_QUIET, PROFILER, SEEN = range(0, 72, 8)
+# In the list at `PROFILER`: see `_profiler`.
+MODULES, KNOWN, ASK = range(0, 24, 8)
 
 
 @functools.cache
@@ -100,14 +104,42 @@ def dispatcher(
     tables: Sequence[DispatchTable],
     general: Callable[..., Any],
     errstate: tuple[Any, list[object], Callable[[], bool]] | None = None,
+    like: types.CodeType | None = None,
 ) -> Callable[..., Any]:
     """A function that takes the first table which fits its call, or else calls `general`.
 
     `errstate` is a context variable, a list of a value that suits the tables, and the function
-    to ask about any other.
+    to ask about any other. `cProfile` sees its calls as those of the code that it is `like`.
     """
     ordered = sorted(tables, key=lambda table: table.is_general)
     packed = b"".join(table.packed for table in ordered) + bytes(8)
     watched = errstate or (general,) * 3  # `general` there stands for none
-    objects = packed, general, LeavesNativeRange, TypeMismatch, *watched, ordered
-    return builtin_function(runtime_address("anfjit_dispatch"), objects, keywords=True)
+    objects = packed, general, LeavesNativeRange, TypeMismatch, *watched
+    address = runtime_address("anfjit_dispatch")
+    unseen = builtin_function(address, (*objects, general, general, ordered), keywords=True)
+    if like is None:
+        return unseen  # type: ignore[no-any-return]
+
+    def seen(*args: Any, **kwargs: Any) -> Any:
+        return unseen(*args, **kwargs)
+
+    names = {name: getattr(like, name) for name in ("co_name", "co_qualname", "co_filename")}
+    seen.__code__ = seen.__code__.replace(co_firstlineno=like.co_firstlineno, **names)
+    return builtin_function(address, (*objects, _profiler, seen, ordered), keywords=True)
+
+
+def _look_for_cprofile() -> Any:
+    if "_lsprof" not in sys.modules:
+        _known.value = len(sys.modules)
+        return None
+    monitoring = getattr(sys, "monitoring", None)
+    ask = monitoring and functools.partial(monitoring.get_tool, monitoring.PROFILER_ID)
+    _known.value, _profiler[-1] = 0, ask or sys.getprofile
+    return _profiler[-1]()
+
+
+# A profiler hears nothing of a call that runs no Python, so then a call goes through some. Asking
+# whether one is on would slow every call. So a call asks only if the number of modules is not the
+# known one, which it never is once `cProfile` has been imported.
+_known = ctypes.c_int64()
+_profiler: list[Any] = [sys.modules, struct.pack("q", ctypes.addressof(_known)), _look_for_cprofile]

@@ -10,7 +10,7 @@ from collections.abc import Iterator, Mapping, Sequence
 import llvmlite.binding as llvm
 
 from anfjit.backends import store
-from anfjit.backends.native import symbols
+from anfjit.backends.native import perf, symbols
 from anfjit.backends.native.availability import require_native
 from anfjit.backends.native.module import SPLIT, has_many_branches
 from anfjit.backends.native.runtime import parts
@@ -64,6 +64,11 @@ class MachineCode:
             raise KeyError(f"the module exports no symbol named {name!r}")
         return self._addresses[name]
 
+    def announce(self, owner: str) -> None:
+        """To `perf`, if it is watching."""
+        if perf.is_wanted():
+            perf.announce(self.object_code, self._addresses, owner)
+
     def keep_for_ever(self) -> None:
         self._library.detach()
 
@@ -101,6 +106,7 @@ def runtime_address(name: str) -> int:
             _runtime[part] = _runtime_part(part)
             # Arrays and worker threads call into this code until the process ends.
             _runtime[part].keep_for_ever()
+            _runtime[part].announce("runtime")
         return _runtime[part].address(name)
 
 

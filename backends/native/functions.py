@@ -27,23 +27,37 @@ from anfjit.ir.source import Span
 _COLD = "cold noinline memory(argmem: readwrite, inaccessiblemem: readwrite) "
 # Bytes of scratch. What is neither tiny nor within a frame's share goes where there is room.
 _TINY, _FRAME_SHARE, _LINE = 128, 8 << 10, 64
+_TIMERS_SCOPE = -(1 << 40)  # an alias scope that no array has
+
+AddTimers = Callable[[str, list[str], str], str]  # see `timing.with_timers`
 
 
-def write_module(module: st.Module, target: Target, places: dict[Span, int] | None = None) -> str:
+def write_module(
+    module: st.Module,
+    target: Target,
+    places: dict[Span, int] | None = None,
+    add_timers: AddTimers | None = None,
+) -> str:
     """The places in the source that the text refers to by number are added to `places`."""
-    has_repeats = any(function.is_shared for function in module.functions)
+    has_repeats, is_timed = any(own.is_shared for own in module.functions), add_timers is not None
     if not has_repeats and not is_large(*(function.body for function in module.functions)):
-        if not has_many_branches(text := _write(module, ModuleWriter(target, places))):
+        text = _write(module, ModuleWriter(target, places, False, is_timed), add_timers)
+        if not has_many_branches(text):
             return text
     module.is_split = True
-    return _write(module, ModuleWriter(target, places, is_large=True))
+    return _write(module, ModuleWriter(target, places, True, is_timed), add_timers)
 
 
-def _write(module: st.Module, writer: ModuleWriter) -> str:
+def _write(module: st.Module, writer: ModuleWriter, add_timers: AddTimers | None) -> str:
     writer.add(FunctionWriter(writer).whole(module.functions[0], f"@{ENTRY}", ""))
     for function in writer.pending:
         writer.add(FunctionWriter(writer).whole(function, writer.function(function), "internal "))
-    return writer.finish()
+    if add_timers is None:
+        return writer.finish()
+    tag = writer.alias_scope(_TIMERS_SCOPE)
+    return add_timers(
+        writer.finish(), [writer.function(x) for x in writer.pending if x.is_cold], tag
+    )
 
 
 class FunctionWriter:
@@ -110,11 +124,10 @@ class FunctionWriter:
         return self.finish(header, f"{result} {value}", attributes)
 
     def body(self, body: st.Body) -> None:
-        span = None
+        values = self.values
         for statement in body:
-            if (own := getattr(statement, "span", None) or statement.origin) and own is not span:
-                self.line(self.module.mark(own))
-            span = None if statement.BODIES else own
+            values.place = getattr(statement, "span", None) or statement.origin or values.place
+            values.mark(values.place)
             if self.in_lanes is None or not self.in_lanes(statement):
                 self.statement(statement)
                 self.releases.take(statement.defines)
@@ -189,7 +202,7 @@ class FunctionWriter:
 
     def _if(self, statement: st.If) -> None:
         with self.when(self.values.value(statement.test), statement.rare) as otherwise:
-            with self.values.scope():
+            with self.values.scope(is_rare=statement.rare):
                 self.body(statement.then)
             otherwise()
             with self.values.scope():
@@ -225,7 +238,9 @@ class FunctionWriter:
             self._on_threads(loop, *map(self.values.value, (loop.start, loop.stop)))
         elif self.module.is_large and is_outermost and is_worth_outlining(loop):
             outlined = Outlined(loop, self.module.is_large)
-            definition = outlined.define(FunctionWriter(self.module, outlined))
+            own = FunctionWriter(self.module, outlined)
+            own.values.place = self.values.place
+            definition = outlined.define(own)
             outlined.call(self, self.module.add_loop("loop", definition))
         elif isinstance(loop, st.For):
             self.run_range(loop, *map(self.values.value, (loop.start, loop.stop)))
@@ -257,6 +272,7 @@ class FunctionWriter:
             chunk.values.define(
                 leaf, chunk.instruction(f"load {llvm_type(leaf.type)}, ptr {place}")
             )
+        chunk.values.place = self.values.place
         first = chunk.values.value(loop.start)
         bounds = [chunk.instruction(f"add i64 {first}, {end}") for end in ("%low", "%high")]
         chunk.run_range(loop, *bounds)

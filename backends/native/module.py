@@ -26,9 +26,13 @@ class ModuleWriter:
     """Functions, declarations and metadata are added as the code asks for them."""
 
     def __init__(
-        self, target: Target, places: dict[Span, int] | None = None, is_large: bool = False
+        self,
+        target: Target,
+        places: dict[Span, int] | None = None,
+        is_large: bool = False,
+        is_timed: bool = False,
     ) -> None:
-        self.target, self.is_large = target, is_large
+        self.target, self.is_large, self._is_timed = target, is_large, is_timed
         self._loops: dict[str, str] = {}
         self._places = {} if places is None else places
         self._definitions: list[str] = []
@@ -76,7 +80,8 @@ class ModuleWriter:
         """The name of a function that is defined as `UNNAMED`, or of an earlier one like it."""
         if not self.is_large:  # each keeps its own places in the source
             return self._add_named(hint, definition)
-        if (code := _MARKS.sub("", definition)) not in self._loops:
+        keeps_places = self._is_timed and len(set(_MARKS.findall(definition))) > 1
+        if (code := definition if keeps_places else _MARKS.sub("", definition)) not in self._loops:
             self._loops[code] = self._add_named(hint, definition)
         return self._loops[code]
 

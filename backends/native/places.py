@@ -1,7 +1,8 @@
 """Says which line of the user's source each line of LLVM text or assembly comes from.
 
-The text has a comment wherever the place changes. For a dump, the comments become debug
-locations, which LLVM carries through to the assembly. Code that runs is compiled without them.
+The text has a comment wherever the place changes, and around each nested piece of code, after
+which the place is what it was before it. For a dump, the comments become debug locations, which
+LLVM carries through to the assembly. Code that runs is compiled without them.
 """
 
 from __future__ import annotations
@@ -9,6 +10,7 @@ from __future__ import annotations
 import re
 
 MARK = "; place "
+LOOP, BLOCK, RARE, END = "; loop {", "; {", "; rarely {", "; }"
 Located = list[tuple[str, int | None]]  # each line, and the number of its place
 
 _FIRST_ID = 10_000_000
@@ -18,10 +20,14 @@ _ONLY_FOR_DEBUGGERS = re.compile(r"\s*(\.file|\.cfi_|\.L(tmp|func_begin)\d+:)")
 
 def in_llvm(text: str) -> Located:
     found: Located = []
-    place = None
+    place, around = None, []
     for line in text.splitlines():
-        if line.lstrip().startswith(MARK):
+        if (code := line.lstrip()).startswith(MARK):
             place = int(line.rpartition(" ")[2])
+        elif code in (LOOP, BLOCK, RARE):
+            around.append(place)
+        elif code == END:
+            place = around.pop()
         elif line.startswith("}"):
             place = None
         found.append((line, place))

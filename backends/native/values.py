@@ -9,6 +9,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 
+from anfjit.backends.native import places
 from anfjit.backends.native.llvm_text import (
     Builder,
     constant,
@@ -24,6 +25,7 @@ from anfjit.ir.loops.node import Expr
 from anfjit.ir.loops.opcodes import ACROSS_LANES, Op
 from anfjit.ir.loops.ops import c_name, fused_product
 from anfjit.ir.loops.types import BOOL, F32, F64, I32, I64, Type, number_type
+from anfjit.ir.source import Span
 
 _Key = tuple[Expr, int]  # an expression, and in how many lanes
 
@@ -89,6 +91,7 @@ class _Scope:
     repeats: bool
     lines: list[str] = field(default_factory=list)
     keys: list[_Key] = field(default_factory=list)
+    place: Span | None = None  # that of its last line
 
 
 class ValueWriter(Builder):
@@ -102,18 +105,31 @@ class ValueWriter(Builder):
         self.width = 1  # of that loop
         self.mask: str | None = None  # its lanes that are in use, if not all are
         self.tests: WideTests | None = None  # set if that loop keeps its tests as integers
+        self.place: Span | None = None  # of the statement being written
         self._known: dict[_Key, tuple[str, int]] = {}  # the operand, and its scope
+
+    def mark(self, place: Span | None) -> None:
+        """Say where in the source the next lines come from."""
+        if place is not None and place is not self.scopes[-1].place:
+            self.scopes[-1].place = place
+            self.line(self.module.mark(place))
 
     def _write_in(self, scopes: list[_Scope]) -> None:
         self.scopes, self.lines = scopes, scopes[-1].lines
 
     @contextmanager
-    def scope(self, repeats: bool = False) -> Iterator[None]:
+    def scope(self, repeats: bool = False, is_rare: bool = False) -> Iterator[None]:
         self._write_in([*self.scopes, _Scope(repeats)])
+        place = self.place
+        self.line(places.LOOP if repeats else places.RARE if is_rare else places.BLOCK)
+        self.mark(place)
         yield
         closed = self.scopes[-1]
         self._write_in(self.scopes[:-1])
         self.lines += closed.lines
+        self.line(places.END)
+        self.place = place
+        self.mark(place)
         for key in closed.keys:
             self._known.pop(key, None)
 
@@ -158,11 +174,13 @@ class ValueWriter(Builder):
             level = len(self.scopes) - 1 if expr.op is Op.FOLD else level
             saved, operands = self.scopes, [known[need][0] for need in needs]
             self._write_in(saved[: level + 1])
+            self.mark(expr.origin or self.place)
             if is_splat:
                 self.define(expr, self.splat(llvm_type(expr.type), lanes, *operands), lanes)
             else:
                 self.define(expr, self._operation(expr, lanes, *operands), lanes)
             self._write_in(saved)
+        self.mark(self.place)
         return known[root, width][0]
 
     def _spans_lanes(self, expr: Expr) -> bool:

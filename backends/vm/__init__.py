@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 import copy
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
 
+from anfjit.backends.timers import Activity, Timers
 from anfjit.backends.vm.snapshots import Snapshot
 from anfjit.ir import prim
 from anfjit.ir.errors import LeavesNativeRange, PipelineError, TypeMismatch
@@ -27,6 +28,8 @@ class _Call:
 
     lasting: Collection[CNode]  # the calls of Python whose effects cannot be undone
     snapshot: Snapshot | None
+    timers: Timers | None
+    places: Mapping[CNode, int]  # the timers' numbers
     externals: dict[External, Any] = field(default_factory=dict)  # each is read once
 
 
@@ -41,16 +44,19 @@ def supports(primitive: Primitive) -> bool:
     return primitive.evaluate is not None or primitive in _SPECIAL
 
 
-def compile_graph(graph: FuncGraph, lasting: Collection[CNode] | None = None) -> Callable[..., Any]:
+def compile_graph(
+    graph: FuncGraph, lasting: Collection[CNode] | None = None, timers: Timers | None = None
+) -> Callable[..., Any]:
     """A call that gives way to Python is undone, if it has run none of the `lasting` nodes."""
     writes = lasting is not None and any(n.traits.writes for n in all_nodes(graph))
     externals = list(dict.fromkeys(x for x in all_constants(graph) if type(x) is External))
     generators = [x for x in all_constants(graph) if type(x) in bit_sources.CLASSES]
+    places = {} if timers is None else _places(graph, timers)
 
     def run(*arguments: Any) -> Any:
         if len(arguments) != len(graph.parameters):
             raise TypeError(f"{graph.name} takes {len(graph.parameters)} arguments")
-        call = _Call(lasting or (), None if lasting is None else Snapshot())
+        call = _Call(lasting or (), None if lasting is None else Snapshot(), timers, places)
         for value, parameter in zip(arguments, graph.parameters, strict=True):
             if not is_of_type(value, parameter.type):
                 raise TypeError(f"`{parameter.name}` of {graph.name} must be {parameter.type}")
@@ -73,12 +79,28 @@ def compile_graph(graph: FuncGraph, lasting: Collection[CNode] | None = None) ->
                 escape.can_redo = True
             raise
 
-    return run
+    if timers is None:
+        return run
+
+    def timed(*arguments: Any) -> Any:
+        with timers.at(timers.number(graph.span, Activity.COMPILED)):
+            return run(*arguments)
+
+    return timed
+
+
+def _places(graph: FuncGraph, timers: Timers) -> dict[CNode, int]:
+    activities = Activity.COMPILED, Activity.PYTHON
+    placed = (node for node in all_nodes(graph) if node.span is not None)
+    return {x: timers.number(x.span, activities[x.callee is prim.py_call]) for x in placed}
 
 
 def _run(graph: FuncGraph, arguments: list[Any], values: Values) -> Any:
     values.update(zip(graph.parameters, arguments, strict=True))
+    timers, places = values.call.timers, values.call.places
     for node in graph.order:
+        if timers is not None and node in places:
+            timers.enter(places[node])
         values[node] = _evaluate(node, [_value(item, values) for item in node.operands], values)
     return _value(graph.output, values)
 

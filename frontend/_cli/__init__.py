@@ -44,11 +44,14 @@ def _parser() -> argparse.ArgumentParser:
         "-o", "--output", default="dump", help="the folder (default: dump)"
     )
     compiling(commands.explain)
+    compiling(commands.profile).add_argument(
+        "-o", "--output", metavar="FOLDER", help="also write a dump, whose page shows the times"
+    )
 
     diff = command(commands.diff)
-    diff.add_argument("before", help="a stage's file; with --dump, the name of an action")
-    diff.add_argument("after", help="likewise")
-    diff.add_argument("-d", "--dump", metavar="FOLDER", help="where the actions' files are")
+    diff.add_argument("before", help="a stage's file; with --dump, the name of an action or a pass")
+    diff.add_argument("after", nargs="?", help="likewise; left out, the stage before is compared")
+    diff.add_argument("-d", "--dump", metavar="FOLDER", help="where the stages' files are")
 
     opt = command(commands.opt)
     opt.add_argument("file", help="a graph as text or saved, or - for standard input")

@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-import difflib
+import contextlib
 import io
-import re
 import sys
 import time
 from argparse import Namespace
+from collections.abc import Iterator
 from importlib import resources
 from pathlib import Path
 from typing import Any
@@ -20,15 +20,14 @@ from rich.text import Text
 from anfjit import jit
 from anfjit._cli.inputs import (
     UsageError,
+    blaming_placeholders,
     read_argument,
     read_graph,
     read_target,
-    read_text,
     users_code,
 )
 from anfjit.backends import store
 from anfjit.ir.errors import PipelineError
-from anfjit.ir.graph import all_nodes
 from anfjit.pipeline import Pipeline, Resource, actions
 from anfjit.pipeline.checks import blame
 from anfjit.pipeline.config import plugins
@@ -51,28 +50,31 @@ def _write_file(text: str) -> None:
 
 
 def complain(error: Exception) -> None:
-    _say(Text.assemble(("error: ", "bold red"), str(error)), stderr=True)
+    told = "\n".join([str(error), *getattr(error, "__notes__", ())])
+    _say(Text.assemble(("error: ", "bold red"), told), stderr=True)
 
 
-def _call_parts(options: Namespace, **more: Any) -> tuple[Any, list[Any]]:
+@contextlib.contextmanager
+def _calling(options: Namespace, **more: Any) -> Iterator[tuple[Any, list[Any]]]:
+    """Gives the function and its arguments, and words what fails in the block."""
     rng = np.random.default_rng(abs(options.seed))
     arguments = [read_argument(word, rng) for word in options.arguments]
     target = read_target(options.target)
     _, strict, static, *_ = own = getattr(target, "_options", (None, False, ()))
     try:
-        pipeline = options.pipeline or own[0]
-        return jit(target, pipeline, options.strict or strict, static, **more), arguments
+        function = jit(target, options.pipeline or own[0], options.strict or strict, static, **more)
     except TypeError as error:
         raise UsageError(str(error)) from None
+    with blaming_placeholders(options.target, target), users_code("the call"):
+        yield function, arguments
 
 
 def run(options: Namespace) -> None:
     """Compile a function or a graph, call it, and print the result."""
     if options.output and not options.output.endswith((".npy", ".npz")):
         raise UsageError("the output is a .npy or a .npz file")
-    function, arguments = _call_parts(options)
-    start = time.perf_counter()
-    with users_code("the call"):
+    with _calling(options) as (function, arguments):
+        start = time.perf_counter()
         result = function(*arguments)
     _say(Text(f"compiled and ran in {time.perf_counter() - start:.3f} s", "dim"), stderr=True)
     if options.output:
@@ -105,49 +107,40 @@ def _plain_array(value: Any) -> Any:
 
 def dump(options: Namespace) -> None:
     """Write every stage of a compilation to a folder, with a page to view them."""
-    function, arguments = _call_parts(options, dump=options.output)
-    with users_code("the call"):
+    with _calling(options, dump=options.output) as (function, arguments):
         resource = function.compile(*arguments)
     _say(resource, str(resource.results["dump"] / "index.html"))
 
 
 def explain(options: Namespace) -> None:
     """Show what becomes of each line of the source, and why."""
-    function, arguments = _call_parts(options)
-    with users_code("the call"):
+    with _calling(options) as (function, arguments):
         explanation = function.explain(*arguments)
     _say(explanation.__rich__())
 
 
+def profile(options: Namespace) -> None:
+    """Call a function or a model once, and show the time of each line or operator."""
+    with _calling(options, dump=options.output) as (function, arguments):
+        found = function.profile(*arguments)
+    _say(found.__rich__(), *map(str, found.pages))
+
+
 def diff(options: Namespace) -> int:
-    """Show how two stages differ, apart from the numbers of their nodes."""
-    names = [options.before, options.after]
+    """Show how two stages differ, or what one action or pass has changed."""
+    from anfjit._cli.differences import difference, stage_files
+
     if options.dump:
-        names = [_stage_file(Path(options.dump), name) for name in names]
-    texts = [read_text(name).splitlines() for name in names]
-    old, new = [[re.sub(r"%\d+|\s+# .*", "", line) for line in lines] for lines in texts]
-    groups = list(difflib.SequenceMatcher(None, old, new, autojunk=False).get_grouped_opcodes())
-    lines = [Text(f"--- {names[0]}", "bold"), Text(f"+++ {names[1]}", "bold")]
-    for group in groups:
-        lines.append(Text(f"@@ -{group[0][1] + 1} +{group[0][3] + 1} @@", "cyan"))
-        for change, i, i_end, j, j_end in group:
-            if change != "equal":
-                lines += [Text(f"-{line}", "red") for line in texts[0][i:i_end]]
-            mark, style = (" ", "") if change == "equal" else ("+", "green")
-            lines += [Text(mark + line, style) for line in texts[1][j:j_end]]
-    if groups:
+        before, after = stage_files(Path(options.dump), options.before, options.after)
+        keeps_numbers = before.suffix == after.suffix == ".ir"
+        lines = difference(str(before), str(after), keeps_numbers)
+    elif options.after is None:
+        raise UsageError("give two files, or a dump with --dump")
+    else:
+        lines = difference(options.before, options.after, keeps_numbers=False)
+    if lines:
         _say(Text("\n").join(lines))
-    return int(bool(groups))
-
-
-def _stage_file(folder: Path, name: str) -> str:
-    files = sorted(folder.glob("*.ir")) or sorted(folder.glob("*/*.ir"))
-    if len({file.parent for file in files}) != 1:
-        raise UsageError(f"{folder} must be the folder of one dump")
-    by_name = {key: file for file in files for key in (*file.stem.split("_", 1), file.stem)}
-    if name not in by_name:
-        raise UsageError(unknown("stage", name, (file.stem.partition("_")[2] for file in files)))
-    return str(by_name[name])
+    return int(bool(lines))
 
 
 def opt(options: Namespace) -> None:
@@ -164,11 +157,11 @@ def opt(options: Namespace) -> None:
         raise UsageError(f"passes need types: declare one, as in `%{untyped[0]}: f64[3]`")
     resource = Resource(graph, tuple(p.type for p in graph.parameters), strict=True)
     resource.graph = graph
-    if any(node.abstract is None for node in all_nodes(graph)):
-        with blame("inferring types"):
-            actions.abstract_specialize(resource)
-    verify(resource.graph, typed=True)
-    actions.run_graph_passes(resource, names)
+    with blaming_placeholders(options.file, graph):
+        with blame("checking the types"):
+            actions.settle_types(resource)
+            verify(resource.graph, typed=True)
+        actions.run_graph_passes(resource, names)
     if options.output:
         Path(options.output).write_text(str(resource.graph), encoding="utf-8")
     else:

@@ -16,7 +16,7 @@ from typing import Any
 import numpy as np
 
 from anfjit._loading import is_model_file, load
-from anfjit.ir.errors import CompileError, FormatError, PipelineError
+from anfjit.ir.errors import CompileError, FormatError, PipelineError, describe_placeholders
 from anfjit.ir.graph import FuncGraph
 from anfjit.ir.types.abstract import DTYPES
 
@@ -42,6 +42,22 @@ def users_code(doing: str) -> Iterator[None]:
         raise ProgramError(f"{doing} raised {told}") from None
 
 
+@contextlib.contextmanager
+def blaming_placeholders(name: str, target: Any) -> Iterator[None]:
+    """Much works on a graph that lacks some constants. What does not, fails for that reason."""
+    try:
+        yield
+    except (UsageError, OSError):
+        raise
+    except Exception as error:
+        if not (isinstance(target, FuncGraph) and target.placeholders):
+            raise
+        raise FormatError(
+            f"{name}: {describe_placeholders(target.placeholders)}, and this needs their values\n"
+            "  hint: start from the source, as `file.py:function`, or from a saved `.anf` graph"
+        ) from error
+
+
 def read_text(name: str) -> str:
     try:
         raw = sys.stdin.buffer.read() if name == "-" else Path(name).read_bytes()
@@ -62,7 +78,8 @@ def read_graph(name: str) -> FuncGraph:
         graph = from_text(read_text(name))
     except TextError as error:
         raise FormatError(f"{name}: {error}") from None
-    verify(graph)
+    with blaming_placeholders(name, graph):
+        verify(graph)
     return graph
 
 

@@ -58,6 +58,7 @@ def lower(
     undoes: bool = False,
     fastmath: bool = False,
     for_device: bool = False,
+    shares_repeats: bool = True,
 ) -> Module:
     """`looked_up` has the attributes that each class was asked about, and `checked` the constants
     whose types must hold even if no code is left that uses them. With `undoes`, a call that gives
@@ -67,7 +68,7 @@ def lower(
     unit.before_touch = touching.before if unit.crossing.uses else None
     if for_device:
         device.link(unit)
-    elif any(map(may_repeat, all_graphs(top))):
+    elif shares_repeats and any(map(may_repeat, all_graphs(top))):
         from anfjit.passes.lower.repeats.planning import plan_repeats
 
         plan_repeats(top, unit)

@@ -17,7 +17,7 @@ from anfjit.ir.errors import LeavesNativeRange
 from anfjit.ir.graph import CNode, FuncGraph, Node, ValueNode, all_graphs, all_nodes, local_graphs
 from anfjit.ir.loops import ops
 from anfjit.ir.loops.builder import Builder
-from anfjit.ir.loops.node import Expr
+from anfjit.ir.loops.node import Expr, credit
 from anfjit.ir.loops.numbers import Number
 from anfjit.ir.loops.statements import Function, Label, Retain, Variable
 from anfjit.ir.loops.types import I64, PTR, REF
@@ -223,7 +223,10 @@ class Lowering:
             else:
                 if self.unit.before_touch is not None:
                     self.unit.before_touch(self, node)
-                self.values[node] = rule(self, node, *map(self.value, node.operands))
+                self.values[node] = value = rule(self, node, *map(self.value, node.operands))
+                for part in value if isinstance(value, tuple) else (value,):
+                    if isinstance(part, Expr):
+                        credit(part, node.span or outer)
             if node in self.unit.numbered_views:
                 number = self.b.load(I64, self.field(LAST_VIEW), POLL_SCOPE) + 1
                 self.b.store(self.field(LAST_VIEW), number, POLL_SCOPE)

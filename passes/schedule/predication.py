@@ -99,6 +99,7 @@ class Predication:
     def _body(self, body: st.Body) -> None:
         declared = {s.variable for s in body if isinstance(s, st.Declare)}
         for statement in body:
+            self.b.span = statement.origin or self.b.span
             self._narrow(statement.operands)
             kinds = [
                 x.type

@@ -100,6 +100,7 @@ class Entry:
                 function = CompiledFunction(MachineCode(object_code, [ENTRY]), objects, readers)
             except LLVMError:
                 return False
+            function.code.announce(resource.name)
             resource.span, resource.fallbacks = span, list(fallbacks)
             resource.backend, resource.bindings = backend, guards
             function = backend_named(backend).ready(function, resource)

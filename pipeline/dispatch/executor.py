@@ -257,8 +257,8 @@ class Executor:
     def _entry(
         self, resource: Resource, pipeline: Pipeline, changing: frozenset[Any]
     ) -> Entry | None:
-        is_extended = pipeline.has_user_actions or IMPLEMENTATIONS
-        if not self._cache or resource.keep_snapshots or is_extended:
+        is_cacheable = self._cache and pipeline._is_cacheable and not IMPLEMENTATIONS
+        if not is_cacheable or resource.keep_snapshots:
             return None
         return Entry(resource, pipeline.key, changing)
 

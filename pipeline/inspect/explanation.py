@@ -16,30 +16,33 @@ from anfjit.ir.source import Span
 if TYPE_CHECKING:
     from rich.text import Text
 
-_GOOD, _COSTLY, _SLOW = "#2e9447", "#b8860b", "#d6453d"  # legible on light and on dark
+GOOD, COSTLY, SLOW = "#2e9447", "#b8860b", "#d6453d"  # legible on light and on dark
 # In the order in which a line shows them.
 OUTCOMES = {
-    "Python": _SLOW,
-    "compiled": _GOOD,
-    "crosses": _COSTLY,
-    "fused": _GOOD,
-    "one pass": _GOOD,
-    "small": _GOOD,
-    "shared": _GOOD,
-    "BLAS": _GOOD,
-    "kernel": _GOOD,
-    "device": _GOOD,
-    "host": _COSTLY,
-    "transfer": _COSTLY,
-    "vectorised": _GOOD,
-    "threaded": _GOOD,
-    "serial": _COSTLY,
-    "scalar": _COSTLY,
-    "one thread": _COSTLY,
-    "allocates": _COSTLY,
-    "split": _COSTLY,
+    "Python": SLOW,
+    "compiled": GOOD,
+    "crosses": COSTLY,
+    "fused": GOOD,
+    "one pass": GOOD,
+    "small": GOOD,
+    "shared": GOOD,
+    "BLAS": GOOD,
+    "kernel": GOOD,
+    "device": GOOD,
+    "host": COSTLY,
+    "transfer": COSTLY,
+    "vectorised": GOOD,
+    "threaded": GOOD,
+    "serial": COSTLY,
+    "scalar": COSTLY,
+    "one thread": COSTLY,
+    "allocates": COSTLY,
+    "split": COSTLY,
 }
 _QUOTE_END = 18  # characters kept at each end of a long quotation
+
+_Line = tuple[str, int]  # a file, and a number in it
+_Piece = tuple[str, str]  # text, with its colour or none
 
 
 @dataclass(frozen=True)
@@ -74,29 +77,41 @@ class Explanation:
     """What `f.explain(*args)` gives. It lists the functions that `spans` and `notes` lie in."""
 
     def __init__(self, title: str, spans: list[Span], notes: list[Note]) -> None:
-        self.title = title
+        self.title, self.spans = title, spans
         distinct = {(note.place, note.subject, str(note)): note for note in notes}
         self.notes = sorted(distinct.values(), key=lambda note: [*OUTCOMES].index(note.outcome))
         self._listings = _listings([*spans, *(note.span for note in notes)])
-
-    def _pieces(self) -> Iterator[tuple[str, str]]:
-        """Text, each with its colour or none."""
-        by_line: defaultdict[tuple[str, int], dict[tuple[str, str], list[Note]]] = defaultdict(dict)
+        self._rows: defaultdict[_Line, dict[tuple[str, str], list[Note]]] = defaultdict(dict)
         for note in self.notes:
             row = note.subject, note.reason if note.outcome == "crosses" else ""  # those are long
-            by_line[note.place].setdefault(row, []).append(note)
+            self._rows[note.place].setdefault(row, []).append(note)
+
+    def _margin(self, line: _Line | None) -> _Piece:
+        """What stands to the left of a line, or of the remarks under one."""
+        return "", ""
+
+    def _ending(self, line: _Line) -> str:
+        return ""
+
+    def _remarks(self, line: _Line) -> Iterator[list[_Piece]]:
+        for (subject, _), notes in self._rows.get(line, {}).items():
+            told = [piece for x in notes for piece in [(", ", ""), (str(x), OUTCOMES[x.outcome])]]
+            yield [(f"{subject}: " if subject else "", ""), *told[1:]]
+
+    def _pieces(self) -> Iterator[_Piece]:
         yield self.title, ""
+        last = None
         for file, first, lines in self._listings:
-            yield f"\n\n{PurePath(file).name}", ""
-            margin = _indent(lines[0])
+            if len(lines) > 1 or file != last:
+                yield f"\n\n{PurePath(file).name}", ""
+            margin, last = _indent(lines[0]), file if len(lines) == 1 else None
             for number, line in enumerate(lines, first):
                 line = line[min(margin, _indent(line)) :]
-                yield f"\n{number:4}  {line}".rstrip(), ""
-                for (subject, _), notes in by_line[file, number].items():
-                    yield f"\n{'':{6 + _indent(line)}}^ {f'{subject}: ' if subject else ''}", ""
-                    for position, note in enumerate(notes):
-                        yield ", " * (position > 0), ""
-                        yield str(note), OUTCOMES[note.outcome]
+                yield from [("\n", ""), self._margin((file, number))]
+                yield f"{number:4}  {line}{self._ending((file, number))}".rstrip(), ""
+                for remark in self._remarks((file, number)):
+                    yield f"\n{self._margin(None)[0]}{'':{6 + _indent(line)}}^ ", ""
+                    yield from remark
 
     def __repr__(self) -> str:
         return "".join(text for text, _ in self._pieces())
@@ -121,25 +136,37 @@ def _indent(line: str) -> int:
 
 
 def _listings(spans: list[Span]) -> list[tuple[str, int, list[str]]]:
-    """The file, first line and text of each function that holds a span or one of its callers."""
+    """The file, first line and text of each function that holds a span or one of its callers.
+
+    What has no text, as an imported operator, is one line with its name.
+    """
     definitions: dict[str, list[Any]] = {}
-    stretches: dict[tuple[str, int, int], None] = {}
+    stretches: dict[tuple[str, int, int], str] = {}
     for file, line, name in dict.fromkeys(place for span in spans for place in _chain(span)):
         if file not in definitions:
             definitions[file] = _definitions(file)
-        around = [(a, b) for a, b, own in definitions[file] if a <= line <= b and own == name]
+        own_name = name.rpartition(".")[2]
+        around = [(a, b) for a, b, own in definitions[file] if a <= line <= b and own == own_name]
         first, last = max(around, default=(line, line))
-        stretches[file, first, last] = None
-    return [
-        (file, first, [linecache.getline(file, n).rstrip() for n in range(first, last + 1)])
-        for file, first, last in stretches
-        if sum(own == file and a <= first and last <= b for own, a, b in stretches) == 1
+        stretches[file, first, last] = name
+    long = [stretch for stretch in stretches if stretch[1] < stretch[2]]
+    files = list(definitions)
+    listings = [
+        (file, a, [x.rstrip() for x in linecache.getlines(file)[a - 1 : b]] or [name])
+        for (file, a, b), name in stretches.items()
+        if not any(
+            own[0] == file and own[1] <= a and b <= own[2] and own[1:] != (a, b) for own in long
+        )
     ]
+    has_text = {file: bool(linecache.getlines(file)) for file in files}
+    return sorted(
+        listings, key=lambda own: (0, 0) if has_text[own[0]] else (1 + files.index(own[0]), own[1])
+    )
 
 
 def _chain(span: Span | None) -> Iterator[tuple[str, int, str]]:
     while span is not None:
-        yield span.file, span.line, span.function.rpartition(".")[2]
+        yield span.file, span.line, span.function
         span = span.caller
 
 

@@ -23,6 +23,19 @@ def double(x):
 
 def parsed(text):
     return np.loadtxt([text])
+
+def norms(d, e):
+    n1 = np.sqrt(d * d)
+    n2 = np.sqrt(d * d)
+    n3 = np.sqrt(e * e)
+    return n1 + n2 + n3
+
+@__import__("dataclasses").dataclass
+class Point:
+    x: float
+
+def boxed(x):
+    return Point(x[0]).x
 """
 
 
@@ -63,6 +76,10 @@ def command(tmp_path, monkeypatch, capsys):
         ("run model.py:double '[bold]:smile:'", 0, "[bold]:smile:[bold]:smile:"),
         ("run f.ir x.npy -p vm", 0, "14.778"),
         ("explain model.py:scale f64[9000]", 0, "vectorised"),
+        ("profile model.py:scale f64[9000]", 0, "100% compiled"),
+        ("profile model.py:double 1 -o stages", 0, "index.html"),
+        ("dump model.py:parsed '1' --strict", 1, "index.html"),
+        ("diff f.ir", 2, "give two files"),
         ("pipelines list", 0, "Machine code"),
         ("pipelines show vm", 0, "backend: vm"),
         ("pipelines check native", 0, "ok: native"),
@@ -108,6 +125,27 @@ def test_stages_are_dumped_compared_and_optimised(command):
     assert command("opt f.ir --passes cse,dce -o small.ir") == (0, "")
     assert Path("small.ir").read_text().count("exp(") == 1
     assert command("opt small.ir --passes=") == (0, Path("small.ir").read_text())
+
+
+def test_a_pass_is_compared_by_the_identity_of_its_nodes(command):
+    assert command("dump model.py:norms x.npy x.npy -o stages")[0] == 0
+    status, text = command("diff -d stages optimize.cse")
+    removed = [line.split()[1] for line in text.splitlines() if line.startswith("- ")]
+    assert status == 1 and "%n2:" in removed and "%n3:" not in removed
+    assert command("diff -d stages constant_fold cse") == (status, text)
+    assert command("diff -d stages licm") == (0, "")
+    assert "+++ " in command("diff -d stages count_references")[1]
+    assert "%n2" in command("diff -d stages optimize")[1]
+    assert "did you mean `cse`" in command("diff -d stages cs")[1]
+
+
+def test_every_stage_reads_back_or_says_what_it_lacks(command):
+    command("dump model.py:boxed x.npy -o stages")
+    for file in Path("stages").glob("*/0[0135]*.ir"):
+        for line in (f"opt {file}", f"run {file} x.npy -p vm"):
+            status, text = command(line)
+            assert status == 0 or "need types" in text or "needs their values" in text
+            assert "bug in anfjit" not in text
 
 
 def test_the_schema_is_printed_as_json(command):

@@ -51,6 +51,17 @@ def redo(f: Function, table: Word, arguments: Word, count: Word, names: Word) ->
 
 def anfjit_dispatch(f: Function, own: Word, arguments: Word, count: Word, names: Word) -> Word:
     """Only a call inside another can be part of a recursion that uses up the stack."""
+    items = own + TUPLE_ITEMS
+    with f.when(items[d.PROFILER] != items[d.GENERAL]):  # which there stands for none
+        watch = items[d.PROFILER][LIST_ITEMS]
+        with f.when(f.call("PyDict_Size", watch[d.MODULES]) != watch[d.KNOWN][BYTES_DATA][0]):
+            f.call("Py_IncRef", ask := watch[d.ASK])
+            profiler = f.call("PyObject_CallNoArgs", ask)
+            f.call("Py_DecRef", ask)
+            f.return_if(profiler == 0)
+            f.call("Py_DecRef", profiler)
+            with f.when(profiler != f.address("_Py_NoneStruct")):
+                f.ret(f.call("PyObject_Vectorcall", items[d.SEEN], arguments, count, names))
     running = f.address("running")
     with f.when(running[0] != 0), f.when(f.call("anfjit_stack_is_spent") != 0):
         f.call("PyErr_SetString", f.address("PyExc_RecursionError")[0], f.address("no_stack"))

@@ -66,6 +66,7 @@ _PARTS = [
     Part("boxing", ("anfjit_box_array", "anfjit_box_scalar")),
     Part("threads", ("anfjit_parallel_for", "anfjit_watched_for", "anfjit_report"), speed_level=0),
     Part("dispatch", ("anfjit_dispatch",)),
+    Part("timers", ("anfjit_tick", "anfjit_sample", "anfjit_thread")),
     Part(
         "text",
         ("anfjit_extend_text", "anfjit_decimal_length", "anfjit_write_decimal"),

@@ -159,5 +159,5 @@ def _on_variables(body: st.Body, places: dict[Expr, st.Variable]) -> st.Body:
             inner = {
                 name: _on_variables(getattr(statement, name), places) for name in statement.BODIES
             }
-            found.append(replace(statement, **inner) if inner else statement)  # type: ignore[type-var]
+            found.append(statement.replaced(**inner) if inner else statement)
     return found

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Container
 from contextlib import ExitStack
-from dataclasses import replace
 from typing import NamedTuple
 
 from anfjit.ir.loops import ops
@@ -107,6 +106,6 @@ def _by_axes(loop: st.For) -> st.For | None:
                 element = statement.element._replace(indices=tuple(point))
                 part = element.part * element.array.type.dtype.itemsize // 2
                 address = ops.offset(element.array.address(point), part)
-                statement = replace(statement, address=address, element=element)
+                statement = statement.replaced(address=address, element=element)
             b.emit(statement)
     return b.function.body[0]  # type: ignore[return-value]

@@ -4,61 +4,56 @@ from __future__ import annotations
 
 import json
 import linecache
+import os
 import re
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from importlib import resources
 from pathlib import PurePath
 from typing import Any
 
-from anfjit.ir.graph import CNode, FuncGraph, Node
+from anfjit.ir.graph import CNode, Node
 from anfjit.ir.source import Span
-from anfjit.ir.text.printer import listing
-from anfjit.ir.viz import drawing
+from anfjit.ir.text.naming import Lineage
+from anfjit.ir.text.printer import Listing
 from anfjit.passes.fusion.demands import has_no_loop
+from anfjit.pipeline.inspect.explanation import Note
+from anfjit.pipeline.inspect.viewer.rows import Row, graph_rows
 
 _CONTEXT = 3  # lines of source around those that have nodes
-_REMARK = re.compile(r"# (\S+:\d+)$")
+_SCRIPTS = ("common.js", "difference.js", "layout.js", "picture.js", "rows.js", "page.js")
+
+Line = tuple[str, int]  # a file, and a number in it
 
 
 class Page:
-    """Collects stages. Each shows a document, and stages that changed nothing share one."""
+    """Collects stages. Each shows a document, which is a list of rows. Equal ones are shared."""
 
     def __init__(self, title: str) -> None:
         self.title = title
         self.stages: list[dict[str, Any]] = []
-        self._documents: list[dict[str, Any]] = []
-        self._places: dict[tuple[str, int], int] = {}
-        self._by_name: dict[str, int] = {}
+        self._rows: dict[str, int] = {}  # as JSON
+        self._documents: dict[tuple[str, tuple[int, ...]], int] = {}
+        self._places: dict[Line, int] = {}
+        self._labels: dict[Line, str] = {}  # for what has no text, as an imported operator
         self._fused: defaultdict[int, set[int]] = defaultdict(set)  # whose loops compute a place
+        self._notes: defaultdict[int, dict[str, None]] = defaultdict(dict)
+        self._seconds: dict[int, float] = {}
 
     def _place(self, span: Span | None) -> int:
         if span is None:
             return -1
-        number = self._places.setdefault((span.file, span.line), len(self._places))
-        self._by_name.setdefault(str(span), number)
-        return number
+        self._labels.setdefault(line := (span.file, span.line), span.function)
+        return self._places.setdefault(line, len(self._places))
 
-    def add_graph(self, name: str, level: str, seconds: float | None, graph: FuncGraph) -> None:
-        text = listing(graph)
-        places = [-1] * len(text.lines)
+    def add_graph(
+        self, name: str, level: str, seconds: float | None, text: Listing, lineage: Lineage
+    ) -> None:
         nodes = [node for node in text.line_of if isinstance(node, CNode)]
-        for node in nodes:
-            places[text.line_of[node]] = self._place(node.span)
-        for function in text.functions:
-            self._place(function.span)
-        document: dict[str, Any] = {"kind": "graph", "lines": text.lines, "places": places}
-        if self._known(document) is None:
-            boxes = drawing.lay_out(text)
-            numbers = {box: number for number, box in enumerate(boxes)}
-            document["boxes"] = [
-                [b.label, b.detail, b.kind, b.line, b.depth, b.row, round(b.column, 2)]
-                + [numbers[source] for source in b.inputs]
-                for b in boxes
-            ]
-            if any(node.placement for node in nodes):
-                self._note_fusion(nodes)
-        self._add(name, level, seconds, len(nodes), document)
+        if any(node.placement for node in nodes):
+            self._note_fusion(nodes)
+        rows = graph_rows(text, lineage, self._place)
+        self._add("graph", rows, name=name, level=level, seconds=seconds, nodes=len(nodes))
 
     def _note_fusion(self, nodes: list[CNode]) -> None:
         homes: defaultdict[Node, set[int]] = defaultdict(set)
@@ -70,64 +65,73 @@ class Page:
             for operand in node.operands:
                 homes[operand] |= own
 
-    def add_loops(self, name: str, seconds: float | None, text: str) -> None:
-        """A line belongs to the place of the innermost loop that names one."""
-        lines, places = text.splitlines(), []
-        open_loops: list[tuple[int, int]] = []  # indentation and place
-        for line in lines:
-            indent = len(line) - len(line.lstrip())
-            while open_loops and open_loops[-1][0] >= indent:
-                open_loops.pop()
-            if remark := _REMARK.search(line):
-                open_loops.append((indent, self._by_name.get(remark[1], -1)))
-            places.append(open_loops[-1][1] if open_loops else -1)
-        self._add(name, "pass", seconds, None, {"kind": "loops", "lines": lines, "places": places})
-
-    def add_text(self, name: str, level: str, located: Iterable[tuple[str, Span | None]]) -> None:
-        pairs = [(line.expandtabs(), self._place(span)) for line, span in located]
-        document = {"kind": name, "lines": [p[0] for p in pairs], "places": [p[1] for p in pairs]}
-        self._add(name, level, None, None, document)
-
-    def _known(self, document: dict[str, Any]) -> int | None:
-        same = (i for i, old in enumerate(self._documents) if old["lines"] == document["lines"])
-        return next(same, None)
-
-    def _add(
-        self, name: str, level: str, seconds: float | None, nodes: int | None, document: Any
+    def add_text(
+        self,
+        kind: str,
+        lines: Iterable[tuple[str, Span | None]],
+        name: str,
+        level: str,
+        seconds: float | None = None,
     ) -> None:
-        if (number := self._known(document)) is None:
-            number = len(self._documents)
-            self._documents.append(document)
-        stage = {"name": name, "level": level, "seconds": seconds, "nodes": nodes}
-        self.stages.append(stage | {"document": number})
+        """Stages of one `kind` can be compared."""
+        rows = [{"text": line.expandtabs(), "place": self._place(span)} for line, span in lines]
+        self._add(kind, rows, name=name, level=level, seconds=seconds, nodes=None)
 
-    def _source(self) -> list[tuple[str, int | None, int]]:
-        """Rows of text, line number and place. A file's name has no line number."""
-        rows: list[tuple[str, int | None, int]] = []
-        for file in dict.fromkeys(file for file, _ in self._places):
-            rows.append((PurePath(file).name, None, -1))
+    def _add(self, kind: str, rows: list[Row], **stage: Any) -> None:
+        numbers = tuple(self._rows.setdefault(_json(row), len(self._rows)) for row in rows)
+        document = self._documents.setdefault((kind, numbers), len(self._documents))
+        self.stages.append(stage | {"document": document})
+
+    def add_notes(self, notes: Iterable[Note]) -> None:
+        for note in notes:
+            told = f"{note.subject}: {note}" if note.subject else str(note)
+            self._notes[self._place(note.span)][told] = None
+
+    def set_times(self, seconds: Mapping[Line, float]) -> None:
+        self._seconds = {self._place(Span(*line)): own for line, own in seconds.items()}
+
+    def _source(self) -> list[Row]:
+        """A file's name has no line number."""
+        rows: list[Row] = []
+        files = list(dict.fromkeys(file for file, _ in self._places))
+        for file in files:
+            rows.append({"text": _shortest_name(file, files), "place": -1})
             used, known = [n for own, n in self._places if own == file], linecache.getlines(file)
             near = {n + step for n in used for step in range(-_CONTEXT, _CONTEXT + 1)}
             for number in sorted({*used, *(n for n in near if 0 < n <= len(known))}):
-                text = linecache.getline(file, number).rstrip().expandtabs(4)
-                rows.append((text, number, self._places.get((file, number), -1)))
+                text = linecache.getline(file, number) if known else self._labels[file, number]
+                place = self._places.get((file, number), -1)
+                rows.append({"text": text.rstrip().expandtabs(4), "place": place, "number": number})
         return rows
 
     def html(self) -> str:
         data = {
             "title": self.title,
             "stages": self.stages,
-            "documents": self._documents,
+            "documents": [{"kind": kind, "rows": rows} for kind, rows in self._documents],
             "source": self._source(),
             "fused": {place: sorted(homes) for place, homes in self._fused.items()},
-            "sizes": [drawing.BOX_WIDTH, drawing.BOX_HEIGHT, drawing.COLUMN, drawing.ROW],
+            "notes": {place: list(notes) for place, notes in self._notes.items()},
+            "seconds": self._seconds,
         }
         folder = resources.files(__name__)
         parts = {
             "style": (folder / "page.css").read_text("utf-8"),
-            "script": (folder / "page.js").read_text("utf-8"),
-            # With no `<` left, the user's text cannot end the element that it stands in.
-            "data": json.dumps(data, separators=(",", ":")).replace("<", "\\u003c"),
+            "script": "\n".join((folder / name).read_text("utf-8") for name in _SCRIPTS),
+            "data": f'{_json(data)[:-1]},"rows":[{",".join(self._rows)}]}}',
         }
         template = (folder / "page.html").read_text("utf-8")
         return re.sub(r"\{\{(\w+)\}\}", lambda found: parts[found[1]], template)
+
+
+def _json(value: Any) -> str:
+    """With no `<` left, the user's text cannot end the element that it stands in."""
+    return json.dumps(value, separators=(",", ":")).replace("<", "\\u003c")
+
+
+def _shortest_name(file: str, files: list[str]) -> str:
+    """With as many folders as tell it from the others."""
+    parts, others = PurePath(file).parts, [PurePath(own).parts for own in files if own != file]
+    sizes = range(1, len(parts))
+    size = next((n for n in sizes if all(own[-n:] != parts[-n:] for own in others)), len(parts))
+    return os.path.join("", *parts[-size:])

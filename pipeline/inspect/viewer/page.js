@@ -1,245 +1,226 @@
-"use strict";
-// The panes draw only what is in view. The user's text goes in through `textContent` alone.
+// Ties the panes together: the stage, the mark, the search, the address and the keyboard.
 
-const $ = (id) => document.getElementById(id);
-const data = JSON.parse($("data").textContent);
-const [BOX_WIDTH, BOX_HEIGHT, COLUMN, ROW] = data.sizes;
-const LINE = 18, MARGIN = 16, MAX_DIFF_CELLS = 6e7;
-const state = { stage: 0, place: -1, line: -1, zoom: 1, query: "", rows: [], boxes: [] };
-
-function element(tag, attributes, text) {
-  const isShape = ["g", "path", "rect", "text"].includes(tag);
-  const made = isShape
-    ? document.createElementNS($("graph").querySelector("svg").namespaceURI, tag)
-    : document.createElement(tag);
-  for (const [name, value] of Object.entries(attributes)) made.setAttribute(name, value);
-  if (text !== undefined) made.textContent = text;
-  return made;
-}
-
-const classes = (flags) => Object.keys(flags).filter((name) => flags[name]).join(" ");
-const shown = (stage = state.stage) => data.documents[data.stages[stage].document];
-const isFound = (text) => state.query !== "" && text.toLowerCase().includes(state.query);
-const isMarked = (place) => place >= 0 && place === state.place;
-// Below the graph, a line that was fused into others stands for their code too.
-const isMade = (place) => isMarked(place) ||
-  (shown().kind !== "graph" && (data.fused[state.place] ?? []).includes(place));
-
-function earlier(stage) {
-  for (let i = stage - 1; i >= 0; i--) if (shown(i).kind === shown(stage).kind) return shown(i);
-  return null;
-}
-
-// Rows for the lines of `now`, with those of `before` that are gone. Numbers of nodes shift from
-// stage to stage, so they take no part in the comparison.
-function difference(before, now) {
-  const ids = new Map();
-  const identify = (line) => {
-    const key = line.replace(/\s+#.*/, "").replace(/([%$]|\b[a-z])\d+\b/g, "$1");
-    if (!ids.has(key)) ids.set(key, ids.size);
-    return ids.get(key);
-  };
-  const a = before.lines.map(identify), b = now.lines.map(identify);
-  let start = 0, n = a.length, m = b.length;
-  while (start < n && start < m && a[start] === b[start]) start++;
-  while (n > start && m > start && a[n - 1] === b[m - 1]) n--, m--;
-  const width = m - start + 1, cells = (n - start + 1) * width;
-  const common = new Uint16Array(cells > MAX_DIFF_CELLS ? 0 : cells);
-  const at = (i, j) => (i - start) * width + j - start;
-  for (let i = n - 1; common.length && i >= start; i--) {
-    for (let j = m - 1, k = at(i, j); j >= start; j--, k--) {
-      common[k] = a[i] === b[j] ? common[k + width + 1] + 1
-        : Math.max(common[k + width], common[k + 1]);
-    }
-  }
-  const rows = [];
-  for (let i = 0, j = 0; i < a.length || j < b.length;) {
-    if (a[i] === b[j] && (i < start || (i < n) === (j < m))) {
-      rows.push(row(now, j++)), i++;
-    } else if (i < n && (j >= m || !(common[at(i + 1, j)] < common[at(i, j + 1)]))) {
-      rows.push({ ...row(before, i++), line: -1, number: "−", change: "removed" });
-    } else {
-      rows.push({ ...row(now, j++), number: "+", change: "added" });
-    }
-  }
-  return rows;
-}
-
-const row = (page, line) =>
-  ({ text: page.lines[line], place: page.places[line], line, number: line + 1 });
-const sourceRows = data.source.map(([text, number, place]) =>
-  ({ text, place, line: -1, number: number ?? "", change: number === null ? "file" : "" }));
-
-function fit(pane, rows) {
-  const widest = rows.reduce((most, { text }) => Math.max(most, text.length), 0);
-  Object.assign(pane.firstChild.style, { height: `${rows.length * LINE}px`, width: `${widest + 9}ch` });
-}
-
-function drawRows(pane, rows) {
-  const first = Math.floor(pane.scrollTop / LINE);
-  const visible = rows.slice(first, first + Math.ceil(pane.clientHeight / LINE) + 1);
-  pane.firstChild.replaceChildren(...visible.map((own, offset) => {
-    const flags = {
-      row: true,
-      [own.change]: own.change,
-      marked: (rows === sourceRows ? isMarked : isMade)(own.place),
-      found: isFound(own.text),
-      chosen: own.line >= 0 && own.line === state.line,
-    };
-    const made = element("div", { class: classes(flags), "data-number": own.number }, own.text);
-    made.style.top = `${(first + offset) * LINE}px`;
-    made.onclick = () => getSelection().isCollapsed && choose(own.place, own.line, pane);
-    return made;
-  }));
-}
-
-function drawGraph() {
-  const pane = $("graph"), { boxes, zoom } = state, page = shown();
-  const top = pane.scrollTop / zoom - ROW, bottom = top + pane.clientHeight / zoom + 2 * ROW;
-  const left = pane.scrollLeft / zoom - COLUMN, right = left + pane.clientWidth / zoom + COLUMN;
-  const inView = (box) => box.y >= top && box.y <= bottom && box.x >= left && box.x <= right;
-  const edges = [], shapes = [];
-  for (const box of boxes) {
-    for (const source of box.inputs.map((number) => boxes[number])) {
-      const chosen = box.line === state.line || source.line === state.line;
-      const isLong = box.y - source.y > 8 * ROW;  // drawing all of those would hide the rest
-      const wanted = isLong && !chosen ? inView(box) : inView(box) || inView(source);
-      if (!wanted || edges.length > 3000) continue;
-      const [x0, y0] = [source.x + BOX_WIDTH / 2, source.y + BOX_HEIGHT], x1 = box.x + BOX_WIDTH / 2;
-      const bend = box.y - source.y > ROW && Math.abs(x1 - x0) < COLUMN ? BOX_WIDTH : 0;
-      const d = `M${x0},${y0} C${x0 + bend},${y0 + 14} ${x1 + bend},${box.y - 14} ${x1},${box.y}`;
-      edges.push(element("path", { d, class: classes({ chosen }) }));
-    }
-    if (!inView(box)) continue;
-    const place = box.kind === "parameter" ? -1 : page.places[box.line];
-    const flags = {
-      box: true,
-      [box.kind]: true,
-      nested: box.depth > 0,
-      marked: isMarked(place),
-      found: box.kind !== "parameter" && isFound(page.lines[box.line]),
-      chosen: box.line === state.line,
-    };
-    const shape = element("g", { class: classes(flags), transform: `translate(${box.x} ${box.y})` });
-    shape.append(
-      element("rect", { width: BOX_WIDTH, height: BOX_HEIGHT, rx: 6 }),
-      element("text", { x: BOX_WIDTH / 2, y: 15 }, box.label),
-      element("text", { x: BOX_WIDTH / 2, y: 29 }, box.detail),
-    );
-    shape.onclick = () => choose(place, box.line, pane);
-    shapes.push(shape);
-  }
-  const all = element("g", { transform: `scale(${zoom})` });
-  all.append(...edges, ...shapes);
-  pane.querySelector("svg").replaceChildren(all);
-}
-
-function fitGraph() {
-  const reach = (axis) => state.boxes.reduce((most, box) => Math.max(most, box[axis]), 0);
-  Object.assign($("graph").firstChild.style, {
-    width: `${(reach("x") + COLUMN + BOX_WIDTH / 2) * state.zoom}px`,
-    height: `${(reach("y") + ROW) * state.zoom}px`,
-  });
-}
+const isPresent = (row) => !row.was;
+const markedRows = () => state.rows.filter((row) => isPresent(row) && isMade(row.place) && (row.box || shown().kind !== "graph"));
+const textPane = new Rows(
+  $("text"),
+  (row) => ({ marked: isMade(row.place), chosen: row.key === state.key }),
+  (row) => choose(row.place, row.key, "text"),
+);
+const sourcePane = new Rows(
+  $("source"),
+  (row) => ({ file: row.number === undefined, marked: isMarked(row.place), idle: row.place < 0 }),
+  (row) => choose(row.place, "", "source"),
+);
 
 function draw() {
-  drawRows($("text"), state.rows);
-  drawRows($("source"), sourceRows);
-  drawGraph();
+  textPane.draw();
+  sourcePane.draw();
+  drawPicture();
 }
 
-function reveal(pane, y, height) {
-  if (y < 0 || (y >= pane.scrollTop && y + height <= pane.scrollTop + pane.clientHeight)) return;
-  pane.scrollTop = y - pane.clientHeight / 3;
-}
-
-// Marks a place everywhere, and scrolls each pane but the one that was clicked to it.
-function choose(place, line, clicked) {
-  Object.assign(state, { place, line });
-  const first = line >= 0 ? line : shown().places.findIndex(isMade);
-  if (clicked !== $("text") && first >= 0) {
-    reveal($("text"), state.rows.findIndex((own) => own.line === first) * LINE, LINE);
-  }
-  if (clicked !== $("source")) {
-    reveal($("source"), sourceRows.findIndex((own) => isMarked(own.place)) * LINE, LINE);
-  }
-  const box = state.boxes.findLast((own) => own.line === first), pane = $("graph");
-  if (clicked !== pane && box) {
-    reveal(pane, box.y * state.zoom, ROW * state.zoom);
-    pane.scrollLeft = (box.x + COLUMN) * state.zoom - pane.clientWidth * 0.8;
-  }
+// Marks a place everywhere, and brings each pane but the one that was clicked to it.
+function mark(clicked) {
+  const marked = markedRows(), current = marked.findIndex((row) => row.key === state.key);
+  const isHere = state.rows.some((row) => row.key === state.key);
+  const key = isHere ? state.key : marked[0]?.key;
+  if (clicked !== "text") textPane.reveal((row) => row.key === key);
+  if (clicked !== "source") sourcePane.reveal((row) => isMarked(row.place));
+  if (clicked !== "graph") revealInPicture(key, isHere);
+  $("marks").hidden = state.place < 0;
+  $("count").textContent = current < 0 ? `${marked.length} marked` : `${current + 1} of ${marked.length}`;
+  const seconds = data.seconds[state.place];
+  const time = seconds ? [`${duration(seconds)}, ${percent(shareOf([state.place])) || "0%"} of the call`] : [];
+  $("notes").replaceChildren(...[...time, ...data.notes[state.place] ?? []].map((note) => element("li", {}, note)));
   draw();
 }
 
-function search(step) {
+function choose(place, key, clicked) {
+  Object.assign(state, { place, key });
+  mark(clicked);
+  remember(clicked ? "pushState" : "replaceState");
+}
+
+// Goes to the row before or after the chosen one, among these.
+function step(rows, by) {
+  const current = rows.findIndex((row) => row.key === state.key);
+  const next = rows.at(current < 0 ? Math.min(by, 0) : (current + by) % rows.length);
+  if (next) choose(next.place, next.key);
+  return rows.indexOf(next);
+}
+
+function nextMark(by) {
+  const rows = markedRows(), current = rows.findIndex((row) => row.key === state.key);
+  if (rows.length) choose(state.place, rows.at(current < 0 ? Math.min(by, 0) : (current + by) % rows.length).key);
+}
+
+// With no step, it only counts.
+function search(by) {
   state.query = $("search").value.toLowerCase();
-  const found = state.rows.filter((own) => own.line >= 0 && isFound(own.text));
-  const current = found.findIndex((own) => own.line === state.line);
-  const next = current < 0 ? 0 : (current + step + found.length) % found.length;
-  $("matches").textContent = !state.query ? "" : found.length ? `${next + 1} of ${found.length}` : "no match";
-  if (found.length) choose(found[next].place, found[next].line);
-  else draw();
+  const found = state.rows.filter((row) => isPresent(row) && isFound(row.text));
+  const current = by === undefined ? found.findIndex((row) => row.key === state.key) : step(found, by);
+  const told = current >= 0 ? `${current + 1} of ${found.length}` : found.length ? `${found.length} found` : "no match";
+  $("matches").textContent = state.query && told;
+  draw();
 }
 
-function show(stage) {
-  Object.assign(state, { stage, line: -1 });
-  const page = shown(), before = earlier(stage);
-  const compares = $("diff").checked && before !== null;
-  state.rows = compares ? difference(before, page) : page.lines.map((_, line) => row(page, line));
-  state.boxes = (page.boxes ?? []).map(([label, detail, kind, line, depth, y, x, ...inputs]) =>
-    ({ label, detail, kind, line, depth, inputs, x: x * COLUMN + MARGIN, y: y * ROW + MARGIN }));
-  const count = (change) => state.rows.filter((own) => own.change === change).length;
-  $("summary").textContent = compares ? `+${count("added")} −${count("removed")}` : "";
-  $("stage-name").textContent = data.stages[stage].name;
-  $("diff").disabled = before === null;
-  document.body.classList.toggle("no-picture", !page.boxes);
-  buttons.forEach((button, i) => button.setAttribute("aria-current", i === stage));
-  fit($("text"), state.rows);
-  fitGraph();
-  if (compares) reveal($("text"), state.rows.findIndex((own) => own.change) * LINE, LINE);
-  if (state.query) search(0);
-  else choose(state.place, -1);
+function show() {
+  const page = shown(), before = earlier(state.stage), compares = state.compares && before !== null;
+  state.rows = compares ? difference(shown(before), page) : plainRows(page);
+  const count = (change) => state.rows.filter((row) => row.change === change).length;
+  const more = [["~", count("changed")], ["↕", count("moved")]].filter(([, n]) => n).map(([sign, n]) => ` ${sign}${n}`);
+  $("summary").textContent = compares ? `+${count("added")} −${count("removed")}${more.join("")}` : "";
+  $("against").textContent = before === null ? "Difference" : `Difference from ${data.stages[before].name}`;
+  $("stage-name").textContent = data.stages[state.stage].name;
+  Object.assign($("diff"), { disabled: before === null, checked: state.compares });
+  document.body.classList.toggle("no-picture", page.kind !== "graph");
+  buttons.forEach((button, i) => button.setAttribute("aria-current", i === state.stage));
+  buttons[state.stage].scrollIntoView({ block: "nearest" });
+  textPane.set(state.rows);
+  setPicture(page.kind === "graph" ? state.rows : []);
+  const firstChange = state.rows.find((row) => row.change);
+  if (firstChange) {
+    textPane.reveal((row) => row === firstChange);
+    revealInPicture(state.rows.find((row) => row.change && row.change !== "former" && row.box)?.key, false);
+  }
+  mark();
+  search();
 }
 
-function zoom(factor) {
-  const pane = $("graph"), old = state.zoom, { scrollTop, scrollLeft } = pane;
-  state.zoom = Math.min(2, Math.max(0.2, old * factor));
-  fitGraph();
-  pane.scrollTo(scrollLeft * state.zoom / old, scrollTop * state.zoom / old);
-  drawGraph();
+function goTo(stage, compares = state.compares) {
+  if (state.key.startsWith("line ")) state.key = "";  // only nodes are the same in another stage
+  Object.assign(state, { stage, compares });
+  show();
+  remember("pushState");
+}
+
+function remember(how) {
+  const parts = { stage: state.stage, line: state.place < 0 ? "" : state.place, node: state.key, difference: state.compares ? 1 : "" };
+  const hash = `#${new URLSearchParams(Object.entries(parts).filter(([, value]) => value !== ""))}`;
+  if (hash === location.hash) return;
+  if (how === "pushState") location.hash = hash;
+  else location.replace(hash);
+}
+
+function recall() {
+  const given = new URLSearchParams(location.hash.slice(1));
+  const failure = data.stages.findLastIndex((stage) => stage.level === "failure");
+  const opening = failure >= 0 ? failure : Math.max(0, data.stages.findLastIndex((stage) => stage.name === "optimize"));
+  const stage = given.has("stage") && Number(given.get("stage")) in data.stages ? Number(given.get("stage")) : opening;
+  const hottest = Object.keys(data.seconds).sort((a, b) => data.seconds[b] - data.seconds[a])[0];
+  const first = given.has("stage") ? -1 : failure >= 0 ? shown(failure).rows[0].place : hottest ?? -1;
+  const wanted = { stage, place: Number(given.get("line") ?? first), key: given.get("node") ?? "", compares: given.has("difference") };
+  if (state.rows.length && Object.entries(wanted).every(([name, value]) => state[name] === value)) return;
+  Object.assign(state, wanted);
+  show();
+}
+
+function nextStage(by) {
+  const listed = [...$("stages").children], next = listed[listed.indexOf(buttons[state.stage]) + by];
+  if (!next) return;
+  goTo(buttons.indexOf(next));
+  if ($("stages").contains(document.activeElement)) next.focus();
+}
+
+// Up and down move through whatever has the focus.
+function moveBy(by) {
+  const focused = document.activeElement;
+  if ($("stages").contains(focused)) return nextStage(by);
+  if (focused === $("source")) {
+    const places = sourcePane.rows.map((row) => row.place).filter((place) => place >= 0);
+    const current = places.indexOf(state.place);
+    return choose(places[current < 0 ? 0 : current + by] ?? state.place, "");
+  }
+  if (focused !== $("graph")) return step(state.rows, by);
+  const items = picture.visible.filter((item) => item.kind !== "parameter");
+  const current = items.indexOf(picture.standIn.get(state.key)), next = items[current < 0 ? 0 : current + by];
+  if (!next) return;
+  revealInPicture(next.key, false);
+  Object.assign(state, { key: next.key, place: next.row?.place ?? state.place });
+  mark("graph");
+  remember("replaceState");
+}
+
+function foldChosen() {
+  const item = picture.standIn.get(state.key);
+  if (item?.arms) toggleFold(item);
+}
+
+const KEYS = {
+  ArrowUp: () => moveBy(-1),
+  ArrowDown: () => moveBy(1),
+  ArrowLeft: () => nextStage(-1),
+  ArrowRight: () => nextStage(1),
+  n: () => nextMark(1),
+  p: () => nextMark(-1),
+  d: () => goTo(state.stage, !state.compares),
+  f: fitAll,
+  "+": () => zoomBy(1.25),
+  "-": () => zoomBy(0.8),
+  "/": () => $("search").focus(),
+  Escape: () => choose(-1, ""),
+};
+
+// A bar sets a length of the page's grid, as it is dragged or by the arrow keys.
+function makeDraggable(bar, name, pane, side) {
+  const [axis, size, sign] = side === "top" ? ["clientY", "offsetHeight", -1] : ["clientX", "offsetWidth", 1];
+  const resize = (length) => {
+    document.body.style.setProperty(name, `${Math.max(60, Math.min(length, document.body[size] - 160))}px`);
+    draw();
+  };
+  bar.onpointerdown = (down) => {
+    const start = pane[size];
+    down.preventDefault();
+    bar.setPointerCapture(down.pointerId);
+    bar.onpointermove = (event) => resize(start + sign * (event[axis] - down[axis]));
+    bar.onpointerup = bar.onpointercancel = () => bar.onpointermove = null;
+  };
+  bar.onkeydown = (event) => {
+    const by = { ArrowLeft: -1, ArrowUp: -1, ArrowRight: 1, ArrowDown: 1 }[event.key];
+    if (!by) return;
+    event.stopPropagation();
+    resize(pane[size] + 24 * sign * by);
+  };
 }
 
 document.title = $("title").textContent = data.title;
 let firstPass = null;  // an action ends after its passes, but is listed above them
 const buttons = data.stages.map((stage, i) => {
-  const flags = { [stage.level]: true, same: earlier(i) === shown(i) };
+  const flags = { [stage.level]: true, same: earlier(i) !== null && shown(earlier(i)) === shown(i) };
   const button = element("button", { class: classes(flags), title: stage.name });
   button.append(
     element("span", {}, stage.name),
-    element("span", {}, stage.seconds === null ? "" : `${(stage.seconds * 1e3).toFixed(1)} ms`),
+    element("span", {}, stage.seconds === null ? "" : `${(stage.seconds * 1e3).toFixed(stage.seconds < 0.01 ? 1 : 0)} ms`),
     element("span", { title: "nodes" }, stage.nodes ?? ""),
   );
-  button.onclick = () => show(i);
+  button.onclick = () => goTo(i);
   $("stages").insertBefore(button, stage.level === "action" ? firstPass : null);
   firstPass = stage.level === "pass" ? firstPass ?? button : null;
   return button;
 });
-$("text").onscroll = () => drawRows($("text"), state.rows);
-$("source").onscroll = () => drawRows($("source"), sourceRows);
-$("graph").onscroll = drawGraph;
-$("diff").onchange = () => show(state.stage);
-$("zoom-in").onclick = () => zoom(1.25);
-$("zoom-out").onclick = () => zoom(0.8);
+sourcePane.set(data.source.map((row) => totalSeconds ? { ...row, share: shareOf([row.place]) } : row));
+listenToPicture((item) => choose(item.kind === "parameter" ? -1 : item.row.place, item.key, "graph"));
+makeDraggable($("bar-stages"), "--stages", $("stages"), "right");
+makeDraggable($("bar-picture"), "--picture", $("picture"), "right");
+makeDraggable($("bar-origin"), "--origin", $("origin"), "top");
+$("diff").onchange = () => goTo(state.stage, $("diff").checked);
+$("zoom-in").onclick = KEYS["+"];
+$("zoom-out").onclick = KEYS["-"];
+$("fit").onclick = fitAll;
+$("next").onclick = KEYS.n;
+$("previous").onclick = KEYS.p;
 $("search").oninput = () => search(0);
 $("search").onkeydown = (event) => {
+  event.stopPropagation();
   if (event.key === "Enter") search(event.shiftKey ? -1 : 1);
+  if (event.key === "Escape") $("text").focus();
 };
+$("graph").onkeydown = (event) => event.key === "Enter" && foldChosen();
 document.onkeydown = (event) => {
-  if (event.key !== "/" || event.target === $("search")) return;
+  if (!Object.hasOwn(KEYS, event.key) || event.ctrlKey || event.metaKey || event.altKey) return;
   event.preventDefault();
-  $("search").focus();
+  KEYS[event.key]();
 };
 onresize = draw;
-fit($("source"), sourceRows);
-const opening = (stage) => stage.level === "failure" || stage.name === "optimize";
-show(Math.max(0, data.stages.findLastIndex(opening)));
+onhashchange = recall;
+recall();
