@@ -31,7 +31,7 @@ SIZE, COUNTDOWN, SAMPLER, ENTRY, OBJECTS, REDO, OPERANDS, PARAMETERS, HEAD_BYTES
 ACTION, SOURCE, CONSTANT, MASK, TEST, OTHER, EXPECTED, STEP_BYTES = range(0, 64, 8)
 TABLES, GENERAL, ESCAPE, MISMATCH, SETTINGS, QUIET, IS_QUIET, PROFILER, SEEN = range(0, 72, 8)
 # In the list at `PROFILER`: see `_profiler`.
-MODULES, KNOWN, ASK = range(0, 24, 8)
+MODULES, KNOWN, ASK, ANSWER = range(0, 32, 8)
 
 
 @functools.cache
@@ -132,14 +132,21 @@ def _look_for_cprofile() -> Any:
     if "_lsprof" not in sys.modules:
         _known.value = len(sys.modules)
         return None
-    monitoring = getattr(sys, "monitoring", None)
-    ask = monitoring and functools.partial(monitoring.get_tool, monitoring.PROFILER_ID)
-    _known.value, _profiler[-1] = 0, ask or sys.getprofile
-    return _profiler[-1]()
+    if monitoring := getattr(sys, "monitoring", None):
+        _profiler[2:] = functools.partial(monitoring.get_tool, monitoring.PROFILER_ID), str
+    else:
+        _profiler[2:] = sys.getprofile, sys.modules["_lsprof"].Profiler
+    _known.value = 0
+    return _profiler[2]()
 
 
 # A profiler hears nothing of a call that runs no Python, so then a call goes through some. Asking
 # whether one is on would slow every call. So a call asks only if the number of modules is not the
 # known one, which it never is once `cProfile` has been imported.
 _known = ctypes.c_int64()
-_profiler: list[Any] = [sys.modules, struct.pack("q", ctypes.addressof(_known)), _look_for_cprofile]
+_profiler: list[Any] = [
+    sys.modules,
+    struct.pack("q", ctypes.addressof(_known)),
+    _look_for_cprofile,  # what to ask
+    str,  # the class of the answer while it is on
+]

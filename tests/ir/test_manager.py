@@ -156,7 +156,7 @@ def test_a_notebook_gets_a_picture_in_which_text_stays_text():
     g = typed()
     g.parameters[0].name = "<b>&"
     texts = [item.text for item in ElementTree.fromstring(g._repr_svg_()).iter()]
-    assert {"<b>&", "%1 matmul", "f64[2,4]"} <= set(texts)
+    assert {"<b>&", "%b matmul", "f64[2,4]"} <= set(texts)
 
 
 def test_a_replacement_runs_on_the_same_side_of_a_store():

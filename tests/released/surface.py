@@ -75,7 +75,7 @@ def _command_line(parser, command="anfjit"):
             yield from (f"{command} {flag}" for flag in action.option_strings)
         else:
             places += 1
-            yield f"{command} <{places}>{action.nargs or ''}"
+            yield f"{command} <{places}>{(action.nargs or '').strip('?')}"
 
 
 def _keys(schema):

@@ -2,7 +2,7 @@
 
 from anfjit.backends.native import dispatcher as d
 from anfjit.backends.native.runtime.builder import I32, Function, Module, Word, as_words
-from anfjit.ir.abi.cpython import BYTES_DATA, LIST_ITEMS, OBJECT_COUNT, TUPLE_ITEMS
+from anfjit.ir.abi.cpython import BYTES_DATA, LIST_ITEMS, OBJECT_COUNT, OBJECT_TYPE, TUPLE_ITEMS
 from anfjit.ir.abi.layout import WORD
 
 _STACK_BYTES = 8 << 10  # for the words of one table
@@ -59,8 +59,10 @@ def anfjit_dispatch(f: Function, own: Word, arguments: Word, count: Word, names:
             profiler = f.call("PyObject_CallNoArgs", ask)
             f.call("Py_DecRef", ask)
             f.return_if(profiler == 0)
+            kinds = profiler[OBJECT_TYPE], items[d.PROFILER][LIST_ITEMS][d.ANSWER]
+            is_on = f.call("PyType_IsSubtype", *kinds, returns=I32)
             f.call("Py_DecRef", profiler)
-            with f.when(profiler != f.address("_Py_NoneStruct")):
+            with f.when(is_on != I32(0)):
                 f.ret(f.call("PyObject_Vectorcall", items[d.SEEN], arguments, count, names))
     running = f.address("running")
     with f.when(running[0] != 0), f.when(f.call("anfjit_stack_is_spent") != 0):
