@@ -2,11 +2,15 @@
 
 from __future__ import annotations
 
+import pkgutil
 import types
+from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any, Self, cast
 
 from anfjit._jit import DEFAULT_OPTIONS, Jitted, jit
 from anfjit._pickling import Sources
+from anfjit._state import Unmatched, load_state, tree
+from anfjit.ir.graph import FuncGraph
 from anfjit.ir.types import models
 from anfjit.ir.types.markers import recognised
 from anfjit.pipeline import Resource
@@ -107,6 +111,36 @@ class Cell(models.Model):
 
     def eval(self) -> Self:
         return self.train(False)
+
+    @property
+    def requires_grad(self) -> bool:
+        """False freezes the trainable parameters, and True thaws those again."""
+        return bool(self.parameters())
+
+    @requires_grad.setter
+    def requires_grad(self, is_wanted: bool) -> None:
+        for own in models.weights_of(self).values():
+            if own.trainable != bool(is_wanted) and (own.trainable or own.is_frozen):
+                own.trainable, own.is_frozen = bool(is_wanted), not is_wanted
+
+    def state_dict(self) -> dict[str, Any]:
+        """A copy of every parameter's array, trainable or not, by its dotted name."""
+        return {name: own.value.copy() for name, own in models.weights_of(self).items()}
+
+    def load_state_dict(self, weights: Mapping[str, Any], strict: bool = True) -> Unmatched:
+        """Copy arrays or CPU tensors into the parameters. If any does not fit, none is changed.
+
+        Unless `strict`, names may be missing or unknown. The result lists those.
+        """
+        return load_state(self, weights, strict)
+
+    @staticmethod
+    def from_graph(graph: FuncGraph) -> Cell:
+        """A cell that computes what a loaded model does, with a copy of each weight to train."""
+        return pkgutil.resolve_name("anfjit.nn._graphs:GraphCell")(graph)  # type: ignore[no-any-return]
+
+    def __str__(self) -> str:
+        return tree(self) if type(self).__repr__ is Cell.__repr__ else repr(self)
 
     def __repr__(self) -> str:
         return f"<{type(self).__name__} cell>"

@@ -23,6 +23,17 @@ class Parameter(Weight, NDArrayOperatorsMixin):
         self.name = ""
         self.trainable = self.value.dtype.kind in "fc" if trainable is None else bool(trainable)
 
+    @property
+    def requires_grad(self) -> bool:
+        """PyTorch's name for `trainable`."""
+        return self.trainable
+
+    @requires_grad.setter
+    def requires_grad(self, is_wanted: bool) -> None:
+        if is_wanted and self.value.dtype.kind not in "fc":
+            raise TypeError(f"a Parameter of {self.value.dtype} can have no gradient")
+        self.trainable = bool(is_wanted)
+
     def __setattr__(self, name: str, value: Any) -> None:
         if name == "value":
             value = np.asarray(value)

@@ -12,6 +12,7 @@ import safetensors
 import safetensors.numpy
 
 from anfjit._cell import Cell
+from anfjit._state import refusal
 from anfjit.ir.errors import FormatError, describe_array
 from anfjit.ir.types import models
 from anfjit.passes.serialize.container import replacing
@@ -21,7 +22,6 @@ __all__ = ["load", "save"]
 _VERSION_KEY, _VERSION = "anfjit.checkpoint", 1
 _CHECKSUM_KEY, _COMPLEX_KEY = "anfjit.crc32", "anfjit.complex"
 _OPTIMIZER = "optimizer"
-_LISTED = 10  # problems in one message
 
 _Path = str | os.PathLike[str]
 
@@ -79,11 +79,7 @@ def load(path: _Path, model: Cell, optimizer: Cell | None = None) -> None:
         spare = [name for name in spare if not name.startswith(f"{_OPTIMIZER}.")]
     problems += [f"{name!r} is in the file, but not here" for name in spare]
     if problems:
-        more = [f"and {len(problems) - _LISTED} more"] * (len(problems) > _LISTED)
-        lines = "".join(f"\n  {line}" for line in problems[:_LISTED] + more)
-        raise ValueError(
-            f"the checkpoint {os.fspath(path)!r} does not fit; nothing changed:{lines}"
-        )
+        raise refusal(f"the checkpoint {os.fspath(path)!r}", problems)
     for name, own in wanted.items():
         own.value[...] = stored[name]
 

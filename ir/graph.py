@@ -6,7 +6,7 @@ import graphlib
 import inspect
 import pkgutil
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 from anfjit.ir.placement import AnyPlacement
@@ -144,12 +144,23 @@ class Reference:
     keywords: tuple[str, ...] = ()
 
 
+@dataclass(frozen=True)
+class ModelNames:
+    """What another framework's model calls its parts. `inputs` goes by the names of parameters."""
+
+    weights: dict[str, Any] = field(default_factory=dict)
+    inputs: dict[str, str] = field(default_factory=dict)
+    outputs: tuple[str, ...] = ()
+
+
 class FuncGraph:
     """Parameters, nodes in the order in which they run, and an output.
 
     A function graph is closed. A region (a branch, a loop body) is the operand of exactly one
     node, and may use the nodes of the graphs around it.
     """
+
+    names = ModelNames()
 
     def __init__(self, name: str = "graph", *, is_region: bool = False) -> None:
         self.name = name

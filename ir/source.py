@@ -37,6 +37,11 @@ class Span:
         return linecache.getline(self.file, self.line).rstrip()
 
     @property
+    def operator(self) -> str:
+        """Of an imported model, which has operators in place of lines: its kind and its name."""
+        return self.function if self.file.startswith("<") and self.function.endswith("`") else ""
+
+    @property
     def code(self) -> str:
         """The text of the span, if it lies within one line."""
         stop = self.end_column if self.end_line == self.line else 0

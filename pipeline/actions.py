@@ -64,9 +64,11 @@ def abstract_specialize(resource: Resource) -> None:
     from anfjit.passes.analysis.ranges import Risk
     from anfjit.passes.specialize import specialize
 
+    source = resource.graph
     resource.graph, resource.fallbacks = specialize(
-        resource.graph, resource.abstracts, resource.bindings, resource.strict, resource.whole
+        source, resource.abstracts, resource.bindings, resource.strict, resource.whole
     )
+    resource.graph.names = source.names
     if resource.whole:
         # Machine code looks at the sizes of the integers that it is given, and gives way at once.
         is_native = backend_named(resource.backend).is_native

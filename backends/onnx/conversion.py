@@ -5,7 +5,14 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from typing import Any, TypeVar
 
-from anfjit.backends.onnx.inputs import Inputs, Outline, Part, Region, is_frozen, outside_values
+from anfjit.backends.onnx.inputs import (
+    Inputs,
+    Outline,
+    Part,
+    Region,
+    is_frozen,
+    outside_values,
+)
 from anfjit.backends.onnx.tensors import Builder, Target
 from anfjit.backends.onnx.walker import Walker
 from anfjit.ir.errors import CompileError
@@ -42,9 +49,11 @@ class Conversion:
         has_shapes: bool = False,
     ) -> T:
         """`finish` also gets the state at the start, and the graph's result."""
-        labels = [parameter.name for parameter in self.graph.parameters]
+        names = self.graph.names
+        labels = [names.inputs.get(own.name, own.name) for own in self.graph.parameters]
+        weights = {id(array): name for name, array in names.weights.items()}
         count = len(labels)
-        labels += [getattr(value, "key", "weight") for value in self._outside]
+        labels += [weights.get(id(x)) or getattr(x, "key", "weight") for x in self._outside]
         refusal = None
         for thorough in (False, True):
             builder = Builder(self.target)

@@ -33,8 +33,12 @@ def to_model(graph: FuncGraph, examples: Sequence[Any]) -> Model:
     conversion = Conversion(graph, Target("ONNX"), is_for_file=True)
     given = [*examples, *[UNKNOWN] * len(graph.parameters)]
 
+    taken = graph.names.inputs.values()
+
     def finish(builder: Builder, inputs: Inputs, initial: dict[Any, Any], result: Any) -> Model:
         named = dict(_leaves("output", result))
+        if len(set(own := graph.names.outputs)) == len(named) and set(own).isdisjoint(taken):
+            named = dict(zip(own, named.values()))
         for place, label in inputs.labels.items():
             value = inputs.made[place]
             memory = value.buffer if isinstance(value, View) else value
@@ -44,7 +48,7 @@ def to_model(graph: FuncGraph, examples: Sequence[Any]) -> Model:
             refuse("hold a function that gives no number or array and changes none")
         sound = builder.state[SOUND]
         outputs = {name: _checked(x, sound) for name, x in named.items()}
-        return assemble(builder, graph.name, outputs, keep_inputs=True)
+        return assemble(builder, graph.name, outputs, is_for_file=True)
 
     try:
         return conversion.run(*conversion.outline(given), finish)

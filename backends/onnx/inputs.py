@@ -208,7 +208,7 @@ class Inputs:
     def _tensor(self, part: Part, dtype: Any, shape: Any, label: str) -> Tensor:
         if part.is_fixed:
             tensor = constant(self.objects[part.place], dtype)
-            tensor.label = tensor.label or (label if tensor.data.size > 16 else None)
+            tensor.label = tensor.label or label
             return tensor
         tensor = parameter(dtype, tuple(n if isinstance(n, int) else None for n in shape))
         tensor.label, self.feeds[tensor] = label, part.place

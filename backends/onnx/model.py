@@ -54,12 +54,12 @@ class Model:
 
 
 def assemble(
-    builder: Builder, name: str, outputs: Mapping[str, Tensor], keep_inputs: bool
+    builder: Builder, name: str, outputs: Mapping[str, Tensor], is_for_file: bool
 ) -> Model:
     live = _live(list(outputs.values()))
     _check_precision(builder, live, set(outputs.values()))
-    writer = _Writer(live, set(outputs), builder.target)
-    inputs = [x for x in builder.top.parameters if keep_inputs or x in live]
+    writer = _Writer(live, set(outputs), builder.target, is_for_file)
+    inputs = [x for x in builder.top.parameters if is_for_file or x in live]
     graph = writer.graph(builder.top, name, inputs, list(outputs.values()), list(outputs))
     large = {}
     for tensor in writer.constants:
@@ -142,7 +142,10 @@ def _check_precision(builder: Builder, live: dict[Tensor, None], outputs: set[Te
 
 
 class _Writer:
-    def __init__(self, live: dict[Tensor, None], taken: set[str], target: Target) -> None:
+    def __init__(
+        self, live: dict[Tensor, None], taken: set[str], target: Target, keeps_names: bool
+    ) -> None:
+        self.keeps_names = keeps_names  # of imported operators. An engine's errors need ours
         self.live, self.taken, self.target = live, taken, target
         self.names: dict[Tensor, str] = {}
         self.constants: list[Tensor] = []
@@ -184,7 +187,10 @@ class _Writer:
         return helper.make_graph(nodes, name, declared, list(map(_described, names, results)))
 
     def node(self, operation: Operation) -> onnx.NodeProto:
-        name = f"anfjit_{len(self.spans)}_{operation.name}"
+        span = operation.span
+        label = span.operator[:-1].partition("`")[2] if span and self.keeps_names else ""
+        name = label if label and label not in self.spans else ""
+        name = name or f"{label or 'anfjit'}_{len(self.spans)}_{operation.name}"
         self.spans[name] = operation.span
         inputs, outputs = list(operation.inputs), operation.outputs
         attributes = dict(operation.attributes)

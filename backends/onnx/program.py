@@ -151,7 +151,7 @@ class Program:
         outputs = Outputs(inputs, initial, result)
         is_sound, exceeded = (outputs.tensor(builder.state[key]) for key in (SOUND, EXCEEDED))
         named = {f"output_{place}": x for place, x in enumerate(outputs.tensors)}
-        model = assemble(builder, "main", named, keep_inputs=False)
+        model = assemble(builder, "main", named, is_for_file=False)
         try:
             session = self._engine.load(model) if named else None
         except EngineFailure as failure:

@@ -67,6 +67,10 @@ class Sequential(Cell):
             x = layer(x)
         return x
 
+    def _from_pytorch(self, state: dict[str, Any]) -> dict[str, Any]:
+        places = {str(place) for place in range(len(self.layers))}
+        return {"layers." * (x.partition(".")[0] in places) + x: y for x, y in state.items()}
+
     def __getitem__(self, position: int) -> Any:
         return self.layers[position]
 

@@ -14,9 +14,10 @@ def count(name: str, value: Any, least: int = 1) -> int:
     return operator.index(value)
 
 
-def pair(name: str, value: Any, least: int = 1) -> tuple[int, int]:
-    """For the height and the width."""
-    both = tuple(value) if isinstance(value, tuple | list) else (value, value)
-    if len(both) != 2:
-        raise ValueError(f"`{name}` must be an integer or a pair of them, not {value!r}")
-    return count(name, both[0], least), count(name, both[1], least)
+def sizes(name: str, value: Any, rank: int, least: int = 1) -> tuple[int, ...]:
+    """One for each axis of space."""
+    given = tuple(value) if isinstance(value, tuple | list) else (value,) * rank
+    if len(given) != rank:
+        several = " or a pair of them" if rank == 2 else ""
+        raise ValueError(f"`{name}` must be an integer{several}, not {value!r}")
+    return tuple(count(name, own, least) for own in given)

@@ -55,6 +55,10 @@ class Dropout(Cell):
         self.rate = float(rate)
         self.state = Parameter(_generator.integers(2**32, size=2, dtype=np.uint32))
 
+    def _from_pytorch(self, state: dict[str, Any]) -> dict[str, Any]:
+        """PyTorch's has no state, so this one may keep its own."""
+        return self.state_dict() | state
+
     def construct(self, x: Any) -> Any:
         if not self.training or self.rate == 0:
             return x

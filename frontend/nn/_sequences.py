@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from anfjit._cell import Cell
-from anfjit.nn._activations import softmax
+from anfjit.nn._activations import sigmoid, softmax
 from anfjit.nn._basic import Dense
 from anfjit.nn._checks import count
 from anfjit.nn._random import uniform
@@ -19,6 +19,10 @@ from anfjit.passes.library.nn.lstm import lstm
 def _check_sequences(x: Any, features: int) -> None:
     if x.ndim != 3 or x.shape[-1] != features:
         raise ValueError(f"the layer takes the shape (batch, time, {features}), not {x.shape}")
+
+
+def _first_layer(state: dict[str, Any]) -> dict[str, Any]:
+    return {name.removesuffix("_l0"): array for name, array in state.items()}
 
 
 class LSTM(Cell):
@@ -40,6 +44,41 @@ class LSTM(Cell):
         weight = np.asarray(self.weight_hh.value, dtype)
         outputs, h, c = lstm(driven, weight, np.asarray(h, dtype), np.asarray(c, dtype))
         return outputs, (h, c)
+
+    def _from_pytorch(self, state: dict[str, Any]) -> dict[str, Any]:
+        state = _first_layer(state)
+        if "bias_ih" in state and "bias_hh" in state:
+            state["bias"] = state.pop("bias_ih") + state.pop("bias_hh")
+        return state
+
+
+class GRU(Cell):
+    """One layer. It gives `(outputs, h)`, and takes such an `h` to go on from."""
+
+    def __init__(self, inputs: int, hidden: int, dtype: Any = np.float32) -> None:
+        gates = 3 * count("hidden", hidden)  # reset, update and candidate
+        self.weight_ih = uniform((gates, count("inputs", inputs)), hidden, dtype)
+        self.weight_hh = uniform((gates, hidden), hidden, dtype)
+        self.bias_ih, self.bias_hh = (uniform((gates,), hidden, dtype) for _ in range(2))
+
+    def construct(self, x: Any, state: Any = None) -> Any:
+        _check_sequences(x, self.weight_ih.shape[1])
+        driven, size = x @ self.weight_ih.T + self.bias_ih, self.weight_hh.shape[1]
+        outputs = np.empty((len(x), x.shape[1], size), driven.dtype)
+        h = np.zeros((len(x), size), driven.dtype)
+        if state is not None:
+            if state.shape != h.shape:
+                raise ValueError(f"the state must have the shape {h.shape}")
+            h[...] = state
+        for step in range(x.shape[1]):
+            fed, recalled = driven[:, step], h @ self.weight_hh.T + self.bias_hh
+            gates = sigmoid(fed[:, : 2 * size] + recalled[:, : 2 * size])
+            news = np.tanh(fed[:, 2 * size :] + gates[:, :size] * recalled[:, 2 * size :])
+            outputs[:, step] = h = news + gates[:, size:] * (h - news)
+        return outputs, h
+
+    def _from_pytorch(self, state: dict[str, Any]) -> dict[str, Any]:
+        return _first_layer(state)
 
 
 class MultiHeadAttention(Cell):
@@ -75,3 +114,11 @@ class MultiHeadAttention(Cell):
             scores = np.where(mask, scores, -np.inf)
         mixed = softmax(scores) @ by_head(self.value(context), self.heads)
         return self.output(side_by_side(mixed))
+
+    def _from_pytorch(self, state: dict[str, Any]) -> dict[str, Any]:
+        state = {name.replace("out_proj.", "output.", 1): array for name, array in state.items()}
+        for part in ("weight", "bias"):
+            if (joined := state.pop(f"in_proj_{part}", None)) is not None:
+                names = (f"{name}.{part}" for name in ("query", "key", "value"))
+                state.update(zip(names, np.array_split(joined, 3)))
+        return state

@@ -40,11 +40,16 @@ class Notation:
         self.constants = {} if constants is None else constants
         self.graphs: list[FuncGraph] = []  # in the order of their first mention
         self._graph_names: dict[FuncGraph, str] = {}
+        self._weights: dict[int, str] = {}
         self._graph_namer = names.Namer()
         self._opaque_names = {id(value): name for name, value in self.constants.items()}
         self._opaque_namer = names.Namer(
             lambda name: name in self.constants or names.look_up(name) is not names.MISSING
         )
+
+    def begin(self, top: FuncGraph) -> None:
+        self.graph_name(top)
+        self._weights = {id(array): name for name, array in top.names.weights.items()}
 
     def graph_name(self, graph: FuncGraph) -> str:
         if graph not in self._graph_names:
@@ -129,7 +134,7 @@ class Notation:
     def _opaque(self, value: Any) -> str:
         if id(value) not in self._opaque_names and (known := self.public_name(value)):
             return f"${known}"
-        return f"${self.name(value, _wish(value))}"
+        return f"${self.name(value, self._weights.get(id(value)) or _wish(value))}"
 
     def public_name(self, value: Any) -> str | None:
         """A name that every reader can look up."""

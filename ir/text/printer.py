@@ -8,6 +8,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from anfjit.ir.graph import CNode, FuncGraph, Node, ValueNode, region_of
+from anfjit.ir.source import Span
 from anfjit.ir.text.names import clean, plain_signature
 from anfjit.ir.text.naming import node_names
 from anfjit.ir.text.notation import Notation
@@ -38,7 +39,7 @@ def listing(
     names: Callable[[FuncGraph], dict[Node, str]] = node_names,
 ) -> Listing:
     notation = notation or Notation()
-    notation.graph_name(graph)
+    notation.begin(graph)
     found = Listing(notation.graphs)
     for function in found.functions:  # printing a graph appends its callees
         found.lines += ["", ""] if found.lines else [""]
@@ -49,6 +50,11 @@ def listing(
 def printable(text: str) -> str:
     """One line, with control characters spelt out."""
     return "".join(c if c.isprintable() else ascii(c)[1:-1] for c in text)
+
+
+def _quote(span: Span) -> str:
+    """An imported model has no lines of text, but its operators have names."""
+    return span.text.strip() or span.operator
 
 
 class _Printer:
@@ -138,7 +144,7 @@ class _Printer:
     def remark(self, node: CNode) -> str:
         parts = []
         if (span := node.span) is not None:
-            quoted = "" if (span.file, span.line) == self.source_line else span.text.strip()
+            quoted = "" if (span.file, span.line) == self.source_line else _quote(span)
             self.source_line = span.file, span.line
             place = f"{span}{' backward' * span.is_backward}"
             parts.append(f"{place}: {quoted}" if quoted else place)

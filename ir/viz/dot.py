@@ -17,7 +17,7 @@ _Names = Callable[[FuncGraph], dict[Node, str]]
 def to_dot(graph: FuncGraph, names: _Names = node_names) -> str:
     """One box per graph. Solid edges are values, dashed ones effects, dotted ones calls."""
     drawing = _Drawing()
-    drawing.notation.graph_name(graph)
+    drawing.notation.begin(graph)
     for function in drawing.notation.graphs:  # drawing a graph appends its callees
         drawing.function(function, names(function))
     style = 'node [shape=box, fontname="monospace"];'

@@ -16,7 +16,7 @@ import numpy as np
 
 from anfjit.ir import prim
 from anfjit.ir.errors import FormatError
-from anfjit.ir.graph import FuncGraph, Node, ValueNode, as_node
+from anfjit.ir.graph import FuncGraph, ModelNames, Node, ValueNode, as_node
 from anfjit.ir.source import Span
 from anfjit.ir.text.names import plain_signature
 from anfjit.ir.types.abstract import DTYPE_NAMES, Array, has_memory
@@ -42,6 +42,8 @@ class Builder:
         self._file = f"<{path.name}>"  # the brackets keep it from being quoted as source code
         self._span: Span | None = None
         self._operators = 0
+        self._weights: dict[str, Any] = {}
+        self._inputs: dict[str, str] = {}
         self._from_shapes: set[Node] = set()
 
     def parameter(self, name: str, dtype: Any, shape: Sequence[int | None] | None) -> Node:
@@ -54,6 +56,7 @@ class Builder:
         if dtype is not None and shape is not None:
             order = tuple(range(len(shape)))
             abstract = Array(np.dtype(dtype), tuple(shape), order, not shape, None)
+        self._inputs[own] = str(name)
         return self.top.add_parameter(own, abstract)
 
     def constant(self, array: Any, is_weight: bool = False) -> Node:
@@ -65,6 +68,14 @@ class Builder:
             array = array.copy()
             array.flags.writeable = False
         return ValueNode(array)
+
+    def weight(self, name: str, array: Any) -> Node:
+        node = self.constant(array, is_weight=True)
+        if isinstance(node, ValueNode) and isinstance(node.value, np.ndarray):
+            while name in self._weights:  # another subgraph has one of its own
+                name += "_"
+            self._weights[name] = node.value
+        return node
 
     @staticmethod
     def literal(node: Any) -> Any:
@@ -168,12 +179,13 @@ class Builder:
         finally:
             self.graph = outer
 
-    def finish(self, outputs: Sequence[Any]) -> FuncGraph:
+    def finish(self, outputs: Sequence[Any], names: Sequence[str] = ()) -> FuncGraph:
         """The model gives its one output, or a tuple of them."""
         if not outputs:
             raise FormatError("it has no outputs")
         results = [self._result(self._operand(output)) for output in outputs]
         self.top.set_output(self.call(prim.make_tuple, *results) if results[1:] else results[0])
+        self.top.names = ModelNames(self._weights, self._inputs, tuple(names))
         self.top.signature = plain_signature(self.top)
         return self.top
 

@@ -6,11 +6,13 @@ import os
 import re
 from typing import Any
 
+import numpy as np
+
 from anfjit.ir import prim
 from anfjit.ir.abi.libraries import SAMPLER_PREFIX
 from anfjit.ir.abi.ufuncs import is_scipys
 from anfjit.ir.errors import CompileError, FormatError, VerifyError
-from anfjit.ir.graph import CNode, FuncGraph, ValueNode, all_graphs, all_nodes
+from anfjit.ir.graph import CNode, FuncGraph, ModelNames, ValueNode, all_graphs, all_nodes
 from anfjit.ir.primitive import Primitive
 from anfjit.ir.source import Span
 from anfjit.ir.text import from_text
@@ -46,6 +48,11 @@ def save(graph: FuncGraph, path: str | os.PathLike[str]) -> None:
             if function.derivative is not None
         },
         "omits_rules": graph.omits_rules,
+        "names": {
+            "weights": describer.weight_names(),
+            "inputs": graph.names.inputs,
+            "outputs": graph.names.outputs,
+        },
     }
     container.write(path, header, describer.arrays)
 
@@ -68,6 +75,7 @@ def _graph(reader: container.Reader) -> FuncGraph:
     constants = Rebuilder(header["constants"], reader).named_in(header["graph"])
     graph = from_text(header["graph"], constants)
     graph.omits_rules = bool(header["omits_rules"])
+    graph.names = _names(header.get("names", {}), constants)
     scipy.load_rules()
     rules = {rule.__name__: rule for rule in DERIVATIVES.values()}
     for inner in all_graphs(graph):
@@ -87,6 +95,14 @@ def _graph(reader: container.Reader) -> FuncGraph:
             if isinstance(item, ValueNode):
                 item.abstract = constant_type(item.value)
     return graph
+
+
+def _names(given: dict[str, Any], constants: dict[str, Any]) -> ModelNames:
+    """An array that is not listed goes by its name in the text."""
+    arrays = {name: own for name, own in constants.items() if isinstance(own, np.ndarray)}
+    weights = {str(given.get("weights", {}).get(name, name)): own for name, own in arrays.items()}
+    inputs = {str(key): str(name) for key, name in given.get("inputs", {}).items()}
+    return ModelNames(weights, inputs, tuple(map(str, given.get("outputs", ()))))
 
 
 def _saved_span(place: str, graph: FuncGraph) -> Span | None:

@@ -44,12 +44,17 @@ class Describer(Notation):
 
     def _opaque(self, value: Any) -> str:
         if isinstance(value, External) and isinstance(value.abstract, Array):
-            self.name(value.read(), value.key)
+            self._weights.setdefault(id(value.read()), value.key)
             value = value.read()
         elif type(value).__eq__ is not object.__eq__ and not isinstance(value, tuple):
             with contextlib.suppress(TypeError):  # a weight has no hash
                 value = self._first.setdefault((type(value), value), value)
         return super()._opaque(value)
+
+    def weight_names(self) -> dict[str, str]:
+        """The true names of those arrays whose names in the text had to differ."""
+        true = {name: self._weights.get(id(value), name) for name, value in self.constants.items()}
+        return {name: own for name, own in true.items() if own != name}
 
     def descriptions(self) -> dict[str, dict[str, str]]:
         found: dict[str, dict[str, str]] = {}

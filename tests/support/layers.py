@@ -23,9 +23,11 @@ def with_ties(*shape):
 
 
 def flat(result):
-    """An LSTM's nest, as one array."""
+    """A recurrent layer's nest, as one array."""
     if not isinstance(result, tuple):
         return result
+    if not isinstance(result[1], tuple):
+        return np.concatenate((result[0], result[1][:, None]), 1)
     return np.concatenate((result[0], result[1][0][:, None], result[1][1][:, None]), 1)
 
 
@@ -39,6 +41,19 @@ LAYERS = {
     "conv": (lambda: nn.Conv2d(4, 3, 3, padding=1, **F64), IMAGES),
     "conv_same": (lambda: nn.Conv2d(4, 3, (2, 3), padding="same", dilation=(1, 2), **F64), IMAGES),
     "conv_in_groups": (lambda: nn.Conv2d(4, 6, 3, 2, (0, 1), groups=2, **F64), IMAGES),
+    "conv_1d": (lambda: nn.Conv1d(5, 4, 3, 2, 2, 2, **F64), LINES),
+    "conv_transposed": (lambda: nn.ConvTranspose2d(4, 6, (3, 2), 2, (1, 0), 1, 2, **F64), IMAGES),
+    "conv_transposed_1d": (lambda: nn.ConvTranspose1d(5, 3, 3, dilation=2, **F64), LINES),
+    "adaptive_avg_pool": (lambda: nn.AdaptiveAvgPool2d((3, 2)), IMAGES),
+    "adaptive_max_pool": (lambda: nn.AdaptiveMaxPool1d(4), LINES),
+    "group_norm": (lambda: nn.GroupNorm(2, 4, **F64), IMAGES),
+    "rms_norm": (lambda: nn.RMSNorm(6, **F64), LINES),
+    "gru": (lambda: nn.GRU(6, 4, **F64), LINES),
+    "gru_from_a_state": (lambda: nn.GRU(6, 4, **F64), LINES, floats(2, 4)),
+    "cross_entropy_ignoring": (
+        lambda: lambda logits, labels: nn.cross_entropy(logits, labels, ignore_index=-100),
+        *(LINES, np.where(whole(3, 2, 5) == 0, -100, whole(6, 2, 5))),
+    ),
     "max_pool": (lambda: nn.MaxPool2d(2), with_ties(2, 3, 7, 6)),
     "max_pool_overlapping": (lambda: nn.MaxPool2d(3, 2, 1), -with_ties(2, 3, 7, 6)),
     "avg_pool": (lambda: nn.AvgPool2d((2, 3), 2, (1, 0)), IMAGES),
@@ -69,12 +84,19 @@ LAYERS = {
     "l1_loss": (lambda: nn.l1_loss, LINES, with_ties(2, 5, 6)),
 }
 
+
+def groups(weights, **own):
+    return [{"params": weights[:1], "lr": 0.3, "weight_decay": 0}, {"params": weights[1:], **own}]
+
+
 OPTIMIZERS = {
     "sgd": lambda w: optim.SGD(w, 0.1),
     "momentum": lambda w: optim.SGD(w, 0.1, momentum=0.9, weight_decay=0.05),
     "nesterov": lambda w: optim.SGD(w, optim.StepDecay(0.1, 2, 0.5), 0.8, nesterov=True),
     "adam": lambda w: optim.Adam(w, 0.05, weight_decay=0.1),
     "adamw": lambda w: optim.AdamW(w, optim.CosineDecay(0.05, 6, 0.01), (0.8, 0.95), 1e-3, 0.2),
+    "sgd_in_groups": lambda w: optim.SGD(groups(w, momentum=0.9), 0.1, weight_decay=0.05),
+    "adamw_in_groups": lambda w: optim.AdamW(groups(w, betas=(0.5, 0.9)), 0.05),
     "clipped_norm": lambda w: optim.SGD(w, 0.1),
     "clipped_value": lambda w: optim.SGD(w, 0.1),
 }

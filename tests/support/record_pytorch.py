@@ -15,6 +15,7 @@ from support.layers import (
     first_weights,
     floats,
     gradients_at,
+    groups,
 )
 
 
@@ -34,6 +35,15 @@ def lstm(w, x, state=None):
     state = state and tuple(part[None] for part in state)
     outputs, (h, c) = torch.func.functional_call(layer, given, (x, state))
     return torch.cat([outputs, h[0][:, None], c[0][:, None]], 1)
+
+
+def gru(w, x, state=None):
+    layer = torch.nn.GRU(6, 4, batch_first=True, dtype=x.dtype)
+    given = {f"{name}_l0": own for name, own in w.items()}
+    outputs, h = torch.func.functional_call(
+        layer, given, (x, state if state is None else state[None])
+    )
+    return torch.cat([outputs, h[0][:, None]], 1)
 
 
 def attention(heads):
@@ -65,6 +75,16 @@ TWINS = {
     "conv": conv(padding=1),
     "conv_same": conv(padding="same", dilation=(1, 2)),
     "conv_in_groups": conv(stride=2, padding=(0, 1), groups=2),
+    "conv_1d": lambda w, x: F.conv1d(x, w["weight"], w["bias"], 2, 2, 2),
+    "conv_transposed": lambda w, x: F.conv_transpose2d(x, w["weight"], w["bias"], 2, (1, 0), 1, 2),
+    "conv_transposed_1d": lambda w, x: F.conv_transpose1d(x, w["weight"], w["bias"], dilation=2),
+    "adaptive_avg_pool": plain(F.adaptive_avg_pool2d, output_size=(3, 2)),
+    "adaptive_max_pool": plain(F.adaptive_max_pool1d, output_size=4),
+    "group_norm": lambda w, x: F.group_norm(x, 2, w["weight"], w["bias"]),
+    "rms_norm": lambda w, x: F.rms_norm(x, (6,), w["weight"]),
+    "gru": gru,
+    "gru_from_a_state": gru,
+    "cross_entropy_ignoring": cross_entropy,
     "max_pool": plain(F.max_pool2d, kernel_size=2),
     "max_pool_overlapping": plain(F.max_pool2d, kernel_size=3, stride=2, padding=1),
     "avg_pool": plain(F.avg_pool2d, kernel_size=(2, 3), stride=2, padding=(1, 0)),
@@ -114,6 +134,8 @@ def record_optimizer(name):
         "nesterov": lambda: sgd(weights, 0.1, momentum=0.8, nesterov=True),
         "adam": lambda: torch.optim.Adam(weights, 0.05, weight_decay=0.1),
         "adamw": lambda: torch.optim.AdamW(weights, 0.05, (0.8, 0.95), 1e-3, 0.2),
+        "sgd_in_groups": lambda: sgd(groups(weights, momentum=0.9), 0.1, weight_decay=0.05),
+        "adamw_in_groups": lambda: torch.optim.AdamW(groups(weights, betas=(0.5, 0.9)), 0.05),
     }.get(name, lambda: sgd(weights, 0.1))()
     schedule = {
         "nesterov": lambda: schedules.StepLR(optimizer, 2, 0.5),

@@ -30,7 +30,8 @@ class Writer:
         for graph in program.graphs.values():
             for tensor in graph.weights:
                 with b.converting(f"the weight `{tensor.name}`", is_operator=False):
-                    self.constants[tensor.name] = b.constant(schema.read_tensor(tensor, path), True)
+                    own = tensor.name.partition(":")[2] or tensor.name  # past the graph's name
+                    self.constants[tensor.name] = b.weight(own, schema.read_tensor(tensor, path))
 
     def run(self, graph: Any, given: Sequence[Any]) -> Any:
         with self.b.converting("its graph", is_operator=False):

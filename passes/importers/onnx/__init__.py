@@ -35,7 +35,7 @@ def load(path: Path) -> FuncGraph:
     b = Builder(path)
     scope = scopes.Scope(b, TABLE, path, functions, version)
     parameters = [_parameter(b, value) for value in scopes.open_inputs(model.graph)]
-    return b.finish(scope.run(model.graph, parameters))
+    return b.finish(scope.run(model.graph, parameters), [x.name for x in model.graph.outputs])
 
 
 def _operators(nodes: Any, unseen: dict[Any, Any], defined: set[Any]) -> list[str]:

@@ -54,7 +54,7 @@ class Scope:
 
     def _add_weight(self, name: str, read: Any, tensor: Any) -> None:
         with self.builder.converting(f"the weight `{name}`", is_operator=False):
-            self.values[name] = self.builder.constant(read(tensor, self.path), is_weight=True)
+            self.values[name] = self.builder.weight(name, read(tensor, self.path))
 
     def _write(self, nodes: Sequence[Any], outputs: Sequence[str]) -> list[Node]:
         for node in _in_order(nodes):

@@ -23,7 +23,7 @@ def load(path: Path) -> FuncGraph:
     scope = Scope(b, TABLE, {})
     for name, array in read_weights(path, program.weights).items():
         with b.converting(f"the weight `{name}`", is_operator=False):
-            scope.values[name] = b.constant(array, is_weight=True)
+            scope.values[name] = b.weight(name, array)
     for key, (name, kind) in program.inputs.items():
         scope.values[key] = b.parameter(name, kind.dtype, kind.shape)
     results = scope.run(program.body)

@@ -94,7 +94,7 @@ def window_at(tap: int, kernel: Any, counts: Any, strides: Any, dilations: Any) 
     return key
 
 
-def _overlap_add(patches: Any, extents: Any, kernel: Any, strides: Any, dilations: Any) -> Any:
+def overlap_add(patches: Any, extents: Any, kernel: Any, strides: Any, dilations: Any) -> Any:
     """`patches` has the axes batch, channel, tap, and then those that count the windows."""
     result = np.zeros(patches.shape[:2] + extents, patches.dtype)
     for tap in range(patches.shape[2]):
@@ -136,7 +136,7 @@ def conv_transpose(
     rows = reshaped(x, (len(x), group, len(w) // group, product(extents)))
     taps = reshaped(w, (group, len(w) // group, product(w.shape[1:]))).mT
     patches = reshaped(taps @ rows, (len(x), group * w.shape[1], product(kernel)) + extents)
-    result = padded(_overlap_add(patches, whole, kernel, strides, dilations), widths)
+    result = padded(overlap_add(patches, whole, kernel, strides, dilations), widths)
     return result if bias is None else result + on_axis(bias, 1, x.ndim)
 
 
@@ -160,4 +160,4 @@ def columns_to_image(
         counts += ((whole[axis] - span(kernel[axis], dilations[axis])) // strides[axis] + 1,)
         widths += ((-before, -after),)
     patches = reshaped(x, (len(x), x.shape[1] // product(kernel), product(kernel)) + counts)
-    return padded(_overlap_add(patches, whole, kernel, strides, dilations), widths)
+    return padded(overlap_add(patches, whole, kernel, strides, dilations), widths)
