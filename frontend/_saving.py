@@ -24,12 +24,14 @@ def export(f: Any, /, *args: Any, path: str | os.PathLike[str], dynamic: Dynamic
     dynamic: the axes that may have other lengths, as `{"x": 0}` or `{"x": (0, 1)}`; or True for all
     A graph whose parameters have types, such as a loaded one, needs no `args`.
     """
-    from anfjit.pipeline.exporting import write
+    from anfjit.pipeline.exporting import operators_of, write
 
-    write(graph_for(f, args, dynamic), path, args)
+    write(graph_for(f, args, dynamic, operators_of(path)), path, args)
 
 
-def graph_for(f: Any, args: tuple[Any, ...], dynamic: Dynamic) -> FuncGraph:
+def graph_for(
+    f: Any, args: tuple[Any, ...], dynamic: Dynamic, whole: frozenset[Any] = frozenset()
+) -> FuncGraph:
     from anfjit.pipeline.exporting import standalone_graph, with_any_flags
 
     if isinstance(f, Transformed):
@@ -51,7 +53,7 @@ def graph_for(f: Any, args: tuple[Any, ...], dynamic: Dynamic) -> FuncGraph:
         elif dynamic:
             raise TypeError("`dynamic` needs example arguments")
         try:
-            return standalone_graph(source, tuple(signature))
+            return standalone_graph(source, tuple(signature), whole)
         except CompileError as error:
             if binder.make_static(error.wants_constant):
                 continue

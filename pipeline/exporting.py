@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import functools
 import os
+import pkgutil
 from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
@@ -18,18 +19,22 @@ from anfjit.pipeline.dispatch.signatures import map_arrays
 from anfjit.pipeline.resource import Resource
 
 
-def standalone_graph(source: Any, signature: tuple[Abstract, ...]) -> FuncGraph:
-    """Library calls are expanded, but for those that have a derivative of their own."""
-    work = functools.partial(_standalone_graph, source, signature)
+def standalone_graph(
+    source: Any, signature: tuple[Abstract, ...], whole: frozenset[Any] = frozenset()
+) -> FuncGraph:
+    """Library calls are expanded, unless they are of `whole` or have their own derivative."""
+    work = functools.partial(_standalone_graph, source, signature, whole)
     return run_compiler(work, Resource(source, signature).name)
 
 
-def _standalone_graph(source: Any, signature: tuple[Abstract, ...]) -> FuncGraph:
+def _standalone_graph(
+    source: Any, signature: tuple[Abstract, ...], whole: frozenset[Any]
+) -> FuncGraph:
     from anfjit.passes.catalog import GRAPH_PASSES
     from anfjit.passes.optimize.inline import expand_calls
 
     resource = Resource(source, signature, strict=True)
-    resource.bindings.prefers_plain_dicts = True
+    resource.bindings.prefers_plain_dicts, resource.bindings.kept_whole = True, whole
     actions.parse(resource)
     actions.symbol_resolve(resource)
     actions.inference_opt_prepare(resource)
@@ -38,7 +43,12 @@ def _standalone_graph(source: Any, signature: tuple[Abstract, ...]) -> FuncGraph
     graph = resource.graph
     _refuse_linked_inputs(graph)
     GRAPH_PASSES["autodiff"](graph)
-    expand_calls(graph, keep=lambda callee: callee.derivative is not None)
+
+    def keep(callee: FuncGraph) -> bool:
+        is_whole = callee.reference is not None and callee.reference.function in whole
+        return is_whole or callee.derivative is not None
+
+    expand_calls(graph, keep)
     for name in ("constant_fold", "cse", "dce"):
         GRAPH_PASSES[name](graph)
     graph.signature = declared
@@ -58,21 +68,34 @@ def _refuse_linked_inputs(graph: FuncGraph) -> None:
             )
 
 
+def _is_onnx(path: str | os.PathLike[str]) -> bool:
+    return os.fspath(path).lower().endswith(".onnx")
+
+
+def operators_of(path: str | os.PathLike[str]) -> frozenset[Any]:
+    """The library's functions that the file's format has operators for."""
+    if not _is_onnx(path):
+        return frozenset()
+    from anfjit.backends.onnx.installation import imported
+
+    imported("onnx", "onnx")
+    from anfjit.backends.onnx.converters.operators import OPERATORS
+
+    return frozenset(map(pkgutil.resolve_name, OPERATORS))
+
+
 def write(graph: FuncGraph, path: str | os.PathLike[str], examples: Sequence[Any] = ()) -> None:
     from anfjit.passes.serialize import save
 
-    if os.fspath(path).lower().endswith(".onnx"):
+    if _is_onnx(path):
         _write_onnx(graph, os.fspath(path), examples)
     else:
         save(graph, path)
 
 
 def _write_onnx(graph: FuncGraph, path: str, examples: Sequence[Any]) -> None:
-    from anfjit.backends.onnx.installation import imported
-    from anfjit.passes.serialize.container import replacing
-
-    imported("onnx", "onnx")
     from anfjit.backends.onnx.files import to_model
+    from anfjit.passes.serialize.container import replacing
 
     model = to_model(graph, examples)
     with replacing(path) as file:

@@ -8,7 +8,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from anfjit.backends.onnx import values
-from anfjit.backends.onnx.converters import CONVERTERS, WHOLE_CALLS
+from anfjit.backends.onnx.converters import CONVERTERS, converter_of
 from anfjit.backends.onnx.converters.control import Region
 from anfjit.backends.onnx.converters.elementwise import elementwise
 from anfjit.backends.onnx.tensors import constant, current, refuse
@@ -35,7 +35,7 @@ _REASONS = {
 
 
 def converts_whole(graph: FuncGraph) -> bool:
-    return graph.reference is not None and graph.reference.function in WHOLE_CALLS
+    return graph.reference is not None and converter_of(graph.reference.function) is not None
 
 
 def constant_value(kind: Const) -> Any:
@@ -111,7 +111,8 @@ class Walker:
         if self._thorough or not converts_whole(node.callee):
             return NotImplemented
         reference = node.callee.reference
-        whole_call, count = WHOLE_CALLS[reference.function], len(operands) - len(reference.keywords)
+        whole_call: Any = converter_of(reference.function)
+        count = len(operands) - len(reference.keywords)
         keywords = dict(zip(reference.keywords, operands[count:]))
         try:
             inspect.signature(whole_call).bind(node, *operands[:count], **keywords)

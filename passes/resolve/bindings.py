@@ -38,6 +38,7 @@ class Bindings(Reader):
         super().__init__(changing)
         self.graphs: dict[types.FunctionType, FuncGraph] = {}
         self.prefers_plain_dicts = False  # so that the code serves for other keys
+        self.kept_whole: frozenset[Any] = frozenset()  # library functions, each call one node
         self.calls_python = False  # through a `CallSite`
         self.results: dict[Any, Any] | None = None  # the sites' types, if results come back in
         self.containers: list[ValueNode] = []  # from outside; the code counts on their types
@@ -131,6 +132,8 @@ def resolve_symbols(top: FuncGraph, bindings: Bindings | None) -> None:
             elif takes_sequences(node):
                 freeze_displays(node, manager)
             elif bindings is not None and _is_users_function(node.callee):
+                if node.callee in bindings.kept_whole:
+                    continue
                 try:
                     node.inputs[0] = ValueNode(bindings.graph(node.callee))
                 except CompileError:

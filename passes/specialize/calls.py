@@ -9,7 +9,7 @@ from typing import Any
 
 from anfjit.ir import prim
 from anfjit.ir.errors import AlwaysRaises, CompileError, DerivativeError
-from anfjit.ir.graph import CNode, FuncGraph, Node, ValueNode, region_of
+from anfjit.ir.graph import CNode, FuncGraph, Node, Reference, ValueNode, region_of
 from anfjit.ir.prim.elementwise import Elementwise, is_numeric
 from anfjit.ir.primitive import Primitive
 from anfjit.ir.types.abstract import (
@@ -249,6 +249,12 @@ def _call_known(s: Interpreter, target: Any, positional: list[Node], keywords: K
     if isinstance(target, Wrapper):
         return dispatch(s, ValueNode(target.__wrapped__), positional, keywords)
     if isinstance(target, types.FunctionType):
+        if target in s.bindings.kept_whole and not s.in_library:
+            whole = s.bindings.graph(target), Reference(target, tuple(keywords))
+            return split_unions(
+                lambda given, named: functions.call_library(s, *whole, [*given, *named.values()]),
+                deep=False,
+            )
         target = s.bindings.graph(target)
     if isinstance(target, FuncGraph) and target.is_library:
         return split_unions(lambda *given: functions.call_graph(s, target, *given), deep=False)

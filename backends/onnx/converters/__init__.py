@@ -11,6 +11,7 @@ from anfjit.backends.onnx.converters import (  # noqa: F401
     sorting,
     text,
 )
-from anfjit.backends.onnx.converters.table import CONVERTERS, WHOLE_CALLS
+from anfjit.backends.onnx.converters.operators import converter_of
+from anfjit.backends.onnx.converters.table import CONVERTERS
 
-__all__ = ["CONVERTERS", "WHOLE_CALLS"]
+__all__ = ["CONVERTERS", "converter_of"]
