@@ -57,6 +57,9 @@ class Guards:
         """Whether everything is still as it was when it was compiled."""
         return self.change(in_any_mode) is None
 
+    def modes_hold(self) -> bool:
+        return all(bool(asked.read()) is answer for asked, answer in self.modes)
+
     def definitions_hold(self, in_any_mode: bool = False) -> bool:
         return self._changed_definition(in_any_mode) is None
 

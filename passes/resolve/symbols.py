@@ -8,6 +8,8 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, TypeAlias, cast
 
+import numpy as np
+
 from anfjit.ir.abi.ufuncs import scipy_is_quiet
 from anfjit.ir.types.abstract import Marker
 from anfjit.ir.types.classes import class_member
@@ -92,7 +94,8 @@ class Symbol:
         if not isinstance(owner, Model) or self.name not in type(owner)._never_compiled_in:
             return False
         value = self.read()
-        return all(type(item) is float for item in (value if type(value) is tuple else [value]))
+        items = value if type(value) is tuple else [value]
+        return all(type(item) in (float, np.float64, np.float32) for item in items)
 
     @property
     def weight(self) -> Weight | None:

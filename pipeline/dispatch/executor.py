@@ -226,8 +226,9 @@ class Executor:
 
     def _why(self, key: PhaseKey) -> str:
         """How a call differs from those that there is code for."""
-        if phases := list(self._phases.get(key, {}).values()):
-            return f"{phases[-1].resource.bindings.change()} has changed"
+        if known := [own.resource.bindings for own in self._phases.get(key, {}).values()]:
+            nearest = [guards for guards in known if guards.modes_hold()] or known
+            return f"{nearest[-1].change()} has changed"
         if key._replace(signature=outline(key.signature)) in self._results:
             return "a call of Python has given a new type"
         earlier = [own.signature for own in self._phases if own.source is key.source]

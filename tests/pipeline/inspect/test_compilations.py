@@ -149,6 +149,28 @@ def test_a_schedule_of_momentum_or_betas_compiles_nothing(pipeline):
         assert count == 1
 
 
+def test_a_rate_that_numpy_computes_costs_one_compilation():
+    weight = anfjit.Parameter(np.zeros(2))
+    optimizer = anfjit.jit(optim.SGD([weight], 1.0), "vm", strict=True)
+    for optimizer.lr in (1.0, *np.linspace(0.75, 0.25, 3)):
+        optimizer.step((np.ones(2),))
+    assert weight.value.tolist() == [-2.5] * 2
+    assert reasons(optimizer)[1:] == ["the type of `SGD.lr` has changed"]
+
+
+def test_a_mode_that_has_its_code_is_not_blamed_for_another_change():
+    class Scaling(anfjit.Cell):
+        def construct(self, x):
+            return x * self.scale if self.training else x
+
+    cell = anfjit.jit(Scaling(), "vm", strict=True)
+    cell.scale = 2
+    assert (cell.train()(1), cell.eval()(1)) == (2, 1)
+    cell.scale = 3
+    assert cell.train()(1) == 3
+    assert reasons(cell)[1:] == ["`Scaling.training` has changed", "`Scaling.scale` has changed"]
+
+
 def test_a_cell_may_have_an_attribute_called_compilations():
     class Counting(anfjit.Cell):
         def __init__(self):
