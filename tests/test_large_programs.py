@@ -113,6 +113,41 @@ def test_a_long_constant_tuple_is_indexed_and_gathered(tmp_path, pipeline):
         assert_same_outcome(fn, jitted, lambda: (x,))
 
 
+@both
+def test_constants_are_searched_as_python_searches_them(tmp_path, pipeline):
+    many = [k * 37 % 101 - 50 for k in range(70)]
+    displays = {-1, 2}, {"b", "é"}, set(many), tuple(many), [f"s{k}" for k in many] + [""]
+    tests = [*(f"x in {own}" for own in displays), f"(x or None) in {many}"]
+    fn = function_from(tmp_path, [f"return {', '.join(tests)}"])
+    jitted = anfjit.jit(fn, pipeline, strict=True)
+    for x in (*range(-52, 53), *(f"s{k}" for k in range(-52, 53)), "", "é", 2.0):
+        assert jitted(x) == fn(x), x
+
+
+def test_a_set_that_is_only_searched_is_not_made():
+    jitted = anfjit.jit(lambda x: x not in {-1, 2, 7}, strict=True)
+    assert "new_container" not in jitted.compile(3).snapshots["optimize"]
+
+
+@both
+def test_a_long_array_display_is_made_anew_as_numpy_makes_it(tmp_path, pipeline):
+    rows = [[k, k + 0.5, -k] for k in range(30)]
+    lines = [f"a = np.array({rows})", "a[x] += 1", f"b = np.array({rows}, 'i1')", "if x:"]
+    fn = function_from(tmp_path, [*lines, f"    np.array({[*range(-1, 70)]}, 'u1')", "return a, b"])
+    jitted = anfjit.jit(fn, pipeline, strict=True)
+    for x in (0, 0, 1):
+        assert_same_outcome(fn, jitted, lambda: (x,))
+
+
+@pytest.mark.parametrize("display", ["x in [{}]", "x in {{{}}}", "np.array([{}])"])
+def test_the_code_that_searches_or_packs_constants_does_not_grow_with_them(tmp_path, display):
+    def size(count):
+        text = display.format(", ".join(map(str, range(count))))
+        return llvm_lines(function_from(tmp_path, [f"return {text}"]), 0)
+
+    assert size(1000) < 1.1 * size(300)
+
+
 @pytest.mark.parametrize("display", ["[{}]", "{{{}}}"])
 @pytest.mark.parametrize("item", ["{0}.5", "('k{0}', {0})"])
 def test_the_code_of_a_display_does_not_grow_with_it(tmp_path, display, item):

@@ -66,6 +66,10 @@ def literal(value: Any) -> Any:
     return tuple(map(literal, value)) if type(value) is tuple else value
 
 
+def in_set_display(keys: tuple[Any, ...], item: Any) -> bool:
+    return item in set(keys)
+
+
 def store_entry(table: dict[Any, Any], entry: tuple[Any, Any]) -> None:
     table[entry[0]] = entry[1]
 

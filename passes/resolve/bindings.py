@@ -23,7 +23,7 @@ from anfjit.passes.emitter import drop_unused
 from anfjit.passes.library.registry import DERIVATIVES
 from anfjit.passes.parse import intrinsics, parse
 from anfjit.passes.parse.source import is_library
-from anfjit.passes.resolve.displays import fold_displays
+from anfjit.passes.resolve.displays import fold_displays, fold_searches
 from anfjit.passes.resolve.frozen_lists import freeze_displays, freeze_named_list, takes_sequences
 from anfjit.passes.resolve.reads import Reader
 from anfjit.passes.resolve.symbols import MISSING, Symbol
@@ -142,6 +142,7 @@ def resolve_symbols(top: FuncGraph, bindings: Bindings | None) -> None:
         for node in graph.order[::-1]:
             freeze_named_list(node, manager)
         fold_displays(graph, manager)
+        fold_searches(graph, manager)
         drop_unused(graph)
 
 

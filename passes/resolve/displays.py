@@ -1,7 +1,9 @@
-"""Finds the large displays that nest others and hold only constants, and makes data of them."""
+"""Finds displays that need not be built item by item: large constant ones, and searched sets."""
 
 from __future__ import annotations
 
+import itertools
+import operator
 from collections.abc import Iterator
 from typing import Any
 
@@ -37,6 +39,18 @@ def fold_displays(graph: FuncGraph, manager: Manager) -> None:
             if any(type(values[part]) is Display for part in _parts(node)):
                 dropped.update(_parts(node))
                 node.inputs = [ValueNode(intrinsics.literal), ValueNode(value)]
+    graph.order = [node for node in graph.order if node not in dropped]
+
+
+def fold_searches(graph: FuncGraph, manager: Manager) -> None:
+    """`x in {1, 2}` becomes one call, which need not make the set each time."""
+    dropped = set()
+    for made, search in itertools.pairwise(graph.order):
+        is_display = made.callee is set and any(is_call(x, prim.make_tuple) for x in made.operands)
+        if is_display and search.callee is operator.contains and len(made.operands) == 1:
+            if search.inputs[1] is made is not search.inputs[2] and manager.users(made) == [search]:
+                search.inputs[:2] = ValueNode(intrinsics.in_set_display), made.inputs[1]
+                dropped.add(made)
     graph.order = [node for node in graph.order if node not in dropped]
 
 

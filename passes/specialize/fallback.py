@@ -33,6 +33,7 @@ _RESULTS: list[tuple[Any, Abstract]] = [
     *((f, BOOL) for f in (operator.truth, operator.not_, operator.is_, operator.contains)),
     *((kind, SCALAR_TYPES[kind]) for kind in (bool, int, float, complex)),
     (isinstance, BOOL),
+    (intrinsics.in_set_display, BOOL),
     (len, INT),
     *((f, BOOL) for f in (hasattr, callable, intrinsics.is_sequence, intrinsics.is_mapping)),
     *((getattr(str, name), STR) for name in _TEXT_METHODS),

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import warnings
 from typing import Any, Literal
 
 import numpy as np
@@ -20,7 +21,7 @@ from anfjit.ir.types.abstract import (
     scalar_of,
 )
 from anfjit.ir.types.kinds import Kind
-from anfjit.ir.types.values import known_value
+from anfjit.ir.types.values import is_known, known_value
 from anfjit.passes.library.meta import (
     S,
     as_dtype,
@@ -34,6 +35,7 @@ from anfjit.passes.library.meta import (
 )
 from anfjit.passes.library.numpy import versions
 from anfjit.passes.library.numpy.common import check_cast, common_dtype, replaced
+from anfjit.passes.library.python import literals
 from anfjit.passes.library.python.containers import as_index, positions, range_length
 from anfjit.passes.library.registry import compile_time, expands, implements, macro
 from anfjit.passes.parse import intrinsics
@@ -421,6 +423,15 @@ def _is_grid(nested: Abstract) -> bool:
     return _grid_shape(nested) is not None
 
 
+def _as_data(numbers: tuple[Any, ...], dtype: np.dtype[Any]) -> Any:
+    """None if NumPy refuses one of them, which must then fail in its turn."""
+    try:
+        with np.errstate(all="ignore"), warnings.catch_warnings(action="ignore"):
+            return literals.frozen(np.array(numbers, dtype))
+    except (ArithmeticError, TypeError, ValueError):
+        return None
+
+
 @macro()
 def _pack(s: S, nested: Node, dtype: Node) -> Node:
     elements = [nested]
@@ -428,4 +439,7 @@ def _pack(s: S, nested: Node, dtype: Node) -> Node:
     for _ in shape:
         elements = [item for row in elements for item in s.items(row)]
     target = known_value(dtype.type)
+    if len(elements) > literals.LONG and is_known(nested.type):
+        if (data := _as_data(known_value(nested.type), target)) is not None:
+            return s.call(copy, data)
     return s.emit(prim.pack, shape, *(s.emit(prim.as_element, x, target) for x in elements))

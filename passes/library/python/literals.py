@@ -130,10 +130,10 @@ def _reader(form: Any, values: list[Any]) -> Callable[[S, Node], Node]:
             ends = _ends([display.items for display in values])
             return functools.partial(_container, cls, items, ends)
     if form is str:
-        codes = _frozen(np.array([ord(x) for text in values for x in text], np.uint32))
+        codes = frozen(np.array([ord(x) for text in values for x in text], np.uint32))
         starts = _ends(values)
         return lambda s, at: s.record(Kind.STR, None, s.call(_stretch, codes, starts, at))
-    numbers = _integers(values) if form is int else _frozen(np.array(values))
+    numbers = _integers(values) if form is int else frozen(np.array(values))
     return lambda s, at: s.call(_number, numbers, at)
 
 
@@ -148,7 +148,7 @@ def _container(cls: type, items: Column, ends: Any, s: S, position: Node) -> Nod
 def _integers(values: Sequence[int]) -> Any:
     """In the narrowest dtype, which tells the compiler their bounds."""
     low, high = min(values), max(values)
-    return _frozen(
+    return frozen(
         np.array(values, next(x for x in _INTEGERS if x.min <= low <= high <= x.max).dtype)
     )
 
@@ -157,13 +157,13 @@ def _ends(pieces: Sequence[Any]) -> Any:
     return _integers([0, *itertools.accumulate(map(len, pieces))])
 
 
-def _frozen(array: Any) -> Any:
+def frozen(array: Any) -> Any:
     array.flags.writeable = False
     return array
 
 
 @macro()
-def _at(s: S, column: Node, position: Node) -> Node:
+def at(s: S, column: Node, position: Node) -> Node:
     return known_value(column.type).at(s, position)
 
 
@@ -182,4 +182,4 @@ def _stretch(codes: Any, ends: Any, position: int) -> Any:
 
 def _add_between(container: Any, add: Any, column: Any, start: int, stop: int) -> None:
     for position in range(start, stop):
-        add(container, _at(column, position))
+        add(container, at(column, position))

@@ -15,7 +15,7 @@ from anfjit.ir.types.values import is_known, known_value
 from anfjit.passes.library.meta import S, class_of, kind, kind_of, name_of, unsupported
 from anfjit.passes.library.numpy import indexing, wrapped_access
 from anfjit.passes.library.python import buffers, containers, instances, lists, strings, tables
-from anfjit.passes.library.python.matching import matches
+from anfjit.passes.library.python.membership import has_item
 from anfjit.passes.library.registry import RULES, macro
 
 _NOT_SEARCHED = (Kind.ARRAY, Kind.OBJECT, Kind.EXPORTER)
@@ -156,7 +156,4 @@ def _search(collection: Any, item: Any) -> bool:
     if kind(collection) == Kind.RANGE and type(item) is int:
         steps, rest = divmod(item - collection.start, collection.step)
         return rest == 0 and 0 <= steps < len(collection)
-    for candidate in collection:  # noqa: SIM110
-        if matches(candidate, item):
-            return True
-    return False
+    return has_item(collection, item)
