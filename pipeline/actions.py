@@ -173,6 +173,11 @@ def adopt(resource: Resource, answer: object) -> None:
         old, new = len(resource.graph.parameters), len(answer.parameters)
         if old != new:
             raise PipelineError(f"it returned a graph of {new} parameters, in place of {old}")
+        for own, given in zip(resource.graph.parameters, answer.parameters):
+            if None not in (own.abstract, given.abstract) and own.abstract != given.abstract:
+                raise PipelineError(
+                    f"it returned a graph that takes {given.abstract}, in place of {own.abstract}"
+                )
     resource.graph = answer
 
 

@@ -129,8 +129,10 @@ def _edit(base: list[Step], file: Any, document: Document) -> list[Step]:
         if is_pass(name, ("change", name)):
             options = _checked("user", {} if given is None else given, document, ("change", name))
             passes.change(name, options.root, ("change", name))
+    inherited = PassEdits(base, document)
     for i, name in enumerate(file.drop or []):
-        if is_pass(name, ("drop", i)):
+        # `change` may have taken it away already, with its back end.
+        if inherited.places(name) or is_pass(name, ("drop", i)):
             passes.drop(name, ("drop", i))
         for held in actions.holding(name):
             held.clear()

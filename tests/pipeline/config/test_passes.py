@@ -158,6 +158,17 @@ def test_a_returned_graph_must_take_the_same_arguments():
         applied(Pipeline.load("vm").insert(constant, after="optimize.dce"))
 
 
+def test_a_returned_graph_must_take_the_same_types():
+    other = from_text("graph f(%x: i8[3]) { %y: i8[3] = add(%x, %x); return %y }")
+    with pytest.raises(PipelineError, match=r"takes i8\[3\], in place of f64\[3\]"):
+        applied(Pipeline.load("vm").insert(lambda _: other, after="optimize.cse"))
+
+
+def test_a_pass_may_be_dropped_that_the_new_back_end_lacks(load):
+    edits = "{extends: native, drop: [task_emit.vectorize], change: {task_emit: {backend: vm}}}"
+    assert applied(load(edits)) == [0.5, 1.5, 2.5]
+
+
 def test_changing_only_the_back_end_brings_its_passes(load):
     def changed(base, backend):
         return load(f"extends: {base}\nchange: {{task_emit: {{backend: {backend}}}}}")
