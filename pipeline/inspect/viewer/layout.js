@@ -50,7 +50,8 @@ function group(frame, isLarge) {
       for (end = i + 1; label && end < items.length && items[end].groups[depth] === label;) end++;
       const run = items.slice(i, end), isLine = items[i].groups.length === depth + 1 && label !== "backward";
       const inner = label ? gather(run, depth + 1) : run;
-      if (label && (isLarge || !isLine) && run.length >= SMALLEST_GROUP[isLine ? "line" : "call"]) {
+      const isFramed = !isLine || (isLarge && !run.some((item) => item.is_statement));
+      if (label && isFramed && run.length >= SMALLEST_GROUP[isLine ? "line" : "call"]) {
         const own = newFrame("group", `${depth} ${items[i].key}`, label);
         found.push({ ...own, arms: [{ items: inner }], is_backward: label === "backward", is_minor: isLarge });
       } else {

@@ -6,6 +6,7 @@ and one that `opens` begins a function or a region.
 
 from __future__ import annotations
 
+import re
 from collections.abc import Callable, Iterator
 from typing import Any
 
@@ -18,6 +19,14 @@ from anfjit.ir.viz.networks import label_of
 
 Row = dict[str, Any]
 _LONGEST = 60  # characters of a label
+_LOOPS = prim.for_each, prim.for_range, prim.while_loop
+_STATEMENTS = {
+    "for": _LOOPS,
+    "while": _LOOPS,
+    "if": (prim.branch,),
+    "elif": (prim.branch,),
+    "try": (prim.try_except,),
+}
 
 
 def graph_rows(text: Listing, lineage: Lineage, place: Callable[[Span | None], int]) -> list[Row]:
@@ -50,8 +59,10 @@ def graph_rows(text: Listing, lineage: Lineage, place: Callable[[Span | None], i
             if regions:
                 rows[text.line_of[regions[-1]] + 1].update(key=f"{own}.end", place=row["place"])
                 is_minor = bool(node.operands) and is_call(node.operands[0], prim.is_member)
-                title = f"{row['box']['label']} on a type" if is_minor else _title(node)
-                row["box"].update(title=_short(title), is_minor=is_minor)
+                statement = "" if is_minor else _statement(node)
+                title = f"{row['box']['label']} on a type" if is_minor else label_of(node)
+                row["box"].update(title=_short(statement or title), is_minor=is_minor)
+                row["box"]["is_statement"] = bool(statement)
             if node.span and node.span.is_backward:
                 row["box"]["is_backward"] = True
         if graph.is_region and isinstance(graph.output, ValueNode):
@@ -88,12 +99,12 @@ def _operation(node: CNode, text: Listing) -> str:
     return label
 
 
-def _title(node: CNode) -> str:
-    """Of a loop or a branch: the user's own words, if it stands for their statement."""
+def _statement(node: CNode) -> str:
+    """The user's words for a loop or a branch, unless it is only a part of what they became."""
     span = node.span
     source = span.text.encode()[span.column :].decode(errors="replace") if span else ""
-    is_statement = source.startswith(("for ", "while ", "if ", "elif ", "try:"))
-    return source.rstrip(":") if is_statement else label_of(node)
+    keyword = re.match(r"\w*", source)
+    return source.rstrip(":") if keyword and node.callee in _STATEMENTS.get(keyword[0], ()) else ""
 
 
 def _groups(span: Span | None, around: Span | None) -> Iterator[str]:

@@ -169,6 +169,16 @@ def test_a_click_leads_from_a_node_to_its_line_and_down_to_the_assembly(view, tm
     assert "return shifted / " in page.texts("#source .marked")[0]
 
 
+def test_only_the_loop_itself_is_titled_as_the_while_statement(view, tmp_path):
+    def halved(n):
+        while n > 1:
+            n //= 2
+        return n
+
+    anfjit.jit(halved, "vm", dump=tmp_path).compile(9)
+    assert view().texts("#graph text.title").count("while n > 1") == 1
+
+
 def test_frames_nest_in_the_order_in_which_they_run_and_fold(view, smoothed):
     page = view(smoothed)
     page.click("#fit")
