@@ -20,6 +20,9 @@ from anfjit.pipeline.inspect.profile import Profile
 from anfjit.pipeline.inspect.watch import Watch
 
 _PAUSE = 0.001  # seconds between samples, and the longest that one waits for the GIL
+_BACKENDS = "anfjit.backends."
+_lock = threading.Lock()
+_usual_intervals: list[float] = []
 
 
 def profile(
@@ -47,6 +50,19 @@ def profile(
     return found
 
 
+@contextlib.contextmanager
+def _switching_often() -> Iterator[None]:
+    """The interval is the process's, so the last of the profiles that overlap restores it."""
+    with _lock:
+        _usual_intervals.append(sys.getswitchinterval())
+        sys.setswitchinterval(min(_usual_intervals[0], _PAUSE))
+    try:
+        yield
+    finally:
+        with _lock:
+            sys.setswitchinterval(_usual_intervals.pop())
+
+
 class _Sampler:
     """Credits the time around compiled code to the innermost line of the user's that is running."""
 
@@ -58,17 +74,16 @@ class _Sampler:
 
     @contextlib.contextmanager
     def running(self) -> Iterator[None]:
-        usual, thread = sys.getswitchinterval(), threading.Thread(target=self._sample, daemon=True)
-        sys.setswitchinterval(min(usual, _PAUSE))
-        try:
+        thread = threading.Thread(target=self._sample, daemon=True)
+        with _switching_often():
             thread.start()
-            self._counted = self._timers.outside()
-            yield
-        finally:
-            self.rest = self._timers.outside() - self._counted
-            self._done.set()
-            sys.setswitchinterval(usual)
-            thread.join()
+            try:
+                self._counted = self._timers.outside()
+                yield
+            finally:
+                self.rest = self._timers.outside() - self._counted
+                self._done.set()
+                thread.join()
 
     def _sample(self) -> None:
         while not self._done.wait(_PAUSE):
@@ -77,12 +92,14 @@ class _Sampler:
                 self.seconds[span, Activity.PYTHON] += self._counted - before  # type: ignore[assignment]
 
     def _line(self, frame: FrameType | None) -> Span | None:
-        """None in the first call of a function, which finds its code: a warm call would not."""
-        while frame is not None and frame.f_code not in (self._dispatching, profile.__code__):
-            code = frame.f_code
+        """None while the first call of a function finds its code: a warm call would not."""
+        callee = ""  # its module
+        while frame is not None and (code := frame.f_code) is not profile.__code__:
+            if code is self._dispatching and not callee.startswith(_BACKENDS):
+                break
             file = code.co_filename
             if file == self._file or (not is_installed_file(file) and linecache.getlines(file)):
                 line = frame.f_lineno or code.co_firstlineno
                 return Span(file, line, function=code.co_name)
-            frame = frame.f_back
+            callee, frame = frame.f_globals.get("__name__") or "", frame.f_back
         return None

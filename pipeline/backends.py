@@ -58,7 +58,7 @@ class Backend:
         job.run_graph_passes(resource, job.passes)
         if not callable(compiled := resource.results.setdefault("compiled", make(resource))):
             raise PipelineError(f"the back end `{self.name}` must return a callable")
-        return compiled
+        return _timed_as_a_whole(compiled, resource)
 
     def timers(self) -> Timers:
         """For a profile of its code."""
@@ -77,6 +77,21 @@ class Backend:
     def visitors(self, values: tuple[Any, ...]) -> Any:
         """If some of a call's arguments are on its device: see `backends/gpu/visitors.py`."""
         return None
+
+
+def _timed_as_a_whole(compiled: Callable[..., Any], resource: Resource) -> Callable[..., Any]:
+    """For a profile of code that cannot say which place it is at."""
+    if (timers := resource.timers) is None:
+        return compiled
+    from anfjit.backends.timers import Activity
+
+    place = timers.number(resource.graph.span, Activity.COMPILED)
+
+    def timed(*arguments: Any) -> Any:
+        with timers.at(place):
+            return compiled(*arguments)
+
+    return timed
 
 
 class Vm(Backend):
@@ -234,7 +249,7 @@ class Engine(Vm):
         with running_pass(resource, "inline"):
             expand_calls(resource.graph, keep=converts_whole)
         reference = super().emit(resource, job)
-        return Program(resource.graph, engine, reference)
+        return _timed_as_a_whole(Program(resource.graph, engine, reference), resource)
 
 
 NATIVE = Native("native")

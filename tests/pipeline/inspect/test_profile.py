@@ -100,6 +100,34 @@ def test_time_in_python_shows_as_such(pipeline):
     assert "^ Python: " in str(profile)
 
 
+def test_an_engine_gives_the_time_of_the_whole_call():
+    profile = anfjit.jit(lambda x: x + 1, "onnxruntime").profile(np.ones(3, "f"))
+    assert profile.result.tolist() == [2, 2, 2] and profile.seconds > profile.lines[0].in_python
+
+
+@pytest.mark.filterwarnings("ignore::anfjit.FallbackWarning")
+def test_the_first_call_of_another_compiled_function_counts_at_its_line():
+    def outer(x):
+        with open(os.devnull):
+            return inner(x, x)
+
+    inner = anfjit.jit(chain, "vm", strict=True)
+    inner.compile(x := np.full(2000, 0.01), x)
+    assert "inner(x, x)" in anfjit.jit(outer, "vm").profile(x).lines[0].text
+
+
+def test_profiles_that_overlap_restore_the_switch_interval():
+    from anfjit._profiling import _switching_often
+
+    interval, first, second = sys.getswitchinterval(), _switching_often(), _switching_often()
+    for step in (first.__enter__, second.__enter__):
+        step()
+    for own in (first, second):
+        assert sys.getswitchinterval() < interval
+        own.__exit__(None, None, None)
+    assert sys.getswitchinterval() == interval
+
+
 def test_a_call_of_python_from_compiled_code_shows_as_python(capsys):
     def loud(x):
         print(x)
