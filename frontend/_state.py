@@ -61,6 +61,8 @@ def load_state(root: Any, given: Mapping[str, Any], strict: bool) -> Unmatched:
 def _array(name: Any, value: Any) -> Any:
     if not isinstance(name, str):
         raise TypeError(f"the names in a state are strings, not {name!r}")
+    if str(getattr(value, "dtype", "")) == "torch.bfloat16":  # which NumPy lacks
+        value = value.float()
     return np.asarray(value.detach() if hasattr(value, "detach") else value)
 
 

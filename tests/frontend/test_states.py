@@ -68,6 +68,13 @@ def test_a_state_that_does_not_fit_changes_nothing_and_a_part_may_be_loaded():
     assert net[0].weight.value.tolist() == weight.tolist() and net[0].weight.dtype == np.float32
 
 
+def test_a_tensor_of_bfloat16_is_widened():
+    half, net = Tensor(None), nn.Dense(1, 1)
+    half.dtype, half.float = "torch.bfloat16", lambda: Tensor(np.full(1, 1.5, np.float32))
+    net.load_state_dict({"bias": half}, strict=False)
+    assert net.bias.value.tolist() == [1.5]
+
+
 def test_pytorchs_names_and_tensors_are_taken():
     net = nn.Sequential(nn.Sequential(nn.BatchNorm(2), nn.Dropout()), nn.LSTM(2, 1))
     net.attention = nn.MultiHeadAttention(2, 1)
