@@ -176,20 +176,19 @@ class _Writer:
         names: Sequence[str] = (),
     ) -> onnx.GraphProto:
         declared = [_described(self.name(x), x) for x in inputs]
-        nodes = [
-            self.node(operation)
-            for operation in scope.operations
-            if any(x in self.live for x in operation.outputs)
-        ]
+        operations = [x for x in scope.operations if any(y in self.live for y in x.outputs)]
+        # Of those that an operator became, one of its own type takes its name, or else the last.
+        ranked = sorted(operations, key=lambda own: own.name == _operator(own)[0])
+        heirs = {_operator(own): own for own in ranked}
+        nodes = [self.node(own, heirs[_operator(own)] is own) for own in operations]
         names = names or [self.fresh() for _ in results]
         # A result must be made inside its graph, and under a name of its own.
         nodes += [helper.make_node("Identity", [self.name(x)], [n]) for x, n in zip(results, names)]
         return helper.make_graph(nodes, name, declared, list(map(_described, names, results)))
 
-    def node(self, operation: Operation) -> onnx.NodeProto:
-        span = operation.span
-        label = span.operator[:-1].partition("`")[2] if span and self.keeps_names else ""
-        name = label if label and label not in self.spans else ""
+    def node(self, operation: Operation, is_heir: bool) -> onnx.NodeProto:
+        label = _operator(operation)[1] if self.keeps_names else ""
+        name = label if is_heir and label not in self.spans else ""
         name = name or f"{label or 'anfjit'}_{len(self.spans)}_{operation.name}"
         self.spans[name] = operation.span
         inputs, outputs = list(operation.inputs), operation.outputs
@@ -226,6 +225,12 @@ class _Writer:
         then = helper.make_graph([loop], f"{loop.name}_entered", [], results)
         otherwise = self.graph(Scope(), f"{loop.name}_skipped", [], initial)
         return helper.make_node("If", [test], names, then_branch=then, else_branch=otherwise)
+
+
+def _operator(operation: Operation) -> tuple[str, str]:
+    """The type and the name of the imported operator that it comes from, if any."""
+    kind, _, name = (operation.span.operator[:-1] if operation.span else "").partition("`")
+    return kind.strip(), name
 
 
 def _described(name: str, tensor: Tensor) -> onnx.ValueInfoProto:

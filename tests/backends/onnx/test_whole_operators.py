@@ -42,3 +42,13 @@ def test_an_operator_is_exported_as_it_came(call, tmp_path):
     x = rng.normal(size=(3, 4, 7, 6)).astype(np.float32)
     [found] = onnxruntime.InferenceSession(tmp_path / "out.onnx").run(None, {"x": x})
     np.testing.assert_allclose(found, anfjit.jit(graph, "vm")(x), 1e-4, 1e-5, strict=True)
+
+
+def test_a_name_goes_to_the_operator_and_not_to_a_reshape_before_it(tmp_path):
+    header = '<ir_version: 10, opset_import: ["" : 18]> m (float[2, 3, 4] x, float[12, 5] w) => (y)'
+    model = onnx.parser.parse_model(header + "{ rows = Flatten(x) \n y = Gemm(rows, w) }")
+    model.graph.node[1].name = "head"
+    onnx.save(model, tmp_path / "in.onnx")
+    anfjit.export(anfjit.load(tmp_path / "in.onnx"), path=tmp_path / "out.onnx")
+    nodes = onnx.load(tmp_path / "out.onnx").graph.node
+    assert [node.op_type for node in nodes if node.name == "head"] == ["Gemm"]
