@@ -68,36 +68,53 @@ def _refuse_linked_inputs(graph: FuncGraph) -> None:
             )
 
 
-def _is_onnx(path: str | os.PathLike[str]) -> bool:
-    return os.fspath(path).lower().endswith(".onnx")
+def _suffix(path: str | os.PathLike[str]) -> str:
+    return os.fspath(path).lower().rpartition(".")[2]
 
 
 def operators_of(path: str | os.PathLike[str]) -> frozenset[Any]:
     """The library's functions that the file's format has operators for."""
-    if not _is_onnx(path):
+    if _suffix(path) not in _WRITERS:
         return frozenset()
-    from anfjit.backends.onnx.installation import imported
-
-    imported("onnx", "onnx")
+    from anfjit.backends.mindir.operators import WHOLE
     from anfjit.backends.onnx.converters.operators import OPERATORS
+    from anfjit.backends.onnx.converters.table import WHOLE_CALLS
 
-    return frozenset(map(pkgutil.resolve_name, OPERATORS))
+    names = (x for x, own in OPERATORS.items() if _suffix(path) == "onnx" or own.name in WHOLE)
+    return frozenset([*map(pkgutil.resolve_name, names), *WHOLE_CALLS])
 
 
 def write(graph: FuncGraph, path: str | os.PathLike[str], examples: Sequence[Any] = ()) -> None:
     from anfjit.passes.serialize import save
 
-    if _is_onnx(path):
-        _write_onnx(graph, os.fspath(path), examples)
+    if _suffix(path) in _WRITERS:
+        _WRITERS[_suffix(path)](graph, os.fspath(path), examples)
     else:
         save(graph, path)
 
 
-def _write_onnx(graph: FuncGraph, path: str, examples: Sequence[Any]) -> None:
+def _write_mindir(graph: FuncGraph, path: str, examples: Sequence[Any]) -> None:
+    from anfjit.backends.mindir.graphs import TARGET, assemble
     from anfjit.backends.onnx.files import to_model
+    from anfjit.passes.importers.mindir.schema import SCHEMA
     from anfjit.passes.serialize.container import replacing
 
-    model = to_model(graph, examples)
+    data = SCHEMA.encode("Model", to_model(graph, examples, TARGET, assemble))
+    with replacing(path) as file:
+        file.write(data)
+
+
+def _write_onnx(graph: FuncGraph, path: str, examples: Sequence[Any]) -> None:
+    from anfjit.backends.onnx.files import to_model
+    from anfjit.backends.onnx.installation import imported
+    from anfjit.backends.onnx.tensors import Target
+    from anfjit.passes.serialize.container import replacing
+
+    imported("onnx", "onnx")
+    from anfjit.backends.onnx.model import assemble
+
+    target = Target("ONNX", keeps_weights=True)
+    model = to_model(graph, examples, target, functools.partial(assemble, is_for_file=True))
     with replacing(path) as file:
         if model.fits_protobuf:
             model.embed()
@@ -105,6 +122,9 @@ def _write_onnx(graph: FuncGraph, path: str, examples: Sequence[Any]) -> None:
         else:
             with replacing(f"{path}.data") as data:
                 model.save(file, data, f"{os.path.basename(path)}.data")
+
+
+_WRITERS = {"onnx": _write_onnx, "mindir": _write_mindir}
 
 
 def with_any_flags(abstract: Abstract, any_layout: bool) -> Abstract:

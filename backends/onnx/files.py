@@ -1,14 +1,13 @@
-"""Makes the model for an `.onnx` file."""
+"""Makes the model for a file: an `.onnx` one, or another that is made of the same operations."""
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
-from typing import Any
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any, TypeVar
 
 from anfjit.backends.onnx import ops, values
 from anfjit.backends.onnx.conversion import Conversion
 from anfjit.backends.onnx.inputs import UNKNOWN, Inputs, NeedsExample
-from anfjit.backends.onnx.model import Model, assemble
 from anfjit.backends.onnx.tensors import (
     I64,
     SOUND,
@@ -27,15 +26,22 @@ from anfjit.ir.graph import FuncGraph
 from anfjit.ir.types.abstract import NONE, Array, Scalar
 from anfjit.ir.types.kinds import Kind
 
+M = TypeVar("M")
 
-def to_model(graph: FuncGraph, examples: Sequence[Any]) -> Model:
+
+def to_model(
+    graph: FuncGraph,
+    examples: Sequence[Any],
+    target: Target,
+    assemble: Callable[[Builder, str, dict[str, Tensor]], M],
+) -> M:
     """The examples give the lengths of lists and the keys of dicts."""
-    conversion = Conversion(graph, Target("ONNX"), is_for_file=True)
+    conversion = Conversion(graph, target, is_for_file=True)
     given = [*examples, *[UNKNOWN] * len(graph.parameters)]
 
     taken = graph.names.inputs.values()
 
-    def finish(builder: Builder, inputs: Inputs, initial: dict[Any, Any], result: Any) -> Model:
+    def finish(builder: Builder, inputs: Inputs, initial: dict[Any, Any], result: Any) -> M:
         named = dict(_leaves("output", result))
         if len(set(own := graph.names.outputs)) == len(named) and set(own).isdisjoint(taken):
             named = dict(zip(own, named.values()))
@@ -48,7 +54,7 @@ def to_model(graph: FuncGraph, examples: Sequence[Any]) -> Model:
             refuse("hold a function that gives no number or array and changes none")
         sound = builder.state[SOUND]
         outputs = {name: _checked(x, sound) for name, x in named.items()}
-        return assemble(builder, graph.name, outputs, is_for_file=True)
+        return assemble(builder, graph.name, outputs)
 
     try:
         return conversion.run(*conversion.outline(given), finish)

@@ -10,6 +10,7 @@ import numpy as np
 import onnx
 from onnx import helper
 
+from anfjit.backends.onnx.liveness import live_tensors
 from anfjit.backends.onnx.tensors import F32, F64, Builder, Operation, Scope, Target, Tensor, known
 from anfjit.ir.errors import CompileError
 from anfjit.ir.source import Span
@@ -56,7 +57,7 @@ class Model:
 def assemble(
     builder: Builder, name: str, outputs: Mapping[str, Tensor], is_for_file: bool
 ) -> Model:
-    live = _live(list(outputs.values()))
+    live = live_tensors(list(outputs.values()))
     _check_precision(builder, live, set(outputs.values()))
     writer = _Writer(live, set(outputs), builder.target, is_for_file)
     inputs = [x for x in builder.top.parameters if is_for_file or x in live]
@@ -77,31 +78,6 @@ def assemble(
     has_open_shapes = any(isinstance(n, Tensor) for x in builder.top.parameters for n in x.shape)
     names = {x: writer.names[x] for x in inputs}
     return Model(proto, large, names, writer.spans, has_doubles, has_open_shapes)
-
-
-def _live(outputs: list[Tensor]) -> dict[Tensor, None]:
-    """Each result of an `If` or a `Loop` lives or dies by itself."""
-    live: dict[Tensor, None] = {}
-    carried: dict[Tensor, list[Tensor]] = {}  # by the parameter of a loop's body
-    pending = list(outputs)
-    while pending:
-        if (tensor := pending.pop()) is None or tensor in live:
-            continue
-        live[tensor] = None
-        pending += carried.get(tensor, ())
-        if (maker := tensor.maker) is None:
-            continue
-        place = maker.outputs.index(tensor)
-        if maker.name == "If":
-            pending += [*maker.inputs, *(side.results[place] for side in maker.attributes.values())]
-        elif maker.name == "Loop":
-            body = maker.attributes["body"]
-            carried.update({x: [y] for x, y in zip(body.parameters[2:], maker.outputs)})
-            pending += [*maker.inputs[:2], *maker.inputs[2 + place : 3 + place]]
-            pending += [body.results[0], body.results[1 + place]]
-        else:
-            pending += maker.inputs
-    return live
 
 
 def _check_precision(builder: Builder, live: dict[Tensor, None], outputs: set[Tensor]) -> None:

@@ -112,6 +112,8 @@ def vector(items: Sequence[Any]) -> Tensor:
 
 def _moved(name: str, x: Tensor, others: Any, shape: Shape, fold: Any, **attributes: Any) -> Tensor:
     """An operation that only moves the elements of `x`."""
+    if current().target.keeps_weights and x.label and x.dtype.kind == "f" and x.ndim:
+        fold = None
     return emit(name, [x, *others], x.dtype, shape, fold, **attributes).within(x.low, x.high)
 
 

@@ -35,6 +35,7 @@ class Target:
     has_sound_loops: bool = True  # else no iterations, or a shape that changes, may give garbage
     has_stable_top_k: bool = True  # else it gives equal elements in any order
     is_ieee: bool = True  # else `Mod` is inexact, and some operators lose a NaN or an infinity
+    keeps_weights: bool = False  # as they are, under their names, though they could be folded
 
 
 class Unreachable(Exception):

@@ -1,4 +1,4 @@
-"""Decodes protocol buffers from a table of field numbers, so that no framework is needed."""
+"""Reads and writes protocol buffers by a table of field numbers, so that no framework is needed."""
 
 from __future__ import annotations
 
@@ -24,20 +24,34 @@ class Schema:
         self._extra, self._messages = extra, messages
         self._pool: Any = None
 
-    def decode(self, message: str, data: bytes) -> Any:
+    def _class(self, message: str) -> Any:
         try:
             from google.protobuf import message_factory
-            from google.protobuf.message import DecodeError
         except ImportError:
             command = f'pip install ".[{self._extra}]"'
-            raise ImportError(f"reading this model needs protobuf: {command}") from None
+            raise ImportError(f"this format needs protobuf: {command}") from None
         self._pool = self._pool or self._describe()
-        found = message_factory.GetMessageClass(self._pool.FindMessageTypeByName(message))()
+        return message_factory.GetMessageClass(self._pool.FindMessageTypeByName(message))
+
+    def decode(self, message: str, data: bytes) -> Any:
+        found = self._class(message)()
+        from google.protobuf.message import DecodeError
+
         try:
             found.ParseFromString(data)
         except (DecodeError, UnicodeDecodeError):
             raise FormatError(_diagnosis(data)) from None
         return found
+
+    def encode(self, message: str, fields: Mapping[str, Any]) -> bytes:
+        """A message within it is a dict too."""
+        whole = self._class(message)(**fields)
+        from google.protobuf.message import EncodeError
+
+        try:
+            return whole.SerializeToString()  # type: ignore[no-any-return]
+        except EncodeError:
+            raise FormatError("the model is over 2 GB, which one such file cannot hold") from None
 
     def _describe(self) -> Any:
         from google.protobuf import descriptor_pb2, descriptor_pool

@@ -1,4 +1,4 @@
-"""The fields of a MindIR file that the importer reads, and its constants."""
+"""The fields of a MindIR file that anfjit reads or writes, and its constants."""
 
 from __future__ import annotations
 
@@ -15,15 +15,20 @@ SCHEMA = Schema(
     "mindir",
     {
         "Model": {
+            "version": (1, "string"),
+            "producer": (2, "string"),
+            "release": (5, "string"),
             "graph": (7, "Graph"),
             "functions": (8, "Graph*"),
             "little_endian": (10, "bool"),
             "primitives": (12, "Primitive*"),
+            "format": (13, "int64"),
         },
         "Primitive": {
             "name": (1, "string"),
             "operator": (2, "string"),
             "attributes": (3, "Attribute*"),
+            "style": (5, "int32"),
         },
         "Graph": {
             "nodes": (1, "Node*"),
@@ -35,6 +40,7 @@ SCHEMA = Schema(
         "Node": {
             "inputs": (1, "string*"),
             "outputs": (2, "string*"),
+            "name": (3, "string"),
             "operator": (4, "string"),
             "attributes": (5, "Attribute*"),
             "scope": (7, "string"),
@@ -61,6 +67,7 @@ SCHEMA = Schema(
             "name": (7, "string"),
             "raw": (9, "bytes"),
             "external": (12, "External"),
+            "key": (13, "string"),
             "compression": (16, "int32"),
         },
         "External": {"location": (1, "string"), "offset": (2, "int64"), "length": (3, "int64")},

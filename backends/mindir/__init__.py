@@ -1,0 +1,1 @@
+"""Writes MindIR, which MindSpore loads, from the tensor operations that the ONNX back end makes."""
