@@ -112,17 +112,6 @@ class Cell(models.Model):
     def eval(self) -> Self:
         return self.train(False)
 
-    @property
-    def requires_grad(self) -> bool:
-        """False freezes the trainable parameters, and True thaws those again."""
-        return bool(self.parameters())
-
-    @requires_grad.setter
-    def requires_grad(self, is_wanted: bool) -> None:
-        for own in models.weights_of(self).values():
-            if own.trainable != bool(is_wanted) and (own.trainable or own.is_frozen):
-                own.trainable, own.is_frozen = bool(is_wanted), not is_wanted
-
     def state_dict(self) -> dict[str, Any]:
         """A copy of every parameter's array, trainable or not, by its dotted name."""
         return {name: own.value.copy() for name, own in models.weights_of(self).items()}

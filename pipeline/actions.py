@@ -158,26 +158,25 @@ def run_graph_passes(resource: Resource, entries: Sequence[Entry]) -> None:
             continue
         run = invalidating_fusion(users_pass(entry))
         with running_pass(resource, name_of(entry)):
-            adopt(resource, run(resource.graph))
+            _adopt(resource, run(resource.graph))
             settle_types(resource)
             verify(resource.graph, typed=True)
 
 
-def adopt(resource: Resource, answer: object) -> None:
-    """A user's pass or action may return the graph to go on with."""
+def _adopt(resource: Resource, answer: object) -> None:
+    """A user's pass may return the graph to go on with."""
     from anfjit.ir import FuncGraph
 
     if not isinstance(answer, FuncGraph):
         return
-    if resource.has_graph:
-        old, new = len(resource.graph.parameters), len(answer.parameters)
-        if old != new:
-            raise PipelineError(f"it returned a graph of {new} parameters, in place of {old}")
-        for own, given in zip(resource.graph.parameters, answer.parameters):
-            if None not in (own.abstract, given.abstract) and own.abstract != given.abstract:
-                raise PipelineError(
-                    f"it returned a graph that takes {given.abstract}, in place of {own.abstract}"
-                )
+    old, new = len(resource.graph.parameters), len(answer.parameters)
+    if old != new:
+        raise PipelineError(f"it returned a graph of {new} parameters, in place of {old}")
+    for own, given in zip(resource.graph.parameters, answer.parameters):
+        if None not in (own.abstract, given.abstract) and own.abstract != given.abstract:
+            raise PipelineError(
+                f"it returned a graph that takes {given.abstract}, in place of {own.abstract}"
+            )
     resource.graph = answer
 
 

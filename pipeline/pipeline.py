@@ -14,7 +14,7 @@ from typing import TYPE_CHECKING, Any, NoReturn
 import numpy as np
 
 from anfjit.ir.errors import PipelineError, describe_placeholders
-from anfjit.pipeline.actions import ACTIONS, adopt, settle_types
+from anfjit.pipeline.actions import ACTIONS, settle_types
 from anfjit.pipeline.backends import BACKENDS, NATIVE, Backend, backend_named
 from anfjit.pipeline.checks import blame, verify_graph
 from anfjit.pipeline.config import numerals, plugins
@@ -49,7 +49,9 @@ class Pipeline:
         self.key: Hashable = name
         if steps is not None:
             parts = ((s.function or repr(s.action), repr(sorted(s.options.items()))) for s in steps)
-            self.key = (*parts, *map(repr, self._plugins))
+            passes = (x for s in steps if not s.is_users for x in s.options.get("passes") or ())
+            functions = (code for code, _ in map(split, passes) if callable(code))
+            self.key = (*parts, *functions, *map(repr, self._plugins))
 
     @classmethod
     def from_yaml(cls, path: str | os.PathLike[str]) -> Pipeline:
@@ -136,11 +138,16 @@ class Pipeline:
         """The same, with `vm` as its back end."""
         if self._given_steps is None and self.keeps_meaning:
             return _builtin("vm")
+        from anfjit.pipeline.config.loading import changed
+
         steps, emit = list(self._steps), _step("task_emit", {"backend": "vm"})
         if "task_emit" not in self.actions and "execute" in self.actions:
             steps.insert(self.actions.index("execute"), emit)
         return self._with(
-            [emit if x.action == emit.action and not x.function else x for x in steps]
+            [
+                changed(x, emit.options) if x.action == emit.action and not x.function else x
+                for x in steps
+            ]
         )
 
     def insert(
@@ -299,8 +306,6 @@ class Pipeline:
             resource.timings[label] = time.perf_counter() - start
             if answer is False or answer is np.False_:
                 raise PipelineError("it returned False")
-            if step.is_users:
-                adopt(resource, answer)
             if step.is_users and resource.has_graph and "abstract_specialize" in resource.timings:
                 settle_types(resource)
             verify_graph(resource)

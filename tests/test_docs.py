@@ -113,5 +113,12 @@ def test_the_gpt_of_nested_dicts_learns_one_text_and_then_another(example):
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.stem)
 def test_links_lead_somewhere(page):
-    targets = re.findall(r"\]\(([^)#]+)[^)]*\)", page.read_text())
-    assert [target for target in targets if not (page.parent / target).exists()] == []
+    def exists(file, anchor):
+        target = page.parent / file if file else page
+        if not anchor or not target.exists():
+            return target.exists()
+        headings = re.findall(r"^#+ (.*)", target.read_text(), re.M)
+        return anchor in [re.sub(r"[^\w -]", "", x.lower()).replace(" ", "-") for x in headings]
+
+    prose = re.sub(r"```.*?```", "", page.read_text(), flags=re.S)
+    assert [x for x in re.findall(r"\]\(([^)#]*)#?([^)]*)\)", prose) if not exists(*x)] == []

@@ -284,6 +284,14 @@ def test_a_large_graph_is_compiled_once_for_the_axes_that_it_leaves_open(tmp_pat
         assert len(jitted.compilations) == compilations
 
 
+def test_open_axes_that_happen_to_be_equal_are_not_tied(tmp_path, monkeypatch):
+    anfjit.export(lambda x: x + 1, np.ones((5, 3)), path=tmp_path / "a.anf", dynamic=True)
+    monkeypatch.setattr(signatures, "LARGE_GRAPH", 1)
+    jitted = anfjit.jit(anfjit.load(tmp_path / "a.anf"), "vm")
+    assert [jitted(np.ones((4, n))).sum() for n in (4, 5)] == [32, 40]
+    assert len(jitted.compilations) == 1
+
+
 def test_a_library_function_is_expanded_once_for_all_its_calls_and_rounds(tmp_path, monkeypatch):
     made, expansion = collections.Counter(), expansions._expansion
 

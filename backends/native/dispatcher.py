@@ -8,11 +8,11 @@ from __future__ import annotations
 import ctypes
 import functools
 import struct
-import sys
 import types
 from collections.abc import Callable, Sequence
 from typing import Any
 
+from anfjit.backends.native import cprofile
 from anfjit.backends.native.compiled import CompiledFunction, builtin_function
 from anfjit.backends.native.engine import runtime_address
 from anfjit.backends.native.runtime.parts import address_of
@@ -30,8 +30,6 @@ ZERO, COUNT, ARGUMENTS, NAMES, FIRST_WORD = range(5)
 SIZE, COUNTDOWN, SAMPLER, ENTRY, OBJECTS, REDO, OPERANDS, PARAMETERS, HEAD_BYTES = range(0, 72, 8)
 ACTION, SOURCE, CONSTANT, MASK, TEST, OTHER, EXPECTED, STEP_BYTES = range(0, 64, 8)
 TABLES, GENERAL, ESCAPE, MISMATCH, SETTINGS, QUIET, IS_QUIET, PROFILER, SEEN = range(0, 72, 8)
-# In the list at `PROFILER`: see `_profiler`.
-MODULES, KNOWN, ASK, ANSWER = range(0, 32, 8)
 
 
 @functools.cache
@@ -119,34 +117,5 @@ def dispatcher(
     unseen = builtin_function(address, (*objects, general, general, ordered), keywords=True)
     if like is None:
         return unseen  # type: ignore[no-any-return]
-
-    def seen(*args: Any, **kwargs: Any) -> Any:
-        return unseen(*args, **kwargs)
-
-    names = {name: getattr(like, name) for name in ("co_name", "co_qualname", "co_filename")}
-    seen.__code__ = seen.__code__.replace(co_firstlineno=like.co_firstlineno, **names)
-    return builtin_function(address, (*objects, _profiler, seen, ordered), keywords=True)
-
-
-def _look_for_cprofile() -> Any:
-    if "_lsprof" not in sys.modules:
-        _known.value = len(sys.modules)
-        return None
-    if monitoring := getattr(sys, "monitoring", None):
-        _profiler[2:] = functools.partial(monitoring.get_tool, monitoring.PROFILER_ID), str
-    else:
-        _profiler[2:] = sys.getprofile, sys.modules["_lsprof"].Profiler
-    _known.value = 0
-    return _profiler[2]()
-
-
-# A profiler hears nothing of a call that runs no Python, so then a call goes through some. Asking
-# whether one is on would slow every call. So a call asks only if the number of modules is not the
-# known one, which it never is once `cProfile` has been imported.
-_known = ctypes.c_int64()
-_profiler: list[Any] = [
-    sys.modules,
-    struct.pack("q", ctypes.addressof(_known)),
-    _look_for_cprofile,  # what to ask
-    str,  # the class of the answer while it is on
-]
+    seen = cprofile.named_like(like, unseen)
+    return builtin_function(address, (*objects, cprofile.WATCH, seen, ordered), keywords=True)

@@ -45,6 +45,8 @@ class Group(Cell):
             raise TypeError(f"a group takes `params` and {', '.join(settings)}, not {unknown[0]!r}")
         weights = given.get("params", ())
         self.weights = (weights,) if isinstance(weights, Parameter) else tuple(weights)
+        if not self.weights:
+            raise ValueError("a group needs some weights as its `params`")
         self.start, self.stop = start, start + len(self.weights)
         for name in settings:
             setattr(self, name, _checked(name, given[name]) if name in given else None)
@@ -60,11 +62,12 @@ class Optimizer(Cell):
 
     def __init__(self, weights: _Weights, lr: _Rate, weight_decay: float) -> None:
         self.weights: tuple[Any, ...] = tuple(weights) if isinstance(weights, Iterable) else ()
+        groups: list[Group] = []
         if self.weights and all(isinstance(own, Mapping) for own in self.weights):
             given, self.weights = self.weights, ()
             for own in given:
-                self.groups += (Group(own, self._settings, len(self.weights)),)
-                self.weights += self.groups[-1].weights
+                groups.append(Group(own, self._settings, len(self.weights)))
+                self.weights += groups[-1].weights
         if not self.weights or not all(isinstance(own, Parameter) for own in self.weights):
             raise TypeError("an optimiser needs Parameters, such as `cell.parameters()`")
         if len(set(map(id, self.weights))) < len(self.weights):
@@ -72,14 +75,16 @@ class Optimizer(Cell):
         self.lr = _checked("lr", lr)
         self.weight_decay = _within("weight_decay", weight_decay)
         self.steps = Parameter(np.zeros((), np.int64))
-        self.slots = self._slots()
+        self.slots = self._slots(groups)
         for slot in self.slots:
             zeros = (Parameter(np.zeros_like(own.value), trainable=False) for own in self.weights)
             setattr(self, slot, state := tuple(zeros))
-            for group in self.groups:
+            for group in groups:
                 setattr(group, slot, state[group.start : group.stop])
+        if groups:  # last, so that the state has the same names with them as without
+            self.groups = tuple(groups)
 
-    def _slots(self) -> tuple[str, ...]:
+    def _slots(self, groups: Sequence[Group]) -> tuple[str, ...]:
         return self.slots
 
     def step(self, gradients: Sequence[Any]) -> None:
@@ -132,8 +137,8 @@ class SGD(Optimizer):
         self.momentum, self.nesterov = _within("momentum", momentum), bool(nesterov)
         super().__init__(weights, lr, weight_decay)
 
-    def _slots(self) -> tuple[str, ...]:
-        return ("velocities",) if any(vars(x)["momentum"] for x in (self, *self.groups)) else ()
+    def _slots(self, groups: Sequence[Group]) -> tuple[str, ...]:
+        return ("velocities",) if any(vars(x)["momentum"] for x in (self, *groups)) else ()
 
     def _update(self, group: Any, gradients: Sequence[Any], lr: float, step: int) -> None:
         momentum = _either(group.momentum, self.momentum)

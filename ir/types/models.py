@@ -29,7 +29,6 @@ class Weight(Model):
     value: Any
     name: str
     trainable: bool
-    is_frozen = False  # by its cell, which may make it trainable again
 
     def at_home(self, default: Any = None) -> Any:
         """Its array, with the present numbers in it."""

@@ -1,6 +1,6 @@
 """Keeps the result of an analysis until a pass changes the graph.
 
-Passes edit nodes freely, so a change is found by comparing them, at a tenth of an analysis's cost.
+Passes edit nodes freely, so a change is found by comparing them, which is cheaper than analysing.
 """
 
 from __future__ import annotations

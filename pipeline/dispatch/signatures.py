@@ -130,8 +130,9 @@ def opened(source: Any, signature: Signature) -> Signature:
 
     def free(kind: Abstract, declared: Abstract | None) -> Abstract:
         if isinstance(kind, Array) and isinstance(declared, Array) and kind.ndim == declared.ndim:
-            pairs = zip(kind.shape, declared.shape, strict=True)
-            return replace(kind, shape=tuple(n if type(own) is int else "open" for n, own in pairs))
+            axes = enumerate(zip(kind.shape, declared.shape, strict=True))
+            shape = (n if type(own) is int else f"open_{axis}" for axis, (n, own) in axes)
+            return replace(kind, shape=tuple(shape))
         return kind
 
     return tuple(map(free, signature, (own.abstract for own in source.parameters)))

@@ -96,10 +96,9 @@ def test_requires_grad_freezes_and_thaws():
     net = small()
     names = [name for name, _ in net.named_parameters()]
     net[0].bias.requires_grad = False
-    net[2].requires_grad = False
-    assert [name for name, _ in net.named_parameters()] == [names[0], *names[4:]]
-    net.requires_grad = True
     assert [name for name, _ in net.named_parameters()] == [names[0], *names[2:]]
+    net[0].bias.requires_grad = True
+    assert [name for name, _ in net.named_parameters()] == names
     with pytest.raises(TypeError, match="uint32 can have no gradient"):
         net[3].state.requires_grad = True
 

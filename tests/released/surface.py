@@ -75,7 +75,9 @@ def _command_line(parser, command="anfjit"):
             yield from (f"{command} {flag}" for flag in action.option_strings)
         else:
             places += 1
-            yield f"{command} <{places}>{(action.nargs or '').strip('?')}"
+            yield f"{command} <{places}>{action.nargs or ''}"
+            if action.nargs == "?":  # one that may be left out may also be given
+                yield f"{command} <{places}>"
 
 
 def _keys(schema):

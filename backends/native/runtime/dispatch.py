@@ -1,5 +1,6 @@
 """Follows the tables of `dispatcher.py`. It is a CPython function, so it runs under the GIL."""
 
+from anfjit.backends.native import cprofile
 from anfjit.backends.native import dispatcher as d
 from anfjit.backends.native.runtime.builder import I32, Function, Module, Word, as_words
 from anfjit.ir.abi.cpython import BYTES_DATA, LIST_ITEMS, OBJECT_COUNT, OBJECT_TYPE, TUPLE_ITEMS
@@ -54,12 +55,14 @@ def anfjit_dispatch(f: Function, own: Word, arguments: Word, count: Word, names:
     items = own + TUPLE_ITEMS
     with f.when(items[d.PROFILER] != items[d.GENERAL]):  # which there stands for none
         watch = items[d.PROFILER][LIST_ITEMS]
-        with f.when(f.call("PyDict_Size", watch[d.MODULES]) != watch[d.KNOWN][BYTES_DATA][0]):
-            f.call("Py_IncRef", ask := watch[d.ASK])
+        with f.when(
+            f.call("PyDict_Size", watch[cprofile.MODULES]) != watch[cprofile.KNOWN][BYTES_DATA][0]
+        ):
+            f.call("Py_IncRef", ask := watch[cprofile.ASK])
             profiler = f.call("PyObject_CallNoArgs", ask)
             f.call("Py_DecRef", ask)
             f.return_if(profiler == 0)
-            kinds = profiler[OBJECT_TYPE], items[d.PROFILER][LIST_ITEMS][d.ANSWER]
+            kinds = profiler[OBJECT_TYPE], items[d.PROFILER][LIST_ITEMS][cprofile.ANSWER]
             is_on = f.call("PyType_IsSubtype", *kinds, returns=I32)
             f.call("Py_DecRef", profiler)
             with f.when(is_on != I32(0)):

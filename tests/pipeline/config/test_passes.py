@@ -135,14 +135,13 @@ def test_actions_back_ends_and_plug_ins_are_found_beside_the_file(load, tmp_path
     assert anfjit.jit(lambda x: x, pipeline)(1) == 42
 
 
-def test_a_function_is_a_pass_or_an_action_that_may_return_a_graph():
+def test_a_function_is_a_pass_that_may_return_a_graph():
     def negated(_):
         return from_text("graph f(%x: f64[3]) { %y = negative(%x); return %y }")
 
     native = Pipeline.load("native")
     assert applied(native.insert(negated, after="optimize.dce")) == [0, -1, -2]
     assert applied(native.replace("optimize.dce", negated)) == [0, -1, -2]
-    assert applied(native.insert(negated, after="optimize")) == [0, -1, -2]
     assert applied(native.insert(lambda graph: True, after="optimize.dce")) == [0.5, 1.5, 2.5]
     with pytest.raises(PipelineError, match="`negated` was given as a function"):
         native.insert(negated, after="optimize.dce").to_yaml()
