@@ -115,4 +115,7 @@ class Binder:
 def _as_axes(axes: int | Iterable[int] | bool) -> tuple[int, ...] | bool:
     if isinstance(axes, bool):
         return axes
-    return tuple(map(operator.index, axes if isinstance(axes, Iterable) else (axes,)))
+    try:
+        return tuple(map(operator.index, axes if isinstance(axes, Iterable) else (axes,)))
+    except TypeError:
+        raise TypeError(f"the axes in `dynamic` are integers, not {axes!r}") from None

@@ -103,6 +103,7 @@ def test_a_function_that_needs_its_sizes_gets_them_in_spite_of_dynamic():
 @pytest.mark.parametrize(
     ("dynamic", "error", "message"),
     [
+        ({"x": "0"}, TypeError, "the axes in `dynamic` are integers, not '0'"),
         ({"z": 0}, ValueError, "`dynamic` names 'z'"),
         ({"x": 2}, ValueError, "axis 2 of `x`"),
         (["x"], TypeError, "maps parameters to axes"),
