@@ -34,6 +34,8 @@ def profile(
     explanation: Explanation = function.explain(*args, **kwargs)
     is_whole, start = bool(watch.resources), explanation.spans[0] if explanation.spans else None
     start = start or Span(f"<{function.__name__}>", 1, function=function.__name__)
+    if start.operator:  # a model has no `def`, for the time that is no one operator's
+        start = Span(start.file, 0, function="the model as a whole")
     sampler = _Sampler(watch.timers, start, function._run.__code__)
     with pipeline._timing(watch.timers), watch.timers.running(), sampler.running():
         result = function(*args, **kwargs)
@@ -45,7 +47,7 @@ def profile(
         explanation = function.explain(*args, **kwargs)  # now it knows the parts
     found = Profile(explanation, +seconds, (own.graph for own in watch.resources), result)
     for dump in watch.dumps:
-        dump.add_times({(line.file, line.number): line.seconds for line in found.lines})
+        dump.add_times({Span(x.file, x.number, function=x.text): x.seconds for x in found.lines})
         found.pages.append(dump.folder / "index.html")
     return found
 

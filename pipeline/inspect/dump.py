@@ -17,7 +17,7 @@ from anfjit.ir.text.naming import Lineage
 from anfjit.ir.text.printer import listing
 from anfjit.ir.viz.dot import to_dot
 from anfjit.pipeline.inspect.explain import survey
-from anfjit.pipeline.inspect.viewer import Line, Page
+from anfjit.pipeline.inspect.viewer import Page
 from anfjit.pipeline.inspect.viewer.listing import write_listing
 from anfjit.pipeline.resource import Resource
 
@@ -109,7 +109,7 @@ class Dump:
             self.page.add_notes(survey(self.resource)[1])
         self._save_page()
 
-    def add_times(self, seconds: Mapping[Line, float]) -> None:
+    def add_times(self, seconds: Mapping[Span, float]) -> None:
         self.page.set_times(seconds)
         self._save_page()
 

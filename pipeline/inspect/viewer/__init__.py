@@ -87,8 +87,8 @@ class Page:
             told = f"{note.subject}: {note}" if note.subject else str(note)
             self._notes[self._place(note.span)][told] = None
 
-    def set_times(self, seconds: Mapping[Line, float]) -> None:
-        self._seconds = {self._place(Span(*line)): own for line, own in seconds.items()}
+    def set_times(self, seconds: Mapping[Span, float]) -> None:
+        self._seconds = {self._place(span): own for span, own in seconds.items()}
 
     def _source(self) -> list[Row]:
         """A file's name has no line number."""

@@ -165,6 +165,8 @@ def test_an_imported_model_has_a_line_for_each_operator(tmp_path):
     profile = anfjit.jit(anfjit.load(tmp_path / "net.onnx")).profile(np.ones((400, 400), "f"))
     assert line_with(profile, "product").seconds > 0
     assert str(profile).count("net.onnx") == 1 and "rectify" in str(profile)
+    whole = anfjit.jit(anfjit.load(tmp_path / "net.onnx"), "onnxruntime").profile(profile.result)
+    assert [line.text for line in whole.lines] == ["the model as a whole"]
 
 
 def test_cprofile_counts_warm_calls_under_the_functions_name():
