@@ -166,6 +166,7 @@ def run_graph_passes(resource: Resource, entries: Sequence[Entry]) -> None:
 def _adopt(resource: Resource, answer: object) -> None:
     """A user's pass may return the graph to go on with."""
     from anfjit.ir import FuncGraph
+    from anfjit.ir.types.fitting import fits
 
     if not isinstance(answer, FuncGraph):
         return
@@ -173,7 +174,9 @@ def _adopt(resource: Resource, answer: object) -> None:
     if old != new:
         raise PipelineError(f"it returned a graph of {new} parameters, in place of {old}")
     for own, given in zip(resource.graph.parameters, answer.parameters):
-        if None not in (own.abstract, given.abstract) and own.abstract != given.abstract:
+        if own.abstract is None or given.abstract is None or own.abstract == given.abstract:
+            continue
+        if not fits(own.abstract, given.abstract):
             raise PipelineError(
                 f"it returned a graph that takes {given.abstract}, in place of {own.abstract}"
             )

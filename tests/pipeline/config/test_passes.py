@@ -157,7 +157,9 @@ def test_a_returned_graph_must_take_the_same_arguments():
         applied(Pipeline.load("vm").insert(constant, after="optimize.dce"))
 
 
-def test_a_returned_graph_must_take_the_same_types():
+def test_a_returned_graph_must_take_the_arguments_types():
+    wider = from_text("graph f(%x: f64[n]) { %y: f64[n] = add(%x, %x); return %y }")
+    assert applied(Pipeline.load("vm").insert(lambda _: wider, after="optimize.cse")) == [0, 2, 4]
     other = from_text("graph f(%x: i8[3]) { %y: i8[3] = add(%x, %x); return %y }")
     with pytest.raises(PipelineError, match=r"takes i8\[3\], in place of f64\[3\]"):
         applied(Pipeline.load("vm").insert(lambda _: other, after="optimize.cse"))
