@@ -20,6 +20,7 @@ from anfjit.ir.errors import CompileError, FormatError, PipelineError, describe_
 from anfjit.ir.graph import FuncGraph
 from anfjit.ir.types.abstract import DTYPES
 
+_BELOW_GRAPHS = ".kernels", ".loops", ".cl", ".cu", ".ll", ".s", ".dot", ".html", ".error"
 _TYPE = re.compile(r"([a-z]+\d+)\[(.*)\]")
 
 
@@ -74,6 +75,8 @@ def read_graph(name: str) -> FuncGraph:
 
     if is_model_file(name) and Path(name).is_file():
         return load(name)
+    if Path(name).suffix in _BELOW_GRAPHS:
+        raise UsageError(f"{name} is no graph; of a dump's files, those that end in .ir are")
     try:
         graph = from_text(read_text(name))
     except TextError as error:

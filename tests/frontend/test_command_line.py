@@ -79,6 +79,7 @@ def command(tmp_path, monkeypatch, capsys):
         ("profile model.py:scale f64[9000]", 0, "100% compiled"),
         ("profile model.py:double 1 -o stages", 0, "index.html"),
         ("dump model.py:parsed '1' --strict", 1, "index.html"),
+        ("opt 07_task_emit.loops", 2, "is no graph"),
         ("diff f.ir", 2, "give two files"),
         ("pipelines list", 0, "Machine code"),
         ("pipelines show vm", 0, "backend: vm"),
