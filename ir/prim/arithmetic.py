@@ -156,6 +156,8 @@ def _power_fails(result: Number, base: Any, exponent: Any) -> Failures:
     if isinstance(base, Complex):
         pole = base.eq(0) & ((exponent.real < 0) | exponent.imag.ne(0))
         yield pole, ZeroDivisionError("zero to a negative or complex power")
+        # With neither part finite, it depends on CPython's order of factors. The library decides.
+        finite &= numbers.is_finite(result.real) | numbers.is_finite(result.imag)  # type: ignore
     if _is_float(base):
         pole = base.eq(0) & (exponent < 0) & finite
         yield pole, ZeroDivisionError("0.0 cannot be raised to a negative power")

@@ -7,7 +7,8 @@ from typing import Any
 import numpy as np
 
 from anfjit.ir import prim
-from anfjit.passes.library.meta import all_axes, along, one_axis, unrolled, unsupported
+from anfjit.ir.types.abstract import Array
+from anfjit.passes.library.meta import all_axes, along, one_axis, typeof, unrolled, unsupported
 from anfjit.passes.library.numpy import versions
 from anfjit.passes.library.numpy.common import (
     accumulator,
@@ -20,7 +21,7 @@ from anfjit.passes.library.numpy.common import (
 from anfjit.passes.library.numpy.creation import cast
 from anfjit.passes.library.numpy.reshaping import flat
 from anfjit.passes.library.numpy.selection import spread_along
-from anfjit.passes.library.registry import implements
+from anfjit.passes.library.registry import compile_time, implements
 
 _TAPS = 8
 _NEAR = 8  # knots
@@ -260,6 +261,23 @@ def _unwrap(p: Any, discont: Any = None, axis: int = -1, *, period: Any = 2 * np
     p = np.asarray(p)
     if (p * period).dtype.kind != "f":
         unsupported("`unwrap` of other than floats")
+    if not versions.unwrap_is_a_ufunc():
+        return _without_jumps(p, discont, axis, period)
+    # It converts before it subtracts, and its result has the axis innermost.
+    forth, back = _innermost(typeof(p), one_axis(axis, p.ndim))
+    rows = p.transpose(forth).astype((p * period).dtype, "C")
+    limit = cast(period / 2 if discont is None else discont, rows.dtype)
+    return _without_jumps(rows, limit, -1, period).transpose(back)
+
+
+@compile_time
+def _innermost(array: Array, axis: int) -> tuple[tuple[int, ...], tuple[int, ...]]:
+    """The axes in memory order but with `axis` last, and the permutation that undoes that."""
+    order = (*(other for other in array.order if other != axis), axis)
+    return order, tuple(map(order.index, range(array.ndim)))
+
+
+def _without_jumps(p: Any, discont: Any, axis: int, period: Any) -> Any:
     steps, half = diff(p, 1, axis), period / 2
     wrapped = np.mod(steps + half, period) - half
     wrapped = np.where((wrapped == -half) & (steps > 0), half, wrapped)

@@ -12,7 +12,15 @@ from anfjit.ir.errors import CompileError
 from anfjit.ir.prim.elementwise import element_type, sample, supported
 from anfjit.ir.types.abstract import Abstract, Array, Const, Container, Tuple, members_of, native
 from anfjit.ir.types.kinds import Kind
-from anfjit.passes.library.meta import all_axes, dtype_of, kind, name_of, typeof, unsupported
+from anfjit.passes.library.meta import (
+    all_axes,
+    dtype_of,
+    is_constant,
+    kind,
+    name_of,
+    typeof,
+    unsupported,
+)
 from anfjit.passes.library.registry import compile_time, implements
 
 
@@ -178,3 +186,15 @@ def reduced_shape(a: Any, axis: Any, keepdims: bool) -> Any:
     for own in axes:
         shape = replaced(shape, own, 1)
     return shape
+
+
+def without_root(result: Any, base: Any, exponent: Any) -> Any:
+    """The primitive `power` takes a root for one exponent of 0.5. This is what `pow` gives in
+    its place, which differs at -0.0 and at minus infinity."""
+    if dtype_of(result).kind != "f" or dtype_of(exponent).kind != "f":
+        return result
+    if is_constant(exponent) and dtype_of(result).type(exponent) != 0.5:
+        return result
+    x = prim.astype(base, dtype_of(result))
+    is_half = prim.astype(exponent, dtype_of(result)) == 0.5
+    return prim.where(is_half & np.signbit(x) & ((x == 0) | np.isinf(x)), -x, result)

@@ -18,6 +18,7 @@ from anfjit.passes.library.meta import (
     unrolled,
     unsupported,
 )
+from anfjit.passes.library.numpy import versions
 from anfjit.passes.library.numpy.common import function_and_method, in_threads, replaced
 from anfjit.passes.library.numpy.creation import as_shape, fortran_or_c, natural_dtype
 from anfjit.passes.library.numpy.reshaping import flat
@@ -113,7 +114,8 @@ def _insert(arr: Any, obj: Any, values: Any, axis: Any = None) -> Any:
     if kind(obj) == Kind.SLICE or np.ndim(obj) > 1 or dtype_of(np.asarray(obj)).kind not in "iu":
         unsupported("`insert` at {}", obj)
     places = flat(as_indices(obj))
-    if ((places < -length) | (places > length)).any():
+    is_checked = len(places) == 1 or not versions.insert_wraps_twice()
+    if is_checked and ((places < -length) | (places > length)).any():
         raise IndexError(f"an index is out of bounds for axis {axis} with size {length}")
     places = prim.where(places < 0, places + length, places)
     new = np.array(values, a.dtype, ndmin=a.ndim)

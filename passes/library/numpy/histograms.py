@@ -6,8 +6,10 @@ from typing import Any
 
 import numpy as np
 
+from anfjit.ir.errors import LeavesNativeRange
 from anfjit.ir.types.kinds import Kind
 from anfjit.passes.library.meta import is_constant, kind, typeof, unrolled, unsupported
+from anfjit.passes.library.numpy import versions
 from anfjit.passes.library.numpy.common import common_dtype, dtype_from, each, product
 from anfjit.passes.library.numpy.creation import cast
 from anfjit.passes.library.numpy.reshaping import flat
@@ -69,6 +71,8 @@ def _even_edges(a: Any, first: Any, last: Any, bins: Any, wide: bool) -> Any:
     wanted = None if wide or dtype.kind != "f" else dtype
     edges = np.linspace(first - margin, last + margin, as_index(bins) + 1, dtype=wanted)
     if not wide and (edges[:-1] >= edges[1:]).any():
+        if versions.bins_may_be_empty():
+            raise LeavesNativeRange("bins without width are filled by NumPy's rounding errors")
         raise ValueError("Too many bins for data range.")
     return edges
 

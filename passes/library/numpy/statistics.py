@@ -118,7 +118,13 @@ def _quantiles(function: Any, a: Any, q: Any, axis: Any, method: str, keepdims: 
     if method not in _METHODS or dtype_of(q).kind not in "iuf":
         unsupported("a quantile by this method, or at {}", q)
     skips_nan = function is np.nanquantile or function is np.nanpercentile
-    fractions = flat(q / 100 if function is np.percentile or function is np.nanpercentile else q)
+    is_narrowed = a.dtype.kind == "f" and a.dtype.itemsize < 8 and versions.quantile_narrows()
+    if function is np.percentile or function is np.nanpercentile:
+        fractions = flat(q / (dtype_of(a).type(100) if is_narrowed else 100))
+    else:
+        fractions = flat(cast(q, dtype_of(a)) if is_narrowed and isinstance(q, (int, float)) else q)
+    if fractions.dtype == np.float16 and versions.quantile_widens_halves():
+        unsupported("a quantile at {}", q)
     if not ((fractions >= 0) & (fractions <= 1)).all():
         raise ValueError("a quantile must be from 0 to 1, and a percentile from 0 to 100")
     dtype = dtype_from(function, typeof(a), typeof(q), method=method)
@@ -127,8 +133,12 @@ def _quantiles(function: Any, a: Any, q: Any, axis: Any, method: str, keepdims: 
         raise IndexError("cannot take a quantile of no elements")
     if skips_nan and np.ndim(q) > 0 and a.size == 0:
         raise LeavesNativeRange("NumPy leaves out the axis of `q` for an empty array")
+    if fractions.dtype.kind == "f" and fractions.dtype.itemsize < 8:
+        if rows.shape[1] > (2**11 if fractions.dtype == np.float16 else 2**24):
+            raise LeavesNativeRange("the dtype of `q` cannot count so many elements")
     result = np.full((len(fractions), len(rows)), np.nan if dtype.kind == "f" else 0, dtype)
-    is_sorted, weak = rows.shape[1] <= LONG or len(fractions) > _FEW, is_python_number(q)
+    is_sorted = rows.shape[1] <= LONG or len(fractions) > _FEW
+    weak = is_python_number(q) and not is_narrowed
     rows = sorted_rows(rows) if is_sorted else rows
     for place in range(len(rows)):
         count = count_numbers(rows[place])

@@ -21,7 +21,7 @@ from anfjit.passes.library.meta import (
     unrolled,
 )
 from anfjit.passes.library.numpy import versions
-from anfjit.passes.library.numpy.common import dtype_from, operand, replaced
+from anfjit.passes.library.numpy.common import dtype_from, operand, replaced, without_root
 from anfjit.passes.library.numpy.creation import cast, cast_weak
 from anfjit.passes.library.numpy.selection import assign_where
 from anfjit.passes.library.python.containers import as_index
@@ -73,6 +73,8 @@ def _register(ufunc: np.ufunc, primitive: Elementwise) -> None:
 def _power(base: Any, exponent: Any) -> Any:
     """The ufunc takes a root of a scalar too, unlike the operator."""
     result = base**exponent
+    if dtype_of(result) == np.float16 or not versions.power_takes_roots():
+        return without_root(result, base, exponent)
     if kind(result) != Kind.ARRAY and dtype_of(result).kind == "f":
         return np.sqrt(dtype_of(result).type(base)) if (exponent == 0.5) & (base <= 0) else result
     return result

@@ -19,6 +19,7 @@ from anfjit.passes.library.registry import compile_time
 
 _BYTES: Any = np.ones(1, np.uint8)
 _NUMBER: Any = np.True_
+_SINGLES: Any = np.ones(2, np.float32)
 
 
 def if_present(name: str) -> list[Any]:
@@ -69,6 +70,8 @@ rank_takes_empty = _accepts(lambda: np.linalg.matrix_rank(np.zeros((0, 1))))  # 
 digitize_takes_nan = _accepts(lambda: np.digitize(1, [0, np.nan]))  # 2.6
 pinv_promotes_first = _accepts(lambda: np.linalg.pinv([[1]], rtol=None))  # type: ignore  # 2.6
 cond_takes_singular = _accepts(lambda: np.linalg.cond([[0.0]], "nuc"))  # 2.5
+insert_wraps_twice = _accepts(lambda: np.insert([1, 2, 3], [-4, 0], 9))  # 2.6
+bins_may_be_empty = _accepts(lambda: np.histogram_bin_edges([1e20], 2))  # 2.0
 times_wrap = _accepts(lambda: np.array([2**62], "m8[s]") * 4)  # 2.5
 
 # Types and shapes of results
@@ -90,6 +93,12 @@ closest_is_even = _question(  # 2.0.0
 sinc_of_halves_is_whole = _question(lambda: np.sinc(np.float16(0)) == 1)  # 2.0
 linspace_spans_infinity = _question(lambda: np.linspace(np.inf, np.inf, 2)[0] > 0)  # 2.6
 i0_reaches_infinity = _question(lambda: np.i0(np.inf) > 0)  # 2.6
+power_takes_roots = _question(lambda: np.isnan(np.power([-np.inf] * 2, 0.5)[0]))  # 2.0
+quantile_narrows = _question(lambda: np.quantile(_SINGLES, np.float64(0.5)).dtype == "f")  # 2.0
+quantile_widens_halves = _question(  # 2.6
+    lambda: np.quantile(np.arange(1000.0), np.float16(0.333)) != 332.75
+)
+unwrap_is_a_ufunc = _question(lambda: np.unwrap(np.ones((2, 2)), axis=0).flags.fnc)  # 2.6
 gradient_subtracts_integers = _question(  # 2.6
     lambda: np.gradient([0, 1], np.array([0, 1]) + 2**60)[0] == 1
 )

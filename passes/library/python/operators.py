@@ -27,8 +27,16 @@ from anfjit.passes.library.meta import (
     unsupported,
 )
 from anfjit.passes.library.numpy import versions, wrapped_access
+from anfjit.passes.library.numpy.common import without_root
 from anfjit.passes.library.numpy.wrapping import as_ndarray
-from anfjit.passes.library.python import buffers, instances, lists, sets, wide_integers
+from anfjit.passes.library.python import (
+    buffers,
+    instances,
+    lists,
+    mixed_complex,
+    sets,
+    wide_integers,
+)
 from anfjit.passes.library.python.object_operators import by_special_method
 from anfjit.passes.library.registry import compile_time, expands, macro
 
@@ -178,7 +186,19 @@ def power(base: Any, exponent: Any) -> Any:
     elif kind(base) == Kind.ARRAY and type(exponent) is float and is_constant(exponent):
         if exponent == 0.5 and dtype_of(base).kind == "f":
             return prim.sqrt(base)  # NumPy's own shortcut, which differs at -0.0 and -inf
-    return prim.power(base, exponent)
+    result = prim.power(base, exponent)
+    if type(result) is complex:
+        return mixed_complex.recovered_power(result, base, exponent)
+    if Kind.ARRAY in (kind(base), kind(exponent)) and not _takes_root(base, exponent, result.dtype):
+        return without_root(result, base, exponent)
+    return result
+
+
+def _takes_root(base: Any, exponent: Any, dtype: Any) -> bool:
+    """Whether NumPy's `**` does, by its own shortcut or by the ufunc's, for an exponent of 0.5."""
+    if versions.power_takes_roots():
+        return dtype != np.float16 or type(exponent) is float
+    return kind(base) == Kind.ARRAY and np.ndim(exponent) == 0
 
 
 @macro(operator.truth)

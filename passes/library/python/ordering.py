@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import bisect
 import heapq
+import sys
 from typing import Any
 
 import numpy as np
@@ -14,25 +15,36 @@ from anfjit.ir.types.abstract import Container, Scalar, Tuple, members_of, parts
 from anfjit.ir.types.kinds import Kind
 from anfjit.passes.library.meta import S, kind, kind_of, typeof, unrolled
 from anfjit.passes.library.numpy.wrapping import wrapping
+from anfjit.passes.library.python.containers import as_index
 from anfjit.passes.library.registry import compile_time, expands, macro, outlined
 
 _RUN = 8  # stretches this short are sorted by insertion
+_REVERSE_IS_AN_INT = sys.version_info < (3, 12)
 
 
 def _keyed(key: Any, item: Any) -> Any:
     return item if key is None else key(item)
 
 
+def _is_reversed(reverse: Any) -> bool:
+    if _REVERSE_IS_AN_INT and type(reverse) is not bool:
+        if not -(2**31) <= as_index(reverse) < 2**31:
+            raise OverflowError("`reverse` does not fit in a C int")
+        return as_index(reverse) != 0
+    return bool(reverse)
+
+
 @expands(sorted)
 def _sorted(items: Any, /, *, key: Any = None, reverse: bool = False) -> Any:
     result = list(items)
-    _rearrange(result, key, reverse)
+    _rearrange(result, key, _is_reversed(reverse))
     return result
 
 
 @expands(list.sort)
 def _sort(items: Any, *, key: Any = None, reverse: bool = False) -> None:
     """As in CPython, a key function or a comparison finds the list empty."""
+    reverse = _is_reversed(reverse)
     if key is None and not _holds_instances(typeof(items)):
         return _rearrange(items, key, reverse)
     held = list(items)
