@@ -97,8 +97,6 @@ _PLAIN = COMMON | {
     "SquaredDifference": operators.squared_difference,
     "StopGradient": prim.stop_gradient,
     "TensorShape": shapes.shape,
-    "TensorToScalar": operands.number,
-    "TensorToTuple": operands.numbers,
     "TransposeExtView": np.swapaxes,
     "TransposeView": shapes.transpose,
     "Trunc": prim.trunc,
@@ -165,6 +163,16 @@ def _get_item(b: Builder, items: Any, index: Any) -> Node:
 @TABLE.converts("Cast", "ScalarToTensor")
 def _cast(b: Builder, x: Any, dtype: int) -> Node:
     return b.apply(prim.astype, x, dtype_operand(dtype))
+
+
+@TABLE.converts("TensorToScalar")
+def _tensor_to_scalar(b: Builder, x: Any) -> Node:
+    return b.call(operands.number, x)
+
+
+@TABLE.converts("TensorToTuple")
+def _tensor_to_tuple(b: Builder, x: Any) -> Node:
+    return b.call(operands.numbers, x)
 
 
 @TABLE.converts("TupleToTensor")
