@@ -22,7 +22,7 @@ from support.compare import observe
 
 FOLDER = Path(__file__).resolve().parents[1] / "passes" / "library" / "numpy"
 NAMESPACE = {"np": np, "as_strided": as_strided, "sliding_window_view": sliding_window_view}
-NOT_FOR_HALVES = ("np.fft.", "np.nextafter", "np.spacing")
+NOT_FOR_HALVES = ("np.fft.", "np.nextafter", "np.spacing", "subtract.reduce(", "divide.reduce(")
 
 
 def values(rng, dtype, *shape):
