@@ -114,7 +114,7 @@ class Cell(models.Model):
 
     def state_dict(self) -> dict[str, Any]:
         """A copy of every parameter's array, trainable or not, by its dotted name."""
-        return {name: own.value.copy() for name, own in models.weights_of(self).items()}
+        return {name: own.numbers().copy() for name, own in models.weights_of(self).items()}
 
     def load_state_dict(self, weights: Mapping[str, Any], strict: bool = True) -> Unmatched:
         """Copy arrays or CPU tensors into the parameters. If any does not fit, none is changed.

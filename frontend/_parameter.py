@@ -11,6 +11,8 @@ from numpy.lib.mixins import NDArrayOperatorsMixin
 from anfjit.ir.errors import describe_array
 from anfjit.ir.types.models import Weight
 
+_OF_THE_TYPE = "dtype", "itemsize", "nbytes", "ndim", "shape", "size"
+
 
 class Parameter(Weight, NDArrayOperatorsMixin):
     """A weight, or other state of a cell. It acts as its `value`, which is the array given.
@@ -55,7 +57,7 @@ class Parameter(Weight, NDArrayOperatorsMixin):
             return array
         if name.startswith("_") or name == "value" or not hasattr(np.ndarray, name):
             raise AttributeError(f"'{type(self).__name__}' object has no attribute '{name}'")
-        return getattr(self.value, name)
+        return getattr(self.for_type() if name in _OF_THE_TYPE else self.value, name)
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> Any:
         return np.array(self.value, dtype, copy=copy)
@@ -75,7 +77,7 @@ class Parameter(Weight, NDArrayOperatorsMixin):
         self.value[key] = value
 
     def __len__(self) -> int:
-        return len(self.value)
+        return len(self.for_type())
 
     def __iter__(self) -> Iterator[Any]:
         return iter(self.value)
@@ -102,7 +104,7 @@ class Parameter(Weight, NDArrayOperatorsMixin):
 
     def __repr__(self) -> str:
         name = f" {self.name}" if self.name else ""
-        return f"<Parameter{name}: {describe_array(self.value)}>"
+        return f"<Parameter{name}: {describe_array(self.for_type())}>"
 
 
 def _arrays(nest: Any) -> Any:

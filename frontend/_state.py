@@ -38,7 +38,7 @@ def load_state(root: Any, given: Mapping[str, Any], strict: bool) -> Unmatched:
     problems = []
     for name, array in arrays.items():
         if name in wanted:
-            target = wanted[name].value
+            target = wanted[name].for_type()
             if array.shape != target.shape or not np.can_cast(
                 array.dtype, target.dtype, "same_kind"
             ):
@@ -69,7 +69,7 @@ def _array(name: Any, value: Any) -> Any:
 def tree(root: Any) -> str:
     weights = models.weights_of(root).values()
     total, trained = (
-        sum(x.value.size for x in weights if x.trainable >= least) for least in (0, 1)
+        sum(x.for_type().size for x in weights if x.trainable >= least) for least in (0, 1)
     )
     lines = _lines(root, type(root).__name__, "", set())
     return "\n".join([*lines, f"{total:,} numbers, {trained:,} of them trainable"])
@@ -83,12 +83,16 @@ def _lines(owner: Any, heading: str, indent: str, seen: set[int]) -> Iterator[st
     if isinstance(owner, models.Weight):
         yield f"{indent}{heading}{'' if owner.trainable else ', fixed'}"
         return
-    count = sum(own.value.size for _, own in models.walk(owner) if isinstance(own, models.Weight))
+    count = sum(
+        own.for_type().size for _, own in models.walk(owner) if isinstance(own, models.Weight)
+    )
     yield f"{indent}{heading}{f' ({count:,})' if count and indent else ''}"
     is_sequence = not isinstance(owner, models.Model)
     for key, item in models.members(owner):
         if isinstance(item, models.Weight):
-            yield from _lines(item, f"{key}: {describe_array(item.value)}", indent + "  ", seen)
+            yield from _lines(
+                item, f"{key}: {describe_array(item.for_type())}", indent + "  ", seen
+            )
         elif isinstance(item, models.Model) or models.holds_models(item):
             yield from _lines(item, f"{key}: {type(item).__name__}", indent + "  ", seen)
         elif is_sequence and callable(item):

@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 import json
+import math
 import os
 import zlib
-from typing import Any
+from collections.abc import Mapping
+from typing import Any, NamedTuple
 
 import numpy as np
 import safetensors
-import safetensors.numpy
 
 from anfjit._cell import Cell
 from anfjit._state import refusal
@@ -26,39 +27,67 @@ _OPTIMIZER = "optimizer"
 _Path = str | os.PathLike[str]
 
 
+class _Kind(NamedTuple):
+    dtype: np.dtype[Any]
+    shape: tuple[int, ...]
+
+
 def save(path: _Path, model: Cell, optimizer: Cell | None = None) -> None:
     """Write every parameter, trainable or not. A reader finds the old file or the whole new one."""
-    state = {name: own.value for name, own in _state(model, optimizer).items()}
-    arrays = {name: _storable(name, array) for name, array in state.items()}
+    state = _state(model, optimizer)
+    kinds = {name: _stored_type(name, own.for_type()) for name, own in state.items()}
     metadata = {_VERSION_KEY: str(_VERSION)}
-    if paired := [name for name, array in state.items() if array.dtype.kind == "c"]:
+    if paired := [name for name, own in state.items() if own.for_type().dtype.kind == "c"]:
         metadata[_COMPLEX_KEY] = json.dumps(paired)
-    metadata[_CHECKSUM_KEY] = _checksum(arrays)
-    data = memoryview(safetensors.numpy.save(arrays))
-    # The library would write the metadata in a random order, and equal states in unequal files.
-    end = 8 + int.from_bytes(data[:8], "little")
-    header = json.dumps({"__metadata__": metadata} | json.loads(bytes(data[8:end]))).encode()
-    header += b" " * (-len(header) % 8)
+    # The library would hold all the tensors at once, twice over. A rank may have room for few.
+    checksum = 0
     with replacing(path) as file:
-        file.write(len(header).to_bytes(8, "little") + header)
-        file.write(data[end:])
+        file.write(_header(kinds, metadata | {_CHECKSUM_KEY: f"{checksum:08x}"}))
+        for name in _in_file_order(kinds):
+            numbers = state[name].numbers()
+            numbers = np.asarray(numbers, numbers.dtype.newbyteorder("<"), order="C")
+            checksum = _extended(checksum, name, kinds[name], numbers)
+            file.write(numbers.reshape(-1).view(np.uint8).data)
+        file.seek(0)
+        file.write(_header(kinds, metadata | {_CHECKSUM_KEY: f"{checksum:08x}"}))
 
 
-def _storable(name: str, array: Any) -> Any:
+def _stored_type(name: str, array: Any) -> _Kind:
     """Safetensors lacks `complex128`, so a complex number is a pair along a new last axis."""
-    stored = np.asarray(array, array.dtype.newbyteorder("<"), order="C")
-    if stored.dtype.kind == "c":
-        stored = stored[..., None].view(stored.real.dtype)
-    if stored.itemsize > 8:
+    is_complex = array.dtype.kind == "c"
+    dtype = np.finfo(array.dtype).dtype if is_complex else array.dtype
+    if dtype.itemsize > 8:
         raise TypeError(f"cannot save {name!r}: safetensors has no type for {array.dtype}")
-    return stored
+    return _Kind(dtype, array.shape + (2,) * is_complex)
+
+
+def _in_file_order(kinds: Mapping[str, _Kind]) -> list[str]:
+    """Wide dtypes come first, so that each tensor is aligned."""
+    return sorted(kinds, key=lambda name: (-kinds[name].dtype.itemsize, name))
+
+
+def _header(kinds: Mapping[str, _Kind], metadata: dict[str, str]) -> bytes:
+    entries: dict[str, Any] = {"__metadata__": metadata}
+    start = 0
+    for name in _in_file_order(kinds):
+        dtype, shape = kinds[name]
+        code = "BOOL" if dtype.kind == "b" else f"{dtype.kind.upper()}{8 * dtype.itemsize}"
+        offsets = start, (start := start + math.prod(shape) * dtype.itemsize)
+        entries[name] = {"dtype": code, "shape": shape, "data_offsets": offsets}
+    text = json.dumps(entries).encode()
+    text += b" " * (-len(text) % 8)
+    return len(text).to_bytes(8, "little") + text
+
+
+def _extended(checksum: int, name: str, kind: _Kind, array: Any) -> int:
+    label = json.dumps([name, kind.dtype.name, kind.shape]).encode()
+    return zlib.crc32(array.reshape(-1).view(np.uint8), zlib.crc32(label, checksum))
 
 
 def _checksum(arrays: dict[str, Any]) -> str:
-    total = 0
-    for name, array in sorted(arrays.items()):
-        label = json.dumps([name, array.dtype.name, array.shape])
-        total = zlib.crc32(array.reshape(-1).view(np.uint8), zlib.crc32(label.encode(), total))
+    kinds, total = {name: _Kind(x.dtype, x.shape) for name, x in arrays.items()}, 0
+    for name in _in_file_order(kinds):
+        total = _extended(total, name, kinds[name], arrays[name])
     return f"{total:08x}"
 
 
@@ -69,10 +98,10 @@ def load(path: _Path, model: Cell, optimizer: Cell | None = None) -> None:
     for name, own in wanted.items():
         if name not in stored:
             problems.append(f"{name!r} is not in the file")
-        elif describe_array(stored[name]) != describe_array(own.value):
-            found, needed = describe_array(stored[name]), describe_array(own.value)
+        elif describe_array(stored[name]) != describe_array(own.for_type()):
+            found, needed = describe_array(stored[name]), describe_array(own.for_type())
             problems.append(f"{name!r} is {found} in the file, but {needed} here")
-        elif not own.value.flags.writeable:
+        elif not own.for_type().flags.writeable:
             problems.append(f"{name!r} is read-only")
     spare = [name for name in stored if name not in wanted]
     if optimizer is None and not hasattr(model, _OPTIMIZER):

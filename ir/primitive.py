@@ -53,6 +53,7 @@ class Primitive:
     writes: bool = False  # the memory of its first operand
     keeps: bool = False  # its operands stay reachable from a container, or from Python
     opaque: bool = False  # runs Python code, which may do anything
+    communicates: bool = False  # with the other ranks, so it keeps its place among its like
     draws: bool = False  # makes a random generator, or uses its state
     result: Result = Result.FRESH
 

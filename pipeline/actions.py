@@ -3,10 +3,11 @@
 Each imports its part of the compiler when it runs, so that `import anfjit` stays quick.
 """
 
+import warnings
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
-from anfjit.ir.errors import PipelineError
+from anfjit.ir.errors import FallbackWarning, PipelineError
 from anfjit.ir.primitive import Primitive
 from anfjit.pipeline.backends import NATIVE, Emission, backend_named
 from anfjit.pipeline.checks import running_pass, verify_graph
@@ -80,10 +81,10 @@ def abstract_specialize(resource: Resource) -> None:
     not_after=("auto_monad", "optimize", "validate", *_EMITTED),
     keeps_meaning=False,
 )
-def data_parallel(resource: Resource) -> None:
+def data_parallel(resource: Resource, bucket_bytes: int | None = None) -> None:
     from anfjit.passes.distributed.data_parallel import data_parallel
 
-    data_parallel(resource.graph)
+    data_parallel(resource.graph, bucket_bytes)
 
 
 @_action(needs=("abstract_specialize",), not_after=_EMITTED)
@@ -101,6 +102,24 @@ def optimize(resource: Resource, passes: Sequence[Entry] | None = None) -> None:
     run_graph_passes(resource, names if "autodiff" in names else ["autodiff", *names])
     if resource.graph.explicit_effects:  # inlining brings in effects that have no edges yet
         auto_monad(resource)
+
+
+@_action(needs=("data_parallel", "optimize"), not_after=_EMITTED, keeps_meaning=False)
+def sharded(resource: Resource) -> None:
+    from anfjit.backends.mpi import launch
+    from anfjit.backends.mpi.shards import ShardedStep
+    from anfjit.passes.distributed.sharded import sharded
+
+    guards = resource.bindings
+    outcome = sharded(resource.graph, guards, guards.calls_python)
+    if outcome.whole and not launch.rank():
+        warnings.warn(outcome.warning(resource.name), FallbackWarning, stacklevel=1)
+    if outcome.sharded:
+        weights = list(outcome.sharded.values())
+        others = [x.read for symbol, x in guards.externals.items() if symbol not in outcome.sharded]
+        resource.wrappers.append(lambda function: ShardedStep(function, weights, others))
+        if resource.graph.explicit_effects:
+            auto_monad(resource)
 
 
 @_action(needs=("abstract_specialize",))
@@ -136,7 +155,10 @@ def task_emit(
 def execute(resource: Resource) -> None:
     if "compiled" not in resource.results:
         task_emit(resource)
-    resource.results["output"] = resource.results["compiled"]
+    output = resource.results["compiled"]
+    for wrap in resource.wrappers:
+        output = wrap(output)
+    resource.results["output"] = output
 
 
 def _expand_derivatives(resource: Resource) -> None:

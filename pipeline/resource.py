@@ -56,6 +56,7 @@ class Resource:
         """Forget all that actions have made."""
         self.backend = "native"
         self.results: dict[str, Any] = {}
+        self.wrappers: list[Callable[[Any], Any]] = []  # what `execute` puts around the code
         self.fallbacks: list[CompileError] = []
         self.timings: dict[str, float] = {}
         self.snapshots: dict[str, str] = {}

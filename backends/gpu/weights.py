@@ -6,18 +6,13 @@ A weight stays only if nothing else refers to its array. The array is then taken
 
 from __future__ import annotations
 
-import sys
 import weakref
 from collections.abc import Mapping
 from typing import Any
 
-import numpy as np
-from numpy._core.multiarray import get_handler_name
-
 from anfjit.backends import MachineFunction
 from anfjit.backends.gpu.device import Device
-from anfjit.backends.gpu.owners import is_last_holder
-from anfjit.ir.abi.layout import BUFFER_DATA
+from anfjit.backends.privacy import is_private
 from anfjit.ir.types.models import AWAY, Weight
 
 
@@ -26,6 +21,11 @@ class Residence:
 
     def __init__(self, device: Device, array: Any) -> None:
         self.device, self.array = device, array
+
+    def numbers(self) -> Any:
+        with self.device.lock:
+            self.device.evict(self.array)
+        return self.array
 
     def recall(self, weight: Weight) -> None:
         with self.device.lock:
@@ -85,17 +85,6 @@ class KeepingWeights(MachineFunction):
         if is_current and self._device.holds(home.array):
             table[AWAY] = home
             table.pop("value", None)
-            if _is_private(home):
+            if is_private(home, others=1):  # its mirror refers to it too
                 return
         home.recall(weight)
-
-
-def _is_private(home: Residence) -> bool:
-    """Whether only it and the array's mirror can reach the array's memory."""
-    unshared = Residence(home.device, np.empty(0))
-    if sys.getrefcount(home.array) > sys.getrefcount(unshared.array) + 1:
-        return False
-    array = home.array
-    if array.base is not None or not array.flags.owndata or weakref.getweakrefcount(array):
-        return False
-    return get_handler_name(array) != "anfjit" or is_last_holder(array.ctypes.data - BUFFER_DATA)

@@ -1,98 +1,125 @@
-"""The processes of an MPI job. Without a launcher there is one, and MPI is never loaded.
-
-Before each collective the ranks compare what they are about to do, and a rank that ends says so in
-the same way. So a disagreement is an error on every rank, where MPI alone would hang or corrupt.
-"""
+"""The processes of an MPI job. Without a launcher there is one, and MPI is never loaded."""
 
 from __future__ import annotations
 
 import atexit
+import contextlib
 import functools
-import hashlib
+import itertools
 import math
 import os
 import sys
 import threading
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
 
 from anfjit.backends.mpi import launch
+from anfjit.backends.mpi.channels import ENDED, Channels, Disagreement
+from anfjit.backends.mpi.windows import Window
 from anfjit.ir.abi.collectives import Job
-from anfjit.ir.errors import describe_array
 
-_ENDED = "has ended"
 # What one call of MPI moves at most. Before version 4, which Open MPI lacks, counts are C `int`s.
 CHUNK_BYTES = 1 << 28
 
 
-class _MpiJob(Job):
+class MpiJob(Job):
     def __init__(self, mpi: Any) -> None:
-        self._mpi, self._ranks = mpi, mpi.COMM_WORLD.Dup()
-        self.rank, self.size = self._ranks.rank, self._ranks.size
-        self._is_broken, self._process = False, os.getpid()
-        self._lock = threading.RLock()
+        self.mpi, self.channels = mpi, Channels(mpi.COMM_WORLD)
+        self.rank, self.size = mpi.COMM_WORLD.rank, mpi.COMM_WORLD.size
+        self._process, self._lock = os.getpid(), threading.RLock()
+        self.windows: list[Window] = []
+        self.is_in_step = False  # of a sharded function
         atexit.register(self._leave)
 
-    def reduce(self, x: Any, operation: str) -> None:
+    @contextlib.contextmanager
+    def turn(self) -> Iterator[None]:
+        """One thread at a time uses MPI."""
+        if os.getpid() != self._process:
+            raise RuntimeError("no collective can run, since this is a child of a rank")
         with self._lock:
-            self._agree(f"takes the {operation} of {describe_array(x)}")
-            for chunk in _chunks(x.reshape(-1)):
-                self._ranks.Allreduce(self._mpi.IN_PLACE, chunk, self._mpi.SUM)
+            yield
+
+    def reduce(self, x: Any, operation: str) -> None:
+        with self.turn():
+            ranks = self._open(f"takes the {operation} of {_describe(x)}", x)
+            for chunk in chunks(x.reshape(-1)):
+                self.channels.finish(ranks.Iallreduce(self.mpi.IN_PLACE, chunk), chunk)
         if operation == "mean":
             x /= self.size
 
-    def gather(self, x: Any) -> Any:
-        with self._lock:
-            self._agree(f"gathers {describe_array(x)}")
+    def gather(self, x: Any, what: str | None = None) -> Any:
+        with self.turn():
+            ranks = self._open(f"gathers {what or _describe(x)}", x)
             result = np.empty((self.size, *x.shape), x.dtype)
-            rows = _bytes(result).reshape(self.size, x.nbytes)
-            rows[self.rank] = _bytes(x)
-            for columns in _chunks(rows):
+            rows = bytes_of(result).reshape(self.size, x.nbytes)
+            rows[self.rank] = bytes_of(x)
+            for columns in chunks(rows):
                 dense = np.ascontiguousarray(columns)
-                self._ranks.Allgather(self._mpi.IN_PLACE, dense)
+                self.channels.finish(ranks.Iallgather(self.mpi.IN_PLACE, dense), dense)
                 if dense is not columns:
                     columns[...] = dense
         return result
 
+    def scatter_mean(self, rows: Any, what: str) -> Any:
+        with self.turn():
+            ranks = self._open(f"averages {what}", rows)
+            own, done = np.empty(rows.shape[1], rows.dtype), 0
+            for columns in chunks(rows):
+                buffers = np.ascontiguousarray(columns), own[done : done + columns.shape[1]]
+                self.channels.finish(ranks.Ireduce_scatter_block(*buffers), *buffers)
+                done += columns.shape[1]
+        own /= self.size
+        return own
+
     def broadcast(self, x: Any, root: int) -> None:
-        with self._lock:
-            self._agree(f"broadcasts {describe_array(x)} from rank {root}")
+        """The root need not wait for the others, so the plan is compared each time."""
+        with self.turn():
+            ranks = self.channels.agree(f"broadcasts {_describe(x)} from rank {root}")
             self._check_rank(root)
-            for chunk in _chunks(_bytes(x)):
-                self._ranks.Bcast(chunk, root)
+            for chunk in chunks(bytes_of(x)):
+                ranks.Bcast(chunk, root)
 
-    def _agree(self, plan: str) -> None:
-        if self._is_broken or os.getpid() != self._process:
-            why = "a rank has ended" if self._is_broken else "this is a child of a rank"
-            raise RuntimeError(f"no collective can run, since {why}")
-        digest = int.from_bytes(hashlib.blake2b(plan.encode(), digest_size=7).digest())
-        bounds = np.array([digest, -digest], np.int64)
-        self._ranks.Allreduce(self._mpi.IN_PLACE, bounds, self._mpi.MAX)
-        if bounds[0] != -bounds[1]:
-            plans = self._everyones(plan)
-            self._is_broken = _ENDED in plans
-            first = {own: plans.index(own) for own in plans}
-            said = "; ".join(f"rank {rank} {own}" for own, rank in first.items())
-            if plan != _ENDED:
-                raise RuntimeError(f"the ranks disagree: {said}")
+    def new_window(self, size: int) -> Window:
+        """Closing takes all the ranks too, so this is when those that none uses are closed."""
+        is_used = np.array([bool(window.users) for window in self.windows], np.int64)
+        self.reduce(is_used, "sum")
+        for window in list(itertools.compress(self.windows, is_used == 0)):
+            self.windows.remove(window)
+            window.close()
+        ranks = self.channels.agree(f"makes room for {size} bytes of shards")
+        self.windows.append(Window(self.mpi, ranks, size))
+        return self.windows[-1]
 
-    def _everyones(self, text: str, size: int = 256) -> list[str]:
-        texts = np.zeros(self.size, f"S{size}")
-        self._ranks.Allgather(text.encode()[:size].ljust(size, b"\0"), texts.view(np.uint8))
-        return [own.decode(errors="replace") for own in texts]
+    def _open(self, plan: str, x: Any) -> Any:
+        return self.channels.open(plan) if x.size else self.channels.agree(plan)
 
     def _leave(self) -> None:
-        is_over = self._is_broken or self._mpi.Is_finalized() or launch.has_raised()
+        is_over = self.channels.why_closed or self.mpi.Is_finalized() or launch.has_raised()
         if not is_over and os.getpid() == self._process:
-            self._agree(_ENDED)
+            with contextlib.suppress(Disagreement):  # the others say so
+                self.channels.agree(ENDED)
+                while self.windows:
+                    self.windows.pop().close()
+                self.channels.why_closed = "the job has ended"
 
 
-def _bytes(x: Any) -> Any:
+def _describe(x: Any) -> str:
+    return _description(x.dtype, x.shape)
+
+
+@functools.lru_cache(maxsize=1024)
+def _description(dtype: np.dtype[Any], shape: tuple[int, ...]) -> str:
+    """Cached, since NumPy takes longer over the name of a dtype than MPI over a small message."""
+    return f"{dtype.name}{list(shape)}"
+
+
+def bytes_of(x: Any) -> Any:
     return x.reshape(-1).view(np.uint8)
 
 
-def _chunks(x: Any) -> list[Any]:
+def chunks(x: Any) -> list[Any]:
     """Views that cut the last axis, so that none is larger than `CHUNK_BYTES`."""
     step = max(CHUNK_BYTES // (x.itemsize * math.prod(x.shape[:-1])), 1)
     return [x[..., start : start + step] for start in range(0, x.shape[-1], step)]
@@ -114,4 +141,4 @@ def join() -> Job:
             "belongs to another MPI than the one that mpi4py loads; `srun` may need `--mpi=pmix` "
             "or `--mpi=pmi2`"
         )
-    return _MpiJob(MPI) if MPI.COMM_WORLD.size > 1 else Job()
+    return MpiJob(MPI) if MPI.COMM_WORLD.size > 1 else Job()

@@ -31,6 +31,11 @@ def _checked(name: str, value: Any) -> Any:
     return value if name == "lr" and callable(value) else _within(name, value)
 
 
+def _zeros_like(array: Any) -> Any:
+    """`np.zeros` takes no memory until it is written, which under `sharded` most of it never is."""
+    return np.zeros(array.shape, array.dtype) if array.flags.c_contiguous else np.zeros_like(array)
+
+
 def _either(own: Any, usual: Any) -> Any:
     return usual if own is None else own
 
@@ -77,7 +82,9 @@ class Optimizer(Cell):
         self.steps = Parameter(np.zeros((), np.int64))
         self.slots = self._slots(groups)
         for slot in self.slots:
-            zeros = (Parameter(np.zeros_like(own.value), trainable=False) for own in self.weights)
+            zeros = (
+                Parameter(_zeros_like(own.for_type()), trainable=False) for own in self.weights
+            )
             setattr(self, slot, state := tuple(zeros))
             for group in groups:
                 setattr(group, slot, state[group.start : group.stop])

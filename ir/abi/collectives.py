@@ -13,12 +13,18 @@ class Job:
     """A job of one process. The methods get dense arrays of their own, and may write them."""
 
     rank, size = 0, 1
+    noted = 0  # a checksum of what must have been the same on all the ranks in this step
 
     def reduce(self, x: Any, operation: str) -> None:
         """Replace `x` by the "sum" or the "mean" over the ranks."""
 
-    def gather(self, x: Any) -> Any:
+    def gather(self, x: Any, what: str | None = None) -> Any:
+        """The ranks must agree on `what` it is, which by default is its dtype and shape."""
         return x[None]
+
+    def scatter_mean(self, rows: Any, what: str) -> Any:
+        """There is a row for each rank. Gives the mean over the ranks of this one's."""
+        return rows[0]
 
     def broadcast(self, x: Any, root: int) -> None:
         self._check_rank(root)
@@ -66,8 +72,17 @@ def broadcast(x: Any, root: int) -> Any:
 
 
 def share_once(weights: tuple[Any, ...]) -> None:
-    """Give each parameter the values that it has on rank 0, the first time that it is met."""
+    """Share each parameter the first time that it is met."""
     for weight in weights if size() > 1 else ():
         if id(weight) not in _shared:
-            weight.value[...] = broadcast(weight.value, 0)
-            _shared[id(weight)] = weight
+            share(weight)
+
+
+def share(weight: Any) -> None:
+    """Give a parameter the values that it has on rank 0."""
+    array, first = weight.value, broadcast(weight.value, 0)
+    if array.flags.writeable:
+        array[...] = first
+    elif not np.array_equal(array, first, equal_nan=True):
+        raise ValueError(f"{weight!r} is read-only, and is not the same as on rank 0")
+    _shared[id(weight)] = weight

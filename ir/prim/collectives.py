@@ -1,17 +1,27 @@
-"""Primitives in which all the ranks of a job take part. Being opaque, they keep their order."""
+"""Primitives in which all the ranks of a job take part."""
 
 from __future__ import annotations
 
 import functools
 
-from anfjit.ir.abi import collectives
+from anfjit.ir.abi import collectives, shards
 from anfjit.ir.errors import AlwaysRaises
 from anfjit.ir.prim.views import array_operand, is_index
-from anfjit.ir.primitive import Primitive
-from anfjit.ir.types.abstract import INT, NONE, Abstract, Array
+from anfjit.ir.primitive import Primitive, Result
+from anfjit.ir.types.abstract import INT, NONE, Abstract, Array, Tuple
 from anfjit.ir.types.values import known_value
 
-__all__ = ["all_gather", "all_reduce", "broadcast", "own_rank", "rank_count", "weight_gradients"]
+__all__ = [
+    "all_gather",
+    "all_reduce",
+    "broadcast",
+    "gather_shards",
+    "own_rank",
+    "rank_count",
+    "same_on_all_ranks",
+    "scatter_means",
+    "weight_gradients",
+]
 
 
 def _like(x: Abstract, *lead: None) -> Array:
@@ -32,7 +42,16 @@ def _infer_broadcast(x: Abstract, root: Abstract) -> Abstract:
     return _like(x)
 
 
-_collective = functools.partial(Primitive, raises=True, reads=True, opaque=True)
+def _infer_gather_shards(_: Abstract, shapes: Abstract, first: Abstract, *__: Abstract) -> Abstract:
+    return Tuple(tuple(Array.fresh(array_operand(first).dtype, x) for x in known_value(shapes)))
+
+
+def _infer_scatter_means(_: Abstract, *operands: Abstract) -> Abstract:
+    arrays = map(array_operand, operands)
+    return Tuple(tuple(Array.fresh(x.dtype, (shards.length(x.size or 0),)) for x in arrays))
+
+
+_collective = functools.partial(Primitive, raises=True, reads=True, communicates=True)
 # all_reduce(array, "sum" | "mean"): over the ranks.
 all_reduce = _collective("all_reduce", _infer_all_reduce, collectives.all_reduce, linear=(0,))
 # all_gather(array): the arrays of all the ranks, along a new first axis.
@@ -45,5 +64,14 @@ broadcast = _collective("broadcast", _infer_broadcast, collectives.broadcast, li
 own_rank = _collective("own_rank", lambda: INT, collectives.rank)
 rank_count = _collective("rank_count", lambda: INT, collectives.size)
 
-# weight_gradients(gradients, weights): marks the place for `data_parallel`. `autodiff` removes it.
-weight_gradients = Primitive("weight_gradients", lambda *_: NONE, raises=True, reads=True)
+# gather_shards(what, shapes, *shards): a tuple of the whole arrays. The ranks compare `what`.
+gather_shards = _collective("gather_shards", _infer_gather_shards, shards.gather_shards)
+# scatter_means(what, *arrays): a tuple of this rank's shards of their means over the ranks.
+scatter_means = _collective("scatter_means", _infer_scatter_means, shards.scatter_means)
+# same_on_all_ranks(value): notes it for the ranks to compare when the step ends.
+same_on_all_ranks = _collective("same_on_all_ranks", lambda _: NONE, shards.same_on_all_ranks)
+
+# weight_gradients(gradients, weights): the gradients, for `data_parallel` to find and average.
+weight_gradients = Primitive(
+    "weight_gradients", lambda x, _: x, raises=True, reads=True, result=Result.OPERANDS
+)

@@ -11,7 +11,9 @@ from collections.abc import Callable, Iterable, Iterator
 from typing import Any, ClassVar
 
 MODE = "training"  # the attribute of a cell whose values are separate phases
-AWAY = "_residence"  # what a weight has in place of its `value` while that is on a device
+AWAY = (
+    "_residence"  # what a weight has in place of its `value` while that is on a device, or sharded
+)
 _LOOKED_AT = 8  # items, and levels of nesting
 
 
@@ -35,6 +37,16 @@ class Weight(Model):
         if (residence := vars(self).get(AWAY)) is not None:
             residence.recall(self)
         return vars(self).get("value", default)
+
+    def for_type(self, default: Any = None) -> Any:
+        """An array of its type. If it is away it stays there, so the numbers mean nothing."""
+        residence = vars(self).get(AWAY)
+        return vars(self).get("value", default if residence is None else residence.array)
+
+    def numbers(self) -> Any:
+        """Its present numbers, to be read at once. Shards stay as they are."""
+        residence = vars(self).get(AWAY)
+        return self.value if residence is None or "value" in vars(self) else residence.numbers()
 
 
 def holds_models(value: Any, depth: int = _LOOKED_AT) -> bool:

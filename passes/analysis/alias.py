@@ -28,6 +28,7 @@ from anfjit.ir.types.values import known_value
 from anfjit.passes.analysis.cache import analysis
 
 CALLER = Marker("caller")
+RANKS = Marker("ranks")  # no value points into it, but each collective reads and writes it
 Roots: TypeAlias = frozenset[CNode | Marker]
 _Target: TypeAlias = "Roots | tuple[_Target, ...]"
 NO_ROOTS: Roots = frozenset()
@@ -64,6 +65,8 @@ class Aliases:
             return NO_ROOTS
         if node.callee.opaque:
             return self.kept.union(*map(self.roots, node.operands))
+        if node.callee.communicates:
+            return frozenset({RANKS}).union(*map(self.roots, node.operands))
         # A string stands for the code points that its array holds when it is made.
         is_string = node.callee is prim.make_record and getattr(node.type, "kind", None) == Kind.STR
         reads = node.callee.reads or is_string
@@ -74,6 +77,8 @@ class Aliases:
             return NO_ROOTS
         if node.callee.opaque:
             return self.kept
+        if node.callee.communicates:
+            return frozenset({RANKS})
         return self.roots(node.inputs[1]) if node.callee.writes else NO_ROOTS
 
     def is_value(self, node: Node) -> bool:
@@ -154,7 +159,9 @@ class Aliases:
 
 def _involves_memory(node: CNode) -> bool:
     callee = node.callee
-    return has_memory(node.type) or bool(node.graphs) or callee.keeps or callee.writes
+    if has_memory(node.type) or node.graphs:
+        return True
+    return callee.keeps or callee.writes or callee.communicates  # type: ignore[no-any-return]
 
 
 def _flatten(target: _Target) -> Roots:

@@ -30,9 +30,9 @@ def input_place(node: Node) -> Hashable:
 
 
 def calls_with_effects(top: FuncGraph) -> frozenset[CNode]:
-    """The calls of Python that cannot be undone, such as `print`."""
-    opaque = (n for n in all_nodes(top) if isinstance(n.callee, Primitive) and n.callee.opaque)
-    return frozenset(node for node in opaque if not _is_pure(node))
+    """The calls that cannot be undone, such as `print` and the collectives."""
+    calls = (node for node in all_nodes(top) if node.traits.opaque or node.traits.communicates)
+    return frozenset(node for node in calls if not _is_pure(node))
 
 
 def _is_pure(call: CNode) -> bool:

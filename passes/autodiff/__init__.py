@@ -34,7 +34,7 @@ def expand_derivatives(top: FuncGraph) -> None:
     forget_effect_edges(top)
     for function in functions_of(top):
         rewrite(
-            function, lambda n: ([], ValueNode(None)) if n.callee is prim.weight_gradients else None
+            function, lambda n: ([], n.inputs[1]) if n.callee is prim.weight_gradients else None
         )
     _expand_within(top, is_outermost=True)
     for function in functions_of(top):

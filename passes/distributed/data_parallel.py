@@ -10,8 +10,8 @@ from anfjit.ir import prim
 from anfjit.ir.abi import collectives
 from anfjit.ir.graph import CNode, FuncGraph, Node, ValueNode, all_nodes
 from anfjit.ir.types.abstract import Array
-from anfjit.ir.types.models import Weight
-from anfjit.ir.types.values import External, known_value
+from anfjit.ir.types.values import known_value
+from anfjit.passes.distributed.placement import symbol_of
 from anfjit.passes.library.autodiff.collectives import average
 from anfjit.passes.optimize.rewriting import forget_effect_edges, functions_of, rewrite
 from anfjit.passes.specialize.writer import Writer
@@ -19,7 +19,7 @@ from anfjit.passes.specialize.writer import Writer
 BUCKET_BYTES = 4 << 20  # a message is large enough to hide its latency, and a copy stays cheap
 
 
-def data_parallel(top: FuncGraph) -> None:
+def data_parallel(top: FuncGraph, bucket_bytes: int | None = None) -> None:
     """Code that takes no gradient by weights is left alone, so one rank may call it by itself."""
     marks = [node for node in all_nodes(top) if node.callee is prim.weight_gradients]
     if not marks:
@@ -32,14 +32,22 @@ def data_parallel(top: FuncGraph) -> None:
             return None
         w.span = mark.span
         with w.writing(scratch := FuncGraph()):
-            for bucket in _buckets(w.items(mark.inputs[1])):
-                w.call(average, w.pack(*bucket))
-        return scratch.order, ValueNode(None)
+            gradients = w.items(mark.inputs[1])
+            means = {gradient: gradient for gradient in gradients}
+            for bucket in _buckets(
+                gradients, BUCKET_BYTES if bucket_bytes is None else bucket_bytes
+            ):
+                if len(bucket) > 1:
+                    w.call(average, w.pack(*bucket))
+                else:
+                    mean = w.emit(prim.all_reduce, bucket[0], "mean")
+                    means[bucket[0]] = w.laid_out(mean, mean, bucket[0].type)
+            result = w.tuple_of([means[gradient] for gradient in gradients])
+        return scratch.order, result
 
     weights = [weight for mark in marks for weight in known_value(mark.inputs[2].type)]
-    weights += [
-        owner for node in all_nodes(top) for x in node.inputs if (owner := _owner(x)) is not None
-    ]
+    symbols = (symbol_of(x) for node in all_nodes(top) for x in node.inputs)
+    weights += [symbol.weight for symbol in symbols if symbol]  # such as an optimiser's state
     for function in functions_of(top):
         rewrite(function, averaged)
     with w.writing(top):
@@ -49,14 +57,7 @@ def data_parallel(top: FuncGraph) -> None:
     top.order.insert(0, top.order.pop())
 
 
-def _owner(node: Node) -> Weight | None:
-    """The parameter whose array a node is, such as an optimiser's state."""
-    value = getattr(node, "value", None)
-    symbol = getattr(value.read, "__self__", None) if isinstance(value, External) else None
-    return owner if isinstance(owner := getattr(symbol, "owner", None), Weight) else None
-
-
-def _buckets(gradients: list[Node]) -> list[list[Node]]:
+def _buckets(gradients: list[Node], limit: int) -> list[list[Node]]:
     buckets: list[list[Node]] = []
     filling: dict[np.dtype[Any], tuple[list[Node], int]] = {}
     for gradient in gradients:
@@ -64,7 +65,7 @@ def _buckets(gradients: list[Node]) -> list[list[Node]]:
         assert isinstance(kind, Array)
         size = (kind.size or 0) * kind.dtype.itemsize
         bucket, used = filling.get(kind.dtype, ([], 0))
-        if not bucket or used + size > BUCKET_BYTES:
+        if not bucket or used + size > limit:
             buckets.append(bucket := [])
             used = 0
         bucket.append(gradient)

@@ -93,7 +93,7 @@ class Guards:
         dicts = (
             symbol
             for symbol, external in self.externals.items()
-            if (value := symbol.read()) is not MISSING
+            if (value := symbol.read_for_type()) is not MISSING
             and not _has_type(value, external.abstract)
             and _has_type(value, without_typed_dicts(external.abstract))
         )

@@ -49,7 +49,7 @@ class Reader(Guards):
     def value(self, symbol: Symbol) -> Any:
         if symbol in self.externals:
             return self.externals[symbol]
-        value = symbol.read()
+        value = symbol.read_for_type()
         abstract = abstract_of(value)
         if symbol in self.changing:
             abstract = without_typed_dicts(abstract)

@@ -14,7 +14,7 @@ from anfjit.ir.abi.ufuncs import scipy_is_quiet
 from anfjit.ir.types.abstract import Marker
 from anfjit.ir.types.classes import class_member
 from anfjit.ir.types.markers import Wrapper
-from anfjit.ir.types.models import AWAY, MODE, Model, Weight
+from anfjit.ir.types.models import MODE, Model, Weight
 
 MISSING = Marker("missing")
 Owner: TypeAlias = (
@@ -103,11 +103,8 @@ class Symbol:
         return self.owner if self.name == "value" and isinstance(self.owner, Weight) else None
 
     def read_for_type(self) -> Any:
-        """As `read`, but a weight that is on a device stays there, so its numbers may be old."""
-        if self.weight is not None and "value" not in (table := vars(self.weight)):
-            if (residence := table.get(AWAY)) is not None:
-                return residence.array
-        return self.read()
+        """As `read`, but a weight that is away stays there, so its numbers mean nothing."""
+        return self.read() if (weight := self.weight) is None else weight.for_type(MISSING)
 
     def read(self) -> Any:
         """The value that it has now, or MISSING."""

@@ -32,6 +32,10 @@ class Insertion(Section):
     after: str | None = None
 
 
+class DataParallelOptions(Section):
+    bucket_bytes: int | None = Field(None, ge=0)
+
+
 class OptimizeOptions(Section):
     passes: list[Any] | None = None
 
@@ -52,6 +56,7 @@ MODELS: dict[str, type[BaseModel]] = {
     "file": PipelineFile,
     "insertion": Insertion,
     "user": UserOptions,
+    "data_parallel": DataParallelOptions,
     "optimize": OptimizeOptions,
     "task_emit": EmitOptions,
 }

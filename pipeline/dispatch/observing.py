@@ -17,7 +17,6 @@ from typing import Any
 import numpy as np
 
 from anfjit.backends.vm.snapshots import Snapshot
-from anfjit.ir import prim
 from anfjit.ir.abi.python_calls import CallSite, observer
 from anfjit.ir.errors import CompileError, DerivativeError, LeavesNativeRange
 from anfjit.ir.graph import all_constants, all_nodes
@@ -34,7 +33,6 @@ from anfjit.pipeline.resource import Resource
 
 Results = dict[Hashable, Abstract]  # the types that each `CallSite` has given
 _MOVE_IT = "do that before the function is called"
-_UNLOGGED = (prim.all_reduce, prim.all_gather, prim.broadcast)
 _GENERATORS = (np.random.RandomState, random.Random)
 _PLAIN = (int, float, complex, str, np.generic, np.ndarray, types.NoneType)
 
@@ -56,7 +54,7 @@ class Observed:
         held = External, np.ndarray, *GENERATOR_TYPES
         self.outside = {id(x): x for x in values if type(x) in held}.values()
         self.stores_outside = stores_outside(resource.graph)
-        self.has_other_effects = any(n.callee in _UNLOGGED or takes_entropy(n) for n in nodes)
+        self.has_other_effects = any(n.traits.communicates or takes_entropy(n) for n in nodes)
 
     def inputs(self, arguments: tuple[Any, ...]) -> list[tuple[Any, Abstract]]:
         read = (

@@ -1,4 +1,4 @@
-"""The transposes of collectives, and the averaging of a bucket of gradients.
+"""The transposes of collectives, and the arithmetic that the distributed passes write.
 
 The ranks' results are differentiated as one sum, so each rank gets what all the others owe it.
 """
@@ -36,3 +36,12 @@ def average(gradients: Any) -> None:
     mean = prim.all_reduce(bucket, "mean")
     for gradient, place in zip(gradients, places):
         gradient[...] = mean[place].reshape(gradient.shape)
+
+
+def run_of(array: Any, shape: Any, start: int, stop: int) -> Any:
+    """Some of the elements in C order, after broadcasting."""
+    return np.ravel(np.broadcast_to(array, shape))[start:stop]
+
+
+def sum_over_ranks(number: Any) -> Any:
+    return prim.all_reduce(np.asarray(number), "sum")

@@ -137,12 +137,11 @@ def _value_and_gradient(options: Any, /, *args: Any, **kwargs: Any) -> Any:
     sinks = tree_map(_sink, inputs), each(_weight_sink, weights)
     operands = fn, _constant(has_aux), places, sinks, weights, args, kwargs
     result = differentiated("reverse", False, _constant(tape_bytes), _pull_scalar, *operands)
-    if weights:
-        prim.weight_gradients(sinks[1], weights)
+    by_weights = picked(prim.weight_gradients(sinks[1], weights) if weights else (), order)
     if argnums is None:
-        return result, picked(sinks[1], order)
+        return result, by_weights
     by_arguments = as_asked(argnums, tree_map(like, inputs, sinks[0]))
-    return result, by_arguments if given is None else (by_arguments, picked(sinks[1], order))
+    return result, by_arguments if given is None else (by_arguments, by_weights)
 
 
 def _gradient(options: Any, /, *args: Any, **kwargs: Any) -> Any:

@@ -1,0 +1,118 @@
+"""Makes ranks that disagree raise an error, where MPI alone would hang or corrupt their data.
+
+A *plan* is a text that says what a collective does, and to which dtype and shape. The ranks compare
+each plan once, and then give it a *channel*: a communicator of its own, on which it can meet no
+other. Ranks that stray therefore wait on different channels, and one that has waited long starts a
+*roll call*, in which each tells its plan and how many it has had.
+"""
+
+from __future__ import annotations
+
+import functools
+import hashlib
+import os
+import time
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+ENDED = "has ended"
+_PATIENCE = 0.2  # seconds of waiting before a roll call
+_SPINS = 200  # tests of a request before other processes are offered the core
+_MOST_CHANNELS = (
+    256  # MPICH has room for 2,048 communicators. Further plans are compared each time.
+)
+_ANSWER = np.dtype([("turn", "i8"), ("digest", "S8"), ("plan", "S240")])
+_yield_core = getattr(os, "sched_yield", functools.partial(time.sleep, 0))
+
+
+class Disagreement(RuntimeError):
+    """Every rank meets it in the same turn, so they can all go on."""
+
+
+class Channels:
+    def __init__(self, ranks: Any) -> None:
+        self._roll, self._common = ranks.Dup(), ranks.Dup()
+        self._channels: dict[str, Any] = {}
+        self._turn, self._plan, self._words = 0, "", ""
+        self._roll_call: tuple[Any, ...] | None = None  # the request, the answers, and ours
+        self._unfinished: list[Any] = []  # requests whose memory MPI may still use
+        self.why_closed: str | None = None
+
+    def agree(self, plan: str, words: str | None = None) -> Any:
+        """Wait until all the ranks have this plan, and give a communicator for it.
+
+        An error has the `words` in its place.
+        """
+        self._begin(plan, words)
+        self._wait(self._all_have_answered)
+        return self._common
+
+    def open(self, plan: str) -> Any:
+        """The communicator for a plan that no rank can finish before all have started it."""
+        if (channel := self._channels.get(plan)) is not None:
+            self._begin(plan)
+            return channel
+        channel = self.agree(plan)
+        if len(self._channels) < _MOST_CHANNELS:
+            channel = self._channels[plan] = channel.Dup()
+        return channel
+
+    def finish(self, request: Any, *buffers: Any) -> None:
+        """Wait for a request of the present plan."""
+        deadline = time.monotonic() + _PATIENCE
+
+        def is_done() -> bool:
+            if time.monotonic() > deadline and self._all_have_answered():
+                self._wait(request.Test)
+            return request.Test()  # type: ignore[no-any-return]
+
+        try:
+            self._wait(is_done)
+        except BaseException:
+            self._unfinished.append((request, buffers))
+            raise
+
+    def _begin(self, plan: str, words: str | None = None) -> None:
+        if self.why_closed:
+            raise RuntimeError(f"no collective can run, since {self.why_closed}")
+        self._turn, self._plan, self._words = self._turn + 1, plan, words or plan
+
+    def _wait(self, is_done: Callable[[], bool]) -> None:
+        spins = 0
+        try:
+            while not is_done():
+                if (spins := spins + 1) > _SPINS:
+                    _yield_core()
+        except Disagreement:
+            raise
+        except BaseException:
+            self.why_closed = "an earlier one was interrupted"
+            raise
+
+    def _all_have_answered(self) -> bool:
+        """Take a roll call one step further. One that some rank answered earlier says nothing."""
+        if self._roll_call is None:
+            plan, text = (x.encode(errors="replace") for x in (self._plan, self._words))
+            digest = hashlib.blake2b(plan, digest_size=8).digest()
+            own = np.array([(self._turn, digest, text)], _ANSWER)
+            everyones = np.empty(self._roll.size, _ANSWER)
+            request = self._roll.Iallgather(own.view(np.uint8), everyones.view(np.uint8))
+            self._roll_call = request, everyones, own
+        request, answers, _ = self._roll_call
+        if not request.Test():
+            return False
+        self._roll_call = None
+        if any(turn != self._turn for turn in answers["turn"].tolist()):
+            return False
+        if len(set(answers["digest"].tolist())) > 1:
+            self._disagree([plan.decode(errors="replace") for plan in answers["plan"]])
+        return True
+
+    def _disagree(self, plans: list[str]) -> None:
+        self._channels.clear()  # some hold a request that will never be met
+        if ENDED in plans:
+            self.why_closed = "a rank has ended"
+        said = "; ".join(f"rank {plans.index(plan)} {plan}" for plan in dict.fromkeys(plans))
+        raise Disagreement(f"the ranks disagree: {said}")

@@ -1,0 +1,251 @@
+"""The `sharded` pass: a rank keeps one shard of each weight, gradient and optimiser's state.
+
+It follows `optimize`, so nothing moves or merges its gathers.
+"""
+
+from __future__ import annotations
+
+import functools
+import math
+from collections.abc import Hashable
+from dataclasses import dataclass, field
+from typing import Any, cast
+
+from anfjit.ir import prim
+from anfjit.ir.abi import collectives, shards
+from anfjit.ir.graph import CNode, FuncGraph, Node, ValueNode, all_nodes, local_graphs
+from anfjit.ir.types.abstract import NEVER, Array, Const, Scalar
+from anfjit.ir.types.lattice import is_subtype
+from anfjit.ir.types.models import Weight
+from anfjit.ir.types.values import External
+from anfjit.passes.analysis.alias import RANKS
+from anfjit.passes.analysis.effects import Effects, may_raise
+from anfjit.passes.distributed.hoisting import hoist
+from anfjit.passes.distributed.messages import Gathers, Names, Scatters
+from anfjit.passes.distributed.placement import (
+    SUMMED,
+    Place,
+    Placement,
+    base_of,
+    is_mean,
+    is_view,
+    place_of,
+    shape_of,
+)
+from anfjit.passes.library.autodiff.collectives import run_of, sum_over_ranks
+from anfjit.passes.optimize.dce import dce
+from anfjit.passes.optimize.rewriting import forget_effect_edges
+from anfjit.passes.resolve.guards import Guards
+from anfjit.passes.resolve.symbols import Symbol
+from anfjit.passes.specialize.writer import Writer, refill
+
+
+@dataclass
+class Outcome:
+    """The parameters that have shards, and why each of the trainable others has none."""
+
+    sharded: dict[Symbol, Weight] = field(default_factory=dict)
+    whole: list[tuple[Weight, str]] = field(default_factory=list)
+
+    def warning(self, name: str) -> str:
+        (weight, why), *others = self.whole
+        more = f"; so do {len(others)} more" if others else ""
+        return f"in `{name}`, {weight!r} stays whole on every rank, since {why}{more}"
+
+
+def sharded(top: FuncGraph, guards: Guards, calls_python: bool) -> Outcome:
+    """Code that `data_parallel` has left alone, or that runs alone, stays as it is."""
+    firsts = (getattr(node.inputs[1], "value", None) for node in top.order if node.operands)
+    if collectives.size() == 1 or not any(x is collectives.share_once for x in firsts):
+        return Outcome()
+    effects = Effects(top)
+    placement = Placement(top, effects, guards.assigned)
+    # In the order of the source, which does not depend on the shapes that a rank compiles for.
+    weights = {symbol: symbol.weight for symbol in guards.externals if symbol.weight is not None}
+    found = [] if calls_python else [symbol for symbol in weights if symbol in placement.sharded]
+    whole = [
+        (weight, _why_whole(placement, symbol, calls_python))
+        for symbol, weight in weights.items()
+        if weight.trainable and symbol not in found
+    ]
+    if found:
+        forget_effect_edges(top)
+        _Block(_Step(top, placement, effects, found), top, set()).write()
+        dce(top)
+    return Outcome({x: weights[x] for x in found}, [pair for pair in whole if pair[1]])
+
+
+def _why_whole(placement: Placement, symbol: Symbol, calls_python: bool) -> str:
+    """Nothing, for one that is too small to matter."""
+    if calls_python:
+        return "the step calls Python, which might look at it"
+    if symbol in placement.obstacles:
+        node = placement.obstacles[symbol]
+        return f"it is stored, returned or written in part{f' at {node.span}' if node else ''}"
+    if symbol in placement.update:
+        return "its elements do not fill one block of memory"
+    if placement.sharded and symbol not in placement.written:
+        return ""
+    return "the step does not update it, element by element, by its gradient"
+
+
+class _Step:
+    """What the blocks of a step share."""
+
+    def __init__(
+        self, top: FuncGraph, placement: Placement, effects: Effects, symbols: list[Symbol]
+    ) -> None:
+        self.placement, self.w = placement, Writer()
+        self.effects = {node: effects[node] for node in all_nodes(top)}
+        self.names = Names(symbols, list(filter(is_mean, all_nodes(top))))
+        self.blocks: list[FuncGraph] = []
+        self.shards: dict[Place, Node] = {}
+        for symbol in symbols:
+            read = functools.partial(shards.shard_of, cast(Weight, symbol.owner))
+            kind = _shard(placement.parameters[symbol])
+            self.shards[symbol] = ValueNode(External(f"{symbol.label}.shard", read, kind))
+
+
+def _shard(kind: Any) -> Array:
+    return Array.fresh(kind.dtype, (shards.length(kind.size),))
+
+
+def _is_total(node: CNode) -> bool:
+    is_sum = node.callee is prim.reduce and getattr(node.inputs[1], "value", None) is prim.add
+    return is_sum and isinstance(node.type, Scalar) and node.type.dtype in SUMMED
+
+
+class _Block:
+    """A graph that all the ranks run together, and so may communicate in."""
+
+    def __init__(self, step: _Step, graph: FuncGraph, compared: set[Hashable]) -> None:
+        self._step, self._graph, self._compared = step, graph, set(compared)
+        self._w, self._placement, self._shards = step.w, step.placement, step.shards
+        self._has_run = ValueNode(
+            f"block {len(step.blocks)}"
+        )  # so a rank cannot skip an update unseen
+        step.blocks.append(graph)
+        self._gathers = Gathers(self._w, step.names)
+        self._scatters = Scatters(self._w, step.names, step.shards)
+
+    def write(self) -> None:
+        for node in [x for x in self._graph.order if is_mean(x) and x in self._placement.sharded]:
+            hoist(self._graph.order, node, self._step.effects)
+        with self._w.writing(self._graph):
+            for node in refill(self._graph):
+                self._w.span = node.span
+                self._scatters.send_before(self._step.effects[node].writes - {RANKS})
+                self._visit(node)
+            if self._graph.output.type != NEVER:
+                self._scatters.send_all()
+
+    def _visit(self, node: CNode) -> None:
+        w, sharded = self._w, self._placement.sharded
+        first = node.inputs[1] if node.operands else node
+        if is_view(node) and base_of(node) in sharded:
+            if may_raise(node):
+                self._read(node)
+        elif node in sharded and is_mean(node):
+            node.inputs[1] = self._read(first)
+            self._scatters.add(node, self._step.effects[node].reads)
+        elif node in sharded:
+            self._shards[node] = self._compute(node)
+        elif node.callee is prim.assign and place_of(first) in sharded:
+            self._compare(self._has_run)
+            source = self._operand(node.inputs[2], first, True)
+            w.emit(prim.assign, self._shard_of(place_of(first)), source)
+            self._gathers.forget()
+        elif _is_total(node) and place_of(node.inputs[2]) in sharded:
+            own = w.emit(prim.reduce, prim.add, self._shard_of(place_of(node.inputs[2])), (0,))
+            node.inputs = [ValueNode(prim.load), w.call(sum_over_ranks, own)]
+            self._graph.order.append(node)
+        else:
+            self._keep(node)
+
+    def _compute(self, node: CNode) -> Node:
+        kind, is_update = _shard(node.type), node in self._placement.update
+        if node.callee is prim.empty:
+            return self._w.emit(prim.empty, kind.dtype, (0,), *kind.shape)
+        if node.callee is prim.full:
+            return self._w.emit(
+                prim.full, self._operand(node.inputs[1], node, True), (0,), *kind.shape
+            )
+        result = self._w.raw(
+            kind, node.callee, *[self._operand(x, node, is_update) for x in node.operands]
+        )
+        result.is_users_operator = node.is_users_operator
+        return result
+
+    def _operand(self, operand: Node, result: Node, is_update: bool) -> Node:
+        """What goes into the shard of `result`."""
+        if self._placement.is_shard_for(operand, result):
+            return self._shard_of(place_of(operand))
+        whole = self._read(operand)
+        if is_update:
+            self._compare(whole)
+        if not isinstance(whole.type, Array) or not whole.type.ndim:
+            return whole
+        shape = shape_of(result) or ()
+        return self._w.call(run_of, whole, shape, *shards.bounds(math.prod(shape)))
+
+    def _compare(self, value: Node) -> None:
+        """An array may change, but a number is compared once."""
+        key = value.type if isinstance(value.type, Const) else value
+        if isinstance(value.type, Array) or key not in self._compared:
+            self._compared.add(key)
+            self._w.emit(prim.same_on_all_ranks, value)
+
+    def _shard_of(self, place: Place) -> Node:
+        self._scatters.send_for(place)
+        return self._shards[place]
+
+    def _gathered(self, place: Place) -> Node:
+        kind = self._placement.parameters[place] if isinstance(place, Symbol) else place.type
+        assert isinstance(kind, Array)
+        whole = self._gathers.whole(place, kind, self._shard_of(place))
+        if is_subtype(whole.type, kind):
+            return whole
+        return self._w.laid_out(whole, whole, Array.fresh(kind.dtype, kind.shape, kind.order))
+
+    def _read(self, operand: Node, wholes: dict[Place, Node] | None = None) -> Node:
+        """The operand, or if it is sharded the same view of a gathered copy."""
+        if (place := base_of(operand)) not in self._placement.sharded:
+            return operand
+        if isinstance(operand, CNode) and is_view(operand):
+            source = self._read(operand.inputs[1], wholes)
+            return self._w.raw(operand.type, operand.callee, source, *operand.inputs[2:])
+        return self._gathered(place) if wholes is None else wholes[place]
+
+    def _keep(self, node: CNode) -> None:
+        """Ranks may take different paths through a region that only reads, so it cannot gather."""
+        in_step = [region for region in node.regions if region in self._placement.in_step]
+        apart = [
+            x for region in node.regions if region not in in_step for x in local_graphs(region)
+        ]
+        if in_step:
+            self._scatters.send_all()
+        if in_step and node.callee is not prim.branch:
+            in_step, apart = node.regions, []
+        used = [
+            *node.operands,
+            *(x for graph in apart for inner in graph.order for x in inner.operands),
+        ]
+        places = dict.fromkeys(x for x in map(base_of, used) if x in self._placement.sharded)
+        wholes = {place: self._gathered(place) for place in places}
+        for graph in apart:
+            with self._w.writing(graph):
+                for inner in refill(graph):
+                    self._w.span = inner.span
+                    self._append(inner, wholes)
+        for region in in_step:
+            _Block(self._step, region, self._compared).write()
+            self._gathers.forget()
+        self._w.span = node.span
+        self._append(node, wholes)
+
+    def _append(self, node: CNode, wholes: dict[Place, Node]) -> None:
+        if is_view(node) and base_of(node) in wholes:
+            self._read(node, wholes)
+        else:
+            node.inputs[1:] = [self._read(operand, wholes) for operand in node.operands]
+            self._w.graph.order.append(node)

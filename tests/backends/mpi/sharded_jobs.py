@@ -1,0 +1,246 @@
+"""What each rank of `test_sharded.py` runs. The oracle is one process on the whole batch."""
+
+import contextlib
+import gc
+import os
+import pickle
+import signal
+import sys
+import warnings
+
+import numpy as np
+import pytest
+
+import anfjit
+from anfjit import checkpoint, distributed, nn, optim
+from anfjit.backends import mpi
+from anfjit.ir.types import models
+from anfjit.passes.distributed import data_parallel
+from anfjit.pipeline import Pipeline
+
+RANK, SIZE = distributed.rank(), distributed.size()
+ON_VM = Pipeline.load("sharded").replace("task_emit", backend="vm")
+X = np.random.default_rng(0).normal(size=(12, 7))
+data_parallel.BUCKET_BYTES = 400
+warnings.simplefilter("error", anfjit.FallbackWarning)
+
+
+def dense_net():
+    return nn.Sequential(nn.Dense(7, 11, dtype=float), np.tanh, nn.Dense(11, 1, dtype=float))
+
+
+def gradients_of(net, x):
+    return anfjit.grad(lambda x: (net(x) ** 2).mean(), None, net.parameters())(x)
+
+
+def adam_step(net, optimizer, x):
+    optimizer.step(gradients_of(net, x))
+
+
+def held(*cells):
+    """The parameters that are whole on this rank."""
+    weights = (pair for cell in cells for pair in models.weights_of(cell).items())
+    return [name for name, own in weights if "value" in vars(own) and own.ndim]
+
+
+def assert_same(cell, expected):
+    wanted = expected.state_dict()
+    for name, array in cell.state_dict().items():
+        np.testing.assert_allclose(array, wanted[name], rtol=1e-9, atol=1e-13, err_msg=name)
+
+
+def trained(step, make, pipeline, x=X, steps=3, strict=True):
+    """The cells after sharded steps, which must agree with those of one process."""
+    nn.seed(0)
+    expected = make()
+    nn.seed(RANK)
+    cells, compiled = make(), anfjit.jit(step, pipeline, strict)
+    alone = anfjit.jit(step, "vm", strict)
+    for _ in range(steps):
+        compiled(*cells, distributed.shard(x))
+        alone(*expected, x)
+    whole = held(*cells)
+    for cell, other in zip(cells, expected):
+        assert_same(cell, other)
+    assert held(*cells) == whole
+    return cells, whole
+
+
+def with_adam(net=None):
+    net = net or dense_net()
+    return net, optim.Adam(net.parameters(), 0.01, weight_decay=0.1)
+
+
+def clipped_adam_in_a_loop(pipeline):
+    def step(net, optimizer, x):
+        for turn in range(len(x[0])):
+            gradients = gradients_of(net, x * turn)
+            optim.clip_grad_norm(gradients, 0.2)
+            if turn % 2:
+                optimizer.step(gradients)
+
+    assert not trained(step, with_adam, pipeline)[1]
+
+
+def accumulated_gradients_with_a_penalty(pipeline):
+    def loss(net, x):
+        return (net(x) ** 2).mean() + 0.1 * (net[0].weight ** 2).sum()
+
+    def step(net, optimizer, x):
+        totals = ()
+        for weight in net.parameters():
+            totals += (np.zeros_like(weight),)
+        for scale in x[0, :2] * 0 + [1, 2]:
+            found = anfjit.grad(loss, None, net.parameters())(net, x * scale)
+            for total, gradient in zip(totals, found):
+                total += gradient
+        optimizer.step(totals)
+
+    assert not trained(step, with_adam, pipeline)[1]
+
+
+class Mixed(anfjit.Cell):
+    def __init__(self):
+        self.table, self.gru = nn.Embedding(5, 3, float), nn.GRU(3, 4, dtype=float)
+        self.transposed = anfjit.Parameter(np.asfortranarray(nn.Dense(4, 3, dtype=float).weight))
+        self.frozen = anfjit.Parameter(np.full((5, 2000), 0.001), trainable=False)
+
+    def construct(self, x):
+        states = self.gru(self.table((x > 0) + 2 * (x > 1)))[0]
+        scores = states @ self.transposed.T @ self.table.weight.T
+        return (scores @ self.frozen)[..., 0]
+
+
+def tied_recurrent_frozen_and_transposed_weights(pipeline):
+    def make():
+        net = Mixed()
+        return net, optim.SGD(net.parameters(), 0.5, momentum=0.9, nesterov=True)
+
+    assert not trained(adam_step, make, pipeline)[1]
+
+
+def ranks_that_take_other_paths(pipeline):
+    """Each row is scaled by its own number, and goes through its own number of layers."""
+
+    def loss(net, x):
+        total = 0.0
+        for row in x:
+            y = (net[0].weight * row[0]) @ row
+            if row[1] > 0:
+                y = np.tanh(y) * net[0].bias
+            total += (net[2](y) ** 2).sum()
+        return total / len(x)
+
+    def step(net, optimizer, x):
+        optimizer.step(anfjit.grad(loss, None, net.parameters())(net, x))
+
+    assert not trained(step, with_adam, pipeline)[1]
+
+
+def weights_that_have_to_stay_whole(pipeline):
+    mask = np.arange(7) % 2
+
+    def step(net, optimizer, x):
+        gradients = gradients_of(net, x)
+        gradients[0][...] *= mask
+        optimizer.step(gradients)
+        net[2].weight[0, 1] = 0
+        return gradients[1]
+
+    words = r"layers\.2\.weight.* stays whole .* written in part at .*sharded_jobs\.py"
+    with pytest.warns(match=words) if RANK == 0 else contextlib.nullcontext():
+        assert trained(step, with_adam, pipeline)[1][0] == "layers.2.weight"
+
+
+def one_rank_reads_and_all_change_the_weights(pipeline):
+    from mpi4py import MPI
+
+    nn.seed(0)
+    alone, step = with_adam(), anfjit.jit(adam_step, pipeline, strict=True)
+    nn.seed(0)
+    net, optimizer = with_adam()
+    watched, plain = net[2].weight.value[0], anfjit.jit(adam_step, "vm")
+    for turn, rows in enumerate([12, 12, 6, 12]):
+        step(net, optimizer, distributed.shard(X[:rows]))
+        plain(*alone, X[:rows])
+        str(net), net[0].weight.shape
+        assert held(net, optimizer) == ["layers.2.weight"]
+        np.testing.assert_allclose(watched, alone[0][2].weight[0])
+        if turn % SIZE == RANK:
+            np.testing.assert_allclose(net(X), alone[0](X))
+            assert_same(pickle.loads(pickle.dumps(optimizer)), alone[1])
+        MPI.COMM_WORLD.Barrier()
+        for own in (net, alone[0]):
+            own[0].weight *= 0.5
+            own[0].bias.value = np.full(11, 0.1 * turn)
+
+
+def mistakes_are_errors_and_training_goes_on(pipeline):
+    def step(net, optimizer, x, rate=1.0):
+        gradients = gradients_of(net, x)
+        if rate < 0:
+            raise KeyError("no such rate")
+        if rate:
+            for weight, gradient in zip(net.parameters(), gradients):
+                weight -= rate * gradient
+
+    (net, optimizer), _ = trained(step, with_adam, pipeline, steps=1)
+    step = anfjit.jit(step, pipeline, strict=True)
+    with pytest.raises(KeyError):
+        step(net, optimizer, X, -1.0)
+    with pytest.raises(
+        KeyError if RANK else RuntimeError, match=r"such rate|rank 1 raises KeyError"
+    ):
+        step(net, optimizer, X, -1.0 if RANK else 0.0)
+    for rate in (RANK + 1.0, float(RANK > 0)):
+        with pytest.raises(RuntimeError, match="disagree: rank 0 ends a step, having updated"):
+            step(net, optimizer, X, rate)
+    with pytest.raises(ValueError, match=r"layers\.0\.weight.*by another name"):
+        step(net, optimizer, net[0].weight.value)
+    if RANK == 1:
+        net[0].bias[0] += 1
+    with pytest.raises(RuntimeError, match=r"rank 1 starts a step, having changed .*0\.bias"):
+        step(net, optimizer, X)
+    net[0].bias[...] = 0
+    step(net, optimizer, X)
+
+
+def the_shards_of_dead_nets_are_freed(pipeline):
+    for _ in range(3):
+        gc.collect()
+        anfjit.jit(adam_step, pipeline, strict=True)(*with_adam(), X)
+    assert len(mpi.join().windows) <= 2
+
+
+def save_and_die(_):
+    """Rank 0 has read some of the shards for a second checkpoint when rank 1 is killed."""
+    (net, optimizer), _ = trained(adam_step, with_adam, ON_VM, steps=2)
+    if RANK == 0:
+        checkpoint.save("state.safetensors", net, optimizer)
+        assert not held(net, optimizer)
+    anfjit.jit(adam_step, ON_VM)(net, optimizer, distributed.shard(X))
+    if RANK == 0:
+        optimizer.means[0].numbers = lambda: distributed.all_reduce(0) + signal.pause()
+        checkpoint.save("state.safetensors", net, optimizer)
+    distributed.all_reduce(0)
+    if RANK == 1:
+        os.kill(os.getpid(), signal.SIGKILL)
+    signal.pause()
+
+
+def resume(_):
+    cells = with_adam()
+    checkpoint.load("state.safetensors", *cells)
+    anfjit.jit(adam_step, ON_VM, strict=True)(*cells, distributed.shard(X))
+    nn.seed(0)
+    alone = with_adam()
+    for _ in range(3):
+        anfjit.jit(adam_step, "vm")(*alone, X)
+    for cell, other in zip(cells, alone):
+        assert_same(cell, other)
+
+
+for argument in sys.argv[1:]:
+    name, _, backend = argument.partition(":")
+    globals()[name](ON_VM if backend == "vm" else "sharded")
+    print(f"{argument} passed", flush=True)
