@@ -22,11 +22,12 @@ from anfjit.backends.mpi import MpiJob, bytes_of, chunks
 from anfjit.backends.mpi.channels import Disagreement
 from anfjit.backends.mpi.windows import Window
 from anfjit.backends.privacy import is_private
-from anfjit.ir.abi import collectives, shards
+from anfjit.ir.abi import collectives, shards, system
 from anfjit.ir.errors import describe_array
 from anfjit.ir.types.models import AWAY, Weight
 
 _ALIGNMENT = 64
+_WORTH_TRIMMING = 1 << 20  # bytes
 
 
 class Shard:
@@ -38,15 +39,19 @@ class Shard:
             like.dtype
         )
         self._blank, self.checksum = blank, 0
-        self.take_type(like)
+        self.array: Any = np.ndarray(like.shape, like.dtype, blank)
         window.users.add(self)
 
     def fits(self, array: Any) -> bool:
         return (array.shape, array.dtype) == (self.array.shape, self.array.dtype)
 
-    def take_type(self, dense: Any) -> None:
-        self.array: Any = np.ndarray(dense.shape, dense.dtype, self._blank, 0, dense.strides)
-        self.array.flags.writeable = dense.flags.writeable
+    def take_over(self, weight: Weight) -> None:
+        """Keep this rank's part of the weight's array, which is dense, in place of the whole."""
+        whole = vars(weight).pop("value")
+        self.own[...] = whole.reshape(-1)[slice(*shards.bounds(whole.size))]
+        self.array = np.ndarray(whole.shape, whole.dtype, self._blank, 0, whole.strides)
+        self.array.flags.writeable = whole.flags.writeable
+        vars(weight)[AWAY] = self
 
     def numbers(self) -> Any:
         """The whole array, in C order."""
@@ -132,10 +137,9 @@ class ShardedStep:
         for weight in at_home:
             if id(weight) in new:
                 collectives.share(weight)
-            shard, array = _SHARDS[id(weight)], vars(weight).pop("value")
-            shard.own[...] = array.reshape(-1)[slice(*shards.bounds(array.size))]
-            shard.take_type(array)
-            vars(weight)[AWAY] = shard
+            _SHARDS[id(weight)].take_over(weight)
+            if weight.for_type().nbytes >= _WORTH_TRIMMING:
+                system.trim_heap()
         return watched
 
 

@@ -7,6 +7,7 @@ from __future__ import annotations
 
 import contextlib
 import contextvars
+import functools
 from collections.abc import Callable, Iterator
 from typing import Any, TypeVar
 
@@ -16,6 +17,13 @@ T = TypeVar("T")
 
 # For the graph that was last asked about: its state then, and the results by analysis.
 _kept: contextvars.ContextVar[list[Any]] = contextvars.ContextVar("analyses")
+_by_type: list[Any] = []
+
+
+def cached_by_type(function: Callable[..., T]) -> Callable[..., T]:
+    """Until the compilation ends: a type may hold a cell, and with it all its weights."""
+    _by_type.append(cached := functools.lru_cache(maxsize=4096)(function))
+    return cached
 
 
 @contextlib.contextmanager
@@ -26,6 +34,8 @@ def keeping_analyses() -> Iterator[None]:
         yield
     finally:
         _kept.reset(token)
+        for cached in _by_type:
+            cached.cache_clear()
 
 
 def analysis(make: Callable[[FuncGraph], T], top: FuncGraph) -> T:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import functools
 from collections import defaultdict
 from dataclasses import dataclass
 
@@ -11,7 +10,7 @@ from anfjit.ir.graph import CNode, FuncGraph, all_graphs, all_nodes, recursive_g
 from anfjit.ir.primitive import Primitive
 from anfjit.ir.types.abstract import Abstract
 from anfjit.passes.analysis.alias import NO_ROOTS, Aliases, Roots
-from anfjit.passes.analysis.cache import analysis
+from anfjit.passes.analysis.cache import analysis, cached_by_type
 
 
 @dataclass(frozen=True, slots=True)
@@ -79,7 +78,7 @@ def may_raise(node: CNode) -> bool:
     return raises if isinstance(raises, bool) else _may_raise(node.traits, *node.operand_types)
 
 
-@functools.lru_cache(maxsize=4096)
+@cached_by_type
 def _may_raise(primitive: Primitive, *operands: Abstract) -> bool:
     return primitive.may_raise(list(operands))
 

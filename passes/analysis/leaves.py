@@ -6,7 +6,6 @@ Packing and unpacking records therefore moves leaves about, and makes no new one
 
 from __future__ import annotations
 
-import functools
 from collections.abc import Hashable
 from dataclasses import dataclass, field
 from enum import Enum, auto
@@ -26,13 +25,14 @@ from anfjit.ir.types.abstract import (
 )
 from anfjit.ir.types.kinds import Kind
 from anfjit.ir.types.lattice import family
+from anfjit.passes.analysis.cache import cached_by_type
 
 Path: TypeAlias = tuple[Hashable, ...]
 KEY = ("key",)  # in place of a field's name: the keys of a dict or set
 ITEM = ("item",)  # the items of a list, or the values of a dict
 
 
-@functools.lru_cache(maxsize=4096)
+@cached_by_type
 def leaf_types(abstract: Abstract) -> dict[Path, Abstract]:
     found: dict[Path, Abstract] = {}
     for member in members_of(abstract):

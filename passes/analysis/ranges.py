@@ -22,6 +22,7 @@ from anfjit.ir.primitive import Result
 from anfjit.ir.types.abstract import FLOAT, INT, Abstract, Const, Scalar, Tuple, parts_of, scalar_of
 from anfjit.ir.types.kinds import Kind
 from anfjit.ir.types.values import known_value
+from anfjit.passes.analysis.cache import cached_by_type
 from anfjit.passes.analysis.order import preceding
 
 LARGE_INPUT = 2**31  # an input below this in size is taken for an extent or a count
@@ -48,7 +49,7 @@ def risk_after(top: FuncGraph, effects: Collection[CNode]) -> tuple[Risk, set[CN
     return Risk.ALWAYS if is_sure else Risk.IF_LARGE_INPUT, concerned
 
 
-@functools.lru_cache(maxsize=4096)
+@cached_by_type
 def _holds_integers(abstract: Abstract) -> bool:
     return any(scalar_of(part) == INT for part in parts_of(abstract))
 

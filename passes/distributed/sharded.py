@@ -97,7 +97,7 @@ class _Step:
     ) -> None:
         self.placement, self.w = placement, Writer()
         self.effects = {node: effects[node] for node in all_nodes(top)}
-        self.names = Names(symbols, list(filter(is_mean, all_nodes(top))))
+        self.names = Names(symbols, [node for node in all_nodes(top) if is_mean(node)])
         self.blocks: list[FuncGraph] = []
         self.shards: dict[Place, Node] = {}
         for symbol in symbols:

@@ -6,7 +6,6 @@ container or Python object is a reference, an array is an `ArrayValue` and a uni
 
 from __future__ import annotations
 
-import functools
 from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
@@ -28,6 +27,7 @@ from anfjit.ir.types.abstract import (
     members_of,
 )
 from anfjit.ir.types.lattice import family, member_like
+from anfjit.passes.analysis.cache import cached_by_type
 from anfjit.passes.lower.array_values import EXTENT_BOUNDS, Memory, dense_strides
 
 Slot = tuple[Type, Bounds]
@@ -42,7 +42,7 @@ class Variant:
     members: tuple[Any, ...]
 
 
-@functools.lru_cache(maxsize=4096)
+@cached_by_type
 def slots(abstract: Abstract) -> tuple[Slot, ...]:
     """The machine values that hold a value of this type."""
     match abstract:
@@ -67,7 +67,7 @@ def slots(abstract: Abstract) -> tuple[Slot, ...]:
     return ()
 
 
-@functools.lru_cache(maxsize=4096)
+@cached_by_type
 def _payload(union: Union) -> tuple[list[Type], list[list[int]]]:
     """Members share slots of one machine type. Returns the slots, and those of each member."""
     types: list[Type] = []

@@ -205,6 +205,17 @@ def test_a_function_takes_any_number_of_cells_and_lets_the_old_ones_go():
     assert first() is None
 
 
+@pytest.mark.parametrize("pipeline", ["vm", "native", "data_parallel"])
+def test_the_compiler_keeps_no_weight_of_a_function_that_is_gone(pipeline):
+    net = Affine()
+    gradient = anfjit.jit(lambda net: anfjit.grad(lambda: net(X).sum(), None, [net.w])(), pipeline)
+    gradient(net)
+    weight = weakref.ref(net.w)
+    del net, gradient
+    gc.collect()
+    assert weight() is None
+
+
 def test_the_disk_cache_serves_another_cell_of_the_same_structure(tmp_path, monkeypatch):
     monkeypatch.setenv("ANFJIT_CACHE_DIR", str(tmp_path))
     nets = [anfjit.jit(Stack(), strict=True) for _ in range(4)]

@@ -79,6 +79,12 @@ def exported(libraries: Sequence[ctypes.CDLL], *spellings: str) -> Any:
     return next(found, None)
 
 
+def trim_heap() -> None:
+    """glibc keeps what is freed below the top of its heap, unless it is asked to hand it back."""
+    if trim := exported(host.c_libraries(), "malloc_trim"):
+        trim(ctypes.c_size_t(0))
+
+
 def shared_libraries(folder: Path, name: str) -> list[Path]:
     return sorted(x for x in folder.glob(f"*{name}*") if x.suffix in (".so", ".dylib", ".dll"))
 

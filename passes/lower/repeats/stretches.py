@@ -6,7 +6,6 @@ view, a record or a fused array is lowered again by each function that uses it.
 
 from __future__ import annotations
 
-import functools
 import sys
 from collections.abc import Hashable
 from typing import Any
@@ -17,6 +16,7 @@ from anfjit.ir.placement import Placement, Sweep
 from anfjit.ir.primitive import Primitive
 from anfjit.ir.source import Span
 from anfjit.ir.types.abstract import Abstract, Const, Container, Object, Union, parts_of, scalar_of
+from anfjit.passes.analysis.cache import cached_by_type
 from anfjit.passes.analysis.effects import may_raise
 from anfjit.passes.fusion.demands import is_fused
 from anfjit.passes.lower import values
@@ -102,7 +102,7 @@ class Steps:
         )
 
 
-@functools.lru_cache(maxsize=1024)
+@cached_by_type
 def _holds_only_numbers(kind: Abstract) -> bool:
     return not any(type(part) in (Container, Object, Union) for part in parts_of(kind))
 

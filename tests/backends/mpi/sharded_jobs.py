@@ -164,7 +164,7 @@ def one_rank_reads_and_all_change_the_weights(pipeline):
         step(net, optimizer, distributed.shard(X[:rows]))
         plain(*alone, X[:rows])
         str(net), net[0].weight.shape
-        assert held(net, optimizer) == ["layers.2.weight"]
+        assert held(net, optimizer) == ["layers.2.weight", "weights.2"]
         np.testing.assert_allclose(watched, alone[0][2].weight[0])
         if turn % SIZE == RANK:
             np.testing.assert_allclose(net(X), alone[0](X))

@@ -1,14 +1,6 @@
-"""Real jobs under mpiexec, and pools of workers.
+"""Real jobs under mpiexec, and pools of workers."""
 
-They run on the `mpich` package, or on Debian's `openmpi-bin` under `ANFJIT_TEST_OPEN_MPI=1`.
-"""
-
-import os
-import shutil
-import subprocess
-import sys
 import textwrap
-from pathlib import Path
 
 import numpy as np
 import pytest
@@ -19,6 +11,7 @@ from anfjit.ir import prim
 from anfjit.ir.graph import all_nodes
 from anfjit.pipeline import Pipeline
 from support.compare import assert_matches
+from support.ranks import assert_succeeds, launch
 
 PIPELINES = ["vm", "native"]
 PRELUDE = """
@@ -27,34 +20,15 @@ import numpy as np
 import anfjit
 from anfjit import distributed, nn, optim
 """
-OPEN_MPI = {
-    "MPI4PY_LIBMPI": "libmpi.so.40",
-    "OMPI_MCA_rmaps_base_oversubscribe": "1",
-    "OMPI_MCA_pml": "ob1",  # shared memory alone, so that it looks for no network
-    "OMPI_MCA_btl": "self,vader",
-    "OMPI_ALLOW_RUN_AS_ROOT": "1",
-    "OMPI_ALLOW_RUN_AS_ROOT_CONFIRM": "1",
-}
 
 
 @pytest.fixture
 def run(tmp_path):
     def run(body, ranks=None, prelude=PRELUDE, **variables):
         (tmp_path / "job.py").write_text(prelude + textwrap.dedent(body))
-        # The launcher that came with the `mpich` package, beside the library that mpi4py finds.
-        mpiexec = shutil.which("mpiexec", path=Path(sys.executable).parent) or "mpiexec"
-        if os.environ.get("ANFJIT_TEST_OPEN_MPI"):
-            mpiexec, variables = "mpiexec.openmpi", OPEN_MPI | variables
-        launcher = [mpiexec, "-n", str(ranks)] if ranks else []
-        command = [*launcher, sys.executable, "job.py"]
-        options = {"env": os.environ | variables, "capture_output": True, "text": True}
-        return subprocess.run(command, cwd=tmp_path, timeout=150, **options)
+        return launch("job.py", ranks=ranks, cwd=tmp_path, **variables)
 
     return run
-
-
-def assert_succeeds(result):
-    assert result.returncode == 0, (result.stdout + result.stderr)[-1500:]
 
 
 TRAINING = """
@@ -143,8 +117,10 @@ CHUNKS = """
 
             return call
 
-    mpi.CHUNK_BYTES, job = 64, mpi.join()
-    job._ranks = Limited(job._ranks)
+    mpi.CHUNK_BYTES, channels = 64, mpi.join().channels
+    agree, open_channel = channels.agree, channels.open
+    channels.agree = lambda plan: Limited(agree(plan))
+    channels.open = lambda plan: Limited(open_channel(plan))
     for dtype in (np.int8, np.float32, np.complex128):
         for shape in ((), (0, 3), (2,), (16,), (7, 19)):
             both = np.random.default_rng(0).integers(50, size=(2, *shape)).astype(dtype)
@@ -152,12 +128,43 @@ CHUNKS = """
             np.testing.assert_array_equal(distributed.all_gather(own), both, strict=True)
             np.testing.assert_array_equal(distributed.broadcast(own, 1), both[1])
             np.testing.assert_array_equal(distributed.all_reduce(own), both[0] + both[1])
+    rows = np.arange(46.0).reshape(2, 23)
+    mean = mpi.join().scatter_mean(rows * distributed.rank(), "rows")
+    np.testing.assert_array_equal(mean, rows[distributed.rank()] / 2)
     print("checked")
 """
 
 
 def test_no_call_of_mpi_moves_more_than_a_chunk(run):
     assert_succeeds(result := run(CHUNKS, ranks=2))
+    assert result.stdout.count("checked") == 2
+
+
+ONCE = """
+    import time
+    import pytest
+    from anfjit.backends import mpi
+
+    channels, compared = mpi.join().channels, []
+    agree = channels.agree
+    channels.agree = lambda plan: compared.append(plan) or agree(plan)
+    rank, x = distributed.rank(), np.ones(3)
+    for turn in range(6):
+        time.sleep(0.3 * (turn == 2 + rank))  # so that the other starts a roll call
+        assert distributed.all_reduce(x)[0] == distributed.all_gather(x).size / 3 == 2
+    assert compared == ["takes the sum of float64[3]", "gathers float64[3]"]
+    for _ in range(2):
+        with pytest.raises(RuntimeError, match=r"rank 0 takes the sum .*; rank 1 gathers"):
+            (distributed.all_gather if rank else distributed.all_reduce)(x)
+        assert distributed.all_reduce(x + rank)[0] == distributed.all_gather(x).size / 2 == 3
+    for length in range(300):
+        assert distributed.all_reduce(np.ones(length)).sum() == 2 * length
+    print("checked")
+"""
+
+
+def test_ranks_compare_each_shape_once_and_still_notice_when_they_differ(run):
+    assert_succeeds(result := run(ONCE, ranks=2))
     assert result.stdout.count("checked") == 2
 
 
@@ -177,6 +184,7 @@ def test_no_call_of_mpi_moves_more_than_a_chunk(run):
 def test_a_rank_that_strays_ends_the_job_with_a_message(run, trouble, words):
     body = f"""
         x = np.ones(3)
+        distributed.all_reduce(x)
         if distributed.rank() == 1:
             {trouble}
         anfjit.jit(lambda x: distributed.all_reduce(x), "vm")(x)
@@ -231,6 +239,18 @@ def test_a_collective_sees_the_stores_before_it_and_none_after(pipeline):
         return total, own
 
     assert_matches(program, lambda: (np.arange(400.0),), pipeline)
+
+
+def test_collectives_leave_the_code_around_them_to_be_optimised():
+    def program(x, n):
+        total = 0.0
+        for _ in range(n):
+            total += distributed.all_reduce(np.sqrt(x[0])) + np.sqrt(x[0])
+        return total
+
+    compiled = anfjit.jit(program, strict=True)
+    names = [node.traits.name for node in all_nodes(compiled.compile(np.ones(2), 3).graph)]
+    assert names.count("sqrt") == 1 and compiled(np.full(2, 4.0), 3) == 12
 
 
 def test_gradients_travel_in_buckets_of_one_dtype():

@@ -57,11 +57,11 @@ def test_the_lines_of_a_threaded_loop_are_told_apart():
             light = heavy = np.float64(0)
             for j in range(4):
                 light = np.sqrt(light + x[i, j])
-            for j in range(x.shape[1]):
-                heavy = np.sqrt(heavy + x[i, j])
+            for j in range(100_000):  # long enough for a sample, however busy the machine is
+                heavy = np.sqrt(heavy + x[i, j % 4])
             out[i] = light + heavy
 
-    x, out = np.ones((4000, 2000)), np.zeros(4000)
+    x, out = np.ones((2000, 4)), np.zeros(2000)
     profile = anfjit.jit(rows, strict=True).profile(x, out)
     assert "threaded" in str(profile) and line_with(profile, "heavy = np.sqrt").seconds > 0
     rows(x[:1], expected := np.zeros(1))
