@@ -7,7 +7,6 @@ each rank has a row.
 
 from __future__ import annotations
 
-import math
 import zlib
 from collections.abc import Iterator, Sequence
 from typing import Any
@@ -16,8 +15,6 @@ import numpy as np
 
 from anfjit.ir.abi import collectives
 from anfjit.ir.types.models import AWAY, Weight
-
-Shape = tuple[int, ...]
 
 
 def longest(size: int) -> int:
@@ -46,16 +43,21 @@ def _columns(sizes: Sequence[int]) -> Iterator[slice]:
         yield slice(start, start := start + longest(size))
 
 
-def gather_shards(what: str, shapes: tuple[Shape, ...], *shards: Any) -> tuple[Any, ...]:
-    sizes = list(map(math.prod, shapes))
+def gather_shards(what: str, result: Any, *shards: Any) -> tuple[Any, ...]:
+    sizes = [kind.size for kind in result.items]
     row = np.empty(sum(map(longest, sizes)), shards[0].dtype)
     for shard, columns in zip(shards, _columns(sizes)):
         row[columns][: len(shard)] = shard
     rows = collectives.current_job().gather(row, what)
-    return tuple(
-        np.ascontiguousarray(rows[:, columns]).reshape(-1)[:size].reshape(shape)
-        for columns, size, shape in zip(_columns(sizes), sizes, shapes)
-    )
+    return tuple(_whole(rows[:, x], kind) for x, kind in zip(_columns(sizes), result.items))
+
+
+def _whole(rows: Any, kind: Any) -> Any:
+    array = np.ascontiguousarray(rows).reshape(-1)[: kind.size].reshape(kind.shape)
+    if not kind.c_contiguous:
+        array = array.transpose(kind.order).copy().transpose(np.argsort(kind.order))
+    array.flags.writeable = kind.writeable is not False
+    return array
 
 
 def scatter_means(what: str, *arrays: Any) -> tuple[Any, ...]:

@@ -42,10 +42,6 @@ def _infer_broadcast(x: Abstract, root: Abstract) -> Abstract:
     return _like(x)
 
 
-def _infer_gather_shards(_: Abstract, shapes: Abstract, first: Abstract, *__: Abstract) -> Abstract:
-    return Tuple(tuple(Array.fresh(array_operand(first).dtype, x) for x in known_value(shapes)))
-
-
 def _infer_scatter_means(_: Abstract, *operands: Abstract) -> Abstract:
     arrays = map(array_operand, operands)
     return Tuple(tuple(Array.fresh(x.dtype, (shards.length(x.size or 0),)) for x in arrays))
@@ -64,8 +60,10 @@ broadcast = _collective("broadcast", _infer_broadcast, collectives.broadcast, li
 own_rank = _collective("own_rank", lambda: INT, collectives.rank)
 rank_count = _collective("rank_count", lambda: INT, collectives.size)
 
-# gather_shards(what, shapes, *shards): a tuple of the whole arrays. The ranks compare `what`.
-gather_shards = _collective("gather_shards", _infer_gather_shards, shards.gather_shards)
+# gather_shards(what, type, *shards): a tuple of the whole arrays. The ranks compare `what`.
+gather_shards = _collective(
+    "gather_shards", lambda _, kind, *__: known_value(kind), shards.gather_shards
+)
 # scatter_means(what, *arrays): a tuple of this rank's shards of their means over the ranks.
 scatter_means = _collective("scatter_means", _infer_scatter_means, shards.scatter_means)
 # same_on_all_ranks(value): notes it for the ranks to compare when the step ends.

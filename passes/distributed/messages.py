@@ -9,7 +9,7 @@ from typing import Any
 from anfjit.ir import prim
 from anfjit.ir.errors import describe_array
 from anfjit.ir.graph import CNode, Node, ValueNode
-from anfjit.ir.types.abstract import NEVER, Array
+from anfjit.ir.types.abstract import NEVER, Array, Tuple
 from anfjit.passes.analysis.alias import Roots
 from anfjit.passes.distributed import data_parallel
 from anfjit.passes.distributed.placement import Place
@@ -67,9 +67,8 @@ class Gathers:
             message = next(roomy, None) or _Message()
             message.add(place, kind, shard)
         node = self._recent.pop(message, None) or self._w.raw(NEVER, prim.gather_shards)
-        shapes = tuple(own.shape for own in message.kinds.values())
-        node.inputs[1:] = ValueNode(self._names.of(message)), ValueNode(shapes), *message.operands
-        node.abstract = node.callee.infer(*node.operand_types)
+        node.abstract, what = Tuple(tuple(message.kinds.values())), self._names.of(message)
+        node.inputs[1:] = ValueNode(what), ValueNode(node.abstract), *message.operands
         self._recent = dict([*self._recent.items(), (message, node)][-_REUSED:])
         return self._w.part(node, list(message.kinds).index(place))
 

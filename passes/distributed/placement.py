@@ -2,7 +2,7 @@
 
 An *update* is the elementwise arithmetic that leads from an averaged gradient into parameters. It
 is the same on every rank, so each can do its own part. Large parameters that are only read have
-shards too, and so has arithmetic on shards and constants alone. Any other use reads a gathered
+shards too, and so has arithmetic on shards alone. Any other use reads a gathered
 copy, so an array that is stored, returned or written in part has to stay whole.
 """
 
@@ -155,8 +155,10 @@ class Placement:
             return node in self.update and node in self._derived
         if not _is_elementwise(node) or not any(self.is_shard_for(x, node) for x in node.operands):
             return False
-        others = (x for x in node.operands if not self.is_shard_for(x, node))
-        return node in self.update or all(isinstance(x.type, Const) for x in others)
+        # Even a constant may be this rank's own, such as the size of its batch.
+        has_setting = node.callee in (prim.astype, prim.power) and is_known(node.inputs[2].type)
+        arrays = node.operands[:1] if has_setting else node.operands
+        return node in self.update or all(self.is_shard_for(x, node) for x in arrays)
 
     def is_shard_for(self, operand: Node, result: Node) -> bool:
         """Whether an operand has a shard, with the elements that the result's needs."""

@@ -15,7 +15,6 @@ from anfjit.ir import prim
 from anfjit.ir.abi import collectives, shards
 from anfjit.ir.graph import CNode, FuncGraph, Node, ValueNode, all_nodes, local_graphs
 from anfjit.ir.types.abstract import NEVER, Array, Const, Scalar
-from anfjit.ir.types.lattice import is_subtype
 from anfjit.ir.types.models import Weight
 from anfjit.ir.types.values import External
 from anfjit.passes.analysis.alias import RANKS
@@ -76,7 +75,7 @@ def sharded(top: FuncGraph, guards: Guards, calls_python: bool) -> Outcome:
 
 
 def _why_whole(placement: Placement, symbol: Symbol, calls_python: bool) -> str:
-    """Nothing, for one that is too small to matter."""
+    """Nothing, for a small one that is only read."""
     if calls_python:
         return "the step calls Python, which might look at it"
     if symbol in placement.obstacles:
@@ -121,9 +120,8 @@ class _Block:
     def __init__(self, step: _Step, graph: FuncGraph, compared: set[Hashable]) -> None:
         self._step, self._graph, self._compared = step, graph, set(compared)
         self._w, self._placement, self._shards = step.w, step.placement, step.shards
-        self._has_run = ValueNode(
-            f"block {len(step.blocks)}"
-        )  # so a rank cannot skip an update unseen
+        # The ranks compare it, so that none can skip an update unseen.
+        self._has_run = ValueNode(f"block {len(step.blocks)}")
         step.blocks.append(graph)
         self._gathers = Gathers(self._w, step.names)
         self._scatters = Scatters(self._w, step.names, step.shards)
@@ -152,7 +150,7 @@ class _Block:
             self._shards[node] = self._compute(node)
         elif node.callee is prim.assign and place_of(first) in sharded:
             self._compare(self._has_run)
-            source = self._operand(node.inputs[2], first, True)
+            source = self._operand(node.inputs[2], first)
             w.emit(prim.assign, self._shard_of(place_of(first)), source)
             self._gathers.forget()
         elif _is_total(node) and place_of(node.inputs[2]) in sharded:
@@ -163,26 +161,21 @@ class _Block:
             self._keep(node)
 
     def _compute(self, node: CNode) -> Node:
-        kind, is_update = _shard(node.type), node in self._placement.update
+        w, kind = self._w, _shard(node.type)
         if node.callee is prim.empty:
-            return self._w.emit(prim.empty, kind.dtype, (0,), *kind.shape)
+            return w.emit(prim.empty, kind.dtype, (0,), *kind.shape)
         if node.callee is prim.full:
-            return self._w.emit(
-                prim.full, self._operand(node.inputs[1], node, True), (0,), *kind.shape
-            )
-        result = self._w.raw(
-            kind, node.callee, *[self._operand(x, node, is_update) for x in node.operands]
-        )
+            return w.emit(prim.full, self._operand(node.inputs[1], node), (0,), *kind.shape)
+        result = w.raw(kind, node.callee, *[self._operand(x, node) for x in node.operands])
         result.is_users_operator = node.is_users_operator
         return result
 
-    def _operand(self, operand: Node, result: Node, is_update: bool) -> Node:
+    def _operand(self, operand: Node, result: Node) -> Node:
         """What goes into the shard of `result`."""
         if self._placement.is_shard_for(operand, result):
             return self._shard_of(place_of(operand))
         whole = self._read(operand)
-        if is_update:
-            self._compare(whole)
+        self._compare(whole)
         if not isinstance(whole.type, Array) or not whole.type.ndim:
             return whole
         shape = shape_of(result) or ()
@@ -202,10 +195,7 @@ class _Block:
     def _gathered(self, place: Place) -> Node:
         kind = self._placement.parameters[place] if isinstance(place, Symbol) else place.type
         assert isinstance(kind, Array)
-        whole = self._gathers.whole(place, kind, self._shard_of(place))
-        if is_subtype(whole.type, kind):
-            return whole
-        return self._w.laid_out(whole, whole, Array.fresh(kind.dtype, kind.shape, kind.order))
+        return self._gathers.whole(place, kind, self._shard_of(place))
 
     def _read(self, operand: Node, wholes: dict[Place, Node] | None = None) -> Node:
         """The operand, or if it is sharded the same view of a gathered copy."""
@@ -226,10 +216,8 @@ class _Block:
             self._scatters.send_all()
         if in_step and node.callee is not prim.branch:
             in_step, apart = node.regions, []
-        used = [
-            *node.operands,
-            *(x for graph in apart for inner in graph.order for x in inner.operands),
-        ]
+        inside = [inner for graph in apart for inner in graph.order]
+        used = (operand for own in (node, *inside) for operand in own.operands)
         places = dict.fromkeys(x for x in map(base_of, used) if x in self._placement.sharded)
         wholes = {place: self._gathered(place) for place in places}
         for graph in apart:

@@ -83,15 +83,16 @@ def clipped_adam_in_a_loop(pipeline):
 
 
 def accumulated_gradients_with_a_penalty(pipeline):
-    def loss(net, x):
-        return (net(x) ** 2).mean() + 0.1 * (net[0].weight ** 2).sum()
+    def loss(net, x, share):
+        penalty = (net[0].weight ** 2).sum() + (net[0].bias * share).sum()
+        return (net(x) ** 2).mean() + 0.1 * penalty
 
     def step(net, optimizer, x):
-        totals = ()
+        totals, share = (), float(RANK) if len(x) < len(X) else (SIZE - 1) / 2
         for weight in net.parameters():
             totals += (np.zeros_like(weight),)
         for scale in x[0, :2] * 0 + [1, 2]:
-            found = anfjit.grad(loss, None, net.parameters())(net, x * scale)
+            found = anfjit.grad(loss, None, net.parameters())(net, x * scale, share)
             for total, gradient in zip(totals, found):
                 total += gradient
         optimizer.step(totals)
@@ -104,6 +105,7 @@ class Mixed(anfjit.Cell):
         self.table, self.gru = nn.Embedding(5, 3, float), nn.GRU(3, 4, dtype=float)
         self.transposed = anfjit.Parameter(np.asfortranarray(nn.Dense(4, 3, dtype=float).weight))
         self.frozen = anfjit.Parameter(np.full((5, 2000), 0.001), trainable=False)
+        self.frozen.value.flags.writeable = False
 
     def construct(self, x):
         states = self.gru(self.table((x > 0) + 2 * (x > 1)))[0]
