@@ -19,13 +19,14 @@ def is_private(holder: Any, others: int = 0) -> bool:
     unshared = types.SimpleNamespace(array=np.empty(1)[:])
     if sys.getrefcount(holder.array) > sys.getrefcount(unshared.array) + others:
         return False
-    is_view = holder.array.base is not None
-    if is_view and sys.getrefcount(holder.array.base) > sys.getrefcount(unshared.array.base):
-        return False
-    owner = holder.array.base if is_view else holder.array
-    if type(owner) is not np.ndarray or owner.base is not None or not owner.flags.owndata:
-        return False
-    if weakref.getweakrefcount(owner) or weakref.getweakrefcount(holder.array):
+    owner = holder.array
+    while not weakref.getweakrefcount(owner) and getattr(owner, "base", None) is not None:
+        if sys.getrefcount(owner.base) > sys.getrefcount(unshared.array.base):
+            return False
+        owner = owner.base
+    if type(owner) in (bytes, bytearray):  # as `pickle` leaves it
+        return True
+    if type(owner) is not np.ndarray or not owner.flags.owndata or weakref.getweakrefcount(owner):
         return False
     if get_handler_name(owner) != "anfjit":
         return True

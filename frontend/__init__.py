@@ -26,7 +26,7 @@ from anfjit.ir.errors import CompileError, FallbackWarning
 from anfjit.ir.types.markers import prange
 
 _collectives.current_job = _mpi.join
-_mpi.launch.end_job_on_exception()
+_mpi.leave_at_exit()
 
 __all__ = [
     "Cell",

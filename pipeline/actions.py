@@ -3,11 +3,10 @@
 Each imports its part of the compiler when it runs, so that `import anfjit` stays quick.
 """
 
-import warnings
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
-from anfjit.ir.errors import FallbackWarning, PipelineError
+from anfjit.ir.errors import PipelineError
 from anfjit.ir.primitive import Primitive
 from anfjit.pipeline.backends import NATIVE, Emission, backend_named
 from anfjit.pipeline.checks import running_pass, verify_graph
@@ -106,20 +105,11 @@ def optimize(resource: Resource, passes: Sequence[Entry] | None = None) -> None:
 
 @_action(needs=("data_parallel", "optimize"), not_after=_EMITTED, keeps_meaning=False)
 def sharded(resource: Resource) -> None:
-    from anfjit.backends.mpi import launch
-    from anfjit.backends.mpi.shards import ShardedStep
-    from anfjit.passes.distributed.sharded import sharded
+    from anfjit.pipeline.sharding import shard
 
-    guards = resource.bindings
-    outcome = sharded(resource.graph, guards, guards.calls_python)
-    if outcome.whole and not launch.rank():
-        warnings.warn(outcome.warning(resource.name), FallbackWarning, stacklevel=1)
-    if outcome.sharded:
-        weights = list(outcome.sharded.values())
-        others = [x.read for symbol, x in guards.externals.items() if symbol not in outcome.sharded]
-        resource.wrappers.append(lambda function: ShardedStep(function, weights, others))
-        if resource.graph.explicit_effects:
-            auto_monad(resource)
+    shard(resource)
+    if resource.graph.explicit_effects:
+        auto_monad(resource)
 
 
 @_action(needs=("abstract_specialize",))

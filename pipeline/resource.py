@@ -50,6 +50,8 @@ class Resource:
         self.dump = None if dump is None else Path(dump)
         self.keep_snapshots = keep_snapshots or dump is not None
         self.timers: Timers | None = None  # if the code is for a profile
+        # Compiles the same call under the pipeline less one action, and gives what to call.
+        self.compile_without: Callable[[str], Callable[..., Any]] | None = None
         self.start_over(bindings)
 
     def start_over(self, bindings: Bindings | None) -> None:

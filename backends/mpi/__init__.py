@@ -5,19 +5,19 @@ from __future__ import annotations
 import atexit
 import contextlib
 import functools
-import itertools
 import math
 import os
 import sys
 import threading
+import zlib
 from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
 
 from anfjit.backends.mpi import launch
-from anfjit.backends.mpi.channels import ENDED, Channels, Disagreement
-from anfjit.backends.mpi.windows import Window
+from anfjit.backends.mpi.channels import Channels
+from anfjit.backends.mpi.windows import Windows
 from anfjit.ir.abi.collectives import Job
 
 # What one call of MPI moves at most. Before version 4, which Open MPI lacks, counts are C `int`s.
@@ -29,14 +29,29 @@ class MpiJob(Job):
         self.mpi, self.channels = mpi, Channels(mpi.COMM_WORLD)
         self.rank, self.size = mpi.COMM_WORLD.rank, mpi.COMM_WORLD.size
         self._process, self._lock = os.getpid(), threading.RLock()
-        self.windows: list[Window] = []
         self.is_in_step = False  # of a sharded function
-        atexit.register(self._leave)
+        self.noted = 0  # a checksum of what must be the same on all the ranks in that step
+        self.has_left = False
+        # MPI deletes this attribute first, if the program itself finalizes it.
+        mpi.COMM_SELF.Set_attr(mpi.Comm.Create_keyval(delete_fn=lambda *_: self.leave()), None)
+
+    @property
+    def is_child(self) -> bool:
+        return os.getpid() != self._process
+
+    @functools.cached_property
+    def windows(self) -> Windows:
+        """All the ranks first ask for them together."""
+        return Windows(self.mpi, self.channels.agree("makes room for shards"))
+
+    def note(self, data: Any) -> None:
+        """The turn tells the iterations of a loop apart."""
+        self.noted = zlib.crc32(data, zlib.crc32(b"%d" % self.channels.turn, self.noted))
 
     @contextlib.contextmanager
     def turn(self) -> Iterator[None]:
         """One thread at a time uses MPI."""
-        if os.getpid() != self._process:
+        if self.is_child:
             raise RuntimeError("no collective can run, since this is a child of a rank")
         with self._lock:
             yield
@@ -81,28 +96,18 @@ class MpiJob(Job):
             for chunk in chunks(bytes_of(x)):
                 ranks.Bcast(chunk, root)
 
-    def new_window(self, size: int) -> Window:
-        """Closing takes all the ranks too, so this is when those that none uses are closed."""
-        is_used = np.array([bool(window.users) for window in self.windows], np.int64)
-        self.reduce(is_used, "sum")
-        for window in list(itertools.compress(self.windows, is_used == 0)):
-            self.windows.remove(window)
-            window.close()
-        ranks = self.channels.agree(f"makes room for {size} bytes of shards")
-        self.windows.append(Window(self.mpi, ranks, size))
-        return self.windows[-1]
-
     def _open(self, plan: str, x: Any) -> Any:
         return self.channels.open(plan) if x.size else self.channels.agree(plan)
 
-    def _leave(self) -> None:
-        is_over = self.channels.why_closed or self.mpi.Is_finalized() or launch.has_raised()
-        if not is_over and os.getpid() == self._process:
-            with contextlib.suppress(Disagreement):  # the others say so
-                self.channels.agree(ENDED)
-                while self.windows:
-                    self.windows.pop().close()
-                self.channels.why_closed = "the job has ended"
+    def leave(self) -> None:
+        """Stay until all have ended, since the others may still read this rank's shards."""
+        if self.has_left or self.is_child or launch.has_raised():
+            return
+        with self._lock:
+            self.has_left = True
+            self.channels.end()
+            if "windows" in vars(self):
+                self.windows.close()
 
 
 def _describe(x: Any) -> str:
@@ -142,3 +147,14 @@ def join() -> Job:
             "or `--mpi=pmi2`"
         )
     return MpiJob(MPI) if MPI.COMM_WORLD.size > 1 else Job()
+
+
+def leave_at_exit() -> None:
+    """Called on import, so that the program's own handlers run while the job lasts."""
+
+    def leave() -> None:
+        if join.cache_info().currsize and isinstance(job := join(), MpiJob):
+            job.leave()
+
+    launch.end_job_on_exception()
+    atexit.register(leave)

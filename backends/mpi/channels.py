@@ -17,7 +17,7 @@ from typing import Any
 
 import numpy as np
 
-ENDED = "has ended"
+_ENDED = "has ended"
 _PATIENCE = 0.2  # seconds of waiting before a roll call
 _SPINS = 200  # tests of a request before other processes are offered the core
 _MOST_CHANNELS = (
@@ -35,7 +35,7 @@ class Channels:
     def __init__(self, ranks: Any) -> None:
         self._roll, self._common = ranks.Dup(), ranks.Dup()
         self._channels: dict[str, Any] = {}
-        self._turn, self._plan, self._words = 0, "", ""
+        self.turn, self._plan, self._words = 0, "", ""
         self._roll_call: tuple[Any, ...] | None = None  # the request, the answers, and ours
         self._unfinished: list[Any] = []  # requests whose memory MPI may still use
         self.why_closed: str | None = None
@@ -46,8 +46,19 @@ class Channels:
         An error has the `words` in its place.
         """
         self._begin(plan, words)
-        self._wait(self._all_have_answered)
+        self._wait(self._all_agree)
         return self._common
+
+    def end(self) -> None:
+        """Answer roll calls until all the ranks have ended."""
+        self.turn, self._plan, self._words = self.turn + 1, _ENDED, _ENDED
+
+        def have_all_ended() -> bool:
+            answers = self._answers()
+            return answers is not None and set(answers["plan"].tolist()) == {_ENDED.encode()}
+
+        self._wait(have_all_ended)
+        self.why_closed = "the job has ended"
 
     def open(self, plan: str) -> Any:
         """The communicator for a plan that no rank can finish before all have started it."""
@@ -64,7 +75,7 @@ class Channels:
         deadline = time.monotonic() + _PATIENCE
 
         def is_done() -> bool:
-            if time.monotonic() > deadline and self._all_have_answered():
+            if time.monotonic() > deadline and self._all_agree(is_under_way=True):
                 self._wait(request.Test)
             return request.Test()  # type: ignore[no-any-return]
 
@@ -77,7 +88,7 @@ class Channels:
     def _begin(self, plan: str, words: str | None = None) -> None:
         if self.why_closed:
             raise RuntimeError(f"no collective can run, since {self.why_closed}")
-        self._turn, self._plan, self._words = self._turn + 1, plan, words or plan
+        self.turn, self._plan, self._words = self.turn + 1, plan, words or plan
 
     def _wait(self, is_done: Callable[[], bool]) -> None:
         spins = 0
@@ -88,31 +99,37 @@ class Channels:
         except Disagreement:
             raise
         except BaseException:
-            self.why_closed = "an earlier one was interrupted"
+            self.why_closed = "a collective was interrupted"
             raise
 
-    def _all_have_answered(self) -> bool:
-        """Take a roll call one step further. One that some rank answered earlier says nothing."""
+    def _answers(self) -> Any:
+        """Take a roll call one step further. None until it is complete."""
         if self._roll_call is None:
             plan, text = (x.encode(errors="replace") for x in (self._plan, self._words))
             digest = hashlib.blake2b(plan, digest_size=8).digest()
-            own = np.array([(self._turn, digest, text)], _ANSWER)
+            own = np.array([(self.turn, digest, text)], _ANSWER)
             everyones = np.empty(self._roll.size, _ANSWER)
             request = self._roll.Iallgather(own.view(np.uint8), everyones.view(np.uint8))
             self._roll_call = request, everyones, own
         request, answers, _ = self._roll_call
         if not request.Test():
-            return False
+            return None
         self._roll_call = None
-        if any(turn != self._turn for turn in answers["turn"].tolist()):
-            return False
-        if len(set(answers["digest"].tolist())) > 1:
-            self._disagree([plan.decode(errors="replace") for plan in answers["plan"]])
-        return True
+        return answers
 
-    def _disagree(self, plans: list[str]) -> None:
+    def _all_agree(self, is_under_way: bool = False) -> bool:
+        """A roll call says nothing if some rank answered it in another turn, unless that one has
+        ended. Even then it may first have done its part in a collective that is under way."""
+        if (answers := self._answers()) is None:
+            return False
+        turns, plans = answers["turn"].tolist(), answers["plan"].tolist()
+        for turn, plan in zip(turns, plans):
+            is_gone = plan == _ENDED.encode() and not (is_under_way and turn > self.turn)
+            if turn != self.turn and not is_gone:
+                return False
+        if len(set(answers["digest"].tolist())) == 1:
+            return True
         self._channels.clear()  # some hold a request that will never be met
-        if ENDED in plans:
-            self.why_closed = "a rank has ended"
-        said = "; ".join(f"rank {plans.index(plan)} {plan}" for plan in dict.fromkeys(plans))
+        words = {plans.index(plan): plan.decode(errors="replace") for plan in plans}
+        said = "; ".join(f"rank {rank} {plan}" for rank, plan in words.items())
         raise Disagreement(f"the ranks disagree: {said}")

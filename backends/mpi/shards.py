@@ -1,33 +1,26 @@
-"""Keeps only this rank's shard of each weight between the steps of a `sharded` function.
+"""This rank's shard of a weight, which stands in for the whole between the steps of `sharded`.
 
-Whoever asks a weight for its array gets the whole of it, read from the other ranks' windows. They
-need not take part, so one rank can evaluate or save by itself. Shards change only within a step,
-which all the ranks enter together and leave together.
+Whoever asks the weight for its array gets the whole of it, read from the other ranks' windows. They
+need not take part, so one rank can evaluate or save by itself. That is safe since shards
+change only within a step.
 """
 
 from __future__ import annotations
 
-import contextlib
 import itertools
 import mmap
-import types
 import weakref
 import zlib
-from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
 
 from anfjit.backends.mpi import MpiJob, bytes_of, chunks
-from anfjit.backends.mpi.channels import Disagreement
 from anfjit.backends.mpi.windows import Window
-from anfjit.backends.privacy import is_private
-from anfjit.ir.abi import collectives, shards, system
-from anfjit.ir.errors import describe_array
+from anfjit.ir.abi import shards
 from anfjit.ir.types.models import AWAY, Weight
 
 _ALIGNMENT = 64
-_WORTH_TRIMMING = 1 << 20  # bytes
 
 
 class Shard:
@@ -56,19 +49,20 @@ class Shard:
     def numbers(self) -> Any:
         """The whole array, in C order."""
         whole = np.empty(self.array.shape, self.array.dtype)
-        with self._job.turn():
-            if self._job.is_in_step:
-                raise RuntimeError("a sharded weight cannot be read in the middle of a step")
-            if why := self._job.channels.why_closed:
-                raise RuntimeError(f"the other ranks' shards cannot be read, since {why}")
-            for rank in range(self._job.size):
-                part = whole.reshape(-1)[slice(*shards.bounds(whole.size, rank))]
-                self._window.read(rank, self._start, chunks(bytes_of(part)))
+        job, flat = self._job, whole.reshape(-1)
+        if job.is_child:
+            raise RuntimeError("a forked process cannot read a sharded weight; read it beforehand")
+        with job.turn():
+            if job.is_in_step or job.has_left:
+                when = "in the middle of a step" if job.is_in_step else "once MPI has finished"
+                raise RuntimeError(f"a sharded weight cannot be read {when}")
+            parts = (flat[slice(*shards.bounds(flat.size, rank))] for rank in range(job.size))
+            job.windows.read(self._window, self._start, [chunks(bytes_of(x)) for x in parts])
         return whole
 
     def recall(self, weight: Weight, into: Any = None) -> None:
         whole = self.numbers()
-        self.checksum = _checksum(whole)
+        self.checksum = checksum(whole)
         if into is None:
             into = whole if self.array.flags.c_contiguous else np.empty_like(self.array)
         if into is not whole and into.flags.writeable:
@@ -82,130 +76,28 @@ class Shard:
 _SHARDS: dict[int, Shard] = {}  # by the ids of their weights, at home or not
 
 
-def _checksum(array: Any) -> int:
-    return zlib.crc32(bytes_of(np.ascontiguousarray(array)))
+def of(weight: Weight) -> Shard:
+    return _SHARDS[id(weight)]
 
 
-class ShardedStep:
-    """A compiled function that works on the shards of `weights`.
-
-    `others` gives the arrays that it reads from outside, apart from those and its arguments.
-    """
-
-    def __init__(
-        self,
-        function: Callable[..., Any],
-        weights: Sequence[Weight],
-        others: Sequence[Callable[[], Any]],
-    ) -> None:
-        self._function, self._weights, self._others = function, weights, others
-
-    def __call__(self, *arguments: Any) -> Any:
-        job = collectives.current_job()
-        assert isinstance(job, MpiJob)
-        with job.turn():
-            watched = self._enter(job, arguments)
-            try:
-                with _step(job):
-                    return self._function(*arguments)
-            finally:
-                for weight, array in watched if not job.channels.why_closed else ():
-                    _SHARDS[id(weight)].recall(weight, array)
-
-    def _enter(self, job: MpiJob, arguments: tuple[Any, ...]) -> list[tuple[Weight, Any]]:
-        """Returns the weights whose arrays something else refers to, and so must be kept up."""
-        at_home = [own for own in self._weights if not _is_sharded(own)]
-        new = {id(own): own for own in at_home if not _has_shard(own)}
-        changed = {
-            own: (place, found)
-            for place, own in enumerate(self._weights)
-            if not _is_sharded(own) and id(own) not in new
-            if (found := _checksum(own.value)) != _SHARDS[id(own)].checksum
-        }
-        watched = [(own, own.value) for own in at_home if not _is_private(own)]
-        if watched:
-            _check_apart(watched, [*arguments, *(read() for read in self._others)])
-        plan = ", sharing ".join(
-            ["starts a step", *(describe_array(x.value) for x in new.values())]
-        )
-        words = (f"{own!r} to numbers with CRC {found:08x}" for own, (_, found) in changed.items())
-        job.channels.agree(
-            f"{plan}{list(changed.values())}", ", having changed ".join([plan, *words])
-        )
-        if new:
-            _make_shards(job, list(new.values()))
-        for weight in at_home:
-            if id(weight) in new:
-                collectives.share(weight)
-            _SHARDS[id(weight)].take_over(weight)
-            if weight.for_type().nbytes >= _WORTH_TRIMMING:
-                system.trim_heap()
-        return watched
-
-
-@contextlib.contextmanager
-def _step(job: MpiJob) -> Iterator[None]:
-    job.is_in_step, job.noted = True, 0
-    try:
-        yield
-    except Disagreement:
-        raise
-    except Exception as error:
-        with contextlib.suppress(RuntimeError):  # the others say so
-            _leave(job, f"raises {type(error).__name__}")
-        raise
-    except BaseException:
-        job.channels.why_closed = "a step was interrupted"
-        raise
-    else:
-        _leave(job, f"ends a step, having updated the weights by numbers with CRC {job.noted:08x}")
-    finally:
-        job.is_in_step = False
-
-
-def _leave(job: MpiJob, plan: str) -> None:
-    for window in job.windows:
-        window.publish()
-    job.channels.agree(plan)
-
-
-def _is_sharded(weight: Weight) -> bool:
+def is_sharded(weight: Weight) -> bool:
     return "value" not in vars(weight) and isinstance(vars(weight).get(AWAY), Shard)
 
 
-def _has_shard(weight: Weight) -> bool:
-    """After `at_home`, its checksum is that of the ranks' shards."""
+def has_shard(weight: Weight) -> bool:
+    """It brings the weight home, so that its shard has the checksum of the whole."""
     array = weight.at_home()
-    return id(weight) in _SHARDS and _SHARDS[id(weight)].fits(array)
+    return id(weight) in _SHARDS and of(weight).fits(array)
 
 
-def _is_private(weight: Weight) -> bool:
-    return is_private(types.SimpleNamespace(array=weight.value), others=1)
+def checksum(array: Any) -> int:
+    return zlib.crc32(bytes_of(np.ascontiguousarray(array)))
 
 
-def _check_apart(watched: list[tuple[Weight, Any]], others: list[Any]) -> None:
-    arrays = list(_arrays_in(others))
-    for weight, array in watched:
-        if any(np.shares_memory(array, other) for other in arrays):
-            raise ValueError(
-                f"{weight!r} cannot be sharded, since the step also reaches its memory by another "
-                "name. To tie weights, use one Parameter in both places"
-            )
-        arrays.append(array)
-
-
-def _arrays_in(value: Any) -> Iterator[Any]:
-    if isinstance(value, np.ndarray):
-        yield value
-    elif isinstance(value, tuple | list | dict):
-        for item in value.values() if isinstance(value, dict) else value:
-            yield from _arrays_in(item)
-
-
-def _make_shards(job: MpiJob, weights: list[Weight]) -> None:
+def make(job: MpiJob, weights: list[Weight]) -> None:
     sizes = [shards.longest(own.value.size) * own.value.itemsize for own in weights]
     *starts, total = itertools.accumulate((n + -n % _ALIGNMENT for n in sizes), initial=0)
-    window = job.new_window(total)
+    window = job.windows.add(total)
     blank = mmap.mmap(-1, max(own.value.nbytes for own in weights))
     for weight, start in zip(weights, starts):
         _SHARDS[id(weight)] = Shard(job, window, start, weight.value, blank)

@@ -13,7 +13,6 @@ class Job:
     """A job of one process. The methods get dense arrays of their own, and may write them."""
 
     rank, size = 0, 1
-    noted = 0  # a checksum of what must have been the same on all the ranks in this step
 
     def reduce(self, x: Any, operation: str) -> None:
         """Replace `x` by the "sum" or the "mean" over the ranks."""
@@ -28,6 +27,9 @@ class Job:
 
     def broadcast(self, x: Any, root: int) -> None:
         self._check_rank(root)
+
+    def note(self, data: Any) -> None:
+        """Bytes that must be the same on all the ranks, which is checked when the step ends."""
 
     def _check_rank(self, root: int) -> None:
         if not 0 <= root < self.size:
@@ -71,9 +73,9 @@ def broadcast(x: Any, root: int) -> Any:
     return result
 
 
-def share_once(weights: tuple[Any, ...]) -> None:
-    """Share each parameter the first time that it is met."""
-    for weight in weights if size() > 1 else ():
+def share_once(trained: tuple[Any, ...], others: tuple[Any, ...]) -> None:
+    """Share each parameter the first time that it is met. Gradients are taken by the `trained`."""
+    for weight in (*trained, *others) if size() > 1 else ():
         if id(weight) not in _shared:
             share(weight)
 

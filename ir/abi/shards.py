@@ -7,7 +7,6 @@ each rank has a row.
 
 from __future__ import annotations
 
-import zlib
 from collections.abc import Iterator, Sequence
 from typing import Any
 
@@ -76,8 +75,6 @@ def scatter_means(what: str, *arrays: Any) -> tuple[Any, ...]:
 
 
 def same_on_all_ranks(value: Any) -> None:
-    job = collectives.current_job()
-    data = (
-        np.ascontiguousarray(value).data if isinstance(value, np.ndarray) else repr(value).encode()
-    )
-    job.noted = zlib.crc32(data, job.noted)
+    is_array = isinstance(value, np.ndarray)
+    data = np.ascontiguousarray(value).data if is_array else repr(value).encode()
+    collectives.current_job().note(data)

@@ -9,7 +9,8 @@ import numpy as np
 from anfjit.ir import prim
 from anfjit.ir.abi import collectives
 from anfjit.ir.graph import CNode, FuncGraph, Node, ValueNode, all_nodes
-from anfjit.ir.types.abstract import Array
+from anfjit.ir.types.abstract import Array, Const
+from anfjit.ir.types.models import Weight
 from anfjit.ir.types.values import known_value
 from anfjit.passes.distributed.placement import symbol_of
 from anfjit.passes.library.autodiff.collectives import average
@@ -25,7 +26,7 @@ def data_parallel(top: FuncGraph, bucket_bytes: int | None = None) -> None:
     if not marks:
         return
     forget_effect_edges(top)
-    w = Writer()
+    w, limit = Writer(), BUCKET_BYTES if bucket_bytes is None else bucket_bytes
 
     def averaged(mark: CNode) -> tuple[list[CNode], Node] | None:
         if mark.callee is not prim.weight_gradients:
@@ -34,9 +35,7 @@ def data_parallel(top: FuncGraph, bucket_bytes: int | None = None) -> None:
         with w.writing(scratch := FuncGraph()):
             gradients = w.items(mark.inputs[1])
             means = {gradient: gradient for gradient in gradients}
-            for bucket in _buckets(
-                gradients, BUCKET_BYTES if bucket_bytes is None else bucket_bytes
-            ):
+            for bucket in _buckets(gradients, limit):
                 if len(bucket) > 1:
                     w.call(average, w.pack(*bucket))
                 else:
@@ -45,16 +44,22 @@ def data_parallel(top: FuncGraph, bucket_bytes: int | None = None) -> None:
             result = w.tuple_of([means[gradient] for gradient in gradients])
         return scratch.order, result
 
-    weights = [weight for mark in marks for weight in known_value(mark.inputs[2].type)]
+    trained = {id(x): x for mark in marks for x in known_value(mark.inputs[2].type)}
     symbols = (symbol_of(x) for node in all_nodes(top) for x in node.inputs)
-    weights += [symbol.weight for symbol in symbols if symbol]  # such as an optimiser's state
+    others = {id(x.owner): x.owner for x in symbols if x and id(x.owner) not in trained}
     for function in functions_of(top):
         rewrite(function, averaged)
-    with w.writing(top):
-        w.python(
-            collectives.share_once, ValueNode(tuple({id(own): own for own in weights}.values()))
-        )
+    with w.writing(top):  # the others are such as an optimiser's state
+        w.python(collectives.share_once, *(ValueNode(tuple(x.values())) for x in (trained, others)))
     top.order.insert(0, top.order.pop())
+
+
+def trained_weights(top: FuncGraph) -> tuple[Weight, ...]:
+    """Those whose gradients this pass has averaged."""
+    for node in top.order:
+        if node.callee is prim.py_call and node.inputs[1].type == Const(collectives.share_once):
+            return known_value(node.inputs[3].type)  # type: ignore[no-any-return]
+    return ()
 
 
 def _buckets(gradients: list[Node], limit: int) -> list[list[Node]]:

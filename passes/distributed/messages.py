@@ -39,15 +39,15 @@ class Names:
     """What the ranks call each array when they compare their messages."""
 
     def __init__(self, parameters: Sequence[Place], gradients: Sequence[Place]) -> None:
-        self._numbers = {x: n for own in (parameters, gradients) for n, x in enumerate(own)}
+        self.numbers = {x: n for own in (parameters, gradients) for n, x in enumerate(own)}
 
     def of(self, message: _Message) -> str:
         return ", ".join(f"{self._name(x)}: {describe_array(y)}" for x, y in message.kinds.items())
 
     def _name(self, place: Any) -> str:
-        if place not in self._numbers:
+        if place not in self.numbers:
             return f"the {place.callee.name} at {place.span}"
-        return f"{'parameter' if isinstance(place, Symbol) else 'gradient'} {self._numbers[place]}"
+        return f"{'parameter' if isinstance(place, Symbol) else 'gradient'} {self.numbers[place]}"
 
 
 class Gathers:
@@ -109,6 +109,10 @@ class Scatters:
         for dtype in [dtype for dtype, bucket in self._waiting.items() if is_due(bucket)]:
             self._send(self._waiting.pop(dtype))
 
-    def _send(self, message: _Message) -> None:
+    def _send(self, unsorted: _Message) -> None:
+        """The order in which gradients are complete depends on the shapes of a rank's batch."""
+        message, operands = _Message(), dict(zip(unsorted.kinds, unsorted.operands))
+        for place in sorted(operands, key=self._names.numbers.__getitem__):
+            message.add(place, unsorted.kinds[place], operands[place])
         means = self._w.emit(prim.scatter_means, self._names.of(message), *message.operands)
         self._shards.update(zip(message.kinds, self._w.parts(means)))

@@ -1,15 +1,16 @@
 """Chooses the arrays of a training step of which a rank keeps only its shard.
 
-An *update* is the elementwise arithmetic that leads from an averaged gradient into parameters. It
-is the same on every rank, so each can do its own part. Large parameters that are only read have
-shards too, and so has arithmetic on shards alone. Any other use reads a gathered
-copy, so an array that is stored, returned or written in part has to stay whole.
+An *update* is the elementwise arithmetic that leads into the trained weights, from their averaged
+gradients and the optimiser's state. It is the same on every rank, so each can do its own part.
+Large parameters that are only read have shards too, and so has arithmetic on shards alone. Any
+other use reads a gathered copy, so an array that is stored, returned or partly written stays whole.
 """
 
 from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import replace
 from typing import TypeAlias
 
 import numpy as np
@@ -20,7 +21,7 @@ from anfjit.ir.prim.elementwise import Elementwise
 from anfjit.ir.primitive import Result
 from anfjit.ir.types.abstract import Array, Const, has_memory
 from anfjit.ir.types.values import External, is_known, known_value
-from anfjit.passes.analysis.effects import Effects, may_raise
+from anfjit.passes.analysis.effects import Effects
 from anfjit.passes.resolve.symbols import Symbol
 
 Place: TypeAlias = Node | Symbol  # the node that makes an array, or the name of a parameter's
@@ -77,13 +78,26 @@ def is_mean(node: CNode) -> bool:
 
 def _is_elementwise(node: CNode) -> bool:
     is_map = isinstance(node.callee, Elementwise) or node.callee is prim.astype
-    return is_map and bool(shape_of(node)) and not may_raise(node)
+    return is_map and _is_safe_on_shards(node, node)
+
+
+def _is_safe_on_shards(node: CNode, result: Node) -> bool:
+    """Whether it cannot raise, once the operands have been broadcast to the shape of the result."""
+    shape, kinds = shape_of(result), node.operand_types
+    if not shape or any(isinstance(x, Array) and x.ndim > len(shape) for x in kinds):
+        return False
+    flat = {"shape": (2,), "order": (0,)}
+    return not node.traits.may_raise(
+        [replace(x, **flat) if isinstance(x, Array) else x for x in kinds]  # type: ignore[arg-type]
+    )
 
 
 class Placement:
     """`obstacles` has the node, or None for a result, that keeps each of some arrays whole."""
 
-    def __init__(self, top: FuncGraph, effects: Effects, assigned: set[object]) -> None:
+    def __init__(
+        self, top: FuncGraph, effects: Effects, trained: set[Symbol], assigned: set[object]
+    ) -> None:
         self._top, self._effects = top, effects
         self._graphs = local_graphs(top)
         self._nodes = [node for graph in self._graphs for node in graph.order]
@@ -93,11 +107,9 @@ class Placement:
             for operand in node.operands
             if (symbol := symbol_of(operand)) and symbol.place not in assigned and shape_of(operand)
         }
-        self.written = {base_of(node.inputs[1]) for node in self._nodes if node.traits.writes}
-        users, sources = self._flows()
-        self._derived = _reached((node for node in self._nodes if is_mean(node)), users)
-        self._trained = self._derived & self.parameters.keys()
-        self.update = _reached(self._trained, sources)
+        targets = {base_of(node.inputs[1]) for node in self._nodes if node.traits.writes}
+        self._trained = trained & targets & self.parameters.keys()
+        self.update = _reached(self._trained, self._sources())
         self.obstacles: dict[Place, CNode | None] = dict(self._named_in_callees())
         self.sharded: set[Place] = set()
         self.in_step: set[FuncGraph] = set()  # the graphs that all the ranks must run together
@@ -106,17 +118,16 @@ class Placement:
             self.obstacles |= found
             self._choose()
 
-    def _flows(self) -> tuple[Mapping[Place, list[Place]], Mapping[Place, list[Place]]]:
-        """Where each element goes to the same position of another array, and the reverse."""
-        users, sources = defaultdict(list), defaultdict(list)
+    def _sources(self) -> Mapping[Place, list[Place]]:
+        """For each array, those whose elements go to the same positions in it."""
+        sources = defaultdict(list)
         for node in self._nodes:
             if node.callee is prim.assign or _is_elementwise(node):
                 target = node.inputs[1] if node.callee is prim.assign else node
                 for operand in node.operands[node.callee is prim.assign :]:
                     if shape_of(operand) and shape_of(operand) == shape_of(target):
-                        users[place_of(operand)].append(place_of(target))
                         sources[place_of(target)].append(place_of(operand))
-        return users, sources
+        return sources
 
     def _named_in_callees(self) -> Iterator[tuple[Place, CNode | None]]:
         for graph in set(all_graphs(self._top)).difference(self._graphs):
@@ -146,13 +157,12 @@ class Placement:
 
     def _needs_all_ranks(self, node: CNode) -> bool:
         if node.callee is prim.assign:
-            target = place_of(node.inputs[1])
-            return target in self.update and target in self._derived
+            return place_of(node.inputs[1]) in self.update
         return (is_mean(node) and node in self.update) or not self.in_step.isdisjoint(node.regions)
 
     def _has_shard(self, node: CNode) -> bool:
         if is_mean(node) or node.callee in (prim.empty, prim.full):
-            return node in self.update and node in self._derived
+            return node in self.update
         if not _is_elementwise(node) or not any(self.is_shard_for(x, node) for x in node.operands):
             return False
         # Even a constant may be this rank's own, such as the size of its batch.
@@ -184,7 +194,7 @@ class Placement:
         if traits.writes and position == 0:
             place = place_of(operand)
             is_whole = node.callee is prim.assign and place in self.sharded and place in self.update
-            return is_whole and node.graph in self.in_step and not may_raise(node)
+            return is_whole and node.graph in self.in_step and _is_safe_on_shards(node, operand)
         if traits.is_view or not (has_memory(node.type) or traits.keeps):
             return not traits.is_loop
         is_record = traits.first_item is not None

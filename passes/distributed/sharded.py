@@ -7,7 +7,8 @@ from __future__ import annotations
 
 import functools
 import math
-from collections.abc import Hashable
+import zlib
+from collections.abc import Hashable, Iterator
 from dataclasses import dataclass, field
 from typing import Any, cast
 
@@ -16,9 +17,10 @@ from anfjit.ir.abi import collectives, shards
 from anfjit.ir.graph import CNode, FuncGraph, Node, ValueNode, all_nodes, local_graphs
 from anfjit.ir.types.abstract import NEVER, Array, Const, Scalar
 from anfjit.ir.types.models import Weight
-from anfjit.ir.types.values import External
+from anfjit.ir.types.values import External, known_value
 from anfjit.passes.analysis.alias import RANKS
 from anfjit.passes.analysis.effects import Effects, may_raise
+from anfjit.passes.distributed.data_parallel import trained_weights
 from anfjit.passes.distributed.hoisting import hoist
 from anfjit.passes.distributed.messages import Gathers, Names, Scatters
 from anfjit.passes.distributed.placement import (
@@ -41,66 +43,75 @@ from anfjit.passes.specialize.writer import Writer, refill
 
 @dataclass
 class Outcome:
-    """The parameters that have shards, and why each of the trainable others has none."""
+    """The parameters that have shards, and why each other trained weight has none."""
 
     sharded: dict[Symbol, Weight] = field(default_factory=dict)
     whole: list[tuple[Weight, str]] = field(default_factory=list)
+    messages: int = 0  # a checksum of the collectives, in order
 
     def warning(self, name: str) -> str:
         (weight, why), *others = self.whole
-        more = f"; so do {len(others)} more" if others else ""
-        return f"in `{name}`, {weight!r} stays whole on every rank, since {why}{more}"
+        more = f" (as do {len(others)} more)" if others else ""
+        return f"in `{name}`, {weight!r} stays whole on every rank{more}, since {why}"
 
 
 def sharded(top: FuncGraph, guards: Guards, calls_python: bool) -> Outcome:
     """Code that `data_parallel` has left alone, or that runs alone, stays as it is."""
-    firsts = (getattr(node.inputs[1], "value", None) for node in top.order if node.operands)
-    if collectives.size() == 1 or not any(x is collectives.share_once for x in firsts):
+    trained = {Symbol("value", own): own for own in trained_weights(top) if own.for_type().ndim}
+    if collectives.size() == 1 or not trained:
         return Outcome()
+    if calls_python:
+        why = "the step calls Python, which might look at it"
+        return Outcome(whole=[(weight, why) for weight in trained.values()])
     effects = Effects(top)
-    placement = Placement(top, effects, guards.assigned)
+    placement = Placement(top, effects, set(trained), guards.assigned)
     # In the order of the source, which does not depend on the shapes that a rank compiles for.
-    weights = {symbol: symbol.weight for symbol in guards.externals if symbol.weight is not None}
-    found = [] if calls_python else [symbol for symbol in weights if symbol in placement.sharded]
-    whole = [
-        (weight, _why_whole(placement, symbol, calls_python))
-        for symbol, weight in weights.items()
-        if weight.trainable and symbol not in found
-    ]
+    found = {x: cast(Weight, x.owner) for x in guards.externals if x in placement.sharded}
+    whole = [(trained[x], _why_whole(placement, x, guards)) for x in trained if x not in found]
     if found:
         forget_effect_edges(top)
         _Block(_Step(top, placement, effects, found), top, set()).write()
         dce(top)
-    return Outcome({x: weights[x] for x in found}, [pair for pair in whole if pair[1]])
+    return Outcome(found, whole, zlib.crc32(repr(list(_messages(top))).encode()))
 
 
-def _why_whole(placement: Placement, symbol: Symbol, calls_python: bool) -> str:
-    """Nothing, for a small one that is only read."""
-    if calls_python:
-        return "the step calls Python, which might look at it"
+def _why_whole(placement: Placement, symbol: Symbol, guards: Guards) -> str:
+    if symbol.place in guards.assigned:
+        return "the step gives it a new array; change the array in place, as `-=` does"
     if symbol in placement.obstacles:
         node = placement.obstacles[symbol]
-        return f"it is stored, returned or written in part{f' at {node.span}' if node else ''}"
+        what = "stored, returned, written in part or used by a function that is not inlined"
+        return f"it is {what}{f' at {node.span}' if node else ''}"
     if symbol in placement.update:
         return "its elements do not fill one block of memory"
-    if placement.sharded and symbol not in placement.written:
-        return ""
-    return "the step does not update it, element by element, by its gradient"
+    return "this function does not change it; take the optimiser's step here too"
+
+
+def _messages(graph: FuncGraph) -> Iterator[Any]:
+    """Other shapes may give other code, with the same collectives in another order."""
+    for node in graph.order:
+        if node.callee in (prim.gather_shards, prim.scatter_means):
+            yield known_value(node.inputs[1].type)
+        elif node.callee in (prim.all_reduce, prim.same_on_all_ranks):
+            yield node.callee.name
+        for region in node.regions:
+            if inner := list(_messages(region)):
+                yield inner
 
 
 class _Step:
     """What the blocks of a step share."""
 
     def __init__(
-        self, top: FuncGraph, placement: Placement, effects: Effects, symbols: list[Symbol]
+        self, top: FuncGraph, placement: Placement, effects: Effects, weights: dict[Symbol, Weight]
     ) -> None:
         self.placement, self.w = placement, Writer()
         self.effects = {node: effects[node] for node in all_nodes(top)}
-        self.names = Names(symbols, [node for node in all_nodes(top) if is_mean(node)])
+        self.names = Names(list(weights), [node for node in all_nodes(top) if is_mean(node)])
         self.blocks: list[FuncGraph] = []
         self.shards: dict[Place, Node] = {}
-        for symbol in symbols:
-            read = functools.partial(shards.shard_of, cast(Weight, symbol.owner))
+        for symbol, weight in weights.items():
+            read = functools.partial(shards.shard_of, weight)
             kind = _shard(placement.parameters[symbol])
             self.shards[symbol] = ValueNode(External(f"{symbol.label}.shard", read, kind))
 

@@ -268,6 +268,7 @@ class Executor:
     ) -> _Phase:
         start, changing = time.perf_counter(), self._changing.get(key.source, frozenset())
         resource = self._new_resource(key, keep_snapshots)
+        resource.compile_without = functools.partial(self._without, key, pipeline)
         family = key._replace(signature=outline(key.signature))
         results = self._results.get(family)
         entry = self._entry(resource, pipeline, changing) if results is None else None
@@ -291,6 +292,9 @@ class Executor:
         phases.pop(modes := resource.bindings.modes, None)
         phases[modes] = phase
         return phase
+
+    def _without(self, key: PhaseKey, pipeline: Pipeline, action: str) -> Any:
+        return self.resource(key.source, key.signature, pipeline.remove(action)).results["output"]
 
     def _record(self, resource: Resource, start: float, why: str, from_cache: bool = False) -> None:
         seconds = time.perf_counter() - start

@@ -194,6 +194,13 @@ def test_calling_a_cell_compiles_it_and_new_weights_need_no_recompile(counting):
     assert len(counting.seen) == 1
 
 
+@pytest.mark.parametrize("pipeline", ["vm", "native"])
+def test_a_parameter_may_be_an_argument(pipeline):
+    compiled = anfjit.jit(lambda weight: (weight**2).sum(), pipeline, strict=True)
+    for weight in (anfjit.Parameter(np.arange(3.0)), anfjit.Parameter(np.ones(3))):
+        assert compiled(weight) == compiled(weight) == (weight.value**2).sum()
+
+
 def test_a_function_takes_any_number_of_cells_and_lets_the_old_ones_go():
     compiled, first = anfjit.jit(lambda net: net.gain, "vm", strict=True), Affine()
     assert compiled(first) == 1.5

@@ -31,6 +31,7 @@ from anfjit.ir.types.abstract import (
     Union,
 )
 from anfjit.ir.types.kinds import Kind
+from anfjit.ir.types.models import Weight
 from anfjit.ir.types.typed_dicts import is_typed_dict
 from anfjit.ir.types.values import SOURCE, may_overlap_itself
 from anfjit.ir.types.wrapped import Wrapping
@@ -91,6 +92,9 @@ class Unboxer:
 
     def unbox(self, obj: Expr, kind: Abstract) -> Any:
         match kind:
+            case Const(value=Weight() as weight):  # its `==` compares elements
+                self.require(obj.eq(self.c.object(weight)))
+                return None
             case Const(value=value):
                 with self.b.when(obj.ne(expected := self.c.object(value))):
                     self.require_class(obj, type(value))

@@ -6,6 +6,8 @@ import os
 import pickle
 import signal
 import sys
+import time
+import types
 import warnings
 
 import numpy as np
@@ -149,7 +151,7 @@ def weights_that_have_to_stay_whole(pipeline):
         net[2].weight[0, 1] = 0
         return gradients[1]
 
-    words = r"layers\.2\.weight.* stays whole .* written in part at .*sharded_jobs\.py"
+    words = r"layers\.2\.weight.* stays whole .* written in part .* at .*sharded_jobs\.py"
     with pytest.warns(match=words) if RANK == 0 else contextlib.nullcontext():
         assert trained(step, with_adam, pipeline)[1][0] == "layers.2.weight"
 
@@ -195,23 +197,89 @@ def mistakes_are_errors_and_training_goes_on(pipeline):
     ):
         step(net, optimizer, X, -1.0 if RANK else 0.0)
     for rate in (RANK + 1.0, float(RANK > 0)):
-        with pytest.raises(RuntimeError, match="disagree: rank 0 ends a step, having updated"):
+        with pytest.raises(RuntimeError, match="disagree: rank 0 ends a step whose update"):
             step(net, optimizer, X, rate)
     with pytest.raises(ValueError, match=r"layers\.0\.weight.*by another name"):
         step(net, optimizer, net[0].weight.value)
+    clamp = types.SimpleNamespace(array=net[0].bias.value)
+    with pytest.raises(ValueError, match=r"layers\.0\.bias.*by another name"):
+        anfjit.jit(lambda: adam_step(net, optimizer, X * clamp.array[0]), pipeline)()
+    clamp.array = None
+
+    def skipping():
+        for turn in range(len(X)):
+            gradients = gradients_of(net, X)
+            if turn != RANK:
+                optimizer.step(gradients)
+
+    with pytest.raises(RuntimeError, match="ends a step whose update"):
+        anfjit.jit(skipping, pipeline)()
     if RANK == 1:
         net[0].bias[0] += 1
-    with pytest.raises(RuntimeError, match=r"rank 1 starts a step, having changed .*0\.bias"):
+    with pytest.raises(RuntimeError, match=r"rank 1 starts a step, having set .*0\.bias"):
         step(net, optimizer, X)
     net[0].bias[...] = 0
     step(net, optimizer, X)
+
+
+def two_nets_that_read_each_other(pipeline):
+    def step(net, optimizer, other, x):
+        gradients = anfjit.grad(lambda: (net(x) * other(x)).mean(), None, net.parameters())()
+        optimizer.step([gradient / 2 for gradient in gradients])
+
+    found = []
+    for compiled, x in ((anfjit.jit(step, pipeline), distributed.shard(X)), (step, X)):
+        nn.seed(0)
+        first, second = pickle.loads(pickle.dumps((with_adam(), with_adam())))
+        for _ in range(2):
+            compiled(*first, second[0], x)
+            compiled(*second, first[0], x)
+        found.append((second, held(*second)))
+    assert not found[0][1], found[0][1]
+    assert_same(found[0][0][0], found[1][0][0])
+
+
+def a_last_batch_of_one_row(pipeline):
+    """Its code has no products of matrices, and may finish the gradients in another order."""
+
+    def step(net, optimizer, x):
+        loss = anfjit.grad(lambda: (net(x) ** 2).sum(), None, net.parameters())
+        optimizer.step(loss())
+
+    found = []
+    for own in (pipeline, "data_parallel"):
+        nn.seed(0)
+        layers = (nn.Dense(*pair, dtype=float) for pair in ((7, 60), (60, 60), (60, 1)))
+        found.append(cells := with_adam(nn.Sequential(*layers)))
+        compiled = anfjit.jit(step, own, strict=True)
+        with warnings.catch_warnings(action="ignore"):
+            for rows in (3, 2 if RANK else 1, 3):
+                compiled(*cells, X[RANK:][:rows])
+        assert bool(held(*cells)) == (own == "data_parallel")
+    assert_same(found[0][0], found[1][0])
+
+
+def a_signal_waits_for_the_step_and_a_sleeping_rank_is_read(pipeline):
+    def interrupt(*_):
+        signal.raise_signal(signal.SIGINT)
+
+    (net, optimizer), _ = trained(adam_step, with_adam, pipeline, steps=1)
+    mpi.join().note = interrupt  # which a step calls as it updates the weights
+    with pytest.raises(KeyboardInterrupt):
+        anfjit.jit(adam_step, pipeline)(net, optimizer, X)
+    del mpi.join().note
+    if RANK == 0:
+        checkpoint.save("interrupted.safetensors", net, optimizer)
+    while not os.path.exists("interrupted.safetensors"):
+        time.sleep(0.01)
+    assert optimizer.steps == 2
 
 
 def the_shards_of_dead_nets_are_freed(pipeline):
     for _ in range(3):
         gc.collect()
         anfjit.jit(adam_step, pipeline, strict=True)(*with_adam(), X)
-    assert len(mpi.join().windows) <= 2
+    assert len(mpi.join().windows.open) <= 2
 
 
 def save_and_die(_):

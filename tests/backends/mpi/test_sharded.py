@@ -25,6 +25,8 @@ NUMERICAL = [
 BETWEEN_STEPS = [
     "one_rank_reads_and_all_change_the_weights",
     "mistakes_are_errors_and_training_goes_on",
+    "two_nets_that_read_each_other",
+    "a_signal_waits_for_the_step_and_a_sleeping_rank_is_read",
     "the_shards_of_dead_nets_are_freed",
 ]
 
@@ -36,7 +38,7 @@ def assert_jobs_pass(jobs, ranks, cwd):
 
 @pytest.mark.slow
 def test_two_ranks_reach_the_weights_of_one_process_in_machine_code(tmp_path):
-    assert_jobs_pass([*NUMERICAL, BETWEEN_STEPS[0]], 2, tmp_path)
+    assert_jobs_pass([*NUMERICAL, BETWEEN_STEPS[0], "a_last_batch_of_one_row"], 2, tmp_path)
 
 
 @pytest.mark.slow
@@ -101,8 +103,9 @@ def test_only_a_few_layers_are_whole_at_any_time(graph_of, dynamic):
 
 
 def test_a_step_that_cannot_shard_says_why(graph_of):
+    collectives.current_job.rank = 0
     net = nn.Dense(3, 2)
     gradient = anfjit.grad(lambda x: net(x).sum(), None, net.parameters())
-    with pytest.warns(anfjit.FallbackWarning, match="weight.* stays whole .* does not update it"):
+    with pytest.warns(anfjit.FallbackWarning, match="weight.* stays whole .* does not change it"):
         top = graph_of(lambda x: gradient(x), np.ones(3))
     assert sum(node.callee is prim.all_reduce for node in all_nodes(top)) == 2
