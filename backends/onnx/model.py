@@ -153,8 +153,7 @@ class _Writer:
     ) -> onnx.GraphProto:
         declared = [_described(self.name(x), x) for x in inputs]
         operations = [x for x in scope.operations if any(y in self.live for y in x.outputs)]
-        # Of those that an operator became, one of its own type takes its name, or else the last.
-        ranked = sorted(operations, key=lambda own: own.name == _operator(own)[0])
+        ranked = sorted(operations, key=_claim)
         heirs = {_operator(own): own for own in ranked}
         nodes = [self.node(own, heirs[_operator(own)] is own) for own in operations]
         names = names or [self.fresh() for _ in results]
@@ -207,6 +206,15 @@ def _operator(operation: Operation) -> tuple[str, str]:
     """The type and the name of the imported operator that it comes from, if any."""
     kind, _, name = (operation.span.operator[:-1] if operation.span else "").partition("`")
     return kind.strip(), name
+
+
+def _claim(operation: Operation) -> tuple[bool, bool, int]:
+    """Of those that an operator became, the last with the best claim takes its name.
+
+    That is one of its own type, or else one on its data rather than on extents and checks.
+    """
+    result = operation.outputs[0]
+    return operation.name == _operator(operation)[0], result.dtype.kind == "f", min(result.ndim, 2)
 
 
 def _described(name: str, tensor: Tensor) -> onnx.ValueInfoProto:

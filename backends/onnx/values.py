@@ -87,6 +87,7 @@ class View:
     steps: tuple[Step, ...]
     shape: Shape
     writeable: bool | None
+    spans: tuple[Span | None, ...] = ()  # where each step was taken
 
     @property
     def dtype(self) -> DType:
@@ -99,7 +100,8 @@ class View:
 
     def then(self, step: Step) -> View:
         shape = step.applied(Layout(0, self.shape, (0,) * len(self.shape))).shape
-        return replace(self, steps=(*self.steps, step), shape=shape)
+        spans = (*self.spans, current().span)
+        return replace(self, steps=(*self.steps, step), shape=shape, spans=spans)
 
 
 @dataclass(frozen=True)
@@ -193,9 +195,14 @@ def read(value: Any) -> Tensor:
         return value.tensor
     if not isinstance(value, View):
         refuse(f"compute with {describe(value)}")
-    tensor = contents(value.buffer)
-    for step in value.steps:
-        tensor = step.read(tensor)
+    builder, tensor = current(), contents(value.buffer)
+    reader = builder.span
+    try:
+        for step, span in zip(value.steps, value.spans, strict=True):
+            builder.span = span
+            tensor = step.read(tensor)
+    finally:
+        builder.span = reader
     return tensor
 
 

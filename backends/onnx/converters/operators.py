@@ -1,118 +1,205 @@
 """The operators of imported models, which an engine runs fastest when it gets them whole.
 
-Each is a function of `passes/library/nn`, whose parameters have the names of ONNX's attributes.
+It fuses a run of them, such as a layer norm's, only if each is as the usual exporters write it.
 """
 
 from __future__ import annotations
 
-import inspect
-from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field
+import math
+from collections.abc import Callable
+from dataclasses import dataclass
 from typing import Any
 
-import numpy as np
-
+from anfjit.backends.onnx import ops
 from anfjit.backends.onnx.converters.table import WHOLE_CALLS, fresh, option
-from anfjit.backends.onnx.tensors import F32, Tensor, output, record
-from anfjit.backends.onnx.values import Number, View, read
+from anfjit.backends.onnx.converters.whole import Operator
+from anfjit.backends.onnx.tensors import F32, I32, I64, Shape, Tensor, binary, broadcast, unary
+from anfjit.backends.onnx.values import View, read
 from anfjit.ir.graph import CNode
-from anfjit.ir.types.abstract import NONE, Array
+
+
+def _is_image(x: Tensor, *_: Tensor, **options: Any) -> bool:
+    """The engines disagree with each other on the last window under `ceil_mode`."""
+    is_dilated = max(options.get("dilations", (1,))) > 1
+    is_agreed = not options.get("ceil_mode") and not ("auto_pad" in options and is_dilated)
+    return 3 <= x.ndim <= 5 and is_agreed
+
+
+def _batch(x: Tensor, *_: Any, **__: Any) -> Shape:
+    return x.shape[:1]
+
+
+def _no_extents(*_: Any, **__: Any) -> Shape:
+    return ()
+
+
+def _on_images(name: str, inputs: int = 1, **fixed: Any) -> Operator:
+    return Operator(name, inputs, fixed, _is_image, _batch)
+
+
+def _reduction(name: str) -> Operator:
+    def suits(x: Tensor, axes: Tensor | None = None, **_: Any) -> bool:
+        return axes is not None and axes.data is not None and axes.ndim == 1
+
+    def extents(x: Tensor, axes: Tensor, keepdims: int) -> Shape:
+        gone = set((axes.data % x.ndim).tolist())
+        kept = (axis for axis in range(x.ndim) if keepdims or axis not in gone)
+        return tuple(1 if axis in gone else x.shape[axis] for axis in kept)
+
+    return Operator(f"Reduce{name}", 2, {"noop_with_empty_axes": 0}, suits, extents, {1: I64})
+
+
+def _recurrent(name: str, inputs: int, **fixed: Any) -> Operator:
+    def suits(x: Tensor, w: Tensor, r: Tensor, *rest: Tensor | None, **_: Any) -> bool:
+        return type(r.shape[2]) is int and all(own is None or own.ndim == 3 for own in rest[2:4])
+
+    def adds(x: Tensor, w: Tensor, r: Tensor, *_: Any, **__: Any) -> dict[str, int]:
+        return {"hidden_size": r.shape[2]}
+
+    fixed |= dict.fromkeys(["clip", "activations", "activation_alpha", "activation_beta"])
+    return Operator(name, inputs, {"layout": 0, **fixed}, suits, _no_extents, {4: I32}, adds)
+
+
+def _resizes_plainly(x: Tensor, roi: Any, *given: Any, mode: str, **options: Any) -> bool:
+    crops = options["coordinate_transformation_mode"] == "tf_crop_and_resize"
+    has_one = sum(own is not None for own in given) == 1
+    return has_one and not crops and (mode == "nearest" or (mode == "linear" and x.ndim == 4))
+
+
+def _is_slope(x: Tensor, slope: Tensor | None = None) -> bool:
+    if slope is None or slope.ndim > x.ndim:
+        return False
+    return all(n in (1, m) for n, m in zip(slope.shape[::-1], x.shape[::-1]))
+
+
+def _pads_outwards(x: Tensor, pads: Tensor, value: Tensor | None = None) -> bool:
+    return pads.data is not None and pads.low >= 0 and (value is None or not value.ndim)
+
+
+def _padded(x: Tensor, pads: Tensor, *_: Tensor) -> Shape:
+    return tuple(n + int(more) for n, more in zip(x.shape, pads.data.reshape(2, -1).sum(0)))
+
+
+def _gather(dtype: Any, otherwise: Operator | None = None) -> Operator:
+    """One index gives a view, which is not for an operator to say."""
+
+    def extents(x: Tensor, indices: Tensor, axis: int) -> Shape:
+        return ops.replaced(x.shape, axis % x.ndim, *indices.shape)
+
+    return Operator(
+        "Gather", 2, {}, lambda x, i, axis: i.ndim > 0, extents, {1: dtype}, otherwise=otherwise
+    )
 
 
 @dataclass(frozen=True)
-class _Operator:
+class _Pattern:
+    """What is more than one operator in the opset that we write."""
+
     name: str
-    inputs: int = 1  # the parameters that are tensors. The others are attributes
-    fixed: Mapping[str, Any] = field(default_factory=dict)  # only these values will do
-    suits: Callable[..., bool] = lambda *tensors: True
-    keeps_shape: bool = True  # of its first operand. If not, it keeps the first axis
-
-    def convert(self, node: CNode, *given: Any, **named: Any) -> Any:
-        bound = inspect.signature(node.callee.reference.function).bind(*given, **named)
-        operands = [bound.arguments.get(x, NONE) for x in bound.signature.parameters][: self.inputs]
-        while operands[-1] == NONE:
-            operands.pop()
-        attributes = {}
-        for key, parameter in list(bound.signature.parameters.items())[self.inputs :]:
-            own = bound.arguments.get(key)
-            value = parameter.default if own is None else option(own)
-            if not (own == NONE or own is None or _is_attribute(value)):
-                return NotImplemented
-            if key in self.fixed and value != self.fixed[key]:
-                return NotImplemented
-            if key not in self.fixed and value not in (None, (), "NOTSET"):
-                kind = type(parameter.default)
-                attributes[key] = kind(value) if kind in (int, float) else value
-        if not isinstance(node.type, Array) or not all(
-            isinstance(x, View | Number) for x in operands
-        ):
-            return NotImplemented
-        tensors = list(map(read, operands))
-        is_usual = all(x.dtype == F32 and 0 not in x.shape for x in tensors)
-        # The engines disagree with each other on the last window under `ceil_mode`.
-        if not is_usual or not self.suits(*tensors) or attributes.get("ceil_mode"):
-            return NotImplemented
-        if "auto_pad" in attributes and {*attributes.get("dilations", ())} - {1}:
-            return NotImplemented
-        if "auto_pad" in attributes:
-            attributes.pop("pads", None)
-        operation = record(self.name, tensors, **attributes)
-        kept = tensors[0].shape if self.keeps_shape else tensors[0].shape[:1]
-        rest = (n if isinstance(n, int) else None for n in node.type.shape[len(kept) :])
-        return fresh(node, output(operation, F32, (*kept, *rest)))
+    convert: Callable[..., Any]
 
 
-def _is_attribute(value: Any) -> bool:
-    if isinstance(value, tuple):
-        return all(isinstance(item, int | np.integer) for item in value)
-    return isinstance(value, int | float | str | np.number)
+def _gelu(node: CNode, array: Any, approximate: Any = None) -> Any:
+    """In the forms that the engines recognise."""
+    if not isinstance(array, View) or array.dtype != F32:
+        return NotImplemented
+    x = read(array)
+    if approximate is None or option(approximate) == "none":
+        return fresh(node, x * (unary("Erf", x / math.sqrt(2)) + 1) * 0.5)
+    inner = (x + binary("Pow", x, 3, None) * 0.044715) * math.sqrt(2 / math.pi)
+    return fresh(node, (x * 0.5) * (unary("Tanh", inner) + 1))
 
 
-def _has_space(x: Tensor, *_: Tensor) -> bool:
-    return 3 <= x.ndim <= 5
+def _on_last_axes(node: CNode, function: Any, array: Any, axis: Any = None) -> Any:
+    """A softmax from before opset 13 is today's, if those axes are one."""
+    operator, first = OPERATORS.get(_name(function.value)), 1 if axis is None else option(axis)
+    if not isinstance(operator, Operator) or not isinstance(array, View):
+        return NotImplemented
+    is_last = first in (-1, len(array.shape) - 1)
+    return operator.call(node, function.value, array) if is_last else NotImplemented
 
 
-def _on_images(name: str, inputs: int = 1, **fixed: Any) -> _Operator:
-    return _Operator(name, inputs, fixed, _has_space, keeps_shape=False)
-
-
-_BY_NAME = {
+_BY_NAME: dict[str, Operator | _Pattern] = {
     "windows:conv": _on_images("Conv", 3),
+    "windows:conv_transpose": _on_images("ConvTranspose", 3, auto_pad="NOTSET", output_shape=None),
     "pooling:max_pool": _on_images("MaxPool", storage_order=0, outputs=1),
     "pooling:average_pool": _on_images("AveragePool", dilations=None),
     "pooling:global_average_pool": _on_images("GlobalAveragePool"),
     "pooling:global_max_pool": _on_images("GlobalMaxPool"),
-    "normalization:batch_norm": _Operator(
+    "resizing:resize": Operator(
+        "Resize",
+        4,
+        {"antialias": 0, "axes": None, "keep_aspect_ratio_policy": "stretch", "exact_sizes": False},
+        _resizes_plainly,
+        _no_extents,
+        {3: I64},
+    ),
+    "normalization:batch_norm": Operator(
         "BatchNormalization",
         5,
         {"training_mode": 0, "outputs": 1},
-        lambda *x: len(x) == 5 and x[0].ndim > 1,
+        lambda *x, **_: len(x) == 5 and None not in x and x[0].ndim > 1,
     ),
-    "normalization:instance_norm": _Operator(
-        "InstanceNormalization", 3, suits=lambda *x: len(x) == 3 and _has_space(*x)
+    "normalization:instance_norm": Operator(
+        "InstanceNormalization",
+        3,
+        suits=lambda *x, **_: len(x) == 3 and None not in x and _is_image(*x),
     ),
-    "normalization:layer_norm": _Operator(
+    "normalization:layer_norm": Operator(
         "LayerNormalization",
         3,
         {"axis": -1, "outputs": 1},
-        lambda x, *rest: {y.shape for y in rest} == {x.shape[-1:]},
+        lambda x, *rest, **_: None not in rest and {y.shape for y in rest} == {x.shape[-1:]},
     ),
-    "arithmetic:gemm": _Operator(
-        "Gemm", 3, {"transA": 0}, lambda a, b, *_: a.ndim == b.ndim == 2, keeps_shape=False
+    "recurrent:rnn": _recurrent("RNN", 6),
+    "recurrent:gru": _recurrent("GRU", 6),
+    "recurrent:lstm": _recurrent("LSTM", 8, input_forget=0),
+    "arithmetic:gemm": Operator(
+        "Gemm", 3, {"transA": 0}, lambda a, b, *_, **__: a.ndim == b.ndim == 2, _batch
     ),
-    "activations:relu": _Operator("Relu"),
-    "activations:leaky_relu": _Operator("LeakyRelu"),
-    "activations:elu": _Operator("Elu"),
-    "activations:sigmoid": _Operator("Sigmoid"),
-    "activations:hard_sigmoid": _Operator("HardSigmoid"),
-    "activations:hard_swish": _Operator("HardSwish"),
-    "activations:softmax": _Operator("Softmax"),
-    "activations:log_softmax": _Operator("LogSoftmax"),
+    "arithmetic:matmul": Operator(
+        "MatMul",
+        2,
+        suits=lambda a, b: min(a.ndim, b.ndim) > 1,
+        extents=lambda a, b: (*broadcast(a.shape[:-2], b.shape[:-2]), a.shape[-2], b.shape[-1]),
+    ),
+    "arithmetic:power": Operator("Pow", 2, extents=lambda x, y: broadcast(x.shape, y.shape)),
+    "arithmetic:clip": Operator(
+        "Clip", 3, suits=lambda x, *bounds: not any(own is not None and own.ndim for own in bounds)
+    ),
+    "shapes:pad": Operator(
+        "Pad", 3, {"axes": None, "mode": "constant"}, _pads_outwards, _padded, {1: I64}
+    ),
+    "indexing:gather": _gather(I64, _gather(I32)),
+    "reductions:reduce_sum": _reduction("Sum"),
+    "reductions:reduce_mean": _reduction("Mean"),
+    "reductions:reduce_max": _reduction("Max"),
+    "reductions:reduce_min": _reduction("Min"),
+    "reductions:reduce_l1": _reduction("L1"),
+    "reductions:reduce_l2": _reduction("L2"),
+    "reductions:reduce_sum_square": _reduction("SumSquare"),
+    "activations:relu": Operator("Relu"),
+    "activations:leaky_relu": Operator("LeakyRelu", otherwise=Operator("PRelu", 2, {}, _is_slope)),
+    "activations:elu": Operator("Elu"),
+    "activations:selu": Operator("Selu"),
+    "activations:sigmoid": Operator("Sigmoid"),
+    "activations:hard_sigmoid": Operator("HardSigmoid"),
+    "activations:hard_swish": Operator("HardSwish"),
+    "activations:softplus": Operator("Softplus"),
+    "activations:mish": Operator("Mish"),
+    "activations:gelu": _Pattern("Gelu", _gelu),
+    "activations:softmax": Operator("Softmax"),
+    "activations:log_softmax": Operator("LogSoftmax"),
+    "activations:on_last_axes": _Pattern("Softmax-11", _on_last_axes),
 }
 OPERATORS = {f"anfjit.passes.library.nn.{name}": own for name, own in _BY_NAME.items()}
 
 
+def _name(function: Any) -> str:
+    return f"{getattr(function, '__module__', '')}:{getattr(function, '__name__', '')}"
+
+
 def converter_of(function: Any) -> Callable[..., Any] | None:
     """Of a library call that stays whole, whether NumPy's or an operator."""
-    name = f"{getattr(function, '__module__', '')}:{getattr(function, '__name__', '')}"
-    return OPERATORS[name].convert if name in OPERATORS else WHOLE_CALLS.get(function)
+    operator = OPERATORS.get(_name(function))
+    return WHOLE_CALLS.get(function) if operator is None else operator.convert
