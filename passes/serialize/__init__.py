@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 import re
+from collections import Counter
 from typing import Any
 
 import numpy as np
@@ -35,9 +36,9 @@ def save(graph: FuncGraph, path: str | os.PathLike[str]) -> None:
     for node in all_nodes(graph):
         if (problem := _refusal(node)) is not None:
             raise CompileError(f"cannot export {problem}", node.span)
-    describer = Describer(graph)
+    describer, operators = Describer(graph), _operators(graph)
     for node in all_nodes(graph):
-        node.span, node.note = node.span and _saved_span(str(node.span), node.graph), None
+        node.span, node.note = node.span and _saved_span(str(node.span), node.graph, {}), None
     text = listing(graph, describer)
     header = {
         "graph": "\n".join(text.lines) + "\n",
@@ -52,9 +53,18 @@ def save(graph: FuncGraph, path: str | os.PathLike[str]) -> None:
             "weights": describer.weight_names(),
             "inputs": graph.names.inputs,
             "outputs": graph.names.outputs,
+            "operators": operators,
         },
     }
     container.write(path, header, describer.arrays)
+
+
+def _operators(graph: FuncGraph) -> dict[str, str]:
+    """By place. Two models from files of one name may share a place, which then has no name."""
+    spans = (node.span for node in all_nodes(graph) if node.span is not None)
+    found = dict.fromkeys((str(span), span.operator) for span in spans)
+    counts = Counter(place for place, _ in found)
+    return {place: operator for place, operator in found if operator and counts[place] == 1}
 
 
 def load(path: str | os.PathLike[str]) -> FuncGraph:
@@ -76,6 +86,7 @@ def _graph(reader: container.Reader) -> FuncGraph:
     graph = from_text(header["graph"], constants)
     graph.omits_rules = bool(header["omits_rules"])
     graph.names = _names(header.get("names", {}), constants)
+    operators = header.get("names", {}).get("operators", {})
     scipy.load_rules()
     rules = {rule.__name__: rule for rule in DERIVATIVES.values()}
     for inner in all_graphs(graph):
@@ -88,7 +99,7 @@ def _graph(reader: container.Reader) -> FuncGraph:
         for node in inner.order:
             if (problem := _refusal(node)) is not None:
                 raise FormatError(f"it has {problem}")
-            node.span, node.note = _saved_span(node.note or "", graph), None
+            node.span, node.note = _saved_span(node.note or "", graph, operators), None
     verify(graph, typed=True)
     for inner in all_graphs(graph):
         for item in (inner.output, *(item for node in inner.order for item in node.inputs)):
@@ -105,9 +116,9 @@ def _names(given: dict[str, Any], constants: dict[str, Any]) -> ModelNames:
     return ModelNames(weights, inputs, tuple(map(str, given.get("outputs", ()))))
 
 
-def _saved_span(place: str, graph: FuncGraph) -> Span | None:
-    found = _PLACE.fullmatch(place)
-    return Span(_NO_FOLDER + found[1], int(found[2]), function=graph.name) if found else None
+def _saved_span(place: str, graph: FuncGraph, operators: dict[str, str]) -> Span | None:
+    found, function = _PLACE.fullmatch(place), str(operators.get(place, graph.name))
+    return Span(_NO_FOLDER + found[1], int(found[2]), function=function) if found else None
 
 
 def _refusal(node: CNode) -> str | None:
