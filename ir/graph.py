@@ -9,6 +9,8 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from typing import Any
 
+import numpy as np
+
 from anfjit.ir.placement import AnyPlacement
 from anfjit.ir.primitive import Primitive
 from anfjit.ir.source import Span
@@ -56,6 +58,19 @@ class ValueNode(Node):
 
     def __repr__(self) -> str:
         return f"<constant {self.value!r}>"
+
+    def __reduce__(self) -> Any:
+        if type(self.value) is np.ndarray:
+            return _array_node, (self.value, self.value.flags.writeable)
+        return ValueNode, (self.value, self.abstract)
+
+
+def _array_node(array: Any, is_writeable: bool) -> ValueNode:
+    """`pickle` may lose the flag, which lets the numbers be compiled in, and change the layout."""
+    array = np.asarray(array)
+    if not is_writeable:
+        array.flags.writeable = False
+    return ValueNode(array)
 
 
 class CNode(Node):

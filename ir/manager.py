@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+import difflib
 import inspect
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 from typing import Any
 
 from anfjit.ir.errors import VerifyError
@@ -60,6 +62,17 @@ class Manager:
         """The nodes that apply a callee, which may be given by its name, and that pass a test."""
         found = [node for node in self.nodes if callee is None or _applies(node, callee)]
         return list(filter(where, found))
+
+    def named(self, name: str) -> CNode:
+        """The node that gives the tensor of that name in an ONNX model."""
+        found = self.find(where=lambda node: node.name == name)
+        if len(found) > 1:
+            raise ValueError(f"{self.top.name} has {len(found)} tensors named {name!r}; use `find`")
+        if not found:
+            alike = difflib.get_close_matches(name, {x.name for x in self.nodes if x.name})
+            hint = f"; the nearest are {alike}" if alike else ""
+            raise ValueError(f"{self.top.name} has no tensor named {name!r}{hint}")
+        return found[0]
 
     def adopt(self, nodes: Iterable[CNode]) -> None:
         """Index nodes that were made after the manager."""
@@ -164,6 +177,18 @@ class Manager:
         new = node.graph.new_cnode(callee, node, *operands)
         self.replace(node, new)
         return new
+
+    def cut_after(self, node: CNode) -> None:
+        """Make the graph return `node` as soon as it has it. All the later nodes go."""
+        with self._editing():
+            self._expect(node)
+            if node not in self.top.order:
+                problem = f"cannot cut after {node!r}: it is no operation of {self.top.name} itself"
+                raise VerifyError(problem, node)
+            del self.top.order[self.top.order.index(node) + 1 :]
+            self.top.output = node
+            outputs = (node.name,) if node.name and not node.name.isdigit() else ()
+            self.top.names = replace(self.top.names, outputs=outputs)
 
     def remove(self, node: CNode) -> None:
         """Delete a node that nothing uses."""

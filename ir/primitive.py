@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+import pkgutil
 from collections.abc import Callable, Collection
 from dataclasses import dataclass
 from enum import Enum, auto
 from typing import Any, TypeAlias
 
 from anfjit.ir.types.abstract import Abstract
+from anfjit.ir.types.markers import PRIMITIVES
 
 Axes: TypeAlias = tuple[int, ...]
 
@@ -99,3 +101,14 @@ class Primitive:
 
     def __repr__(self) -> str:
         return f"prim.{self.name}"
+
+    def __reduce__(self) -> Any:
+        return _named, (self.name,)
+
+
+def _named(name: str) -> Any:
+    """For `pickle`. The table is built on this module, so it is found by name."""
+    found = pkgutil.resolve_name("anfjit.ir.prim:BY_NAME").get(name) or PRIMITIVES.get(name)
+    if found is None:
+        raise ValueError(f"there is no primitive `{name}`; import the plug-in that defines it")
+    return found

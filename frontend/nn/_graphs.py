@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -18,17 +19,38 @@ _NORMS = normalization.batch_norm, normalization.batch_norm_by_element
 
 
 class _Model:
-    """A graph, and the constants that stand for parameters, by attribute. Copies share it."""
+    """A graph without its weights, and what stands for each, by attribute. Copies share it."""
 
-    def __init__(self, graph: FuncGraph) -> None:
-        self.graph = graph
-        self.weights: dict[str, ValueNode] = {}
+    def __init__(self, graph: FuncGraph, weights: dict[str, Any]) -> None:
+        self.graph = graph = clone(graph)
+        self.weights = {name: ValueNode(name) for name in weights}
+        holes = {id(array): self.weights[name] for name, array in weights.items()}
+
+        def read(item: Node, inner: FuncGraph, user: CNode | None) -> Node:
+            if (hole := holes.get(id(_array_of(item)))) is None:
+                return item
+            return inner.new_cnode(getattr, hole, "value", span=user.span if user else None)
+
+        for inner in all_graphs(graph):
+            nodes, inner.order = inner.order, []
+            for node in nodes:
+                node.inputs = [read(item, inner, node) for item in node.inputs]
+                inner.order.append(node)
+            inner.output = read(inner.output, inner, None)
+        used = {id(_array_of(node)) for node in _constants(graph)}
+        left = {name: own for name, own in graph.names.weights.items() if id(own) in used}
+        graph.names = replace(graph.names, weights=left)
+
+    def linked(self, parameters: dict[str, Any]) -> FuncGraph:
+        """A graph that reads each weight from the parameter of its name."""
+        filled: dict[Node, Node] = {x: ValueNode(parameters[n]) for n, x in self.weights.items()}
+        graph = clone(self.graph)
+        for node in all_nodes(graph):
+            node.inputs = [filled.get(item, item) for item in node.inputs]
+        return graph
 
     def __deepcopy__(self, _: Any) -> _Model:
         return self
-
-    def __reduce__(self) -> Any:
-        raise TypeError("a cell from a graph cannot be pickled; use `export` or `checkpoint.save`")
 
 
 class GraphCell(Cell):
@@ -37,35 +59,22 @@ class GraphCell(Cell):
     def __init__(self, graph: FuncGraph) -> None:
         if not isinstance(graph, FuncGraph):
             raise TypeError(f"`from_graph` takes a graph, not {type(graph).__name__}")
-        self._model = model = _Model(clone(graph))
         statistics = {id(_array_of(x)) for node in all_nodes(graph) for x in _statistics(node)}
-        used = {id(_array_of(node)): node for node in _constants(graph)}
+        used = {id(_array_of(node)) for node in _constants(graph)}
+        weights = {}
         for name, array in graph.names.weights.items():
-            if id(array) in used and array.dtype.kind in "fc" and array.flags.writeable:
+            if id(array) in used and array.flags.writeable:
                 is_fixed = id(array) in statistics or name.endswith(("running_mean", "running_var"))
-                while hasattr(self, name) or name == "_run":
+                while hasattr(self, name) or name in ("_model", "_run"):
                     name += "_"
-                vars(self)[name] = Parameter(array.copy(), trainable=not is_fixed)
-                model.weights[name] = used[id(array)]
+                vars(self)[name] = Parameter(array.copy(), trainable=False if is_fixed else None)
+                weights[name] = array
+        self._model = _Model(graph, weights)
         self._link()
+        self.named_parameters()  # which names them, for a function that uses the cell
 
     def _link(self) -> None:
-        """Make a graph that reads each weight from its parameter."""
-        graph = clone(self._model.graph)
-        parameters = {id(_array_of(x)): vars(self)[name] for name, x in self._model.weights.items()}
-
-        def read(item: Node, inner: FuncGraph, user: CNode | None) -> Node:
-            if (parameter := parameters.get(id(_array_of(item)))) is None:
-                return item
-            return inner.new_cnode(getattr, parameter, "value", span=user.span if user else None)
-
-        for inner in all_graphs(graph):
-            nodes, inner.order = inner.order, []
-            for node in nodes:
-                node.inputs = [read(item, inner, node) for item in node.inputs]
-                inner.order.append(node)
-            inner.output = read(inner.output, inner, None)
-        self._run = jit(graph)
+        self._run = jit(self._model.linked(vars(self)))
 
     def construct(self, *args: Any, **kwargs: Any) -> Any:
         return self._run(*args, **kwargs)
@@ -73,7 +82,6 @@ class GraphCell(Cell):
     def _compiled(self) -> Jitted:
         known, jitted = self._jitted
         if jitted is None or known is not self._run:
-            self.named_parameters()  # which names them
             jitted = jit(self._run, *self._options)  # type: ignore[assignment]
             self._jitted = self._run, jitted
         return jitted  # type: ignore[return-value]
@@ -85,6 +93,8 @@ class GraphCell(Cell):
         super().__setattr__(name, value)
         if is_weight:
             self._link()
+        if isinstance(value, Cell | Parameter):
+            self.named_parameters()
 
     def __getstate__(self) -> Any:
         state, options = super().__getstate__()

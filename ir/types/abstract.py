@@ -95,6 +95,10 @@ class Const(Abstract):
     def __hash__(self) -> int:
         return hash(self._key)
 
+    def __reduce__(self) -> Any:
+        """The key may be an address."""
+        return Const, (self.value,)
+
     def __str__(self) -> str:
         name = getattr(self.value, "__name__", None)
         return f"const[{name if isinstance(name, str) else repr(self.value)}]"
@@ -197,6 +201,9 @@ class Site:
 
     item: Abstract = field(default_factory=Never)
 
+    def __reduce_ex__(self, protocol: Any) -> Any:
+        return "OUTSIDE" if self is OUTSIDE else (Site, (), (None, {"item": self.item}))
+
 
 # Marks the containers that Python passes in.
 OUTSIDE = Site()
@@ -238,6 +245,9 @@ class Marker:
 
     def __repr__(self) -> str:
         return self.name
+
+    def __reduce__(self) -> str:
+        return self.name.upper()
 
 
 UNBOUND = Marker("unbound")  # a variable that has not been assigned

@@ -1,7 +1,9 @@
 """A cell's state as a dict, its tree, and a loaded model as a cell."""
 
 import copy
+import multiprocessing
 import pickle
+from concurrent.futures import ProcessPoolExecutor
 
 import numpy as np
 import onnx
@@ -10,6 +12,7 @@ import pytest
 
 import anfjit
 from anfjit import checkpoint, nn, optim
+from anfjit.ir import VerifyError, manage
 
 NET = """<ir_version: 10, opset_import: ["" : 18]>
 net (float[N, 2] x) => (float[N, 2] y) <
@@ -144,7 +147,7 @@ def test_names_survive_loading_dumps_and_both_formats(graph, tmp_path):
         written = onnx.load(tmp_path / "again.onnx").graph
         assert (written.input[0].name, written.output[0].name) == ("input.1", "logits/0")
         assert {"onnx::fc.weight", "head"} <= {own.name for own in written.initializer}
-    assert any(node.name.startswith("product") for node in written.node)
+        assert {"product", "last"} <= {node.name for node in written.node}
 
 
 @pytest.mark.parametrize("pipeline", ["vm", "native"])
@@ -185,5 +188,94 @@ def test_a_cell_from_a_saved_graph_has_the_names_and_copies_like_any_other(tmp_p
     np.testing.assert_allclose((twin := copy.deepcopy(net))(X), source(X), 1e-5)
     getattr(twin, "layers.4.bias").value += 1
     np.testing.assert_allclose(twin(X), net(X) + 1, 1e-5)
-    with pytest.raises(TypeError, match="use `export`"):
-        pickle.dumps(net)
+    np.testing.assert_array_equal(pickle.loads(pickle.dumps(twin))(X), twin(X))
+
+
+SHAPED = """<ir_version: 10, opset_import: ["" : 18]>
+net (float[N, 2] x) => (y) <int64[1] last = {-1}, float zero = {0}> {
+    h = MatMul(x, w)
+    picked = Gather<axis=1>(h, picks)
+    extents = Shape(x)
+    longer = Concat<axis=0>(extents, last)
+    folded = Reshape(picked, longer)
+    total = ReduceSum<keepdims=0>(x)
+    is_up = Greater(total, zero)
+    y = If(is_up) <
+        then_branch = up () => (a) { a = Relu(folded) },
+        else_branch = down () => (b) { b = Mul(folded, gain) }
+    >
+}"""
+
+
+@pytest.fixture
+def shaped(tmp_path):
+    """With a branch, arithmetic on shapes, and weights of floats and of integers."""
+    model, rng = onnx.parser.parse_model(SHAPED), np.random.default_rng(0)
+    weights = {"w": rng.normal(size=(2, 9000)).astype("f"), "picks": rng.integers(0, 9000, 40)}
+    for name, array in (weights | {"gain": np.full(20, 3, "f")}).items():
+        model.graph.initializer.append(onnx.numpy_helper.from_array(array, name))
+    onnx.save(model, tmp_path / "shaped.onnx")
+    return anfjit.load(tmp_path / "shaped.onnx")
+
+
+@pytest.mark.parametrize("pipeline", ["vm", "native"])
+@pytest.mark.parametrize("is_saved", [False, True])
+def test_a_cell_from_a_graph_is_pickled_with_each_weight_once(shaped, tmp_path, pipeline, is_saved):
+    anfjit.export(shaped, path=tmp_path / "shaped.anf")
+    net = anfjit.Cell.from_graph(anfjit.load(tmp_path / "shaped.anf") if is_saved else shaped)
+    net.gain = anfjit.Parameter(np.full(20, -2, np.float32))
+    data = pickle.dumps(anfjit.jit(net, pipeline, True), protocol=4)
+    twin, engine = pickle.loads(data), onnxruntime.InferenceSession(tmp_path / "shaped.onnx")
+    assert len(data) < 1.5 * net.w.nbytes and not twin.picks.trainable
+    for x, factor in (abs(X), 1), (-abs(X), -2 / 3):
+        np.testing.assert_allclose(twin(x), engine.run(None, {"x": x})[0] * factor, 1e-5, 1e-6)
+    twin.w.value[...] = 0
+    assert not twin(X).any() and net.w.any()
+
+
+def test_a_cell_from_a_graph_goes_to_a_worker_in_another_process(shaped):
+    net = anfjit.jit(anfjit.Cell.from_graph(shaped), "vm")
+    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
+        np.testing.assert_array_equal(pool.submit(net, X).result(), net(X))
+
+
+def test_weights_and_a_new_head_keep_their_names_inside_a_function(shaped, tmp_path):
+    net = anfjit.Cell.from_graph(shaped)
+    anfjit.export(lambda x: net(x) + 1, X, path=tmp_path / "out.onnx")
+    assert {"w", "picks"} <= {x.name for x in onnx.load(tmp_path / "out.onnx").graph.initializer}
+    net.head = nn.Dense(20, 1)
+    anfjit.export(lambda x: net.head(net(x)), X, path=tmp_path / "out.onnx")
+    assert "head.bias" in {x.name for x in onnx.load(tmp_path / "out.onnx").graph.initializer}
+
+
+@pytest.mark.parametrize("pipeline", ["vm", "native"])
+def test_a_model_is_cut_at_a_named_tensor_and_loses_its_head(graph, tmp_path, pipeline):
+    whole, manager = anfjit.jit(graph, "vm")(X), manage(graph)
+    head = graph.names.weights["head"]
+    manager.cut_after(manager.named("a"))
+    body = anfjit.Cell.from_graph(graph)
+    assert list(body.state_dict()) == ["onnx::fc.weight", "scale", "shift", "mean", "var"]
+    np.testing.assert_allclose(anfjit.jit(body, pipeline, True)(X) @ head, whole, 1e-5, 1e-6)
+    anfjit.export(body, path=tmp_path / "body.onnx")
+    assert [own.name for own in onnx.load(tmp_path / "body.onnx").graph.output] == ["a"]
+
+
+def test_a_cut_at_a_wrong_place_says_why_and_changes_nothing(shaped):
+    manager, before = manage(shaped), str(shaped)
+    with pytest.raises(ValueError, match=r"no tensor named 'fold'; the nearest are \['folded'"):
+        manager.named("fold")
+    with pytest.raises(VerifyError, match="no operation of shaped itself"):
+        manager.cut_after(manager.named("b"))
+    assert str(shaped) == before
+    manager.named("a").name = "b"
+    with pytest.raises(ValueError, match="2 tensors named 'b'"):
+        manager.named("b")
+
+
+def test_two_models_from_files_of_one_name_lend_each_other_no_names(graph, tmp_path):
+    (tmp_path / "other").mkdir()
+    onnx.save(onnx.parser.parse_model(NET.replace("product", "own")), tmp_path / "other/net.onnx")
+    first, second = anfjit.jit(graph), anfjit.jit(anfjit.load(tmp_path / "other/net.onnx"))
+    anfjit.export(lambda x: second(first(x)), X, path=tmp_path / "both.anf")
+    text = str(anfjit.load(tmp_path / "both.anf"))
+    assert "`last`" in text and "`product`" not in text and "`own`" not in text

@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from anfjit.ir.errors import FormatError
-from anfjit.ir.graph import Node
+from anfjit.ir.graph import CNode, Node
 from anfjit.passes.importers.builder import Builder
 from anfjit.passes.importers.onnx import schema
 from anfjit.passes.importers.table import Table
@@ -83,7 +83,11 @@ class Scope:
         results = results if isinstance(results, list) else [results]
         if len(results) < count:
             raise FormatError(f"it has {len(results)} outputs, not {count}")
-        self.values.update((name, value) for name, value in zip(node.outputs, results) if name)
+        for name, value in zip(node.outputs, results):
+            if name:
+                self.values[name] = value
+                if isinstance(value, CNode):
+                    value.name = value.name or name
 
     def _attributes(self, attributes: Sequence[Any]) -> dict[str, Any]:
         return {
