@@ -1,6 +1,7 @@
 """Time all-MiniLM-L6-v2 and ResNet-18 under anfjit and ONNX Runtime, with as many threads.
 
-The two take turns in one process. Before each turn there is a pause, in which the other's threads
+ONNX Runtime also runs anfjit's export of each: for MiniLM, the one of `examples/fine_tune.py`.
+The three take turns in one process. Before each turn there is a pause, in which the others' threads
 stop spinning. The exit status is 1 if the answers differ by more than 1e-4.
 """
 
@@ -8,6 +9,7 @@ import argparse
 import functools
 import os
 import statistics
+import subprocess
 import sys
 import tempfile
 import time
@@ -50,13 +52,16 @@ def image_inputs(batch: int) -> Inputs:
     return {"images": np.random.default_rng(0).standard_normal((batch, 3, 224, 224), np.float32)}
 
 
-def minilm(_: Path) -> tuple[str, list[Inputs]]:
+def minilm(exported: Path) -> tuple[str, list[Inputs]]:
+    example = Path(__file__).parents[1] / "examples/fine_tune.py"
+    subprocess.run([sys.executable, example, "--path", exported], check=True)
     path = hf_hub_download("Xenova/all-MiniLM-L6-v2", "onnx/model.onnx")
     return path, [text_inputs(*shape) for shape in [(1, 16), (1, 128), (8, 64), (32, 128)]]
 
 
-def resnet18(folder: Path) -> tuple[str, list[Inputs]]:
-    write_resnet18(path := folder / "resnet18.onnx")
+def resnet18(exported: Path) -> tuple[str, list[Inputs]]:
+    write_resnet18(path := exported.with_name("resnet18.onnx"))
+    anfjit.export(anfjit.load(path), path=exported)
     return str(path), [image_inputs(1), image_inputs(8)]
 
 
@@ -80,19 +85,24 @@ def main() -> int:
     anfjit.set_num_threads(options.threads)
 
     columns = "model", "input", "anfjit", "ONNX Runtime", "ratio", "largest difference"
-    table, worst = Table(*columns, box=box.MARKDOWN), 0.0
+    table, worst = Table(*columns, "export's ratio", box=box.MARKDOWN), 0.0
     for name in options.models:
         with tempfile.TemporaryDirectory() as folder:
-            path, inputs = MODELS[name](Path(folder))
-            session = onnxruntime.InferenceSession(path, settings, ["CPUExecutionProvider"])
+            path, inputs = MODELS[name](exported := Path(folder, "exported.onnx"))
+            sessions = [
+                onnxruntime.InferenceSession(own, settings, ["CPUExecutionProvider"])
+                for own in (path, exported)
+            ]
             model = anfjit.jit(anfjit.load(path), "native", strict=True)
         for given in inputs:
-            calls = functools.partial(model, **given), functools.partial(session.run, None, given)
+            calls = [functools.partial(model, **given)]
+            calls += [functools.partial(session.run, None, given) for session in sessions]
             difference = float(np.abs(calls[0]() - calls[1]()[0]).max())
             turns = [[take_turn(call) for call in calls] for _ in range(options.turns)]
-            ours, theirs = map(statistics.median, zip(*turns))
+            ours, theirs, export = map(statistics.median, zip(*turns))
             figures = duration(ours), duration(theirs), f"{ours / theirs:.2f}", f"{difference:.0e}"
-            table.add_row(name, "x".join(map(str, next(iter(given.values())).shape)), *figures)
+            shape = "x".join(map(str, next(iter(given.values())).shape))
+            table.add_row(name, shape, *figures, f"{export / theirs:.2f}")
             worst = np.maximum(worst, difference)
     Console().print(f"{options.threads} threads, ONNX Runtime {onnxruntime.__version__}", table)
     return int(not worst <= 1e-4)

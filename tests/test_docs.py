@@ -8,7 +8,10 @@ import sys
 from pathlib import Path
 
 import numpy as np
+import onnx
+import onnxruntime
 import pytest
+from huggingface_hub import hf_hub_download
 
 import anfjit
 from anfjit.pipeline import Pipeline
@@ -103,6 +106,30 @@ def test_the_transformer_learns_a_text_and_goes_on_with_it(example, tmp_path, ca
     losses = example("char_transformer").main(tmp_path, tmp_path / "text", rounds=2, depth=1)
     assert losses[-1] < 0.1
     assert capsys.readouterr().out.count("Boxkämpfer jagen Viktor") > 6
+
+
+@pytest.mark.slow  # it downloads a model
+def test_minilm_is_fine_tuned_and_onnx_runtime_predicts_the_same(example, tmp_path):
+    tuning, path = example("fine_tune"), tmp_path / "tuned.onnx"
+    before, after, scores = tuning.main(path, epochs=2)
+    assert before < 0.5 and after > 0.85
+
+    original, tuned = onnx.load(hf_hub_download(tuning.MODEL, "onnx/model.onnx")), onnx.load(path)
+    old, new = ({x.name: x.raw_data for x in own.graph.initializer} for own in (original, tuned))
+    assert {*old, "head.weight", "head.bias"} <= set(new)
+    assert all((new[name] == old[name]) == name.startswith("embeddings.") for name in old)
+
+    options = onnxruntime.SessionOptions()
+    options.optimized_model_filepath = str(tmp_path / "fused.onnx")
+    session = onnxruntime.InferenceSession(path, options)
+    kinds = [node.op_type for node in onnx.load(tmp_path / "fused.onnx").graph.node]
+    assert [sum(x in own for own in kinds) for x in ("LayerNorm", "Gelu", "Softmax")] == [13, 6, 6]
+
+    names, held_out = [own.name for own in original.graph.input], tuning.load_data()[1][0]
+    for rows, padding in (32, 0), (1, 5):
+        given = [np.pad(own[:rows], ((0, 0), (0, padding))) for own in held_out]
+        [found] = session.run(None, dict(zip(names, given)))
+        np.testing.assert_allclose(found, scores[:rows], atol=1e-4, strict=True)
 
 
 @pytest.mark.slow
