@@ -37,6 +37,23 @@ def _on_images(name: str, inputs: int = 1, **fixed: Any) -> Operator:
     return Operator(name, inputs, fixed, _is_image, _batch)
 
 
+def _windowed(x: Tensor, w: Tensor | None = None, *_: Tensor, **options: Any) -> Shape:
+    """Worked out, since a result whose shape is read cannot be fused with its activation."""
+    rank, kernel = x.ndim - 2, options["kernel_shape"] if w is None else w.shape[2:]
+    pads = options.get("pads", (0,) * 2 * rank)
+    strides, dilations = (options.get(key, (1,) * rank) for key in ("strides", "dilations"))
+    extents = []
+    for axis, n in enumerate(x.shape[2:]):
+        margin = pads[axis] + pads[rank + axis] - (kernel[axis] - 1) * dilations[axis]
+        margin = 0 if options.get("auto_pad", "").startswith("SAME") else margin
+        extents.append(ops.maximum(n + (margin + strides[axis] - 1), 0) // strides[axis])
+    return x.shape[0], (x.shape[1] if w is None else w.shape[0]), *extents
+
+
+def _on_windows(name: str, inputs: int = 1, **fixed: Any) -> Operator:
+    return Operator(name, inputs, fixed, _is_image, _windowed)
+
+
 def _reduction(name: str) -> Operator:
     def suits(x: Tensor, axes: Tensor | None = None, **_: Any) -> bool:
         return axes is not None and axes.data is not None and axes.ndim == 1
@@ -120,10 +137,10 @@ def _on_last_axes(node: CNode, function: Any, array: Any, axis: Any = None) -> A
 
 
 _BY_NAME: dict[str, Operator | _Pattern] = {
-    "windows:conv": _on_images("Conv", 3),
+    "windows:conv": _on_windows("Conv", 3),
     "windows:conv_transpose": _on_images("ConvTranspose", 3, auto_pad="NOTSET", output_shape=None),
-    "pooling:max_pool": _on_images("MaxPool", storage_order=0, outputs=1),
-    "pooling:average_pool": _on_images("AveragePool", dilations=None),
+    "pooling:max_pool": _on_windows("MaxPool", storage_order=0, outputs=1),
+    "pooling:average_pool": _on_windows("AveragePool", dilations=None),
     "pooling:global_average_pool": _on_images("GlobalAveragePool"),
     "pooling:global_max_pool": _on_images("GlobalMaxPool"),
     "resizing:resize": Operator(

@@ -101,6 +101,17 @@ def test_the_engine_makes_one_operator_of_what_it_did_before(body, opset, fused,
     assert kinds_in(tmp_path / "fused.onnx") == fused.split()
 
 
+@pytest.mark.parametrize("call", WHOLE[:4])
+def test_the_extents_of_windows_are_right_without_being_read(call, tmp_path):
+    body = f"z = {call} \n y = Shape(z)"
+    _, path = exported(tmp_path, body, inputs="float[N, 4, H, W] x")
+    sessions = [onnxruntime.InferenceSession(own) for own in (tmp_path / "in.onnx", path)]
+    assert kinds_in(path).count("Shape") == 1
+    for extents in (7, 6), (8, 9), (3, 3):
+        given = {"x": np.ones((2, 4, *extents), np.float32)}
+        np.testing.assert_array_equal(*(session.run(None, given) for session in sessions))
+
+
 def test_an_old_softmax_over_several_axes_keeps_its_meaning(tmp_path):
     assert_same_results(*exported(tmp_path, "y = LogSoftmax<axis=2>(x)", 11))
 
