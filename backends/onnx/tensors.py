@@ -392,6 +392,9 @@ def arithmetic(name: str, a: Any, b: Any) -> Tensor:
     if not a.ndim and not b.ndim:
         if (name == "Mul" and known(b) == 0) or (name == "Sub" and a is b):
             return constant(0, a.dtype)
+        made = a.made_by("Mul") if name == "Mul" and b.data is not None else None
+        if made and made.inputs[1].data is not None and not current().target.largest_integer:
+            return made.inputs[0] * (made.inputs[1] * b)  # so `n * 12 * 32` is `n * 384`
         if neutral is None and (a is b or a.high <= b.low or b.high <= a.low):
             return b if (a.high <= b.low) == (name == "Max") else a
     return binary(name, a, b, fold).within(*reach(name, a, b))

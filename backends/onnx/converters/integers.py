@@ -54,6 +54,8 @@ def exact(name: str, a: Any, b: Any, checked: bool = False) -> Tensor:
         require(not checked or (a is b and name == "Sub") or LOWEST <= low <= high <= HIGHEST)
     elif current().target.largest_integer:
         ops.bound_integers(lambda: arithmetic(name, cast(a, F32), cast(b, F32)), low, high)
+    elif checked and name == "Mul" and (factor := known(b)) is not None and factor > 0:
+        require(ops.between(a, -(-LOWEST // factor), HIGHEST // factor))
     elif checked and (low < LOWEST or high > HIGHEST):
         estimate = arithmetic(name, cast(a, F64), cast(b, F64))
         require(abs(estimate - cast(result, F64)) < 2.0**62)

@@ -312,3 +312,11 @@ def test_openvino_refuses_a_large_integer_argument():
 def test_python_int_does_not_wrap():
     with pytest.raises(OverflowError):
         anfjit.jit(lambda n: n * n, "onnxruntime")(2**32)
+
+
+@pytest.mark.parametrize("last", [(2**63 - 1) // 15, -(2**63 // 15)])
+def test_a_product_with_constants_goes_to_the_very_end_of_int64(last):
+    compiled = anfjit.jit(lambda n: n * 3 * 5, "onnxruntime")
+    assert compiled(last) == last * 15
+    with pytest.raises(OverflowError):
+        compiled(last + (1 if last > 0 else -1))
