@@ -1,8 +1,10 @@
 """Time all-MiniLM-L6-v2 and ResNet-18 under anfjit and ONNX Runtime, with as many threads.
 
-ONNX Runtime also runs anfjit's export of each: for MiniLM, the one of `examples/fine_tune.py`.
-The three take turns in one process. Before each turn there is a pause, in which the others' threads
+The two take turns in one process. Before each turn there is a pause, in which the other's threads
 stop spinning. The exit status is 1 if the answers differ by more than 1e-4.
+
+The last column is the time of anfjit's export over that of the original file, both in ONNX Runtime
+on one thread. MiniLM's export is the one that `examples/fine_tune.py` writes.
 """
 
 import argparse
@@ -13,8 +15,10 @@ import subprocess
 import sys
 import tempfile
 import time
+import timeit
 from collections.abc import Callable
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from huggingface_hub import hf_hub_download
@@ -28,7 +32,7 @@ from rich.table import Table
 import anfjit
 
 Inputs = dict[str, np.ndarray]
-PAUSE, TURN = 0.3, 0.4  # seconds
+PAUSE, TURN, PAIRS = 0.3, 0.4, 3.0  # seconds
 
 
 def take_turn(call: Callable[[], object]) -> float:
@@ -40,6 +44,21 @@ def take_turn(call: Callable[[], object]) -> float:
         call()
         times.append(time.perf_counter() - start)
     return statistics.median(times)
+
+
+def time_ratio(original: Any, export: Any, given: Inputs) -> float:
+    """The median over pairs of calls, in processor time, so that other work disturbs it little."""
+    ratios: list[float] = []
+    end = time.perf_counter() + PAIRS
+    while len(ratios) < 9 or time.perf_counter() < end:
+        before, after = (
+            timeit.timeit(
+                functools.partial(session.run, None, given), timer=time.thread_time, number=1
+            )
+            for session in (original, export)
+        )
+        ratios.append(after / before)
+    return statistics.median(ratios)
 
 
 def text_inputs(batch: int, length: int) -> Inputs:
@@ -80,29 +99,29 @@ def main() -> int:
     import onnxruntime
 
     onnxruntime.disable_telemetry_events()
-    settings = onnxruntime.SessionOptions()
-    settings.intra_op_num_threads = options.threads
     anfjit.set_num_threads(options.threads)
+
+    def opened(path: str | Path, threads: int) -> Any:
+        settings = onnxruntime.SessionOptions()
+        settings.intra_op_num_threads = threads
+        return onnxruntime.InferenceSession(path, settings, ["CPUExecutionProvider"])
 
     columns = "model", "input", "anfjit", "ONNX Runtime", "ratio", "largest difference"
     table, worst = Table(*columns, "export's ratio", box=box.MARKDOWN), 0.0
     for name in options.models:
         with tempfile.TemporaryDirectory() as folder:
             path, inputs = MODELS[name](exported := Path(folder, "exported.onnx"))
-            sessions = [
-                onnxruntime.InferenceSession(own, settings, ["CPUExecutionProvider"])
-                for own in (path, exported)
-            ]
+            session, pair = opened(path, options.threads), (opened(path, 1), opened(exported, 1))
             model = anfjit.jit(anfjit.load(path), "native", strict=True)
         for given in inputs:
-            calls = [functools.partial(model, **given)]
-            calls += [functools.partial(session.run, None, given) for session in sessions]
+            calls = functools.partial(model, **given), functools.partial(session.run, None, given)
             difference = float(np.abs(calls[0]() - calls[1]()[0]).max())
             turns = [[take_turn(call) for call in calls] for _ in range(options.turns)]
-            ours, theirs, export = map(statistics.median, zip(*turns))
+            ours, theirs = map(statistics.median, zip(*turns))
             figures = duration(ours), duration(theirs), f"{ours / theirs:.2f}", f"{difference:.0e}"
             shape = "x".join(map(str, next(iter(given.values())).shape))
-            table.add_row(name, shape, *figures, f"{export / theirs:.2f}")
+            export = time_ratio(*pair, given)
+            table.add_row(name, shape, *figures, f"{export:.2f}")
             worst = np.maximum(worst, difference)
     Console().print(f"{options.threads} threads, ONNX Runtime {onnxruntime.__version__}", table)
     return int(not worst <= 1e-4)
