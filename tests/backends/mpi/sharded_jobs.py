@@ -234,9 +234,9 @@ def two_nets_that_read_each_other(pipeline):
         for _ in range(2):
             compiled(*first, second[0], x)
             compiled(*second, first[0], x)
-        found.append((second, held(*second)))
-    assert not found[0][1], found[0][1]
-    assert_same(found[0][0][0], found[1][0][0])
+        found.append(second[0])
+    assert not held(found[0])
+    assert_same(*found)
 
 
 def a_last_batch_of_one_row(pipeline):
