@@ -20,6 +20,7 @@ from anfjit.passes.lower import interrupts, values
 from anfjit.passes.lower.context import FAILED_CALL, STACK_LIMIT, Lowering, lowers, store_value
 
 _TOO_DEEP = RecursionError("maximum recursion depth exceeded")
+_SPECULATED_NODES = 48  # in both arms of a branch, which are then computed on both paths
 _UNROLLED_NODES = 80  # that the inlined calls of a function may add to it
 
 
@@ -80,7 +81,8 @@ def _branch(c: Lowering, node: CNode, *_: Any) -> Any:
         b.bodies[-1].extend(otherwise if yes is None else then)
         return c.rebuild(yes or no or values.blank(node.type), node.type)
     parts: list[Expr | st.Variable] = []
-    is_pure = not then and not otherwise
+    sizes = (len(graph.order) for region in node.regions for graph in local_graphs(region))
+    is_pure = not then and not otherwise and sum(sizes) <= _SPECULATED_NODES
     for x, y in zip(yes, no, strict=True):
         if x is y or (x.is_const and y.is_const) or (is_pure and _is_cheap(x) and _is_cheap(y)):
             parts.append(ops.select(test, x, y))
