@@ -54,7 +54,7 @@ def load_state(root: Any, given: Mapping[str, Any], strict: bool) -> Unmatched:
     # What is given may be the cell's own arrays under other names.
     copies = {name: array.copy() for name, array in arrays.items() if name in wanted}
     for name, array in copies.items():
-        wanted[name].value[...] = array
+        wanted[name].overwrite(array)
     return left
 
 

@@ -110,7 +110,7 @@ def load(path: _Path, model: Cell, optimizer: Cell | None = None) -> None:
     if problems:
         raise refusal(f"the checkpoint {os.fspath(path)!r}", problems)
     for name, own in wanted.items():
-        own.value[...] = stored[name]
+        own.overwrite(stored[name])
 
 
 def _read(path: _Path) -> dict[str, Any]:

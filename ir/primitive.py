@@ -56,6 +56,7 @@ class Primitive:
     keeps: bool = False  # its operands stay reachable from a container, or from Python
     opaque: bool = False  # runs Python code, which may do anything
     communicates: bool = False  # with the other ranks, so it keeps its place among its like
+    in_python: bool = False  # native code calls its `evaluate`
     draws: bool = False  # makes a random generator, or uses its state
     result: Result = Result.FRESH
 
@@ -84,6 +85,11 @@ class Primitive:
     # Derivatives. The transposes of linear primitives are in `passes/library/autodiff`.
     linear: Axes | Callable[..., Axes] = ()  # the operands in which it is linear
     is_cheap: bool = False  # reverse mode repeats it rather than save its result, if `cost` is low
+
+    @property
+    def is_irreversible(self) -> bool:
+        """Whether the world outside may see it happen, so that it cannot be undone or repeated."""
+        return self.opaque or self.communicates
 
     def may_raise(self, operands: list[Abstract]) -> bool:
         return self.raises if isinstance(self.raises, bool) else self.raises(*operands)

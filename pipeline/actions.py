@@ -83,7 +83,7 @@ def abstract_specialize(resource: Resource) -> None:
 def data_parallel(resource: Resource, bucket_bytes: int | None = None) -> None:
     from anfjit.passes.distributed.data_parallel import data_parallel
 
-    data_parallel(resource.graph, bucket_bytes)
+    resource.results["trained_weights"] = data_parallel(resource.graph, bucket_bytes)
 
 
 @_action(needs=("abstract_specialize",), not_after=_EMITTED)

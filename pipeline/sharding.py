@@ -15,10 +15,12 @@ from anfjit.pipeline.resource import Resource
 
 def shard(resource: Resource) -> None:
     guards, name, compile_without = resource.bindings, resource.name, resource.compile_without
-    outcome = sharded(resource.graph, guards, guards.calls_python)
+    outcome = sharded(
+        resource.graph, resource.results["trained_weights"], guards, guards.calls_python
+    )
 
     def compile_whole() -> Callable[..., Any]:
-        why = "the ranks have compiled different code for their shapes"
+        why = "the ranks have compiled different code, as other shapes or constants may give"
         if compile_without is None:
             raise PipelineError(f"`{name}` cannot run on shards, since {why}")
         _warn(f"a call of `{name}` makes all the weights whole on every rank, since {why}")
@@ -28,7 +30,13 @@ def shard(resource: Resource) -> None:
         _warn(outcome.warning(name))
     if outcome.sharded:
         others = [x.read for symbol, x in guards.externals.items() if symbol not in outcome.sharded]
-        parts = list(outcome.sharded.values()), others, outcome.messages, compile_whole
+        parts = (
+            list(outcome.sharded.values()),
+            outcome.updated,
+            others,
+            outcome.messages,
+            compile_whole,
+        )
         resource.wrappers.append(lambda function: ShardedStep(function, *parts))
 
 

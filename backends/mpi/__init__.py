@@ -11,6 +11,7 @@ import sys
 import threading
 import zlib
 from collections.abc import Iterator
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -24,13 +25,20 @@ from anfjit.ir.abi.collectives import Job
 CHUNK_BYTES = 1 << 28
 
 
+@dataclass
+class Notes:
+    """Checksums of what must be the same on all the ranks in a step."""
+
+    checksum: int = 0
+    at_last_store: int = 0  # to a parameter, which is what matters if the step is cut short
+
+
 class MpiJob(Job):
     def __init__(self, mpi: Any) -> None:
         self.mpi, self.channels = mpi, Channels(mpi.COMM_WORLD)
         self.rank, self.size = mpi.COMM_WORLD.rank, mpi.COMM_WORLD.size
         self._process, self._lock = os.getpid(), threading.RLock()
-        self.is_in_step = False  # of a sharded function
-        self.noted = 0  # a checksum of what must be the same on all the ranks in that step
+        self.notes: Notes | None = None  # during a step of a sharded function
         self.has_left = False
         # MPI deletes this attribute first, if the program itself finalizes it.
         mpi.COMM_SELF.Set_attr(mpi.Comm.Create_keyval(delete_fn=lambda *_: self.leave()), None)
@@ -44,12 +52,15 @@ class MpiJob(Job):
         """All the ranks first ask for them together."""
         return Windows(self.mpi, self.channels.agree("makes room for shards"))
 
-    def note(self, data: Any) -> None:
-        """The turn tells the iterations of a loop apart."""
-        self.noted = zlib.crc32(data, zlib.crc32(b"%d" % self.channels.turn, self.noted))
+    def note(self, data: Any, is_store: bool) -> None:
+        """The count of collectives so far tells the iterations of a loop apart."""
+        if (notes := self.notes) is not None:
+            when = zlib.crc32(b"%d" % self.channels.turn, notes.checksum)
+            notes.checksum = zlib.crc32(data, when)
+            notes.at_last_store = notes.checksum if is_store else notes.at_last_store
 
     @contextlib.contextmanager
-    def turn(self) -> Iterator[None]:
+    def exclusive(self) -> Iterator[None]:
         """One thread at a time uses MPI."""
         if self.is_child:
             raise RuntimeError("no collective can run, since this is a child of a rank")
@@ -57,7 +68,7 @@ class MpiJob(Job):
             yield
 
     def reduce(self, x: Any, operation: str) -> None:
-        with self.turn():
+        with self.exclusive():
             ranks = self._open(f"takes the {operation} of {_describe(x)}", x)
             for chunk in chunks(x.reshape(-1)):
                 self.channels.finish(ranks.Iallreduce(self.mpi.IN_PLACE, chunk), chunk)
@@ -65,7 +76,7 @@ class MpiJob(Job):
             x /= self.size
 
     def gather(self, x: Any, what: str | None = None) -> Any:
-        with self.turn():
+        with self.exclusive():
             ranks = self._open(f"gathers {what or _describe(x)}", x)
             result = np.empty((self.size, *x.shape), x.dtype)
             rows = bytes_of(result).reshape(self.size, x.nbytes)
@@ -78,7 +89,7 @@ class MpiJob(Job):
         return result
 
     def scatter_mean(self, rows: Any, what: str) -> Any:
-        with self.turn():
+        with self.exclusive():
             ranks = self._open(f"averages {what}", rows)
             own, done = np.empty(rows.shape[1], rows.dtype), 0
             for columns in chunks(rows):
@@ -90,7 +101,7 @@ class MpiJob(Job):
 
     def broadcast(self, x: Any, root: int) -> None:
         """The root need not wait for the others, so the plan is compared each time."""
-        with self.turn():
+        with self.exclusive():
             ranks = self.channels.agree(f"broadcasts {_describe(x)} from rank {root}")
             self._check_rank(root)
             for chunk in chunks(bytes_of(x)):

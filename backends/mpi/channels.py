@@ -35,10 +35,12 @@ class Channels:
     def __init__(self, ranks: Any) -> None:
         self._roll, self._common = ranks.Dup(), ranks.Dup()
         self._channels: dict[str, Any] = {}
+        self._made = 0  # channels, of which those from before a disagreement cannot be freed
         self.turn, self._plan, self._words = 0, "", ""
         self._roll_call: tuple[Any, ...] | None = None  # the request, the answers, and ours
         self._unfinished: list[Any] = []  # requests whose memory MPI may still use
         self.why_closed: str | None = None
+        self.has_lost_a_rank = False
 
     def agree(self, plan: str, words: str | None = None) -> Any:
         """Wait until all the ranks have this plan, and give a communicator for it.
@@ -66,7 +68,8 @@ class Channels:
             self._begin(plan)
             return channel
         channel = self.agree(plan)
-        if len(self._channels) < _MOST_CHANNELS:
+        if self._made < _MOST_CHANNELS:
+            self._made += 1
             channel = self._channels[plan] = channel.Dup()
         return channel
 
@@ -118,8 +121,10 @@ class Channels:
         return answers
 
     def _all_agree(self, is_under_way: bool = False) -> bool:
-        """A roll call says nothing if some rank answered it in another turn, unless that one has
-        ended. Even then it may first have done its part in a collective that is under way."""
+        """Only answers from the present turn count, and those of ranks that have ended.
+
+        A rank that ended in a later turn has done its part in the collective that `is_under_way`.
+        """
         if (answers := self._answers()) is None:
             return False
         turns, plans = answers["turn"].tolist(), answers["plan"].tolist()
@@ -129,6 +134,7 @@ class Channels:
                 return False
         if len(set(answers["digest"].tolist())) == 1:
             return True
+        self.has_lost_a_rank = _ENDED.encode() in plans
         self._channels.clear()  # some hold a request that will never be met
         words = {plans.index(plan): plan.decode(errors="replace") for plan in plans}
         said = "; ".join(f"rank {rank} {plan}" for rank, plan in words.items())

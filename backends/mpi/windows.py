@@ -43,7 +43,7 @@ class Windows:
             self._server.start()
 
     def add(self, size: int) -> Window:
-        """This is also when those that no rank uses are closed."""
+        """Closing takes all the ranks, so first close the windows that none uses any more."""
         is_used = np.array([bool(window.users) for window in self.open], np.int64)
         self._ranks.Allreduce(self._mpi.IN_PLACE, is_used)
         for window in list(itertools.compress(self.open, is_used == 0)):

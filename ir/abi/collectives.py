@@ -28,7 +28,7 @@ class Job:
     def broadcast(self, x: Any, root: int) -> None:
         self._check_rank(root)
 
-    def note(self, data: Any) -> None:
+    def note(self, data: Any, is_store: bool) -> None:
         """Bytes that must be the same on all the ranks, which is checked when the step ends."""
 
     def _check_rank(self, root: int) -> None:
@@ -73,9 +73,9 @@ def broadcast(x: Any, root: int) -> Any:
     return result
 
 
-def share_once(trained: tuple[Any, ...], others: tuple[Any, ...]) -> None:
-    """Share each parameter the first time that it is met. Gradients are taken by the `trained`."""
-    for weight in (*trained, *others) if size() > 1 else ():
+def share_once(weights: tuple[Any, ...]) -> None:
+    """Share each parameter the first time that it is met."""
+    for weight in weights if size() > 1 else ():
         if id(weight) not in _shared:
             share(weight)
 
@@ -85,6 +85,6 @@ def share(weight: Any) -> None:
     array, first = weight.value, broadcast(weight.value, 0)
     if array.flags.writeable:
         array[...] = first
-    elif not np.array_equal(array, first, equal_nan=True):
-        raise ValueError(f"{weight!r} is read-only, and is not the same as on rank 0")
+    elif all_reduce(int(not np.array_equal(array, first, equal_nan=True)), "sum"):
+        raise ValueError(f"{weight!r} is read-only, and is not the same on all the ranks")
     _shared[id(weight)] = weight

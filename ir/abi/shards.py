@@ -32,7 +32,7 @@ def length(size: int) -> int:
 
 
 def shard_of(weight: Weight) -> Any:
-    """During a step."""
+    """Only a step may ask, since only then is the weight sure to be sharded."""
     return vars(weight)[AWAY].own
 
 
@@ -42,10 +42,10 @@ def _columns(sizes: Sequence[int]) -> Iterator[slice]:
         yield slice(start, start := start + longest(size))
 
 
-def gather_shards(what: str, result: Any, *shards: Any) -> tuple[Any, ...]:
+def gather_shards(what: str, result: Any, *own: Any) -> tuple[Any, ...]:
     sizes = [kind.size for kind in result.items]
-    row = np.empty(sum(map(longest, sizes)), shards[0].dtype)
-    for shard, columns in zip(shards, _columns(sizes)):
+    row = np.empty(sum(map(longest, sizes)), own[0].dtype)
+    for shard, columns in zip(own, _columns(sizes)):
         row[columns][: len(shard)] = shard
     rows = collectives.current_job().gather(row, what)
     return tuple(_whole(rows[:, x], kind) for x, kind in zip(_columns(sizes), result.items))
@@ -74,7 +74,7 @@ def scatter_means(what: str, *arrays: Any) -> tuple[Any, ...]:
     return tuple(row[columns][: length(size)] for columns, size in zip(_columns(sizes), sizes))
 
 
-def same_on_all_ranks(value: Any) -> None:
+def same_on_all_ranks(value: Any, is_store: bool) -> None:
     is_array = isinstance(value, np.ndarray)
     data = np.ascontiguousarray(value).data if is_array else repr(value).encode()
-    collectives.current_job().note(data)
+    collectives.current_job().note(data, is_store)

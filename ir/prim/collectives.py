@@ -47,7 +47,8 @@ def _infer_scatter_means(_: Abstract, *operands: Abstract) -> Abstract:
     return Tuple(tuple(Array.fresh(x.dtype, (shards.length(x.size or 0),)) for x in arrays))
 
 
-_collective = functools.partial(Primitive, raises=True, reads=True, communicates=True)
+_in_python = functools.partial(Primitive, raises=True, in_python=True)
+_collective = functools.partial(_in_python, reads=True, communicates=True)
 # all_reduce(array, "sum" | "mean"): over the ranks.
 all_reduce = _collective("all_reduce", _infer_all_reduce, collectives.all_reduce, linear=(0,))
 # all_gather(array): the arrays of all the ranks, along a new first axis.
@@ -57,8 +58,8 @@ all_gather = _collective(
 # broadcast(array, root): the array of one rank.
 broadcast = _collective("broadcast", _infer_broadcast, collectives.broadcast, linear=(0,))
 # These two take no operand, and must not be folded: the same code serves every rank.
-own_rank = _collective("own_rank", lambda: INT, collectives.rank)
-rank_count = _collective("rank_count", lambda: INT, collectives.size)
+own_rank = _in_python("own_rank", lambda: INT, collectives.rank)
+rank_count = _in_python("rank_count", lambda: INT, collectives.size)
 
 # gather_shards(what, type, *shards): a tuple of the whole arrays. The ranks compare `what`.
 gather_shards = _collective(
@@ -66,8 +67,8 @@ gather_shards = _collective(
 )
 # scatter_means(what, *arrays): a tuple of this rank's shards of their means over the ranks.
 scatter_means = _collective("scatter_means", _infer_scatter_means, shards.scatter_means)
-# same_on_all_ranks(value): notes it for the ranks to compare when the step ends.
-same_on_all_ranks = _collective("same_on_all_ranks", lambda _: NONE, shards.same_on_all_ranks)
+# same_on_all_ranks(value, is_store): notes it for the ranks to compare when the step ends.
+same_on_all_ranks = _collective("same_on_all_ranks", lambda *_: NONE, shards.same_on_all_ranks)
 
 # weight_gradients(gradients, weights): the gradients, for `data_parallel` to find and average.
 weight_gradients = Primitive(

@@ -10,6 +10,8 @@ import itertools
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any, ClassVar
 
+import numpy as np
+
 MODE = "training"  # the attribute of a cell whose values are separate phases
 AWAY = (
     "_residence"  # what a weight has in place of its `value` while that is on a device, or sharded
@@ -42,6 +44,12 @@ class Weight(Model):
         """An array of its type. If it is away it stays there, so the numbers mean nothing."""
         residence = vars(self).get(AWAY)
         return vars(self).get("value", default if residence is None else residence.array)
+
+    def overwrite(self, numbers: Any) -> None:
+        """As `value[...] = numbers`. Nothing else sees an array that is away, so it is replaced."""
+        if "value" not in vars(self):
+            self.value = np.empty_like(self.for_type())
+        self.value[...] = numbers
 
     def numbers(self) -> Any:
         """Its present numbers, to be read at once. Shards stay as they are."""

@@ -31,7 +31,7 @@ def input_place(node: Node) -> Hashable:
 
 def calls_with_effects(top: FuncGraph) -> frozenset[CNode]:
     """The calls that cannot be undone, such as `print` and the collectives."""
-    calls = (node for node in all_nodes(top) if node.traits.opaque or node.traits.communicates)
+    calls = (node for node in all_nodes(top) if node.traits.is_irreversible)
     return frozenset(node for node in calls if not _is_pure(node))
 
 

@@ -83,9 +83,7 @@ def _can_repeat(activity: Activity, node: CNode) -> bool:
     if callee.stores_item:  # a number that is stored takes a slot, which outlives the iteration
         leaves = activity[node.inputs[-1]].values()
         return not any(x.group in activity.active for x in leaves if not x.has_memory)
-    return callee not in _UNREPEATABLE and not (
-        callee.opaque or callee.communicates or callee.draws
-    )
+    return callee not in _UNREPEATABLE and not (callee.is_irreversible or callee.draws)
 
 
 def _places(activity: Activity, loop: CNode, value: Node) -> list[Place]:

@@ -9,7 +9,7 @@ import numpy as np
 from anfjit.ir import prim
 from anfjit.ir.abi import collectives
 from anfjit.ir.graph import CNode, FuncGraph, Node, ValueNode, all_nodes
-from anfjit.ir.types.abstract import Array, Const
+from anfjit.ir.types.abstract import Array
 from anfjit.ir.types.models import Weight
 from anfjit.ir.types.values import known_value
 from anfjit.passes.distributed.placement import symbol_of
@@ -20,11 +20,14 @@ from anfjit.passes.specialize.writer import Writer
 BUCKET_BYTES = 4 << 20  # a message is large enough to hide its latency, and a copy stays cheap
 
 
-def data_parallel(top: FuncGraph, bucket_bytes: int | None = None) -> None:
-    """Code that takes no gradient by weights is left alone, so one rank may call it by itself."""
+def data_parallel(top: FuncGraph, bucket_bytes: int | None = None) -> list[Weight]:
+    """Returns the weights by which gradients are taken.
+
+    Code with none is left alone, so one rank may call it by itself.
+    """
     marks = [node for node in all_nodes(top) if node.callee is prim.weight_gradients]
     if not marks:
-        return
+        return []
     forget_effect_edges(top)
     w, limit = Writer(), BUCKET_BYTES if bucket_bytes is None else bucket_bytes
 
@@ -46,20 +49,13 @@ def data_parallel(top: FuncGraph, bucket_bytes: int | None = None) -> None:
 
     trained = {id(x): x for mark in marks for x in known_value(mark.inputs[2].type)}
     symbols = (symbol_of(x) for node in all_nodes(top) for x in node.inputs)
-    others = {id(x.owner): x.owner for x in symbols if x and id(x.owner) not in trained}
+    weights = trained | {id(x.owner): x.owner for x in symbols if x}  # such as an optimiser's state
     for function in functions_of(top):
         rewrite(function, averaged)
-    with w.writing(top):  # the others are such as an optimiser's state
-        w.python(collectives.share_once, *(ValueNode(tuple(x.values())) for x in (trained, others)))
+    with w.writing(top):
+        w.python(collectives.share_once, ValueNode(tuple(weights.values())))
     top.order.insert(0, top.order.pop())
-
-
-def trained_weights(top: FuncGraph) -> tuple[Weight, ...]:
-    """Those whose gradients this pass has averaged."""
-    for node in top.order:
-        if node.callee is prim.py_call and node.inputs[1].type == Const(collectives.share_once):
-            return known_value(node.inputs[3].type)  # type: ignore[no-any-return]
-    return ()
+    return list(trained.values())
 
 
 def _buckets(gradients: list[Node], limit: int) -> list[list[Node]]:

@@ -93,7 +93,7 @@ def _is_safe_on_shards(node: CNode, result: Node) -> bool:
 
 
 class Placement:
-    """`obstacles` has the node, or None for a result, that keeps each of some arrays whole."""
+    """`kept_whole_by` has the node, or None for a result, that keeps each of some arrays whole."""
 
     def __init__(
         self, top: FuncGraph, effects: Effects, trained: set[Symbol], assigned: set[object]
@@ -110,12 +110,12 @@ class Placement:
         targets = {base_of(node.inputs[1]) for node in self._nodes if node.traits.writes}
         self._trained = trained & targets & self.parameters.keys()
         self.update = _reached(self._trained, self._sources())
-        self.obstacles: dict[Place, CNode | None] = dict(self._named_in_callees())
+        self.kept_whole_by: dict[Place, CNode | None] = dict(self._named_in_callees())
         self.sharded: set[Place] = set()
-        self.in_step: set[FuncGraph] = set()  # the graphs that all the ranks must run together
+        self.lockstep: set[FuncGraph] = set()  # the graphs that all the ranks must run together
         self._choose()
-        while found := dict(self._obstacles()):
-            self.obstacles |= found
+        while found := dict(self._misuses()):
+            self.kept_whole_by |= found
             self._choose()
 
     def _sources(self) -> Mapping[Place, list[Place]]:
@@ -137,16 +137,22 @@ class Placement:
                 yield symbol, None
 
     def _choose(self) -> None:
-        self.sharded = {x for x in self.parameters if x not in self.obstacles and self._suits(x)}
+        self.sharded = {
+            x for x in self.parameters if x not in self.kept_whole_by and self._suits(x)
+        }
         if self.sharded.isdisjoint(self._trained):
             self.sharded = set()
             return
-        self.in_step = {self._top}
+        self.lockstep = {self._top}
         for graph in reversed(self._graphs):
             if any(map(self._needs_all_ranks, graph.order)):
-                self.in_step.add(graph)
+                self.lockstep.add(graph)
         for node in self._nodes:
-            if node.graph in self.in_step and node not in self.obstacles and self._has_shard(node):
+            if (
+                node.graph in self.lockstep
+                and node not in self.kept_whole_by
+                and self._has_shard(node)
+            ):
                 self.sharded.add(node)
 
     def _suits(self, symbol: Symbol) -> bool:
@@ -158,7 +164,7 @@ class Placement:
     def _needs_all_ranks(self, node: CNode) -> bool:
         if node.callee is prim.assign:
             return place_of(node.inputs[1]) in self.update
-        return (is_mean(node) and node in self.update) or not self.in_step.isdisjoint(node.regions)
+        return (is_mean(node) and node in self.update) or not self.lockstep.isdisjoint(node.regions)
 
     def _has_shard(self, node: CNode) -> bool:
         if is_mean(node) or node.callee in (prim.empty, prim.full):
@@ -174,7 +180,7 @@ class Placement:
         """Whether an operand has a shard, with the elements that the result's needs."""
         return place_of(operand) in self.sharded and shape_of(operand) == shape_of(result)
 
-    def _obstacles(self) -> Iterator[tuple[Place, CNode | None]]:
+    def _misuses(self) -> Iterator[tuple[Place, CNode | None]]:
         for graph in self._graphs:
             for node in graph.order:
                 for position, operand in enumerate(node.operands):
@@ -194,7 +200,7 @@ class Placement:
         if traits.writes and position == 0:
             place = place_of(operand)
             is_whole = node.callee is prim.assign and place in self.sharded and place in self.update
-            return is_whole and node.graph in self.in_step and _is_safe_on_shards(node, operand)
+            return is_whole and node.graph in self.lockstep and _is_safe_on_shards(node, operand)
         if traits.is_view or not (has_memory(node.type) or traits.keeps):
             return not traits.is_loop
         is_record = traits.first_item is not None

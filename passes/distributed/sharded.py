@@ -20,7 +20,6 @@ from anfjit.ir.types.models import Weight
 from anfjit.ir.types.values import External, known_value
 from anfjit.passes.analysis.alias import RANKS
 from anfjit.passes.analysis.effects import Effects, may_raise
-from anfjit.passes.distributed.data_parallel import trained_weights
 from anfjit.passes.distributed.hoisting import hoist
 from anfjit.passes.distributed.messages import Gathers, Names, Scatters
 from anfjit.passes.distributed.placement import (
@@ -46,8 +45,9 @@ class Outcome:
     """The parameters that have shards, and why each other trained weight has none."""
 
     sharded: dict[Symbol, Weight] = field(default_factory=dict)
+    updated: list[Weight] = field(default_factory=list)
     whole: list[tuple[Weight, str]] = field(default_factory=list)
-    messages: int = 0  # a checksum of the collectives, in order
+    messages: int = 0  # a checksum of the collectives in order, and of the operations on shards
 
     def warning(self, name: str) -> str:
         (weight, why), *others = self.whole
@@ -55,9 +55,9 @@ class Outcome:
         return f"in `{name}`, {weight!r} stays whole on every rank{more}, since {why}"
 
 
-def sharded(top: FuncGraph, guards: Guards, calls_python: bool) -> Outcome:
+def sharded(top: FuncGraph, weights: list[Weight], guards: Guards, calls_python: bool) -> Outcome:
     """Code that `data_parallel` has left alone, or that runs alone, stays as it is."""
-    trained = {Symbol("value", own): own for own in trained_weights(top) if own.for_type().ndim}
+    trained = {Symbol("value", own): own for own in weights if own.for_type().ndim}
     if collectives.size() == 1 or not trained:
         return Outcome()
     if calls_python:
@@ -68,20 +68,26 @@ def sharded(top: FuncGraph, guards: Guards, calls_python: bool) -> Outcome:
     # In the order of the source, which does not depend on the shapes that a rank compiles for.
     found = {x: cast(Weight, x.owner) for x in guards.externals if x in placement.sharded}
     whole = [(trained[x], _why_whole(placement, x, guards)) for x in trained if x not in found]
+    updated = [weight for symbol, weight in found.items() if symbol in placement.update]
+    operations = sorted(x.traits.name for x in placement.sharded if isinstance(x, CNode))
     if found:
         forget_effect_edges(top)
         _Block(_Step(top, placement, effects, found), top, set()).write()
         dce(top)
-    return Outcome(found, whole, zlib.crc32(repr(list(_messages(top))).encode()))
+    return Outcome(found, updated, whole, zlib.crc32(repr([*_messages(top), operations]).encode()))
 
 
 def _why_whole(placement: Placement, symbol: Symbol, guards: Guards) -> str:
     if symbol.place in guards.assigned:
         return "the step gives it a new array; change the array in place, as `-=` does"
-    if symbol in placement.obstacles:
-        node = placement.obstacles[symbol]
-        what = "stored, returned, written in part or used by a function that is not inlined"
-        return f"it is {what}{f' at {node.span}' if node else ''}"
+    if symbol in placement.kept_whole_by:
+        node = placement.kept_whole_by[symbol]
+        if node is None:
+            return "it is the result of the step, or of a branch or a loop"
+        if isinstance(node.callee, FuncGraph):
+            return f"it goes to a function that is not inlined, at {node.span}"
+        what = "written in part" if node.traits.writes and not node.traits.keeps else "handed on"
+        return f"it is {what} at {node.span}"
     if symbol in placement.update:
         return "its elements do not fill one block of memory"
     return "this function does not change it; take the optimiser's step here too"
@@ -131,8 +137,7 @@ class _Block:
     def __init__(self, step: _Step, graph: FuncGraph, compared: set[Hashable]) -> None:
         self._step, self._graph, self._compared = step, graph, set(compared)
         self._w, self._placement, self._shards = step.w, step.placement, step.shards
-        # The ranks compare it, so that none can skip an update unseen.
-        self._has_run = ValueNode(f"block {len(step.blocks)}")
+        self._number, self._marked = len(step.blocks), set[bool]()
         step.blocks.append(graph)
         self._gathers = Gathers(self._w, step.names)
         self._scatters = Scatters(self._w, step.names, step.shards)
@@ -160,8 +165,8 @@ class _Block:
         elif node in sharded:
             self._shards[node] = self._compute(node)
         elif node.callee is prim.assign and place_of(first) in sharded:
-            self._compare(self._has_run)
             source = self._operand(node.inputs[2], first)
+            self._mark_store(isinstance(place_of(first), Symbol))
             w.emit(prim.assign, self._shard_of(place_of(first)), source)
             self._gathers.forget()
         elif _is_total(node) and place_of(node.inputs[2]) in sharded:
@@ -170,6 +175,8 @@ class _Block:
             self._graph.order.append(node)
         else:
             self._keep(node)
+            if self._step.effects[node].raises:
+                self._marked.clear()
 
     def _compute(self, node: CNode) -> Node:
         w, kind = self._w, _shard(node.type)
@@ -197,7 +204,14 @@ class _Block:
         key = value.type if isinstance(value.type, Const) else value
         if isinstance(value.type, Array) or key not in self._compared:
             self._compared.add(key)
-            self._w.emit(prim.same_on_all_ranks, value)
+            self._w.emit(prim.same_on_all_ranks, value, False)
+            self._marked.clear()
+
+    def _mark_store(self, is_parameter: bool) -> None:
+        """So that no rank can skip a store unseen, by a branch or an exception."""
+        if is_parameter not in self._marked:
+            self._marked.add(is_parameter)
+            self._w.emit(prim.same_on_all_ranks, self._number, is_parameter)
 
     def _shard_of(self, place: Place) -> Node:
         self._scatters.send_for(place)
@@ -219,24 +233,24 @@ class _Block:
 
     def _keep(self, node: CNode) -> None:
         """Ranks may take different paths through a region that only reads, so it cannot gather."""
-        in_step = [region for region in node.regions if region in self._placement.in_step]
-        apart = [
-            x for region in node.regions if region not in in_step for x in local_graphs(region)
+        lockstep = [region for region in node.regions if region in self._placement.lockstep]
+        divergent = [
+            x for region in node.regions if region not in lockstep for x in local_graphs(region)
         ]
-        if in_step:
+        if lockstep:
             self._scatters.send_all()
-        if in_step and node.callee is not prim.branch:
-            in_step, apart = node.regions, []
-        inside = [inner for graph in apart for inner in graph.order]
+        if lockstep and node.callee is not prim.branch:
+            lockstep, divergent = node.regions, []
+        inside = [inner for graph in divergent for inner in graph.order]
         used = (operand for own in (node, *inside) for operand in own.operands)
         places = dict.fromkeys(x for x in map(base_of, used) if x in self._placement.sharded)
         wholes = {place: self._gathered(place) for place in places}
-        for graph in apart:
+        for graph in divergent:
             with self._w.writing(graph):
                 for inner in refill(graph):
                     self._w.span = inner.span
                     self._append(inner, wholes)
-        for region in in_step:
+        for region in lockstep:
             _Block(self._step, region, self._compared).write()
             self._gathers.forget()
         self._w.span = node.span

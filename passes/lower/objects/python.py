@@ -58,7 +58,7 @@ def _py_call(c: Lowering, node: CNode, function: Any, _: Any, *arguments: Any) -
     return _call_python(c, [function, *arguments], [kinds[0], *kinds[2:]], known_value(kinds[1]))
 
 
-@lowers(*(own for own in prim.BY_NAME.values() if own.communicates))
+@lowers(*(own for own in prim.BY_NAME.values() if own.in_python))
 @lowers(prim.new_generator, prim.generator_state)
 def _evaluated_in_python(c: Lowering, node: CNode, *operands: Any) -> Any:
     """Only mpi4py knows the binary interface of the MPI that is installed."""

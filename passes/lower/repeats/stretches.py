@@ -55,12 +55,7 @@ class Steps:
     def _is_plain(self, node: CNode) -> bool:
         """Whether it needs no more of its surroundings than numbers and arrays."""
         callee = node.callee
-        if (
-            not isinstance(callee, Primitive)
-            or callee.opaque
-            or callee.communicates
-            or callee.draws
-        ):
+        if not isinstance(callee, Primitive) or callee.opaque or callee.in_python or callee.draws:
             return False
         if callee is prim.try_except or calls_sampler(node) or node in self.unit.numbered_views:
             return False

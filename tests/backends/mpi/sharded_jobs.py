@@ -1,6 +1,7 @@
 """What each rank of `test_sharded.py` runs. The oracle is one process on the whole batch."""
 
 import contextlib
+import functools
 import gc
 import os
 import pickle
@@ -151,7 +152,7 @@ def weights_that_have_to_stay_whole(pipeline):
         net[2].weight[0, 1] = 0
         return gradients[1]
 
-    words = r"layers\.2\.weight.* stays whole .* written in part .* at .*sharded_jobs\.py"
+    words = r"layers\.2\.weight.* stays whole .* written in part at .*sharded_jobs\.py"
     with pytest.warns(match=words) if RANK == 0 else contextlib.nullcontext():
         assert trained(step, with_adam, pipeline)[1][0] == "layers.2.weight"
 
@@ -182,29 +183,12 @@ def one_rank_reads_and_all_change_the_weights(pipeline):
 def mistakes_are_errors_and_training_goes_on(pipeline):
     def step(net, optimizer, x, rate=1.0):
         gradients = gradients_of(net, x)
+        optim.clip_grad_norm(gradients, 0.5)  # so that no collective comes after the exception
         if rate < 0:
             raise KeyError("no such rate")
         if rate:
             for weight, gradient in zip(net.parameters(), gradients):
                 weight -= rate * gradient
-
-    (net, optimizer), _ = trained(step, with_adam, pipeline, steps=1)
-    step = anfjit.jit(step, pipeline, strict=True)
-    with pytest.raises(KeyError):
-        step(net, optimizer, X, -1.0)
-    with pytest.raises(
-        KeyError if RANK else RuntimeError, match=r"such rate|rank 1 raises KeyError"
-    ):
-        step(net, optimizer, X, -1.0 if RANK else 0.0)
-    for rate in (RANK + 1.0, float(RANK > 0)):
-        with pytest.raises(RuntimeError, match="disagree: rank 0 ends a step whose update"):
-            step(net, optimizer, X, rate)
-    with pytest.raises(ValueError, match=r"layers\.0\.weight.*by another name"):
-        step(net, optimizer, net[0].weight.value)
-    clamp = types.SimpleNamespace(array=net[0].bias.value)
-    with pytest.raises(ValueError, match=r"layers\.0\.bias.*by another name"):
-        anfjit.jit(lambda: adam_step(net, optimizer, X * clamp.array[0]), pipeline)()
-    clamp.array = None
 
     def skipping():
         for turn in range(len(X)):
@@ -212,8 +196,29 @@ def mistakes_are_errors_and_training_goes_on(pipeline):
             if turn != RANK:
                 optimizer.step(gradients)
 
-    with pytest.raises(RuntimeError, match="ends a step whose update"):
-        anfjit.jit(skipping, pipeline)()
+    (net, optimizer), _ = trained(step, with_adam, pipeline, steps=1)
+    step, good = anfjit.jit(step, pipeline, strict=True), net.state_dict()
+    with pytest.raises(KeyError):
+        step(net, optimizer, X, -1.0)
+    with pytest.raises(KeyError if RANK else RuntimeError, match=r"such rate|rank 1 has raised"):
+        step(net, optimizer, X, -1.0 if RANK else 0.0)
+    np.testing.assert_equal(net.state_dict(), good)
+    rates = RANK + 1.0, float(RANK > 0), 1.0 - 2 * RANK
+    calls = [functools.partial(step, net, optimizer, X, rate) for rate in rates]
+    for call in (*calls, anfjit.jit(skipping, pipeline)):
+        with pytest.raises((RuntimeError, KeyError), match="no longer belong together"):
+            call()
+        for use in (net.state_dict, lambda: net(X), call, lambda: checkpoint.save("torn", net)):
+            with pytest.raises(RuntimeError, match="no longer belong together"):
+                use()
+        net.load_state_dict(good)
+    with pytest.raises(ValueError, match=r"layers\.0\.weight.*by another name"):
+        step(net, optimizer, net[0].weight.value)
+    clamp = types.SimpleNamespace(array=net[0].bias.value)
+    with pytest.raises(ValueError, match=r"layers\.0\.bias.*by another name"):
+        anfjit.jit(lambda: step(net, optimizer, X * clamp.array[0]), pipeline)()
+    clamp.array = None
+
     if RANK == 1:
         net[0].bias[0] += 1
     with pytest.raises(RuntimeError, match=r"rank 1 starts a step, having set .*0\.bias"):

@@ -1,5 +1,6 @@
 """Real jobs under mpiexec, and pools of workers."""
 
+import json
 import textwrap
 
 import numpy as np
@@ -251,6 +252,15 @@ def test_collectives_leave_the_code_around_them_to_be_optimised():
     compiled = anfjit.jit(program, strict=True)
     names = [node.traits.name for node in all_nodes(compiled.compile(np.ones(2), 3).graph)]
     assert names.count("sqrt") == 1 and compiled(np.full(2, 4.0), 3) == 12
+
+
+def test_asking_for_the_rank_is_no_effect():
+    def loss(x, text):
+        return (x * json.loads(text)).sum() / distributed.size()
+
+    slope = anfjit.grad(loss)
+    with pytest.warns(anfjit.FallbackWarning):
+        assert [slope(np.ones(1), text)[0] for text in ("2.5", "2")] == [2.5, 2]
 
 
 def test_gradients_travel_in_buckets_of_one_dtype():

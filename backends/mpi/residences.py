@@ -20,6 +20,10 @@ from anfjit.backends.mpi.windows import Window
 from anfjit.ir.abi import shards
 from anfjit.ir.types.models import AWAY, Weight
 
+TORN = (
+    "the ranks' shards of the weights no longer belong together, since a step did not update them "
+    "all alike; load a checkpoint on every rank"
+)
 _ALIGNMENT = 64
 
 
@@ -31,7 +35,7 @@ class Shard:
         self.own = window.memory[start:][: shards.length(like.size) * like.itemsize].view(
             like.dtype
         )
-        self._blank, self.checksum = blank, 0
+        self._blank, self.checksum, self.is_torn = blank, 0, False
         self.array: Any = np.ndarray(like.shape, like.dtype, blank)
         window.users.add(self)
 
@@ -44,23 +48,29 @@ class Shard:
         self.own[...] = whole.reshape(-1)[slice(*shards.bounds(whole.size))]
         self.array = np.ndarray(whole.shape, whole.dtype, self._blank, 0, whole.strides)
         self.array.flags.writeable = whole.flags.writeable
-        vars(weight)[AWAY] = self
+        vars(weight)[AWAY], self.is_torn = self, False
 
     def numbers(self) -> Any:
         """The whole array, in C order."""
+        if self.is_torn:
+            raise RuntimeError(TORN)
         whole = np.empty(self.array.shape, self.array.dtype)
         job, flat = self._job, whole.reshape(-1)
         if job.is_child:
             raise RuntimeError("a forked process cannot read a sharded weight; read it beforehand")
-        with job.turn():
-            if job.is_in_step or job.has_left:
-                when = "in the middle of a step" if job.is_in_step else "once MPI has finished"
+        with job.exclusive():
+            if job.notes is not None or job.has_left:
+                when = "once MPI has finished" if job.has_left else "in the middle of a step"
                 raise RuntimeError(f"a sharded weight cannot be read {when}")
             parts = (flat[slice(*shards.bounds(flat.size, rank))] for rank in range(job.size))
             job.windows.read(self._window, self._start, [chunks(bytes_of(x)) for x in parts])
         return whole
 
     def recall(self, weight: Weight, into: Any = None) -> None:
+        if self.is_torn and "value" in vars(weight):  # it has been given a new array
+            self.checksum = -1
+            del vars(weight)[AWAY]
+            return
         whole = self.numbers()
         self.checksum = checksum(whole)
         if into is None:
