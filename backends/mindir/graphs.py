@@ -18,7 +18,7 @@ from anfjit.backends.onnx.liveness import live_tensors
 from anfjit.backends.onnx.tensors import Builder, Operation, Scope, Target, Tensor
 from anfjit.ir.errors import CompileError
 
-TARGET = Target("MindIR", has_sequences=False, keeps_weights=True)
+TARGET = Target("MindIR", has_sequences=False, has_empty_sums=False, keeps_weights=True)
 RELEASE = "2.10.0"  # of MindSpore, whose operators these are
 _MOST_AXES = 8
 

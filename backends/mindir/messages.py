@@ -30,7 +30,8 @@ DTYPES = {
 }
 _FLOAT, _INTEGER, _TEXT, _BOOLEAN, _TENSORS, _TUPLE = 1, 7, 8, 9, 19, 20
 # These keep their options in attributes. Newer operators take them as operands.
-_OLDER = {"Conv2D", "MaxPool", "MakeTuple", "TupleGetItem", "Partial", "Switch", "PadV3", "Mod"}
+_OLDER = {"MakeTuple", "TupleGetItem", "Partial", "Switch"}
+_OLDER |= {"Conv2D", "Conv2DTranspose", "MaxPool", "PadV3", "Mod"}
 
 
 @dataclass(frozen=True)

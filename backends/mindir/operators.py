@@ -8,11 +8,11 @@ from typing import Any
 import numpy as np
 
 from anfjit.backends.mindir.messages import DTYPES, Graph, Name
-from anfjit.backends.onnx.tensors import Operation, Tensor
+from anfjit.backends.onnx.tensors import F32, F64, Operation, Tensor, static_size
 
 # The imported operators that stay whole: see `onnx/converters/operators.py`.
 WHOLE = (
-    *("Conv", "MaxPool", "GlobalAveragePool", "BatchNormalization", "Gemm"),
+    *("Conv", "ConvTranspose", "MaxPool", "GlobalAveragePool", "BatchNormalization", "Gemm"),
     *("Relu", "Sigmoid", "Softmax"),
 )
 _NCHW = 0
@@ -42,8 +42,6 @@ _ALIKE = {
     "IsNaN": "IsNan",
     "LessOrEqual": "LessEqual",
     "MatMul": "MatMulExt",
-    "Max": "Maximum",
-    "Min": "Minimum",
     "Relu": "ReLU",
     "Shape": "TensorShape",
     "GatherND": "GatherNd",
@@ -61,9 +59,43 @@ def _integers(g: Graph, vector: Tensor, value: Values) -> Any:
     return tuple(vector.data.tolist()) if is_known else g.apply("TensorToTuple", value(vector))
 
 
+@_converts("Max", "Min")
+def _extreme(g: Graph, op: Operation, value: Values) -> Name:
+    """MindSpore's loses a NaN in its first operand, so a constant goes there."""
+    a, b = sorted(op.inputs, key=_may_have_nan)
+    result = g.apply(f"{op.name}imum", value(a), value(b))
+    if not _may_have_nan(a):
+        return result
+    return g.apply("Select", g.apply("IsNan", value(a)), value(a), result)
+
+
+def _may_have_nan(x: Tensor) -> bool:
+    return x.dtype.kind == "f" and (x.data is None or bool(np.isnan(x.data).any()))
+
+
 @_converts("Mod")
-def _modulo(g: Graph, op: Operation, value: Values) -> Name:
-    return g.apply("Mod" if op.attributes.get("fmod") else "FloorMod", *map(value, op.inputs))
+def _modulo(g: Graph, op: Operation, value: Values) -> Any:
+    """MindSpore takes the quotient in float64, so its own is exact only for small operands."""
+    (a, b), dtype = map(value, op.inputs), op.inputs[0].dtype
+    if dtype.kind == "f":
+        return _float32_remainder(g, a, b) if dtype == F32 else NotImplemented
+    if all(max(-x.low, x.high) <= 2**32 for x in op.inputs):
+        return g.apply("FloorMod", a, b)
+    zero = np.zeros((), dtype)
+    rest = g.apply("Sub", a, g.apply("Mul", g.apply("RealDiv", a, b), b))
+    differs = g.apply("NotEqual", g.apply("Less", rest, zero), g.apply("Less", b, zero))
+    is_over = g.apply("LogicalAnd", differs, g.apply("NotEqual", rest, zero))
+    return g.apply("Select", is_over, g.apply("Add", rest, b), rest)
+
+
+def _float32_remainder(g: Graph, a: Any, b: Any) -> Name:
+    """Long division. 28 bits of a quotient times the 24 of the divisor fit a float64."""
+    rest, divisor = (g.apply("Cast", x, DTYPES[F64][1]) for x in (a, b))
+    for shift in range(9 * 28, -1, -28):
+        rest = g.apply("Mod", rest, g.apply("Mul", divisor, np.asarray(2.0**shift)))
+    rest = g.apply("Cast", rest, DTYPES[F32][1])
+    rest = g.apply("Select", g.apply("Equal", b, np.zeros((), F32)), np.asarray(np.nan, F32), rest)
+    return g.apply("Select", g.apply("Less", g.apply("Abs", a), g.apply("Abs", b)), a, rest)
 
 
 @_converts("Round")
@@ -100,15 +132,19 @@ def _concat(g: Graph, op: Operation, value: Values) -> Name:
 
 @_converts("Slice")
 def _slice(g: Graph, op: Operation, value: Values) -> Any:
-    if any(bound.data is None for bound in op.inputs[1:]):
-        return NotImplemented
-    start, stop, axis, step = (bound.data.item() for bound in op.inputs[1:])
+    x, start, stop, axes, step = op.inputs
+    axis = axes.data.item()
+
+    def per_axis(bound: Tensor, filler: int) -> Any:
+        if bound.data is not None:
+            return (filler,) * axis + (bound.data.item(),)
+        parts = [np.full(axis, filler, np.int64)] * (axis > 0) + [value(bound)]
+        return g.apply("TensorToTuple", g.apply("Concat", g.apply("MakeTuple", *parts), 0))
+
     whole = (1 << axis) - 1  # a bit for each axis before it
-    bounds = (0,) * axis + (start,), (0,) * axis + (stop,), (1,) * axis + (step,)
-    to_the_start = (stop < 0) << axis
-    return g.apply(
-        "StridedSlice", value(op.inputs[0]), *bounds, whole, whole | to_the_start, 0, 0, 0
-    )
+    to_the_start = (stop.high < 0) << axis
+    bounds = per_axis(start, 0), per_axis(stop, 0), per_axis(step, 1)
+    return g.apply("StridedSlice", value(x), *bounds, whole, whole | to_the_start, 0, 0, 0)
 
 
 @_converts("Gather")
@@ -152,13 +188,14 @@ def _gemm(g: Graph, op: Operation, value: Values) -> Name:
     a, b, *rest = map(value, op.inputs)
     product = g.apply("MatMul", a, b, False, bool(op.attributes["transB"]))
     result: Name = scaled(product, op.attributes["alpha"])
-    return g.apply("Add", result, scaled(rest[0], op.attributes["beta"])) if rest else result
+    beta = op.attributes["beta"]
+    return g.apply("Add", result, scaled(rest[0], beta)) if rest and beta else result
 
 
 @_converts("BatchNormalization")
 def _batch_norm(g: Graph, op: Operation, value: Values) -> Any:
     x, *statistics = map(value, op.inputs)
-    if (rank := op.inputs[0].ndim) > 4:
+    if (rank := op.inputs[0].ndim) > 4 or not 0 < op.attributes["epsilon"] <= 1:
         return NotImplemented
     x = g.apply("ExpandDims", x, 2) if rank == 3 else x
     found = g.apply("BatchNorm", x, *statistics, False, op.attributes["epsilon"], 0.1, _NCHW)
@@ -185,15 +222,22 @@ def _as_image(g: Graph, x: Tensor, value: Values) -> Any:
 _MODES = {"PAD": "pad", "VALID": "valid", "SAME_UPPER": "same"}
 
 
-@_converts("Conv")
+@_converts("Conv", "ConvTranspose")
 def _convolution(g: Graph, op: Operation, value: Values) -> Any:
     x, w, *bias = op.inputs
     mode, sides, strides, dilations = _geometry(op)
-    if x.ndim > 4 or mode not in _MODES or not all(type(n) is int for n in w.shape):
+    if x.ndim > 4 or mode not in _MODES or static_size(w.shape) is None:
         return NotImplemented
     groups = op.attributes.get("group", 1)
+    call = ["Conv2D", _as_image(g, x, value), _as_image(g, w, value)]
+    if op.name == "ConvTranspose":
+        batch, channels, *extents = op.outputs[0].shape
+        if static_size((channels, *extents)) is None:
+            return NotImplemented
+        shape = _with_batch(g, value(x), batch, (channels, *(1, *extents)[-2:]))
+        call = ["Conv2DTranspose", *call[1:], shape]
     y = g.apply(
-        *("Conv2D", _as_image(g, x, value), _as_image(g, w, value)),
+        *call,
         kernel_size=(1, *w.shape[2:])[-2:],
         out_channel=w.shape[0],
         mode=1,
@@ -208,6 +252,15 @@ def _convolution(g: Graph, op: Operation, value: Values) -> Any:
     )
     y = g.apply("BiasAdd", y, value(bias[0]), _NCHW) if bias else y
     return g.apply("Squeeze", y, (2,)) if x.ndim == 3 else y
+
+
+def _with_batch(g: Graph, x: Any, batch: Any, rest: tuple[int, ...]) -> Any:
+    """A shape whose first extent is that of `x`."""
+    if type(batch) is int:
+        return batch, *rest
+    first = g.apply("Gather", g.apply("TensorShape", x), np.zeros(1, np.int64), 0, 0)
+    parts = g.apply("MakeTuple", first, np.asarray(rest, np.int64))
+    return g.apply("TensorToTuple", g.apply("Concat", parts, 0))
 
 
 @_converts("MaxPool")

@@ -301,7 +301,10 @@ def reduce(name: str, x: Tensor, axes: Sequence[int]) -> Tensor:
     def fold(data: Any, _: Any) -> Any:
         return getattr(np, name.lower())(data, tuple(axes))
 
-    return emit(f"Reduce{name}", [x, vector(axes)], x.dtype, shape, fold, keepdims=0)
+    result = emit(f"Reduce{name}", [x, vector(axes)], x.dtype, shape, fold, keepdims=0)
+    if current().target.has_empty_sums or name in ("Max", "Min"):
+        return result
+    return where(product([x.shape[axis] for axis in axes]) > 0, result, int(name == "Prod"))
 
 
 def any_of(x: Tensor, axes: Sequence[int] | None = None) -> Tensor:

@@ -34,12 +34,16 @@ class Target:
     largest_integer: int | None = None  # it computes on larger ones inexactly
     has_sound_loops: bool = True  # else no iterations, or a shape that changes, may give garbage
     has_stable_top_k: bool = True  # else it gives equal elements in any order
+    has_empty_sums: bool = True  # else a sum or a product of no terms is garbage
     is_ieee: bool = True  # else `Mod` is inexact, and some operators lose a NaN or an infinity
     keeps_weights: bool = False  # as they are, under their names, though they could be folded
 
 
 class Unreachable(Exception):
     """The code that is being converted fails whenever it runs."""
+
+    def __init__(self) -> None:
+        self.span = current().span
 
 
 @dataclass(eq=False)

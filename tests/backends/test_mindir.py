@@ -29,3 +29,8 @@ def test_what_the_format_cannot_hold_is_named_and_nothing_is_written(tmp_path):
     with pytest.raises(anfjit.CompileError, match=r"(?s)MindIR cannot hold the op.*np\.sort\(x\)"):
         anfjit.export(lambda x: np.sort(x), np.ones(9, "f"), path=tmp_path / "m.mindir")
     assert not list(tmp_path.iterdir())
+
+
+def test_a_remainder_that_mindspore_would_round_is_refused(tmp_path):
+    with pytest.raises(anfjit.CompileError, match="this form of the operation `Mod`"):
+        anfjit.export(lambda x: x % 0.1, np.ones(3), path=tmp_path / "m.mindir")

@@ -7,6 +7,7 @@ import numpy as np
 import anfjit
 from anfjit import nn
 from anfjit.ir import manage, prim
+from anfjit.passes.library.nn import arithmetic, normalization
 
 SAMPLES = Path(__file__).parents[1] / "passes/importers/mindir"
 
@@ -73,14 +74,53 @@ def any_batch():
     return net, [[floats(2, 3, 2)], [floats(5, 3, 2)]]
 
 
+def no_rows():
+    def total(x):
+        return x.sum(0), x.prod(0), (x > 0).any()
+
+    return total, [[floats(2, 3)], [floats(0, 3)]]
+
+
+def moving_slices():
+    def cut(x, start, step):
+        return x[start::step], x[:, :start:step]
+
+    return cut, [[floats(6, 5), *map(np.int64, rest)] for rest in ((1, 2), (-2, -1), (9, -3))]
+
+
+def nans():
+    def bounded(x):
+        return np.maximum(x, 0), np.minimum(x, x[::-1])
+
+    return bounded, [[np.float32([np.nan, 1, -2, 3])]]
+
+
+def remainders():
+    def rests(i, j, a, b):
+        return (i % j).astype(np.uint8), a % b
+
+    whole = np.array([2**60 + 1, -(2**55) - 1, 7, -6]), np.array([7, 11, -(2**60) - 3, 3])
+    return rests, [[*whole, np.float32([1e20, 1, -7, 3]), np.float32([7, 0.1, 3, np.inf])]]
+
+
+def odd_attributes():
+    def layers(x):
+        y = normalization.batch_norm(x, *statistics, epsilon=2.0)
+        return y, arithmetic.gemm(x, x.T, np.float32([np.nan]), beta=0.0)
+
+    statistics = tuple(np.abs(floats(4, 3)))
+    return layers, [[floats(2, 3)]]
+
+
+_WRITTEN = edited_lenet, convolutional, attention, branching, looping, any_batch
+_LOADED = "branch", "residual", "conv_same", "conv1d", "max_pool_same", "batch_norm"
 CASES = {
     **{
-        x.__name__: x
-        for x in (edited_lenet, convolutional, attention, branching, looping, any_batch)
+        x.__name__: x for x in (*_WRITTEN, no_rows, moving_slices, nans, remainders, odd_attributes)
     },
     **{
         name: lambda name=name: loaded(name)
-        for name in ("branch", "residual", "conv_same", "conv1d", "max_pool_same", "batch_norm")
+        for name in (*_LOADED, "conv_transpose_padded", "conv1d_transpose")
     },
 }
 
@@ -88,6 +128,7 @@ CASES = {
 def write(name, path):
     """Gives each call's arguments, and its results under anfjit as a tuple."""
     source, calls = CASES[name]()
-    anfjit.export(source, *calls[0], path=path, dynamic={"x": 0} if name == "any_batch" else False)
+    dynamic = {"x": 0} if name in ("any_batch", "no_rows") else False
+    anfjit.export(source, *calls[0], path=path, dynamic=dynamic)
     results = [anfjit.jit(source, "vm", strict=True)(*arguments) for arguments in calls]
     return [(x, y if isinstance(y, tuple) else (y,)) for x, y in zip(calls, results)]

@@ -33,7 +33,7 @@ def load(path: Path) -> FuncGraph:
 
 
 def _parameter(b: Builder, value: Any) -> Node:
-    name = value.name.rpartition(":")[2]
+    name = value.name.partition(":")[2] or value.name
     if len(value.tensors) != 1 or not value.tensors[0].element:
         return b.parameter(name, None, None)
     (kind,) = value.tensors

@@ -102,8 +102,10 @@ def _conv_transpose(
     format: Choice = 0,
 ) -> Node:
     _check_channels_first(format)
-    geometry = _spatial(stride, 2), _sides(pad), _spatial(dilation, 2), group, _auto_pad(pad_mode)
-    return b.apply(operators.conv_transpose, x, w, shape, *geometry)
+    strides, dilations = _spatial(stride, 2), _spatial(dilation, 2)
+    whole = b.apply(windows.conv_transpose, x, w, None, strides, None, dilations, group)
+    geometry = strides, _sides(pad), dilations, _auto_pad(pad_mode)
+    return b.apply(operators.without_margins, whole, w, shape, *geometry)
 
 
 def _pooling(function: Any) -> Any:

@@ -104,13 +104,12 @@ def one_hot(indices: Any, depth: Any, on: Any, off: Any, axis: int) -> Any:
     return indexing.one_hot(indices, depth, (like(off, on), like(on, on)), axis)
 
 
-def conv_transpose(
-    x: Any, w: Any, shape: Any, strides: Any, pads: Any, dilations: Any, group: int, auto_pad: str
+def without_margins(
+    whole: Any, w: Any, shape: Any, strides: Any, pads: Any, dilations: Any, auto_pad: str
 ) -> Any:
-    """The transpose of the convolution that these options describe for an input of `shape`."""
+    """Cuts from a transposed convolution what the convolution pads an input of `shape` with."""
     extents = numbers(shape)[2:]
     given = windows.margins(extents, w.shape[2:], strides, dilations, pads, auto_pad)
-    whole = windows.conv_transpose(x, w, None, strides, None, dilations, group)
     widths: Any = ((0, 0), (0, 0))
     for axis in unrolled(len(extents)):
         before = given[axis][0]
