@@ -54,6 +54,8 @@ def save(path: _Path, model: Cell, optimizer: Cell | None = None) -> None:
 
 def _stored_type(name: str, array: Any) -> _Kind:
     """Safetensors lacks `complex128`, so a complex number is a pair along a new last axis."""
+    if name == "__metadata__":
+        raise ValueError(f"cannot save {name!r}: safetensors keeps that name for itself")
     is_complex = array.dtype.kind == "c"
     dtype = np.finfo(array.dtype).dtype if is_complex else array.dtype
     if dtype.itemsize > 8:

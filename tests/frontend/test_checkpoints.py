@@ -148,6 +148,13 @@ def test_a_dtype_that_safetensors_lacks_is_named(tmp_path, dtype):
     assert not list(tmp_path.iterdir())
 
 
+def test_the_name_that_safetensors_keeps_is_refused(tmp_path):
+    vars(held := Holder())["__metadata__"] = anfjit.Parameter(np.ones(2))
+    with pytest.raises(ValueError, match="'__metadata__'"):
+        checkpoint.save(tmp_path / "c", held)
+    assert not list(tmp_path.iterdir())
+
+
 def test_no_flipped_bit_loads_other_values(tmp_path):
     values = np.float32([1, 2]), np.float32([3, 4]), np.complex64(5j)
     checkpoint.save(path := tmp_path / "c", net := Holder(*values))
