@@ -96,6 +96,11 @@ class GraphCell(Cell):
         if isinstance(value, Cell | Parameter):
             self.named_parameters()
 
+    def __delattr__(self, name: str) -> None:
+        if name in self._model.weights:
+            raise AttributeError(f"cannot delete `{name}`, which the graph reads")
+        super().__delattr__(name)
+
     def __getstate__(self) -> Any:
         state, options = super().__getstate__()
         return {name: value for name, value in state.items() if name != "_run"}, options

@@ -233,6 +233,13 @@ def test_a_cell_from_a_graph_is_pickled_with_each_weight_once(shaped, tmp_path, 
     assert not twin(X).any() and net.w.any()
 
 
+def test_a_weight_that_the_graph_reads_cannot_be_deleted(shaped):
+    net = anfjit.Cell.from_graph(shaped)
+    with pytest.raises(AttributeError, match="`gain`, which the graph reads"):
+        del net.gain
+    assert "gain" in net.state_dict()
+
+
 def test_a_cell_from_a_graph_goes_to_a_worker_in_another_process(shaped):
     net = anfjit.jit(anfjit.Cell.from_graph(shaped), "vm")
     with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
