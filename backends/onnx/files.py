@@ -43,13 +43,17 @@ def to_model(
 
     def finish(builder: Builder, inputs: Inputs, initial: dict[Any, Any], result: Any) -> M:
         named = dict(_leaves("output", result))
-        if len(set(own := graph.names.outputs)) == len(named) and set(own).isdisjoint(taken):
+        own = [f"{name}_output" if name in taken else name for name in graph.names.outputs]
+        if len(set(own)) == len(own) == len(named):
             named = dict(zip(own, named.values()))
         for place, label in inputs.labels.items():
             value = inputs.made[place]
             memory = value.buffer if isinstance(value, View) else value
             if isinstance(value, View | Box) and builder.state[memory] is not initial[memory]:
-                named.update(_leaves(f"{label}_updated", value))
+                for name, tensor in _leaves(f"{label}_updated", value):
+                    while name in named:
+                        name += "_"
+                    named[name] = tensor
         if not named:
             refuse("hold a function that gives no number or array and changes none")
         sound = builder.state[SOUND]
@@ -60,8 +64,9 @@ def to_model(
         return conversion.run(*conversion.outline(given), finish)
     except NeedsExample:
         raise TypeError("to export a graph that takes containers, give example arguments") from None
-    except Unreachable:
-        raise CompileError("the function always raises for such arguments", graph.span) from None
+    except Unreachable as failure:
+        reason = "the function always raises for such arguments"
+        raise CompileError(reason, failure.span or graph.span, "call it to see the error") from None
 
 
 def _leaves(name: str, value: Any) -> Iterator[tuple[str, Tensor]]:

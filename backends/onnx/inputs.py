@@ -208,6 +208,8 @@ class Inputs:
     def _tensor(self, part: Part, dtype: Any, shape: Any, label: str) -> Tensor:
         if part.is_fixed:
             tensor = constant(self.objects[part.place], dtype)
+            if self.is_for_file and tensor.ndim and dtype.kind == "f":
+                tensor = Tensor(dtype, tensor.shape, tensor.data)  # equal weights keep two names
             tensor.label = tensor.label or label
             return tensor
         tensor = parameter(dtype, tuple(n if isinstance(n, int) else None for n in shape))

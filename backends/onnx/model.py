@@ -123,13 +123,16 @@ class _Writer:
     ) -> None:
         self.keeps_names = keeps_names  # of imported operators. An engine's errors need ours
         self.live, self.taken, self.target = live, taken, target
+        # No made-up name takes one of these.
+        self.labels = {tensor.label for tensor in live}
+        self.operators = {_operator(x.maker)[1] for x in live if x.maker and keeps_names}
         self.names: dict[Tensor, str] = {}
         self.constants: list[Tensor] = []
         self.spans: dict[str, Span | None] = {}
 
     def fresh(self, label: str | None = None) -> str:
         name = label or f"t{len(self.taken)}"
-        while name in self.taken:
+        while name in self.taken or (name != label and name in self.labels):
             name += "_"
         self.taken.add(name)
         return name
@@ -164,7 +167,10 @@ class _Writer:
     def node(self, operation: Operation, is_heir: bool) -> onnx.NodeProto:
         label = _operator(operation)[1] if self.keeps_names else ""
         name = label if is_heir and label not in self.spans else ""
-        name = name or f"{label or 'anfjit'}_{len(self.spans)}_{operation.name}"
+        if not name:
+            name = f"{label or 'anfjit'}_{len(self.spans)}_{operation.name}"
+            while name in self.operators or name in self.spans:
+                name += "_"
         self.spans[name] = operation.span
         inputs, outputs = list(operation.inputs), operation.outputs
         attributes = dict(operation.attributes)

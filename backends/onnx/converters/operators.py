@@ -83,14 +83,29 @@ def _resizes_plainly(x: Tensor, roi: Any, *given: Any, mode: str, **options: Any
     return has_one and not crops and (mode == "nearest" or (mode == "linear" and x.ndim == 4))
 
 
+def _broadcasts_to(x: Tensor, shape: Shape) -> bool:
+    return x.ndim <= len(shape) and all(n in (1, m) for n, m in zip(x.shape[::-1], shape[::-1]))
+
+
 def _is_slope(x: Tensor, slope: Tensor | None = None) -> bool:
-    if slope is None or slope.ndim > x.ndim:
+    return slope is not None and _broadcasts_to(slope, x.shape)
+
+
+def _is_affine(a: Tensor, b: Tensor, c: Tensor | None = None, **options: Any) -> bool:
+    if not a.ndim == b.ndim == 2:
         return False
-    return all(n in (1, m) for n, m in zip(slope.shape[::-1], x.shape[::-1]))
+    return c is None or _broadcasts_to(c, (a.shape[0], b.shape[not options["transB"]]))
 
 
 def _pads_outwards(x: Tensor, pads: Tensor, value: Tensor | None = None) -> bool:
-    return pads.data is not None and pads.low >= 0 and (value is None or not value.ndim)
+    """Without any padding the library gives `x` itself."""
+    grows = pads.data is not None and pads.low >= 0 and pads.high > 0
+    return grows and (value is None or not value.ndim)
+
+
+def _has_scalar_bounds(x: Tensor, *bounds: Tensor | None) -> bool:
+    """Without any bound the library gives `x` itself."""
+    return bool(bounds) and not any(own is not None and own.ndim for own in bounds)
 
 
 def _padded(x: Tensor, pads: Tensor, *_: Tensor) -> Shape:
@@ -171,9 +186,7 @@ _BY_NAME: dict[str, Operator | _Pattern] = {
     "recurrent:rnn": _recurrent("RNN", 6),
     "recurrent:gru": _recurrent("GRU", 6),
     "recurrent:lstm": _recurrent("LSTM", 8, input_forget=0),
-    "arithmetic:gemm": Operator(
-        "Gemm", 3, {"transA": 0}, lambda a, b, *_, **__: a.ndim == b.ndim == 2, _batch
-    ),
+    "arithmetic:gemm": Operator("Gemm", 3, {"transA": 0}, _is_affine, _batch),
     "arithmetic:matmul": Operator(
         "MatMul",
         2,
@@ -181,9 +194,7 @@ _BY_NAME: dict[str, Operator | _Pattern] = {
         extents=lambda a, b: (*broadcast(a.shape[:-2], b.shape[:-2]), a.shape[-2], b.shape[-1]),
     ),
     "arithmetic:power": Operator("Pow", 2, extents=lambda x, y: broadcast(x.shape, y.shape)),
-    "arithmetic:clip": Operator(
-        "Clip", 3, suits=lambda x, *bounds: not any(own is not None and own.ndim for own in bounds)
-    ),
+    "arithmetic:clip": Operator("Clip", 3, suits=_has_scalar_bounds),
     "shapes:pad": Operator(
         "Pad", 3, {"axes": None, "mode": "constant"}, _pads_outwards, _padded, {1: I64}
     ),

@@ -6,6 +6,7 @@ import sys
 
 import numpy as np
 import onnx
+import onnxruntime
 import pytest
 
 import anfjit
@@ -146,3 +147,15 @@ def test_telemetry_is_never_loaded_and_nothing_is_written(tmp_path):
     kept = {k: v for k, v in os.environ.items() if not k.startswith(("ORT_", "XDG_"))}
     subprocess.run([sys.executable, script], env=kept | {"HOME": str(home)}, check=True)
     assert list(home.iterdir()) == []
+
+
+def test_each_written_array_is_an_output_though_they_have_one_name(tmp_path):
+    first, second = (anfjit.Parameter(np.full(2, n, np.float32)) for n in (1, 2))
+
+    def accumulate(x):
+        first.value[...] += x
+        second.value[...] += x
+
+    anfjit.export(accumulate, x := np.ones(2, np.float32), path=tmp_path / "m.onnx")
+    found = onnxruntime.InferenceSession(tmp_path / "m.onnx").run(None, {"x": x})
+    assert [own.tolist() for own in found] == [[2, 2], [3, 3]]

@@ -128,3 +128,63 @@ def test_each_name_goes_to_the_operator_that_does_the_work(tmp_path):
     kinds = {node.name: node.op_type for node in onnx.load(exported(tmp_path, body)[1]).graph.node}
     wanted = {"turn": "Transpose", "squash": "Tanh", "flat": "Reshape", "head": "Gemm"}
     assert wanted.items() <= kinds.items()
+
+
+def model_named(folder, body, outputs, weights, x="x"):
+    """Each weight is three ones."""
+    text = f'<ir_version: 10, opset_import: ["" : 18]> m (float[N, 3] "{x}") => ({outputs})'
+    model = onnx.parser.parse_model(f"{text} {{ {body} }}")
+    model.graph.initializer.extend(
+        onnx.numpy_helper.from_array(np.ones(3, "f"), n) for n in weights
+    )
+    onnx.save(model, folder / "in.onnx")
+    return anfjit.load(folder / "in.onnx")
+
+
+@pytest.mark.parametrize("suffix", ["onnx", "mindir"])
+def test_equal_weights_and_names_like_our_own_or_tensorflows_survive(suffix, tmp_path):
+    weights = [f"t{n}" for n in range(8)]
+    body = f'y = Sum("in:0", {", ".join(weights)})'
+    anfjit.export(model_named(tmp_path, body, "y", weights, "in:0"), path=tmp_path / f"m.{suffix}")
+    names = anfjit.load(tmp_path / f"m.{suffix}").names
+    assert (sorted(names.weights), list(names.inputs.values())) == (weights, ["in:0"])
+
+
+def test_an_input_that_is_an_output_too_costs_no_other_its_name(tmp_path):
+    anfjit.export(model_named(tmp_path, "y = Relu(x)", "y, x", []), path=tmp_path / "m.onnx")
+    assert [own.name for own in onnx.load(tmp_path / "m.onnx").graph.output] == ["y", "x_output"]
+
+
+def test_an_operator_that_always_fails_is_named(tmp_path):
+    with pytest.raises(anfjit.CompileError, match=r"(?s)always raises.*MatMul `wrong`"):
+        exported(tmp_path, "z = Relu(x) \n [wrong] y = MatMul(z, five)")
+
+
+@pytest.mark.parametrize(
+    "body",
+    ["[anfjit_1_Tanh] z = Relu(x) \n y = Tanh(z)", "z = Relu(x) \n [anfjit_0_Relu] y = Tanh(z)"],
+)
+def test_a_made_up_name_leaves_an_operator_its_own(body, tmp_path):
+    graph, path = exported(tmp_path, body)
+    kinds = {node.name: node.op_type for node in onnx.load(path).graph.node}
+    assert kinds.get("anfjit_1_Tanh") == "Relu" or kinds["anfjit_0_Relu"] == "Tanh"
+    assert_same_results(graph, path)
+
+
+def test_a_bias_that_is_wider_than_the_product_still_broadcasts(tmp_path):
+    body = "rows = Flatten(x) \n row = ReduceSum(m, first) \n y = Gemm<transB=1>(rows, row, five)"
+    assert_same_results(*exported(tmp_path, f"first = Constant<value_ints=[0]>() \n {body}"))
+
+
+@pytest.mark.parametrize("call", ["Clip(x)", "Pad(x, none)"])
+def test_an_operator_that_changes_nothing_gives_the_same_array_in_an_export(call, tmp_path):
+    body = f"none = Constant<value_ints=[0, 0, 0, 0]>() \n y = {call}"
+    net = anfjit.Cell.from_graph(model_named(tmp_path, body, "y", []))
+
+    def written(x):
+        net(y := x * 2)[0] += 1
+        return y
+
+    anfjit.export(written, x := np.ones((2, 3), "f"), path=tmp_path / "m.onnx")
+    found = onnxruntime.InferenceSession(tmp_path / "m.onnx").run(None, {"x": x})
+    np.testing.assert_array_equal(found[0], written(x))
