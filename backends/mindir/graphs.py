@@ -126,6 +126,9 @@ class _Writer:
         if any(kept[len(initial) :]):
             raise _refusal(operation, "a loop that stacks the results of its steps")
         carried, results = _chosen(scope.parameters[2:], kept), _chosen(scope.results[1:], kept)
+        # MindSpore compiles the shapes of the first iteration into the body.
+        if any(x.shape != first.shape for x, first in zip(carried, _chosen(initial, kept))):
+            raise _refusal(operation, "a loop in which an array may change its shape")
         free = self._used(scope, [count, scope.results[0], *results], found)
         state = [*scope.parameters[:2], *carried, *free]  # the first two: the turn, and to go on
         (head, now), (body, given) = (self._function(name, state) for name in ("while", "body"))

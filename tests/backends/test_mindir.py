@@ -34,3 +34,13 @@ def test_what_the_format_cannot_hold_is_named_and_nothing_is_written(tmp_path):
 def test_a_remainder_that_mindspore_would_round_is_refused(tmp_path):
     with pytest.raises(anfjit.CompileError, match="this form of the operation `Mod`"):
         anfjit.export(lambda x: x % 0.1, np.ones(3), path=tmp_path / "m.mindir")
+
+
+def test_a_loop_in_which_an_array_grows_is_refused(tmp_path):
+    def grow(x):
+        while x.sum() < 100:
+            x = np.concatenate([x, x])
+        return x
+
+    with pytest.raises(anfjit.CompileError, match="an array may change its shape"):
+        anfjit.export(grow, np.ones(3, "f"), path=tmp_path / "m.mindir")
