@@ -22,7 +22,7 @@ TARGET = Target("MindIR", has_sequences=False, has_empty_sums=False, keeps_weigh
 RELEASE = "2.10.0"  # of MindSpore, whose operators these are
 _MOST_AXES = 8
 
-_Values = dict[Tensor, Any]
+_Written = dict[Tensor, Any]
 
 
 def assemble(builder: Builder, name: str, outputs: Mapping[str, Tensor]) -> Message:
@@ -62,7 +62,7 @@ def _kind(x: Tensor) -> Message:
     return messages.tensor(x.dtype, x.shape)
 
 
-def _value(x: Tensor, found: _Values) -> Any:
+def _value(x: Tensor, found: _Written) -> Any:
     return found[x] if x in found else np.asarray(x.data)
 
 
@@ -77,7 +77,7 @@ class _Writer:
     def _operations(self, scope: Scope) -> list[Operation]:
         return [own for own in scope.operations if any(x in self.live for x in own.outputs)]
 
-    def run(self, g: Graph, scope: Scope, found: _Values) -> None:
+    def run(self, g: Graph, scope: Scope, found: _Written) -> None:
         for operation in self._operations(scope):
             span, kept = operation.span, [x in self.live for x in operation.outputs]
             g.scope = (span and span.operator[:-1].partition("`")[2]) or f"Default/{operation.name}"
@@ -95,7 +95,7 @@ class _Writer:
                 raise _refusal(operation, f"{form}the operation `{operation.name}`")
             found[operation.outputs[0]] = result
 
-    def _used(self, scope: Scope, results: Iterable[Tensor], found: _Values) -> list[Tensor]:
+    def _used(self, scope: Scope, results: Iterable[Tensor], found: _Written) -> list[Tensor]:
         """What it takes from the graph around it."""
         used = list(results)
         for operation in self._operations(scope):
@@ -109,7 +109,7 @@ class _Writer:
         g = Graph(self.file, name)
         return g, [g.parameter(f"x{place}", _kind(x)) for place, x in enumerate(parameters)]
 
-    def _branch(self, g: Graph, operation: Operation, kept: list[bool], found: _Values) -> Name:
+    def _branch(self, g: Graph, operation: Operation, kept: list[bool], found: _Written) -> Name:
         sides = []
         for name in ("then", "else"):
             scope = operation.attributes[f"{name}_branch"]
@@ -121,7 +121,7 @@ class _Writer:
             sides.append(g.apply("Partial", side.name, *map(found.get, free)))
         return g.call(g.apply("Switch", _value(operation.inputs[0], found), *sides))
 
-    def _loop(self, g: Graph, operation: Operation, kept: list[bool], found: _Values) -> Name:
+    def _loop(self, g: Graph, operation: Operation, kept: list[bool], found: _Written) -> Name:
         (count, starts, *initial), scope = operation.inputs, operation.attributes["body"]
         if any(kept[len(initial) :]):
             raise _refusal(operation, "a loop that stacks the results of its steps")
