@@ -23,6 +23,7 @@ from anfjit.ir.abi.collectives import Job
 
 # What one call of MPI moves at most. Before version 4, which Open MPI lacks, counts are C `int`s.
 CHUNK_BYTES = 1 << 28
+_LARGE = 1 << 15  # bytes, beside which a barrier costs little
 
 
 @dataclass
@@ -71,7 +72,7 @@ class MpiJob(Job):
         with self.exclusive():
             ranks = self._open(f"takes the {operation} of {_describe(x)}", x)
             for chunk in chunks(x.reshape(-1)):
-                self.channels.finish(ranks.Iallreduce(self.mpi.IN_PLACE, chunk), chunk)
+                self._run(ranks, "Allreduce", self.mpi.IN_PLACE, chunk)
         if operation == "mean":
             x /= self.size
 
@@ -83,7 +84,7 @@ class MpiJob(Job):
             rows[self.rank] = bytes_of(x)
             for columns in chunks(rows):
                 dense = np.ascontiguousarray(columns)
-                self.channels.finish(ranks.Iallgather(self.mpi.IN_PLACE, dense), dense)
+                self._run(ranks, "Allgather", self.mpi.IN_PLACE, dense)
                 if dense is not columns:
                     columns[...] = dense
         return result
@@ -93,8 +94,8 @@ class MpiJob(Job):
             ranks = self._open(f"averages {what}", rows)
             own, done = np.empty(rows.shape[1], rows.dtype), 0
             for columns in chunks(rows):
-                buffers = np.ascontiguousarray(columns), own[done : done + columns.shape[1]]
-                self.channels.finish(ranks.Ireduce_scatter_block(*buffers), *buffers)
+                target = own[done : done + columns.shape[1]]
+                self._run(ranks, "Reduce_scatter_block", np.ascontiguousarray(columns), target)
                 done += columns.shape[1]
         own /= self.size
         return own
@@ -106,6 +107,14 @@ class MpiJob(Job):
             self._check_rank(root)
             for chunk in chunks(bytes_of(x)):
                 ranks.Bcast(chunk, root)
+
+    def _run(self, ranks: Any, name: str, source: Any, target: Any) -> None:
+        """No call blocks until all are known to make it. Open MPI's that do are twice as fast."""
+        if target.nbytes < _LARGE:
+            self.channels.finish(getattr(ranks, f"I{name.lower()}")(source, target), source, target)
+        else:
+            self.channels.finish(ranks.Ibarrier())
+            getattr(ranks, name)(source, target)
 
     def _open(self, plan: str, x: Any) -> Any:
         return self.channels.open(plan) if x.size else self.channels.agree(plan)

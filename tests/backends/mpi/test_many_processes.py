@@ -158,6 +158,11 @@ ONCE = """
         with pytest.raises(RuntimeError, match=r"rank 0 takes the sum .*; rank 1 gathers"):
             (distributed.all_gather if rank else distributed.all_reduce)(x)
         assert distributed.all_reduce(x + rank)[0] == distributed.all_gather(x).size / 2 == 3
+    large = np.ones(10_000)
+    assert distributed.all_reduce(large).sum() == distributed.all_gather(large).sum() == 20_000
+    assert mpi.join().scatter_mean(np.stack([large, large]) * rank, "rows").sum() == 5_000
+    with pytest.raises(RuntimeError, match="rank 1 gathers"):
+        (distributed.all_gather if rank else distributed.all_reduce)(large)
     for length in range(300):
         assert distributed.all_reduce(np.ones(length)).sum() == 2 * length
     print("checked")
