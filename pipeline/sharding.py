@@ -15,9 +15,7 @@ from anfjit.pipeline.resource import Resource
 
 def shard(resource: Resource) -> None:
     guards, name, compile_without = resource.bindings, resource.name, resource.compile_without
-    outcome = sharded(
-        resource.graph, resource.results["trained_weights"], guards, guards.calls_python
-    )
+    outcome = sharded(resource.graph, resource.results["trained_weights"], guards)
 
     def compile_whole() -> Callable[..., Any]:
         why = "the ranks have compiled different code, as other shapes or constants may give"
@@ -30,13 +28,8 @@ def shard(resource: Resource) -> None:
         _warn(outcome.warning(name))
     if outcome.sharded:
         others = [x.read for symbol, x in guards.externals.items() if symbol not in outcome.sharded]
-        parts = (
-            list(outcome.sharded.values()),
-            outcome.updated,
-            others,
-            outcome.messages,
-            compile_whole,
-        )
+        weights = list(outcome.sharded.values())
+        parts = weights, outcome.updated, others, outcome.messages, compile_whole
         resource.wrappers.append(lambda function: ShardedStep(function, *parts))
 
 

@@ -20,9 +20,8 @@ import numpy as np
 _ENDED = "has ended"
 _PATIENCE = 0.2  # seconds of waiting before a roll call
 _SPINS = 200  # tests of a request before other processes are offered the core
-_MOST_CHANNELS = (
-    256  # MPICH has room for 2,048 communicators. Further plans are compared each time.
-)
+# MPICH has room for 2,048 communicators. Further plans are compared each time.
+_MOST_CHANNELS = 256
 _ANSWER = np.dtype([("turn", "i8"), ("digest", "S8"), ("plan", "S240")])
 _yield_core = getattr(os, "sched_yield", functools.partial(time.sleep, 0))
 

@@ -1,8 +1,8 @@
 """This rank's shard of a weight, which stands in for the whole between the steps of `sharded`.
 
 Whoever asks the weight for its array gets the whole of it, read from the other ranks' windows. They
-need not take part, so one rank can evaluate or save by itself. That is safe since shards
-change only within a step.
+need not take part, so one rank can evaluate or save by itself. That is safe since shards change
+only within a step.
 """
 
 from __future__ import annotations
@@ -32,9 +32,8 @@ class Shard:
 
     def __init__(self, job: MpiJob, window: Window, start: int, like: Any, blank: Any) -> None:
         self._job, self._window, self._start = job, window, start
-        self.own = window.memory[start:][: shards.length(like.size) * like.itemsize].view(
-            like.dtype
-        )
+        stop = start + shards.length(like.size) * like.itemsize
+        self.own = window.memory[start:stop].view(like.dtype)
         self._blank, self.checksum, self.is_torn = blank, 0, False
         self.array: Any = np.ndarray(like.shape, like.dtype, blank)
         window.users.add(self)

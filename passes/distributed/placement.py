@@ -61,11 +61,10 @@ def base_of(node: Node) -> Place:
 
 
 def _shows_all(node: CNode) -> bool:
-    if node.callee not in (prim.view, prim.transpose) or not all(
-        map(is_known, node.operand_types[1:])
-    ):
+    kinds = node.operand_types[1:]
+    if node.callee not in (prim.view, prim.transpose) or not all(map(is_known, kinds)):
         return False
-    parts = list(map(known_value, node.operand_types[1:]))
+    parts = list(map(known_value, kinds))
     if node.callee is prim.transpose:
         return list(parts[0]) == sorted(parts[0])
     return all(part == slice(None) for part in parts)

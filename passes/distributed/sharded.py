@@ -35,7 +35,7 @@ from anfjit.passes.distributed.placement import (
 from anfjit.passes.library.autodiff.collectives import run_of, sum_over_ranks
 from anfjit.passes.optimize.dce import dce
 from anfjit.passes.optimize.rewriting import forget_effect_edges
-from anfjit.passes.resolve.guards import Guards
+from anfjit.passes.resolve.bindings import Bindings
 from anfjit.passes.resolve.symbols import Symbol
 from anfjit.passes.specialize.writer import Writer, refill
 
@@ -55,12 +55,12 @@ class Outcome:
         return f"in `{name}`, {weight!r} stays whole on every rank{more}, since {why}"
 
 
-def sharded(top: FuncGraph, weights: list[Weight], guards: Guards, calls_python: bool) -> Outcome:
+def sharded(top: FuncGraph, weights: list[Weight], guards: Bindings) -> Outcome:
     """Code that `data_parallel` has left alone, or that runs alone, stays as it is."""
     trained = {Symbol("value", own): own for own in weights if own.for_type().ndim}
     if collectives.size() == 1 or not trained:
         return Outcome()
-    if calls_python:
+    if guards.calls_python:
         why = "the step calls Python, which might look at it"
         return Outcome(whole=[(weight, why) for weight in trained.values()])
     effects = Effects(top)
@@ -77,7 +77,7 @@ def sharded(top: FuncGraph, weights: list[Weight], guards: Guards, calls_python:
     return Outcome(found, updated, whole, zlib.crc32(repr([*_messages(top), operations]).encode()))
 
 
-def _why_whole(placement: Placement, symbol: Symbol, guards: Guards) -> str:
+def _why_whole(placement: Placement, symbol: Symbol, guards: Bindings) -> str:
     if symbol.place in guards.assigned:
         return "the step gives it a new array; change the array in place, as `-=` does"
     if symbol in placement.kept_whole_by:
