@@ -131,7 +131,8 @@ def _seconds(call: Call) -> float:
 def work(name: str) -> None:
     call = PROGRAMS[name]()
     first, warm = _seconds(call), [_seconds(call) for _ in range(3)]
-    while sum(warm) < 0.5:
+    end = time.perf_counter() + 0.5 - sum(warm)
+    while time.perf_counter() < end:
         warm.append(_seconds(call))
     print(json.dumps([first, min(warm)]))
 
