@@ -286,3 +286,16 @@ def test_two_models_from_files_of_one_name_lend_each_other_no_names(graph, tmp_p
     anfjit.export(lambda x: second(first(x)), X, path=tmp_path / "both.anf")
     text = str(anfjit.load(tmp_path / "both.anf"))
     assert "`last`" in text and "`product`" not in text and "`own`" not in text
+
+
+def test_an_export_keeps_a_write_through_the_output_of_a_model(tmp_path):
+    anfjit.export(lambda x: x.T, np.ones((2, 3), "f"), path=tmp_path / "turn.onnx")
+    turn = anfjit.jit(anfjit.load(tmp_path / "turn.onnx"))
+
+    def program(x):
+        turn(x)[0] += 1
+        return x * 2
+
+    anfjit.export(program, np.ones((2, 3), "f"), path=tmp_path / "program.anf")
+    saved = anfjit.jit(anfjit.load(tmp_path / "program.anf"))
+    np.testing.assert_array_equal(saved(np.ones((2, 3), "f")), program(np.ones((2, 3), "f")))

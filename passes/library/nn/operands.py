@@ -126,7 +126,8 @@ def result(x: Any) -> Any:
         return each(result, x)
     if kind(x) == Kind.NUMBER:
         return np.asarray(x)
-    return x if kind(x) != Kind.ARRAY or typeof(x).writeable else np.copy(x)
+    # An export does not know whether its input is writeable. A copy would lose a write to it.
+    return np.copy(x) if kind(x) == Kind.ARRAY and typeof(x).writeable is False else x
 
 
 @compile_time
