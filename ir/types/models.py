@@ -13,9 +13,7 @@ from typing import Any, ClassVar
 import numpy as np
 
 MODE = "training"  # the attribute of a cell whose values are separate phases
-AWAY = (
-    "_residence"  # what a weight has in place of its `value` while that is on a device, or sharded
-)
+AWAY = "_residence"  # what a weight has in place of its `value` while on a device, or sharded
 _LOOKED_AT = 8  # items, and levels of nesting
 
 

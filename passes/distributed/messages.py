@@ -22,7 +22,7 @@ _REUSED = 3  # messages, so a layer's two matrices and a bucket of biases. Older
 @dataclass(eq=False)
 class _Message:
     kinds: dict[Place, Array] = field(default_factory=dict)
-    operands: list[Node] = field(default_factory=list)
+    operands: dict[Place, Node] = field(default_factory=dict)
     reads: Roots = frozenset()
 
     def has_room_for(self, kind: Array) -> bool:
@@ -31,8 +31,7 @@ class _Message:
         return kinds[0].dtype == kind.dtype and size <= data_parallel.BUCKET_BYTES
 
     def add(self, place: Place, kind: Array, operand: Node) -> None:
-        self.kinds[place] = kind
-        self.operands.append(operand)
+        self.kinds[place], self.operands[place] = kind, operand
 
 
 class Names:
@@ -68,7 +67,7 @@ class Gathers:
             message.add(place, kind, shard)
         node = self._recent.pop(message, None) or self._w.raw(NEVER, prim.gather_shards)
         node.abstract, what = Tuple(tuple(message.kinds.values())), self._names.of(message)
-        node.inputs[1:] = ValueNode(what), ValueNode(node.abstract), *message.operands
+        node.inputs[1:] = ValueNode(what), ValueNode(node.abstract), *message.operands.values()
         self._recent = dict([*self._recent.items(), (message, node)][-_REUSED:])
         return self._w.part(node, list(message.kinds).index(place))
 
@@ -111,8 +110,10 @@ class Scatters:
 
     def _send(self, unsorted: _Message) -> None:
         """The order in which gradients are complete depends on the shapes of a rank's batch."""
-        message, operands = _Message(), dict(zip(unsorted.kinds, unsorted.operands))
-        for place in sorted(operands, key=self._names.numbers.__getitem__):
-            message.add(place, unsorted.kinds[place], operands[place])
-        means = self._w.emit(prim.scatter_means, self._names.of(message), *message.operands)
+        message = _Message()
+        for place in sorted(unsorted.kinds, key=self._names.numbers.__getitem__):
+            message.add(place, unsorted.kinds[place], unsorted.operands[place])
+        means = self._w.emit(
+            prim.scatter_means, self._names.of(message), *message.operands.values()
+        )
         self._shards.update(zip(message.kinds, self._w.parts(means)))

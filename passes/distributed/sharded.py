@@ -6,6 +6,7 @@ It follows `optimize`, so nothing moves or merges its gathers.
 from __future__ import annotations
 
 import functools
+import itertools
 import math
 import zlib
 from collections.abc import Hashable, Iterator
@@ -114,7 +115,7 @@ class _Step:
         self.placement, self.w = placement, Writer()
         self.effects = {node: effects[node] for node in all_nodes(top)}
         self.names = Names(list(weights), [node for node in all_nodes(top) if is_mean(node)])
-        self.blocks: list[FuncGraph] = []
+        self.block_numbers = itertools.count()
         self.shards: dict[Place, Node] = {}
         for symbol, weight in weights.items():
             read = functools.partial(shards.shard_of, weight)
@@ -137,8 +138,7 @@ class _Block:
     def __init__(self, step: _Step, graph: FuncGraph, compared: set[Hashable]) -> None:
         self._step, self._graph, self._compared = step, graph, set(compared)
         self._w, self._placement, self._shards = step.w, step.placement, step.shards
-        self._number, self._marked = len(step.blocks), set[bool]()
-        step.blocks.append(graph)
+        self._number, self._marked = next(step.block_numbers), set[bool]()
         self._gathers = Gathers(self._w, step.names)
         self._scatters = Scatters(self._w, step.names, step.shards)
 

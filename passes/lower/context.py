@@ -306,6 +306,13 @@ class Lowering:
         for variable, part in zip(variables, parts, strict=True):
             self.b.set(variable, part)
 
+    def take(self, variable: Variable) -> Expr:
+        """Read a variable for the last time, so that it no longer keeps an array alive."""
+        value = self.b.get(variable)
+        if variable.type is REF:
+            self.b.set(variable, ops.NO_REF)
+        return value
+
     def read(self, variables: list[Variable], abstract: Abstract) -> Any:
         return self.rebuild([self.b.get(variable) for variable in variables], abstract)
 

@@ -12,7 +12,7 @@ from anfjit.ir.loops import statements as st
 from anfjit.ir.loops.builder import Builder
 from anfjit.ir.loops.node import Expr, cost_of
 from anfjit.ir.loops.opcodes import Op
-from anfjit.ir.loops.types import I64, PTR, REF, U64
+from anfjit.ir.loops.types import I64, PTR, U64
 from anfjit.ir.types.abstract import BOOL, NEVER, Abstract, Scalar, Tuple, Union
 from anfjit.ir.types.lattice import family
 from anfjit.ir.types.values import known_value
@@ -91,17 +91,7 @@ def _branch(c: Lowering, node: CNode, *_: Any) -> Any:
             then.append(st.Set(variable, x))
             otherwise.append(st.Set(variable, y))
     b.branch(test, then, otherwise)
-    return c.rebuild([_take(b, part) for part in parts], node.type)
-
-
-def _take(b: Builder, part: Expr | st.Variable) -> Expr:
-    """Read a variable for the last time, so that it no longer keeps an array alive."""
-    if isinstance(part, Expr):
-        return part
-    value = b.get(part)
-    if part.type is REF:
-        b.set(part, ops.NO_REF)
-    return value
+    return c.rebuild([x if isinstance(x, Expr) else c.take(x) for x in parts], node.type)
 
 
 def _is_cheap(expr: Expr) -> bool:
@@ -205,7 +195,7 @@ class _LoopState:
             c.b.exit_if(~go_on, done)
 
     def result(self) -> Any:
-        final = self.c.rebuild([_take(self.c.b, v) for v in self.variables], self.type)
+        final = self.c.rebuild(list(map(self.c.take, self.variables)), self.type)
         return values.convert(final, self.type, self.node.type, self.c.extents)
 
 

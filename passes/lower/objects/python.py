@@ -86,11 +86,7 @@ def _unbox(c: Lowering, node: CNode, ref: Expr, _: None) -> Any:
         c.assign(variables, values.flatten(value, node.type, node.type))
         b.set(matched, ops.TRUE)
     c.fail_if(~b.get(matched), LeavesNativeRange(f"Python gave a value that is not {node.type}"))
-    result = c.read(variables, node.type)
-    for variable in variables:
-        if variable.type is REF:  # it would keep an array until the function ends
-            b.set(variable, ops.NO_REF)
-    return result
+    return c.rebuild(list(map(c.take, variables)), node.type)
 
 
 @lowers(prim.raise_)
